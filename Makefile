@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint unit lit bench format clean
+
+demo: .venv/.base
+	$(BIN)/python examples/digits/demo.py
+
+test: lint lit unit
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/pyright
+	$(BIN)/lint-imports --no-logo
+
+lit: .venv/.dev
+	$(BIN)/lit --succinct --no-progress-bar --verbose lit
+
+unit: .venv/.dev
+	$(BIN)/pytest -q -n auto
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/simulation_speed.py
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch .venv/.base $@
+
+clean:
+	rm -rf .venv build dist *.egg-info

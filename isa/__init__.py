@@ -1,0 +1,1 @@
+"""Instructions, the machine description and the ENF container."""

@@ -1,0 +1,107 @@
+"""The ENF container. docs/enf.md describes the layout."""
+
+import json
+import struct
+import zlib
+
+from ..support.errors import NpucError, blame
+from ..support.values import convert, plain
+from .encoding import Encoder, decode_piece
+from .machine import Machine
+from .packing import pack, unpack
+from .program import Footprint, Layer, Port, Program, Segment
+
+MAGIC = b"\x89NPUCENF"
+VERSION = 1
+_HEADER = struct.Struct("<8sIIQ")  # Magic, version, CRC-32 of the sections, their length.
+_SECTION = struct.Struct("<4sQ")  # Tag, length.
+
+
+def is_enf(data: bytes) -> bool:
+    """Whether `data` is an ENF file, or what is left of one."""
+    return bool(data) and MAGIC.startswith(data[: len(MAGIC)])
+
+
+def write_enf(program: Program) -> bytes:
+    encoder = Encoder()
+    code = [[encoder.piece(piece) for piece in part] for part in (program.load, program.run)]
+    description = {"target": program.target, "machine": plain(program.machine)}
+    sections = {
+        b"MACH": json.dumps(description, separators=(",", ":")).encode(),
+        b"SIGN": pack((program.inputs, program.outputs)),
+        b"MEMS": pack(program.footprints),
+        b"NAME": pack(tuple(encoder.names)),
+        b"LOAD": pack(code[0]),
+        b"CODE": pack(code[1]),
+        b"LAYR": pack(program.layers),
+        b"DATA": pack(program.segments),
+    }
+    body = b"".join(x for t, data in sections.items() for x in (_SECTION.pack(t, len(data)), data))
+    return _HEADER.pack(MAGIC, VERSION, zlib.crc32(body), len(body)) + body
+
+
+def command_bytes(program: Program) -> int:
+    """The size of the encoded instructions, of both parts."""
+    encoder = Encoder()
+    return sum(len(encoder.piece(piece)) for piece in (*program.load, *program.run))
+
+
+def read_enf(data: bytes) -> Program:
+    sections = _sections(data)
+
+    def section(tag: bytes) -> bytes:
+        if tag not in sections:
+            raise NpucError(f"it has no {tag.decode()} section")
+        return sections[tag]
+
+    with blame("the ENF file is malformed"):
+        try:
+            description = json.loads(section(b"MACH"))
+            target, machine = description["target"], description["machine"]
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise NpucError("its machine description is unreadable") from None
+        names = convert(tuple[str, ...], unpack(section(b"NAME")))
+        ports = tuple[Port, ...]
+        inputs, outputs = convert(tuple[ports, ports], unpack(section(b"SIGN")))
+        load, run = (
+            tuple(decode_piece(p, names) for p in convert(tuple[bytes, ...], unpack(section(tag))))
+            for tag in (b"LOAD", b"CODE")
+        )
+        return Program(
+            target=convert(str, target),
+            machine=convert(Machine, machine),
+            inputs=inputs,
+            outputs=outputs,
+            footprints=convert(tuple[Footprint, ...], unpack(section(b"MEMS"))),
+            segments=convert(tuple[Segment, ...], unpack(section(b"DATA"))),
+            layers=convert(tuple[Layer, ...], unpack(section(b"LAYR"))),
+            load=load,
+            run=run,
+        )
+
+
+def _sections(data: bytes) -> dict[bytes, bytes]:
+    if not data:
+        raise NpucError("the file is empty")
+    if not is_enf(data):
+        raise NpucError("not an ENF file of npuc; make one with `npuc compile`")
+    if len(data) < _HEADER.size:
+        raise NpucError("the ENF file is truncated inside its header")
+    _, version, checksum, length = _HEADER.unpack_from(data)
+    if version != VERSION:
+        raise NpucError(f"the ENF file has format version {version}; this npuc reads {VERSION}")
+    expected = _HEADER.size + length
+    if len(data) != expected:
+        fault = "is truncated" if len(data) < expected else "has bytes after its end"
+        raise NpucError(f"the ENF file {fault}: it has {len(data):,} bytes, not {expected:,}")
+    if zlib.crc32(memoryview(data)[_HEADER.size :]) != checksum:
+        raise NpucError("the ENF file is corrupt: its checksum does not match")
+    sections: dict[bytes, bytes] = {}
+    at = _HEADER.size
+    while at + _SECTION.size <= len(data):
+        tag, size = _SECTION.unpack_from(data, at)
+        at += _SECTION.size + size
+        sections[tag] = data[at - size : at]
+    if at != len(data):
+        raise NpucError("the ENF file is malformed: a section runs past its end")
+    return sections

@@ -1,0 +1,73 @@
+"""The instruction set.
+
+A program is one stream of instructions. Each goes to the queue of the engine that it names, and
+engines work through their queues side by side. Only waits order one engine after another.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+from .views import View
+
+UnitName = Literal["transfer", "mac", "vector", "table", "host"]
+"""The kinds of work. An engine has a unit for each kind that it can do."""
+
+
+class Call(NamedTuple):
+    """A kernel by name, with the parameters that differ from its defaults."""
+
+    kernel: str
+    parameters: tuple[tuple[str, Any], ...] = ()
+
+
+class Instruction(NamedTuple):
+    unit: UnitName
+    engine: str
+    call: Call
+    inputs: tuple[View, ...]
+    outputs: tuple[View, ...]
+    layer: int
+    """An index into the program's layers."""
+
+    def at_iteration(self, iteration: int) -> "Instruction":
+        return self._replace(
+            inputs=tuple(view.at_iteration(iteration) for view in self.inputs),
+            outputs=tuple(view.at_iteration(iteration) for view in self.outputs),
+        )
+
+
+class Wait(NamedTuple):
+    """Hold `engine` until `on` has finished its instructions so far, but for the last `lag`.
+
+    Counting back from the wait, rather than from the program's start, lets one wait serve every
+    iteration of a repeat. A negative lag waits for instructions later in the stream.
+    """
+
+    engine: str
+    on: str
+    lag: int = 0
+
+
+class Repeat(NamedTuple):
+    """Issue `body` `times` times, moving each view on by its step. Repeats do not nest."""
+
+    times: int
+    body: tuple[Instruction | Wait, ...]
+
+
+Command = Instruction | Wait | Repeat
+
+
+def unroll(commands: Iterable[Command]) -> Iterator[Instruction | Wait]:
+    """The stream as the engines receive it."""
+    for command in commands:
+        if not isinstance(command, Repeat):
+            yield command
+            continue
+        for iteration in range(command.times):
+            for item in command.body:
+                yield item if isinstance(item, Wait) else item.at_iteration(iteration)
+
+
+def unrolled_length(commands: Iterable[Command]) -> int:
+    return sum(c.times * max(len(c.body), 1) if isinstance(c, Repeat) else 1 for c in commands)

@@ -1,0 +1,206 @@
+"""The machine description: all that the simulator knows about a chip.
+
+It is plain data, and travels in every ENF. Times are in cycles of the NPU's clock.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args
+
+from ..support.errors import NpucError, blame, unknown
+from ..support.values import convert, plain
+from .instructions import UnitName
+from .views import DType
+
+Device = Literal["npu", "host"]
+
+
+def _check_numbers(record: Any, *positive: str) -> None:
+    for item in fields(record):
+        value = getattr(record, item.name)
+        if type(value) not in (int, float):
+            continue
+        least = 1e-6 if item.name in positive else 0
+        if not least <= value <= 1e15:
+            expected = "positive" if least else "zero or more"
+            raise NpucError(f"{item.name} is {value}; it must be {expected}, and at most 1e15")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    size: int
+    bandwidth: float
+    """Bytes a cycle, shared by all engines that use the memory at the time."""
+    alignment: int = 1
+    """Of each buffer."""
+    elastic: bool = False
+    """Whether a program may need more than `size`, and get a warning rather than an error."""
+
+    def __post_init__(self) -> None:
+        _check_numbers(self, "size", "bandwidth", "alignment")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Pipeline:
+    fill: int = 0
+    """Cycles from an instruction's start until data flows: issue, latency, filling the array."""
+    drain: int = 0
+    """Cycles from the last operand until the last result has landed."""
+
+    def __post_init__(self) -> None:
+        _check_numbers(self, "slices", "row_lanes", "channel_lanes", "lanes", "width", "burst")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MacArray(_Pipeline):
+    """Independent slices, each a grid of multipliers over an output row and output channels."""
+
+    kind: Literal["array"] = "array"
+    slices: int = 1
+    row_lanes: int = 1
+    channel_lanes: int = 1
+    pass_cycles: float = 0.0
+    """Lost each time that the grid moves on to new outputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorLanes(_Pipeline):
+    """Lanes that work along each unbroken run of the output."""
+
+    kind: Literal["lanes"] = "lanes"
+    lanes: int
+    row_cycles: float = 0.0
+    """Lost at the start of each run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream(_Pipeline):
+    """A mover of bytes."""
+
+    kind: Literal["stream"] = "stream"
+    width: float
+    """Bytes a cycle."""
+    burst: int = 1
+    """Each unbroken run costs a whole number of bursts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Processor(_Pipeline):
+    """A CPU."""
+
+    kind: Literal["processor"] = "processor"
+    cycles_per_mac: float
+    cycles_per_operation: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unit:
+    """One kind of work that an engine does: what it costs, and within which limits."""
+
+    cost: MacArray | VectorLanes | Stream | Processor
+    kernels: Mapping[str, Mapping[str, int]] | None = None
+    """The kernels that it implements, each with the most that a measure may be. None for all."""
+    types: tuple[DType, ...] | None = None
+    """The element types of the activations that it takes. None for all."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Engine:
+    """Executes its queue of instructions in order, one at a time."""
+
+    device: Device
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    units: Mapping[str, Unit]
+    fetches_from: str | None = None
+    """The memory whose bandwidth the instructions' own bytes use."""
+
+    def __post_init__(self) -> None:
+        for name in self.units:
+            if name not in get_args(UnitName):
+                raise NpucError(unknown("unit", name, get_args(UnitName)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Storage:
+    """Where a device keeps tensors."""
+
+    working: str
+    constants: str
+    spill: str | None = None
+    """Takes what does not fit the working memory. Such tensors come in tile by tile."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    name: str
+    """As it should appear in a message: `Axon`."""
+    clock_mhz: float
+    memories: Mapping[str, Memory]
+    engines: Mapping[str, Engine]
+    npu: Storage
+    host: Storage
+    state_memory: str
+    """Holds what lasts from one run to the next."""
+
+    def __post_init__(self) -> None:
+        _check_numbers(self, "clock_mhz")
+        named: list[str | None] = [self.state_memory]
+        for storage in (self.npu, self.host):
+            named += [storage.working, storage.constants, storage.spill]
+        for engine in self.engines.values():
+            named += [*engine.reads, *engine.writes, engine.fetches_from]
+        for name in named:
+            if name is not None and name not in self.memories:
+                raise NpucError(unknown("memory", name, self.memories))
+        if not self.workers("host", "host"):
+            raise NpucError("the machine needs a host engine that can use the host's memory")
+
+    def storage(self, device: Device) -> Storage:
+        return self.npu if device == "npu" else self.host
+
+    def workers(self, device: Device, unit: UnitName) -> list[str]:
+        """The device's engines that can do such work on its working memory."""
+        working = self.storage(device).working
+        return [
+            name
+            for name, engine in self.engines.items()
+            if engine.device == device
+            and unit in engine.units
+            and working in engine.reads
+            and working in engine.writes
+        ]
+
+    def route(self, source: str, destination: str) -> list[tuple[str, str]]:
+        """The fewest copies that take bytes between two memories, as (engine, memory) hops."""
+        paths: list[tuple[str, list[tuple[str, str]]]] = [(source, [])]
+        reached = {source}
+        # The host copies only where no transfer engine can.
+        movers = [n for u in ("transfer", "host") for n, e in self.engines.items() if u in e.units]
+        for memory, path in paths:
+            for name in movers:
+                engine = self.engines[name]
+                for landing in engine.writes if memory in engine.reads else ():
+                    if landing == destination:
+                        return [*path, (name, landing)]
+                    if landing not in reached:
+                        reached.add(landing)
+                        paths.append((landing, [*path, (name, landing)]))
+        raise NpucError(f"no engine of {self.name} moves data from {source} to {destination}")
+
+    def with_overrides(self, overrides: Mapping[str, object]) -> "Machine":
+        """A copy with some values changed, by dotted path: `{"memories.sram.size": 65536}`."""
+        if not overrides:
+            return self
+        description: dict[str, Any] = plain(self)
+        for path, value in overrides.items():
+            *parents, leaf = path.split(".")
+            table: Any = description
+            with blame(f"machine override {path}"):
+                for key in parents:
+                    if not isinstance(table.get(key), dict):
+                        raise NpucError(unknown("table", key, table))
+                    table = table[key]
+            table[leaf] = value
+        with blame("machine"):
+            return convert(Machine, description)

@@ -1,0 +1,75 @@
+"""A compiled program: the content of an ENF file."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .instructions import Command
+from .machine import Device, Machine
+from .views import View
+
+
+class Port(NamedTuple):
+    """An input or output of the model, and where the runtime copies it to or from."""
+
+    name: str
+    shape: tuple[int, ...]
+    """As in the source model. The view holds the same elements in the same order."""
+    view: View
+    scale: float = 0.0
+    """Zero if the tensor is not quantised."""
+    zero_point: int = 0
+
+    @property
+    def dtype(self) -> str:
+        return self.view.dtype
+
+
+class Layer(NamedTuple):
+    """A layer of the source model."""
+
+    name: str
+    operator: str
+    device: Device
+    reason: str = ""
+    """Why it runs on the host."""
+
+
+class Footprint(NamedTuple):
+    """What a program uses of one memory. The three areas follow each other from address 0."""
+
+    memory: str
+    resident: int
+    """Constants and loaded weights, which an inference only reads."""
+    state: int
+    working: int
+
+    @property
+    def size(self) -> int:
+        return self.resident + self.state + self.working
+
+
+class Segment(NamedTuple):
+    """Constant bytes that are in a memory before any instruction runs."""
+
+    memory: str
+    address: int
+    data: bytes
+
+
+Piece = tuple[Command, ...]
+"""A run of commands that is encoded by itself, so that it can be loaded by itself."""
+
+
+@dataclass(frozen=True)
+class Program:
+    target: str
+    machine: Machine
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    footprints: tuple[Footprint, ...]
+    segments: tuple[Segment, ...]
+    layers: tuple[Layer, ...]
+    load: tuple[Piece, ...]
+    """Runs once, and again at each reset: makes weights resident and gives state its start."""
+    run: tuple[Piece, ...]
+    """Runs for each inference."""

@@ -1,0 +1,155 @@
+"""What every kernel is: arithmetic, a shape check, a measure of work and a tiling rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from math import prod
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from ..support.errors import NpucError, unknown
+from ..support.text import count, dimensions
+from ..support.values import convert
+
+Array = npt.NDArray[Any]
+Shape = tuple[int, ...]
+Box = tuple[range, ...]
+"""A block of a tensor: one range of indices for each axis."""
+
+
+class Spec(NamedTuple):
+    shape: Shape
+    dtype: str
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def whole(self) -> Box:
+        return tuple(map(range, self.shape))
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{dimensions(self.shape)}]"
+
+
+class Work(NamedTuple):
+    """What a cost model needs to know of one call."""
+
+    operations: int = 0
+    """Element operations other than multiply-accumulates."""
+    depth: int = 0
+    """Multiply-accumulates for each output element."""
+    groups: int = 1
+    """Sets of output channels that share no input."""
+
+
+_CATALOGUE: dict[str, type["Kernel"]] = {}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One function that an instruction can call. Its fields are its parameters.
+
+    Folding, interpreting and simulating all go through these classes. Subclasses with one output,
+    which is nearly all, override `check` and `run`; the others `verify` and `execute`.
+    """
+
+    name: ClassVar[str]
+    unit: ClassVar[Literal["transfer", "mac", "vector", "table", "host"]] = "vector"
+    """The kind of NPU unit that could do this work. A host can do any."""
+    arity: ClassVar[int | None] = 1
+    in_place: ClassVar[bool] = False
+    """Whether the output may be the very view of an input."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            _CATALOGUE[cls.name] = cls
+
+    def verify(self, inputs: Sequence[Spec], outputs: Sequence[Spec]) -> None:
+        """Raise `NpucError` unless the kernel can make such outputs from such inputs."""
+        expected = len(inputs) if self.arity is None else self.arity
+        require(len(inputs) == expected, f"it takes {count(expected, 'input')}, not {len(inputs)}")
+        require(len(outputs) == 1, f"it has 1 output, not {len(outputs)}")
+        self.check(inputs, outputs[0])
+
+    def execute(self, inputs: Sequence[Array], outputs: Sequence[Spec]) -> Sequence[Array]:
+        return [self.run(inputs, outputs[0])]
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        raise NotImplementedError
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        """The result, in range for the output's type, though perhaps held in a wider one."""
+        raise NotImplementedError
+
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        return Work(operations=max([output.size, *(spec.size for spec in inputs[:1])]))
+
+    def measures(self, inputs: Sequence[Spec], output: Spec) -> dict[str, int]:
+        """The sizes on which a machine may set limits, by name."""
+        sizes: dict[str, int] = {}
+        for spec in (*inputs[:1], output):
+            names = ("batch", "height", "width", "channels") if len(spec.shape) == 4 else ()
+            for name, size in zip(names, spec.shape, strict=False):
+                sizes[name] = max(size, sizes.get(name, 0))
+        return sizes
+
+    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+        """The smallest tile of the output. A tile's size on each axis is a multiple of it."""
+        return output.shape
+
+    def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> "Tile":
+        """The call that computes just `box` of the output, and the part of each input it reads."""
+        return self, [spec.whole for spec in inputs]
+
+    def parameters(self) -> tuple[tuple[str, Any], ...]:
+        """Those that differ from their defaults."""
+        values = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
+        return tuple((name, value) for name, value, default in values if value != default)
+
+
+Tile = tuple[Kernel, list[Box]]
+
+
+def build_kernel(name: str, parameters: Sequence[tuple[str, Any]]) -> Kernel:
+    if name not in _CATALOGUE:
+        raise NpucError(unknown("kernel", name, _CATALOGUE))
+    return convert(_CATALOGUE[name], dict(parameters))
+
+
+def spec_of(array: Array) -> Spec:
+    return Spec(array.shape, array.dtype.name)
+
+
+def evaluate(kernel: Kernel, inputs: Sequence[Array], outputs: Sequence[Spec]) -> list[Array]:
+    """Run a kernel on arrays, and give each result its declared type."""
+    with np.errstate(all="ignore"):
+        results = kernel.execute(inputs, outputs)
+        return [np.asarray(r).astype(s.dtype) for r, s in zip(results, outputs, strict=True)]
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise NpucError(message)
+
+
+def require_spec(role: str, actual: Spec, shape: Shape, dtype: str | None = None) -> None:
+    expected = Spec(shape, dtype or actual.dtype)
+    if actual != expected:
+        raise NpucError(f"the {role} must be {expected}, not {actual}")
+
+
+def require_rank(role: str, spec: Spec, rank: int) -> None:
+    if len(spec.shape) != rank:
+        raise NpucError(f"the {role} must have rank {rank}, not {len(spec.shape)}")
+
+
+def require_axes(axes: Sequence[int], rank: int) -> None:
+    if len(set(axes)) != len(axes) or not all(0 <= axis < rank for axis in axes):
+        raise NpucError(f"{list(axes)} are not distinct axes of a tensor of rank {rank}")
+
+
+def ones(shape: Shape) -> Shape:
+    return (1,) * len(shape)

@@ -1,0 +1,211 @@
+"""Kernels in which each output element comes from the same element of each input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from ..support.errors import NpucError
+from ..support.text import dimensions
+from .base import Array, Box, Kernel, Shape, Spec, Tile, ones, require, require_spec
+from .rounding import (
+    INTEGERS,
+    NO_CLAMP,
+    Clamp,
+    Multiplier,
+    require_clamp,
+    require_codes,
+    require_multipliers,
+    rescale,
+    round_away,
+    saturate,
+)
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result: list[int] = []
+    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
+        if len(stretched := set(sizes) - {1}) > 1:
+            raise NpucError(f"the shapes {' and '.join(map(dimensions, shapes))} do not broadcast")
+        result.append(stretched.pop() if stretched else 1)
+    return tuple(result)
+
+
+def broadcast_box(box: Box, shape: Shape) -> Box:
+    """The part of a broadcast operand that `box` of the output reads."""
+    spans = box[len(box) - len(shape) :]
+    return tuple(range(1) if size == 1 else span for size, span in zip(shape, spans, strict=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Elementwise(Kernel):
+    """Operands broadcast as in NumPy."""
+
+    in_place = True
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        require_spec("output", output, broadcast_shape(*(spec.shape for spec in inputs)))
+
+    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+        return ones(output.shape)
+
+    def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
+        return self, [broadcast_box(box, spec.shape) for spec in inputs]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rescaling(Elementwise):
+    """Integer arithmetic on codes less their zero points, then one multiplier to the output."""
+
+    input_zeros: tuple[int, ...]
+    multiplier: Multiplier
+    output_zero: int = 0
+    clamp: Clamp = NO_CLAMP
+
+    def combine(self, centred: Sequence[Array], dtype: str) -> Array:
+        raise NotImplementedError
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        require(len(self.input_zeros) == len(inputs), "it needs one zero point for each input")
+        for spec, zero in zip(inputs, self.input_zeros, strict=True):
+            require_codes("input", spec, zero)
+        require_codes("output", output, self.output_zero)
+        require_multipliers(self.multiplier)
+        require_clamp(self.clamp)
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        centred = [x.astype(np.int64) - z for x, z in zip(inputs, self.input_zeros, strict=True)]
+        scaled = rescale(self.combine(centred, output.dtype), *self.multiplier)
+        return saturate(scaled + self.output_zero, self.clamp, output.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requantize(Rescaling):
+    name = "requantize"
+
+    def combine(self, centred: Sequence[Array], dtype: str) -> Array:
+        return centred[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mul(Rescaling):
+    name = "mul"
+    arity = 2
+
+    def combine(self, centred: Sequence[Array], dtype: str) -> Array:
+        return centred[0] * centred[1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Add(Rescaling):
+    """Both inputs are shifted left and brought to a common scale before they meet."""
+
+    name = "add"
+    arity = 2
+    sign: ClassVar[int] = 1
+
+    input_multipliers: tuple[Multiplier, Multiplier]
+
+    @staticmethod
+    def headroom(dtype: str) -> int:
+        return 15 if dtype == "int16" else 20
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        require_multipliers(*self.input_multipliers)
+
+    def combine(self, centred: Sequence[Array], dtype: str) -> Array:
+        pairs = zip(centred, self.input_multipliers, strict=True)
+        left, right = (rescale(x << self.headroom(dtype), *scale) for x, scale in pairs)
+        return left + self.sign * right
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sub(Add):
+    name = "sub"
+    sign = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clip(Elementwise):
+    name = "clip"
+
+    clamp: Clamp
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        require_spec("output", output, *inputs[0])
+        require_clamp(self.clamp)
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        return saturate(inputs[0], self.clamp, output.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lookup(Elementwise):
+    """The second input has an entry for every code of the first, from the least code up."""
+
+    name = "lookup"
+    unit = "table"
+    arity = 2
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        x, table = inputs
+        require_codes("input", x)
+        require_spec("table", table, (len(all_codes(x.dtype)),), output.dtype)
+        require_spec("output", output, x.shape)
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        x, table = inputs
+        # Rolled so that a code's bits, read as unsigned, are its index.
+        return np.roll(table, INTEGERS[x.dtype.name][0]).take(x.view(f"u{x.itemsize}"))
+
+    def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
+        return self, [box, inputs[1].whole]
+
+
+def all_codes(dtype: str) -> Array:
+    low, high = INTEGERS[dtype]
+    return np.arange(low, high + 1).astype(dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversion(Elementwise):
+    unit = "host"
+
+    scale: float
+    zero_point: int = 0
+
+    def check_pair(self, real: Spec, codes: Spec) -> None:
+        require_spec("real tensor", real, codes.shape, "float32")
+        require_codes("quantised tensor", codes, self.zero_point)
+        require(0 < self.scale < inf, f"the scale {self.scale} is not positive and finite")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantize(Conversion):
+    name = "quantize"
+
+    ties: Literal["away", "even"] = "away"
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        self.check_pair(inputs[0], output)
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        steps = np.clip(np.nan_to_num(inputs[0] / np.float32(self.scale)), -(2**20), 2**20)
+        rounded = round_away(steps) if self.ties == "away" else np.rint(steps)
+        return saturate(rounded + self.zero_point, NO_CLAMP, output.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dequantize(Conversion):
+    name = "dequantize"
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        self.check_pair(output, inputs[0])
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        return (inputs[0].astype(np.float32) - self.zero_point) * np.float32(self.scale)

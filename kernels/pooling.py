@@ -1,0 +1,89 @@
+"""Pooling over height and width. Padding takes no part in a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import inf, prod
+
+import numpy as np
+
+from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, require, require_rank, require_spec
+from .rounding import INTEGERS, NO_CLAMP, Clamp, require_clamp, saturate
+from .windows import Padding, Pair, Window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool(Kernel):
+    size: Pair
+    stride: Pair = (1, 1)
+    padding: Padding = (0, 0, 0, 0)
+    clamp: Clamp = NO_CLAMP
+
+    @property
+    def window(self) -> Window:
+        return Window(self.size, self.stride, padding=self.padding)
+
+    def output_shape(self, x: Spec) -> Shape:
+        require_rank("input", x, 4)
+        size = self.window.output_size(x.shape[1:3])
+        inside = all(pad < self.size[side // 2] for side, pad in enumerate(self.padding))
+        require(inside, "a window lies wholly in the padding")
+        return x.shape[0], *size, x.shape[3]
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        require_spec("output", output, self.output_shape(inputs[0]), inputs[0].dtype)
+        require(output.dtype != "bool", "it takes numbers, not bool")
+        require_clamp(self.clamp)
+
+    def combine(self, function: np.ufunc, padded: Array, output: Spec) -> Array:
+        """Reduce every window, looping in Python over the taps or not at all if they are many."""
+        patches = self.window.patches(padded, output.shape[1:3])
+        if prod(self.size) > prod(output.shape[1:3]):
+            return function.reduce(patches, axis=(3, 4))
+        result = patches[:, :, :, 0, 0].copy()
+        for row, column in list(np.ndindex(self.size))[1:]:
+            function(result, patches[:, :, :, row, column], out=result)
+        return result
+
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        return Work(operations=output.size * prod(self.size))
+
+    def measures(self, inputs: Sequence[Spec], output: Spec) -> dict[str, int]:
+        sizes = super().measures(inputs, output) | {"padding": max(self.padding)}
+        if self.size != inputs[0].shape[1:3] or any(self.padding):
+            return sizes | {"window size": max(self.size)}
+        return sizes | {"global window size": max(self.size)}
+
+    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+        return 1, 1, 1, 1
+
+    def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
+        rows, columns, padding = self.window.footprint(box[1], box[2], inputs[0].shape[1:3])
+        return replace(self, padding=padding), [(box[0], rows, columns, box[3])]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaxPool(Pool):
+    name = "max_pool"
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        least = INTEGERS[output.dtype][0] if output.dtype in INTEGERS else -inf
+        padded = self.window.pad(inputs[0], output.dtype, least)
+        return saturate(self.combine(np.maximum, padded, output), self.clamp, output.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AveragePool(Pool):
+    """Integer codes are averaged as they are, zero point included, with ties away from zero."""
+
+    name = "average_pool"
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        x = inputs[0]
+        wide = "int64" if output.dtype in INTEGERS else output.dtype
+        sums = self.combine(np.add, self.window.pad(x, wide), output)
+        counts = self.combine(np.add, self.window.pad(np.ones_like(x[:1, ..., :1]), wide), output)
+        if output.dtype in INTEGERS:
+            means = np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
+        else:
+            means = sums / counts
+        return saturate(means, self.clamp, output.dtype)

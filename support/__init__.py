@@ -1,0 +1,1 @@
+"""Errors, checked values, plugin loading and atomic writes."""

@@ -1,0 +1,54 @@
+"""Reading and writing users' files."""
+
+import os
+from pathlib import Path
+
+from .errors import NpucError
+from .limits import MAX_FILE_BYTES
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | bytes | bytearray | memoryview
+"""A file, by path or by content."""
+
+
+def read_file(path: PathLike) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # Pipes and devices report no size, so the read has a bound of its own.
+            data = b"" if size > MAX_FILE_BYTES else file.read(size or MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise NpucError(f"{path}: cannot read it: {error.strerror}") from None
+    if max(size, len(data)) > MAX_FILE_BYTES:
+        raise NpucError(f"{path}: the file is above the limit of {MAX_FILE_BYTES:,} bytes")
+    return data
+
+
+def read_source(source: Source) -> tuple[str, bytes]:
+    """The source's name for messages (empty if it came as bytes) and its content."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return "", bytes(source)
+    return os.fspath(source), read_file(source)
+
+
+def write_atomically(path: PathLike, content: bytes | str) -> None:
+    """Replace the file at `path` whole, or leave it as it was."""
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            Path(path).write_bytes(data)  # A device or a pipe must not be replaced by a file.
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".npuc-{os.urandom(8).hex()}.tmp")
+        try:
+            with open(draft, "xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise NpucError(f"{path}: cannot write it: {error.strerror}") from None

@@ -1,0 +1,12 @@
+"""The sizes past which npuc refuses an input. docs/limits.md lists them."""
+
+MAX_FILE_BYTES = 2 << 30
+MAX_TENSOR_BYTES = 1 << 30
+MAX_MEMORY_BYTES = 8 << 30
+"""Of all of a program's simulated memories together."""
+MAX_RANK = 8
+MAX_OPERATORS = 200_000
+MAX_INSTRUCTIONS = 1_000_000
+"""Executed in one run, with repeats written out."""
+MAX_NESTING = 32
+"""Of brackets in IR text, and of values in an ENF file."""

@@ -1,0 +1,27 @@
+"""Small pieces of text that messages and reports share."""
+
+from collections.abc import Iterable
+
+
+def dimensions(shape: Iterable[int]) -> str:
+    """`1x96x96x3`, as users write a shape."""
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a layer name cannot break a line or drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut the middle of a long name: converters put what tells layers apart at either end."""
+    if len(text) <= width:
+        return text
+    head = (width - 1) // 2
+    return f"{text[:head]}…{text[head + 1 - width :]}"
