@@ -1,0 +1,96 @@
+"""The hazard check.
+
+No address depends on a value, so a program that passes once is safe for every input. Conflicts
+are judged by the waits alone: an access that only the present costs keep apart is still reported.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..isa.disassembler import describe_view
+from ..isa.program import Program
+from ..isa.views import ITEM_BYTES, View
+from ..support.errors import blame
+from .conflicts import History, overlap, overlaps_itself
+from .faults import Fault
+from .steps import Step
+from .values import Window
+
+
+class _Written:
+    """One flag for each byte of memory."""
+
+    def __init__(self, program: Program) -> None:
+        self.flags = {f.memory: np.zeros(f.size, np.uint8) for f in program.footprints}
+        for memory, address, data in program.segments:
+            self.flags[memory][address : address + len(data)] = 1
+
+    def _bytes(self, view: View) -> Window:
+        shape, strides = (*view.shape, ITEM_BYTES[view.dtype]), (*view.strides, 1)
+        by_byte = view._replace(dtype="bool", shape=shape, strides=strides)
+        return Window(self.flags[view.memory], by_byte)
+
+    def mark(self, view: View) -> None:
+        self._bytes(view).write(np.array(True))
+
+    def require(self, reader: str, view: View) -> None:
+        if not self._bytes(view).read().all():
+            message = f"{reader} reads {describe_view(view)}, not all of which has been written"
+            raise Fault("unwritten read", message)
+
+
+def check_hazards(program: Program, load: Sequence[Step], run: Sequence[Step]) -> None:
+    """Raise the first `Fault`. Each step must come after all that it waits for."""
+    written = _Written(program)
+    _check_part(program, load, written, resident={})
+    for footprint in program.footprints:  # The last inference may have left anything here.
+        if load:
+            written.flags[footprint.memory][footprint.resident + footprint.state :] = 0
+    resident = {footprint.memory: footprint.resident for footprint in program.footprints}
+    for number, port in enumerate(program.inputs):
+        others = [other.view for other in program.inputs[:number]]
+        _check_write(f"input {port.name}", port.view, others, resident)
+        written.mark(port.view)
+    _check_part(program, run, written, resident)
+    for port in program.outputs:
+        written.require(f"output {port.name}", port.view)
+
+
+def _check_part(
+    program: Program, steps: Sequence[Step], written: _Written, resident: dict[str, int]
+) -> None:
+    history = History()
+    for step in steps:
+        inputs, outputs = step.instruction.inputs, step.instruction.outputs
+        name = f"{step.engine} #{step.position}"
+        clock = history.clock(step.engine)
+        for engine, count in step.waits:
+            history.learn(clock, engine, count)
+        with blame(program.layers[step.instruction.layer].name):
+            for view, other in history.unordered(clock, inputs, outputs):
+                raise Fault(
+                    "conflict",
+                    f"{name} {'writes' if view in outputs else 'reads'} {describe_view(view)} "
+                    f"with no wait for {other.engine} #{other.position}, "
+                    f"which {'writes' if other.writes else 'reads'} those bytes",
+                )
+            for view in inputs:
+                written.require(name, view)
+            for number, view in enumerate(outputs):
+                read = [x for x in inputs if not (step.kernel.in_place and x == view)]
+                _check_write(name, view, [*read, *outputs[:number]], resident)
+                written.mark(view)
+        history.record(step.engine, clock, inputs, outputs)
+
+
+def _check_write(writer: str, view: View, others: list[View], resident: dict[str, int]) -> None:
+    if view.bytes and view.address < resident.get(view.memory, 0):
+        kind, victim = "out of bounds", "constants that later runs need"
+    elif overlaps_itself(view):
+        kind, victim = "conflict", "its own elements"
+    elif clash := next((other for other in others if overlap(view, other)), None):
+        kind, victim = "conflict", f"{describe_view(clash)}, which is in use at the same time"
+    else:
+        return
+    raise Fault(kind, f"{writer} writes {describe_view(view)} over {victim}")

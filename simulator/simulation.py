@@ -1,0 +1,43 @@
+"""A program, checked and timed."""
+
+from math import prod
+
+from ..isa.program import Program
+from ..isa.views import View
+from .faults import Fault
+from .figures import Estimate, summarise
+from .hazards import check_hazards
+from .limits import check_footprints, check_view
+from .steps import check_bounds, expand
+from .timing import simulate_timing
+from .values import Memories
+
+
+class Simulation:
+    """Making one raises `Fault` if the program is wrong for its machine.
+
+    Neither timing nor hazards depend on values, so both are worked out here, once, and hold for
+    every run.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        check_footprints(program)
+        for memory, address, data in program.segments:
+            check_bounds(program, View(memory, address, "uint8", (len(data),), (1,)))
+        for port in (*program.inputs, *program.outputs):
+            check_view(port.view)
+            check_bounds(program, port.view)
+            if min(port.shape, default=0) < 0 or prod(port.shape) != prod(port.view.shape):
+                raise Fault("malformed", f"the view of {port.name} does not match its shape")
+        self.load = simulate_timing(program.machine, expand(program, program.load))
+        self.run = simulate_timing(program.machine, expand(program, program.run))
+        self._order = [[span.step for span in part.spans] for part in (self.load, self.run)]
+        check_hazards(program, *self._order)
+
+    def estimate(self) -> Estimate:
+        return summarise(self.program, self.load, self.run)
+
+    def memories(self) -> Memories:
+        """A machine with the program loaded, which runs steps in the order that they start."""
+        return Memories(self.program, *self._order)

@@ -1,0 +1,155 @@
+"""Event-driven timing.
+
+An engine starts its next step in the cycle in which its last one has ended and the step's waits
+are met. The step fills, then streams, then drains. While it streams, it asks each memory for its
+bytes at an even pace over its busy cycles; a memory that is asked for more than its bandwidth
+shares that out fairly. Streaming ends when the busy cycles have passed and all bytes have moved.
+
+All of it is integer arithmetic, so jumping from event to event gives exactly the cycles that
+stepping through each one would.
+"""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..isa.machine import Machine
+from .faults import Fault
+from .steps import Step
+
+QUANTA_PER_BYTE = 256
+"""Bandwidth is shared in these units, as some memories give less than a byte a cycle."""
+
+
+class Span(NamedTuple):
+    step: Step
+    start: int
+    end: int
+
+
+class Timeline(NamedTuple):
+    cycles: int
+    spans: list[Span]
+    """In order of start, so each comes after everything that it waited for."""
+    accounts: dict[str, Counter[str]]
+    """Each engine's cycles by cause: `useful`, `lanes`, `fill`, `drain`, `bandwidth:MEMORY`,
+    `wait:ENGINE` and `idle`. They add up to `cycles`."""
+
+
+@dataclass(slots=True)
+class _Flow:
+    memory: str
+    left: int
+    demand: int
+    rate: int = 0
+
+
+@dataclass(slots=True)
+class _Engine:
+    queue: deque[Step] = field(default_factory=deque[Step])
+    account: Counter[str] = field(default_factory=Counter[str])
+    done: int = 0
+    step: Step | None = None
+    phase: str = "idle"
+    """`fill`, `stream` or `drain` while there is a step, and otherwise why there is none."""
+    until: int = 0
+    """When the phase ends, or for `stream` when the busy cycles do."""
+    flows: list[_Flow] = field(default_factory=list[_Flow])
+    span: int = 0
+
+
+def simulate_timing(machine: Machine, steps: Sequence[Step]) -> Timeline:
+    engines = {name: _Engine() for name in machine.engines}
+    for step in steps:
+        engines[step.engine].queue.append(step)
+    used = [engine for engine in engines.values() if engine.queue]
+    supply = {
+        name: max(1, round(memory.bandwidth * QUANTA_PER_BYTE))
+        for name, memory in machine.memories.items()
+    }
+    spans: list[Span] = []
+    now = 0
+    while True:
+        for engine in used:
+            _change_phase(engine, now, spans)
+        for engine in used:
+            if engine.step is None:
+                _start(engine, engines, now, spans)
+        running = [engine for engine in used if engine.step is not None]
+        if not running:
+            break
+        flows = [flow for engine in running for flow in engine.flows]
+        _share(flows, supply)
+        elapsed = min(
+            [engine.until - now for engine in running if engine.until > now]
+            + [-(-flow.left // flow.rate) for flow in flows if flow.rate]
+        )
+        for engine in used:
+            _advance(engine, now, elapsed)
+        now += elapsed
+    if stuck := [engine for engine in used if engine.queue]:
+        raise Fault("deadlock", "; ".join(_describe_block(engine, engines) for engine in stuck))
+    return Timeline(now, spans, {n: +e.account for n, e in engines.items() if e.done})
+
+
+def _change_phase(engine: _Engine, now: int, spans: list[Span]) -> None:
+    while (step := engine.step) is not None and engine.until <= now and not engine.flows:
+        cost = step.cost
+        if engine.phase == "fill":
+            engine.phase, engine.until = "stream", now + cost.busy
+            for memory, size in cost.traffic:
+                quanta = size * QUANTA_PER_BYTE
+                engine.flows.append(_Flow(memory, quanta, -(-quanta // cost.busy)))
+            engine.account["useful"] += cost.useful
+            engine.account["lanes"] += cost.busy - cost.useful
+        elif engine.phase == "stream":
+            engine.phase, engine.until = "drain", now + cost.drain
+        else:
+            spans[engine.span] = Span(step, spans[engine.span].start, now)
+            engine.step, engine.phase = None, "idle"
+            engine.done += 1
+
+
+def _blocker(engine: _Engine, engines: dict[str, _Engine]) -> tuple[str, int] | None:
+    return next((wait for wait in engine.queue[0].waits if engines[wait[0]].done < wait[1]), None)
+
+
+def _start(engine: _Engine, engines: dict[str, _Engine], now: int, spans: list[Span]) -> None:
+    if not engine.queue:
+        return
+    if blocker := _blocker(engine, engines):
+        engine.phase = f"wait:{blocker[0]}"
+        return
+    engine.step = step = engine.queue.popleft()
+    engine.phase, engine.until, engine.span = "fill", now + step.cost.fill, len(spans)
+    spans.append(Span(step, now, now))
+    _change_phase(engine, now, spans)
+
+
+def _share(flows: list[_Flow], supply: dict[str, int]) -> None:
+    """Max-min fairness: the modest get all that they ask for, and the rest split what is left."""
+    left = dict(supply)
+    rivals = Counter(flow.memory for flow in flows)
+    for flow in sorted(flows, key=lambda flow: flow.demand):
+        flow.rate = min(flow.demand, left[flow.memory] // rivals[flow.memory])
+        left[flow.memory] -= flow.rate
+        rivals[flow.memory] -= 1
+
+
+def _advance(engine: _Engine, now: int, elapsed: int) -> None:
+    if engine.phase != "stream":
+        engine.account[engine.phase] += elapsed
+        return
+    if engine.until <= now:
+        slowest = max(engine.flows, key=lambda flow: flow.left / (flow.rate or 1e-9))
+        engine.account[f"bandwidth:{slowest.memory}"] += elapsed
+    for flow in engine.flows:
+        flow.left -= flow.rate * elapsed
+    engine.flows = [flow for flow in engine.flows if flow.left > 0]
+
+
+def _describe_block(engine: _Engine, engines: dict[str, _Engine]) -> str:
+    step = engine.queue[0]
+    on, count = _blocker(engine, engines) or ("", 0)
+    return f"{step.engine} #{step.position} waits for {on} #{count - 1}, which never ends"

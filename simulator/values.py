@@ -1,0 +1,80 @@
+"""Executing steps on byte-addressed memories."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..isa.program import Program
+from ..isa.views import View
+from ..kernels import Array
+from ..support.errors import NpucError, blame
+from .limits import specs
+from .steps import Step
+
+
+class Window:
+    """A view, bound to the bytes of a memory."""
+
+    __slots__ = ("_array", "_index")
+
+    def __init__(self, memory: Array, view: View) -> None:
+        shape = view.stored_shape
+        self._array: Array = np.ndarray(shape, view.dtype, memory, view.address, view.strides)
+        self._index: tuple[slice | Array, ...] | None = None
+        if ring := view.ring:
+            slots = (ring.start + np.arange(view.shape[ring.axis])) % ring.slots
+            self._index = (*[slice(None)] * ring.axis, slots)
+
+    def read(self) -> Array:
+        return self._array if self._index is None else self._array[self._index]
+
+    def write(self, values: Array) -> None:
+        self._array[self._index or ...] = values
+
+
+class Memories:
+    """The contents of one machine's memories, each exactly as large as the program declares."""
+
+    def __init__(self, program: Program, load: Sequence[Step], run: Sequence[Step]) -> None:
+        self._program = program
+        self._bytes = {f.memory: np.zeros(f.size, np.uint8) for f in program.footprints}
+        self._load, self._run = (
+            [
+                (step, self._bind(i.inputs), self._bind(i.outputs), specs(i.outputs))
+                for step in steps
+                for i in [step.instruction]
+            ]
+            for steps in (load, run)
+        )
+        self._inputs = self._bind([port.view for port in program.inputs])
+        self._outputs = self._bind([port.view for port in program.outputs])
+        self.reset()
+
+    def _bind(self, views: Sequence[View]) -> list[Window]:
+        return [Window(self._bytes[view.memory], view) for view in views]
+
+    def reset(self) -> None:
+        """Load the program afresh, which gives any state its initial value."""
+        for memory, address, data in self._program.segments:
+            self._bytes[memory][address : address + len(data)] = np.frombuffer(data, np.uint8)
+        self._execute(load=True)
+
+    def infer(self, inputs: Sequence[Array]) -> list[Array]:
+        """Run once on arrays that have the shapes and types of the program's inputs."""
+        program = self._program
+        for port, window, array in zip(program.inputs, self._inputs, inputs, strict=True):
+            window.write(array.reshape(port.view.shape))
+        self._execute(load=False)
+        pairs = zip(program.outputs, self._outputs, strict=True)
+        return [window.read().copy().reshape(port.shape) for port, window in pairs]
+
+    def _execute(self, *, load: bool) -> None:
+        with np.errstate(all="ignore"):  # Infinities and NaNs are values like any other.
+            for step, inputs, outputs, output_specs in self._load if load else self._run:
+                try:
+                    results = step.kernel.execute([x.read() for x in inputs], output_specs)
+                except NpucError:
+                    with blame(self._program.layers[step.instruction.layer].name):
+                        raise
+                for window, result in zip(outputs, results, strict=True):
+                    window.write(result)
