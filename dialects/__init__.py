@@ -1,0 +1,1 @@
+"""The `graph`, `dfg` and `lir` dialects, and their text form."""

@@ -1,0 +1,36 @@
+"""NPU and host regions of fused kernels, with the target's layouts.
+
+Quantisation is explicit here: tensors hold plain codes, and kernels have the zero points and
+multipliers. The cdfg stage is the same dialect with memories, tiles and engines chosen.
+"""
+
+from xdsl.ir import Dialect
+
+from ..ops import defined_ops
+from ..tensors import StridesAttr
+from .ops import (
+    ConstantOp,
+    InputOp,
+    KernelOp,
+    ModelOp,
+    MoveOp,
+    OutputOp,
+    PortOp,
+    RegionOp,
+    StateOp,
+    StoredOp,
+    UpdateOp,
+    ViewOp,
+    YieldOp,
+    definition,
+    owner,
+    storage,
+)
+
+__all__ = [
+    "ConstantOp", "Dfg", "InputOp", "KernelOp", "ModelOp", "MoveOp", "OutputOp", "PortOp",
+    "RegionOp", "StateOp", "StoredOp", "UpdateOp", "ViewOp", "YieldOp", "definition", "owner",
+    "storage",
+]  # fmt: skip
+
+Dfg = Dialect("dfg", defined_ops(globals()), [StridesAttr])

@@ -1,0 +1,245 @@
+"""The operations of `dfg`."""
+
+from typing import ClassVar
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, traits_def, var_operand_def, var_result_def
+from xdsl.traits import IsTerminator, Pure
+
+from ...isa.machine import Device
+from ...isa.views import extent
+from ...kernels import Kernel, Shape, Spec
+from ...kernels.base import require
+from ...support.errors import NpucError, blame
+from ..ops import Op, param, tensors_of
+from ..structure import (
+    BodyOp,
+    DataOp,
+    InputBase,
+    OutputBase,
+    ProducerOp,
+    StateBase,
+    TargetedOp,
+    UpdateBase,
+)
+from ..tensors import tensor_of
+
+
+@irdl_op_definition
+class ModelOp(TargetedOp):
+    """A model as regions of kernels, which run in the order in which they appear."""
+
+    name = "dfg.model"
+
+    tiled: bool = param(False)
+    """Whether this is the cdfg stage, at which every tensor has a memory and every kernel tiles."""
+
+    def check(self) -> None:
+        super().check()
+        for op in self.walk():
+            for result in op.results:
+                tensor = tensor_of(result)
+                require(tensor.quant is None, "tensors hold plain codes; kernels have the scales")
+                require(not self.tiled or tensor.strides is not None, "a tensor has no layout")
+            if self.tiled and isinstance(op, StoredOp):
+                require(op.memory, f"a {op.name} has no memory")
+            if self.tiled and isinstance(op, KernelOp):
+                require(op.engines, f"the kernel of layer {op.layer!r} has no engine")
+
+
+class StoredOp(Op):
+    """An operation whose results have bytes of their own."""
+
+    memory: str = param("")
+
+
+class PortOp(Op):
+    """The signature as the source model has it."""
+
+    shape: Shape | None = param(None)
+    """If it is not the tensor's."""
+    scale: float = param(0.0)
+    zero_point: int = param(0)
+
+    def check(self) -> None:
+        super().check()
+        spec = tensor_of((*self.results, *self.operands)[0]).spec
+        if self.shape is not None:
+            outer = Spec(self.shape, spec.dtype)
+            require(outer.size == spec.size and min((1, *self.shape)) > 0, f"{outer} is not {spec}")
+
+
+@irdl_op_definition
+class InputOp(PortOp, InputBase, StoredOp):
+    """An input. The runtime converts it to its layout as it copies it in."""
+
+    name = "dfg.input"
+
+
+@irdl_op_definition
+class OutputOp(PortOp, OutputBase):
+    """Makes a value an output of the model."""
+
+    name = "dfg.output"
+
+
+@irdl_op_definition
+class StateOp(StateBase, StoredOp):
+    """As `graph.state`."""
+
+    name = "dfg.state"
+
+
+@irdl_op_definition
+class UpdateOp(UpdateBase):
+    """As `graph.update`."""
+
+    name = "dfg.update"
+
+
+@irdl_op_definition
+class ConstantOp(DataOp, StoredOp):
+    """A fixed tensor. In a working memory, it is loaded once and stays resident."""
+
+    name = "dfg.constant"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class YieldOp(Op):
+    """Ends a region with the values that are used outside it."""
+
+    name = "dfg.yield"
+    traits = traits_def(IsTerminator())
+
+    values = var_operand_def(TensorType)
+
+
+@irdl_op_definition
+class RegionOp(BodyOp):
+    """Kernels that run on one device with nothing of the other in between."""
+
+    name = "dfg.region"
+    LEADING: ClassVar[tuple[str, ...]] = ("device",)
+
+    outputs = var_result_def(TensorType)
+
+    device: Device = param()
+
+    def check(self) -> None:
+        require(isinstance(self.parent_op(), ModelOp), "a region must lie directly in a dfg.model")
+        last = self.block.last_op
+        if not isinstance(last, YieldOp):
+            raise NpucError("a region must end with dfg.yield")
+        same = tensors_of(last.operands) == tensors_of(self.results)
+        require(same, "the yielded values do not have the region's result types")
+
+
+@irdl_op_definition
+class KernelOp(StoredOp):
+    """One call of a kernel, with any padding and activation fused in."""
+
+    name = "dfg.kernel"
+    LEADING: ClassVar[tuple[str, ...]] = ("kernel",)
+    traits = traits_def(Pure())
+
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+
+    kernel: Kernel = param()
+    operator: str = param("")
+    """The graph operator that it came from, if the kernel has another name."""
+    reason: str = param("")
+    """Why it runs on the host."""
+    tile: Shape = param(())
+    """The size of the output's tiles. Empty for one tile."""
+    channels_outer: bool = param(False)
+    """Whether tiles go through the last axis slowest, rather than fastest."""
+    engines: tuple[str, ...] = param(())
+    """They take the tiles in turn."""
+    buffers: int = param(1)
+    """Staging buffers for each engine and operand. With two, transfers overlap computing."""
+
+    @property
+    def specs(self) -> tuple[list[Spec], list[Spec]]:
+        """Of the inputs and of the outputs."""
+        inputs, outputs = tensors_of(self.operands), tensors_of(self.results)
+        return [tensor.spec for tensor in inputs], [tensor.spec for tensor in outputs]
+
+    def check(self) -> None:
+        require(isinstance(self.parent_op(), RegionOp), "a kernel must lie in a dfg.region")
+        for tensor in tensors_of(self.results):
+            tensor.check()
+        inputs, outputs = self.specs
+        with blame(self.kernel.name):
+            self.kernel.verify(inputs, outputs)
+        require(self.buffers > 0, "it needs at least one staging buffer")
+        if self.tile:
+            shape, granule = outputs[0].shape, self.kernel.granule(inputs, outputs[0])
+            valid = len(self.tile) == len(shape) and all(
+                0 < size <= whole and size % least == 0
+                for size, whole, least in zip(self.tile, shape, granule, strict=True)
+            )
+            message = f"the tile {list(self.tile)} is not a multiple of {list(granule)}"
+            require(valid, f"{message} within {list(shape)}")
+
+
+@irdl_op_definition
+class ViewOp(ProducerOp):
+    """Another shape or layout over the bytes of its operand. It costs nothing."""
+
+    name = "dfg.view"
+    traits = traits_def(Pure())
+
+    source = operand_def(TensorType)
+
+    offset: int = param(0)
+    """In bytes."""
+
+    def check(self) -> None:
+        super().check()
+        source, view = tensor_of(self.source), self.tensor
+        if source.strides is None or view.strides is None:
+            raise NpucError("a view and its source need layouts")
+        require(source.dtype == view.dtype, f"it cannot see {source.dtype} as {view.dtype}")
+        end = self.offset + extent(view.shape, view.strides, view.dtype)
+        size = extent(source.shape, source.strides, source.dtype)
+        require(self.offset >= 0 and end <= size, f"it reaches byte {end} of a source of {size}")
+
+
+@irdl_op_definition
+class MoveOp(ProducerOp, StoredOp):
+    """A copy of a tensor in another memory, by whichever transfer engines link the two."""
+
+    name = "dfg.move"
+    traits = traits_def(Pure())
+
+    source = operand_def(TensorType)
+
+    def check(self) -> None:
+        super().check()
+        source, copy = tensor_of(self.source).spec, self.tensor.spec
+        require(source == copy, f"it cannot make {copy} of {source}")
+
+
+def definition(value: SSAValue) -> SSAValue:
+    """The value itself or, for a region's result, the value inside that the region yields."""
+    while isinstance(region := value.owner, RegionOp) and region.block.last_op:
+        value = region.block.last_op.operands[region.results.index(value)]
+    return value
+
+
+def storage(value: SSAValue) -> SSAValue:
+    """The value that owns the bytes of `value`, looking through regions and views."""
+    while isinstance(view := (value := definition(value)).owner, ViewOp):
+        value = view.source
+    return value
+
+
+def owner(value: SSAValue) -> StoredOp:
+    """The operation that owns the bytes of `value`."""
+    op = storage(value).owner
+    if not isinstance(op, StoredOp):
+        raise NpucError("a value comes from an operation outside the dfg dialect")
+    return op

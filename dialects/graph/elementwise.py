@@ -1,0 +1,210 @@
+"""Arithmetic on pairs of tensors, activations, and changes of quantisation."""
+
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.irdl import irdl_op_definition, operand_def
+
+from ...kernels import Kernel, Shape, Spec, elementwise, evaluate
+from ...kernels.base import require, require_spec
+from ...kernels.rounding import multiplier
+from ..ops import param, tensors_of
+from ..tensors import Quant, tensor_of
+from .base import (
+    ClampingOp,
+    Invocation,
+    LayerOp,
+    UnaryOp,
+    activation_quant,
+    require_per_tensor,
+    require_same_dtype,
+)
+
+
+class ArithmeticOp(ClampingOp):
+    """The operands broadcast as in NumPy, and each has its own quantisation."""
+
+    lhs = operand_def(TensorType)
+    rhs = operand_def(TensorType)
+
+    def infer_shape(self) -> Shape:
+        return elementwise.broadcast_shape(self.x.shape, tensor_of(self.rhs).shape)
+
+    def quants(self) -> list[Quant]:
+        tensors = [*tensors_of(self.operands), self.tensor]
+        return list(map(activation_quant, ("left operand", "right operand", "result"), tensors))
+
+    def check_elements(self) -> None:
+        self.quants()
+        require_same_dtype(*tensors_of(self.operands), self.tensor)
+
+    def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
+        """The integer kernel for these scales."""
+        raise NotImplementedError
+
+    def invocation(self) -> Invocation:
+        a, b, y = self.quants()
+        zeros = {"input_zeros": (a.zero_point, b.zero_point), "output_zero": y.zero_point}
+        kernel = self.kernel(a.scale, b.scale, y.scale, clamp=self.clamp, **zeros)
+        return Invocation(kernel, self.operands)
+
+
+class AdditiveOp(ArithmeticOp):
+    KERNEL: ClassVar[type[elementwise.Add]]
+
+    def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
+        common = 2 * max(a, b)
+        headroom = 1 << self.KERNEL.headroom(self.tensor.dtype)
+        return self.KERNEL(
+            input_multipliers=(multiplier(a / common), multiplier(b / common)),
+            multiplier=multiplier(common / (headroom * y)),
+            **rest,
+        )
+
+
+@irdl_op_definition
+class AddOp(AdditiveOp):
+    """`lhs + rhs`."""
+
+    name = "graph.add"
+    KERNEL: ClassVar[type[elementwise.Add]] = elementwise.Add
+
+
+@irdl_op_definition
+class SubOp(AdditiveOp):
+    """`lhs - rhs`."""
+
+    name = "graph.sub"
+    KERNEL: ClassVar[type[elementwise.Add]] = elementwise.Sub
+
+
+@irdl_op_definition
+class MulOp(ArithmeticOp):
+    """`lhs * rhs`."""
+
+    name = "graph.mul"
+
+    def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
+        return elementwise.Mul(multiplier=multiplier(float32_ratio(a * b, y)), **rest)
+
+
+def float32_ratio(numerator: float, denominator: float) -> float:
+    """A ratio of scales, where TFLite forms it in float32."""
+    with np.errstate(all="ignore"):
+        return float(min(np.float32(numerator) / np.float32(denominator), np.float32(2.0**31)))
+
+
+class PointwiseOp(UnaryOp):
+    """A function of one element. From 8-bit codes to codes, it is a table of its 256 results."""
+
+    def kernel(self) -> Kernel:
+        raise NotImplementedError
+
+    @property
+    def is_table(self) -> bool:
+        return self.x.dtype in ("int8", "uint8") and self.tensor.quant is not None
+
+    def invocation(self) -> Invocation:
+        if not self.is_table:
+            return Invocation(self.kernel(), self.operands)
+        codes = elementwise.all_codes(self.x.dtype)
+        (table,) = evaluate(self.kernel(), [codes], [Spec(codes.shape, self.tensor.dtype)])
+        return Invocation(elementwise.Lookup(), [self.input, table])
+
+
+class RescalingOp(PointwiseOp, ClampingOp):
+    def rescaling(self, ratio: float) -> Kernel:
+        x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
+        return elementwise.Requantize(
+            input_zeros=(x.zero_point,),
+            multiplier=multiplier(ratio),
+            output_zero=y.zero_point,
+            clamp=self.clamp,
+        )
+
+    def check_elements(self) -> None:
+        activation_quant("input", self.x)
+        activation_quant("result", self.tensor)
+
+
+@irdl_op_definition
+class RequantizeOp(RescalingOp):
+    """The same real values under another quantisation."""
+
+    name = "graph.requantize"
+
+    def kernel(self) -> Kernel:
+        x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
+        return self.rescaling(x.scale / y.scale)
+
+
+@irdl_op_definition
+class ClampOp(RescalingOp):
+    """ReLU and its relatives. The result may have its own scale and zero point."""
+
+    name = "graph.clamp"
+
+    def check_elements(self) -> None:
+        require_same_dtype(self.x, self.tensor)
+        if self.x.quant or self.tensor.quant:
+            super().check_elements()
+
+    def kernel(self) -> Kernel:
+        x, y = self.x.quant, self.tensor.quant
+        if not x or not y or x == y:
+            return elementwise.Clip(clamp=self.clamp)
+        return self.rescaling(float32_ratio(x.scale, y.scale))
+
+
+@irdl_op_definition
+class LookupOp(LayerOp):
+    """Replaces each code by its entry in a table, which starts at the least code."""
+
+    name = "graph.lookup"
+
+    input = operand_def(TensorType)
+    table = operand_def(TensorType)
+
+    def check_elements(self) -> None:
+        activation_quant("input", self.x)
+        require_per_tensor("result", self.tensor)
+        entries = elementwise.all_codes(self.x.dtype).shape
+        require_spec("table", tensor_of(self.table).spec, entries, self.tensor.dtype)
+
+    def invocation(self) -> Invocation:
+        return Invocation(elementwise.Lookup(), self.operands)
+
+
+@irdl_op_definition
+class QuantizeOp(UnaryOp):
+    """From float32 to codes."""
+
+    name = "graph.quantize"
+
+    ties: Literal["away", "even"] = param("away")
+
+    def check_elements(self) -> None:
+        require(self.x.dtype == "float32", f"the input must be float32, not {self.x.element}")
+        activation_quant("result", self.tensor)
+
+    def invocation(self) -> Invocation:
+        y = activation_quant("result", self.tensor)
+        kernel = elementwise.Quantize(scale=y.scale, zero_point=y.zero_point, ties=self.ties)
+        return Invocation(kernel, self.operands)
+
+
+@irdl_op_definition
+class DequantizeOp(UnaryOp):
+    """From codes to float32."""
+
+    name = "graph.dequantize"
+
+    def check_elements(self) -> None:
+        activation_quant("input", self.x)
+        require(self.tensor.dtype == "float32", f"the result is {self.tensor.dtype}, not float32")
+
+    def invocation(self) -> Invocation:
+        x = activation_quant("input", self.x)
+        kernel = elementwise.Dequantize(scale=x.scale, zero_point=x.zero_point)
+        return Invocation(kernel, self.operands)

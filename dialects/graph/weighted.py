@@ -1,0 +1,109 @@
+"""Convolutions and dense layers."""
+
+from typing import Any, ClassVar
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.irdl import irdl_op_definition, operand_def
+
+from ...kernels import Shape, convolution
+from ...kernels.base import require, require_spec
+from ...kernels.rounding import Rounding, scale_table
+from ...kernels.windows import Padding, Pair
+from ...support.errors import NpucError
+from ..ops import param
+from ..tensors import tensor_of
+from .base import ClampingOp, Invocation, activation_quant
+
+
+class WeightedOp(ClampingOp):
+    """Quantised, the bias is a plain integer in units of input scale times filter scale."""
+
+    CHANNEL_AXIS: ClassVar[int] = 0
+    """The filter's axis of output channels."""
+
+    input = operand_def(TensorType)
+    filter = operand_def(TensorType)
+    bias = operand_def(TensorType)
+
+    rounding: Rounding = param("double")
+
+    def kernel(self, **arithmetic: Any) -> convolution.Weighted:
+        raise NotImplementedError
+
+    def infer_shape(self) -> Shape:
+        return self.kernel().output_shape(self.x.spec, tensor_of(self.filter).spec)
+
+    def check_elements(self) -> None:
+        weights, bias = tensor_of(self.filter), tensor_of(self.bias)
+        channels = self.tensor.shape[-1:]
+        if self.x.dtype == "float32":
+            floats = weights.dtype == self.tensor.dtype == "float32"
+            require(floats, "a float input needs a float filter and result")
+            require_spec("bias", bias.spec, channels, "float32")
+            return
+        activation_quant("input", self.x)
+        activation_quant("result", self.tensor)
+        if weights.quant is None or weights.dtype not in ("int8", "uint8"):
+            raise NpucError(f"the filter must be quantised to 8 bits, not {weights.element}")
+        axis = self.CHANNEL_AXIS
+        require(weights.quant.axis in (None, axis), f"the filter's scales must lie on axis {axis}")
+        require_spec("bias", bias.spec, channels, "int32")
+
+    def invocation(self) -> Invocation:
+        x, weights, y = self.x.quant, tensor_of(self.filter).quant, self.tensor.quant
+        if not (x and weights and y):
+            return Invocation(self.kernel(clamp=self.clamp), self.operands)
+        kernel = self.kernel(
+            input_zero=x.zero_point,
+            weight_zero=weights.zero_points,
+            output_zero=y.zero_point,
+            rounding=self.rounding,
+            clamp=self.clamp,
+        )
+        scales = scale_table(x.scale, weights.scales, y.scale, self.rounding)
+        return Invocation(kernel, [*self.operands, scales])
+
+
+class SlidingOp(WeightedOp):
+    """Input and result are batch x height x width x channels."""
+
+    stride: Pair = param((1, 1))
+    dilation: Pair = param((1, 1))
+    padding: Padding = param((0, 0, 0, 0))
+    """Real zeros at the top, bottom, left and right."""
+
+    def geometry(self) -> dict[str, Any]:
+        return {"stride": self.stride, "dilation": self.dilation, "padding": self.padding}
+
+
+@irdl_op_definition
+class ConvOp(SlidingOp):
+    """A 2-D convolution. The filter is outputs x height x width x inputs of a group."""
+
+    name = "graph.conv"
+
+    groups: int = param(1)
+
+    def kernel(self, **arithmetic: Any) -> convolution.Weighted:
+        return convolution.Conv(groups=self.groups, **self.geometry(), **arithmetic)
+
+
+@irdl_op_definition
+class DepthwiseConvOp(SlidingOp):
+    """Convolves each channel by itself. The filter is 1 x height x width x outputs."""
+
+    name = "graph.depthwise_conv"
+    CHANNEL_AXIS: ClassVar[int] = 3
+
+    def kernel(self, **arithmetic: Any) -> convolution.Weighted:
+        return convolution.DepthwiseConv(**self.geometry(), **arithmetic)
+
+
+@irdl_op_definition
+class DenseOp(WeightedOp):
+    """A fully connected layer on each flattened sample. The filter is outputs x inputs."""
+
+    name = "graph.dense"
+
+    def kernel(self, **arithmetic: Any) -> convolution.Weighted:
+        return convolution.Dense(**arithmetic)

@@ -1,0 +1,58 @@
+"""Engine instructions on buffers. At the gir stage they have no addresses and no waits yet."""
+
+from xdsl.ir import Dialect
+
+from ..ops import defined_ops
+from .commands import placed_view, to_command, to_instruction, to_ops
+from .declarations import (
+    BufferOp,
+    BufferType,
+    InputOp,
+    LayerOp,
+    LayerType,
+    OutputOp,
+    PartOp,
+    PortOp,
+    ProgramOp,
+    Role,
+    buffer_of,
+)
+from .instructions import (
+    HostOp,
+    InstructionOp,
+    MacOp,
+    RepeatOp,
+    TableOp,
+    TransferOp,
+    VectorOp,
+    WaitOp,
+)
+
+__all__ = [
+    "BufferOp",
+    "BufferType",
+    "HostOp",
+    "InputOp",
+    "InstructionOp",
+    "LayerOp",
+    "LayerType",
+    "Lir",
+    "MacOp",
+    "OutputOp",
+    "PartOp",
+    "PortOp",
+    "ProgramOp",
+    "RepeatOp",
+    "Role",
+    "TableOp",
+    "TransferOp",
+    "VectorOp",
+    "WaitOp",
+    "buffer_of",
+    "placed_view",
+    "to_command",
+    "to_instruction",
+    "to_ops",
+]  # fmt: skip
+
+Lir = Dialect("lir", defined_ops(globals()), [BufferType, LayerType])

@@ -1,0 +1,176 @@
+"""The program, and what its instructions refer to: buffers, layers and the signature."""
+
+from math import prod
+from typing import Any, ClassVar, Literal, Self
+
+from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, result_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from ...isa.machine import Device
+from ...isa.views import View
+from ...kernels import Shape
+from ...kernels.base import require
+from ...support.errors import NpucError
+from ..blobs import Blob
+from ..ops import Op, param
+from ..structure import BodyOp, TargetedOp
+from ..syntax import format_entries, parse_entries, parse_text, quote
+from .views import parse_view, print_view
+
+Role = Literal["resident", "state", "working"]
+
+
+@irdl_attr_definition
+class BufferType(ParametrizedAttribute, TypeAttribute):
+    name = "lir.buffer"
+
+
+@irdl_attr_definition
+class LayerType(ParametrizedAttribute, TypeAttribute):
+    name = "lir.layer"
+
+
+@irdl_op_definition
+class ProgramOp(TargetedOp):
+    """Declarations, then the parts that hold the instructions."""
+
+    name = "lir.program"
+
+    synchronised: bool = param(False)
+    """Whether this is the lir stage, with addresses and waits, rather than gir."""
+
+    def check(self) -> None:
+        super().check()
+        for op in self.block.ops:
+            if self.synchronised and isinstance(op, BufferOp):
+                require(op.address is not None, "a synchronised program needs every address")
+
+
+@irdl_op_definition
+class PartOp(BodyOp):
+    """A piece of the load-time code or of the code for each inference. Pieces run in order."""
+
+    name = "lir.part"
+    LEADING: ClassVar[tuple[str, ...]] = ("when",)
+
+    when: Literal["load", "run"] = param()
+
+    def check(self) -> None:
+        require_top_level(self)
+
+
+def require_top_level(op: Op) -> None:
+    require(isinstance(op.parent_op(), ProgramOp), "it must lie directly in a lir.program")
+
+
+@irdl_op_definition
+class BufferOp(Op):
+    """Bytes in a memory. Working buffers that are never live together may share addresses."""
+
+    name = "lir.buffer"
+    LEADING: ClassVar[tuple[str, ...]] = ("memory", "size")
+
+    result = result_def(BufferType)
+
+    memory: str = param()
+    size: int = param()
+    role: Role = param("working")
+    address: int | None = param(None)
+    data: Blob | None = param(None)
+    """What a resident buffer holds from the start."""
+
+    @classmethod
+    def implied_type(cls) -> Attribute:
+        return BufferType()
+
+    def check(self) -> None:
+        require_top_level(self)
+        require(min(self.size, self.address or 0) >= 0, "its size or address is negative")
+        if self.data is not None:
+            require(self.role == "resident", "only a resident buffer can have data")
+            if (payload := self.data.payload) is not None:
+                require(len(payload) == self.size, f"its data has {len(payload)} bytes")
+
+
+@irdl_op_definition
+class LayerOp(Op):
+    """A layer of the source model, to which instructions are charged."""
+
+    name = "lir.layer"
+    LEADING: ClassVar[tuple[str, ...]] = ("operator", "device")
+
+    result = result_def(LayerType)
+
+    operator: str = param()
+    device: Device = param()
+    reason: str = param("")
+
+    @classmethod
+    def implied_type(cls) -> Attribute:
+        return LayerType()
+
+    def check(self) -> None:
+        require_top_level(self)
+
+
+def buffer_of(value: SSAValue) -> BufferOp:
+    if not isinstance(value.owner, BufferOp):
+        raise NpucError("an operand is not a lir.buffer")
+    return value.owner
+
+
+def check_view(buffer: SSAValue, view: View, times: int = 1) -> None:
+    if fault := view.fault():
+        raise NpucError(fault)
+    size = buffer_of(buffer).size
+    for moved in (view, view.at_iteration(times - 1)):
+        inside = moved.address >= 0 and moved.end <= size
+        require(inside, f"a view spans bytes {moved.address} to {moved.end} of a buffer of {size}")
+
+
+class PortOp(Op):
+    """`"name" VIEW {shape = [...], scale = ..., zero_point = ...}`"""
+
+    buffer = operand_def(BufferType)
+
+    port: str = param()
+    view: View = param()
+    shape: Shape | None = param(None)
+    """The source model's shape, if it is not the view's."""
+    scale: float = param(0.0)
+    zero_point: int = param(0)
+
+    def check(self) -> None:
+        require_top_level(self)
+        check_view(self.buffer, self.view)
+        fits = self.shape is None or prod(self.shape) == prod(self.view.shape)
+        require(fits, "its shape and its view differ in size")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {quote(self.port)} ")
+        print_view(printer, self.buffer, self.view)
+        if rest := [item for item in self.params.items() if item[0] not in ("port", "view")]:
+            printer.print_string(f" {{{format_entries(rest, printer)}}}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        port = parse_text(parser)
+        buffer, view = parse_view(parser)
+        rest: dict[str, Any] = parse_entries(parser, parser.Delimiter.BRACES)
+        return cls.assemble([buffer], **rest | {"port": port, "view": view})
+
+
+@irdl_op_definition
+class InputOp(PortOp):
+    """Where the runtime puts an input before each inference."""
+
+    name = "lir.input"
+
+
+@irdl_op_definition
+class OutputOp(PortOp):
+    """Where the runtime finds an output after each inference."""
+
+    name = "lir.output"

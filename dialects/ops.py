@@ -1,0 +1,219 @@
+"""The base of every npuc operation: typed parameters, one syntax, one form of error.
+
+%y = dialect.name LEADING-PARAMETERS %a, %b {key = value} : RESULT-TYPES from "layer" {BODY}
+"""
+
+import inspect
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import MISSING
+from functools import cache
+from typing import Any, ClassVar, Self, cast
+
+from immutabledict import immutabledict
+from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, prop_def
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from ..support.errors import NpucError, blame
+from ..support.values import Converter, convert_fields, converter
+from .syntax import format_entries, format_value, parse_entries, parse_text, parse_value, quote
+from .tensors import Tensor, tensor_of
+
+_OPERAND = re.compile(r"(?!%[\w.$-]+(:\d+)?(\s*,\s*%[\w.$-]+(:\d+)?)*\s*=)%")
+"""A value that is not the result of the next operation."""
+
+
+class InvalidIR(NpucError, VerifyException):
+    """A verifier's verdict on one operation."""
+
+    def __init__(self, op: Operation, message: str) -> None:
+        layer = op.layer if isinstance(op, Op) else ""
+        super().__init__(f"{layer}: {op.name}: {message}" if layer else f"{op.name}: {message}")
+        self.op = op
+
+
+@irdl_attr_definition
+class ParamsAttr(Data[immutabledict[str, Any]]):
+    """All parameters of an operation as plain values, which xDSL builds three times as fast."""
+
+    name = "graph.params"
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{format_entries(self.data.items(), printer)}>")
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> immutabledict[str, Any]:
+        return immutabledict(parse_entries(parser, parser.Delimiter.ANGLE))
+
+
+class _Param(property):
+    def __init__(self, default: Any) -> None:
+        super().__init__(self.get, self.set)
+        self.default, self.key = default, ""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.key = name
+
+    def get(self, op: "Op") -> Any:
+        return op.params.get(self.key, self.default)
+
+    def set(self, op: "Op", value: Any) -> None:
+        op.properties["params"] = op.pack({**op.params, self.key: value})
+
+
+def param(default: Any = MISSING) -> Any:
+    """Declare a parameter: `stride: Pair = param((1, 1))`. It is checked against its annotation."""
+    return _Param(default)
+
+
+@cache
+def _schema(cls: type["Op"]) -> tuple[dict[str, Converter], dict[str, Any]]:
+    checks: dict[str, Converter] = {}
+    defaults: dict[str, Any] = {}
+    for owner in reversed(cls.__mro__):
+        for key, member in vars(owner).items():
+            if isinstance(member, _Param):
+                checks[key] = converter(inspect.get_annotations(owner, eval_str=True)[key])
+                defaults[key] = member.default
+    return checks, defaults
+
+
+class Op(IRDLOperation):
+    """Subclasses declare operands, results and `param`s, and put their rules in `check`."""
+
+    LEADING: ClassVar[tuple[str, ...]] = ()
+    """The parameters that are written without their keys, before the operands."""
+
+    params_attr = prop_def(ParamsAttr, prop_name="params")
+
+    layer: str = param("")
+    """The name of the source model's layer."""
+
+    @classmethod
+    def pack(cls, params: Mapping[str, Any]) -> ParamsAttr:
+        checks, defaults = _schema(cls)
+        with blame(cls.name):
+            given = convert_fields(checks, params, "parameter")
+            values = {key: given.get(key, default) for key, default in defaults.items()}
+            for key, value in values.items():
+                if value is MISSING:
+                    raise NpucError(f"{key} is missing")
+        return ParamsAttr(immutabledict({k: v for k, v in values.items() if v != defaults[k]}))
+
+    @classmethod
+    def create(cls, *, properties: Mapping[str, Attribute] = {}, **parts: Any) -> Self:
+        """Every way of making an operation ends here, so its parameters are always well typed."""
+        given = properties.get("params")
+        packed = cls.pack(given.data if isinstance(given, ParamsAttr) else {})
+        return super().create(properties={**properties, "params": packed}, **parts)
+
+    @classmethod
+    def assemble(
+        cls,
+        operands: Sequence[SSAValue] = (),
+        results: Iterable[Tensor | Attribute] = (),
+        body: Iterable[Operation] | None = None,
+        /,
+        **params: Any,
+    ) -> Self:
+        return super().create(
+            operands=operands,
+            result_types=[r.type if isinstance(r, Tensor) else r for r in results],
+            properties={"params": cls.pack(params)},
+            regions=[] if body is None else [Region(Block(body))],
+        )
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """The parameters that differ from their defaults."""
+        return cast("ParamsAttr", self.properties["params"]).data
+
+    def check(self) -> None:
+        """Raise `NpucError` if the operation is wrong."""
+
+    def verify_(self) -> None:
+        try:
+            if self.attributes:
+                raise NpucError(f"unknown attribute {next(iter(self.attributes))!r}")
+            self.check()
+        except InvalidIR:
+            raise
+        except NpucError as error:
+            raise InvalidIR(self, str(error)) from None
+
+    def print(self, printer: Printer) -> None:
+        for key in self.LEADING:
+            printer.print_string(f" {self.format_leading(key, printer)}")
+        if self.operands:
+            printer.print_string(" ")
+            printer.print_list(self.operands, printer.print_operand)
+        rest = [x for x in self.written_params().items() if x[0] not in (*self.LEADING, "layer")]
+        if rest:
+            printer.print_string(f" {{{format_entries(rest, printer)}}}")
+        if self.results and self.implied_type() is None:
+            printer.print_string(" : ")
+            printer.print_list(self.result_types, printer.print_attribute)
+        if self.layer:
+            printer.print_string(f" from {quote(self.layer)}")
+        for region in self.regions:
+            printer.print_string(" do ")
+            printer.print_region(region, print_empty_block=False)
+
+    def written_params(self) -> Mapping[str, Any]:
+        return self.params
+
+    def format_leading(self, key: str, printer: Printer) -> str:
+        return format_value(getattr(self, key), printer)
+
+    @classmethod
+    def implied_type(cls) -> Attribute | None:
+        """The type of the one result, if it is always the same and so goes unwritten."""
+        return None
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        params = {key: parse_value(parser) for key in cls.LEADING}
+        operands: list[SSAValue] = []
+        if _OPERAND.match(parser.lexer.input.content, parser.pos):
+            operands = parser.parse_comma_separated_list(
+                parser.Delimiter.NONE, lambda: parse_operand(parser)
+            )
+        params |= parse_entries(parser, parser.Delimiter.BRACES)
+        types: Sequence[Attribute] = [implied] if (implied := cls.implied_type()) else []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        if parser.parse_optional_keyword("from"):
+            params["layer"] = parse_text(parser)
+        op = cls.assemble(operands, types, **cls.read_params(params, types))
+        if cls.get_irdl_definition().regions:
+            parser.parse_keyword("do")
+            region = parser.parse_region()
+            op.add_region(region if region.blocks else Region(Block()))
+        return op
+
+    @classmethod
+    def read_params(cls, params: dict[str, Any], types: Sequence[Attribute]) -> dict[str, Any]:
+        """A chance to turn what was written into what is stored."""
+        return params
+
+
+def parse_operand(parser: Parser) -> SSAValue:
+    """An operand whose type goes unwritten, since its definition must have come first."""
+    operand = parser.parse_unresolved_operand()
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"%{operand.operand_name} is used before its definition", operand.span)
+    return values[operand.index]
+
+
+def tensors_of(values: Iterable[SSAValue]) -> list[Tensor]:
+    return [tensor_of(value) for value in values]
+
+
+def defined_ops(namespace: Mapping[str, Any]) -> list[type[Operation]]:
+    """The operations among a dialect module's names, without the base classes of their families."""
+    classes = [member for member in namespace.values() if isinstance(member, type)]
+    return [cls for cls in classes if issubclass(cls, Op) and "name" in vars(cls)]

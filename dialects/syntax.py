@@ -1,0 +1,148 @@
+"""The text of parameter values: numbers, strings, lists, blobs and kernels."""
+
+import base64
+import binascii
+import re
+from collections.abc import Iterable
+from math import inf, nan
+from typing import Any, cast
+
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from ..kernels import Kernel, build_kernel
+from ..support.errors import NpucError
+from .blobs import Blob
+
+_WORDS = {"true": True, "false": False, "none": None, "inf": inf, "nan": nan}
+_IDENTIFIER = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
+SMALL_BYTES = 64
+"""Blobs up to this size are never elided."""
+
+
+class WholePrinter(Printer):
+    """Prints weights in full, where a plain `Printer` elides them."""
+
+
+def quote(text: str) -> str:
+    def escape(character: str) -> str:
+        if character.isprintable() and character not in '"\\':
+            return character
+        return "".join(f"\\{byte:02X}" for byte in character.encode(errors="replace"))
+
+    plain = text.isprintable() and '"' not in text and "\\" not in text
+    return f'"{text if plain else "".join(map(escape, text))}"'
+
+
+def format_float(value: float | Any) -> str:
+    """The shortest text that reads back equal, with the point that MLIR's lexer needs."""
+    return re.sub(r"^(-?\d+)e", r"\1.0e", str(value))
+
+
+def format_value(value: object, printer: Printer) -> str:
+    match value:
+        case bool() | None:
+            return str(value).lower()
+        case float():
+            return str(int(value)) if value.is_integer() and 0 < abs(value) < 1e9 else _real(value)
+        case str():
+            return quote(value)
+        case tuple():
+            items = cast("tuple[object, ...]", value)
+            return f"[{', '.join(format_value(item, printer) for item in items)}]"
+        case Kernel():
+            parameters = format_entries(value.parameters(), printer)
+            return f"{value.name}<{parameters}>" if parameters else value.name
+        case Blob(payload=bytes(data)) if (
+            isinstance(printer, WholePrinter) or len(data) <= SMALL_BYTES
+        ):
+            return f'blob<"{value.digest}", "{base64.b64encode(data).decode()}">'
+        case Blob():
+            return f'blob<"{value.digest}">'
+        case _:
+            return str(value)
+
+
+def _real(value: float) -> str:
+    return "0" if str(value) == "0.0" else format_float(value)
+
+
+def format_entries(entries: Iterable[tuple[str, object]], printer: Printer) -> str:
+    return ", ".join(
+        f"{key if _IDENTIFIER.fullmatch(key) else quote(key)} = {format_value(value, printer)}"
+        for key, value in entries
+    )
+
+
+def parse_optional_text(parser: AttrParser) -> str | None:
+    if (text := parser.parse_optional_str_literal()) is not None:
+        return text
+    # The lexer takes a string with an escape and any non-ASCII character for bytes.
+    data = parser.parse_optional_bytes_literal()
+    return None if data is None else data.decode(errors="replace")
+
+
+def parse_text(parser: AttrParser) -> str:
+    return parser.expect(lambda: parse_optional_text(parser), "expected a string")
+
+
+def parse_value(parser: AttrParser) -> Any:
+    if (text := parse_optional_text(parser)) is not None:
+        return text
+    items = parser.parse_optional_comma_separated_list(
+        parser.Delimiter.SQUARE, lambda: parse_value(parser)
+    )
+    if items is not None:
+        return tuple(items)
+    start = parser.pos
+    sign = -1 if parser.parse_optional_punctuation("-") else 1
+    word = parser.parse_optional_identifier()
+    if word is None:
+        return sign * parser.expect(parser.parse_optional_number, "expected a value")
+    if sign < 0:
+        return -inf if word == "inf" else parser.raise_error("expected a number", start)
+    if word in _WORDS:
+        return _WORDS[word]
+    if word == "blob":
+        return _parse_blob(parser)
+    try:
+        return build_kernel(word, list(parse_entries(parser, parser.Delimiter.ANGLE).items()))
+    except NpucError as error:
+        parser.raise_error(f"{word}: {error}", start)
+
+
+def listed(value: object) -> tuple[object, ...]:
+    """A list as it is, and a lone value as a list of one."""
+    return cast("tuple[object, ...]", value) if isinstance(value, tuple) else (value,)
+
+
+def parse_entries(parser: AttrParser, delimiter: AttrParser.Delimiter) -> dict[str, Any]:
+    """`key = value` pairs between brackets, which may be absent."""
+    entries: dict[str, Any] = {}
+
+    def entry() -> None:
+        start = parser.pos
+        key = parser.parse_optional_identifier() or parse_text(parser)
+        if key in entries:
+            parser.raise_error(f"{key} is given twice", start)
+        parser.parse_punctuation("=")
+        entries[key] = parse_value(parser)
+
+    parser.parse_optional_comma_separated_list(delimiter, entry)
+    return entries
+
+
+def _parse_blob(parser: AttrParser) -> Blob:
+    start = parser.pos
+    with parser.in_angle_brackets():
+        digest = parse_text(parser)
+        payload = parse_text(parser) if parser.parse_optional_punctuation(",") else None
+    if payload is None:
+        return Blob(digest)
+    try:
+        blob = Blob.of(base64.b64decode(payload, validate=True))
+    except (binascii.Error, ValueError):
+        parser.raise_error("the blob is not valid base64", start)
+    if blob.digest != digest:
+        parser.raise_error(f"the blob's content has digest {blob.digest}, not {digest}", start)
+    return blob

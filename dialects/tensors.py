@@ -1,0 +1,230 @@
+"""Tensor types, and `Tensor`, their plain Python form that passes work with."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple, cast
+
+import numpy as np
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from ..isa.views import ITEM_BYTES, DType
+from ..kernels import Array, Shape, Spec
+from ..kernels.base import require
+from ..kernels.rounding import INTEGERS
+from ..support.errors import NpucError
+from ..support.limits import MAX_RANK, MAX_TENSOR_BYTES
+from ..support.values import convert
+from .blobs import Blob
+from .syntax import SMALL_BYTES, format_float, format_value, listed, parse_value
+
+SCALAR_TYPES: dict[DType, Attribute] = {
+    "bool": builtin.i1,
+    "int8": builtin.i8,
+    "uint8": builtin.IntegerType(8, builtin.Signedness.UNSIGNED),
+    "int16": builtin.i16,
+    "int32": builtin.i32,
+    "int64": builtin.i64,
+    "float32": builtin.f32,
+    "float64": builtin.f64,
+}
+_DTYPES: dict[Attribute, DType] = {scalar: dtype for dtype, scalar in SCALAR_TYPES.items()}
+
+
+def as_dtype(name: str) -> DType:
+    """From NumPy's name for a type."""
+    if name not in SCALAR_TYPES:
+        raise NpucError(f"npuc has no {name} tensors")
+    return name
+
+
+def dtype_of(scalar: Attribute) -> DType:
+    if (dtype := _DTYPES.get(scalar)) is None:
+        raise NpucError(f"{scalar} is not an element type of npuc")
+    return dtype
+
+
+@dataclass(frozen=True)
+class Quant:
+    """`real = scale * (code - zero_point)`, for a whole tensor or each index along `axis`."""
+
+    scale_data: Blob
+    """As float32."""
+    zero_points: tuple[int, ...]
+    """Just one if all are equal."""
+    axis: int | None = None
+
+    @staticmethod
+    def of(scale: Array | float, zero_point: Array | int = 0, axis: int | None = None) -> "Quant":
+        with np.errstate(over="ignore"):
+            scales = np.asarray(scale, np.float32).reshape(-1)
+        zeros = tuple(map(int, np.asarray(zero_point).reshape(-1)))
+        zeros = zeros[:1] if len(set(zeros)) == 1 else zeros
+        return Quant(Blob.of(scales), zeros, axis if scales.size != 1 or len(zeros) > 1 else None)
+
+    @property
+    def scales(self) -> Array:
+        """Widened to float64, in which the reference runtimes combine them."""
+        return self.scale_data.array("float32").astype(np.float64)
+
+    @property
+    def scale(self) -> float:
+        return float(self.scale_data.array("float32")[0])
+
+    @property
+    def zero_point(self) -> int:
+        return self.zero_points[0]
+
+
+class Element(NamedTuple):
+    dtype: DType
+    quant: Quant | None = None
+
+    def __str__(self) -> str:
+        quant = self.quant
+        if quant is None:
+            return self.dtype
+        if quant.axis is not None or quant.scale_data.payload is None:
+            return f"{self.dtype} (a scale for each index of axis {quant.axis})"
+        return f"{self.dtype} (scale {np.float32(quant.scale)!s}, zero point {quant.zero_point})"
+
+
+@irdl_attr_definition
+class QuantType(Data[Element], TypeAttribute):
+    """`!graph.quant<i8, 0.5, -128>`, or by channel `!graph.quant<i8, [0.5, 0.25], 0, axis 0>`."""
+
+    name = "graph.quant"
+
+    def print_parameter(self, printer: Printer) -> None:
+        dtype, quant = self.data
+        assert quant is not None
+        scales = quant.scale_data
+        if scales.payload is None or len(scales.payload) > SMALL_BYTES:
+            text = format_value(scales, printer)
+        else:
+            text = ", ".join(map(format_float, scales.array("float32")))
+            text = text if quant.axis is None else f"[{text}]"
+        zeros = quant.zero_points if len(quant.zero_points) > 1 else quant.zero_point
+        axis = "" if quant.axis is None else f", axis {quant.axis}"
+        printer.print_string("<")
+        printer.print_attribute(SCALAR_TYPES[dtype])
+        printer.print_string(f", {text}, {format_value(zeros, printer)}{axis}>")
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Element:
+        with parser.in_angle_brackets():
+            dtype = dtype_of(parser.parse_type())
+            parser.parse_punctuation(",")
+            scales = parse_value(parser)
+            parser.parse_punctuation(",")
+            zeros = parse_value(parser)
+            axis = None
+            if parser.parse_optional_punctuation(","):
+                parser.parse_keyword("axis")
+                axis = parser.parse_integer()
+        zeros = convert(tuple[int, ...], listed(zeros))
+        if isinstance(scales, Blob):
+            return Element(dtype, Quant(scales, zeros, axis))
+        scales = convert(tuple[float, ...], listed(scales))
+        return Element(dtype, Quant.of(np.array(scales), np.array(zeros), axis))
+
+
+@irdl_attr_definition
+class StridesAttr(Data[Shape]):
+    """A tensor's layout, in bytes for each axis: `#dfg.strides<[512, 8, 1, 64]>`."""
+
+    name = "dfg.strides"
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{list(self.data)}>")
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Shape:
+        with parser.in_angle_brackets():
+            return convert(tuple[int, ...], parse_value(parser))
+
+
+class Tensor(NamedTuple):
+    shape: Shape
+    dtype: DType
+    quant: Quant | None = None
+    strides: Shape | None = None
+
+    @property
+    def element(self) -> Element:
+        return Element(self.dtype, self.quant)
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self.dtype)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        return prod(self.shape) * ITEM_BYTES[self.dtype]
+
+    @property
+    def type(self) -> builtin.TensorType[Attribute]:
+        element = SCALAR_TYPES[self.dtype] if self.quant is None else QuantType(self.element)
+        layout = builtin.NoneAttr() if self.strides is None else StridesAttr(self.strides)
+        made = builtin.TensorType(element, map(int, self.shape), layout)
+        vars(made)[_CACHE] = self
+        return made
+
+    def check(self) -> None:
+        require(self.rank <= MAX_RANK, f"rank {self.rank} is above the limit of {MAX_RANK}")
+        if min(self.shape, default=1) < 1:
+            raise NpucError(
+                f"every size in the shape {list(self.shape)} must be fixed and positive"
+            )
+        if self.bytes > MAX_TENSOR_BYTES:
+            limit = f"the limit for a tensor is {MAX_TENSOR_BYTES:,}"
+            raise NpucError(f"{self.spec} takes {self.bytes:,} bytes; {limit}")
+        if self.strides is not None:
+            valid = len(self.strides) == self.rank and min(self.strides, default=0) >= 0
+            require(valid, f"{list(self.strides)} are not strides for {self.rank} axes")
+        if self.quant is not None:
+            self._check_quant(self.quant)
+
+    def _check_quant(self, quant: Quant) -> None:
+        require(self.dtype in INTEGERS, f"{self.dtype} cannot be quantised")
+        axis = quant.axis
+        require(axis is None or 0 <= axis < self.rank, f"the scales lie on a missing axis, {axis}")
+        expected = 1 if axis is None else self.shape[axis]
+        zeros = quant.zero_points
+        require(len(zeros) in (1, expected), f"there are {len(zeros)} zero points, not {expected}")
+        low, high = INTEGERS[self.dtype]
+        for zero in (min(zeros), max(zeros)):
+            require(low <= zero <= high, f"the zero point {zero} is outside {self.dtype}")
+        if (data := quant.scale_data.payload) is None:
+            return
+        require(len(data) == 4 * expected, f"there are {len(data) // 4} scales, not {expected}")
+        scales = quant.scale_data.array("float32")
+        for scale in (scales[0],) if axis is None else (scales.min(), scales.max()):
+            if not 0 < scale < np.inf:
+                raise NpucError(f"the scale {scale!s} is not positive and finite")
+
+
+_CACHE = "_tensor"
+
+
+def tensor_of(source: SSAValue | Attribute) -> Tensor:
+    """Describe a value or a type. Passes ask constantly, so the answer is kept on the type."""
+    kind: Attribute = source if isinstance(source, Attribute) else source.type
+    if (known := vars(kind).get(_CACHE)) is not None:
+        return known
+    if not isinstance(kind, builtin.TensorType):
+        raise NpucError(f"{kind} is not a tensor")
+    tensor = cast("builtin.TensorType[Attribute]", kind)
+    scalar, layout = tensor.element_type, tensor.encoding
+    element = scalar.data if isinstance(scalar, QuantType) else Element(dtype_of(scalar))
+    require(isinstance(layout, StridesAttr | builtin.NoneAttr), f"{layout} is not a layout")
+    strides = layout.data if isinstance(layout, StridesAttr) else None
+    described = vars(tensor)[_CACHE] = Tensor(tensor.get_shape(), *element, strides)
+    return described

@@ -1,0 +1,107 @@
+"""Modules to and from text, with errors of one line."""
+
+import re
+from io import StringIO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin, ModuleOp
+from xdsl.ir import Operation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+from ..support.errors import NpucError
+from ..support.limits import MAX_NESTING
+from .dfg import Dfg
+from .graph import Graph
+from .lir import Lir
+from .ops import InvalidIR
+from .structure import container_of
+from .syntax import WholePrinter
+
+
+def new_context() -> Context:
+    context = Context()
+    for dialect in (Builtin, Graph, Dfg, Lir):
+        context.load_dialect(dialect)
+    return context
+
+
+def print_module(module: ModuleOp, *, weights: bool = False) -> str:
+    stream = StringIO()
+    printer = (WholePrinter if weights else Printer)(stream=stream)
+    for op in module.ops:
+        printer.print_op(op)
+        printer.print_string("\n")
+    return stream.getvalue()
+
+
+def verify_module(module: ModuleOp) -> None:
+    try:
+        container_of(module)
+        module.verify()
+    except NpucError:
+        raise
+    except DiagnosticException as error:
+        raise NpucError(_first_line(error)) from None
+
+
+def _first_line(error: object) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+class _Parser(Parser):
+    """Remembers where each operation began, so that a verifier's error can name its line."""
+
+    def __init__(self, text: str) -> None:
+        self.starts: dict[Operation, int] = {}
+        self.latest = 0
+        super().__init__(new_context(), text)
+
+    def parse_operation(self) -> Operation:
+        start = self.latest = self.pos
+        op = super().parse_operation()
+        self.starts[op] = start
+        return op
+
+
+def parse_module(text: str, first_line: int = 1) -> ModuleOp:
+    """Parse and verify."""
+
+    def failure(position: int, message: object) -> NpucError:
+        line = first_line + text.count("\n", 0, position)
+        return NpucError(f"line {line}: {_first_line(message)}")
+
+    if fault := _lexical_fault(text):
+        raise failure(*fault)
+    parser = None
+    try:
+        parser = _Parser(text)
+        module = parser.parse_module()
+    except ParseError as error:
+        cut = error.span.start >= len(text.rstrip())
+        raise failure(error.span.start, "the text ends too early" if cut else error.msg) from None
+    except Exception as error:  # xDSL's builtin attributes raise whatever their input provokes.
+        raise failure(parser.latest if parser else 0, error) from None
+    try:
+        verify_module(module)
+    except InvalidIR as error:
+        raise failure(parser.starts.get(error.op, 0), error) from None
+    return module
+
+
+_TOKEN = re.compile(r'//.*|->|"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"|["<>()\[\]{}]')
+
+
+def _lexical_fault(text: str) -> tuple[int, str] | None:
+    """xDSL's lexer takes exponential time on an unclosed string, and recurses on each bracket."""
+    depth = 0
+    for match in _TOKEN.finditer(text):
+        if match.end() - match.start() > 1:
+            continue
+        if match[0] == '"':
+            return match.start(), "a string is not closed, or has an unknown escape"
+        depth += 1 if match[0] in "<([{" else -1
+        if depth > MAX_NESTING:
+            return match.start(), f"brackets nest deeper than {MAX_NESTING}"
+    return None
