@@ -1,0 +1,93 @@
+"""One compilation, from a source's bytes to the output's."""
+
+import logging
+import time
+import warnings
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..dialects import lir
+from ..dialects.structure import TargetedOp, container_of
+from ..dialects.text import print_module
+from ..frontends import read_module
+from ..isa.enf import command_bytes, write_enf
+from ..passes.target import DEFAULT_TARGET, load_target
+from ..simulator.limits import check_footprints, oversize
+from ..support.errors import NpucError, NpucWarning, blame
+from ..support.files import PathLike, Source, read_source, write_atomically
+from .emit import emit
+from .options import Options
+from .pipelines import pipeline_for, run_passes
+
+log = logging.getLogger("npuc")
+
+
+def compile(
+    source: Source,
+    *,
+    output: PathLike | None = None,
+    dot_graph: PathLike | None = None,
+    **options: Any,
+) -> bytes:
+    """Compile a model, or IR of any stage, given by path or as bytes.
+
+    `options` are the fields of `Options`. The result is the ENF or, with `target_ir`, that stage's
+    text in UTF-8. It is written to `output` too, if that is given.
+    """
+    settings = Options.of(options)
+    if settings.target_npu:
+        load_target(settings.target_npu)  # A misspelt name should not wait for a slow import.
+    name, data = read_source(source)
+    with blame(name):
+        module = read_module(data)
+        _check_target(module, settings)
+        _lower(module, settings)
+        if settings.target_ir == "enf":
+            result = _encode(module)
+        else:
+            result = print_module(module, weights=True).encode()
+    if dot_graph is not None:
+        from ..reports.dot import to_dot
+
+        write_atomically(dot_graph, to_dot(module))
+    if output is not None:
+        write_atomically(output, result)
+    return result
+
+
+def _check_target(module: ModuleOp, options: Options) -> None:
+    model = container_of(module)
+    if not isinstance(model, TargetedOp):
+        load_target(options.target_npu or DEFAULT_TARGET, options.machine)
+    elif options.target_npu not in (None, model.target):
+        raise NpucError(
+            f"this IR is for {model.target}, not {options.target_npu}; "
+            "start from the model or its graph IR to change the target"
+        )
+    elif options.machine and dict(options.machine) != dict(model.machine):
+        raise NpucError("this IR has its machine already; start from the model to change it")
+
+
+def _lower(module: ModuleOp, options: Options) -> None:
+    started = time.perf_counter()
+
+    def report(step: ModulePass) -> None:
+        nonlocal started
+        log.info("%-20s %7.1f ms", step.name, (time.perf_counter() - started) * 1e3)
+        started = time.perf_counter()
+
+    run_passes(module, pipeline_for(module, options), report)
+
+
+def _encode(module: ModuleOp) -> bytes:
+    program = emit(container_of(module, lir.ProgramOp))
+    check_footprints(program)
+    for layer in program.layers:
+        if layer.reason:
+            log.info("%s: %s; it runs on the host", layer.name, layer.reason)
+    if excesses := oversize(program, command_bytes(program)):
+        message = f"{'; '.join(excesses)}; it simulates, but would not fit the chip"
+        warnings.warn(message, NpucWarning, stacklevel=3)
+    return write_enf(program)

@@ -1,0 +1,32 @@
+"""The options of a compilation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
+
+from ..support.errors import NpucError, UsageError, unknown
+from ..support.values import convert
+
+Stage = Literal["graph", "dfg", "cdfg", "gir", "lir", "enf"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    target_npu: str | None = None
+    """`warboy-2pe`, unless the source is IR that already has a target."""
+    target_ir: Stage = "enf"
+    machine: Mapping[str, object] = field(default_factory=dict[str, object])
+    """Changes to the target's machine description: `{"memories.sram.size": 65536}`."""
+    no_cache: bool = False
+
+    @staticmethod
+    def of(given: Mapping[str, Any]) -> "Options":
+        known = [option.name for option in fields(Options)]
+        for name in given:
+            if name not in known:
+                raise UsageError(unknown("option", name, known))
+        try:
+            return convert(Options, dict(given))
+        except NpucError as error:
+            raise UsageError(str(error)) from None

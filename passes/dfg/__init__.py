@@ -1,0 +1,1 @@
+"""Passes that make, transform and lower the `dfg` dialect."""

@@ -1,0 +1,138 @@
+"""Give each tensor its strides and its first choice of memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects import dfg
+from ...dialects.structure import container_of
+from ...dialects.tensors import Tensor, tensor_of
+from ...isa.machine import Device
+from ...isa.views import ITEM_BYTES, packed_strides
+from ...kernels.movement import Copy
+from ...support.errors import NpucError
+from ..target import Target, target_of
+from .layouts import free_reshape, reshaped_strides
+
+
+@dataclass(frozen=True)
+class AssignLayouts(ModulePass):
+    """Lay tensors out as the target wants, make free reshapes views, and move between devices."""
+
+    name = "dfg-assign-layouts"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, dfg.ModelOp)
+        if not has_layouts(model):
+            _Assigner(target_of(model)).assign(model)
+
+
+def has_layouts(model: dfg.ModelOp) -> bool:
+    return all(
+        all(tensor_of(result).strides is not None for result in op.results)
+        and (not isinstance(op, dfg.StoredOp) or op.memory)
+        for op in model.walk()
+    )
+
+
+def require_layouts(model: dfg.ModelOp) -> None:
+    if not has_layouts(model):
+        raise NpucError("a tensor has no layout or memory; run dfg-assign-layouts first")
+
+
+def _device(op: Operation) -> Device:
+    region = op.parent_op()
+    return region.device if isinstance(region, dfg.RegionOp) else "host"
+
+
+def _users(value: SSAValue) -> Iterator[Operation]:
+    for use in value.uses:
+        if isinstance(use.operation, dfg.YieldOp) and (region := use.operation.parent_op()):
+            yield from _users(region.results[use.index])
+        else:
+            yield use.operation
+
+
+def _read_by_npu(value: SSAValue) -> bool:
+    return any(_device(user) == "npu" for user in _users(value))
+
+
+class _Assigner:
+    def __init__(self, target: Target) -> None:
+        self.target, self.machine = target, target.machine
+        self.moved: dict[tuple[SSAValue, Device], SSAValue] = {}
+
+    def assign(self, model: dfg.ModelOp) -> None:
+        for op in list(model.block.ops):
+            if not isinstance(op, dfg.RegionOp):
+                self._visit(op, op)
+                continue
+            for inner in list(op.block.ops):
+                self._visit(inner, op)
+            for result in tuple(op.results):
+                Rewriter.replace_value_with_new_type(result, dfg.definition(result).type)
+
+    def _visit(self, op: Operation, top: Operation) -> None:
+        device = _device(op)
+        if isinstance(op, dfg.KernelOp | dfg.OutputOp):
+            op.operands = [self._within_reach(value, device, top) for value in op.operands]
+        if isinstance(op, dfg.KernelOp) and isinstance(op.kernel, Copy) and self._as_view(op):
+            return
+        if not isinstance(op, dfg.StoredOp):
+            return
+        storage = self.machine.storage(device)
+        constant = isinstance(op, dfg.ConstantOp)
+        home = self.machine.state_memory if isinstance(op, dfg.StateOp) else storage.working
+        op.memory = op.memory or (storage.constants if constant else home)
+        for result in tuple(op.results):
+            if tensor_of(result).strides is None:
+                in_place = self._reaches("npu", op.memory) and _read_by_npu(result)
+                for_npu = not constant and (device == "npu" or in_place)
+                laid_out = self._laid_out(tensor_of(result), "npu" if for_npu else "host")
+                Rewriter.replace_value_with_new_type(result, laid_out.type)
+
+    def _laid_out(self, tensor: Tensor, device: Device) -> Tensor:
+        layout = self.target.layout if device == "npu" else packed_strides
+        return tensor._replace(strides=layout(tensor.shape, tensor.dtype))
+
+    def _reaches(self, device: Device, memory: str) -> bool:
+        storage = self.machine.storage(device)
+        return memory in (storage.working, storage.constants, storage.spill) or any(
+            engine.device == device and {memory, storage.working} <= set(engine.reads)
+            for engine in self.machine.engines.values()
+        )
+
+    def _within_reach(self, value: SSAValue, device: Device, top: Operation) -> SSAValue:
+        source = dfg.owner(value)
+        if self._reaches(device, source.memory):
+            return value
+        if (value, device) not in self.moved:
+            move = dfg.MoveOp.assemble(
+                [value],
+                [self._laid_out(tensor_of(value), device)],
+                memory=self.machine.storage(device).working,
+                layer=source.port
+                if isinstance(source, dfg.InputOp | dfg.StateOp)
+                else source.layer,
+            )
+            Rewriter.insert_op(move, InsertPoint.before(top))
+            self.moved[value, device] = move.result
+        return self.moved[value, device]
+
+    def _as_view(self, op: dfg.KernelOp) -> bool:
+        source, result = tensor_of(op.operands[0]), tensor_of(op.results[0])
+        old = source.shape, source.strides or (), result.shape
+        item = ITEM_BYTES[result.dtype]
+        if _read_by_npu(op.results[0]):
+            strides = free_reshape(*old, self.target.layout(result.shape, result.dtype), item)
+        else:
+            strides = reshaped_strides(*old, item)
+        if strides is not None:
+            viewed = result._replace(strides=strides)
+            Rewriter.replace_op(op, dfg.ViewOp.assemble(op.operands, [viewed], layer=op.layer))
+        return strides is not None

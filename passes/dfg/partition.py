@@ -1,0 +1,210 @@
+"""From `graph` to `dfg`: choose each operator's device, and group them into regions."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ...dialects import dfg, graph
+from ...dialects.structure import container_of
+from ...dialects.tensors import Tensor, tensor_of
+from ...isa.machine import Device
+from ...kernels import Array, Shape
+from ...kernels.movement import Copy
+from ...support.errors import NpucError, UsageError, blame
+from ..target import DEFAULT_TARGET, Target, load_target
+from .verdicts import judge
+
+
+@dataclass(frozen=True)
+class Partition(ModulePass):
+    """Turn operators into kernels, in as few NPU and host regions as the target's rules allow."""
+
+    name = "dfg-partition"
+
+    target: str = DEFAULT_TARGET
+    machine: tuple[str, ...] = ()
+    """Changes to the machine description, each as `"memories.sram.size=65536"`."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, graph.ModelOp)
+        overrides = dict(sorted(map(_parse_override, self.machine), key=lambda item: item[0]))
+        body = _Converter(model, load_target(self.target, overrides)).convert()
+        machine = tuple(overrides.items())
+        Rewriter.replace_op(
+            model, dfg.ModelOp.assemble((), (), body, target=self.target, machine=machine)
+        )
+
+
+def _parse_override(text: str) -> tuple[str, object]:
+    path, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"the machine override {text!r} is not of the form PATH=VALUE")
+    try:
+        parsed = json.loads(value)
+    except ValueError:
+        return path, value
+    if isinstance(parsed, dict):
+        raise UsageError(f"the machine override {path} is a table; give each value its own path")
+    return path, _frozen(parsed)
+
+
+def _frozen(value: object) -> object:
+    return tuple(map(_frozen, cast("list[object]", value))) if isinstance(value, list) else value
+
+
+def _layers_before(op: Operation) -> list[graph.LayerOp]:
+    return [x.owner for x in op.operands if isinstance(x.owner, graph.LayerOp)]
+
+
+def region_numbers(devices: Mapping[graph.LayerOp, Device]) -> dict[graph.LayerOp, int]:
+    """Regions alternate between the devices, and each operator joins the first that it can.
+
+    Values only flow to the same or a later region, so every region is convex.
+    """
+
+    def starting_on(first: Device) -> dict[graph.LayerOp, int]:
+        numbers: dict[graph.LayerOp, int] = {}
+        for op, device in devices.items():
+            earliest = max((numbers[before] for before in _layers_before(op)), default=0)
+            numbers[op] = earliest + (earliest + (device != first)) % 2
+        return numbers
+
+    return min(starting_on("npu"), starting_on("host"), key=lambda n: len(set(n.values())))
+
+
+def _peel_reshapes(model: graph.ModelOp) -> dict[Operation, Shape]:
+    """Drop reshapes at the ports, which the runtime's copy does anyway. Gives the outer shapes."""
+    shapes: dict[Operation, Shape] = {}
+    for op in list(model.block.ops):
+        if isinstance(op, graph.OutputOp) and isinstance(last := op.value.owner, graph.ReshapeOp):
+            shapes[op], op.operands = last.tensor.shape, [last.input]
+            if not last.result.uses:
+                Rewriter.erase_op(last)
+    for op in list(model.block.ops):
+        if isinstance(op, graph.InputOp):
+            first = op.result.get_user_of_unique_use()
+            if isinstance(first, graph.ReshapeOp):
+                shapes[op] = op.tensor.shape
+                reshaped = Rewriter.replace_value_with_new_type(op.result, first.result.type)
+                Rewriter.replace_op(first, [], [reshaped])
+    return shapes
+
+
+def _plain(value: SSAValue) -> Tensor:
+    return tensor_of(value)._replace(quant=None)
+
+
+class _Converter:
+    def __init__(self, model: graph.ModelOp, target: Target) -> None:
+        self.model, self.target = model, target
+        self.outer_shapes = _peel_reshapes(model)
+        self.invocations: dict[graph.LayerOp, graph.Invocation] = {}
+        self.reasons: dict[graph.LayerOp, str] = {}
+        self.values: dict[SSAValue, SSAValue] = {}
+        self.body: list[Operation] = []
+
+    def convert(self) -> list[Operation]:
+        ops = list(self.model.block.ops)
+        for op in ops:
+            if isinstance(op, graph.InputOp):
+                self._define(op, dfg.InputOp.assemble((), [_plain(op.result)], **self._port(op)))
+            elif isinstance(op, graph.StateOp):
+                self._define(op, dfg.StateOp.assemble((), [_plain(op.result)], **op.params))
+            elif not isinstance(op, graph.LayerOp | graph.ConstantOp | _Sink):
+                raise NpucError(f"{op.name} has no lowering")
+        devices = self._choose_devices([op for op in ops if isinstance(op, graph.LayerOp)])
+        regions: dict[int, list[graph.LayerOp]] = {}
+        for op, number in region_numbers(devices).items():
+            regions.setdefault(number, []).append(op)
+        for _, members in sorted(regions.items()):
+            self._region(members, devices[members[0]])
+        constants: dict[object, SSAValue] = {}
+        for op in ops:
+            if isinstance(op, _Sink):
+                operands = [self._operand(x, self.body, constants) for x in op.operands]
+                if isinstance(op, graph.OutputOp):
+                    self.body.append(dfg.OutputOp.assemble(operands, **self._port(op)))
+                else:
+                    self.body.append(dfg.UpdateOp.assemble(operands))
+        return self.body
+
+    def _define(self, old: Operation, new: Operation) -> None:
+        self.body.append(new)
+        self.values[old.results[0]] = new.results[0]
+
+    def _port(self, op: graph.InputOp | graph.OutputOp) -> dict[str, Any]:
+        port: dict[str, Any] = {"port": op.port, "shape": self.outer_shapes.get(op)}
+        quant = tensor_of((*op.results, *op.operands)[0]).quant
+        if quant and quant.axis is None:
+            port |= {"scale": quant.scale, "zero_point": quant.zero_point}
+        return port
+
+    def _choose_devices(self, layers: Sequence[graph.LayerOp]) -> dict[graph.LayerOp, Device]:
+        devices: dict[graph.LayerOp, Device] = {}
+        undecided: list[graph.LayerOp] = []
+        for op in layers:
+            with blame(op.layer):
+                invocation = self.invocations[op] = op.invocation()
+            if refusal := judge(self.target, op, invocation):
+                devices[op], self.reasons[op] = "host", refusal.reason
+            elif not isinstance(invocation.kernel, Copy):
+                devices[op] = "npu"
+            elif (before := _layers_before(op)) and before[0] in devices:
+                devices[op] = devices[before[0]]  # A reshape is mostly free where its input is.
+            else:
+                undecided.append(op)
+        for op in reversed(undecided):
+            users = [use.operation for use in op.result.uses]
+            after = {devices[user] for user in users if isinstance(user, graph.LayerOp)}
+            devices[op] = "npu" if "npu" in after else "host"
+        return {op: devices[op] for op in layers}
+
+    def _region(self, members: list[graph.LayerOp], device: Device) -> None:
+        body: list[Operation] = []
+        constants: dict[object, SSAValue] = {}
+        for op in members:
+            kernel, operands = self.invocations[op]
+            operator = op.name.removeprefix("graph.")
+            call = dfg.KernelOp.assemble(
+                [self._operand(operand, body, constants) for operand in operands],
+                [_plain(op.result)],
+                kernel=kernel,
+                operator="" if operator == kernel.name else operator,
+                reason=self.reasons.get(op, ""),
+                layer=op.layer,
+            )
+            body.append(call)
+            self.values[op.result] = call.results[0]
+        inside = set(members)
+        escaping = [
+            op.result for op in members if any(u.operation not in inside for u in op.result.uses)
+        ]
+        body.append(dfg.YieldOp.assemble([self.values[value] for value in escaping]))
+        region = dfg.RegionOp.assemble((), map(_plain, escaping), body, device=device)
+        self.body.append(region)
+        self.values.update(zip(escaping, region.results, strict=True))
+
+    def _operand(
+        self, operand: SSAValue | Array, body: list[Operation], constants: dict[object, SSAValue]
+    ) -> SSAValue:
+        """Each region gets its own constants, as the devices keep theirs in different memories."""
+        source = graph.ConstantOp.of(operand) if isinstance(operand, np.ndarray) else operand.owner
+        if not isinstance(source, graph.ConstantOp):
+            assert not isinstance(operand, np.ndarray)
+            return self.values[operand]
+        key = source.data, source.tensor.spec
+        if key not in constants:
+            body.append(dfg.ConstantOp.assemble((), [_plain(source.result)], data=source.data))
+            constants[key] = body[-1].results[0]
+        return constants[key]
+
+
+_Sink = graph.OutputOp | graph.UpdateOp

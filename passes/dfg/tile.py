@@ -1,0 +1,171 @@
+"""Fit a model into the NPU's working memory, and share each kernel among the engines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from ...dialects import dfg
+from ...dialects.structure import container_of, ops_of
+from ...dialects.tensors import as_dtype, tensor_of
+from ...isa.machine import Unit
+from ...isa.views import View
+from ...kernels import Kernel, Spec
+from ...kernels.movement import Copy
+from ...simulator.costs import price
+from ...support.errors import NpucError
+from ...support.limits import MAX_INSTRUCTIONS
+from ..lir.allocate import assign_addresses
+from ..lir.placement import LiveRange
+from ..target import Target, target_of
+from .assign_layouts import require_layouts
+from .lower import lower_model, stored_bytes
+from .residency import choose_spills, live_bytes
+from .tiling import Problem, choose_tiling
+
+_ATTEMPTS = ((0.75, 1.0), (0.65, 0.8), (0.5, 0.7), (0.25, 0.6), (0.0, 1.0), (0.0, 0.5), (0.0, 0.0))
+"""The share of the memory for whole tensors, and of the remainder for staging tiles.
+
+Gaps between buffers can defeat a plan that fits by its sums, so each leaves more room.
+"""
+
+
+@dataclass(frozen=True)
+class Tile(ModulePass):
+    """Choose what stays in working memory, and tile the kernels whose operands do not."""
+
+    name = "dfg-tile"
+
+    resident_weights: bool = True
+    """Whether weights may stay in working memory from one run to the next."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, dfg.ModelOp)
+        require_layouts(model)
+        planner = _Planner(model, target_of(model), self.resident_weights)
+        if planner.machine.npu.spill is None:
+            planner.tile_kernels([planner.capacity] * len(planner.steps))
+        else:
+            planner.fit()
+        model.tiled = True
+
+
+class _Planner:
+    def __init__(self, model: dfg.ModelOp, target: Target, resident_weights: bool) -> None:
+        self.model, self.target, self.machine = model, target, target.machine
+        self.working = self.machine.npu.working
+        self.capacity = self.machine.memories[self.working].size
+        self.steps = [op for op in model.walk() if not isinstance(op, dfg.ViewOp | dfg.YieldOp)]
+        first = {op: step for step, op in enumerate(self.steps)}
+        last = dict(first)
+        last.update((dfg.owner(x), step) for step, op in enumerate(self.steps) for x in op.operands)
+        self.activations: dict[dfg.StoredOp, LiveRange] = {}
+        self.weights: dict[dfg.StoredOp, int] = {}
+        for op in ops_of(model, dfg.StoredOp):
+            region = op.parent_op()
+            size = sum(stored_bytes(tensor_of(r), self.machine, self.working) for r in op.results)
+            if not isinstance(op, dfg.ConstantOp):
+                if op.memory == self.working:
+                    self.activations[op] = LiveRange(size, first[op], last[op])
+            elif isinstance(region, dfg.RegionOp) and region.device == "npu" and resident_weights:
+                self.weights[op] = size
+
+    def fit(self) -> None:
+        ranges = list(self.activations.values())
+        peak = max(live_bytes(ranges, len(self.steps)), default=0) + sum(self.weights.values())
+        for whole, staging in ((1.0, 1.0),) * (peak <= self.capacity) + _ATTEMPTS:
+            live, resident = self._choose_homes(int(whole * self.capacity))
+            budgets = [int((self.capacity - resident - used) * staging) for used in live]
+            if not self.tile_kernels(budgets) and (
+                resident + sum(live_range.size for live_range in ranges) <= self.capacity
+            ):
+                return
+            program = lower_model(self.model, self.target)
+            if assign_addresses(program, self.machine).get(self.working, 0) <= self.capacity:
+                return
+        raise NpucError(f"the model does not fit {self.capacity:,} bytes of {self.working}")
+
+    def _choose_homes(self, budget: int) -> tuple[list[int], int]:
+        """Activations come first, as spilling one costs a write and a read in every run."""
+        npu = self.machine.npu
+        ranges = list(self.activations.values())
+        spilled = choose_spills(ranges, budget)
+        for number, op in enumerate(self.activations):
+            op.memory = (npu.spill if number in spilled else None) or self.working
+        live = live_bytes([r for n, r in enumerate(ranges) if n not in spilled], len(self.steps))
+        room, resident = budget - max(live, default=0), 0
+        # Small constants first: each one that is staged pays a transfer's latency.
+        for op, size in sorted(self.weights.items(), key=lambda item: item[1]):
+            stays = resident + size <= room
+            op.memory = self.working if stays else npu.constants
+            resident += size * stays
+        return live, resident
+
+    def tile_kernels(self, budgets: Sequence[int]) -> bool:
+        """Tells whether any kernel needs staging."""
+        staging, tiles = False, 0
+        for op, budget in zip(self.steps, budgets, strict=True):
+            if not isinstance(op, dfg.KernelOp):
+                continue
+            if _on_host(op):
+                op.engines = tuple(self.machine.workers("host", "host")[:1])
+                continue
+            workers = self.machine.workers("npu", op.kernel.unit)
+            if not workers:
+                raise NpucError(f"{op.layer}: {self.machine.name} cannot run {op.kernel.name}")
+            problem = self._problem(op, workers)
+            tiling = choose_tiling(problem, budget)
+            op.tile = () if tiling.tile == problem.output.shape else tiling.tile
+            op.channels_outer, op.buffers = tiling.channels_outer, tiling.buffers
+            op.engines = tuple(workers[: tiling.engines])
+            staging |= any(problem.staged)
+            tiles += prod(tiling.counts(problem.output.shape))
+        if tiles > MAX_INSTRUCTIONS // 8:
+            raise NpucError(
+                f"the model needs {tiles:,} tiles to fit {self.capacity:,} bytes of "
+                f"{self.working}; the limit is {MAX_INSTRUCTIONS // 8:,}"
+            )
+        return staging
+
+    def _problem(self, op: dfg.KernelOp, workers: list[str]) -> Problem:
+        engine = self.machine.engines[workers[0]]
+        inputs, outputs = op.specs
+        staged = [dfg.owner(operand).memory not in engine.reads for operand in op.operands]
+        return Problem(
+            kernel=op.kernel,
+            inputs=tuple(inputs),
+            output=outputs[0],
+            staged=(*staged, op.memory not in engine.writes),
+            engines=len(workers),
+            layout=self.target.layout,
+            alignment=self.machine.memories[self.working].alignment,
+            compute_cycles=partial(self._cycles, engine.units[op.kernel.unit], self.working),
+            transfer_cycles=self._transfer_cycles,
+        )
+
+    def _cycles(
+        self, unit: Unit, memory: str, kernel: Kernel, inputs: Sequence[Spec], output: Spec
+    ) -> float:
+        def view(spec: Spec) -> View:
+            dtype = as_dtype(spec.dtype)
+            return View(memory, 0, dtype, spec.shape, self.target.layout(spec.shape, dtype))
+
+        cost = price(unit, kernel, list(map(view, inputs)), [view(output)])
+        return cost.fill + cost.busy + cost.drain
+
+    def _transfer_cycles(self, size: int) -> float:
+        source = self.machine.npu.spill or self.machine.npu.constants
+        engine = self.machine.engines[self.machine.route(source, self.working)[0][0]]
+        unit = engine.units.get("transfer") or engine.units["host"]
+        data = Spec((size,), "int8")
+        return self._cycles(unit, source, Copy(), [data], data)
+
+
+def _on_host(op: Operation) -> bool:
+    region = op.parent_op()
+    return isinstance(region, dfg.RegionOp) and region.device == "host"

@@ -1,0 +1,119 @@
+"""Bring a graph to one simplest form. Every rewrite here is exact."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import Rewriter
+
+from ...dialects import graph
+from ...dialects.structure import container_of
+from ...kernels.rounding import NO_CLAMP, bounds
+from .fold import FoldConstantOperands
+from .rewriting import apply_patterns, joined_layers
+
+
+def _is_identity(op: graph.LayerOp) -> bool:
+    if len(op.operands) != 1 or op.x != op.tensor:
+        return False
+    match op:
+        case graph.ReshapeOp() | graph.ReinterpretOp() | graph.PadOp() | graph.ConcatOp():
+            return True
+        case graph.SliceOp():
+            return all(step == 1 for step in op.step)
+        case graph.ClampOp() | graph.RequantizeOp():
+            return op.clamp == NO_CLAMP
+        case _:
+            return False
+
+
+class RemoveIdentity(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.LayerOp, rewriter: PatternRewriter, /) -> None:
+        if _is_identity(op):
+            rewriter.replace(op, [], [op.operands[0]])
+
+
+class DropIdleClamp(RewritePattern):
+    """A clamp to the whole range of the type is no clamp."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.ClampingOp, rewriter: PatternRewriter, /) -> None:
+        if op.clamp != NO_CLAMP and op.bounds == bounds(NO_CLAMP, op.tensor.dtype):
+            rewriter.replace(op, op.remake(clamp=NO_CLAMP))
+
+
+class MergeReshapes(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.ReshapeOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(first := op.input.owner, graph.ReshapeOp):
+            rewriter.replace(op, op.remake(first.input, layer=joined_layers(first, op)))
+
+
+class MergeTransposes(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.TransposeOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(first := op.input.owner, graph.TransposeOp):
+            both = [first.permutation[axis] for axis in op.permutation]
+            layer = joined_layers(first, op)
+            rewriter.replace(op, op.remake(first.input, permutation=both, layer=layer))
+
+
+class TurnTransposeIntoReshape(RewritePattern):
+    """Moving axes of size 1 moves no element."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.TransposeOp, rewriter: PatternRewriter, /) -> None:
+        moved = [axis for axis in op.permutation if op.x.shape[axis] > 1]
+        if moved == sorted(moved):
+            reshape = graph.ReshapeOp.make(op.input, shape=op.tensor.shape, layer=op.layer)
+            rewriter.replace(op, reshape)
+
+
+class MergePads(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.PadOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(first := op.input.owner, graph.PadOp) and first.value == op.value:
+            before = [a + b for a, b in zip(first.before, op.before, strict=True)]
+            after = [a + b for a, b in zip(first.after, op.after, strict=True)]
+            layer = joined_layers(first, op)
+            rewriter.replace(op, op.remake(first.input, before=before, after=after, layer=layer))
+
+
+def merge_duplicates(model: graph.ModelOp) -> bool:
+    """Keep one of each set of equal operators, whatever their layer names."""
+    seen: dict[Hashable, Operation] = {}
+    merged = False
+    for op in model.block.ops:
+        if isinstance(op, graph.LayerOp | graph.ConstantOp):
+            params = tuple(item for item in op.params.items() if item[0] != "layer")
+            first = seen.setdefault((op.name, tuple(op.operands), op.tensor, params), op)
+            if first is not op:
+                Rewriter.replace_op(op, [], first.results)
+                merged = True
+    return merged
+
+
+@dataclass(frozen=True)
+class Canonicalize(ModulePass):
+    """Fold constants, merge chains and duplicates, and remove identities and dead operators."""
+
+    name = "graph-canonicalize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        patterns = [
+            RemoveIdentity(),
+            FoldConstantOperands(),
+            DropIdleClamp(),
+            MergeReshapes(),
+            MergeTransposes(),
+            TurnTransposeIntoReshape(),
+            MergePads(),
+        ]
+        apply_patterns(op, patterns)
+        while merge_duplicates(container_of(op, graph.ModelOp)) and apply_patterns(op, patterns):
+            pass

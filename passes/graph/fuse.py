@@ -1,0 +1,63 @@
+"""Merge operators into the neighbours whose kernels do their work for free."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ...dialects import graph
+from .rewriting import apply_patterns, joined_layers
+
+
+class FoldClampIntoProducer(RewritePattern):
+    """Only where the clamp keeps the quantisation: a change of scale would round a second time."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.ClampOp, rewriter: PatternRewriter, /) -> None:
+        producer = op.input.owner
+        if isinstance(producer, graph.ClampingOp) and op.input.has_one_use() and op.x == op.tensor:
+            low, high = op.bounds
+            clamp = [min(max(bound, low), high) for bound in producer.bounds]
+            rewriter.replace(op, producer.remake(clamp=clamp, layer=joined_layers(producer, op)))
+
+
+class FoldPadIntoConv(RewritePattern):
+    """A convolution pads height and width with real zeros by itself."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.SlidingOp, rewriter: PatternRewriter, /) -> None:
+        pad = op.input.owner
+        if not isinstance(pad, graph.PadOp):
+            return
+        zero = op.x.quant.zero_point if op.x.quant else 0
+        if pad.value != zero or any(pad.before[axis] or pad.after[axis] for axis in (0, 3)):
+            return
+        added = pad.before[1], pad.after[1], pad.before[2], pad.after[2]
+        padding = [own + more for own, more in zip(op.padding, added, strict=True)]
+        layer = joined_layers(pad, op)
+        rewriter.replace(op, op.remake(pad.input, op.filter, op.bias, padding=padding, layer=layer))
+
+
+class FoldFlattenIntoDense(RewritePattern):
+    """A dense layer reads each sample in whatever shape and layout it has."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.DenseOp, rewriter: PatternRewriter, /) -> None:
+        flatten = op.input.owner
+        if not isinstance(flatten, graph.ReshapeOp):
+            return
+        if flatten.x.rank >= 2 and flatten.x.shape[0] == op.x.shape[0]:
+            layer = joined_layers(flatten, op)
+            rewriter.replace(op, op.remake(flatten.input, op.filter, op.bias, layer=layer))
+
+
+@dataclass(frozen=True)
+class Fuse(ModulePass):
+    """Fold activations, padding and flattening into the layers beside them."""
+
+    name = "graph-fuse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_patterns(op, [FoldClampIntoProducer(), FoldPadIntoConv(), FoldFlattenIntoDense()])

@@ -1,0 +1,53 @@
+"""What a target plugin gives the passes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..dialects import graph
+from ..dialects.structure import TargetedOp
+from ..isa.machine import Machine
+from ..isa.views import DType, packed_strides
+from ..kernels import Shape
+from ..simulator.limits import Refusal
+from ..support.errors import NpucError
+from ..support.plugins import load_plugin
+
+TARGET_GROUP = "npuc.targets"
+DEFAULT_TARGET = "warboy-2pe"
+
+Rule = Callable[[Any], Refusal | None]
+"""Takes a graph operator, and says why the NPU does not take it."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """An NPU. A package publishes one under the entry-point group `npuc.targets`."""
+
+    machine: Machine
+    """Its units list the kernels that they run, and their numeric limits."""
+    rules: Mapping[type[graph.LayerOp], Sequence[Rule]] = field(default_factory=dict[Any, Any])
+    """Further conditions, by operator or by family of operators."""
+    layout: Callable[[Shape, DType], Shape] = packed_strides
+    """The strides of a tensor in the NPU's working memory."""
+
+    def broken_rule(self, op: graph.LayerOp) -> Refusal | None:
+        for kind, rules in self.rules.items():
+            for rule in rules if isinstance(op, kind) else ():
+                if refusal := rule(op):
+                    return refusal
+        return None
+
+
+def load_target(name: str, overrides: Mapping[str, object] | None = None) -> Target:
+    target = load_plugin(TARGET_GROUP, "target", name)
+    if not isinstance(target, Target):
+        raise NpucError(f"the target plugin {name!r} is a {type(target).__name__}, not a Target")
+    return replace(target, machine=target.machine.with_overrides(overrides or {}))
+
+
+def target_of(model: TargetedOp) -> Target:
+    try:
+        return load_target(model.target, dict(model.machine))
+    except NpucError as error:  # The name came from a file, not from the command line.
+        raise NpucError(str(error)) from None
