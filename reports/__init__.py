@@ -1,0 +1,1 @@
+"""Pictures and reports of IR and of estimates."""

@@ -1,0 +1,1 @@
+"""The commands `npuc` and `npuc-opt`: arguments in, text out."""

@@ -1,0 +1,69 @@
+"""NumPy files on the command line. Nothing is ever unpickled."""
+
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..isa.program import Port
+from ..kernels import Array
+from ..support.errors import NpucError
+from ..support.files import read_file, write_atomically
+
+
+def read_array(path: Path) -> Array:
+    data = read_file(path)
+    if not data:
+        raise NpucError(f"{path}: the file is empty")
+    if not data.startswith(np.lib.format.MAGIC_PREFIX):
+        raise NpucError(f"{path}: it is not a .npy file; write one with numpy.save")
+    try:
+        return np.load(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:  # NumPy's header parser raises many kinds.
+        fault = (
+            "holds Python objects" if "allow_pickle" in str(error) else "is truncated or corrupt"
+        )
+        raise NpucError(f"{path}: the .npy file {fault}") from None
+
+
+def write_arrays(path: Path, ports: Sequence[Port], arrays: Sequence[Array]) -> None:
+    """As an .npz file by output name, or a lone output as .npy if the path ends so."""
+    content = io.BytesIO()
+    if path.suffix.lower() == ".npy":
+        if len(arrays) != 1:
+            raise NpucError(f"{path}: the model has {len(arrays)} outputs, which need an .npz file")
+        np.save(content, arrays[0])
+    else:
+        with zipfile.ZipFile(content, "w") as archive:
+            for key, array in zip(_keys(ports), arrays, strict=True):
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
+    write_atomically(path, content.getvalue())
+
+
+def _keys(ports: Sequence[Port]) -> list[str]:
+    """The outputs' names, unless one would clash or would lead out of the folder when unzipped."""
+    names = [port.name for port in ports]
+    unsafe = re.compile(r"^$|^/|^\w:|\\|\0|(^|/)\.\.(/|$)")
+    if len(set(names)) == len(names) and not any(map(unsafe.search, names)):
+        return names
+    return [f"output_{number}" for number in range(len(ports))]
+
+
+def random_inputs(ports: Sequence[Port]) -> list[Array]:
+    """Seeded codes over their whole range, reals in [0, 1), and zeros for indices and flags."""
+    generator = np.random.default_rng(0)
+    arrays: list[Array] = []
+    for port in ports:
+        dtype = np.dtype(port.dtype)
+        if dtype.kind == "f":
+            values = generator.random(port.shape)
+        elif dtype.kind in "iu" and dtype.itemsize <= 2:
+            values = generator.integers(1 << 16, size=port.shape)
+        else:
+            values = np.zeros(port.shape)
+        arrays.append(np.asarray(values).astype(dtype))
+    return arrays

@@ -1,0 +1,92 @@
+"""What both commands do around their work: one line for each error, and the exit status."""
+
+import logging
+import os
+import sys
+import warnings
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from ..support.errors import NpucError, NpucWarning, UsageError
+from ..support.text import printable
+
+
+def new_app() -> typer.Typer:
+    return typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def tell(message: str) -> None:
+    """Progress, warnings and errors go to standard error."""
+    print(printable(message), file=sys.stderr)
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+def _be_verbose(verbose: bool) -> None:
+    if verbose:
+        log = logging.getLogger("npuc")
+        log.setLevel(logging.INFO)
+        log.addHandler(_Progress())
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"npuc {version('npuc')}")
+        raise typer.Exit
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "-v",
+        "--verbose",
+        callback=_be_verbose,
+        help="Show each pass and each fallback to the host.",
+    ),
+]
+Version = Annotated[
+    bool,
+    typer.Option(
+        "-V", "--version", callback=_print_version, is_eager=True, help="Show the version."
+    ),
+]
+
+
+def run_app(app: typer.Typer, name: str) -> NoReturn:
+    def fail(message: str, status: int) -> NoReturn:
+        tell(f"{name}: error: {message}")
+        sys.exit(status)
+
+    def warn(message: Warning | str, *_: Any) -> None:
+        tell(f"{name}: warning: {message}")
+
+    warnings.showwarning = warn
+    warnings.simplefilter("always", NpucWarning)
+    try:
+        status = app(prog_name=name, standalone_mode=False)
+        sys.stdout.flush()
+    except NpucError as error:
+        fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except typer.TyperException as error:
+        fail(" ".join(error.format_message().split()), error.exit_code)
+    except MemoryError:
+        fail("this machine ran out of memory", 1)
+    except (KeyboardInterrupt, typer.Abort):
+        sys.exit(130)
+    except OSError as error:
+        # Python would report the failure again when it flushes standard output at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        fail(str(error), 1)
+    sys.exit(status or 0)

@@ -1,0 +1,152 @@
+"""The `npuc` command. Each subcommand imports what it needs, so that the others start fast."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ..support.errors import UsageError
+from ..support.text import count, dimensions, printable
+from .entry import Verbose, Version, new_app, run_app, tell
+
+app = new_app()
+
+Program = Annotated[
+    Path, typer.Argument(metavar="PROGRAM", help="An ENF file, or a model or IR to compile first.")
+]
+TargetNpu = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="warboy-2pe, warboy, axon or a plugin.", show_default="warboy-2pe"
+    ),
+]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Compile afresh.")]
+
+
+@app.callback()
+def npuc(version: Version = False) -> None:
+    """Compile models for NPUs, and run them on a cycle-level, bit-exact simulator."""
+
+
+@app.command("compile")
+def compile_command(
+    source: Annotated[
+        Path, typer.Argument(metavar="SOURCE", help="A TFLite model, or IR of any stage.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", show_default="output.<target-ir>"),
+    ] = None,
+    target_npu: TargetNpu = None,
+    target_ir: Annotated[
+        Literal["graph", "dfg", "cdfg", "gir", "lir", "enf"],
+        typer.Option(help="The stage to stop at."),
+    ] = "enf",
+    dot_graph: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw that stage in Graphviz's DOT.")
+    ] = None,
+    no_cache: NoCache = False,
+    verbose: Verbose = False,
+    version: Version = False,
+) -> None:
+    """Compile a model to an ENF program, or to the IR of a stage."""
+    from ..compiler import compile
+
+    output = output or Path(f"output.{target_ir}")
+    _require_distinct([source], [output, dot_graph])
+    result = compile(
+        source,
+        output=output,
+        dot_graph=dot_graph,
+        target_npu=target_npu,
+        target_ir=target_ir,
+        no_cache=no_cache,
+    )
+    tell(f"wrote {output} ({count(len(result), 'byte')})")
+
+
+@app.command()
+def run(
+    program: Program,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--input", metavar="X.npy", help="One for each input, in order.", show_default="random"
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="Y.npz", help="Save the outputs.")
+    ] = None,
+    target_npu: TargetNpu = None,
+    no_cache: NoCache = False,
+    verbose: Verbose = False,
+) -> None:
+    """Run one inference, and show its values and cycles."""
+    import numpy as np
+
+    from ..reports.summary import latency_line
+    from ..runtime.loading import load_simulation
+    from ..runtime.sync import Runner
+    from .arrays import random_inputs, read_array, write_arrays
+
+    _require_distinct([program, *(inputs or [])], [output])
+    arrays = [read_array(path) for path in inputs or []]
+    simulation = load_simulation(program, target_npu=target_npu, no_cache=no_cache)
+    ports = simulation.program.outputs
+    if not inputs and simulation.program.inputs:
+        tell("no --input was given, so the inputs are random")
+        arrays = random_inputs(simulation.program.inputs)
+    results = Runner(simulation).run(arrays)
+    if output:
+        write_arrays(output, ports, results)
+    for port, array in zip(ports, results, strict=True):
+        flat = array.reshape(-1)
+        peak = f", largest at {flat.argmax()}" if flat.size > 1 else ""
+        print(printable(f"{port.name}: {array.dtype} {dimensions(array.shape)}{peak}"))
+        print(f"  {np.array2string(flat, threshold=16, edgeitems=6, max_line_width=1000)}")
+    print(f"{latency_line(simulation.estimate())} (simulated)")
+
+
+@app.command()
+def estimate(
+    program: Program,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    target_npu: TargetNpu = None,
+    no_cache: NoCache = False,
+    verbose: Verbose = False,
+) -> None:
+    """Show a program's cycles and memory, without computing values."""
+    import json
+    from dataclasses import asdict
+
+    from ..reports.summary import summarise
+    from ..runtime.loading import load_simulation
+
+    figures = load_simulation(program, target_npu=target_npu, no_cache=no_cache).estimate()
+    sys.stdout.write(
+        f"{json.dumps(asdict(figures), indent=2)}\n" if as_json else summarise(figures)
+    )
+
+
+@app.command()
+def disassemble(program: Program, target_npu: TargetNpu = None) -> None:
+    """List a program's memories, signature and instructions."""
+    from ..isa import disassembler
+    from ..runtime.loading import load_program
+
+    sys.stdout.write(disassembler.disassemble(load_program(program, target_npu=target_npu)))
+
+
+def _require_distinct(inputs: list[Path], outputs: list[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for path in filter(None, outputs):
+        if path.resolve() in taken and not path.is_char_device():
+            raise UsageError(f"{path} is named twice, and would be overwritten")
+        taken.add(path.resolve())
+
+
+def main() -> None:
+    if len(sys.argv) == 1:
+        sys.argv.append("--help")
+    run_app(app, "npuc")
