@@ -72,10 +72,9 @@ def parse_passes(text: str) -> list[ModulePass]:
     tidy = re.sub(r'("(?:\\.|[^"\\])*")|\s*([,{}=])\s*', lambda m: m[1] or m[2], text.strip())
     try:
         return [_configure(spec) for spec in parse_pipeline(tidy)]
-    except ArgSpecParseError as error:
-        at = error.token.span.start
-        where = f"at {tidy[at : at + 20]!r}" if tidy[at:] else "at its end"
-        raise UsageError(f"the pipeline is malformed {where}; write a,b{{option=1}}") from None
+    except ArgSpecParseError:
+        message = f"the pipeline {text!r} is malformed; write it as pass-a,pass-b{{option=1}}"
+        raise UsageError(message) from None
 
 
 def _configure(spec: ArgSpec) -> ModulePass:

@@ -48,7 +48,9 @@ class LayerOp(ProducerOp):
 
     def remake(self, *operands: SSAValue, **changes: Any) -> Self:
         """A like operator with the same result type, on other operands or with other parameters."""
-        return self.assemble(operands or self.operands, self.result_types, **self.params | changes)
+        return self.assemble(
+            operands or self.operands, self.result_types, **{**self.params, **changes}
+        )
 
     @property
     def x(self) -> Tensor:
