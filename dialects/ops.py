@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING
 from functools import cache
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, NoReturn, Self, cast
 
 from immutabledict import immutabledict
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
@@ -18,7 +18,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ..support.errors import NpucError, blame
-from ..support.values import Converter, convert_fields, converter
+from ..support.values import Converter, convert_fields, converter, same
 from .syntax import format_entries, format_value, parse_entries, parse_text, parse_value, quote
 from .tensors import Tensor, tensor_of
 
@@ -101,7 +101,9 @@ class Op(IRDLOperation):
             for key, value in values.items():
                 if value is MISSING:
                     raise NpucError(f"{key} is missing")
-        return ParamsAttr(immutabledict({k: v for k, v in values.items() if v != defaults[k]}))
+        return ParamsAttr(
+            immutabledict({k: v for k, v in values.items() if not same(v, defaults[k])})
+        )
 
     @classmethod
     def create(cls, *, properties: Mapping[str, Attribute] = {}, **parts: Any) -> Self:
@@ -133,6 +135,15 @@ class Op(IRDLOperation):
 
     def check(self) -> None:
         """Raise `NpucError` if the operation is wrong."""
+
+    def emit_error(self, message: str, underlying_error: Exception) -> NoReturn:
+        """xDSL would print the whole module here, and leave the operation unnamed."""
+        if (
+            isinstance(underlying_error, VerifyException)
+            and type(underlying_error) is not InvalidIR
+        ):
+            raise InvalidIR(self, " ".join(str(underlying_error).split())) from None
+        raise underlying_error
 
     def verify_(self) -> None:
         try:

@@ -11,7 +11,8 @@ from xdsl.irdl import operand_def, region_def, result_def, traits_def
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
-from ..kernels import Array
+from ..isa.views import packed_strides
+from ..kernels import Array, Shape, Spec
 from ..kernels.base import require
 from ..kernels.rounding import INTEGERS
 from ..support.errors import NpucError
@@ -19,10 +20,12 @@ from ..support.values import convert
 from .blobs import Blob
 from .ops import InvalidIR, Op, param
 from .syntax import SMALL_BYTES, format_float, listed
-from .tensors import Tensor, tensor_of
+from .tensors import Quant, Tensor, as_dtype, tensor_of
 
 IR_VERSION = 1
 """Of the text form. A container without a version is read as the current one."""
+
+_OWN_DIALECTS = {"graph", "dfg", "lir"}
 
 
 class BodyOp(Op):
@@ -50,7 +53,18 @@ class ContainerOp(BodyOp):
         return params
 
     def check(self) -> None:
+        require(not isinstance(self.parent_op(), Op), "it must lie directly in a module")
         _check_order(self.block, set())
+        ports: set[tuple[str, str]] = set()
+        for op in ops_of(self, Op):
+            if op.dialect_name() in _OWN_DIALECTS - {self.dialect_name()}:
+                raise InvalidIR(op, f"it cannot lie in a {self.name}")
+            if (port := op.params.get("port")) is not None:
+                if op.parent_op() is not self:
+                    raise InvalidIR(op, f"it must lie directly in a {self.name}")
+                if (op.name, port) in ports:
+                    raise InvalidIR(op, f"another has the name {port!r}")
+                ports.add((op.name, port))
 
 
 class TargetedOp(ContainerOp):
@@ -123,6 +137,9 @@ class DataOp(ProducerOp):
 
     def check(self) -> None:
         super().check()
+        shape, dtype, _, strides = self.tensor
+        packed = isinstance(self, StateBase) or strides in (None, packed_strides(shape, dtype))
+        require(packed, "a constant's layout must be packed")
         if (payload := self.data.payload) is not None and len(payload) != self.tensor.bytes:
             size = self.tensor.bytes
             raise NpucError(f"{self.tensor.spec} takes {size:,} bytes, not {len(payload):,}")
@@ -155,6 +172,22 @@ class DataOp(ProducerOp):
         with np.errstate(over="ignore"):
             array = np.broadcast_to(np.array(values, tensor.dtype), size)
         return params | {"data": Blob.of(array)}
+
+
+class SignatureOp(Op):
+    """Keeps what the source model says of an input or output, once tensors hold plain codes."""
+
+    shape: Shape | None = param(None)
+    """If it is not the tensor's."""
+    scale: float = param(0.0)
+    zero_point: int = param(0)
+
+    def check_signature(self, spec: Spec) -> None:
+        if self.shape is not None:
+            outer = Spec(self.shape, spec.dtype)
+            require(outer.size == spec.size and min((1, *self.shape)) > 0, f"{outer} is not {spec}")
+        if self.scale or self.zero_point:
+            Tensor(spec.shape, as_dtype(spec.dtype), Quant.of(self.scale, self.zero_point)).check()
 
 
 class InputBase(ProducerOp):

@@ -126,10 +126,14 @@ class QuantType(Data[Element], TypeAttribute):
                 parser.parse_keyword("axis")
                 axis = parser.parse_integer()
         zeros = convert(tuple[int, ...], listed(zeros))
+        require(zeros, "there is no zero point")
         if isinstance(scales, Blob):
             return Element(dtype, Quant(scales, zeros, axis))
-        scales = convert(tuple[float, ...], listed(scales))
-        return Element(dtype, Quant.of(np.array(scales), np.array(zeros), axis))
+        quant = Quant.of(
+            np.array(convert(tuple[float, ...], listed(scales))), np.array(zeros), axis
+        )
+        require(quant.axis == axis, "a single scale has no axis")
+        return Element(dtype, quant)
 
 
 @irdl_attr_definition
@@ -189,6 +193,10 @@ class Tensor(NamedTuple):
         if self.strides is not None:
             valid = len(self.strides) == self.rank and min(self.strides, default=0) >= 0
             require(valid, f"{list(self.strides)} are not strides for {self.rank} axes")
+            reach = ITEM_BYTES[self.dtype]
+            for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
+                require(size == 1 or stride >= reach, "the strides lay elements on each other")
+                reach += stride * (size - 1)
         if self.quant is not None:
             self._check_quant(self.quant)
 

@@ -9,7 +9,7 @@ from ..dialects.text import parse_module
 from ..isa.enf import is_enf
 from ..support.errors import NpucError
 
-_IR_START = re.compile(r'(?:\s++|//[^\n]*+)*+"?(?:graph|dfg|lir|builtin)\.')
+_IR_START = re.compile(r'(?:\s++|//[^\n]*+)*+(?:"?(?:graph|dfg|lir|builtin)\.|[!#][\w.]+\s*=)')
 
 
 def as_ir_text(data: bytes) -> str | None:

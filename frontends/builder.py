@@ -17,6 +17,7 @@ from ..support.errors import NpucError, blame
 class GraphBuilder:
     def __init__(self) -> None:
         self.ops: list[Operation] = []
+        self.ports: dict[str, set[str]] = {}
         self.layer = ""
         """The source layer that new operators belong to."""
 
@@ -44,11 +45,21 @@ class GraphBuilder:
     def constant(self, array: Array, quant: Quant | None = None) -> SSAValue:
         return self.append(graph.ConstantOp.of(array, quant)).results[0]
 
+    def unique(self, kind: str, name: str) -> str:
+        """A port's name. A source may leave one unnamed, or give the same tensor out twice."""
+        taken = self.ports.setdefault(kind, set())
+        unique = name or f"{kind}_{len(taken)}"
+        while unique in taken:
+            unique += f"_{len(taken)}"
+        taken.add(unique)
+        return unique
+
     def input(self, name: str, tensor: Tensor) -> SSAValue:
-        return self.append(graph.InputOp.assemble((), [tensor], port=name)).results[0]
+        port = self.unique("input", name)
+        return self.append(graph.InputOp.assemble((), [tensor], port=port)).results[0]
 
     def output(self, name: str, value: SSAValue) -> None:
-        self.append(graph.OutputOp.assemble([value], port=name))
+        self.append(graph.OutputOp.assemble([value], port=self.unique("output", name)))
 
     def reshape(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
         if tensor_of(value).shape == tuple(shape):

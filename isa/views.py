@@ -1,5 +1,6 @@
 """Views: how an instruction sees a tensor in byte-addressed memory."""
 
+from functools import lru_cache
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -66,7 +67,8 @@ class View(NamedTuple):
             return self
         if ring:
             ring = Ring(ring.axis, ring.slots, (ring.start + iteration * ring.step) % ring.slots)
-        return self._replace(address=self.address + iteration * self.step, step=0, ring=ring)
+        address = self.address + iteration * self.step
+        return View(self.memory, address, self.dtype, self.shape, self.strides, 0, ring)
 
     def window(self, box: tuple[range, ...]) -> "View":
         """The part of the view that `box` selects, one range for each axis."""
@@ -76,7 +78,8 @@ class View(NamedTuple):
                 ring = ring._replace(start=(ring.start + span.start) % ring.slots)
             elif span:
                 address += span.start * stride
-        return self._replace(address=address, shape=tuple(map(len, box)), ring=ring)
+        shape = tuple(map(len, box))
+        return View(self.memory, address, self.dtype, shape, self.strides, self.step, ring)
 
     def fault(self) -> str | None:
         """What makes the view malformed, if anything does."""
@@ -92,6 +95,7 @@ class View(NamedTuple):
         return None
 
 
+@lru_cache(maxsize=4096)
 def extent(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> int:
     """The bytes from a tensor's first element to the end of its last."""
     if 0 in shape:
@@ -103,6 +107,7 @@ def align(size: int, alignment: int) -> int:
     return -(-size // alignment) * alignment
 
 
+@lru_cache(maxsize=4096)
 def packed_strides(
     shape: tuple[int, ...], dtype: str, order: tuple[int, ...] | None = None, row_alignment: int = 1
 ) -> tuple[int, ...]:

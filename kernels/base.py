@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from ..support.errors import NpucError, unknown
+from ..support.errors import NpucError, blame, unknown
 from ..support.text import count, dimensions
-from ..support.values import convert
+from ..support.values import convert, same
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
@@ -107,7 +107,7 @@ class Kernel:
     def parameters(self) -> tuple[tuple[str, Any], ...]:
         """Those that differ from their defaults."""
         values = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
-        return tuple((name, value) for name, value, default in values if value != default)
+        return tuple((name, value) for name, value, default in values if not same(value, default))
 
 
 Tile = tuple[Kernel, list[Box]]
@@ -125,6 +125,8 @@ def spec_of(array: Array) -> Spec:
 
 def evaluate(kernel: Kernel, inputs: Sequence[Array], outputs: Sequence[Spec]) -> list[Array]:
     """Run a kernel on arrays, and give each result its declared type."""
+    with blame(kernel.name):
+        kernel.verify([spec_of(array) for array in inputs], outputs)
     with np.errstate(all="ignore"):
         results = kernel.execute(inputs, outputs)
         return [np.asarray(r).astype(s.dtype) for r, s in zip(results, outputs, strict=True)]

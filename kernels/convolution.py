@@ -52,7 +52,7 @@ class Weighted(Kernel):
         require(len(inputs) == expected, f"it takes {count(expected, 'input')}, not {len(inputs)}")
         x, weights, bias, *scales = inputs
         require_spec("output", output, self.output_shape(x, weights))
-        require_clamp(self.clamp)
+        require_clamp(self.clamp, output.dtype)
         channels = output.shape[-1]
         if not quantised:
             require(x.dtype == weights.dtype == "float32", "a float output needs float operands")

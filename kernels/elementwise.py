@@ -75,7 +75,7 @@ class Rescaling(Elementwise):
             require_codes("input", spec, zero)
         require_codes("output", output, self.output_zero)
         require_multipliers(self.multiplier)
-        require_clamp(self.clamp)
+        require_clamp(self.clamp, output.dtype)
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         centred = [x.astype(np.int64) - z for x, z in zip(inputs, self.input_zeros, strict=True)]
@@ -138,7 +138,7 @@ class Clip(Elementwise):
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         require_spec("output", output, *inputs[0])
-        require_clamp(self.clamp)
+        require_clamp(self.clamp, output.dtype)
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         return saturate(inputs[0], self.clamp, output.dtype)

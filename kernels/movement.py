@@ -100,7 +100,8 @@ class Pad(Movement):
         require(min(self.before + self.after, default=0) >= 0, "the padding is negative")
         if dtype in INTEGERS:
             low, high = INTEGERS[dtype]
-            require(low <= self.value <= high, f"the value {self.value:g} is outside {dtype}")
+            valid = low <= self.value <= high and self.value == int(self.value)
+            require(valid, f"the value {self.value:g} is outside {dtype}")
         return tuple(map(sum, zip(self.before, shape, self.after, strict=True)))
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:

@@ -32,7 +32,7 @@ class Pool(Kernel):
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         require_spec("output", output, self.output_shape(inputs[0]), inputs[0].dtype)
         require(output.dtype != "bool", "it takes numbers, not bool")
-        require_clamp(self.clamp)
+        require_clamp(self.clamp, output.dtype)
 
     def combine(self, function: np.ufunc, padded: Array, output: Spec) -> Array:
         """Reduce every window, looping in Python over the taps or not at all if they are many."""

@@ -95,8 +95,10 @@ def saturate(values: Array, clamp: Clamp, dtype: str) -> Array:
     return values if limits == NO_CLAMP else np.clip(values, *limits)
 
 
-def require_clamp(clamp: Clamp) -> None:
+def require_clamp(clamp: Clamp, dtype: str) -> None:
     require(clamp[0] <= clamp[1], f"the clamp [{clamp[0]:g}, {clamp[1]:g}] is empty")
+    whole = dtype not in INTEGERS or all(math.isinf(x) or x == int(x) for x in clamp)
+    require(whole, f"the clamp [{clamp[0]:g}, {clamp[1]:g}] lies between values of {dtype}")
 
 
 def require_codes(role: str, spec: Spec, *zero_points: int) -> None:
@@ -149,15 +151,16 @@ def _requantize_double(
     fraction, shift, half, offset = (np.tile(x, fold) for x in (fraction, shift, half, offset))
     rows = sums.reshape(-1, channels * fold)
     codes = np.empty(rows.shape, dtype)
+    low, high = np.array(clamp, np.int32)
     block = max(1, _BLOCK // rows.shape[1])
     for start in range(0, len(rows), block):
         wide = rows[start : start + block].astype(np.int64)
         wide *= fraction
         wide += offset
-        if clamp[0] < zero:  # Otherwise the clamp hides which way negative ties went.
+        if low < zero:  # Otherwise the clamp hides which way negative ties went.
             wide -= (wide < half) * np.int64(1 << 31)
         wide >>= shift
         narrow = wide.astype(np.int32)
         narrow += zero
-        codes[start : start + block] = narrow.clip(*clamp, out=narrow)
+        codes[start : start + block] = narrow.clip(low, high, out=narrow)
     return codes.reshape(positions, channels)

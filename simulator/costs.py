@@ -24,6 +24,11 @@ class Cost(NamedTuple):
     """What `busy` would be with every lane at work."""
     macs: int = 0
 
+    @property
+    def cycles(self) -> int:
+        """In all, if memory keeps up."""
+        return self.fill + self.busy + self.drain
+
 
 def price(
     unit: Unit,

@@ -25,6 +25,11 @@ def convert(kind: type[T], value: object) -> T:
     return converter(kind)(value)
 
 
+def same(a: object, b: object) -> bool:
+    """Equality that tells -0.0 from 0.0."""
+    return a == b and (type(a) is not float or type(b) is not float or str(a) == str(b))
+
+
 def plain(value: Any) -> Any:
     """The inverse of `convert` for dataclasses: nested dictionaries that JSON can hold."""
     if dataclasses.is_dataclass(value):

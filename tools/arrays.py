@@ -45,10 +45,10 @@ def write_arrays(path: Path, ports: Sequence[Port], arrays: Sequence[Array]) -> 
 
 
 def _keys(ports: Sequence[Port]) -> list[str]:
-    """The outputs' names, unless one would clash or would lead out of the folder when unzipped."""
+    """The outputs' names, unless one would lead out of the folder when unzipped."""
     names = [port.name for port in ports]
     unsafe = re.compile(r"^$|^/|^\w:|\\|\0|(^|/)\.\.(/|$)")
-    if len(set(names)) == len(names) and not any(map(unsafe.search, names)):
+    if not any(map(unsafe.search, names)):
         return names
     return [f"output_{number}" for number in range(len(ports))]
 

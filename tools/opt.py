@@ -78,18 +78,19 @@ def _process_chunks(chunks: list[str], pipeline: list[ModulePass], verify: bool)
     modules: list[ModuleOp] = []
     line = 1
     for chunk in chunks:
-        expected = _EXPECTED.search(chunk) if verify else None
+        expected = _EXPECTED.findall(chunk) if verify else []
         try:
             module = parse_module(chunk, line)
             run_passes(module, pipeline)
         except NpucError as error:
-            if expected is None:
+            if not expected:
                 raise
-            if expected[1] not in str(error):
-                raise NpucError(f"expected the error {expected[1]!r}, but got: {error}") from None
+            for text in expected:
+                if text not in str(error):
+                    raise NpucError(f"expected the error {text!r}, but got: {error}") from None
         else:
             if expected:
-                raise NpucError(f"line {line}: expected the error {expected[1]!r}, but got none")
+                raise NpucError(f"line {line}: expected the error {expected[0]!r}, but got none")
             modules.append(module)
         line += chunk.count("\n") + 1
     return modules

@@ -23,13 +23,29 @@ from .ops import (
     ViewOp,
     YieldOp,
     definition,
+    device_of,
     owner,
     storage,
 )
 
 __all__ = [
-    "ConstantOp", "Dfg", "InputOp", "KernelOp", "ModelOp", "MoveOp", "OutputOp", "PortOp",
-    "RegionOp", "StateOp", "StoredOp", "UpdateOp", "ViewOp", "YieldOp", "definition", "owner",
+    "ConstantOp",
+    "Dfg",
+    "InputOp",
+    "KernelOp",
+    "ModelOp",
+    "MoveOp",
+    "OutputOp",
+    "PortOp",
+    "RegionOp",
+    "StateOp",
+    "StoredOp",
+    "UpdateOp",
+    "ViewOp",
+    "YieldOp",
+    "definition",
+    "device_of",
+    "owner",
     "storage",
 ]  # fmt: skip
 

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, traits_def, var_operand_def, var_result_def
 from xdsl.traits import IsTerminator, Pure
 
@@ -19,6 +19,7 @@ from ..structure import (
     InputBase,
     OutputBase,
     ProducerOp,
+    SignatureOp,
     StateBase,
     TargetedOp,
     UpdateBase,
@@ -54,20 +55,10 @@ class StoredOp(Op):
     memory: str = param("")
 
 
-class PortOp(Op):
-    """The signature as the source model has it."""
-
-    shape: Shape | None = param(None)
-    """If it is not the tensor's."""
-    scale: float = param(0.0)
-    zero_point: int = param(0)
-
+class PortOp(SignatureOp):
     def check(self) -> None:
         super().check()
-        spec = tensor_of((*self.results, *self.operands)[0]).spec
-        if self.shape is not None:
-            outer = Spec(self.shape, spec.dtype)
-            require(outer.size == spec.size and min((1, *self.shape)) > 0, f"{outer} is not {spec}")
+        self.check_signature(tensor_of((*self.results, *self.operands)[0]).spec)
 
 
 @irdl_op_definition
@@ -114,6 +105,9 @@ class YieldOp(Op):
     traits = traits_def(IsTerminator())
 
     values = var_operand_def(TensorType)
+
+    def check(self) -> None:
+        require(isinstance(self.parent_op(), RegionOp), "it must end a dfg.region")
 
 
 @irdl_op_definition
@@ -162,6 +156,10 @@ class KernelOp(StoredOp):
     """Staging buffers for each engine and operand. With two, transfers overlap computing."""
 
     @property
+    def device(self) -> Device:
+        return device_of(self)
+
+    @property
     def specs(self) -> tuple[list[Spec], list[Spec]]:
         """Of the inputs and of the outputs."""
         inputs, outputs = tensors_of(self.operands), tensors_of(self.results)
@@ -205,7 +203,8 @@ class ViewOp(ProducerOp):
         require(source.dtype == view.dtype, f"it cannot see {source.dtype} as {view.dtype}")
         end = self.offset + extent(view.shape, view.strides, view.dtype)
         size = extent(source.shape, source.strides, source.dtype)
-        require(self.offset >= 0 and end <= size, f"it reaches byte {end} of a source of {size}")
+        require(self.offset >= 0, f"the offset {self.offset} is negative")
+        require(end <= size, f"it reaches byte {end} of a source of {size}")
 
 
 @irdl_op_definition
@@ -221,6 +220,12 @@ class MoveOp(ProducerOp, StoredOp):
         super().check()
         source, copy = tensor_of(self.source).spec, self.tensor.spec
         require(source == copy, f"it cannot make {copy} of {source}")
+
+
+def device_of(op: Operation) -> Device:
+    """What lies outside every region is the host's."""
+    region = op.parent_op()
+    return region.device if isinstance(region, RegionOp) else "host"
 
 
 def definition(value: SSAValue) -> SSAValue:

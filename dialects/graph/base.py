@@ -76,7 +76,6 @@ class LayerOp(ProducerOp):
 
     def check(self) -> None:
         super().check()
-        require(self.tensor.strides is None, "graph tensors have no layout")
         require_spec("result", self.tensor.spec, self.infer_shape())
         self.check_elements()
 
@@ -100,7 +99,7 @@ class ClampingOp(LayerOp):
 
     def check(self) -> None:
         super().check()
-        require_clamp(self.clamp)
+        require_clamp(self.clamp, self.tensor.dtype)
 
     @property
     def bounds(self) -> Clamp:

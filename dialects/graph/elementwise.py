@@ -114,18 +114,20 @@ class PointwiseOp(UnaryOp):
 
 
 class RescalingOp(PointwiseOp, ClampingOp):
-    def rescaling(self, ratio: float) -> Kernel:
-        x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
-        return elementwise.Requantize(
-            input_zeros=(x.zero_point,),
-            multiplier=multiplier(ratio),
-            output_zero=y.zero_point,
-            clamp=self.clamp,
-        )
-
     def check_elements(self) -> None:
         activation_quant("input", self.x)
         activation_quant("result", self.tensor)
+
+    def kernel(self) -> Kernel:
+        x, y = self.x.quant, self.tensor.quant
+        if not x or not y:
+            return elementwise.Clip(clamp=self.clamp)
+        return elementwise.Requantize(
+            input_zeros=(x.zero_point,),
+            multiplier=multiplier(x.scale / y.scale),
+            output_zero=y.zero_point,
+            clamp=self.clamp,
+        )
 
 
 @irdl_op_definition
@@ -133,10 +135,6 @@ class RequantizeOp(RescalingOp):
     """The same real values under another quantisation."""
 
     name = "graph.requantize"
-
-    def kernel(self) -> Kernel:
-        x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
-        return self.rescaling(x.scale / y.scale)
 
 
 @irdl_op_definition
@@ -149,12 +147,6 @@ class ClampOp(RescalingOp):
         require_same_dtype(self.x, self.tensor)
         if self.x.quant or self.tensor.quant:
             super().check_elements()
-
-    def kernel(self) -> Kernel:
-        x, y = self.x.quant, self.tensor.quant
-        if not x or not y or x == y:
-            return elementwise.Clip(clamp=self.clamp)
-        return self.rescaling(float32_ratio(x.scale, y.scale))
 
 
 @irdl_op_definition

@@ -8,7 +8,17 @@ from xdsl.traits import Pure
 
 from ...kernels import Array
 from ..blobs import Blob
-from ..structure import ContainerOp, DataOp, InputBase, OutputBase, StateBase, UpdateBase
+from ..ops import InvalidIR
+from ..structure import (
+    ContainerOp,
+    DataOp,
+    InputBase,
+    OutputBase,
+    ProducerOp,
+    StateBase,
+    UpdateBase,
+    ops_of,
+)
 from ..tensors import Quant, Tensor, as_dtype
 from .base import require_per_tensor
 
@@ -18,6 +28,12 @@ class ModelOp(ContainerOp):
     """A whole model. Its inputs and outputs count in the order in which they appear."""
 
     name = "graph.model"
+
+    def check(self) -> None:
+        super().check()
+        for op in ops_of(self, ProducerOp):
+            if op.tensor.strides is not None:
+                raise InvalidIR(op, "graph tensors have no layout")
 
 
 @irdl_op_definition

@@ -29,6 +29,10 @@ class PoolOp(UnaryOp, ClampingOp):
     def infer_shape(self) -> Shape:
         return self.kernel().output_shape(self.x.spec)
 
+    def check_elements(self) -> None:
+        super().check_elements()
+        require(self.x.dtype != "bool", "it takes numbers, not bool")
+
     def invocation(self) -> Invocation:
         return Invocation(self.kernel(), self.operands)
 
@@ -88,7 +92,9 @@ class SoftmaxOp(UnaryOp):
     def check_elements(self) -> None:
         require(self.x.rank > 0, "it needs an axis")
         require(0 < self.beta < inf, f"beta is {self.beta}; it must be positive and finite")
-        activation_quant("input", self.x)
+        scale = self.beta * activation_quant("input", self.x).scale
+        require(self.x.dtype != "int16", "the input must have 8 bits")
+        require(scale > 2**-26, f"the input's scale, {scale:g} with beta, is too small")
         y = activation_quant("result", self.tensor)
         low, high = INTEGERS[self.tensor.dtype]
         spans_unit = y.zero_point == low and abs(y.scale * (high - low + 1) - 1) < 1e-2

@@ -1,6 +1,5 @@
 """The program, and what its instructions refer to: buffers, layers and the signature."""
 
-from math import prod
 from typing import Any, ClassVar, Literal, Self
 
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
@@ -10,12 +9,12 @@ from xdsl.printer import Printer
 
 from ...isa.machine import Device
 from ...isa.views import View
-from ...kernels import Shape
+from ...kernels import Spec
 from ...kernels.base import require
 from ...support.errors import NpucError
 from ..blobs import Blob
 from ..ops import Op, param
-from ..structure import BodyOp, TargetedOp
+from ..structure import BodyOp, SignatureOp, TargetedOp
 from ..syntax import format_entries, parse_entries, parse_text, quote
 from .views import parse_view, print_view
 
@@ -130,23 +129,18 @@ def check_view(buffer: SSAValue, view: View, times: int = 1) -> None:
         require(inside, f"a view spans bytes {moved.address} to {moved.end} of a buffer of {size}")
 
 
-class PortOp(Op):
+class PortOp(SignatureOp):
     """`"name" VIEW {shape = [...], scale = ..., zero_point = ...}`"""
 
     buffer = operand_def(BufferType)
 
     port: str = param()
     view: View = param()
-    shape: Shape | None = param(None)
-    """The source model's shape, if it is not the view's."""
-    scale: float = param(0.0)
-    zero_point: int = param(0)
 
     def check(self) -> None:
         require_top_level(self)
         check_view(self.buffer, self.view)
-        fits = self.shape is None or prod(self.shape) == prod(self.view.shape)
-        require(fits, "its shape and its view differ in size")
+        self.check_signature(Spec(self.view.shape, self.view.dtype))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {quote(self.port)} ")

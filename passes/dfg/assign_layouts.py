@@ -45,11 +45,6 @@ def require_layouts(model: dfg.ModelOp) -> None:
         raise NpucError("a tensor has no layout or memory; run dfg-assign-layouts first")
 
 
-def _device(op: Operation) -> Device:
-    region = op.parent_op()
-    return region.device if isinstance(region, dfg.RegionOp) else "host"
-
-
 def _users(value: SSAValue) -> Iterator[Operation]:
     for use in value.uses:
         if isinstance(use.operation, dfg.YieldOp) and (region := use.operation.parent_op()):
@@ -59,7 +54,7 @@ def _users(value: SSAValue) -> Iterator[Operation]:
 
 
 def _read_by_npu(value: SSAValue) -> bool:
-    return any(_device(user) == "npu" for user in _users(value))
+    return any(dfg.device_of(user) == "npu" for user in _users(value))
 
 
 class _Assigner:
@@ -78,7 +73,7 @@ class _Assigner:
                 Rewriter.replace_value_with_new_type(result, dfg.definition(result).type)
 
     def _visit(self, op: Operation, top: Operation) -> None:
-        device = _device(op)
+        device = dfg.device_of(op)
         if isinstance(op, dfg.KernelOp | dfg.OutputOp):
             op.operands = [self._within_reach(value, device, top) for value in op.operands]
         if isinstance(op, dfg.KernelOp) and isinstance(op.kernel, Copy) and self._as_view(op):

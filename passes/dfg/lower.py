@@ -192,11 +192,15 @@ class _Lowering:
         return copies
 
     def _kernel(self, op: dfg.KernelOp) -> None:
+        unit = "host" if op.device == "host" else op.kernel.unit
         for name in op.engines:
             if name not in self.machine.engines:
                 raise NpucError(unknown("engine", name, self.machine.engines))
+            if name not in self.machine.workers(op.device, unit):
+                raise NpucError(
+                    f"{name} cannot run {op.kernel.name} in a region of the {op.device}"
+                )
         engine = self.machine.engines[op.engines[0]]
-        unit = "host" if engine.device == "host" else op.kernel.unit
         layer = self._layer(op.layer, op.operator or op.kernel.name, engine.device, op.reason)
         homes = [self._view(operand, layer) for operand in op.operands]
         homes += [self._define(result, op.memory) for result in op.results]

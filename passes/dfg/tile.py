@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ...dialects import dfg
@@ -67,12 +66,11 @@ class _Planner:
         self.activations: dict[dfg.StoredOp, LiveRange] = {}
         self.weights: dict[dfg.StoredOp, int] = {}
         for op in ops_of(model, dfg.StoredOp):
-            region = op.parent_op()
             size = sum(stored_bytes(tensor_of(r), self.machine, self.working) for r in op.results)
             if not isinstance(op, dfg.ConstantOp):
                 if op.memory == self.working:
                     self.activations[op] = LiveRange(size, first[op], last[op])
-            elif isinstance(region, dfg.RegionOp) and region.device == "npu" and resident_weights:
+            elif dfg.device_of(op) == "npu" and resident_weights:
                 self.weights[op] = size
 
     def fit(self) -> None:
@@ -112,7 +110,7 @@ class _Planner:
         for op, budget in zip(self.steps, budgets, strict=True):
             if not isinstance(op, dfg.KernelOp):
                 continue
-            if _on_host(op):
+            if op.device == "host":
                 op.engines = tuple(self.machine.workers("host", "host")[:1])
                 continue
             workers = self.machine.workers("npu", op.kernel.unit)
@@ -144,28 +142,24 @@ class _Planner:
             engines=len(workers),
             layout=self.target.layout,
             alignment=self.machine.memories[self.working].alignment,
-            compute_cycles=partial(self._cycles, engine.units[op.kernel.unit], self.working),
+            compute_cycles=partial(self._cycles, engine.units[op.kernel.unit]),
             transfer_cycles=self._transfer_cycles,
         )
 
-    def _cycles(
-        self, unit: Unit, memory: str, kernel: Kernel, inputs: Sequence[Spec], output: Spec
-    ) -> float:
-        def view(spec: Spec) -> View:
-            dtype = as_dtype(spec.dtype)
-            return View(memory, 0, dtype, spec.shape, self.target.layout(spec.shape, dtype))
+    def _view(self, part: Spec, whole: Spec) -> View:
+        dtype = as_dtype(part.dtype)
+        return View(self.working, 0, dtype, part.shape, self.target.layout(whole.shape, dtype))
 
-        cost = price(unit, kernel, list(map(view, inputs)), [view(output)])
-        return cost.fill + cost.busy + cost.drain
+    def _cycles(self, unit: Unit, kernel: Kernel, inputs: Sequence[Spec], output: Spec) -> int:
+        views = [self._view(spec, spec) for spec in inputs]
+        return price(unit, kernel, views, [self._view(output, output)]).cycles
 
-    def _transfer_cycles(self, size: int) -> float:
+    @cached_property
+    def _loader(self) -> Unit:
         source = self.machine.npu.spill or self.machine.npu.constants
         engine = self.machine.engines[self.machine.route(source, self.working)[0][0]]
-        unit = engine.units.get("transfer") or engine.units["host"]
-        data = Spec((size,), "int8")
-        return self._cycles(unit, source, Copy(), [data], data)
+        return engine.units.get("transfer") or engine.units["host"]
 
-
-def _on_host(op: Operation) -> bool:
-    region = op.parent_op()
-    return isinstance(region, dfg.RegionOp) and region.device == "host"
+    def _transfer_cycles(self, part: Spec, whole: Spec) -> int:
+        views = [self._view(part, whole)], [self._view(part, part)]
+        return price(self._loader, Copy(), *views).cycles

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...isa.views import align, extent
 from ...kernels import Box, Kernel, Shape, Spec
@@ -91,69 +91,87 @@ class Problem:
     layout: Layout
     alignment: int
     compute_cycles: Callable[[Kernel, Sequence[Spec], Spec], float]
-    transfer_cycles: Callable[[int], float]
+    transfer_cycles: Callable[[Spec, Spec], float]
+    """For one part of a whole tensor."""
 
 
 def choose_tiling(problem: Problem, budget: int) -> Tiling:
     """A fast tiling whose staging fits `budget`, or failing that the one that needs least.
 
-    Tiles are halved one axis at a time: first until they fit, then while that still saves cycles
-    by sharing work among engines or by overlapping transfers.
+    Tiles are halved one axis at a time. Of all that just fit, the fastest is halved further while
+    that still saves cycles, by sharing work among engines or by overlapping transfers.
     """
-    kernel, inputs, output = problem.kernel, problem.inputs, problem.output
-    granule = kernel.granule(inputs, output)
+    search = _Search(problem)
+    whole = Tiling(problem.output.shape, False, problem.engines, 2 if any(problem.staged) else 1)
+    seen = dict.fromkeys([whole])
+    if search.size(whole) > budget:
+        seen |= dict.fromkeys([replace(whole, buffers=1), Tiling(whole.tile)])
+    queue = list(seen)
+    for tiling in queue:
+        if search.size(tiling) > budget:
+            fresh = dict.fromkeys(half for half in search.halves(tiling) if half not in seen)
+            seen |= fresh
+            queue += fresh
+    fitting = [tiling for tiling in seen if search.size(tiling) <= budget]
+    best = min(fitting, key=search.cycles) if fitting else min(seen, key=search.size)
+    while options := [half for half in search.halves(best) if search.size(half) <= budget]:
+        if search.cycles(fastest := min(options, key=search.cycles)) > 0.98 * search.cycles(best):
+            break
+        best = fastest
+    tiles = prod(best.counts(problem.output.shape))
+    return replace(best, engines=min(best.engines, tiles), buffers=min(best.buffers, tiles))
 
-    @cache
-    def measure(tile: Shape) -> tuple[list[tuple[int, frozenset[int]]], float]:
-        demands = _demands(kernel, inputs, output, tile)
-        staged = [
-            (staging_bytes(spec, problem.layout, problem.alignment), axes)
-            for (spec, axes), outside in zip(demands, problem.staged, strict=True)
+
+class _Staged(NamedTuple):
+    size: int
+    cycles: float
+    axes: frozenset[int]
+
+
+class _Search:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.granule = problem.kernel.granule(problem.inputs, problem.output)
+        self.staged = cache(self._staged)
+        self.compute = cache(self._compute)
+
+    def _staged(self, tile: Shape) -> list[_Staged]:
+        p = self.problem
+        demands = _demands(p.kernel, p.inputs, p.output, tile) if any(p.staged) else []
+        operands = zip(demands, (*p.inputs, p.output), p.staged, strict=False)
+        return [
+            _Staged(
+                staging_bytes(part, p.layout, p.alignment), p.transfer_cycles(part, whole), axes
+            )
+            for (part, axes), whole, outside in operands
             if outside
         ]
-        part, boxes = kernel.tile(tuple(map(range, tile)), inputs, output)
-        specs = [Spec(tuple(map(len, b)), s.dtype) for b, s in zip(boxes, inputs, strict=True)]
-        return staged, problem.compute_cycles(part, specs, Spec(tile, output.dtype))
 
-    def size(tiling: Tiling) -> int:
-        slots = tiling.engines * tiling.buffers
-        counts = tiling.counts(output.shape)
-        return sum(
-            part * min(slots, _loads(tiling, counts, axes))
-            for part, axes in measure(tiling.tile)[0]
-        )
+    def _compute(self, tile: Shape) -> float:
+        p = self.problem
+        kernel, boxes = p.kernel.tile(tuple(map(range, tile)), p.inputs, p.output)
+        parts = [Spec(tuple(map(len, b)), s.dtype) for b, s in zip(boxes, p.inputs, strict=True)]
+        return p.compute_cycles(kernel, parts, Spec(tile, p.output.dtype))
 
-    def cycles(tiling: Tiling) -> float:
-        staged, each = measure(tiling.tile)
-        counts = tiling.counts(output.shape)
-        compute = -(-prod(counts) // tiling.engines) * each
-        transfer = sum(
-            _loads(tiling, counts, axes) * problem.transfer_cycles(part) for part, axes in staged
-        )
+    def size(self, tiling: Tiling) -> int:
+        slots, counts = tiling.engines * tiling.buffers, tiling.counts(self.problem.output.shape)
+        parts = self.staged(tiling.tile)
+        return sum(part.size * min(slots, _loads(tiling, counts, part.axes)) for part in parts)
+
+    def cycles(self, tiling: Tiling) -> float:
+        counts = tiling.counts(self.problem.output.shape)
+        compute = -(-prod(counts) // tiling.engines) * self.compute(tiling.tile)
+        parts = self.staged(tiling.tile)
+        transfer = sum(_loads(tiling, counts, part.axes) * part.cycles for part in parts)
         exposed = min(compute, transfer) / (prod(counts) if tiling.buffers > 1 else 1)
         return max(compute, transfer) + exposed
 
-    def halves(tiling: Tiling) -> Iterator[Tiling]:
-        for axis, (step, least) in enumerate(zip(tiling.tile, granule, strict=True)):
+    def halves(self, tiling: Tiling) -> Iterator[Tiling]:
+        for axis, (step, least) in enumerate(zip(tiling.tile, self.granule, strict=True)):
             if step > least:
                 tile = (*tiling.tile[:axis], align(-(-step // 2), least), *tiling.tile[axis + 1 :])
-                yield replace(tiling, tile=tile, channels_outer=False)
-                if any(problem.staged):
-                    yield replace(tiling, tile=tile, channels_outer=True)
-
-    best = Tiling(output.shape, engines=problem.engines, buffers=2 if any(problem.staged) else 1)
-    for leaner in (best, replace(best, buffers=1), Tiling(output.shape)):
-        best = leaner
-        while size(best) > budget and (options := list(halves(best))):
-            best = min(options, key=lambda option: cycles(option) * size(option))
-        if size(best) <= budget:
-            break
-    while options := [option for option in halves(best) if size(option) <= budget]:
-        if cycles(fastest := min(options, key=cycles)) > 0.98 * cycles(best):
-            break
-        best = fastest
-    tiles = prod(best.counts(output.shape))
-    return replace(best, engines=min(best.engines, tiles), buffers=min(best.buffers, tiles))
+                for channels_outer in (False, True) if any(self.problem.staged) else (False,):
+                    yield Tiling(tile, channels_outer, tiling.engines, tiling.buffers)
 
 
 def _loads(tiling: Tiling, counts: Shape, axes: frozenset[int]) -> int:

@@ -45,7 +45,7 @@ lir.program "warboy" do {
 
 lir.program "warboy" do {
   %a = lir.buffer "host" 4
-  // expected-error {{its shape and its view differ in size}}
+  // expected-error {{int8[5] is not int8[4]}}
   lir.output "y" %a 4xi8 {shape = [5]}
 }
 
