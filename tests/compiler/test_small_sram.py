@@ -1,0 +1,63 @@
+"""Outputs stay equal to LiteRT's as the SRAM shrinks."""
+
+import numpy as np
+import pytest
+
+from helpers.paths import shared
+from helpers.reference import assert_equals_litert, build
+from helpers.tflite_models import Model, branching_network, weighted_layer
+from npuc.dialects import dfg
+from npuc.dialects.structure import ops_of
+from npuc.dialects.text import parse_module
+from npuc.isa.enf import read_enf
+from npuc.isa.instructions import Repeat
+
+
+def cut_axes(model, target, machine):
+    module = parse_module(build(model, target, machine=machine, target_ir="cdfg").decode())
+    return [
+        {axis for axis, size in enumerate(op.tile) if size < op.specs[1][0].shape[axis]}
+        for op in ops_of(module, dfg.KernelOp)
+    ]
+
+
+@pytest.mark.parametrize("sram", [120_000, 50_000, 20_000, 9_000, 3_000])
+@pytest.mark.parametrize(("target", "dtype"), [("warboy", "int8"), ("warboy-2pe", "uint8")])
+def test_a_branching_network(target, dtype, sram):
+    model, machine = branching_network(dtype), {"memories.sram.size": sram}
+    estimate = assert_equals_litert(model, targets=[target], machine=machine)
+    used = estimate.memories["sram"]
+    assert used.resident_bytes + used.working_bytes <= sram
+    assert estimate.npu_mac_share == 1
+    if sram <= 9_000:
+        assert any({1, 3} <= axes for axes in cut_axes(model, target, machine))
+
+
+@pytest.mark.parametrize(
+    ("name", "sram"), [("vww_int8", 6_000), ("ad_int8", 4_000), ("mobilenet_v2_int8", 200_000)]
+)
+def test_real_models(name, sram):
+    model = shared(f"models/{name}.tflite").read_bytes()
+    estimate = assert_equals_litert(
+        model, targets=["warboy-2pe"], machine={"memories.sram.size": sram}
+    )
+    assert estimate.npu_mac_share == 1
+
+
+def test_tiles_are_rolled_into_repeats_and_cost_cycles():
+    small = {"memories.sram.size": 3_000}
+    (commands,) = read_enf(build(branching_network(), machine=small)).run
+    tiled = assert_equals_litert(branching_network(), targets=["warboy-2pe"], machine=small)
+    roomy = assert_equals_litert(branching_network(), targets=["warboy-2pe"])
+    assert any(isinstance(command, Repeat) for command in commands)
+    assert tiled.macs == roomy.macs
+    assert tiled.cycles > 10 * roomy.cycles
+
+
+def test_a_layer_whose_least_tile_does_not_fit_runs_on_the_host():
+    m = Model()
+    y = weighted_layer(m, np.random.default_rng(0), m.input((1, 900), "int8", 0.1), "dense", 4)
+    estimate = assert_equals_litert(
+        m.build(y), targets=["warboy"], machine={"memories.sram.size": 1024}
+    )
+    assert "smallest tile needs 2,112 bytes of sram" in estimate.layers[0].reason

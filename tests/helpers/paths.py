@@ -1,0 +1,24 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+DIGITS = ROOT / "examples/digits/digits_int8.tflite"
+FIXTURES = ROOT / "tests/fixtures"
+TARGETS = ("warboy-2pe", "warboy", "axon")
+
+
+def shared(name):
+    """A file of the model corpus, which lies beside the project and is not part of it."""
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"../shared/{name} is absent")
+    return path
+
+
+def command(tool, *arguments, **options):
+    executable = Path(sys.executable).with_name(tool)
+    line = [executable, *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=900, **options)

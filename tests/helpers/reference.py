@@ -1,0 +1,64 @@
+"""Comparing npuc with LiteRT's reference kernels."""
+
+import warnings
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from npuc.compiler import compile
+from npuc.runtime import sync
+from npuc.support.errors import NpucWarning
+
+from .tflite_models import random_codes
+
+
+def litert(model, **options):
+    interpreter = Interpreter(
+        model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF, **options
+    )
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def invoke(interpreter, inputs):
+    for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(detail["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+
+def random_inputs(ports, rng):
+    return [
+        rng.normal(size=port.shape).astype(port.dtype)
+        if port.dtype == "float32"
+        else random_codes(rng, port.shape, port.dtype)
+        for port in ports
+    ]
+
+
+def build(model, target="warboy-2pe", **options):
+    """The ENF, however large it is for the chip."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NpucWarning)
+        return compile(model, target_npu=target, **options)
+
+
+def assert_same(actual, expected, tolerance=1e-4):
+    assert [(a.shape, a.dtype) for a in actual] == [(e.shape, e.dtype) for e in expected]
+    for got, want in zip(actual, expected, strict=True):
+        if want.dtype.kind == "f":
+            scale = np.abs(want[np.isfinite(want)]).max(initial=1e-2)
+            np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
+        else:
+            np.testing.assert_array_equal(got, want)
+
+
+def assert_equals_litert(model, samples=None, targets=("warboy-2pe", "axon"), **options):
+    """`samples` is a list of input lists, run in sequence. Returns the last target's estimate."""
+    for target in targets:
+        interpreter, rng = litert(model), np.random.default_rng(0)
+        with sync.create_runner(build(model, target, **options)) as runner:
+            for inputs in samples or [random_inputs(runner.inputs, rng) for _ in range(2)]:
+                assert_same(runner.run(inputs), invoke(interpreter, inputs))
+            estimate = runner.estimate()
+    return estimate

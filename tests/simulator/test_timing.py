@@ -1,0 +1,144 @@
+import random
+
+import pytest
+
+from helpers.paths import DIGITS
+from helpers.programs import conv, copy, mover, toy_machine, toy_program, view
+from helpers.reference import build
+from helpers.tflite_models import branching_network
+from npuc.isa.enf import read_enf
+from npuc.isa.instructions import Repeat, Wait
+from npuc.simulator import Fault, Simulation
+from npuc.simulator.steps import expand
+from npuc.simulator.timing import QUANTA_PER_BYTE, simulate_timing
+
+
+def step_every_cycle(machine, steps):
+    """The timing rules of docs/simulator.md, one cycle at a time. None on a deadlock."""
+    queues = {name: [s for s in steps if s.engine == name] for name in machine.engines}
+    done = dict.fromkeys(queues, 0)
+    active = {}
+    cycle = 0
+    while True:
+        for name, queue in queues.items():
+            if name not in active and queue and all(done[on] >= n for on, n in queue[0].waits):
+                cost = queue.pop(0).cost
+                left = {memory: size * QUANTA_PER_BYTE for memory, size in cost.traffic}
+                pace = {memory: -(-quanta // cost.busy) for memory, quanta in left.items()}
+                active[name] = {"left": left, "pace": pace} | cost._asdict()
+        if not active:
+            return None if any(queues.values()) else cycle
+        streaming = []
+        for job in (active[name] for name in queues if name in active):
+            if job["fill"]:
+                job["fill"] -= 1
+            elif job["busy"] or job["left"]:
+                job["busy"] = max(job["busy"] - 1, 0)
+                streaming.append(job)
+            else:
+                job["drain"] -= 1
+        for memory, description in machine.memories.items():
+            supply = round(description.bandwidth * QUANTA_PER_BYTE)
+            asking = [job for job in streaming if memory in job["left"]]
+            asking.sort(key=lambda job: job["pace"][memory])
+            for served, job in enumerate(asking):
+                granted = min(job["pace"][memory], supply // (len(asking) - served))
+                supply -= granted
+                job["left"][memory] -= granted
+                if job["left"][memory] <= 0:
+                    del job["left"][memory]
+        cycle += 1
+        for name, job in list(active.items()):
+            if not (job["fill"] or job["busy"] or job["left"] or job["drain"]):
+                del active[name]
+                done[name] += 1
+
+
+def random_program(seed):
+    rng = random.Random(seed)
+    movers = {n: mover(rng.choice([0.7, 4, 32]), rng.randrange(9), rng.randrange(4)) for n in "abc"}
+    machine = toy_machine(rng.choice([0.3, 2.5, 16]), rng.choice([1, 7.7, 64]), **movers)
+    engines = [*movers, "mac"]
+
+    def command():
+        roll = rng.random()
+        if roll < 0.3:
+            return Wait(rng.choice(engines), rng.choice(engines), rng.choice([0] * 9 + [1, 2, -1]))
+        if roll < 0.45:
+            return conv(rng.randint(1, 20), rng.randint(1, 7), rng.randint(1, 8))
+        size = rng.randint(1, 90)
+        ends = (view(rng.choice(["far", "near"]), at, size) for at in (0, 2048))
+        return copy(rng.choice("abc"), *ends)
+
+    commands = [
+        Repeat(rng.randint(1, 4), tuple(command() for _ in range(3)))
+        if rng.random() < 0.1
+        else command()
+        for _ in range(rng.randint(1, 30))
+    ]
+    return toy_program(*commands, machine=machine)
+
+
+def timeline(program):
+    return simulate_timing(program.machine, expand(program, program.run))
+
+
+def test_events_give_the_cycles_of_a_plain_stepper_on_random_programs():
+    deadlocks = contended = 0
+    for program in map(random_program, range(400)):
+        expected = step_every_cycle(program.machine, expand(program, program.run))
+        if expected is None:
+            deadlocks += 1
+            with pytest.raises(Fault, match="deadlock"):
+                timeline(program)
+            continue
+        result = timeline(program)
+        assert result.cycles == expected
+        assert all(account.total() == expected for account in result.accounts.values())
+        contended += any("bandwidth:far" in account for account in result.accounts.values())
+    assert 20 < deadlocks < 200
+    assert contended > 100
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "machine"),
+    [(DIGITS, "axon", {}), (branching_network(), "warboy-2pe", {"memories.sram.size": 30_000})],
+    ids=["axon", "tiled"],
+)
+def test_events_give_the_cycles_of_a_plain_stepper_on_compiled_programs(model, target, machine):
+    program = read_enf(build(model, target, machine=machine))
+    expected = step_every_cycle(program.machine, expand(program, program.run))
+    assert Simulation(program).run.cycles == expected
+
+
+def download(engine, at):
+    return copy(engine, view("far", 0, 400), view("near", at, 400))
+
+
+def test_engines_share_a_memorys_bandwidth():
+    assert timeline(toy_program(download("a", 1024))).cycles == 100
+    both = download("a", 1024), download("b", 2048)
+    shared = timeline(toy_program(*both))
+    assert shared.cycles == 200
+    assert shared.accounts["a"] == {"useful": 100, "bandwidth:far": 100}
+    assert timeline(toy_program(*both, machine=toy_machine(far_bandwidth=8))).cycles == 100
+
+
+def test_a_wait_is_charged_to_the_engine_that_it_waits_for():
+    result = timeline(toy_program(download("a", 1024), Wait("b", "a"), download("b", 2048)))
+    assert result.accounts == {
+        "a": {"useful": 100, "idle": 100},
+        "b": {"useful": 100, "wait:a": 100},
+    }
+
+
+def test_the_array_fills_drains_and_loses_lanes_to_awkward_shapes():
+    assert timeline(toy_program(conv(8, 2))).accounts["mac"] == {"fill": 3, "useful": 4, "drain": 2}
+    # Two passes along the row and two over the channels, for 9 x 3 x 4 MACs on 16 lanes.
+    awkward = timeline(toy_program(conv(9, 3))).accounts["mac"]
+    assert awkward == {"fill": 3, "useful": 7, "lanes": 9, "drain": 2}
+
+
+def test_macs_are_counted_from_the_executed_instructions():
+    estimate = Simulation(toy_program(Repeat(5, (conv(9, 3),)))).estimate()
+    assert (estimate.macs, estimate.instructions) == (5 * 9 * 3 * 4, 5)

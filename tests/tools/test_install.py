@@ -1,0 +1,48 @@
+"""npuc works when it is installed away from its checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from helpers.paths import DIGITS, ROOT
+
+
+def call(*line, cwd):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    result = subprocess.run(line, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_installed_copy_compiles_and_runs(route, tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    if route == "wheel":
+        call(sys.executable, "-m", "build", "--outdir", tmp_path, source, cwd=tmp_path)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        identity = "-c", "user.name=npuc tests", "-c", "user.email=tests@npuc.invalid"
+        for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):
+            call("git", *arguments, cwd=source)
+        requirement = f"git+{source.as_uri()}"
+    call(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
+    tools = tmp_path / "env/bin"
+    pip = sys.executable, "-m", "pip", "--python", tools / "python"
+    call(*pip, "install", "--no-compile", requirement, cwd=tmp_path)
+
+    (installed,) = tmp_path.glob("env/lib/*/site-packages/npuc")
+    for folder in installed.iterdir():
+        theirs, ours = (
+            {p.relative_to(root) for p in (root / folder.name).rglob("*.py")}
+            for root in (installed, source)
+        )
+        assert theirs == ours
+    shutil.rmtree(source)
+    for target in ("warboy-2pe", "axon"):
+        call(tools / "npuc", "compile", DIGITS, "--target-npu", target, cwd=tmp_path)
+        assert f"us on {target}" in call(tools / "npuc", "run", "output.enf", cwd=tmp_path)
+    assert "graph.conv" in call(tools / "npuc-opt", DIGITS, cwd=tmp_path)
