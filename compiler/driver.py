@@ -41,7 +41,7 @@ def compile(
         load_target(settings.target_npu)  # A misspelt name should not wait for a slow import.
     name, data = read_source(source)
     with blame(name):
-        module = read_module(data)
+        module = read_module(data, name, settings.input_shape)
         _check_target(module, settings)
         _lower(module, settings)
         if settings.target_ir == "enf":

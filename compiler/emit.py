@@ -36,7 +36,8 @@ def emit(program: lir.ProgramOp) -> Program:
 
 def _port(op: lir.PortOp) -> Port:
     shape = op.view.shape if op.shape is None else op.shape
-    return Port(op.port, shape, lir.placed_view(op.buffer, op.view), op.scale, op.zero_point)
+    view, sizes = lir.placed_view(op.buffer, op.view), isinstance(op, lir.OutputOp) and op.sizes
+    return Port(op.port, shape, view, op.scale, op.zero_point, sizes)
 
 
 def _footprints(buffers: list[lir.BufferOp], machine: Machine) -> tuple[Footprint, ...]:

@@ -18,6 +18,8 @@ class Options:
     target_ir: Stage = "enf"
     machine: Mapping[str, object] = field(default_factory=dict[str, object])
     """Changes to the target's machine description: `{"memories.sram.size": 65536}`."""
+    input_shape: Mapping[str, tuple[int, ...]] = field(default_factory=dict[str, tuple[int, ...]])
+    """Shapes, by input name, for a model with open dimensions."""
     no_cache: bool = False
 
     @staticmethod

@@ -21,6 +21,7 @@ from ..passes.dfg.partition import Partition
 from ..passes.dfg.schedule import Schedule
 from ..passes.dfg.tile import Tile
 from ..passes.graph.canonicalize import Canonicalize
+from ..passes.graph.fold import Fold
 from ..passes.graph.fuse import Fuse
 from ..passes.lir.allocate import Allocate
 from ..passes.lir.insert_waits import InsertWaits
@@ -34,7 +35,12 @@ def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
     machine = tuple(f"{path}={json.dumps(value)}" for path, value in options.machine.items())
     return {
         "graph": [Canonicalize()],
-        "dfg": [Fuse(), Partition(options.target_npu or DEFAULT_TARGET, machine), AssignLayouts()],
+        "dfg": [
+            Fold(),
+            Fuse(),
+            Partition(options.target_npu or DEFAULT_TARGET, machine),
+            AssignLayouts(),
+        ],
         "cdfg": [Schedule(), Tile()],
         "gir": [Lower()],
         "lir": [Allocate(), InsertWaits()],

@@ -149,7 +149,8 @@ class DataOp(ProducerOp):
         if key == "data" and payload is not None and len(payload) == self.tensor.bytes > 0:
             values = self.array.reshape(-1)
             uniform = payload == payload[: values.itemsize] * len(values)
-            if (uniform or len(payload) <= SMALL_BYTES) and not np.isnan(values[:64]).any():
+            writable = values.dtype != np.uint64 and not np.isnan(values[:64]).any()
+            if (uniform or len(payload) <= SMALL_BYTES) and writable:
                 texts = [format_float(x).lower() for x in (values[:1] if uniform else values)]
                 return texts[0] if uniform else f"[{', '.join(texts)}]"
         return super().format_leading(key, printer)
@@ -201,6 +202,9 @@ class OutputBase(Op):
 
     value = operand_def(TensorType)
     port: str = param()
+    sizes: bool = param(False)
+    """Whether it is no output of its own, but the rank and sizes of the one before. That one is a
+    flat buffer for a result whose shape depends on values."""
 
 
 class StateBase(DataOp):

@@ -30,6 +30,10 @@ SCALAR_TYPES: dict[DType, Attribute] = {
     "int64": builtin.i64,
     "float32": builtin.f32,
     "float64": builtin.f64,
+    "float16": builtin.f16,
+    "uint16": builtin.IntegerType(16, builtin.Signedness.UNSIGNED),
+    "uint32": builtin.IntegerType(32, builtin.Signedness.UNSIGNED),
+    "uint64": builtin.IntegerType(64, builtin.Signedness.UNSIGNED),
 }
 _DTYPES: dict[Attribute, DType] = {scalar: dtype for dtype, scalar in SCALAR_TYPES.items()}
 

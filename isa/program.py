@@ -18,6 +18,8 @@ class Port(NamedTuple):
     scale: float = 0.0
     """Zero if the tensor is not quantised."""
     zero_point: int = 0
+    sizes: bool = False
+    """Whether it holds the rank and sizes of the output before it, which is then a flat buffer."""
 
     @property
     def dtype(self) -> str:

@@ -4,7 +4,20 @@ from functools import lru_cache
 from math import prod
 from typing import Literal, NamedTuple
 
-DType = Literal["bool", "int8", "uint8", "int16", "int32", "int64", "float32", "float64"]
+DType = Literal[
+    "bool",
+    "int8",
+    "uint8",
+    "int16",
+    "int32",
+    "int64",
+    "float32",
+    "float64",
+    "float16",
+    "uint16",
+    "uint32",
+    "uint64",
+]
 ITEM_BYTES: dict[str, int] = {
     "bool": 1,
     "int8": 1,
@@ -14,6 +27,10 @@ ITEM_BYTES: dict[str, int] = {
     "int64": 8,
     "float32": 4,
     "float64": 8,
+    "float16": 2,
+    "uint16": 2,
+    "uint32": 4,
+    "uint64": 8,
 }
 
 

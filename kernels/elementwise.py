@@ -10,6 +10,7 @@ import numpy as np
 from ..support.errors import NpucError
 from ..support.text import dimensions
 from .base import Array, Box, Kernel, Shape, Spec, Tile, ones, require, require_spec
+from .real import to_reals, to_steps
 from .rounding import (
     INTEGERS,
     NO_CLAMP,
@@ -138,6 +139,7 @@ class Clip(Elementwise):
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         require_spec("output", output, *inputs[0])
+        require(output.dtype != "bool", "it takes numbers, not bool")
         require_clamp(self.clamp, output.dtype)
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
@@ -195,7 +197,7 @@ class Quantize(Conversion):
         self.check_pair(inputs[0], output)
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
-        steps = np.clip(np.nan_to_num(inputs[0] / np.float32(self.scale)), -(2**20), 2**20)
+        steps = to_steps(inputs[0], self.scale)
         rounded = round_away(steps) if self.ties == "away" else np.rint(steps)
         return saturate(rounded + self.zero_point, NO_CLAMP, output.dtype)
 
@@ -208,4 +210,4 @@ class Dequantize(Conversion):
         self.check_pair(output, inputs[0])
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
-        return (inputs[0].astype(np.float32) - self.zero_point) * np.float32(self.scale)
+        return to_reals(inputs[0], self.scale, self.zero_point)

@@ -6,33 +6,33 @@ from math import inf, prod
 
 import numpy as np
 
-from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, require, require_rank, require_spec
-from .rounding import INTEGERS, NO_CLAMP, Clamp, require_clamp, saturate
+from .base import Array, Box, Shape, Spec, Tile, Work, require, require_rank, require_spec
+from .real import Real
+from .rounding import INTEGERS
 from .windows import Padding, Pair, Window
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pool(Kernel):
+class Pool(Real):
     size: Pair
     stride: Pair = (1, 1)
     padding: Padding = (0, 0, 0, 0)
-    clamp: Clamp = NO_CLAMP
+    dilation: Pair = (1, 1)
 
     @property
     def window(self) -> Window:
-        return Window(self.size, self.stride, padding=self.padding)
+        return Window(self.size, self.stride, self.dilation, self.padding)
 
     def output_shape(self, x: Spec) -> Shape:
         require_rank("input", x, 4)
         size = self.window.output_size(x.shape[1:3])
-        inside = all(pad < self.size[side // 2] for side, pad in enumerate(self.padding))
+        inside = all(pad < self.window.reach(side // 2) for side, pad in enumerate(self.padding))
         require(inside, "a window lies wholly in the padding")
         return x.shape[0], *size, x.shape[3]
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         require_spec("output", output, self.output_shape(inputs[0]), inputs[0].dtype)
         require(output.dtype != "bool", "it takes numbers, not bool")
-        require_clamp(self.clamp, output.dtype)
 
     def combine(self, function: np.ufunc, padded: Array, output: Spec) -> Array:
         """Reduce every window, looping in Python over the taps or not at all if they are many."""
@@ -49,6 +49,7 @@ class Pool(Kernel):
 
     def measures(self, inputs: Sequence[Spec], output: Spec) -> dict[str, int]:
         sizes = super().measures(inputs, output) | {"padding": max(self.padding)}
+        sizes["dilation"] = max(self.dilation)
         if self.size != inputs[0].shape[1:3] or any(self.padding):
             return sizes | {"window size": max(self.size)}
         return sizes | {"global window size": max(self.size)}
@@ -68,12 +69,12 @@ class MaxPool(Pool):
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         least = INTEGERS[output.dtype][0] if output.dtype in INTEGERS else -inf
         padded = self.window.pad(inputs[0], output.dtype, least)
-        return saturate(self.combine(np.maximum, padded, output), self.clamp, output.dtype)
+        return self.combine(np.maximum, padded, output)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AveragePool(Pool):
-    """Integer codes are averaged as they are, zero point included, with ties away from zero."""
+    """Codes without scales are averaged as they are, zero point included, with ties away from zero."""
 
     name = "average_pool"
 
@@ -83,7 +84,5 @@ class AveragePool(Pool):
         sums = self.combine(np.add, self.window.pad(x, wide), output)
         counts = self.combine(np.add, self.window.pad(np.ones_like(x[:1, ..., :1]), wide), output)
         if output.dtype in INTEGERS:
-            means = np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
-        else:
-            means = sums / counts
-        return saturate(means, self.clamp, output.dtype)
+            return np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
+        return sums / counts

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Literal
 
 import numpy as np
 
-from .base import Array, Box, Kernel, Shape, Spec, Tile, ones, require_axes, require_spec
+from .base import Array, Box, Kernel, Shape, Spec, Tile, ones, require, require_axes, require_spec
+from .real import Real
 from .rounding import (
     NO_CLAMP,
+    Clamp,
     Multiplier,
     multiplier,
+    require_clamp,
     require_codes,
     require_multipliers,
     rescale,
@@ -46,18 +50,72 @@ class Sum(Reduction):
     input_zero: int = 0
     multiplier: Multiplier
     output_zero: int = 0
+    clamp: Clamp = NO_CLAMP
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         super().check(inputs, output)
         require_codes("input", inputs[0], self.input_zero)
         require_codes("output", output, self.output_zero)
         require_multipliers(self.multiplier)
+        require_clamp(self.clamp, output.dtype)
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         x = inputs[0]
         total = x.sum(self.axes, np.int64, keepdims=True)
         total -= self.input_zero * prod(x.shape[axis] for axis in self.axes)
-        return saturate(rescale(total, *self.multiplier) + self.output_zero, NO_CLAMP, output.dtype)
+        return saturate(
+            rescale(total, *self.multiplier) + self.output_zero, self.clamp, output.dtype
+        )
+
+
+Function = Literal["sum", "mean", "max", "min", "prod", "l2"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reduce(Real, Reduction):
+    """Of booleans, `max` is any and `min` is all. A mean of integers is cut towards zero."""
+
+    name = "reduce"
+
+    function: Function
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        require_spec("output", output, self.output_shape(inputs[0]), inputs[0].dtype)
+        fits = output.dtype != "bool" or self.function in ("max", "min")
+        require(fits, f"{self.function} cannot take bool")
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        x, function = inputs[0], self.function
+        if function in ("max", "min"):
+            return (np.max if function == "max" else np.min)(x, self.axes, keepdims=True)
+        wide = x.astype(np.float64 if x.dtype.kind == "f" or function == "l2" else np.int64)
+        if function == "l2":
+            return np.sqrt((wide * wide).sum(self.axes, keepdims=True))
+        return getattr(wide, function)(self.axes, keepdims=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArgExtreme(Reduction):
+    """The index of the greatest or least value along one axis."""
+
+    name = "arg_extreme"
+    unit = "host"
+
+    function: Literal["max", "min"]
+    last: bool = False
+    """Whether the last of equal values wins, rather than the first."""
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        require(len(self.axes) == 1, "it takes one axis")
+        require(output.dtype in ("int32", "int64"), f"an index cannot be {output.dtype}")
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        (axis,), x = self.axes, inputs[0]
+        find = np.argmax if self.function == "max" else np.argmin
+        if self.last:
+            return x.shape[axis] - 1 - find(np.flip(x, axis), axis, keepdims=True)
+        return find(x, axis, keepdims=True)
 
 
 def mean_multiplier(scale: float, count: int) -> Multiplier:

@@ -25,7 +25,7 @@ NO_CLAMP: Clamp = (-math.inf, math.inf)
 
 INTEGERS = {
     name: (int(np.iinfo(name).min), int(np.iinfo(name).max))
-    for name in ("int8", "uint8", "int16", "int32", "int64")
+    for name in ("int8", "uint8", "int16", "int32", "int64", "uint16", "uint32", "uint64")
 }
 """The range of each integer type."""
 CODES = ("int8", "uint8", "int16")

@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ..dialects import dfg, lir
+from ..dialects import dfg, graph, lir
 from ..dialects.ops import Op
 from ..dialects.structure import DataOp, StateBase, container_of, ops_of
 from ..dialects.tensors import tensor_of
@@ -57,7 +57,9 @@ def _draw_nodes(dot: Any, ops: Iterable[Operation], names: dict[Operation, str])
 
 
 def _describe(op: Op) -> list[str]:
-    title = op.kernel.name if isinstance(op, dfg.KernelOp) else op.name.partition(".")[2]
+    title = op.title if isinstance(op, graph.ComputeOp) else op.name.partition(".")[2]
+    if isinstance(op, dfg.KernelOp):
+        title = op.operator or op.kernel.name
     constants = [tensor_of(x) for x in op.operands if _is_constant(x.owner)]
     lines = [f"{title} {dimensions(constants[0].shape)}" if constants else title]
     if isinstance(op, dfg.KernelOp):

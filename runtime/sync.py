@@ -30,7 +30,8 @@ class Runner:
 
     @property
     def outputs(self) -> Sequence[Port]:
-        return self._simulation.program.outputs
+        """For an output whose shape depends on values, `shape` is the most that it can hold."""
+        return [port for port in self._simulation.program.outputs if not port.sizes]
 
     def run(self, inputs: Array | Sequence[Array]) -> list[Array]:
         """One inference. Arrays have the source model's order, shape, layout and dtype."""

@@ -1,6 +1,7 @@
 """Executing steps on byte-addressed memories."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -65,8 +66,11 @@ class Memories:
         for port, window, array in zip(program.inputs, self._inputs, inputs, strict=True):
             window.write(array.reshape(port.view.shape))
         self._execute(load=False)
-        pairs = zip(program.outputs, self._outputs, strict=True)
-        return [window.read().copy().reshape(port.shape) for port, window in pairs]
+        outputs: list[Array] = []
+        for port, window in zip(program.outputs, self._outputs, strict=True):
+            array = window.read().copy().reshape(port.shape)
+            outputs.append(_trim(outputs.pop(), array) if port.sizes and outputs else array)
+        return outputs
 
     def _execute(self, *, load: bool) -> None:
         with np.errstate(all="ignore"):  # Infinities and NaNs are values like any other.
@@ -78,3 +82,11 @@ class Memories:
                         raise
                 for window, result in zip(outputs, results, strict=True):
                     window.write(result)
+
+
+def _trim(flat: Array, sizes: Array) -> Array:
+    try:
+        shape = sizes[1 : 1 + sizes[0]].tolist()
+        return flat.reshape(-1)[: prod(shape)].reshape(shape)
+    except (IndexError, TypeError, ValueError):
+        raise NpucError("an output's sizes do not fit its buffer") from None

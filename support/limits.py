@@ -2,6 +2,8 @@
 
 MAX_FILE_BYTES = 2 << 30
 MAX_TENSOR_BYTES = 1 << 30
+MAX_FOLDED_BYTES = 1 << 30
+"""By which constants may grow while a model is read."""
 MAX_MEMORY_BYTES = 8 << 30
 """Of all of a program's simulated memories together."""
 MAX_RANK = 8

@@ -93,11 +93,12 @@ def run(
     _require_distinct([program, *(inputs or [])], [output])
     arrays = [read_array(path) for path in inputs or []]
     simulation = load_simulation(program, target_npu=target_npu, no_cache=no_cache)
-    ports = simulation.program.outputs
-    if not inputs and simulation.program.inputs:
+    runner = Runner(simulation)
+    ports = runner.outputs
+    if not inputs and runner.inputs:
         tell("no --input was given, so the inputs are random")
-        arrays = random_inputs(simulation.program.inputs)
-    results = Runner(simulation).run(arrays)
+        arrays = random_inputs(runner.inputs)
+    results = runner.run(arrays)
     if output:
         write_arrays(output, ports, results)
     for port, array in zip(ports, results, strict=True):

@@ -7,7 +7,7 @@ from xdsl.ir import Dialect
 
 from ..ops import ParamsAttr, defined_ops
 from ..tensors import QuantType
-from .base import ClampingOp, Invocation, LayerOp
+from .base import ClampingOp, ComputeOp, Invocation, LayerOp, RealOp
 from .elementwise import (
     AddOp,
     ArithmeticOp,
@@ -15,55 +15,59 @@ from .elementwise import (
     DequantizeOp,
     LookupOp,
     MulOp,
+    PairOp,
     PointwiseOp,
     QuantizeOp,
     RequantizeOp,
     SubOp,
 )
+from .foreign import ForeignOp
+from .functions import BinaryOp, CastOp, SelectOp, UnaryOp
 from .model import ConstantOp, InputOp, ModelOp, OutputOp, StateOp, UpdateOp, constant_array
-from .movement import ConcatOp, MovementOp, PadOp, ReinterpretOp, ReshapeOp, SliceOp, TransposeOp
-from .pooling import AveragePoolOp, MaxPoolOp, MeanOp, PoolOp, SoftmaxOp
-from .weighted import ConvOp, DenseOp, DepthwiseConvOp, SlidingOp, WeightedOp
+from .movement import (
+    BlocksOp,
+    BroadcastOp,
+    ConcatOp,
+    GatherNdOp,
+    GatherOp,
+    MovementOp,
+    PadOp,
+    ReinterpretOp,
+    ReshapeOp,
+    SliceOp,
+    TransposeOp,
+)
+from .pooling import AveragePoolOp, MaxPoolOp, PoolOp
+from .reduction import (
+    ArgExtremeOp,
+    AxesOp,
+    LocalResponseOp,
+    MeanOp,
+    NormalizeOp,
+    ReduceOp,
+    SoftmaxOp,
+)
+from .resize import ResizeLinearOp, ResizeNearestOp, ResizeOp
+from .weighted import (
+    ConvOp,
+    ConvTransposeOp,
+    DenseOp,
+    DepthwiseConvOp,
+    MatMulOp,
+    SlidingOp,
+    WeightedOp,
+)
 
 __all__ = [
-    "AddOp",
-    "ArithmeticOp",
-    "AveragePoolOp",
-    "ClampOp",
-    "ClampingOp",
-    "ConcatOp",
-    "ConstantOp",
-    "ConvOp",
-    "DenseOp",
-    "DepthwiseConvOp",
-    "DequantizeOp",
-    "Graph",
-    "InputOp",
-    "Invocation",
-    "LayerOp",
-    "LookupOp",
-    "MaxPoolOp",
-    "MeanOp",
-    "ModelOp",
-    "MovementOp",
-    "MulOp",
-    "OutputOp",
-    "PadOp",
-    "PointwiseOp",
-    "PoolOp",
-    "QuantizeOp",
-    "ReinterpretOp",
-    "RequantizeOp",
-    "ReshapeOp",
-    "SliceOp",
-    "SlidingOp",
-    "SoftmaxOp",
-    "StateOp",
-    "SubOp",
-    "TransposeOp",
-    "UpdateOp",
-    "WeightedOp",
-    "constant_array",
+    "AddOp", "ArgExtremeOp", "ArithmeticOp", "AveragePoolOp", "AxesOp", "BinaryOp", "BlocksOp",
+    "BroadcastOp", "CastOp", "ClampOp", "ClampingOp", "ComputeOp", "ConcatOp", "ConstantOp",
+    "ConvOp", "ConvTransposeOp", "DenseOp", "DepthwiseConvOp", "DequantizeOp", "ForeignOp",
+    "GatherNdOp", "GatherOp", "Graph", "InputOp", "Invocation", "LayerOp", "LocalResponseOp",
+    "LookupOp", "MatMulOp", "MaxPoolOp", "MeanOp", "ModelOp", "MovementOp", "MulOp", "NormalizeOp",
+    "OutputOp", "PadOp", "PairOp", "PointwiseOp", "PoolOp", "QuantizeOp", "RealOp", "ReduceOp",
+    "ReinterpretOp", "RequantizeOp", "ReshapeOp", "ResizeLinearOp", "ResizeNearestOp", "ResizeOp",
+    "SelectOp", "SliceOp", "SlidingOp", "SoftmaxOp", "StateOp", "SubOp", "TransposeOp", "UnaryOp",
+    "UpdateOp", "WeightedOp", "constant_array",
 ]  # fmt: skip
 
 Graph = Dialect(

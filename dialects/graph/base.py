@@ -1,7 +1,7 @@
 """What the computing operators of `graph` share."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
@@ -13,7 +13,7 @@ from ...kernels import Array, Kernel, Shape, evaluate
 from ...kernels.base import require, require_spec
 from ...kernels.rounding import CODES, NO_CLAMP, Clamp, bounds, require_clamp
 from ...support.errors import NpucError, blame
-from ..ops import param, tensors_of
+from ..ops import Op, param, tensors_of
 from ..structure import ProducerOp
 from ..tensors import Element, Quant, Tensor, tensor_of
 
@@ -25,10 +25,29 @@ class Invocation(NamedTuple):
     operands: Sequence[SSAValue | Array]
 
 
-class LayerOp(ProducerOp):
-    """An operator with one result. Subclasses give the shape rule, the type rule and the kernel."""
+class ComputeOp(Op):
+    """An operator that becomes one call of a kernel."""
 
     traits = traits_def(Pure())
+
+    @property
+    def title(self) -> str:
+        """What users call it: `conv`, or the function's name in a family such as `graph.unary`."""
+        return self.name.partition(".")[2]
+
+    def invocation(self) -> Invocation:
+        raise NotImplementedError
+
+    def evaluate(self, inputs: Sequence[Array]) -> list[Array]:
+        """The results, from one array for each operand."""
+        given = dict(zip(self.operands, inputs, strict=True))
+        kernel, operands = self.invocation()
+        arrays = [x if isinstance(x, np.ndarray) else given[x] for x in operands]
+        return evaluate(kernel, arrays, [tensor.spec for tensor in tensors_of(self.results)])
+
+
+class LayerOp(ComputeOp, ProducerOp):
+    """An operator with one result. Subclasses give the shape rule, the type rule and the kernel."""
 
     @classmethod
     def make(
@@ -65,29 +84,22 @@ class LayerOp(ProducerOp):
 
     def check_elements(self) -> None:
         """By default every operand has the result's element type."""
+        self.require_result_element(*self.operands)
+
+    def require_result_element(self, *operands: SSAValue) -> None:
         expected = self.tensor.element
-        for operand in tensors_of(self.operands):
+        for operand in tensors_of(operands):
             if operand.element != expected:
                 raise NpucError(f"an operand is {operand.element}, but the result is {expected}")
         require_per_tensor("result", self.tensor)
-
-    def invocation(self) -> Invocation:
-        raise NotImplementedError
 
     def check(self) -> None:
         super().check()
         require_spec("result", self.tensor.spec, self.infer_shape())
         self.check_elements()
 
-    def evaluate(self, inputs: Sequence[Array]) -> Array:
-        """The result, from one array for each operand."""
-        given = dict(zip(self.operands, inputs, strict=True))
-        kernel, operands = self.invocation()
-        arrays = [x if isinstance(x, np.ndarray) else given[x] for x in operands]
-        return evaluate(kernel, arrays, [self.tensor.spec])[0]
 
-
-class UnaryOp(LayerOp):
+class OneInputOp(LayerOp):
     input = operand_def(TensorType)
 
 
@@ -104,6 +116,49 @@ class ClampingOp(LayerOp):
     @property
     def bounds(self) -> Clamp:
         return bounds(self.clamp, self.tensor.dtype)
+
+
+class RealOp(ClampingOp):
+    """An operator on reals or plain numbers, which may also take and give codes."""
+
+    arithmetic: Literal["fixed", "real"] = param("fixed")
+    """How it treats codes: in TFLite's fixed point, or as dequantise, float32 and quantise."""
+
+    @property
+    def is_fixed(self) -> bool:
+        quantised = any(tensor.quant for tensor in (*tensors_of(self.operands), self.tensor))
+        return quantised and self.arithmetic == "fixed"
+
+    def real_kernel(self, **coding: Any) -> Kernel:
+        raise NotImplementedError
+
+    def fixed_invocation(self) -> Invocation:
+        raise NpucError(f'{self.title} has no fixed-point form; give it arithmetic = "real"')
+
+    def check_fixed(self) -> None:
+        self.fixed_invocation()
+
+    def check_elements(self) -> None:
+        if self.is_fixed:
+            self.check_fixed()
+            return
+        operands = tensors_of(self.operands)
+        for tensor in (*operands, self.tensor):
+            require_per_tensor("operand", tensor)
+        self.coded_kernel().verify([tensor.spec for tensor in operands], [self.tensor.spec])
+
+    def coded_kernel(self) -> Kernel:
+        quants = [tensor.quant for tensor in (*tensors_of(self.operands), self.tensor)]
+        if not any(quants):
+            return self.real_kernel(clamp=self.clamp)
+        scales = tuple(quant.scale if quant else 0.0 for quant in quants)
+        zeros = tuple(quant.zero_point if quant else 0 for quant in quants)
+        return self.real_kernel(clamp=self.clamp, scales=scales, zeros=zeros)
+
+    def invocation(self) -> Invocation:
+        if self.is_fixed:
+            return self.fixed_invocation()
+        return Invocation(self.coded_kernel(), self.operands)
 
 
 def require_per_tensor(role: str, tensor: Tensor) -> None:

@@ -6,23 +6,24 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from ...kernels import Kernel, Shape, Spec, elementwise, evaluate
+from ...kernels import Kernel, Shape, Spec, elementwise, evaluate, functions, movement
 from ...kernels.base import require, require_spec
-from ...kernels.rounding import multiplier
+from ...kernels.rounding import CODES, multiplier
 from ..ops import param, tensors_of
-from ..tensors import Quant, tensor_of
+from ..tensors import Element, tensor_of
 from .base import (
-    ClampingOp,
     Invocation,
     LayerOp,
-    UnaryOp,
+    OneInputOp,
+    RealOp,
     activation_quant,
     require_per_tensor,
     require_same_dtype,
 )
+from .model import ConstantOp
 
 
-class ArithmeticOp(ClampingOp):
+class PairOp(RealOp):
     """The operands broadcast as in NumPy, and each has its own quantisation."""
 
     lhs = operand_def(TensorType)
@@ -31,20 +32,19 @@ class ArithmeticOp(ClampingOp):
     def infer_shape(self) -> Shape:
         return elementwise.broadcast_shape(self.x.shape, tensor_of(self.rhs).shape)
 
-    def quants(self) -> list[Quant]:
-        tensors = [*tensors_of(self.operands), self.tensor]
-        return list(map(activation_quant, ("left operand", "right operand", "result"), tensors))
+    def real_kernel(self, **coding: Any) -> Kernel:
+        return functions.Binary(function=self.title, **coding)
 
-    def check_elements(self) -> None:
-        self.quants()
-        require_same_dtype(*tensors_of(self.operands), self.tensor)
 
+class ArithmeticOp(PairOp):
     def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
-        """The integer kernel for these scales."""
+        """The fixed-point kernel for these scales."""
         raise NotImplementedError
 
-    def invocation(self) -> Invocation:
-        a, b, y = self.quants()
+    def fixed_invocation(self) -> Invocation:
+        tensors = [*tensors_of(self.operands), self.tensor]
+        a, b, y = map(activation_quant, ("left operand", "right operand", "result"), tensors)
+        require_same_dtype(*tensors)
         zeros = {"input_zeros": (a.zero_point, b.zero_point), "output_zero": y.zero_point}
         kernel = self.kernel(a.scale, b.scale, y.scale, clamp=self.clamp, **zeros)
         return Invocation(kernel, self.operands)
@@ -95,39 +95,34 @@ def float32_ratio(numerator: float, denominator: float) -> float:
         return float(min(np.float32(numerator) / np.float32(denominator), np.float32(2.0**31)))
 
 
-class PointwiseOp(UnaryOp):
+class PointwiseOp(OneInputOp, RealOp):
     """A function of one element. From 8-bit codes to codes, it is a table of its 256 results."""
 
-    def kernel(self) -> Kernel:
-        raise NotImplementedError
-
-    @property
-    def is_table(self) -> bool:
-        return self.x.dtype in ("int8", "uint8") and self.tensor.quant is not None
-
     def invocation(self) -> Invocation:
-        if not self.is_table:
-            return Invocation(self.kernel(), self.operands)
+        kernel, operands = super().invocation()
+        small = self.x.dtype in ("int8", "uint8") and self.tensor.quant is not None
+        if not small or isinstance(kernel, elementwise.Lookup):
+            return Invocation(kernel, operands)
         codes = elementwise.all_codes(self.x.dtype)
-        (table,) = evaluate(self.kernel(), [codes], [Spec(codes.shape, self.tensor.dtype)])
+        (table,) = evaluate(kernel, [codes], [Spec(codes.shape, self.tensor.dtype)])
         return Invocation(elementwise.Lookup(), [self.input, table])
 
 
-class RescalingOp(PointwiseOp, ClampingOp):
-    def check_elements(self) -> None:
-        activation_quant("input", self.x)
-        activation_quant("result", self.tensor)
+class RescalingOp(PointwiseOp):
+    def real_kernel(self, **coding: Any) -> Kernel:
+        if "scales" not in coding:
+            return elementwise.Clip(**coding)
+        return functions.Unary(function="identity", **coding)
 
-    def kernel(self) -> Kernel:
-        x, y = self.x.quant, self.tensor.quant
-        if not x or not y:
-            return elementwise.Clip(clamp=self.clamp)
-        return elementwise.Requantize(
+    def fixed_invocation(self) -> Invocation:
+        x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
+        kernel = elementwise.Requantize(
             input_zeros=(x.zero_point,),
             multiplier=multiplier(x.scale / y.scale),
             output_zero=y.zero_point,
             clamp=self.clamp,
         )
+        return Invocation(kernel, self.operands)
 
 
 @irdl_op_definition
@@ -135,6 +130,10 @@ class RequantizeOp(RescalingOp):
     """The same real values under another quantisation."""
 
     name = "graph.requantize"
+
+    def check_elements(self) -> None:
+        activation_quant("input", self.x)
+        activation_quant("result", self.tensor)
 
 
 @irdl_op_definition
@@ -145,8 +144,7 @@ class ClampOp(RescalingOp):
 
     def check_elements(self) -> None:
         require_same_dtype(self.x, self.tensor)
-        if self.x.quant or self.tensor.quant:
-            super().check_elements()
+        super().check_elements()
 
 
 @irdl_op_definition
@@ -169,7 +167,7 @@ class LookupOp(LayerOp):
 
 
 @irdl_op_definition
-class QuantizeOp(UnaryOp):
+class QuantizeOp(OneInputOp):
     """From float32 to codes."""
 
     name = "graph.quantize"
@@ -187,16 +185,30 @@ class QuantizeOp(UnaryOp):
 
 
 @irdl_op_definition
-class DequantizeOp(UnaryOp):
-    """From codes to float32."""
+class DequantizeOp(OneInputOp):
+    """From codes to float32. A constant may have 32 bits, and a scale for each channel."""
 
     name = "graph.dequantize"
 
+    def infer_element(self) -> Element:
+        return Element("float32")
+
     def check_elements(self) -> None:
-        activation_quant("input", self.x)
+        if not (isinstance(self.input.owner, ConstantOp) and self.x.quant):
+            activation_quant("input", self.x)
         require(self.tensor.dtype == "float32", f"the result is {self.tensor.dtype}, not float32")
 
     def invocation(self) -> Invocation:
+        source, quant = self.input.owner, self.x.quant
+        if (
+            isinstance(source, ConstantOp)
+            and quant
+            and (quant.axis is not None or self.x.dtype not in CODES)
+        ):
+            along = [-1 if axis == quant.axis else 1 for axis in range(self.x.rank)]
+            steps = source.array.astype(np.int64) - np.reshape(quant.zero_points, along)
+            reals = steps.astype(np.float32) * quant.scales.astype(np.float32).reshape(along)
+            return Invocation(movement.Copy(), [np.asarray(reals)])
         x = activation_quant("input", self.x)
         kernel = elementwise.Dequantize(scale=x.scale, zero_point=x.zero_point)
         return Invocation(kernel, self.operands)

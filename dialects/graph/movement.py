@@ -1,14 +1,23 @@
 """Operators that rearrange elements. Operands and result share one element type."""
 
-from xdsl.dialects.builtin import TensorType
-from xdsl.irdl import irdl_op_definition, var_operand_def
+from collections.abc import Sequence
 
-from ...kernels import Shape, movement
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
+
+from ...kernels import Shape, indexing, movement
+from ...kernels.windows import Pair
 from ..ops import param, tensors_of
-from .base import Invocation, LayerOp, UnaryOp, require_per_tensor, require_same_dtype
+from .base import Invocation, LayerOp, OneInputOp, require_per_tensor, require_same_dtype
 
 
 class MovementOp(LayerOp):
+    @property
+    def data(self) -> Sequence[SSAValue]:
+        """The operands whose elements it moves. They come first."""
+        return self.operands
+
     def kernel(self) -> movement.Movement:
         raise NotImplementedError
 
@@ -19,7 +28,7 @@ class MovementOp(LayerOp):
         return Invocation(self.kernel(), self.operands)
 
 
-class SizedOp(UnaryOp, MovementOp):
+class SizedOp(OneInputOp, MovementOp):
     """The result's shape is given, not inferred."""
 
     def infer_shape(self) -> Shape:
@@ -38,7 +47,7 @@ class ReshapeOp(SizedOp):
 
 
 @irdl_op_definition
-class ReinterpretOp(UnaryOp, MovementOp):
+class ReinterpretOp(OneInputOp, MovementOp):
     """The same codes under another quantisation, or none."""
 
     name = "graph.reinterpret"
@@ -65,7 +74,7 @@ class SliceOp(SizedOp):
 
 
 @irdl_op_definition
-class TransposeOp(UnaryOp, MovementOp):
+class TransposeOp(OneInputOp, MovementOp):
     """Axis `i` of the result is axis `permutation[i]` of the input."""
 
     name = "graph.transpose"
@@ -77,7 +86,7 @@ class TransposeOp(UnaryOp, MovementOp):
 
 
 @irdl_op_definition
-class PadOp(UnaryOp, MovementOp):
+class PadOp(OneInputOp, MovementOp):
     """Adds elements before and after each axis. `value` is as stored: a code, if quantised."""
 
     name = "graph.pad"
@@ -102,3 +111,72 @@ class ConcatOp(MovementOp):
 
     def kernel(self) -> movement.Movement:
         return movement.Concat(axis=self.axis)
+
+
+@irdl_op_definition
+class BroadcastOp(SizedOp):
+    """Repeats the input along its axes of size 1, up to the result's shape."""
+
+    name = "graph.broadcast"
+
+    def kernel(self) -> movement.Movement:
+        return indexing.Broadcast()
+
+
+@irdl_op_definition
+class BlocksOp(OneInputOp, MovementOp):
+    """Moves each block of pixels into the channels or the batch, or back."""
+
+    name = "graph.blocks"
+
+    direction: indexing.Direction = param()
+    block: Pair = param()
+    channels_major: bool = param(False)
+    """Whether a channel's whole block lies together in the depth (ONNX's CRD mode)."""
+
+    @property
+    def title(self) -> str:
+        return self.direction
+
+    def kernel(self) -> movement.Movement:
+        major = self.channels_major
+        return indexing.Blocks(direction=self.direction, block=self.block, channels_major=major)
+
+
+class IndexedOp(MovementOp):
+    """A negative index counts from the end. One outside the input is an error at run time."""
+
+    input = operand_def(TensorType)
+    indices = operand_def(TensorType)
+
+    @property
+    def data(self) -> Sequence[SSAValue]:
+        return [self.input]
+
+    def check_elements(self) -> None:
+        self.require_result_element(self.input)
+        self.kernel().verify([x.spec for x in tensors_of(self.operands)], [self.tensor.spec])
+
+
+@irdl_op_definition
+class GatherOp(IndexedOp):
+    """Picks along one axis, whose place the axes of `indices` take."""
+
+    name = "graph.gather"
+
+    axis: int = param()
+
+    def kernel(self) -> movement.Movement:
+        return indexing.Gather(axis=self.axis)
+
+
+@irdl_op_definition
+class GatherNdOp(IndexedOp):
+    """Picks by the coordinates along the last axis of `indices`, after `batch_axes` shared axes."""
+
+    name = "graph.gather_nd"
+
+    batch_axes: int = param(0)
+
+    def kernel(self) -> movement.Movement:
+        return indexing.GatherNd(batch_axes=self.batch_axes)

@@ -1,11 +1,11 @@
-"""Convolutions and dense layers."""
+"""Convolutions, dense layers and matrix products."""
 
 from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from ...kernels import Shape, convolution
+from ...kernels import Shape, convolution, products
 from ...kernels.base import require, require_spec
 from ...kernels.rounding import Rounding, scale_table
 from ...kernels.windows import Padding, Pair
@@ -107,3 +107,62 @@ class DenseOp(WeightedOp):
 
     def kernel(self, **arithmetic: Any) -> convolution.Weighted:
         return convolution.Dense(**arithmetic)
+
+
+@irdl_op_definition
+class ConvTransposeOp(WeightedOp):
+    """Input `i` and tap `k` add into output `i * stride + k * dilation - offset`, on each axis.
+
+    The filter is outputs x height x width x inputs of a group.
+    """
+
+    name = "graph.conv_transpose"
+
+    size: Pair = param()
+    """The result's height and width."""
+    stride: Pair = param((1, 1))
+    dilation: Pair = param((1, 1))
+    offset: Pair = param((0, 0))
+    groups: int = param(1)
+
+    def kernel(self, **arithmetic: Any) -> convolution.Weighted:
+        geometry = {key: getattr(self, key) for key in ("size", "stride", "dilation", "offset")}
+        return products.ConvTranspose(groups=self.groups, **geometry, **arithmetic)
+
+
+@irdl_op_definition
+class MatMulOp(ClampingOp):
+    """A matrix product over the last two axes. The others broadcast."""
+
+    name = "graph.matmul"
+
+    lhs = operand_def(TensorType)
+    rhs = operand_def(TensorType)
+
+    rounding: Rounding = param("double")
+
+    def infer_shape(self) -> Shape:
+        return products.MatMul().output_shape(self.x.spec, tensor_of(self.rhs).spec)
+
+    def check_elements(self) -> None:
+        tensors = self.x, tensor_of(self.rhs), self.tensor
+        if any(tensor.quant for tensor in tensors):
+            for role, tensor in zip(
+                ("left operand", "right operand", "result"), tensors, strict=True
+            ):
+                activation_quant(role, tensor)
+        else:
+            products.MatMul().verify([tensor.spec for tensor in tensors[:2]], [self.tensor.spec])
+
+    def invocation(self) -> Invocation:
+        a, b, y = self.x.quant, tensor_of(self.rhs).quant, self.tensor.quant
+        if not (a and b and y):
+            return Invocation(products.MatMul(clamp=self.clamp), self.operands)
+        kernel = products.MatMul(
+            input_zeros=(a.zero_point, b.zero_point),
+            output_zero=y.zero_point,
+            rounding=self.rounding,
+            clamp=self.clamp,
+        )
+        scales = scale_table(a.scale, b.scales, y.scale, self.rounding)
+        return Invocation(kernel, [*self.operands, scales])

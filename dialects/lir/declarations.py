@@ -168,3 +168,6 @@ class OutputOp(PortOp):
     """Where the runtime finds an output after each inference."""
 
     name = "lir.output"
+
+    sizes: bool = param(False)
+    """As in `graph.output`."""

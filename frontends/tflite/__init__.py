@@ -2,6 +2,7 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..shapes import InputShapes
 from . import arithmetic, layers, shaping
 from .importer import Importer
 from .schema import read_schema
@@ -9,5 +10,5 @@ from .schema import read_schema
 CONVERTERS = arithmetic.CONVERTERS | layers.CONVERTERS | shaping.CONVERTERS
 
 
-def read_tflite(data: bytes) -> ModuleOp:
+def read_tflite(data: bytes, shapes: InputShapes) -> ModuleOp:
     return Importer(read_schema(data), CONVERTERS).run()

@@ -60,18 +60,18 @@ def _frozen(value: object) -> object:
     return tuple(map(_frozen, cast("list[object]", value))) if isinstance(value, list) else value
 
 
-def _layers_before(op: Operation) -> list[graph.LayerOp]:
-    return [x.owner for x in op.operands if isinstance(x.owner, graph.LayerOp)]
+def _layers_before(op: Operation) -> list[graph.ComputeOp]:
+    return [x.owner for x in op.operands if isinstance(x.owner, graph.ComputeOp)]
 
 
-def region_numbers(devices: Mapping[graph.LayerOp, Device]) -> dict[graph.LayerOp, int]:
+def region_numbers(devices: Mapping[graph.ComputeOp, Device]) -> dict[graph.ComputeOp, int]:
     """Regions alternate between the devices, and each operator joins the first that it can.
 
     Values only flow to the same or a later region, so every region is convex.
     """
 
-    def starting_on(first: Device) -> dict[graph.LayerOp, int]:
-        numbers: dict[graph.LayerOp, int] = {}
+    def starting_on(first: Device) -> dict[graph.ComputeOp, int]:
+        numbers: dict[graph.ComputeOp, int] = {}
         for op, device in devices.items():
             earliest = max((numbers[before] for before in _layers_before(op)), default=0)
             numbers[op] = earliest + (earliest + (device != first)) % 2
@@ -106,8 +106,8 @@ class _Converter:
     def __init__(self, model: graph.ModelOp, target: Target) -> None:
         self.model, self.target = model, target
         self.outer_shapes = _peel_reshapes(model)
-        self.invocations: dict[graph.LayerOp, graph.Invocation] = {}
-        self.reasons: dict[graph.LayerOp, str] = {}
+        self.invocations: dict[graph.ComputeOp, graph.Invocation] = {}
+        self.reasons: dict[graph.ComputeOp, str] = {}
         self.values: dict[SSAValue, SSAValue] = {}
         self.body: list[Operation] = []
 
@@ -118,10 +118,10 @@ class _Converter:
                 self._define(op, dfg.InputOp.assemble((), [_plain(op.result)], **self._port(op)))
             elif isinstance(op, graph.StateOp):
                 self._define(op, dfg.StateOp.assemble((), [_plain(op.result)], **op.params))
-            elif not isinstance(op, graph.LayerOp | graph.ConstantOp | _Sink):
+            elif not isinstance(op, graph.ComputeOp | graph.ConstantOp | _Sink):
                 raise NpucError(f"{op.name} has no lowering")
-        devices = self._choose_devices([op for op in ops if isinstance(op, graph.LayerOp)])
-        regions: dict[int, list[graph.LayerOp]] = {}
+        devices = self._choose_devices([op for op in ops if isinstance(op, graph.ComputeOp)])
+        regions: dict[int, list[graph.ComputeOp]] = {}
         for op, number in region_numbers(devices).items():
             regions.setdefault(number, []).append(op)
         for _, members in sorted(regions.items()):
@@ -141,15 +141,15 @@ class _Converter:
         self.values[old.results[0]] = new.results[0]
 
     def _port(self, op: graph.InputOp | graph.OutputOp) -> dict[str, Any]:
-        port: dict[str, Any] = {"port": op.port, "shape": self.outer_shapes.get(op)}
+        port: dict[str, Any] = {**op.params, "shape": self.outer_shapes.get(op)}
         quant = tensor_of((*op.results, *op.operands)[0]).quant
         if quant and quant.axis is None:
             port |= {"scale": quant.scale, "zero_point": quant.zero_point}
         return port
 
-    def _choose_devices(self, layers: Sequence[graph.LayerOp]) -> dict[graph.LayerOp, Device]:
-        devices: dict[graph.LayerOp, Device] = {}
-        undecided: list[graph.LayerOp] = []
+    def _choose_devices(self, layers: Sequence[graph.ComputeOp]) -> dict[graph.ComputeOp, Device]:
+        devices: dict[graph.ComputeOp, Device] = {}
+        undecided: list[graph.ComputeOp] = []
         for op in layers:
             with blame(op.layer):
                 invocation = self.invocations[op] = op.invocation()
@@ -162,30 +162,32 @@ class _Converter:
             else:
                 undecided.append(op)
         for op in reversed(undecided):
-            users = [use.operation for use in op.result.uses]
-            after = {devices[user] for user in users if isinstance(user, graph.LayerOp)}
+            users = [use.operation for use in op.results[0].uses]
+            after = {devices[user] for user in users if isinstance(user, graph.ComputeOp)}
             devices[op] = "npu" if "npu" in after else "host"
         return {op: devices[op] for op in layers}
 
-    def _region(self, members: list[graph.LayerOp], device: Device) -> None:
+    def _region(self, members: list[graph.ComputeOp], device: Device) -> None:
         body: list[Operation] = []
         constants: dict[object, SSAValue] = {}
         for op in members:
             kernel, operands = self.invocations[op]
-            operator = op.name.removeprefix("graph.")
             call = dfg.KernelOp.assemble(
                 [self._operand(operand, body, constants) for operand in operands],
-                [_plain(op.result)],
+                map(_plain, op.results),
                 kernel=kernel,
-                operator="" if operator == kernel.name else operator,
+                operator="" if op.title == kernel.name else op.title,
                 reason=self.reasons.get(op, ""),
                 layer=op.layer,
             )
             body.append(call)
-            self.values[op.result] = call.results[0]
+            self.values.update(zip(op.results, call.results, strict=True))
         inside = set(members)
         escaping = [
-            op.result for op in members if any(u.operation not in inside for u in op.result.uses)
+            x
+            for op in members
+            for x in op.results
+            if any(u.operation not in inside for u in x.uses)
         ]
         body.append(dfg.YieldOp.assemble([self.values[value] for value in escaping]))
         region = dfg.RegionOp.assemble((), map(_plain, escaping), body, device=device)

@@ -10,14 +10,18 @@ from ..target import Target
 from .tiling import least_staging
 
 
-def judge(target: Target, op: graph.LayerOp, invocation: graph.Invocation) -> Refusal | None:
+def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> Refusal | None:
     """The target's own rules come first, then the limits that the simulator will enforce."""
+    if isinstance(op, graph.ForeignOp):
+        return Refusal(f"{op.why or f'npuc has no {op.title}'}, so {op.runtime} runs it")
+    if not isinstance(op, graph.LayerOp):
+        return Refusal(f"{target.machine.name} has no unit for {op.title}")
     if refusal := target.broken_rule(op):
         return refusal
     machine, kernel = target.machine, invocation.kernel
     workers = machine.workers("npu", kernel.unit)
     if not workers:
-        return Refusal(f"{machine.name} has no unit for {op.name.removeprefix('graph.')}")
+        return Refusal(f"{machine.name} has no unit for {op.title}")
     inputs = [
         spec_of(x) if isinstance(x, np.ndarray) else tensor_of(x).spec for x in invocation.operands
     ]

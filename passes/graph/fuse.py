@@ -17,7 +17,9 @@ class FoldClampIntoProducer(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.ClampOp, rewriter: PatternRewriter, /) -> None:
         producer = op.input.owner
-        if isinstance(producer, graph.ClampingOp) and op.input.has_one_use() and op.x == op.tensor:
+        if not isinstance(producer, graph.ClampingOp) or isinstance(producer, graph.SoftmaxOp):
+            return
+        if op.input.has_one_use() and op.x == op.tensor:
             low, high = op.bounds
             clamp = [min(max(bound, low), high) for bound in producer.bounds]
             rewriter.replace(op, producer.remake(clamp=clamp, layer=joined_layers(producer, op)))

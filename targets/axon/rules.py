@@ -72,7 +72,7 @@ def reshape_moves_nothing(op: graph.ReshapeOp) -> Refusal | None:
 
 
 def on_the_cpu(op: graph.LayerOp) -> Refusal:
-    return Refusal(f"Axon leaves {op.name.removeprefix('graph.')} to its CPU")
+    return Refusal(f"Axon leaves {op.title} to its CPU")
 
 
 RULES: dict[type[graph.LayerOp], Sequence[Rule]] = {

@@ -1,8 +1,8 @@
 // RUN: npuc-opt %s --split-input-file --verify-diagnostics
 
 graph.model do {
-  // expected-error {{f16 is not an element type of npuc}}
-  %x = graph.input "x" : tensor<4xf16>
+  // expected-error {{bf16 is not an element type of npuc}}
+  %x = graph.input "x" : tensor<4xbf16>
 }
 
 // -----

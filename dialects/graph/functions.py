@@ -1,0 +1,101 @@
+"""Families of element-wise functions, and choices and casts."""
+
+from typing import Any
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.irdl import irdl_op_definition, operand_def
+
+from ...kernels import Kernel, Shape, elementwise, functions, tables
+from ...kernels.base import require
+from ...kernels.rounding import saturate
+from ..ops import param, tensors_of
+from ..tensors import Element, tensor_of
+from .base import Invocation, LayerOp, OneInputOp, activation_quant
+from .elementwise import PairOp, PointwiseOp
+
+
+@irdl_op_definition
+class UnaryOp(PointwiseOp):
+    """A function of each element, such as `sigmoid`, `leaky_relu` (slope `alpha`) or `not`."""
+
+    name = "graph.unary"
+
+    function: str = param()
+    alpha: float = param(0.0)
+    beta: float = param(0.0)
+
+    @property
+    def title(self) -> str:
+        return self.function
+
+    def real_kernel(self, **coding: Any) -> Kernel:
+        return functions.Unary(function=self.function, alpha=self.alpha, beta=self.beta, **coding)
+
+    def fixed_invocation(self) -> Invocation:
+        x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
+        codings = (self.x.dtype, x.scale, x.zero_point), (self.tensor.dtype, y.scale, y.zero_point)
+        table = tables.function_table(self.function, self.alpha, *codings)
+        clamped = saturate(table, self.clamp, self.tensor.dtype).astype(self.tensor.dtype)
+        return Invocation(elementwise.Lookup(), [self.input, clamped])
+
+
+@irdl_op_definition
+class BinaryOp(PairOp):
+    """A named function of two elements, such as `div`, `pow`, `max`, `prelu`, `less` or `and`."""
+
+    name = "graph.binary"
+
+    function: str = param()
+
+    @property
+    def title(self) -> str:
+        return self.function
+
+    def infer_element(self) -> Element:
+        return Element("bool") if self.function in functions.COMPARISONS else self.x.element
+
+    def check_elements(self) -> None:
+        own = self.function in ("add", "sub", "mul")
+        require(not own, f"write it as graph.{self.function}")
+        super().check_elements()
+
+    def fixed_invocation(self) -> Invocation:
+        elements = {tensor.element for tensor in (*tensors_of(self.operands), self.tensor)}
+        if self.function in ("max", "min") and len(elements) == 1:
+            return Invocation(self.real_kernel(clamp=self.clamp), self.operands)
+        return super().fixed_invocation()
+
+
+@irdl_op_definition
+class SelectOp(LayerOp):
+    """`chosen` where `condition` holds, and otherwise `other`. All three broadcast."""
+
+    name = "graph.select"
+
+    chosen = operand_def(TensorType)
+    other = operand_def(TensorType)
+    condition = operand_def(TensorType)
+
+    def infer_shape(self) -> Shape:
+        return elementwise.broadcast_shape(*(tensor.shape for tensor in tensors_of(self.operands)))
+
+    def check_elements(self) -> None:
+        self.require_result_element(self.chosen, self.other)
+        dtype = tensor_of(self.condition).dtype
+        require(dtype == "bool", f"the condition must be bool, not {dtype}")
+
+    def invocation(self) -> Invocation:
+        return Invocation(functions.Select(), self.operands)
+
+
+@irdl_op_definition
+class CastOp(OneInputOp):
+    """To another plain type, as in C."""
+
+    name = "graph.cast"
+
+    def check_elements(self) -> None:
+        require(not self.x.quant and not self.tensor.quant, "it takes no quantised tensors")
+
+    def invocation(self) -> Invocation:
+        return Invocation(functions.Cast(), self.operands)

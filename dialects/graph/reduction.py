@@ -1,0 +1,169 @@
+"""Operators over whole axes: reductions, whose axes stay with size 1, and normalisations."""
+
+from math import inf, prod
+from typing import Any, Literal
+
+from xdsl.irdl import irdl_op_definition
+
+from ...kernels import Kernel, Shape, normalization, reduction, softmax
+from ...kernels.base import require
+from ...kernels.rounding import INTEGERS, NO_CLAMP
+from ..ops import param
+from ..tensors import Element
+from .base import Invocation, OneInputOp, RealOp, activation_quant, require_same_dtype
+
+
+class AxesOp(OneInputOp):
+    axes: tuple[int, ...] = param()
+
+
+class ReductionOp(AxesOp):
+    def infer_shape(self) -> Shape:
+        return reduction.Reduction(axes=self.axes).output_shape(self.x.spec)
+
+
+@irdl_op_definition
+class MeanOp(ReductionOp, RealOp):
+    """The mean over some axes."""
+
+    name = "graph.mean"
+
+    def real_kernel(self, **coding: Any) -> Kernel:
+        return reduction.Reduce(function="mean", axes=self.axes, **coding)
+
+    def fixed_invocation(self) -> Invocation:
+        return _fixed_sum(self, prod(self.x.shape[axis] for axis in self.axes))
+
+
+def _fixed_sum(op: "MeanOp | ReduceOp", divisor: int) -> Invocation:
+    x, y = activation_quant("input", op.x), activation_quant("result", op.tensor)
+    require_same_dtype(op.x, op.tensor)
+    kernel = reduction.Sum(
+        axes=op.axes,
+        input_zero=x.zero_point,
+        multiplier=reduction.mean_multiplier(x.scale / y.scale, divisor),
+        output_zero=y.zero_point,
+        clamp=op.clamp,
+    )
+    return Invocation(kernel, op.operands)
+
+
+@irdl_op_definition
+class ReduceOp(ReductionOp, RealOp):
+    """A sum, maximum, minimum, product or Euclidean norm over some axes."""
+
+    name = "graph.reduce"
+
+    function: Literal["sum", "max", "min", "prod", "l2"] = param()
+
+    @property
+    def title(self) -> str:
+        return f"reduce_{self.function}"
+
+    def real_kernel(self, **coding: Any) -> Kernel:
+        return reduction.Reduce(function=self.function, axes=self.axes, **coding)
+
+    def fixed_invocation(self) -> Invocation:
+        if self.function == "sum":
+            return _fixed_sum(self, 1)
+        if self.function in ("max", "min") and self.x.element == self.tensor.element:
+            return Invocation(self.real_kernel(clamp=self.clamp), self.operands)
+        return super().fixed_invocation()
+
+
+@irdl_op_definition
+class ArgExtremeOp(ReductionOp):
+    """The index of the first greatest or least value along one axis, or with `last` the last."""
+
+    name = "graph.arg_extreme"
+
+    function: Literal["max", "min"] = param()
+    last: bool = param(False)
+
+    @property
+    def title(self) -> str:
+        return f"arg_{self.function}"
+
+    def infer_element(self) -> Element:
+        return Element("int64")
+
+    def check_elements(self) -> None:
+        self.invocation().kernel.verify([self.x.spec], [self.tensor.spec])
+
+    def invocation(self) -> Invocation:
+        kernel = reduction.ArgExtreme(function=self.function, axes=self.axes, last=self.last)
+        return Invocation(kernel, self.operands)
+
+
+@irdl_op_definition
+class NormalizeOp(AxesOp, RealOp):
+    """Over some axes: to mean 0 and variance 1 (`standard`), or to a unit `rms`, `l1` or `l2`."""
+
+    name = "graph.normalize"
+
+    norm: normalization.Norm = param()
+    epsilon: float = param(0.0)
+
+    @property
+    def title(self) -> str:
+        return f"{self.norm}_normalize"
+
+    def real_kernel(self, **coding: Any) -> Kernel:
+        return normalization.Normalize(
+            norm=self.norm, axes=self.axes, epsilon=self.epsilon, **coding
+        )
+
+
+@irdl_op_definition
+class LocalResponseOp(OneInputOp, RealOp):
+    """`x / (bias + alpha * sum of squares) ** beta`, over neighbours along the last axis."""
+
+    name = "graph.local_response"
+
+    before: int = param()
+    after: int = param()
+    bias: float = param()
+    alpha: float = param()
+    beta: float = param()
+
+    def real_kernel(self, **coding: Any) -> Kernel:
+        window: dict[str, Any] = {"before": self.before, "after": self.after} | coding
+        return normalization.LocalResponse(
+            bias=self.bias, alpha=self.alpha, beta=self.beta, **window
+        )
+
+
+@irdl_op_definition
+class SoftmaxOp(OneInputOp, RealOp):
+    """Softmax of `beta * x` along the last axis, or with `log` its logarithm."""
+
+    name = "graph.softmax"
+
+    beta: float = param(1.0)
+    log: bool = param(False)
+
+    @property
+    def title(self) -> str:
+        return "log_softmax" if self.log else "softmax"
+
+    def real_kernel(self, **coding: Any) -> Kernel:
+        return normalization.RealSoftmax(beta=self.beta, log=self.log, **coding)
+
+    def check_elements(self) -> None:
+        require(self.x.rank > 0, "it needs an axis")
+        require(0 < self.beta < inf, f"beta is {self.beta}; it must be positive and finite")
+        super().check_elements()
+
+    def fixed_invocation(self) -> Invocation:
+        if self.log:
+            return super().fixed_invocation()
+        scale = self.beta * activation_quant("input", self.x).scale
+        require(self.x.dtype != "int16", "the input must have 8 bits")
+        require(scale > 2**-26, f"the input's scale, {scale:g} with beta, is too small")
+        y = activation_quant("result", self.tensor)
+        low, high = INTEGERS[self.tensor.dtype]
+        spans_unit = y.zero_point == low and abs(y.scale * (high - low + 1) - 1) < 1e-2
+        require(spans_unit, f"the result must have scale 1/{high - low + 1} and zero point {low}")
+        require(self.clamp == NO_CLAMP, "in fixed point it has no clamp")
+        kernel = softmax.Softmax(multiplier=softmax.softmax_multiplier(scale))
+        return Invocation(kernel, self.operands)

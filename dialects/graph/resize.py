@@ -1,0 +1,77 @@
+"""Resizing images."""
+
+from typing import Any, Literal
+
+import numpy as np
+from xdsl.irdl import irdl_op_definition
+
+from ...kernels import Array, Kernel, Shape, resize
+from ...kernels.base import require, require_rank
+from ..ops import param
+from .base import Invocation, OneInputOp, RealOp
+
+Coordinates = Literal["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+Nearest = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+
+
+class ResizeOp(OneInputOp):
+    """The result's type gives the new height and width."""
+
+    coordinates: Coordinates = param("half_pixel")
+    """Where an output pixel lies in the input, by ONNX's names."""
+    factors: tuple[float, float] | None = param(None)
+    """Of the enlargement, if it is not the ratio of the sizes."""
+
+    def infer_shape(self) -> Shape:
+        require_rank("input", self.x.spec, 4)
+        require_rank("result", self.tensor.spec, 4)
+        require(all(0 < f < np.inf for f in self.factors or ()), "the factors must be positive")
+        return self.x.shape[0], *self.tensor.shape[1:3], self.x.shape[3]
+
+    def positions(self, axis: int) -> Array:
+        """In float32, as onnxruntime computes them: a nearest pixel depends on the last bit."""
+        old, new = np.float32(self.x.shape[axis]), np.float32(self.tensor.shape[axis])
+        factor = np.float32(self.factors[axis - 1]) if self.factors else new / old
+        index = np.arange(new, dtype=np.float32)
+        if new == 1 and self.coordinates != "half_pixel":
+            return index
+        if self.coordinates == "align_corners":
+            return index * (old - 1) / (new - 1)
+        return index / factor if self.coordinates == "asymmetric" else (index + 0.5) / factor - 0.5
+
+    def snap(self, positions: Array) -> Array:
+        return positions
+
+    def sources(self) -> dict[str, Any]:
+        return {
+            name: tuple(self.snap(self.positions(axis)).clip(0, self.x.shape[axis] - 1).tolist())
+            for axis, name in ((1, "rows"), (2, "columns"))
+        }
+
+
+@irdl_op_definition
+class ResizeNearestOp(ResizeOp):
+    """Each output pixel is one input pixel."""
+
+    name = "graph.resize_nearest"
+
+    nearest: Nearest = param("round_prefer_floor")
+
+    def snap(self, positions: Array) -> Array:
+        wide = positions.astype(np.float64)
+        half = 0.5 if self.nearest.startswith("round") else 0
+        upward = self.nearest in ("ceil", "round_prefer_floor")
+        return (np.ceil(wide - half) if upward else np.floor(wide + half)).astype(int)
+
+    def invocation(self) -> Invocation:
+        return Invocation(resize.ResizeNearest(**self.sources()), self.operands)
+
+
+@irdl_op_definition
+class ResizeLinearOp(ResizeOp, RealOp):
+    """Each output pixel is interpolated between four input pixels."""
+
+    name = "graph.resize_linear"
+
+    def real_kernel(self, **coding: Any) -> Kernel:
+        return resize.ResizeLinear(**self.sources(), **coding)

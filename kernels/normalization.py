@@ -1,0 +1,101 @@
+"""Kernels that scale each element by a measure of its neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from .base import Array, Box, Shape, Spec, Tile, Work, require, require_axes, require_spec
+from .real import Real, require_float
+from .softmax import RowWise
+
+Norm = Literal["standard", "rms", "l1", "l2"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Normalize(Real):
+    """`standard` gives mean 0 and variance 1. `epsilon` joins a mean square, or bounds a norm."""
+
+    name = "normalize"
+
+    norm: Norm
+    axes: tuple[int, ...]
+    epsilon: float = 0.0
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        require_spec("output", output, *inputs[0])
+        require_float(output)
+        require_axes(self.axes, len(output.shape))
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        x = inputs[0].astype(np.float64)
+        if self.norm == "standard":
+            x = x - x.mean(self.axes, keepdims=True)
+        if self.norm in ("standard", "rms"):
+            return x / np.sqrt((x * x).mean(self.axes, keepdims=True) + self.epsilon)
+        power = 1 if self.norm == "l1" else 2
+        length = (np.abs(x) ** power).sum(self.axes, keepdims=True) ** (1 / power)
+        return np.where(length > 0, x / np.maximum(length, self.epsilon), 0)
+
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        return Work(operations=4 * output.size)
+
+    def measures(self, inputs: Sequence[Spec], output: Spec) -> dict[str, int]:
+        batch = output.shape[0] if len(output.shape) > 1 else 1
+        return super().measures(inputs, output) | {"batch": batch}
+
+    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+        return tuple(size if axis in self.axes else 1 for axis, size in enumerate(output.shape))
+
+    def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
+        return self, [box]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RealRows(Real, RowWise):
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        require_spec("output", output, *inputs[0])
+        require_float(output)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RealSoftmax(RealRows):
+    name = "real_softmax"
+
+    beta: float = 1.0
+    log: bool = False
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        below = (inputs[0] - inputs[0].max(-1, keepdims=True)) * self.beta
+        powers = np.exp(below)
+        total = powers.sum(-1, keepdims=True)
+        return below - np.log(total) if self.log else powers / total
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalResponse(RealRows):
+    """`x / (bias + alpha * sum of squares) ** beta`, over some channels before and after."""
+
+    name = "local_response"
+
+    before: int
+    after: int
+    bias: float
+    alpha: float
+    beta: float
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        require(min(self.before, self.after) >= 0, "the window is negative")
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        x, channels = inputs[0], output.shape[-1]
+        squares = x * x
+        sums = squares.copy()
+        for distance in range(1, min(self.before, channels) + 1):
+            sums[..., distance:] += squares[..., :-distance]
+        for distance in range(1, min(self.after, channels) + 1):
+            sums[..., :-distance] += squares[..., distance:]
+        return x / (self.bias + self.alpha * sums) ** self.beta

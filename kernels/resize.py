@@ -1,0 +1,66 @@
+"""Resizing images. The kernels list each output's source, so a tile needs no coordinate rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, require, require_rank, require_spec
+from .real import Real, require_float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resize(Kernel):
+    rows: tuple[float, ...]
+    """Where in the input each output row lies."""
+    columns: tuple[float, ...]
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        x = inputs[0]
+        require_rank("input", x, 4)
+        shape = x.shape[0], len(self.rows), len(self.columns), x.shape[3]
+        require_spec("output", output, shape, x.dtype)
+        for sources, size in ((self.rows, x.shape[1]), (self.columns, x.shape[2])):
+            require(all(0 <= at <= size - 1 for at in sources), "a source lies outside the input")
+
+    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+        return 1, 1, 1, 1
+
+    def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
+        def narrow(sources: tuple[float, ...], span: range) -> tuple[tuple[float, ...], range]:
+            taken = sources[span.start : span.stop]
+            first = int(min(taken))
+            return tuple(at - first for at in taken), range(first, int(np.ceil(max(taken))) + 1)
+
+        (rows, row_span), (columns, column_span) = map(narrow, (self.rows, self.columns), box[1:3])
+        return replace(self, rows=rows, columns=columns), [(box[0], row_span, column_span, box[3])]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResizeNearest(Resize):
+    name = "resize_nearest"
+    unit = "transfer"
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        return inputs[0].take(np.array(self.rows, int), 1).take(np.array(self.columns, int), 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResizeLinear(Real, Resize):
+    name = "resize_linear"
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        require_float(output)
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        x = inputs[0]
+        for axis, sources in ((2, self.columns), (1, self.rows)):
+            at = np.array(sources)
+            share = (at - np.floor(at)).astype(x.dtype).reshape(-1, *[1] * (3 - axis))
+            low, high = (x.take(side(at).astype(int), axis) for side in (np.floor, np.ceil))
+            x = low * (1 - share) + high * share
+        return x
+
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        return Work(operations=4 * output.size)
