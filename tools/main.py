@@ -9,19 +9,13 @@ import typer
 from ..support.errors import UsageError
 from ..support.text import count, dimensions, printable
 from .entry import Verbose, Version, new_app, run_app, tell
+from .options import InputShape, NoCache, TargetNpu, parse_shapes
 
 app = new_app()
 
 Program = Annotated[
     Path, typer.Argument(metavar="PROGRAM", help="An ENF file, or a model or IR to compile first.")
 ]
-TargetNpu = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="warboy-2pe, warboy, axon or a plugin.", show_default="warboy-2pe"
-    ),
-]
-NoCache = Annotated[bool, typer.Option("--no-cache", help="Compile afresh.")]
 
 
 @app.callback()
@@ -32,7 +26,7 @@ def npuc(version: Version = False) -> None:
 @app.command("compile")
 def compile_command(
     source: Annotated[
-        Path, typer.Argument(metavar="SOURCE", help="A TFLite model, or IR of any stage.")
+        Path, typer.Argument(metavar="SOURCE", help="A TFLite or ONNX model, or IR of any stage.")
     ],
     output: Annotated[
         Path | None,
@@ -46,6 +40,7 @@ def compile_command(
     dot_graph: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw that stage in Graphviz's DOT.")
     ] = None,
+    input_shape: InputShape = None,
     no_cache: NoCache = False,
     verbose: Verbose = False,
     version: Version = False,
@@ -61,6 +56,7 @@ def compile_command(
         dot_graph=dot_graph,
         target_npu=target_npu,
         target_ir=target_ir,
+        input_shape=parse_shapes(input_shape),
         no_cache=no_cache,
     )
     tell(f"wrote {output} ({count(len(result), 'byte')})")
@@ -79,6 +75,7 @@ def run(
         Path | None, typer.Option("-o", "--output", metavar="Y.npz", help="Save the outputs.")
     ] = None,
     target_npu: TargetNpu = None,
+    input_shape: InputShape = None,
     no_cache: NoCache = False,
     verbose: Verbose = False,
 ) -> None:
@@ -92,7 +89,9 @@ def run(
 
     _require_distinct([program, *(inputs or [])], [output])
     arrays = [read_array(path) for path in inputs or []]
-    simulation = load_simulation(program, target_npu=target_npu, no_cache=no_cache)
+    simulation = load_simulation(
+        program, target_npu=target_npu, input_shape=parse_shapes(input_shape), no_cache=no_cache
+    )
     runner = Runner(simulation)
     ports = runner.outputs
     if not inputs and runner.inputs:
@@ -114,6 +113,7 @@ def estimate(
     program: Program,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
     target_npu: TargetNpu = None,
+    input_shape: InputShape = None,
     no_cache: NoCache = False,
     verbose: Verbose = False,
 ) -> None:
@@ -124,19 +124,24 @@ def estimate(
     from ..reports.summary import summarise
     from ..runtime.loading import load_simulation
 
-    figures = load_simulation(program, target_npu=target_npu, no_cache=no_cache).estimate()
+    figures = load_simulation(
+        program, target_npu=target_npu, input_shape=parse_shapes(input_shape), no_cache=no_cache
+    ).estimate()
     sys.stdout.write(
         f"{json.dumps(asdict(figures), indent=2)}\n" if as_json else summarise(figures)
     )
 
 
 @app.command()
-def disassemble(program: Program, target_npu: TargetNpu = None) -> None:
+def disassemble(
+    program: Program, target_npu: TargetNpu = None, input_shape: InputShape = None
+) -> None:
     """List a program's memories, signature and instructions."""
     from ..isa import disassembler
     from ..runtime.loading import load_program
 
-    sys.stdout.write(disassembler.disassemble(load_program(program, target_npu=target_npu)))
+    loaded = load_program(program, target_npu=target_npu, input_shape=parse_shapes(input_shape))
+    sys.stdout.write(disassembler.disassemble(loaded))
 
 
 def _require_distinct(inputs: list[Path], outputs: list[Path | None]) -> None:

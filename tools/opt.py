@@ -16,6 +16,7 @@ from ..passes import PASSES
 from ..support.errors import NpucError, blame
 from ..support.files import read_file, write_atomically
 from .entry import Version, new_app, run_app
+from .options import InputShape, parse_shapes
 
 app = new_app()
 
@@ -41,6 +42,7 @@ def opt(
     weights: Annotated[
         bool, typer.Option("--weights", help="Keep weights on standard output too.")
     ] = False,
+    input_shape: InputShape = None,
     split_input_file: Annotated[
         bool, typer.Option("--split-input-file", help="Treat each part between // ----- alone.")
     ] = False,
@@ -53,11 +55,11 @@ def opt(
     version: Version = False,
 ) -> None:
     """Run passes on a model or on IR, and print the result."""
-    pipeline = parse_passes(passes)
+    pipeline, shapes = parse_passes(passes), parse_shapes(input_shape)
     data = sys.stdin.buffer.read() if file == "-" else read_file(file)
     with blame("standard input" if file == "-" else file):
-        if (text := as_ir_text(data)) is None:
-            modules = [read_module(data)]
+        if (text := as_ir_text(data)) is None or shapes:
+            modules = [read_module(data, "" if file == "-" else file, shapes)]
             run_passes(modules[0], pipeline)
         else:
             chunks = text.split(_SEPARATOR) if split_input_file else [text]
