@@ -14,7 +14,7 @@ from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
 from ...isa.views import ITEM_BYTES, packed_strides
-from ...kernels.movement import Copy
+from ...kernels.movement import Copy, Transpose
 from ...support.errors import NpucError
 from ..target import Target, target_of
 from .layouts import free_reshape, reshaped_strides
@@ -22,7 +22,7 @@ from .layouts import free_reshape, reshaped_strides
 
 @dataclass(frozen=True)
 class AssignLayouts(ModulePass):
-    """Lay tensors out as the target wants, make free reshapes views, and move between devices."""
+    """Lay tensors out as the target wants, make what is free a view, and move between devices."""
 
     name = "dfg-assign-layouts"
 
@@ -76,7 +76,7 @@ class _Assigner:
         device = dfg.device_of(op)
         if isinstance(op, dfg.KernelOp | dfg.OutputOp):
             op.operands = [self._within_reach(value, device, top) for value in op.operands]
-        if isinstance(op, dfg.KernelOp) and isinstance(op.kernel, Copy) and self._as_view(op):
+        if isinstance(op, dfg.KernelOp) and self._as_view(op):
             return
         if not isinstance(op, dfg.StoredOp):
             return
@@ -120,8 +120,14 @@ class _Assigner:
         return self.moved[value, device]
 
     def _as_view(self, op: dfg.KernelOp) -> bool:
+        if not isinstance(op.kernel, Copy | Transpose):
+            return False
         source, result = tensor_of(op.operands[0]), tensor_of(op.results[0])
-        old = source.shape, source.strides or (), result.shape
+        order = op.kernel.permutation if isinstance(op.kernel, Transpose) else range(source.rank)
+        shape, steps = (
+            tuple(x[axis] for axis in order) for x in (source.shape, source.strides or ())
+        )
+        old = shape, steps, result.shape
         item = ITEM_BYTES[result.dtype]
         if _read_by_npu(op.results[0]):
             strides = free_reshape(*old, self.target.layout(result.shape, result.dtype), item)

@@ -15,6 +15,7 @@ from ...dialects.structure import container_of
 from ...kernels.rounding import NO_CLAMP, bounds
 from .fold import FoldConstantOperands
 from .rewriting import apply_patterns, joined_layers
+from .sinking import SinkReshape, SinkTranspose, SinkTransposePastReshape, moves_elements
 
 
 def _is_identity(op: graph.LayerOp) -> bool:
@@ -63,13 +64,19 @@ class MergeTransposes(RewritePattern):
             rewriter.replace(op, op.remake(first.input, permutation=both, layer=layer))
 
 
+class MergeReinterprets(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.ReinterpretOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(first := op.input.owner, graph.ReinterpretOp):
+            rewriter.replace(op, op.remake(first.input))
+
+
 class TurnTransposeIntoReshape(RewritePattern):
     """Moving axes of size 1 moves no element."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.TransposeOp, rewriter: PatternRewriter, /) -> None:
-        moved = [axis for axis in op.permutation if op.x.shape[axis] > 1]
-        if moved == sorted(moved):
+        if not moves_elements(op.x.shape, op.permutation):
             reshape = graph.ReshapeOp.make(op.input, shape=op.tensor.shape, layer=op.layer)
             rewriter.replace(op, reshape)
 
@@ -98,22 +105,33 @@ def merge_duplicates(model: graph.ModelOp) -> bool:
     return merged
 
 
+def simplify(module: ModuleOp, *first: RewritePattern) -> None:
+    """Apply some patterns together with the canonical ones, until nothing changes."""
+    patterns = [
+        RemoveIdentity(),
+        FoldConstantOperands(),
+        *first,
+        DropIdleClamp(),
+        MergeReshapes(),
+        MergeTransposes(),
+        MergeReinterprets(),
+        TurnTransposeIntoReshape(),
+        MergePads(),
+        SinkTranspose(),
+        SinkTransposePastReshape(),
+        SinkReshape(),
+    ]
+    model = container_of(module, graph.ModelOp)
+    apply_patterns(module, patterns)
+    while merge_duplicates(model) and apply_patterns(module, patterns):
+        pass
+
+
 @dataclass(frozen=True)
 class Canonicalize(ModulePass):
-    """Fold constants, merge chains and duplicates, and remove identities and dead operators."""
+    """Fold constants, cancel transposes, merge chains and duplicates, and drop identities."""
 
     name = "graph-canonicalize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        patterns = [
-            RemoveIdentity(),
-            FoldConstantOperands(),
-            DropIdleClamp(),
-            MergeReshapes(),
-            MergeTransposes(),
-            TurnTransposeIntoReshape(),
-            MergePads(),
-        ]
-        apply_patterns(op, patterns)
-        while merge_duplicates(container_of(op, graph.ModelOp)) and apply_patterns(op, patterns):
-            pass
+        simplify(op)

@@ -9,6 +9,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ...dialects import graph
 from .rewriting import apply_patterns, joined_layers
+from .sinking import unpermuted
 
 
 class FoldClampIntoProducer(RewritePattern):
@@ -55,6 +56,21 @@ class FoldFlattenIntoDense(RewritePattern):
             rewriter.replace(op, op.remake(flatten.input, op.filter, op.bias, layer=layer))
 
 
+class FoldTransposeIntoDense(RewritePattern):
+    """Reordering the weights once spares moving each sample."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.DenseOp, rewriter: PatternRewriter, /) -> None:
+        first, weights = op.input.owner, op.filter.owner
+        if not isinstance(first, graph.TransposeOp) or not isinstance(weights, graph.ConstantOp):
+            return
+        if first.permutation[0] == 0:
+            inverse = unpermuted(range(op.x.rank), first.permutation)
+            moved = weights.array.reshape(-1, *op.x.shape[1:]).transpose(inverse)
+            reordered = graph.ConstantOp.of(moved.reshape(len(moved), -1), weights.tensor.quant)
+            rewriter.replace(op, [reordered, op.remake(first.input, reordered.result, op.bias)])
+
+
 @dataclass(frozen=True)
 class Fuse(ModulePass):
     """Fold activations, padding and flattening into the layers beside them."""
@@ -62,4 +78,12 @@ class Fuse(ModulePass):
     name = "graph-fuse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [FoldClampIntoProducer(), FoldPadIntoConv(), FoldFlattenIntoDense()])
+        apply_patterns(
+            op,
+            [
+                FoldClampIntoProducer(),
+                FoldPadIntoConv(),
+                FoldFlattenIntoDense(),
+                FoldTransposeIntoDense(),
+            ],
+        )

@@ -1,0 +1,215 @@
+"""Convolutions, pools and resizing, between ONNX's channels-first order and the graph's.
+
+Each is wrapped in transposes, which `graph-canonicalize` then cancels. A 1-D signal is an image of
+height 1.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ...dialects import graph
+from ...dialects.graph.resize import Coordinates
+from ...dialects.tensors import tensor_of
+from ...kernels import Shape
+from ...kernels.base import require
+from ...kernels.windows import Padding, Pair, Window
+from ..builder import Unsupported, normal_axis
+from .node import Converter, Node
+
+
+def _require_image(shape: Shape) -> None:
+    require(len(shape) >= 3, f"it needs a batch, channels and a size, not rank {len(shape)}")
+    if len(shape) > 4:
+        raise Unsupported(f"npuc has this operator in 1-D and 2-D, not {len(shape) - 2}-D")
+
+
+def _channels_last(node: Node, x: SSAValue) -> SSAValue:
+    shape = tensor_of(x).shape
+    _require_image(shape)
+    moved = node.builder.transpose(x, (0, *range(2, len(shape)), 1))
+    return node.builder.reshape(moved, (shape[0], *(1, *shape[2:])[-2:], shape[1]))
+
+
+def on_image(node: Node, x: SSAValue, apply: Callable[[SSAValue], SSAValue]) -> SSAValue:
+    y = apply(_channels_last(node, x))
+    if tensor_of(x).rank == 3:
+        return node.builder.transpose(node.builder.squeeze(y, [1]), (0, 2, 1))
+    return node.builder.transpose(y, (0, 3, 1, 2))
+
+
+def _pair(node: Node, values: list[int] | Shape | None, neutral: int) -> Pair:
+    _require_image(node.shape())
+    axes = len(node.shape()) - 2
+    require(not values or len(values) == axes, f"{list(values or ())} is not for {axes} axes")
+    height, width = (neutral, neutral, *(values or ()))[-2:]
+    return height, width
+
+
+def _explicit_padding(node: Node) -> Padding:
+    pads = node.integers("pads") or []
+    (top, left), (bottom, right) = (
+        _pair(node, h, 0) for h in (pads[: len(pads) // 2], pads[len(pads) // 2 :])
+    )
+    return top, bottom, left, right
+
+
+def _window(node: Node, size: Shape | list[int]) -> Window:
+    stride, dilation = (_pair(node, node.integers(name), 1) for name in ("strides", "dilations"))
+    window, mode = Window(_pair(node, size, 1), stride, dilation), node.attribute("auto_pad", "")
+    if not mode.startswith("SAME"):
+        return window if mode == "VALID" else window._replace(padding=_explicit_padding(node))
+    top, bottom, left, right = window.same_padding(_pair(node, node.shape()[2:], 1))
+    upper = mode == "SAME_UPPER"
+    return window._replace(
+        padding=(top, bottom, left, right) if upper else (bottom, top, right, left)
+    )
+
+
+def _bias(node: Node, channels: int) -> SSAValue:
+    if node.has(2):
+        return node.builder.reshape(node.real(2), (channels,))
+    return node.builder.constant(np.zeros(channels, np.float32))
+
+
+def convolve(node: Node) -> SSAValue:
+    x, weights, groups = (
+        node.real(0),
+        _channels_last(node, node.real(1)),
+        node.attribute("group", 1),
+    )
+    window, bias = _window(node, node.shape(1)[2:]), _bias(node, node.shape(1)[0])
+    params: dict[str, Any] = {
+        key: getattr(window, key) for key in ("stride", "dilation", "padding")
+    }
+    if groups > 1 and node.shape(0)[1] == groups and node.shape(1)[1] == 1:
+        kind, weights = graph.DepthwiseConvOp, node.builder.transpose(weights, (3, 1, 2, 0))
+    else:
+        kind, params["groups"] = graph.ConvOp, groups
+    return on_image(node, x, lambda image: node.add(kind, image, weights, bias, **params))
+
+
+def _conv_transpose(node: Node) -> SSAValue:
+    window, groups = _window(node, node.shape(1)[2:]), node.attribute("group", 1)
+    inputs, per_group = node.shape(1)[:2]
+    weights = node.builder.reshape(
+        node.real(1), (groups, inputs // groups, per_group, *window.size)
+    )
+    weights = node.builder.transpose(weights, (0, 2, 3, 4, 1))
+    weights = node.builder.reshape(weights, (groups * per_group, *window.size, inputs // groups))
+    old, extra = _pair(node, node.shape()[2:], 1), _pair(node, node.integers("output_padding"), 0)
+    mode, wanted = node.attribute("auto_pad", ""), node.integers("output_shape")
+    size, offset = [0, 0], [0, 0]
+    for axis in (0, 1):
+        full = (old[axis] - 1) * window.stride[axis] + window.reach(axis) + extra[axis]
+        if wanted or mode.startswith("SAME"):
+            given = wanted and _pair(node, wanted[2 - len(node.shape()) :], 1)[axis]
+            size[axis] = given or old[axis] * window.stride[axis]
+            cut = max(full - size[axis], 0)
+            offset[axis] = cut // 2 if mode == "SAME_UPPER" else cut - cut // 2
+        else:
+            offset[axis], end = window.padding[2 * axis : 2 * axis + 2]
+            size[axis] = full - offset[axis] - end
+    params = {"size": size, "offset": offset, "stride": window.stride, "dilation": window.dilation}
+    rest = weights, _bias(node, groups * per_group)
+    layer = partial(node.add, graph.ConvTransposeOp, groups=groups, **params)
+    return on_image(node, node.real(0), lambda image: layer(image, *rest))
+
+
+def pool(kind: type[graph.PoolOp], node: Node) -> SSAValue:
+    window = _window(node, node.required("kernel_shape"))
+    image_size = _pair(node, node.shape()[2:], 1)
+    # In ceiling mode the last window may hang over the padding. What it hangs over never counts.
+    overhang = [0, 0, 0, 0]
+    for axis, size in enumerate(image_size) if node.attribute("ceil_mode", 0) else ():
+        before, after = window.padding[2 * axis : 2 * axis + 2]
+        stride, slack = window.stride[axis], size + before + after - window.reach(axis)
+        if -(-slack // stride) * stride < size + before:
+            overhang[2 * axis + 1] = -slack % stride
+    counted = window.padding if node.attribute("count_include_pad", 0) else (0, 0, 0, 0)
+    padding = [a + b - c for a, b, c in zip(window.padding, overhang, counted, strict=True)]
+    if any(pad >= window.reach(side // 2) for side, pad in enumerate(padding)):
+        raise Unsupported("npuc has no pool whose window can lie wholly in the padding")
+
+    def apply(image: SSAValue) -> SSAValue:
+        if any(counted):
+            before, after = (0, *counted[::2], 0), (0, *counted[1::2], 0)
+            image = node.add(graph.PadOp, image, before=before, after=after)
+        return node.add(kind, image, **window._replace(padding=tuple(padding))._asdict())
+
+    return on_image(node, node.data(), apply)
+
+
+def _new_shape(node: Node) -> tuple[list[int], list[float]]:
+    """The shape that a resize gives, and the factor on each axis."""
+    shape = node.shape()
+    axes = [normal_axis(axis, len(shape)) for axis in node.integers("axes") or range(len(shape))]
+    old = np.array([shape[axis] for axis in axes], np.float32)
+    if node.has(3) and node.shape(3) != (0,):
+        sizes = np.array(node.required("sizes", 3))
+        scales, policy = (
+            sizes.astype(np.float32) / old,
+            node.attribute("keep_aspect_ratio_policy", ""),
+        )
+        if policy.startswith("not_"):
+            scales = np.full_like(scales, scales.min() if policy == "not_larger" else scales.max())
+            sizes = np.floor(scales * old + 0.5)
+    else:
+        given = node.attributes.get("scales") or node.constant(1 if node.opset < 11 else 2)
+        scales = np.array(given, np.float32)
+        sizes = np.floor(scales * old)
+    new, factors = list(shape), [1.0] * len(shape)
+    for axis, size, scale in zip(axes, sizes, scales, strict=True):
+        new[axis], factors[axis] = int(size), float(scale)
+    return new, factors
+
+
+def _resize(node: Node) -> SSAValue:
+    old, (new, factors), modern = node.shape(), _new_shape(node), node.opset >= 11
+    mode = node.attribute("mode", "nearest")
+    coordinates = node.attribute(
+        "coordinate_transformation_mode", "half_pixel" if modern else "asymmetric"
+    )
+    exact = [size / before for size, before in zip(new, old, strict=True)]
+    fractional = not np.allclose(factors, exact, 1e-6, 0)
+    if (
+        mode == "cubic"
+        or node.attribute("antialias", 0)
+        or coordinates not in get_args(Coordinates)
+    ):
+        raise Unsupported("npuc resizes by nearest and linear, with the four usual coordinates")
+    if (fractional and coordinates == "align_corners") or (not modern and min(factors) < 1):
+        raise Unsupported("the runtimes disagree on this form of resizing")
+    changed = {axis for axis, factor in enumerate(factors) if factor != 1}
+    channels_last = len(old) == 4 and 1 in changed and changed <= {1, 2}
+    if len(old) < 3 or (changed & {0, 1} and not channels_last):
+        raise Unsupported("npuc resizes only height and width")
+    spatial = slice(1, 3) if channels_last else slice(2, None)
+    params: dict[str, Any] = {"coordinates": coordinates}
+    if fractional:
+        params["factors"] = (1.0, *factors[spatial])[-2:]
+    if mode == "nearest":
+        params["nearest"] = node.attribute(
+            "nearest_mode", "round_prefer_floor" if modern else "floor"
+        )
+    kind = graph.ResizeNearestOp if mode == "nearest" else graph.ResizeLinearOp
+
+    def apply(image: SSAValue) -> SSAValue:
+        batch, _, _, channels = tensor_of(image).shape
+        return node.add(kind, image, shape=(batch, *(1, *new[spatial])[-2:], channels), **params)
+
+    x = node.data() if mode == "nearest" else node.real()
+    return apply(x) if channels_last else on_image(node, x, apply)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "AveragePool": partial(pool, graph.AveragePoolOp),
+    "Conv": convolve,
+    "ConvTranspose": _conv_transpose,
+    "MaxPool": partial(pool, graph.MaxPoolOp),
+    "Resize": _resize,
+    "Upsample": _resize,
+}

@@ -1,0 +1,178 @@
+"""Walks an ONNX graph, and gives each node to its converter or else to onnxruntime."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from ...dialects.tensors import Tensor, tensor_of
+from ...kernels import Array
+from ...kernels.base import require
+from ...kernels.foreign import SIZES
+from ...support.errors import NpucError, blame
+from ..builder import GraphBuilder, Unsupported
+from ..shapes import Declared, InputShapes, fix_shapes
+from .foreign import Delegate, Opaque, Scope
+from .loading import domain_of, dtype_for, layer_name, live_nodes, onnx, reads, text, to_array
+from .node import Converter, Node, Value
+
+_KEEP_HALVES = {"Cast", "CastLike", "Constant", "Identity", "Shape"}
+"""Other operators compute float16 in float32."""
+
+
+class Importer:
+    def __init__(self, model: Any, converters: Mapping[str, Converter]) -> None:
+        self.model, self.converters = model, converters
+        self.opsets = {domain_of(entry): int(entry.version) for entry in model.opset_import}
+        self.builder = GraphBuilder()
+        self.delegate = Delegate(self.builder, self.opsets)
+
+    def run(self, shapes: InputShapes) -> ModuleOp:
+        main = self.model.graph
+        require(main.output, "the model has no outputs")
+        scope: Scope = ChainMap()
+        stored = {tensor.name for tensor in main.initializer}
+        ports = {text(port.name): port for port in main.input if port.name not in stored}
+        fixed = fix_shapes({name: _declared(port) for name, port in ports.items()}, shapes)
+        for name, port in ports.items():
+            with blame(f"input {name!r}"):
+                if (dtype := dtype_for(port.type.tensor_type.elem_type)) is None:
+                    raise NpucError("it is not a tensor of a type that npuc has")
+                scope[port.name] = self.builder.input(name, Tensor(fixed[name], dtype))
+        self._convert_graph(main, scope)
+        opened = self.delegate.finish([port.name for port in main.output], scope)
+        for port in main.output:
+            with blame(f"output {text(port.name)!r}"):
+                values = opened.get(port.name) or self._output(_lookup(scope, port.name))
+            self.builder.output(text(port.name), values[0])
+            for sizes in values[1:]:
+                self.builder.output(f"{text(port.name)}.sizes", sizes, sizes=True)
+        return self.builder.module()
+
+    def _output(self, value: Value | Opaque) -> list[SSAValue]:
+        if isinstance(value, Opaque):
+            raise NpucError("it is not a tensor of a type that npuc has")
+        if isinstance(value, SSAValue):
+            return [value]
+        if value.size:
+            return [self.builder.constant(value)]
+        sizes = np.pad([value.ndim, *value.shape], (0, SIZES.size - value.ndim - 1))
+        return [self.builder.constant(np.zeros(1, value.dtype)), self.builder.constant(sizes)]
+
+    def _convert_graph(self, body: Any, scope: Scope) -> None:
+        require(not body.sparse_initializer, "npuc does not read sparse initializers")
+        nodes = live_nodes(body)
+        used = {name for node in nodes for name in reads(node)} | {x.name for x in body.output}
+        for tensor in body.initializer:
+            if tensor.name in used:
+                scope[tensor.name] = _stored(tensor, tensor.name)
+        for node in nodes:
+            self.builder.layer = layer_name(node)
+            with blame(f"{self.builder.layer} ({text(node.op_type)})"):
+                inputs = {name: _lookup(scope, name) for name in reads(node)}
+                try:
+                    self._convert(node, inputs, scope, used)
+                except Unsupported as reason:
+                    self.delegate.add(node, str(reason), scope)
+
+    def _convert(
+        self, proto: Any, inputs: dict[str, Value | Opaque], scope: Scope, used: set[str]
+    ) -> None:
+        domain, kind = domain_of(proto), text(proto.op_type)
+        kind = f"{domain}.{kind}" if domain else kind
+        require(domain in self.opsets, f"the model does not import the domain {domain!r}")
+        values = {name: x for name, x in inputs.items() if not isinstance(x, Opaque)}
+        if kind not in self.converters and kind != "If":
+            raise Unsupported("")
+        if len(values) < len(inputs):
+            raise Unsupported("an input has no fixed shape, or a type that npuc lacks")
+        operands = [values.get(name) for name in proto.input]
+        outputs = list(proto.output)
+        node = Node(
+            self.builder, operands, _attributes(proto), self.opsets.get("", 13), len(outputs)
+        )
+        results = self._branch(node, scope) if kind == "If" else self._apply(kind, node)
+        if any(name in used for name in outputs[len(results) :]):
+            raise Unsupported(f"npuc gives only {len(results)} of its outputs")
+        scope.update(zip(outputs, results, strict=False))
+
+    def _apply(self, kind: str, node: Node) -> list[Value]:
+        halves = [
+            index
+            for index, operand in enumerate(node.operands)
+            if operand is not None and _dtype(operand) == "float16" and kind not in _KEEP_HALVES
+        ]
+        node.operands = [
+            node.cast(node.data(index), "float32") if index in halves else operand
+            for index, operand in enumerate(node.operands)
+        ]
+        try:
+            with np.errstate(all="ignore"):
+                result = self.converters[kind](node)
+        except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+            raise NpucError(f"its inputs and attributes do not fit together ({error})") from error
+        results = [result] if isinstance(result, SSAValue | np.ndarray) else list(result)
+        return [
+            node.cast(node.on(value).data(), "float16")
+            if halves and _dtype(value) == "float32"
+            else value
+            for value in results
+        ]
+
+    def _branch(self, node: Node, scope: Scope) -> list[Value]:
+        """An `If` on a constant, as exporters make of shape checks, is just one of its branches."""
+        condition = node.constant(0)
+        body = node.attributes.get("then_branch" if condition.any() else "else_branch")
+        require(isinstance(body, onnx.GraphProto), "a branch is missing")
+        inner = scope.new_child()
+        self._convert_graph(body, inner)
+        results = [_lookup(inner, port.name) for port in getattr(body, "output", ())]
+        known = [result for result in results if not isinstance(result, Opaque)]
+        if len(known) < len(results):
+            raise Unsupported("a result of its branch has no fixed shape")
+        return known
+
+
+def _dtype(value: Value) -> str:
+    return value.dtype.name if isinstance(value, np.ndarray) else tensor_of(value).dtype
+
+
+def _lookup(scope: Scope, name: str) -> Value | Opaque:
+    if name not in scope:
+        raise NpucError(f"nothing defines {text(name)!r}")
+    return scope[name]
+
+
+def _stored(tensor: Any, name: str) -> Array | Opaque:
+    if dtype_for(tensor.data_type):
+        return to_array(tensor)
+    return Opaque(onnx.helper.make_node("Constant", [], [text(name)], value=tensor), "")
+
+
+def _declared(port: Any) -> Declared:
+    tensor = port.type.tensor_type
+    if not tensor.HasField("shape"):
+        return None if port.type.HasField("tensor_type") else []
+    # Some exporters write an open dimension as -1.
+    return [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else text(dim.dim_param)
+        for dim in tensor.shape.dim
+    ]
+
+
+def _attributes(node: Any) -> dict[str, Any]:
+    attributes: dict[str, Any] = {}
+    for attribute in node.attribute:
+        try:
+            value = onnx.helper.get_attribute_value(attribute)
+        except ValueError:
+            raise NpucError(f"the attribute {text(attribute.name)!r} is malformed") from None
+        if isinstance(value, onnx.TensorProto):
+            if not dtype_for(value.data_type):
+                raise Unsupported("npuc lacks the type of its value")
+            value = to_array(value)
+        attributes[attribute.name] = text(value) if isinstance(value, bytes) else value
+    return attributes

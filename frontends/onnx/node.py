@@ -1,0 +1,124 @@
+"""One ONNX node, as its converter sees it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ...dialects import graph
+from ...dialects.tensors import Element, Tensor, tensor_of
+from ...kernels import Array, Shape
+from ...kernels.base import require
+from ...support.errors import NpucError, blame
+from ...support.values import convert
+from ..builder import GraphBuilder, Unsupported, normal_axis
+
+T = TypeVar("T")
+Value = SSAValue | Array
+"""A constant may stay an array, which unlike a tensor can be empty."""
+Converter = Callable[["Node"], Value | Sequence[Value]]
+
+
+@dataclass
+class Node:
+    builder: GraphBuilder
+    operands: Sequence[Value | None]
+    attributes: dict[str, Any] = field(default_factory=dict[str, Any])
+    opset: int = 13
+    outputs: int = 1
+
+    def on(self, *operands: Value | None, **attributes: Any) -> "Node":
+        """A node of the same model, so that one converter can call another."""
+        return Node(self.builder, operands, self.attributes | attributes, self.opset)
+
+    def has(self, index: int) -> bool:
+        return index < len(self.operands) and self.operands[index] is not None
+
+    def _operand(self, index: int) -> Value:
+        operand = self.operands[index] if self.has(index) else None
+        if operand is None:
+            raise NpucError(f"input {index} is missing")
+        return operand
+
+    def shape(self, index: int = 0) -> Shape:
+        operand = self._operand(index)
+        return operand.shape if isinstance(operand, np.ndarray) else tensor_of(operand).shape
+
+    def data(self, index: int = 0) -> SSAValue:
+        """An input that is only moved about, and so may keep the quantisation that it was given."""
+        operand = self._operand(index)
+        if not isinstance(operand, np.ndarray):
+            return operand
+        if not operand.size:
+            raise Unsupported("npuc has no empty tensors")
+        return self.builder.constant(operand)
+
+    def input(self, index: int = 0) -> SSAValue:
+        """An input as ONNX has it, where integers are plain."""
+        value = self.data(index)
+        return self.builder.reinterpret(value, Element(tensor_of(value).dtype))
+
+    def tensor(self, index: int = 0) -> Tensor:
+        return tensor_of(self.data(index))
+
+    def real(self, index: int = 0) -> SSAValue:
+        if (dtype := self.tensor(index).dtype) != "float32":
+            raise Unsupported(f"npuc has this operator for float32, not {dtype}")
+        return self.data(index)
+
+    def known(self, index: int) -> Array | None:
+        """The input's elements, if it is there and constant."""
+        if not self.has(index):
+            return None
+        operand = self._operand(index)
+        return operand if isinstance(operand, np.ndarray) else graph.constant_array(operand)
+
+    def constant(self, index: int) -> Array:
+        self._operand(index)
+        if (array := self.known(index)) is None:
+            raise Unsupported(f"npuc needs input {index} to be a constant")
+        return array
+
+    def attribute(self, name: str, default: T) -> T:
+        with blame(name):
+            return convert(type(default), self.attributes.get(name, default))
+
+    def integers(self, name: str, index: int | None = None) -> list[int] | None:
+        """A list that is an attribute in older opsets and input `index` in newer ones."""
+        values = self.attributes.get(name)
+        if values is None and index is not None and self.has(index):
+            values = self.constant(index).reshape(-1).tolist()
+        with blame(name):
+            return None if values is None else list(convert(tuple[int, ...], values))
+
+    def required(self, name: str, index: int | None = None) -> list[int]:
+        values = self.integers(name, index)
+        require(values is not None, f"{name} is missing")
+        return values or []
+
+    def axis(self, default: int) -> int:
+        return normal_axis(self.attribute("axis", default), len(self.shape()))
+
+    def add(self, kind: type[graph.LayerOp], *operands: SSAValue, **params: Any) -> SSAValue:
+        return self.builder.add(kind, *operands, **params)
+
+    def unary(self, function: str, x: SSAValue, **coefficients: float) -> SSAValue:
+        return self.add(graph.UnaryOp, x, function=function, **coefficients)
+
+    def binary(self, function: str, a: SSAValue, b: SSAValue | float) -> SSAValue:
+        if not isinstance(b, SSAValue):
+            b = self.builder.constant(np.array(b, tensor_of(a).dtype))
+        if kind := {"add": graph.AddOp, "sub": graph.SubOp, "mul": graph.MulOp}.get(function):
+            return self.add(kind, a, b)
+        return self.add(graph.BinaryOp, a, b, function=function)
+
+    def cast(self, value: SSAValue, dtype: Any) -> SSAValue:
+        if tensor_of(value).dtype == dtype:
+            return value
+        return self.add(graph.CastOp, value, element=Element(dtype))
+
+    def along(self, vector: SSAValue, axis: int, rank: int) -> SSAValue:
+        """A vector, shaped so that it broadcasts along one axis."""
+        return self.builder.reshape(vector, [tensor_of(vector).spec.size] + [1] * (rank - axis - 1))

@@ -1,0 +1,72 @@
+"""Matrix products."""
+
+from math import prod
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ...dialects import graph
+from ...dialects.tensors import tensor_of
+from .node import Converter, Node
+
+
+def _is_weights(value: SSAValue) -> bool:
+    """Whether it is a constant, perhaps still to be dequantised and rearranged."""
+    while isinstance(value.owner, graph.DequantizeOp | graph.TransposeOp | graph.ReshapeOp):
+        value = value.owner.input
+    return isinstance(value.owner, graph.ConstantOp)
+
+
+def matmul(node: Node) -> SSAValue:
+    (a, b), (left, right) = map(node.input, (0, 1)), map(node.shape, (0, 1))
+    builder = node.builder
+    b = builder.reshape(b, (*right, 1)) if len(right) == 1 else b
+    shape = (*left[:-1], *right[1:])
+    if len(right) <= 2 and _is_weights(b) and tensor_of(b).dtype == "float32":
+        rows = builder.reshape(a, (prod(left[:-1]), left[-1]))
+        bias = builder.constant(np.zeros(prod(right[1:]), np.float32))
+        return builder.reshape(
+            node.add(graph.DenseOp, rows, builder.transpose(b, (1, 0)), bias), shape
+        )
+    y = node.add(graph.MatMulOp, builder.reshape(a, (1, *left)) if len(left) == 1 else a, b)
+    rank = tensor_of(y).rank
+    return builder.squeeze(y, [rank - 2] * (len(left) == 1) + [rank - 1] * (len(right) == 1))
+
+
+def gemm(node: Node) -> SSAValue:
+    def operand(index: int, flipped: bool) -> SSAValue:
+        return node.builder.transpose(node.input(index), (1, 0) if flipped else (0, 1))
+
+    a, flipped = operand(0, bool(node.attribute("transA", 0))), bool(node.attribute("transB", 0))
+    alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
+    outputs = node.shape(1)[0 if flipped else 1]
+    by_channel = node.has(2) and node.shape(2) in ((outputs,), (1, outputs))
+    if by_channel and alpha == beta == 1 and node.tensor().dtype == "float32":
+        bias = node.builder.reshape(node.input(2), (outputs,))
+        return node.add(graph.DenseOp, a, operand(1, not flipped), bias)
+    y = matmul(node.on(a, operand(1, flipped)))
+    y = y if alpha == 1 else node.binary("mul", y, alpha)
+    if not node.has(2):
+        return y
+    return node.binary(
+        "add", y, node.input(2) if beta == 1 else node.binary("mul", node.input(2), beta)
+    )
+
+
+def _matmul_integer(node: Node) -> SSAValue:
+    def centred(index: int) -> SSAValue:
+        x = node.cast(node.input(index), "int32")
+        if not node.has(index + 2):
+            return x
+        zero = node.cast(node.input(index + 2), "int32")
+        by_row = index == 0 and len(node.shape(2)) == 1 and len(node.shape(0)) > 1
+        return node.binary("sub", x, node.along(zero, 0, 2) if by_row else zero)
+
+    return matmul(node.on(centred(0), centred(1)))
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Gemm": gemm,
+    "MatMul": matmul,
+    "MatMulInteger": _matmul_integer,
+}

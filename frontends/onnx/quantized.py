@@ -1,0 +1,186 @@
+"""Quantise, dequantise, and the QOperator forms.
+
+A QOperator is read as the QDQ group that it stands for, and `graph-fuse-qdq` makes integer
+operators of both forms alike.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ...dialects import graph
+from ...dialects.tensors import Element, Quant, tensor_of
+from ...kernels.base import require
+from ...kernels.rounding import CODES, INTEGERS
+from ..builder import Unsupported
+from . import arithmetic, images, products, reductions, shaping
+from .loading import dtype_for
+from .node import Converter, Node, Value
+
+
+def _known_quant(node: Node) -> Quant | None:
+    """The quantisation, if it is constant and of a form that an element type can hold."""
+    if node.attribute("block_size", 0):
+        raise Unsupported("npuc has no quantisation by blocks")
+    scale, zero = node.known(1), node.known(2) if node.has(2) else np.array(0)
+    if scale is not None:
+        bad = scale[~np.isfinite(scale) | (scale == 0)]
+        require(not bad.size, f"the scale {bad.flat[0] if bad.size else ''} is zero or not finite")
+    if scale is None or zero is None or (scale < 0).any():
+        return None
+    return Quant.of(scale, zero, node.axis(1) if scale.size > 1 else None)
+
+
+def _coefficient(node: Node, index: int) -> SSAValue:
+    """A scale or zero point as reals that broadcast over the input."""
+    value = node.cast(node.input(index), "float32")
+    if tensor_of(value).spec.size == 1:
+        return node.builder.reshape(value, ())
+    return node.along(value, node.axis(1), len(node.shape()))
+
+
+def quantize(node: Node) -> SSAValue:
+    dtype = (
+        node.tensor(2).dtype if node.has(2) else dtype_for(node.attribute("output_dtype", 0) or 2)
+    )
+    if dtype is None or dtype not in INTEGERS:
+        raise Unsupported("npuc lacks the type that it quantises to")
+    x, quant = node.cast(node.input(), "float32"), _known_quant(node)
+    if quant and quant.axis is None and dtype in CODES:
+        return node.add(graph.QuantizeOp, x, element=Element(dtype, quant), ties="even")
+    codes = node.unary("round", node.binary("div", x, _coefficient(node, 1)))
+    codes = node.binary("add", codes, _coefficient(node, 2)) if node.has(2) else codes
+    return node.cast(node.add(graph.ClampOp, codes, clamp=INTEGERS[dtype]), dtype)
+
+
+def dequantize(node: Node) -> SSAValue:
+    if node.attribute("output_dtype", 0) > 1:
+        raise Unsupported("npuc dequantises to the type of the scale only")
+    quant, weights = _known_quant(node), node.known(0)
+    if quant and weights is not None and weights.size and weights.dtype.name in INTEGERS:
+        return node.add(graph.DequantizeOp, node.builder.constant(weights, quant))
+    dtype = node.tensor().dtype
+    if quant and quant.axis is None and dtype in CODES:
+        return node.add(
+            graph.DequantizeOp, node.builder.reinterpret(node.data(), Element(dtype, quant))
+        )
+    steps = node.cast(node.input(), "float32")
+    steps = node.binary("sub", steps, _coefficient(node, 2)) if node.has(2) else steps
+    return node.binary("mul", steps, _coefficient(node, 1))
+
+
+def _dynamic_quantize(node: Node) -> list[SSAValue]:
+    x, axes = node.real(), range(len(node.shape()))
+    low, high = (
+        node.builder.reshape(node.binary(side, reductions.reduced(node, side, x, axes), 0), ())
+        for side in ("min", "max")
+    )
+    span = node.binary("sub", high, low)
+    one = node.builder.constant(np.array(1, np.float32))
+    scale = node.add(
+        graph.SelectOp, node.binary("div", span, 255), one, node.binary("greater", span, 0)
+    )
+    zero = node.unary("round", node.unary("neg", node.binary("div", low, scale)))
+    zero = node.cast(node.add(graph.ClampOp, zero, clamp=(0, 255)), "uint8")
+    return [quantize(node.on(x, scale, zero)), scale, zero]
+
+
+def _reals(node: Node, index: int, axis: int = 1) -> SSAValue:
+    """The input at `index`, dequantised by the scale and zero point that follow it."""
+    return dequantize(node.on(*node.operands[index : index + 3], axis=axis))
+
+
+def _codes(node: Node, y: Value, index: int, like: int = 0) -> SSAValue:
+    """`y`, quantised by the scale at `index` and the zero point after it."""
+    zero = (
+        node.operands[index + 1] if node.has(index + 1) else np.zeros((), node.tensor(like).dtype)
+    )
+    return quantize(node.on(y, node.operands[index], zero))
+
+
+def _bias(node: Node, index: int, factor: float = 1.0) -> SSAValue | None:
+    """An integer bias is in units of the input's scale times the weights'."""
+    if not node.has(index):
+        return None
+    units = node.binary("mul", node.builder.reshape(node.input(1), ()), node.input(4))
+    units = units if factor == 1 else node.binary("mul", units, factor)
+    return dequantize(node.on(node.operands[index], units, axis=-1))
+
+
+def _linear_conv(node: Node) -> SSAValue:
+    y = images.convolve(node.on(_reals(node, 0), _reals(node, 3, axis=0), _bias(node, 8)))
+    return _codes(node, y, 6)
+
+
+def _linear_matmul(node: Node) -> SSAValue:
+    if max(len(node.shape(1)), len(node.shape(4))) > 1:
+        raise Unsupported("npuc needs its scales to be scalars or vectors")
+    return _codes(node, products.matmul(node.on(_reals(node, 0, -2), _reals(node, 3, -1))), 6)
+
+
+def _linear_gemm(node: Node) -> SSAValue:
+    weights = _reals(node, 3, axis=0 if node.attribute("transB", 0) else 1)
+    bias = _bias(node, 6, node.attribute("alpha", 1.0))
+    y = products.gemm(node.on(_reals(node, 0), weights, bias, beta=1.0))
+    return _codes(node, y, 7) if node.has(7) else y
+
+
+def _single(value: object) -> SSAValue:
+    assert isinstance(value, SSAValue)
+    return value
+
+
+def _linear(convert: Converter, inputs: int, node: Node) -> SSAValue:
+    """Each input with its scale and zero point, and then the output's."""
+    reals = [_reals(node, 3 * index) for index in range(inputs)]
+    return _codes(node, _single(convert(node.on(*reals))), 3 * inputs)
+
+
+def _in_either_order(convert: Converter, node: Node) -> SSAValue:
+    if not node.attribute("channels_last", 0):
+        return _single(convert(node))
+    rank, transpose = len(node.shape()), node.builder.transpose
+    y = convert(node.on(transpose(node.input(), (0, rank - 1, *range(1, rank - 1)))))
+    return transpose(_single(y), (0, *range(2, rank), 1))
+
+
+def _linear_softmax(node: Node) -> SSAValue:
+    node.opset = node.attribute("opset", 13)
+    return _linear(reductions.softmax, 1, node.on(*node.operands, axis=node.attribute("axis", -1)))
+
+
+def _linear_concat(node: Node) -> SSAValue:
+    reals = [_reals(node, index) for index in range(2, len(node.operands), 3)]
+    return _codes(node, _single(shaping.CONVERTERS["Concat"](node.on(*reals))), 0, like=2)
+
+
+def _linear_where(node: Node) -> SSAValue:
+    y = node.add(graph.SelectOp, _reals(node, 1), _reals(node, 4), node.input(0))
+    return _codes(node, y, 7, like=1)
+
+
+_FLOAT = arithmetic.CONVERTERS | images.CONVERTERS | reductions.CONVERTERS
+_MICROSOFT: dict[str, Callable[[Node], SSAValue]] = {
+    "DequantizeLinear": dequantize,
+    "QGemm": _linear_gemm,
+    "QLinearConcat": _linear_concat,
+    "QLinearSoftmax": _linear_softmax,
+    "QLinearWhere": _linear_where,
+    "QuantizeLinear": quantize,
+    **{f"QLinear{name}": partial(_linear, _FLOAT[name], 2) for name in ("Add", "Mul")},
+    **{
+        f"QLinear{name}": partial(_linear, partial(_in_either_order, _FLOAT[name]), 1)
+        for name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "ReduceMean", "Sigmoid")
+    },
+}
+
+CONVERTERS: dict[str, Converter] = {
+    "DequantizeLinear": dequantize,
+    "DynamicQuantizeLinear": _dynamic_quantize,
+    "QLinearConv": _linear_conv,
+    "QLinearMatMul": _linear_matmul,
+    "QuantizeLinear": quantize,
+    **{f"com.microsoft.{name}": convert for name, convert in _MICROSOFT.items()},
+}

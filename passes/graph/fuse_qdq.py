@@ -1,0 +1,228 @@
+"""Turn dequantise, float operator, quantise into one operator on codes, as ONNX's QDQ form means.
+
+Quantising moves earlier and dequantising later, both exactly, until they meet around a computing
+operator. Only ONNX's quantise, with ties to even, takes part: a float island in a TFLite model is
+meant to be float.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ...dialects import graph
+from ...dialects.tensors import Element, Quant, tensor_of
+from ...kernels import Array
+from ...kernels.real import to_reals, to_steps
+from ...kernels.rounding import CODES, INTEGERS, NO_CLAMP, Clamp, bounds
+from .canonicalize import simplify
+from .sinking import reshape_groups
+
+
+def real_constant(value: SSAValue) -> Array | None:
+    """The elements of a constant, which may be stored quantised."""
+    source = value.owner
+    if not isinstance(source, graph.DequantizeOp):
+        return graph.constant_array(value)
+    codes = graph.constant_array(source.input)
+    return None if codes is None else source.evaluate([codes])[0]
+
+
+def _codes(value: SSAValue) -> SSAValue | None:
+    """What `value` is dequantised from, if that is a tensor with a single scale."""
+    source = value.owner
+    if isinstance(source, graph.DequantizeOp) and source.x.quant and source.x.quant.axis is None:
+        return source.input if source.x.dtype in CODES else None
+    return None
+
+
+def _code_of(real: float, element: Element) -> float:
+    assert element.quant is not None
+    with np.errstate(all="ignore"):
+        code = np.rint(to_steps(np.array(real, np.float32), element.quant.scale))
+    return float(np.clip(code + element.quant.zero_point, *INTEGERS[element.dtype]))
+
+
+def _stored_clamp(clamp: Clamp, element: Element) -> Clamp:
+    return bounds((_code_of(clamp[0], element), _code_of(clamp[1], element)), element.dtype)
+
+
+def _picked(op: object) -> list[SSAValue]:
+    """The operands of an operator that only picks among their elements, or none."""
+    if isinstance(op, graph.MovementOp) and not isinstance(op, graph.ReinterpretOp):
+        return list(op.data)
+    if isinstance(op, graph.ResizeNearestOp) or (
+        isinstance(op, graph.MaxPoolOp) and op.clamp == NO_CLAMP
+    ):
+        return [op.input]
+    return []
+
+
+def _on_codes(
+    op: graph.LayerOp, data: list[SSAValue], element: Element, **mode: str
+) -> graph.LayerOp:
+    params = {**op.params, **mode}
+    if isinstance(op, graph.PadOp):
+        params["value"] = _code_of(op.value, element)
+    if isinstance(op, graph.ClampingOp):
+        params["clamp"] = _stored_clamp(op.clamp, element)
+    operands = *data, *op.operands[len(data) :]
+    return op.make(*operands, element=element, shape=op.tensor.shape, **params)
+
+
+def _quantised_source(op: graph.QuantizeOp) -> graph.LayerOp | None:
+    """The float operator whose only use is this ONNX quantise."""
+    source = op.input.owner
+    if op.ties == "even" and isinstance(source, graph.LayerOp) and op.input.has_one_use():
+        return source
+    return None
+
+
+class SinkDequantize(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.LayerOp, rewriter: PatternRewriter, /) -> None:
+        data = _picked(op)
+        codes = [code for value in data if (code := _codes(value))]
+        elements = {tensor_of(code).element for code in codes}
+        if len(codes) < len(data) or len(elements) != 1:
+            return
+        (element,) = elements
+        if isinstance(op, graph.PadOp) and element.quant:
+            code = np.array(_code_of(op.value, element))
+            if to_reals(code, element.quant.scale, element.quant.zero_point) != op.value:
+                return
+        early = _on_codes(op, codes, element)
+        rewriter.replace(op, [early, graph.DequantizeOp.make(early.result, layer=op.layer)])
+
+
+class RearrangeQuantizedWeights(RewritePattern):
+    """Scales by channel follow their axis through a transpose or a reshape."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.MovementOp, rewriter: PatternRewriter, /) -> None:
+        source = op.operands[0].owner
+        codes = source.input.owner if isinstance(source, graph.DequantizeOp) else None
+        if not isinstance(codes, graph.ConstantOp) or not (quant := codes.tensor.quant):
+            return
+        axes = [quant.axis]
+        if isinstance(op, graph.TransposeOp):
+            moved = codes.array.transpose(op.permutation)
+            axes = axes if quant.axis is None else [op.permutation.index(quant.axis)]
+        elif isinstance(op, graph.ReshapeOp):
+            moved, groups = (
+                codes.array.reshape(op.tensor.shape),
+                reshape_groups(op.x.shape, op.tensor.shape),
+            )
+            axes = axes if quant.axis is None else next((b for a, b in groups if a == axes), [])
+        else:
+            return
+        if len(axes) == 1:
+            constant = graph.ConstantOp.of(
+                moved, Quant(quant.scale_data, quant.zero_points, axes[0])
+            )
+            rewriter.replace(op, [constant, graph.DequantizeOp.make(constant.result)])
+
+
+class HoistQuantize(RewritePattern):
+    """Quantising is monotonic, so it commutes with clamps and with picking elements."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.QuantizeOp, rewriter: PatternRewriter, /) -> None:
+        source = _quantised_source(op)
+        data = [source.input] if isinstance(source, graph.ClampOp) else _picked(source)
+        if source is None or not data or source.x.quant:
+            return
+        if isinstance(source, graph.MovementOp) and isinstance(data[0].owner, graph.InputOp):
+            return  # It may be free there, and nothing lies before it to fuse with.
+        element = op.tensor.element
+        early = [graph.QuantizeOp.make(value, element=element, **op.params) for value in data]
+        rewriter.replace(op, [*early, _on_codes(source, [q.result for q in early], element)])
+
+
+class FuseDequantizeQuantize(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.QuantizeOp, rewriter: PatternRewriter, /) -> None:
+        if op.ties == "even" and (codes := _codes(op.input)):
+            element = op.tensor.element
+            change = graph.RequantizeOp.make(
+                codes, element=element, arithmetic="real", layer=op.layer
+            )
+            rewriter.replace(op, change)
+
+
+class FuseRealOperator(RewritePattern):
+    """Exact: the fused kernel does the same float32 steps."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.QuantizeOp, rewriter: PatternRewriter, /) -> None:
+        source = _quantised_source(op)
+        if not isinstance(source, graph.RealOp | graph.MatMulOp):
+            return
+        codes = [_codes(value) for value in source.operands]
+        if isinstance(source, graph.MatMulOp):
+            mode = {"rounding": "even"} if all(codes) else None
+        else:
+            pairs = zip(codes, source.operands, strict=True)
+            fixed = all(code or isinstance(value.owner, graph.ConstantOp) for code, value in pairs)
+            mode = {"arithmetic": "real"} if fixed and any(codes) else None
+        if mode:
+            operands = [code or value for code, value in zip(codes, source.operands, strict=True)]
+            rewriter.replace(op, _on_codes(source, operands, op.tensor.element, **mode))
+
+
+def _integer_bias(value: SSAValue, units: Array, step: float) -> Array | None:
+    """A bias in the accumulator's units, unless that would move a result by half a `step`."""
+    source = value.owner
+    if isinstance(source, graph.DequantizeOp) and (quant := source.x.quant):
+        codes = graph.constant_array(source.input)
+        if (
+            codes is not None
+            and not any(quant.zero_points)
+            and np.allclose(quant.scales, units, 1e-6, 0)
+        ):
+            return codes.astype(np.int32)
+    if (reals := real_constant(value)) is None:
+        return None
+    bias = np.rint(reals / units)
+    fits = (np.abs(bias) < 2**31).all() and (np.abs(bias * units - reals) < step / 2).all()
+    return bias.astype(np.int32) if fits else None
+
+
+class FuseWeightedLayer(RewritePattern):
+    """Within one step: the sum is exact in integers, where the float one rounds."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.QuantizeOp, rewriter: PatternRewriter, /) -> None:
+        layer = _quantised_source(op)
+        if not isinstance(layer, graph.WeightedOp):
+            return
+        x, weights = _codes(layer.input), layer.filter.owner
+        if x is None or not isinstance(weights, graph.DequantizeOp):
+            return
+        quants = tensor_of(x).quant, weights.x.quant, op.tensor.quant
+        if not (quants[0] and quants[1] and quants[2]) or weights.x.dtype not in ("int8", "uint8"):
+            return
+        if quants[1].axis not in (None, layer.CHANNEL_AXIS):
+            return
+        bias = _integer_bias(layer.bias, quants[0].scale * quants[1].scales, quants[2].scale)
+        if bias is not None:
+            constant = graph.ConstantOp.of(bias)
+            operands = [x, weights.input, constant.result]
+            rewriter.replace(
+                op, [constant, _on_codes(layer, operands, op.tensor.element, rounding="even")]
+            )
+
+
+@dataclass(frozen=True)
+class FuseQdq(ModulePass):
+    """Make integer operators of ONNX's QDQ groups, each within one step of its float group."""
+
+    name = "graph-fuse-qdq"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        fusions = FuseDequantizeQuantize(), FuseWeightedLayer(), FuseRealOperator()
+        simplify(op, RearrangeQuantizedWeights(), SinkDequantize(), HoistQuantize(), *fusions)
