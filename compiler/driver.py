@@ -8,11 +8,13 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..dialects import lir
-from ..dialects.structure import TargetedOp, container_of
+from ..dialects import dfg, lir
+from ..dialects.structure import TargetedOp, container_of, ops_of
 from ..dialects.text import print_module
 from ..frontends import read_module
 from ..isa.enf import command_bytes, write_enf
+from ..passes.dfg.partition import Partition
+from ..passes.dfg.verdicts import FLOAT
 from ..passes.target import DEFAULT_TARGET, load_target
 from ..simulator.limits import check_footprints, oversize
 from ..support.errors import NpucError, NpucWarning, blame
@@ -43,11 +45,13 @@ def compile(
     with blame(name):
         module = read_module(data, name, settings.input_shape)
         _check_target(module, settings)
-        _lower(module, settings)
+        concerns = _lower(module, settings)
         if settings.target_ir == "enf":
-            result = _encode(module)
+            result = _encode(module, concerns)
         else:
             result = print_module(module, weights=True).encode()
+    if concerns:
+        warnings.warn("; and ".join(concerns), NpucWarning, stacklevel=2)
     if dot_graph is not None:
         from ..reports.dot import to_dot
 
@@ -70,24 +74,45 @@ def _check_target(module: ModuleOp, options: Options) -> None:
         raise NpucError("this IR has its machine already; start from the model to change it")
 
 
-def _lower(module: ModuleOp, options: Options) -> None:
+def _lower(module: ModuleOp, options: Options) -> list[str]:
+    """Returns what to warn of."""
     started = time.perf_counter()
+    concerns: list[str] = []
 
     def report(step: ModulePass) -> None:
         nonlocal started
         log.info("%-20s %7.1f ms", step.name, (time.perf_counter() - started) * 1e3)
+        if isinstance(step, Partition) and _is_float(model := container_of(module, dfg.ModelOp)):
+            concerns.append(
+                "the model is float, so it runs on the host; "
+                f"it must be quantised to run on {model.target}"
+            )
         started = time.perf_counter()
 
     run_passes(module, pipeline_for(module, options), report)
+    return concerns
 
 
-def _encode(module: ModuleOp) -> bytes:
+def _is_float(model: dfg.ModelOp) -> bool:
+    """Judged by most of its MACs, as quantised models often have a few float layers at the ends."""
+    kernels = list(ops_of(model, dfg.KernelOp))
+    floats = [op for op in kernels if op.reason == FLOAT.reason]
+    if total := sum(map(_macs, kernels)):
+        return 2 * sum(map(_macs, floats)) > total
+    return bool(floats) and all(op.device == "host" for op in kernels)
+
+
+def _macs(op: dfg.KernelOp) -> int:
+    inputs, outputs = op.specs
+    return op.kernel.work(inputs, outputs[0]).depth * outputs[0].size
+
+
+def _encode(module: ModuleOp, concerns: list[str]) -> bytes:
     program = emit(container_of(module, lir.ProgramOp))
     check_footprints(program)
     for layer in program.layers:
         if layer.reason:
             log.info("%s: %s; it runs on the host", layer.name, layer.reason)
     if excesses := oversize(program, command_bytes(program)):
-        message = f"{'; '.join(excesses)}; it simulates, but would not fit the chip"
-        warnings.warn(message, NpucWarning, stacklevel=3)
+        concerns.append(f"{'; '.join(excesses)}; it simulates, but would not fit the chip")
     return write_enf(program)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
+from ..passes.widening import require_batch_size
 from ..support.errors import NpucError, UsageError, unknown
 from ..support.values import convert
 
@@ -20,6 +21,8 @@ class Options:
     """Changes to the target's machine description: `{"memories.sram.size": 65536}`."""
     input_shape: Mapping[str, tuple[int, ...]] = field(default_factory=dict[str, tuple[int, ...]])
     """Shapes, by input name, for a model with open dimensions."""
+    batch_size: int | None = None
+    """By how much to multiply the first dimension of each input and output."""
     no_cache: bool = False
 
     @staticmethod
@@ -29,6 +32,9 @@ class Options:
             if name not in known:
                 raise UsageError(unknown("option", name, known))
         try:
-            return convert(Options, dict(given))
+            options = convert(Options, dict(given))
+            if options.batch_size is not None:
+                require_batch_size(options.batch_size)
         except NpucError as error:
             raise UsageError(str(error)) from None
+        return options

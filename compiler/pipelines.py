@@ -16,13 +16,17 @@ from ..dialects.structure import container_of
 from ..dialects.text import new_context, verify_module
 from ..passes import find_pass
 from ..passes.dfg.assign_layouts import AssignLayouts, has_layouts
+from ..passes.dfg.batch import Batch as BatchKernels
 from ..passes.dfg.lower import Lower
 from ..passes.dfg.partition import Partition
 from ..passes.dfg.schedule import Schedule
 from ..passes.dfg.tile import Tile
+from ..passes.graph.batch import Batch
 from ..passes.graph.canonicalize import Canonicalize
 from ..passes.graph.fold import Fold
+from ..passes.graph.fold_affine import FoldAffine
 from ..passes.graph.fuse import Fuse
+from ..passes.graph.fuse_qdq import FuseQdq
 from ..passes.lir.allocate import Allocate
 from ..passes.lir.insert_waits import InsertWaits
 from ..passes.target import DEFAULT_TARGET
@@ -33,8 +37,9 @@ from .options import STAGES, Options, Stage
 
 def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
     machine = tuple(f"{path}={json.dumps(value)}" for path, value in options.machine.items())
+    batch = [Batch(options.batch_size)] if options.batch_size else []
     return {
-        "graph": [Canonicalize()],
+        "graph": [Canonicalize(), FoldAffine(), FuseQdq(), *batch],
         "dfg": [
             Fold(),
             Fuse(),
@@ -66,7 +71,14 @@ def pipeline_for(module: ModuleOp, options: Options) -> list[ModulePass]:
     pipelines = stage_pipelines(options)
     # A graph is canonicalised whether or not it has been. That changes nothing the second time.
     passes = list(pipelines["graph"]) if start == "graph" else []
-    if start == "dfg" and not has_layouts(container_of(module, dfg.ModelOp)):
+    if options.batch_size and start == "dfg":
+        passes += [BatchKernels(options.batch_size), AssignLayouts()]
+    elif options.batch_size and start != "graph":
+        raise NpucError(
+            f"it is at the {start} stage, where its batch size is fixed; "
+            "give the model, or its graph or dfg IR"
+        )
+    elif start == "dfg" and not has_layouts(container_of(module, dfg.ModelOp)):
         passes.append(AssignLayouts())
     for stage in STAGES[first + 1 : last + 1]:
         passes += pipelines.get(stage, [])

@@ -8,9 +8,13 @@ from ..support.errors import UsageError, unknown
 
 PASSES = {
     "graph-canonicalize": ".graph.canonicalize:Canonicalize",
+    "graph-fold-affine": ".graph.fold_affine:FoldAffine",
+    "graph-fuse-qdq": ".graph.fuse_qdq:FuseQdq",
+    "graph-batch": ".graph.batch:Batch",
     "graph-fold": ".graph.fold:Fold",
     "graph-fuse": ".graph.fuse:Fuse",
     "dfg-partition": ".dfg.partition:Partition",
+    "dfg-batch": ".dfg.batch:Batch",
     "dfg-assign-layouts": ".dfg.assign_layouts:AssignLayouts",
     "dfg-schedule": ".dfg.schedule:Schedule",
     "dfg-tile": ".dfg.tile:Tile",

@@ -18,6 +18,11 @@ DEFAULT_TARGET = "warboy-2pe"
 
 Rule = Callable[[Any], Refusal | None]
 """Takes a graph operator, and says why the NPU does not take it."""
+ModelRule = Callable[[graph.ModelOp], Refusal | None]
+
+
+class Handover(Refusal):
+    """The vendor's own tools give such a layer to the CPU, so it does not fail a scan."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,12 @@ class Target:
     """Further conditions, by operator or by family of operators."""
     layout: Callable[[Shape, DType], Shape] = packed_strides
     """The strides of a tensor in the NPU's working memory."""
+    model_rules: Sequence[ModelRule] = ()
+    """Conditions on the whole model. They fail a scan, and npuc compiles the model all the same."""
+    notes: Mapping[str, str] = field(default_factory=dict[str, str])
+    """By measure, what to add when a layer is above the machine's limit on it."""
+    on_failure: str = "the rejected layers would run on the CPU"
+    """What the vendor's tools do with a model that fails a scan."""
 
     def broken_rule(self, op: graph.LayerOp) -> Refusal | None:
         for kind, rules in self.rules.items():

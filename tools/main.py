@@ -1,15 +1,17 @@
 """The `npuc` command. Each subcommand imports what it needs, so that the others start fast."""
 
+import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from ..support.errors import UsageError
 from ..support.text import count, dimensions, printable
 from .entry import Verbose, Version, new_app, run_app, tell
-from .options import InputShape, NoCache, TargetNpu, parse_shapes
+from .options import AsJson, BatchSize, InputShape, NoCache, TargetNpu, parse_shapes
 
 app = new_app()
 
@@ -41,6 +43,7 @@ def compile_command(
         Path | None, typer.Option(metavar="FILE", help="Draw that stage in Graphviz's DOT.")
     ] = None,
     input_shape: InputShape = None,
+    batch_size: BatchSize = None,
     no_cache: NoCache = False,
     verbose: Verbose = False,
     version: Version = False,
@@ -57,6 +60,7 @@ def compile_command(
         target_npu=target_npu,
         target_ir=target_ir,
         input_shape=parse_shapes(input_shape),
+        batch_size=batch_size,
         no_cache=no_cache,
     )
     tell(f"wrote {output} ({count(len(result), 'byte')})")
@@ -76,6 +80,7 @@ def run(
     ] = None,
     target_npu: TargetNpu = None,
     input_shape: InputShape = None,
+    batch_size: BatchSize = None,
     no_cache: NoCache = False,
     verbose: Verbose = False,
 ) -> None:
@@ -90,7 +95,11 @@ def run(
     _require_distinct([program, *(inputs or [])], [output])
     arrays = [read_array(path) for path in inputs or []]
     simulation = load_simulation(
-        program, target_npu=target_npu, input_shape=parse_shapes(input_shape), no_cache=no_cache
+        program,
+        target_npu=target_npu,
+        input_shape=parse_shapes(input_shape),
+        batch_size=batch_size,
+        no_cache=no_cache,
     )
     runner = Runner(simulation)
     ports = runner.outputs
@@ -111,25 +120,46 @@ def run(
 @app.command()
 def estimate(
     program: Program,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    as_json: AsJson = False,
     target_npu: TargetNpu = None,
     input_shape: InputShape = None,
+    batch_size: BatchSize = None,
     no_cache: NoCache = False,
     verbose: Verbose = False,
 ) -> None:
     """Show a program's cycles and memory, without computing values."""
-    import json
-    from dataclasses import asdict
-
     from ..reports.summary import summarise
     from ..runtime.loading import load_simulation
 
     figures = load_simulation(
-        program, target_npu=target_npu, input_shape=parse_shapes(input_shape), no_cache=no_cache
+        program,
+        target_npu=target_npu,
+        input_shape=parse_shapes(input_shape),
+        batch_size=batch_size,
+        no_cache=no_cache,
     ).estimate()
-    sys.stdout.write(
-        f"{json.dumps(asdict(figures), indent=2)}\n" if as_json else summarise(figures)
-    )
+    sys.stdout.write(_as_json(figures) if as_json else summarise(figures))
+
+
+@app.command("scan")
+def scan_command(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A TFLite or ONNX model, or graph IR.")
+    ],
+    as_json: AsJson = False,
+    target_npu: TargetNpu = None,
+    input_shape: InputShape = None,
+    batch_size: BatchSize = None,
+) -> None:
+    """Show what the NPU takes of a model, and why not the rest. Exits with 1 on FAIL."""
+    from ..compiler.scan import scan
+    from ..reports.scan import format_scan
+
+    shapes = parse_shapes(input_shape)
+    found = scan(model, target_npu=target_npu, input_shape=shapes, batch_size=batch_size)
+    sys.stdout.write(_as_json(found) if as_json else format_scan(found))
+    if found.verdict == "FAIL":
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -142,6 +172,10 @@ def disassemble(
 
     loaded = load_program(program, target_npu=target_npu, input_shape=parse_shapes(input_shape))
     sys.stdout.write(disassembler.disassemble(loaded))
+
+
+def _as_json(record: Any) -> str:
+    return f"{json.dumps(asdict(record), indent=2)}\n"
 
 
 def _require_distinct(inputs: list[Path], outputs: list[Path | None]) -> None:

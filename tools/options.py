@@ -17,6 +17,17 @@ InputShape = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=1x3x96x96", help="Fix an input's open dimensions. Repeatable."),
 ]
+BatchSize = Annotated[
+    int | None,
+    typer.Option(
+        "-b",
+        "--batch-size",
+        metavar="N",
+        min=1,
+        help="Multiply the first dimension of each input and output.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Compile afresh.")]
 
 _SIZES = re.compile(r"[0-9]{1,18}(?:[x,][0-9]{1,18})*")

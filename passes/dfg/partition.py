@@ -1,7 +1,7 @@
 """From `graph` to `dfg`: choose each operator's device, and group them into regions."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -17,10 +17,10 @@ from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
 from ...kernels import Array, Shape
-from ...kernels.movement import Copy
-from ...support.errors import NpucError, UsageError, blame
+from ...support.errors import NpucError, UsageError
 from ..target import DEFAULT_TARGET, Target, load_target
-from .verdicts import judge
+from .devices import choose_devices
+from .islands import layers_before
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,13 @@ class Partition(ModulePass):
     target: str = DEFAULT_TARGET
     machine: tuple[str, ...] = ()
     """Changes to the machine description, each as `"memories.sram.size=65536"`."""
+    keep_islands: bool = False
+    """Whether layers stay on the NPU where moving their data there costs more than it saves."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, graph.ModelOp)
         overrides = dict(sorted(map(_parse_override, self.machine), key=lambda item: item[0]))
-        body = _Converter(model, load_target(self.target, overrides)).convert()
+        body = _Converter(model, load_target(self.target, overrides), self.keep_islands).convert()
         machine = tuple(overrides.items())
         Rewriter.replace_op(
             model, dfg.ModelOp.assemble((), (), body, target=self.target, machine=machine)
@@ -60,10 +62,6 @@ def _frozen(value: object) -> object:
     return tuple(map(_frozen, cast("list[object]", value))) if isinstance(value, list) else value
 
 
-def _layers_before(op: Operation) -> list[graph.ComputeOp]:
-    return [x.owner for x in op.operands if isinstance(x.owner, graph.ComputeOp)]
-
-
 def region_numbers(devices: Mapping[graph.ComputeOp, Device]) -> dict[graph.ComputeOp, int]:
     """Regions alternate between the devices, and each operator joins the first that it can.
 
@@ -73,14 +71,14 @@ def region_numbers(devices: Mapping[graph.ComputeOp, Device]) -> dict[graph.Comp
     def starting_on(first: Device) -> dict[graph.ComputeOp, int]:
         numbers: dict[graph.ComputeOp, int] = {}
         for op, device in devices.items():
-            earliest = max((numbers[before] for before in _layers_before(op)), default=0)
+            earliest = max((numbers[before] for before in layers_before(op)), default=0)
             numbers[op] = earliest + (earliest + (device != first)) % 2
         return numbers
 
     return min(starting_on("npu"), starting_on("host"), key=lambda n: len(set(n.values())))
 
 
-def _peel_reshapes(model: graph.ModelOp) -> dict[Operation, Shape]:
+def peel_reshapes(model: graph.ModelOp) -> dict[Operation, Shape]:
     """Drop reshapes at the ports, which the runtime's copy does anyway. Gives the outer shapes."""
     shapes: dict[Operation, Shape] = {}
     for op in list(model.block.ops):
@@ -103,11 +101,10 @@ def _plain(value: SSAValue) -> Tensor:
 
 
 class _Converter:
-    def __init__(self, model: graph.ModelOp, target: Target) -> None:
-        self.model, self.target = model, target
-        self.outer_shapes = _peel_reshapes(model)
-        self.invocations: dict[graph.ComputeOp, graph.Invocation] = {}
-        self.reasons: dict[graph.ComputeOp, str] = {}
+    def __init__(self, model: graph.ModelOp, target: Target, keep_islands: bool) -> None:
+        self.model = model
+        self.outer_shapes = peel_reshapes(model)
+        self.choices = choose_devices(model, target, keep_islands)
         self.values: dict[SSAValue, SSAValue] = {}
         self.body: list[Operation] = []
 
@@ -120,7 +117,9 @@ class _Converter:
                 self._define(op, dfg.StateOp.assemble((), [_plain(op.result)], **op.params))
             elif not isinstance(op, graph.ComputeOp | graph.ConstantOp | _Sink):
                 raise NpucError(f"{op.name} has no lowering")
-        devices = self._choose_devices([op for op in ops if isinstance(op, graph.ComputeOp)])
+        devices: dict[graph.ComputeOp, Device] = {
+            op: choice.device for op, choice in self.choices.items()
+        }
         regions: dict[int, list[graph.ComputeOp]] = {}
         for op, number in region_numbers(devices).items():
             regions.setdefault(number, []).append(op)
@@ -147,37 +146,17 @@ class _Converter:
             port |= {"scale": quant.scale, "zero_point": quant.zero_point}
         return port
 
-    def _choose_devices(self, layers: Sequence[graph.ComputeOp]) -> dict[graph.ComputeOp, Device]:
-        devices: dict[graph.ComputeOp, Device] = {}
-        undecided: list[graph.ComputeOp] = []
-        for op in layers:
-            with blame(op.layer):
-                invocation = self.invocations[op] = op.invocation()
-            if refusal := judge(self.target, op, invocation):
-                devices[op], self.reasons[op] = "host", refusal.reason
-            elif not isinstance(invocation.kernel, Copy):
-                devices[op] = "npu"
-            elif (before := _layers_before(op)) and before[0] in devices:
-                devices[op] = devices[before[0]]  # A reshape is mostly free where its input is.
-            else:
-                undecided.append(op)
-        for op in reversed(undecided):
-            users = [use.operation for use in op.results[0].uses]
-            after = {devices[user] for user in users if isinstance(user, graph.ComputeOp)}
-            devices[op] = "npu" if "npu" in after else "host"
-        return {op: devices[op] for op in layers}
-
     def _region(self, members: list[graph.ComputeOp], device: Device) -> None:
         body: list[Operation] = []
         constants: dict[object, SSAValue] = {}
         for op in members:
-            kernel, operands = self.invocations[op]
+            (kernel, operands), _, refusal = self.choices[op]
             call = dfg.KernelOp.assemble(
                 [self._operand(operand, body, constants) for operand in operands],
                 map(_plain, op.results),
                 kernel=kernel,
                 operator="" if op.title == kernel.name else op.title,
-                reason=self.reasons.get(op, ""),
+                reason=refusal.reason if refusal else "",
                 layer=op.layer,
             )
             body.append(call)

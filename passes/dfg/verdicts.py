@@ -3,31 +3,79 @@
 import numpy as np
 
 from ...dialects import graph
+from ...dialects.ops import tensors_of
 from ...dialects.tensors import tensor_of
-from ...kernels import spec_of
+from ...isa.machine import Machine
+from ...kernels import Spec, spec_of
 from ...simulator.limits import Refusal, unit_refusal
-from ..target import Target
+from ..target import Handover, Target
 from .tiling import least_staging
+
+FLOAT = Refusal("it is float, and must be quantised", "quantise the model to int8")
+_MOVE_OUT = "build it from the NPU's operators, or do this step in the application"
+
+
+def operand_specs(invocation: graph.Invocation) -> list[Spec]:
+    return [
+        spec_of(x) if isinstance(x, np.ndarray) else tensor_of(x).spec for x in invocation.operands
+    ]
 
 
 def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> Refusal | None:
     """The target's own rules come first, then the limits that the simulator will enforce."""
     if isinstance(op, graph.ForeignOp):
-        return Refusal(f"{op.why or f'npuc has no {op.title}'}, so {op.runtime} runs it")
+        reason = f"{op.why or f'npuc has no {op.title}'}, so {op.runtime} runs it"
+        return Refusal(reason, _MOVE_OUT)
+    if refusal := _float_refusal(target.machine, op):
+        return refusal
     if not isinstance(op, graph.LayerOp):
-        return Refusal(f"{target.machine.name} has no unit for {op.title}")
+        return Refusal(f"{target.machine.name} has no unit for {op.title}", _MOVE_OUT)
     if refusal := target.broken_rule(op):
         return refusal
-    machine, kernel = target.machine, invocation.kernel
+    if refusal := _machine_refusal(target, op, invocation):
+        reason, remedy = refusal
+        notes = (f" ({note})" for key, note in target.notes.items() if reason.startswith(f"{key} "))
+        return Refusal(reason + "".join(notes), remedy or _MOVE_OUT)
+    return None
+
+
+def _float_refusal(machine: Machine, op: graph.ComputeOp) -> Refusal | None:
+    """No other rule is worth telling about a float layer, as quantising it changes the graph."""
+    if isinstance(op, graph.QuantizeOp | graph.DequantizeOp):
+        return Handover(f"{machine.name} has no unit for {op.title}")
+    tensors = tensors_of((*op.operands, *op.results))
+    if not any(x.dtype.startswith("float") for x in tensors) or _computes_in_float(machine):
+        return None
+    if isinstance(op, graph.ReshapeOp | graph.TransposeOp | graph.CastOp):
+        # Converters leave these beside the quantise and dequantise at a quantised model's ends.
+        return Handover(f"a {op.title} of floats stays on the host")
+    return FLOAT
+
+
+def _computes_in_float(machine: Machine) -> bool:
+    return any(
+        name != "transfer" and (unit.types is None or "float32" in unit.types)
+        for engine in machine.engines.values()
+        if engine.device == "npu"
+        for name, unit in engine.units.items()
+    )
+
+
+def _machine_refusal(
+    target: Target, op: graph.LayerOp, invocation: graph.Invocation
+) -> Refusal | None:
+    machine, kernel, inputs = target.machine, invocation.kernel, operand_specs(invocation)
     workers = machine.workers("npu", kernel.unit)
     if not workers:
         return Refusal(f"{machine.name} has no unit for {op.title}")
-    inputs = [
-        spec_of(x) if isinstance(x, np.ndarray) else tensor_of(x).spec for x in invocation.operands
+    # A unit's types bind the first input and the outputs. These have a second activation.
+    checked = [
+        op.tensor.spec,
+        *(inputs[1:2] if isinstance(op, graph.PairOp | graph.MatMulOp) else ()),
     ]
     for worker in workers:
         unit = machine.engines[worker].units[kernel.unit]
-        if refusal := unit_refusal(machine.name, unit, kernel, inputs, [op.tensor.spec]):
+        if refusal := unit_refusal(machine.name, unit, kernel, inputs, checked):
             return refusal
     name = machine.npu.working
     memory = machine.memories[name]

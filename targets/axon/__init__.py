@@ -2,7 +2,15 @@
 
 from ...passes.target import Target
 from .layout import axon_strides
-from .machine import MACHINE
+from .machine import MACHINE, NOTES
+from .model_rules import MODEL_RULES
 from .rules import RULES
 
-AXON = Target(MACHINE, RULES, axon_strides)
+AXON = Target(
+    MACHINE,
+    RULES,
+    axon_strides,
+    model_rules=MODEL_RULES,
+    notes=NOTES,
+    on_failure="the vendor's compiler would reject the whole model",
+)

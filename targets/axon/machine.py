@@ -19,8 +19,12 @@ RAM_BYTES = 512 * 1024  # published
 CODES = ("int8",)  # published
 
 # All limits are published. Where the documents and the vendor's tool differ, the stricter stands.
-TENSOR = {"height": 1024, "width": 1024, "channels": 512}  # documented channels: 1024
+TENSOR = {"height": 1024, "width": 1024, "channels": 512}
 FILTER = {"filter height": 16, "filter width": 16, "1-D filter width": 32, "stride": 31}
+NOTES = {
+    "channels": "its tools enforce 512, the stricter, where its documents say 1024",
+    "output count": "its tools enforce 1024, the stricter, where its documents say 2048",
+}
 
 MAC = Unit(
     cost=MacArray(row_lanes=LANES, pass_cycles=2, fill=ISSUE_CYCLES),  # pass_cycles is assumed
@@ -28,7 +32,7 @@ MAC = Unit(
     kernels={
         "conv": TENSOR | FILTER | {"group count": 1, "dilation": 31},
         "depthwise_conv": TENSOR | FILTER | {"depth multiplier": 1, "dilation": 1},
-        "dense": {"input count": 2048, "output count": 1024},  # documented outputs: 2048
+        "dense": {"input count": 2048, "output count": 1024},
     },
 )
 _LANES = VectorLanes(lanes=4, row_cycles=2, fill=ISSUE_CYCLES)  # assumed
@@ -38,9 +42,11 @@ VECTOR = Unit(
     kernels={
         "add": TENSOR,
         "mul": TENSOR,
+        "binary": TENSOR,
         "sum": TENSOR,
-        "max_pool": TENSOR | {"window size": 32, "global window size": 32},
-        "average_pool": TENSOR | {"window size": 32, "padding": 0},
+        "reduce": TENSOR,
+        "max_pool": TENSOR | {"window size": 32, "global window size": 32, "dilation": 1},
+        "average_pool": TENSOR | {"window size": 32, "padding": 0, "dilation": 1},
     },
 )
 # No table unit is published. This one stands for the activations and changes of scale that the

@@ -6,10 +6,132 @@ from ...dialects import graph
 from ...dialects.ops import tensors_of
 from ...dialects.tensors import tensor_of
 from ...isa.views import ITEM_BYTES
+from ...kernels.rounding import INTEGERS
 from ...passes.dfg.layouts import free_reshape
-from ...passes.target import Refusal, Rule
+from ...passes.target import Handover, Refusal, Rule
 from ...support.text import dimensions
 from .layout import axon_strides
+from .machine import NOTES, TENSOR
+
+ON_THE_NPU = {
+    "add", "average_pool", "clamp", "concat", "conv", "dense", "depthwise_conv", "leaky_relu",
+    "max_pool", "mean", "mul", "pad", "reinterpret", "requantize", "reshape", "slice", "transpose",
+}  # fmt: skip
+ON_THE_CPU = {"batch_to_space", "resize_nearest", "sigmoid", "softmax", "space_to_batch", "tanh"}
+"""The published operators, by their titles in `graph`. The vendor rejects a model with another."""
+
+_LAST = "cut the model before it, and do this step in the application"
+REMEDIES = {
+    "arg_max": _LAST,
+    "arg_min": _LAST,
+    "conv_transpose": "use a nearest-neighbour resize and a convolution",
+    "div": "multiply by the reciprocal",
+    "hard_swish": "use ReLU6, or write it as x * relu6(x + 3) / 6",
+    "log_softmax": "use softmax, and take the logarithm in the application",
+    "matmul": "use a dense layer, if one operand is fixed",
+    "prelu": "use leaky ReLU",
+    "reduce_max": "use a max pool",
+    "reduce_sum": "use a mean",
+    "resize_linear": "resize by nearest neighbour",
+    "sub": "multiply the second operand by -1, and add",
+}
+MAX_OPERANDS = 2
+"""As documented. The vendor's tools take 4."""
+
+
+def int8_only(op: graph.LayerOp) -> Refusal | None:
+    for tensor in (op.x, op.tensor):
+        if tensor.dtype == "int8":
+            continue
+        if isinstance(op, graph.RequantizeOp):
+            return Handover(f"Axon leaves converting {op.x.dtype} to {op.tensor.dtype} to its CPU")
+        if op.title in ON_THE_NPU | ON_THE_CPU:
+            reason = f"Axon computes in int8, not {tensor.dtype}"
+            return Refusal(reason, "quantise the layer to int8")
+    return None
+
+
+def listed(op: graph.LayerOp) -> Refusal | None:
+    if op.title in ON_THE_CPU:
+        return _too_large(op) or Handover(f"Axon leaves {op.title} to its CPU")
+    if op.title not in ON_THE_NPU:
+        remedy = REMEDIES.get(op.title, "build it from listed operators, or cut the model there")
+        return Refusal(f"{op.title} is not among Axon's operators", remedy)
+    return None
+
+
+def _too_large(op: graph.LayerOp) -> Refusal | None:
+    """For what the machine's own limits miss: the CPU's layers, and tensors that are no images."""
+    for shape in (op.x.shape, op.tensor.shape):
+        names = ("channels", "width", "height") if len(shape) == 4 else ("width", "height")
+        for name, size in zip(names, reversed(shape), strict=False):
+            if size > TENSOR[name]:
+                note = f" ({NOTES[name]})" if name in NOTES else ""
+                return Refusal(
+                    f"{name} {size} is above Axon's limit of {TENSOR[name]}{note}",
+                    f"bring the {name} down to {TENSOR[name]}",
+                )
+    return None
+
+
+def vector_size(op: graph.LayerOp) -> Refusal | None:
+    """A dense layer has its own limits, and what is only renamed or rescaled is no layer."""
+    free = graph.DenseOp | graph.ReshapeOp | graph.ReinterpretOp | graph.RequantizeOp
+    return None if op.x.rank == 4 or isinstance(op, free) else _too_large(op)
+
+
+def relu_only(op: graph.ClampingOp) -> Refusal | None:
+    if (quant := op.tensor.quant) is None:
+        return None
+    (low, high), (least, most) = op.bounds, INTEGERS[op.tensor.dtype]
+    six = quant.zero_point + 6 / quant.scale
+    if low in (least, quant.zero_point) and (high == most or abs(high - six) <= 1):
+        return None
+    real = [(code - quant.zero_point) * quant.scale for code in (low, high)]
+    return Refusal(
+        f"Axon fuses ReLU and ReLU6 only, not a clamp to [{real[0]:.3g}, {real[1]:.3g}]",
+        "quantise the result over that range, so that it needs no clamp",
+    )
+
+
+def fused_only(op: graph.ClampOp) -> Refusal:
+    """graph-fuse has taken every activation that can be fused by now."""
+    return Refusal(
+        "Axon has ReLU and ReLU6 only fused into the layer before, and this one stands alone",
+        "put it straight after a convolution, a dense layer or an addition, with the same scale",
+    )
+
+
+def merges_into_producer(op: graph.UnaryOp) -> Refusal | None:
+    """Leaky ReLU is the one function that gets this far."""
+    producer = op.input.owner
+    if not isinstance(producer, graph.ComputeOp):
+        fault = "there is none"
+    elif isinstance(producer, graph.ClampingOp) and producer.bounds != INTEGERS[op.x.dtype]:
+        fault = f"that {producer.title} has an activation already"
+    else:
+        return None
+    return Refusal(
+        f"Axon merges {op.title} into the layer before, and {fault}",
+        "put it straight after a layer without an activation",
+    )
+
+
+def like_operands(op: graph.ConcatOp) -> Refusal | None:
+    if len(op.operands) > MAX_OPERANDS:
+        return Refusal(
+            f"operand count {len(op.operands)} is above Axon's limit of {MAX_OPERANDS} "
+            f"(its documents say {MAX_OPERANDS}, the stricter, where its tools take 4)",
+            "concatenate in pairs",
+        )
+    for source in (operand.owner for operand in op.operands):
+        if isinstance(source, graph.ReinterpretOp) and source.x.quant:
+            return Refusal(
+                f"Axon joins tensors of one quantisation, not {source.x.element} "
+                f"and {op.tensor.element}",
+                "quantise the operands alike",
+            )
+    return None
 
 
 def symmetric_weights(op: graph.WeightedOp) -> Refusal | None:
@@ -35,7 +157,10 @@ def direct_dilation(op: graph.ConvOp) -> Refusal | None:
 def spatial_mean(op: graph.MeanOp) -> Refusal | None:
     spatial = set(range(1, op.x.rank - 1))
     if others := [axis for axis in op.axes if axis not in spatial and op.x.shape[axis] > 1]:
-        return Refusal(f"Axon averages over height and width only, not over axis {others[0]}")
+        return Refusal(
+            f"Axon averages over height and width only, not over axis {others[0]}",
+            "lay the tensor out so that this axis is its width",
+        )
     return None
 
 
@@ -45,43 +170,59 @@ def spatial_broadcast(op: graph.ArithmeticOp) -> Refusal | None:
         if tensor.shape[-1:] != channels and not isinstance(value.owner, graph.ConstantOp):
             return Refusal(
                 f"Axon broadcasts over height and width only, not {dimensions(tensor.shape)} "
-                f"to {dimensions(op.tensor.shape)}"
+                f"to {dimensions(op.tensor.shape)}",
+                "give both operands the same number of channels",
             )
     return None
 
 
-def channel_padding_only(op: graph.PadOp) -> Refusal | None:
-    """Spatial padding before a convolution has become part of it by now."""
-    if padded := [i for i in range(op.x.rank - 1) if op.before[i] or op.after[i]]:
+def padded_axes(op: graph.PadOp) -> Refusal | None:
+    padded = [i for i in range(op.x.rank) if op.before[i] or op.after[i]]
+    outer = [axis for axis in padded if axis < op.x.rank - 1]
+    users = [use.operation for use in op.result.uses]
+    if not outer:
+        return None
+    if outer[0] == 0:
         return Refusal(
-            f"Axon pads axis {padded[0]} only as part of a convolution that follows",
-            "put a convolution straight after the padding",
+            f"Axon does not pad the batch axis, here by {op.before[0] + op.after[0]}",
+            "lay the tensor out so that this axis is its channels",
         )
-    return None
+    if outer[0] == 1 and outer != padded:
+        return Refusal(
+            f"Axon cannot pad the height, here by {op.before[1] + op.after[1]}, with the channels",
+            "pad the channels first, and the height in a layer of its own",
+        )
+    if users and all(isinstance(user, graph.SlidingOp) for user in users):
+        return None
+    if users and all(isinstance(user, graph.BlocksOp) for user in users):
+        return Handover("Axon leaves space_to_batch, with its padding, to its CPU")
+    return Refusal(
+        f"Axon pads axis {outer[0]} only as part of a convolution that follows",
+        "put a convolution straight after the padding",
+    )
 
 
 def reshape_moves_nothing(op: graph.ReshapeOp) -> Refusal | None:
     old, new = op.x, op.tensor
     layouts = axon_strides(old.shape, old.dtype), new.shape, axon_strides(new.shape, new.dtype)
     if free_reshape(old.shape, *layouts, ITEM_BYTES[old.dtype]) is None:
-        return Refusal(
+        return Handover(
             f"Axon's CPU does a reshape that moves data, as {dimensions(old.shape)} to "
             f"{dimensions(new.shape)} does"
         )
     return None
 
 
-def on_the_cpu(op: graph.LayerOp) -> Refusal:
-    return Refusal(f"Axon leaves {op.title} to its CPU")
-
-
 RULES: dict[type[graph.LayerOp], Sequence[Rule]] = {
+    graph.LayerOp: [int8_only, listed, vector_size],
+    graph.ClampOp: [fused_only],
+    graph.ClampingOp: [relu_only],
+    graph.UnaryOp: [merges_into_producer],
+    graph.ConcatOp: [like_operands],
     graph.WeightedOp: [symmetric_weights],
     graph.ConvOp: [direct_dilation],
     graph.MeanOp: [spatial_mean],
     graph.ArithmeticOp: [spatial_broadcast],
-    graph.PadOp: [channel_padding_only],
+    graph.PadOp: [padded_axes],
     graph.ReshapeOp: [reshape_moves_nothing],
-    graph.SoftmaxOp: [on_the_cpu],
-    graph.LookupOp: [on_the_cpu],
 }

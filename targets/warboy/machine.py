@@ -37,6 +37,8 @@ MAC = Unit(
         "conv": {"group count": 128, "dilation": 12},  # published
         "depthwise_conv": {"dilation": 12},  # published
         "dense": {},
+        "matmul": {},
+        "conv_transpose": {},
     },
 )
 _LANES = VectorLanes(
@@ -53,7 +55,13 @@ VECTOR = Unit(
         "sum": {},
         "max_pool": {},
         "average_pool": {},
+        "binary": {},
+        "clip": {},
+        "reduce": {},
+        "resize_linear": {},  # published in the operator table, although the FAQ denies it
         "softmax": {"batch": 2},  # published
+        "real_softmax": {"batch": 2},  # published
+        "normalize": {"batch": 2},  # published
     },
 )
 TABLE = Unit(cost=_LANES, types=CODES)  # published: the machine has table ports

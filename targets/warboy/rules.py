@@ -3,9 +3,44 @@
 from collections.abc import Sequence
 
 from ...dialects import graph
-from ...passes.target import Refusal, Rule
+from ...passes.target import Handover, Refusal, Rule
 
 _AXES = ("batch", "height", "width", "channel")
+
+LISTED = {
+    "add", "average_pool", "broadcast", "concat", "conv", "conv_transpose", "dense",
+    "depth_to_space", "depthwise_conv", "l2_normalize", "matmul", "max_pool", "mean", "mul", "pad",
+    "pow", "prelu", "reduce_l2", "reduce_sum", "reinterpret", "reshape", "resize_linear",
+    "resize_nearest", "slice", "softmax", "space_to_depth", "sub", "transpose",
+}  # fmt: skip
+"""The published operators, by their titles in `graph`. Any function of one code is a table."""
+
+_LAST = "cut the model before it, and do this step in the application"
+_DILATE = "give the convolution a dilation of up to 12 instead"
+REMEDIES = {
+    "arg_max": _LAST,
+    "arg_min": _LAST,
+    "batch_to_space": _DILATE,
+    "div": "multiply by the reciprocal",
+    "gather": "use slices, if the indices are fixed",
+    "log_softmax": "use softmax, and take the logarithm in the application",
+    "max": "use a clip, if one operand is a single number",
+    "min": "use a clip, if one operand is a single number",
+    "reduce_max": "use a max pool",
+    "space_to_batch": _DILATE,
+    "squared_difference": "subtract, and multiply the difference by itself",
+}
+
+
+def listed(op: graph.LayerOp) -> Refusal | None:
+    if isinstance(op, graph.CastOp):
+        return Handover(f"Warboy leaves a cast from {op.x.dtype} to {op.tensor.dtype} to the host")
+    if op.title in LISTED or isinstance(op, graph.PointwiseOp | graph.LookupOp):
+        return None
+    return Refusal(
+        f"{op.title} is not among Warboy's operators",
+        REMEDIES.get(op.title, "build it from listed operators, or move it to an end of the model"),
+    )
 
 
 def _height_or_channels(verb: str, axes: Sequence[int], rank: int) -> Refusal | None:
@@ -29,11 +64,15 @@ def slice_axes(op: graph.SliceOp) -> Refusal | None:
 
 def pad_axes(op: graph.PadOp) -> Refusal | None:
     if op.tensor.rank > 1 and (amount := op.before[0] + op.after[0]):
-        return Refusal(f"Warboy does not pad the batch axis, here by {amount}")
+        return Refusal(
+            f"Warboy does not pad the batch axis, here by {amount}",
+            "lay the tensor out so that this axis is its height",
+        )
     return None
 
 
 RULES: dict[type[graph.LayerOp], Sequence[Rule]] = {
+    graph.LayerOp: [listed],
     graph.ConcatOp: [concat_axis],
     graph.SliceOp: [slice_axes],
     graph.PadOp: [pad_axes],

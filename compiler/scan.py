@@ -1,0 +1,120 @@
+"""What an NPU takes of a model, and why not the rest. The compiler's own passes and rules judge."""
+
+from collections import Counter
+from math import prod
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects import graph, lir
+from ..dialects.ops import tensors_of
+from ..dialects.structure import container_of, ops_of
+from ..dialects.tensors import tensor_of
+from ..frontends import read_module
+from ..isa.enf import command_bytes
+from ..passes.dfg.devices import Choice, choose_devices
+from ..passes.dfg.islands import macs_of
+from ..passes.dfg.partition import Partition, peel_reshapes
+from ..passes.target import DEFAULT_TARGET, Handover, Target, load_target
+from ..reports.findings import Problem, Scan, ScannedLayer, ScannedPort, Status
+from ..simulator.limits import check_footprints, oversize
+from ..support.errors import NpucError, UsageError, blame
+from ..support.files import Source, read_source
+from .emit import emit
+from .options import Options
+from .pipelines import pipeline_for, run_passes, stage_of
+from .transposed import passes_transposed
+
+_LARGEST = 5
+
+
+def scan(source: Source, **options: Any) -> Scan:
+    """Judge a model, or graph IR, given by path or as bytes. `options` are those of `compile`."""
+    settings = Options.of(options)
+    if settings.target_ir != "enf":
+        raise UsageError("a scan covers the whole compilation, so it takes no target_ir")
+    target_name = settings.target_npu or DEFAULT_TARGET
+    target = load_target(target_name, settings.machine)
+    name, data = read_source(source)
+    with blame(name):
+        module = read_module(data, name, settings.input_shape)
+        if (stage := stage_of(module)) != "graph":
+            raise NpucError(f"it is at the {stage} stage; a scan needs the model or its graph IR")
+        pipeline = pipeline_for(module, settings)
+        split = next(n for n, step in enumerate(pipeline) if isinstance(step, Partition))
+        run_passes(module, pipeline[:split])
+        model = container_of(module, graph.ModelOp).clone()
+        problems = [Problem(*found) for rule in target.model_rules if (found := rule(model))]
+        inputs = [_port(op) for op in ops_of(model, graph.InputOp)]
+        outputs = [_port(op) for op in ops_of(model, graph.OutputOp) if not op.sizes]
+        layers = _layers(model, target)
+        foreign = Counter(op.title for op in ops_of(model, graph.ForeignOp))
+        transposed_passes = not problems and passes_transposed(model, target)
+    passed = not problems and all(layer.status != "rejected" for layer in layers)
+    warnings: list[str] = []
+    if passed:  # PASS promises that the model compiles, so it must.
+        try:
+            run_passes(module, pipeline[split:])
+            warnings = _excesses(module)
+        except NpucError as error:
+            problems = [Problem(f"it does not compile: {error}", "make the model or batch smaller")]
+            passed = transposed_passes = False
+    on_npu = [layer for layer in layers if layer.device == "npu"]
+    macs, npu_macs = (sum(layer.macs for layer in some) for some in (layers, on_npu))
+    by_size = sorted(layers, key=lambda layer: (-layer.macs, -prod(layer.shape)))
+    return Scan(
+        target=target_name,
+        verdict="PASS" if passed else "FAIL",
+        consequence="" if passed else target.on_failure,
+        transposed_passes=transposed_passes,
+        inputs=inputs,
+        outputs=outputs,
+        census=dict(Counter(layer.operator for layer in layers).most_common()),
+        custom_operators=dict(foreign.most_common()),
+        operators=len(layers),
+        npu_operators=len(on_npu),
+        npu_operator_share=len(on_npu) / len(layers) if layers else 1.0,
+        macs=macs,
+        npu_macs=npu_macs,
+        npu_mac_share=npu_macs / macs if macs else float(len(on_npu) == len(layers)),
+        largest_layers=[layer.index for layer in by_size[:_LARGEST]],
+        problems=problems,
+        warnings=warnings,
+        layers=layers,
+    )
+
+
+def _port(op: graph.InputOp | graph.OutputOp) -> ScannedPort:
+    shape, dtype, quant, _ = tensor_of((*op.results, *op.operands)[0])
+    if quant is None or quant.axis is not None:
+        return ScannedPort(op.port, shape, dtype, None, None)
+    return ScannedPort(op.port, shape, dtype, quant.scale, quant.zero_point)
+
+
+def _layers(model: graph.ModelOp, target: Target) -> list[ScannedLayer]:
+    peel_reshapes(model)
+    return [_layer(n, *item) for n, item in enumerate(choose_devices(model, target).items())]
+
+
+def _layer(index: int, op: graph.ComputeOp, choice: Choice) -> ScannedLayer:
+    invocation, device, refusal = choice
+    status: Status = device if refusal is None or isinstance(refusal, Handover) else "rejected"
+    constants = tensors_of(x for x in op.operands if isinstance(x.owner, graph.ConstantOp))
+    return ScannedLayer(
+        index=index,
+        name=op.layer,
+        operator=op.title,
+        shape=tensor_of(op.results[0]).shape,
+        macs=macs_of(op, invocation),
+        constant_bytes=sum(tensor.bytes for tensor in constants),
+        device=device,
+        status=status,
+        reason=refusal.reason if refusal else "",
+        remedy=refusal.remedy if refusal else "",
+    )
+
+
+def _excesses(module: ModuleOp) -> list[str]:
+    program = emit(container_of(module, lir.ProgramOp))
+    check_footprints(program)
+    return oversize(program, command_bytes(program))

@@ -1,0 +1,109 @@
+"""Make a partitioned model compute several samples in one run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects import dfg
+from ...dialects.ops import Op
+from ...dialects.structure import container_of, ops_of
+from ...dialects.tensors import Tensor, tensor_of
+from ...isa.machine import Machine
+from ...isa.views import ITEM_BYTES
+from ...kernels.base import require
+from ...kernels.movement import Copy, Movement
+from ...simulator.limits import unit_refusal
+from ..batching import Batcher
+from ..target import target_of
+from ..widening import keeps_samples_apart, widened_specs
+from .layouts import reshaped_strides, same_layout
+
+
+@dataclass(frozen=True)
+class Batch(ModulePass):
+    """As graph-batch, with each kernel on its device. Layouts must be assigned again afterwards."""
+
+    name = "dfg-batch"
+
+    size: int = 1
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, dfg.ModelOp)
+        require(not model.tiled, "the model is tiled already; batch it before dfg-tile")
+        if self.size != 1:
+            batcher = _KernelBatcher(self.size, target_of(model).machine)
+            _strip_layouts(model)
+            batcher.run(model)
+
+
+def _strip_layouts(model: dfg.ModelOp) -> None:
+    """Undo dfg-assign-layouts, as a reshape that is free for one sample may not be for several."""
+    for view in list(ops_of(model, dfg.ViewOp)):
+        require(_is_reshape(view), "a view that is no reshape cannot be batched; give the graph")
+        copy = _insert(Copy(), [view.source], view.tensor, view, operator="reshape")
+        Rewriter.replace_op(view, [], [copy])
+    for move in list(ops_of(model, dfg.MoveOp)):
+        Rewriter.replace_op(move, [], [move.source])
+    for op in ops_of(model, Op):
+        if isinstance(op, dfg.StoredOp):
+            op.memory = ""
+        for result in tuple(op.results):
+            plain = tensor_of(result)._replace(strides=None)
+            Rewriter.replace_value_with_new_type(result, plain.type)
+
+
+def _is_reshape(view: dfg.ViewOp) -> bool:
+    old, new = tensor_of(view.source), view.tensor
+    if view.offset or old.spec.size != new.spec.size:
+        return False
+    strides = reshaped_strides(old.shape, old.strides or (), new.shape, ITEM_BYTES[new.dtype])
+    return strides is not None and same_layout(new.shape, strides, new.strides or ())
+
+
+def _insert(
+    kernel: Movement, operands: Sequence[SSAValue], result: Tensor, user: Op, operator: str = ""
+) -> SSAValue:
+    """Before a user outside every region, the kernel gets a host region of its own."""
+    params = {"kernel": kernel, "operator": operator, "layer": user.layer}
+    op: Op = dfg.KernelOp.assemble(operands, [result], **params)
+    if not isinstance(user.parent_op(), dfg.RegionOp):
+        body = [op, dfg.YieldOp.assemble(op.results)]
+        op = dfg.RegionOp.assemble((), [result], body, device="host")
+    Rewriter.insert_op(op, InsertPoint.before(user))
+    return op.results[0]
+
+
+class _KernelBatcher(Batcher):
+    def __init__(self, size: int, machine: Machine) -> None:
+        super().__init__(size)
+        self.machine = machine
+
+    def computes(self, op: Op) -> bool:
+        return isinstance(op, dfg.KernelOp)
+
+    def can_widen(self, op: Op, batched: set[SSAValue]) -> bool:
+        assert isinstance(op, dfg.KernelOp)
+        (inputs, outputs), kernel, machine = op.specs, op.kernel, self.machine
+        wide = [operand in batched for operand in op.operands]
+        if not keeps_samples_apart(kernel, inputs, wide, outputs[0], self.size):
+            return False
+        specs = widened_specs(inputs, wide, self.size), widened_specs(outputs, [True], self.size)
+        workers = machine.workers("npu", kernel.unit) if op.device == "npu" else []
+        units = (machine.engines[worker].units[kernel.unit] for worker in workers)
+        return not any(unit_refusal(machine.name, unit, kernel, *specs) for unit in units)
+
+    def move(
+        self, kernel: Movement, operands: Sequence[SSAValue], result: Tensor, user: Op
+    ) -> SSAValue:
+        return _insert(kernel, operands, result, user)
+
+    def forwarded(self, op: Op) -> Sequence[tuple[SSAValue, SSAValue]]:
+        region = op.parent_op()
+        if isinstance(op, dfg.YieldOp) and region:
+            return list(zip(op.operands, region.results, strict=True))
+        return ()

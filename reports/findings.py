@@ -1,0 +1,68 @@
+"""What a scan finds. docs/scan.md defines each field."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..isa.machine import Device
+from ..kernels import Shape
+
+Status = Literal["npu", "host", "rejected"]
+"""`host` is where the vendor's tools, too, would run the layer, so it is no fault of the model."""
+
+
+@dataclass(frozen=True)
+class ScannedPort:
+    name: str
+    shape: Shape
+    dtype: str
+    scale: float | None
+    zero_point: int | None
+
+
+@dataclass(frozen=True)
+class ScannedLayer:
+    index: int
+    name: str
+    operator: str
+    shape: Shape
+    """Of its first result."""
+    macs: int
+    constant_bytes: int
+    device: Device
+    status: Status
+    reason: str
+    """The rule and the offending value."""
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with the model as a whole."""
+
+    reason: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Scan:
+    target: str
+    verdict: Literal["PASS", "FAIL"]
+    consequence: str
+    """Of a FAIL, with the vendor's tools."""
+    transposed_passes: bool
+    inputs: list[ScannedPort]
+    outputs: list[ScannedPort]
+    census: dict[str, int]
+    custom_operators: dict[str, int]
+    operators: int
+    npu_operators: int
+    npu_operator_share: float
+    macs: int
+    npu_macs: int
+    npu_mac_share: float
+    largest_layers: list[int]
+    """Indices into `layers`, by MACs and then by the size of the result."""
+    problems: list[Problem]
+    warnings: list[str]
+    """They do not change the verdict."""
+    layers: list[ScannedLayer]

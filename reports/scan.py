@@ -1,0 +1,78 @@
+"""A scan as text, in lines that start with INFO, WARN, PASS or FAIL as the vendor's do."""
+
+from collections import Counter
+
+from ..support.text import count, dimensions, printable, shorten
+from .findings import Scan, ScannedLayer, ScannedPort
+from .tables import table
+
+_LISTED = 10
+
+
+def format_scan(scan: Scan) -> str:
+    lines = [f"INFO: {line}" for line in _facts(scan)]
+    lines += [f"WARN: |Model: {x.reason}; {x.remedy}|" for x in scan.problems]
+    rejected = [layer for layer in scan.layers if layer.status == "rejected"]
+    lines += [f"WARN: |{_explained(layer)}; {layer.remedy}|" for layer in rejected]
+    lines += [f"WARN: |Model: {warning}|" for warning in scan.warnings]
+    if scan.verdict == "PASS":
+        lines.append(f"PASS: the model is supported on {scan.target}")
+    else:
+        faults = [f"{count(len(rejected), 'layer')} rejected"] * bool(rejected)
+        faults += [f"{count(len(scan.problems), 'problem')} with the whole"] * bool(scan.problems)
+        lines.append(
+            f"FAIL: the model is not supported on {scan.target} ({', '.join(faults)}); "
+            f"{scan.consequence}"
+        )
+    outcome = "pass" if scan.transposed_passes else "not pass"
+    too = " too" if scan.transposed_passes and scan.verdict == "PASS" else ""
+    lines.append(f"INFO: the transposed model (height and width swapped) would {outcome}{too}")
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def _facts(scan: Scan) -> list[str]:
+    lines = [f"input {_port(port)}" for port in scan.inputs]
+    lines += [f"output {_port(port)}" for port in scan.outputs]
+    on_npu = Counter(layer.operator for layer in scan.layers if layer.device == "npu")
+    census = [[_name(name), f"{n:,}", f"{on_npu[name]:,}"] for name, n in scan.census.items()]
+    lines += ["operator census:", *_indented([["operator", "count", "on the NPU"], *census], 1)]
+    largest = [
+        [f"{x.index} {_name(x.name)}", _name(x.operator), dimensions(x.shape), x.device,
+         f"{x.macs:,}", f"{x.constant_bytes:,}"]
+        for x in (scan.layers[index] for index in scan.largest_layers)
+    ]  # fmt: skip
+    heading = ["layer", "operator", "result", "device", "MACs", "constant bytes"]
+    lines += ["largest layers:", *_indented([heading, *largest], 4)]
+    custom = ", ".join(f"{name} ({n:,})" for name, n in scan.custom_operators.items())
+    lines += [
+        f"custom (foreign) operators: {custom or 'none'}",
+        f"offload by operators: {scan.npu_operators:,} of {scan.operators:,} "
+        f"({scan.npu_operator_share:.1%})",
+        f"offload by MACs: {scan.npu_macs:,} of {scan.macs:,} ({scan.npu_mac_share:.1%})",
+    ]
+    handed = [layer for layer in scan.layers if layer.status == "host" and layer.reason]
+    if handed:
+        lines.append(f"{count(len(handed), 'layer')} on the host, within the rules:")
+        lines += [f"  {_explained(layer)}" for layer in handed[:_LISTED]]
+    if len(handed) > _LISTED:
+        lines.append(f"  and {len(handed) - _LISTED} more, which --json lists")
+    return lines
+
+
+def _name(text: str) -> str:
+    """Escaped before it is measured, so that the columns stay aligned."""
+    return shorten(printable(text), 48)
+
+
+def _indented(rows: list[list[str]], numeric_from: int) -> list[str]:
+    return [f"  {line}" for line in table(rows, numeric_from)]
+
+
+def _port(port: ScannedPort) -> str:
+    coding = f", scale {port.scale:.6g}, zero point {port.zero_point}" if port.scale else ""
+    return f"{port.name}: {port.dtype} {dimensions(port.shape)}{coding}"
+
+
+def _explained(layer: ScannedLayer) -> str:
+    what = f"{shorten(layer.name, 120)} ({layer.operator})" if layer.name else layer.operator
+    return f"Layer {layer.index}: {what}: {layer.reason}"
