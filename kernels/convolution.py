@@ -62,7 +62,7 @@ class Weighted(Kernel):
         require_codes("filter", weights, *self.weight_zero)
         require_codes("output", output, self.output_zero)
         require(len(self.weight_zero) in (1, channels), "it needs 1 weight zero point a channel")
-        require_spec("bias", bias, (channels,), "int32")
+        require_spec("bias", bias, (channels,), bias_type(x, bias))
         length = 1 if scales[0].shape[:1] == (1,) else channels
         require_spec("scale table", scales[0], *scale_table_spec(length, self.rounding))
 
@@ -96,6 +96,11 @@ class Weighted(Kernel):
             changes["weight_zero"] = self.weight_zero[channels.start : channels.stop]
         boxes = [s.whole if s.shape[0] == 1 else (channels, *s.whole[1:]) for s in inputs[2:]]
         return replace(self, **changes), boxes
+
+
+def bias_type(x: Spec, bias: Spec) -> str:
+    """What a quantised layer's bias must be. Beside 16-bit codes it may have 64 bits."""
+    return "int64" if (x.dtype, bias.dtype) == ("int16", "int64") else "int32"
 
 
 def _product(rows: Array, weights: Array, chunk: int) -> Array:

@@ -132,6 +132,37 @@ class Sub(Add):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SquaredDifference(Sub):
+    name = "squared_difference"
+
+    @staticmethod
+    def headroom(dtype: str) -> int:
+        return 0 if dtype == "int16" else 7
+
+    def combine(self, centred: Sequence[Array], dtype: str) -> Array:
+        return np.square(super().combine(centred, dtype))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prelu(Mul):
+    """Negative codes are multiplied by the second input, and the others only rescaled."""
+
+    name = "prelu"
+
+    positive_multiplier: Multiplier
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        require_multipliers(self.positive_multiplier)
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        x = inputs[0].astype(np.int64) - self.input_zeros[0]
+        above = rescale(x, *self.positive_multiplier) + self.output_zero
+        below = super().run(inputs, output)
+        return np.where(x < 0, below, saturate(above, self.clamp, output.dtype))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Clip(Elementwise):
     name = "clip"
 

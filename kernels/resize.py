@@ -7,6 +7,7 @@ import numpy as np
 
 from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, require, require_rank, require_spec
 from .real import Real, require_float
+from .rounding import require_codes, round_away
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,3 +65,40 @@ class ResizeLinear(Real, Resize):
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
         return Work(operations=4 * output.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResizeCodes(Resize):
+    """TFLite's bilinear interpolation of codes: uint8 in float32, and the signed types exactly."""
+
+    name = "resize_codes"
+
+    row_shares: tuple[float, ...]
+    """The later row's weight. Past an edge both rows are the same, but it still affects rounding."""
+    column_shares: tuple[float, ...]
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        require_codes("input", inputs[0])
+        counts = len(self.row_shares), len(self.column_shares)
+        require(counts == output.shape[1:3], "it needs a share for each row and column")
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        real = np.float32 if output.dtype == "uint8" else np.float64
+        down = np.array(self.row_shares, real)[:, None, None]
+        right = np.array(self.column_shares, real)[:, None]
+        total = np.zeros(output.shape, real)
+        for column_side, across in ((np.floor, 1 - right), (np.ceil, right)):
+            columns = inputs[0].take(column_side(self.columns).astype(int), 2)
+            for row_side, along in ((np.floor, 1 - down), (np.ceil, down)):
+                total += columns.take(row_side(self.rows).astype(int), 1) * along * across
+        return np.floor(total + 0.5) if output.dtype == "uint8" else round_away(total)
+
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        return Work(operations=4 * output.size)
+
+    def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
+        kernel, boxes = super().tile(box, inputs, output)
+        rows = self.row_shares[box[1].start : box[1].stop]
+        columns = self.column_shares[box[2].start : box[2].stop]
+        return replace(kernel, row_shares=rows, column_shares=columns), boxes

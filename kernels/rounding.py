@@ -7,13 +7,14 @@ import numpy as np
 
 from .base import Array, Spec, require
 
-Rounding = Literal["double", "away", "even"]
+Rounding = Literal["double", "away", "even", "short"]
 """How an accumulator is scaled.
 
 - `double`: by a 31-bit multiplier, ties up, then by a power of two, ties away from zero. Most
   TFLite operators.
 - `away`: once, in float64, ties away from zero. TFLite's FULLY_CONNECTED.
 - `even`: once, in float32, ties to even. ONNX.
+- `short`: once, by the multiplier cut to 15 bits, ties up. TFLite's 64-bit accumulators.
 """
 
 Multiplier = tuple[int, int]
@@ -49,6 +50,13 @@ def multiplier(real: float) -> Multiplier:
     return int(fraction), int(exponent)
 
 
+def float32_ratio(numerator: float, denominator: float) -> float:
+    """A ratio of scales, where TFLite forms it in float32."""
+    with np.errstate(all="ignore"):
+        ratio = np.float32(numerator) / np.float32(denominator)
+    return float(np.clip(ratio, -(2.0**31), 2.0**31))
+
+
 def rescale(values: Array, fraction: Array | int, exponent: Array | int) -> Array:
     """`values * fraction * 2**(exponent - 31)` by double rounding, as int64."""
     wide = np.clip(values.astype(np.int64) << np.maximum(exponent, 0), *INTEGERS["int32"])
@@ -73,11 +81,11 @@ def scale_table(x: float, weights: Array, y: float, rounding: Rounding) -> Array
         with np.errstate(all="ignore"):
             return np.float32(x) * weights.astype(np.float32) / np.float32(y)
     reals = x * weights.astype(np.float64) / y
-    return fixed_point(reals) if rounding == "double" else reals
+    return fixed_point(reals) if rounding in ("double", "short") else reals
 
 
 def scale_table_spec(length: int, rounding: Rounding) -> Spec:
-    if rounding == "double":
+    if rounding in ("double", "short"):
         return Spec((length, 2), "int32")
     return Spec((length,), "float64" if rounding == "away" else "float32")
 
@@ -128,6 +136,11 @@ def requantize(
     totals = sums.astype(np.int64) + bias
     if rounding == "away":
         scaled = round_away(totals * scales)
+    elif rounding == "short":
+        fraction, exponent = scales.astype(np.int64).T
+        fraction = np.minimum((fraction + (1 << 15)) >> 16, (1 << 15) - 1)
+        shift = np.maximum(15 - exponent, 1)
+        scaled = (totals * fraction + (1 << (shift - 1))) >> shift
     else:
         scaled = np.rint(totals.astype(np.float32) * scales)
     return np.clip(scaled + zero, low, high)

@@ -1,20 +1,22 @@
 """Softmax along the last axis, in the fixed-point arithmetic of TFLite's reference kernel."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
 from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, ones, require, require_spec
+from .fractions import exp_of_negative, in_float32, interpolate, knots, multiply, reciprocal
 from .rounding import (
     INTEGERS,
     NO_CLAMP,
     Multiplier,
     divide_by_power_of_two,
+    float32_ratio,
     multiplier,
     require_multipliers,
+    rescale,
     saturate,
 )
 
@@ -22,6 +24,7 @@ _FRACTION_BITS = 26
 """Of the differences from the row's maximum."""
 _SUM_INTEGER_BITS = 12
 _ONE = (1 << 31) - 1
+_EXP_SPAN = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +73,7 @@ class Softmax(RowWise):
         fraction = ((total << 32) >> length) - (1 << 31)
         bits = 8 * np.dtype(output.dtype).itemsize
         shift = length - 32 + _SUM_INTEGER_BITS + 31 - bits
-        shares = divide_by_power_of_two(_multiply(_reciprocal(fraction), powers), shift)
+        shares = divide_by_power_of_two(multiply(reciprocal(fraction), powers), shift)
         return saturate(shares + INTEGERS[output.dtype][0], NO_CLAMP, output.dtype)
 
 
@@ -79,46 +82,51 @@ def softmax_multiplier(scale: float) -> Multiplier:
     return multiplier(min(scale * (1 << _FRACTION_BITS), _ONE))
 
 
-def _fixed(real: float, fraction_bits: int = 31) -> int:
-    return round(real * (1 << fraction_bits))
-
-
-def _multiply(a: Array, b: Array | int) -> Array:
-    return (a * b + (1 << 30)) >> 31
-
-
-def _shift_left(values: Array, bits: int) -> Array:
-    return np.clip(values << bits, *INTEGERS["int32"])
-
-
 @lru_cache(maxsize=64)
 def _exponentials(scale: Multiplier) -> Array:
     """exp(-d * scale) with 31 fraction bits, for each distance d below a row's maximum."""
     fraction, exponent = scale
     distance = np.arange(256, dtype=np.int64)
     in_range = distance <= (31 << _FRACTION_BITS) >> exponent
-    argument = _multiply((-distance * in_range) << exponent, fraction)
-
-    # A quartic around -1/8 covers [-1/4, 0), and each higher bit multiplies in a constant.
-    quarter = 1 << (_FRACTION_BITS - 2)
-    near = (argument & (quarter - 1)) - quarter
-    x = _shift_left(near, 31 - _FRACTION_BITS) + (1 << 28)
-    square = _multiply(x, x)
-    high_terms = divide_by_power_of_two(_multiply(square, square), 2) + _multiply(square, x)
-    series = x + divide_by_power_of_two(_multiply(high_terms, _fixed(1 / 3)) + square, 1)
-    centre = _fixed(math.exp(-1 / 8))
-    result = centre + _multiply(series, centre)
-    for power in range(-2, 5):
-        has_bit = (near - argument) & (1 << (_FRACTION_BITS + power))
-        result = np.where(has_bit, _multiply(result, _fixed(math.exp(-(2.0**power)))), result)
-    return np.where(argument == 0, _ONE, result) * in_range
+    argument = multiply((-distance * in_range) << exponent, fraction)
+    return exp_of_negative(argument, 31 - _FRACTION_BITS) * in_range
 
 
-def _reciprocal(fraction: Array) -> Array:
-    """1 / (1 + fraction), by three Newton steps with 29 fraction bits."""
-    half = (fraction + _ONE + 1) >> 1
-    estimate = _fixed(48 / 17, 29) + _multiply(half, _fixed(-32 / 17, 29))
-    for _ in range(3):
-        residue = (1 << 29) - _multiply(half, estimate)
-        estimate = estimate + _shift_left(_multiply(estimate, residue), 2)
-    return _shift_left(estimate, 1)
+@dataclass(frozen=True, kw_only=True)
+class Softmax16(RowWise):
+    """From int16 codes to probabilities with 15 fraction bits, through two interpolated tables."""
+
+    name = "softmax16"
+
+    multiplier: Multiplier
+    """From `softmax16_multiplier`."""
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        require_spec("input", inputs[0], output.shape, "int16")
+        require_spec("output", output, output.shape, "int16")
+        require_multipliers(self.multiplier)
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        x = inputs[0].astype(np.int64)
+        exponentials, reciprocals = _tables16()
+        below = rescale(x - x.max(-1, keepdims=True), *self.multiplier)
+        powers = interpolate(exponentials, saturate(below + 32767, NO_CLAMP, "int16"))
+        total = powers.sum(-1, keepdims=True)
+        length = np.frexp(total)[1].astype(np.int64)
+        fraction = ((((total << 31) >> length) + (1 << 13)) >> 14) - (3 << 15)
+        share = interpolate(reciprocals, saturate(fraction, NO_CLAMP, "int16"))
+        return np.clip((powers * share + (1 << (length - 2))) >> (length - 1), 0, 32767)
+
+
+def softmax16_multiplier(scale: float) -> Multiplier:
+    return multiplier(float32_ratio(scale, 1) / (_EXP_SPAN / 65535))
+
+
+@cache
+def _tables16() -> tuple[Array, Array]:
+    """exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""
+    return (
+        knots(partial(in_float32, np.exp), _EXP_SPAN / 65535, 32767, 2 / 65535),
+        knots(lambda x: 1 / (1 + x), 1 / 65535, -32768, 2 / 65535),
+    )

@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_op_definition, operand_def
 
 from ...kernels import Kernel, Shape, Spec, elementwise, evaluate, functions, movement
 from ...kernels.base import require, require_spec
-from ...kernels.rounding import CODES, multiplier
+from ...kernels.rounding import CODES, float32_ratio, multiplier
 from ..ops import param, tensors_of
 from ..tensors import Element, tensor_of
 from .base import (
@@ -35,19 +35,22 @@ class PairOp(RealOp):
     def real_kernel(self, **coding: Any) -> Kernel:
         return functions.Binary(function=self.title, **coding)
 
-
-class ArithmeticOp(PairOp):
     def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
         """The fixed-point kernel for these scales."""
         raise NotImplementedError
 
-    def fixed_invocation(self) -> Invocation:
+    def rescaling_invocation(self) -> Invocation:
         tensors = [*tensors_of(self.operands), self.tensor]
         a, b, y = map(activation_quant, ("left operand", "right operand", "result"), tensors)
         require_same_dtype(*tensors)
         zeros = {"input_zeros": (a.zero_point, b.zero_point), "output_zero": y.zero_point}
         kernel = self.kernel(a.scale, b.scale, y.scale, clamp=self.clamp, **zeros)
         return Invocation(kernel, self.operands)
+
+
+class ArithmeticOp(PairOp):
+    def fixed_invocation(self) -> Invocation:
+        return self.rescaling_invocation()
 
 
 class AdditiveOp(ArithmeticOp):
@@ -87,12 +90,6 @@ class MulOp(ArithmeticOp):
 
     def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
         return elementwise.Mul(multiplier=multiplier(float32_ratio(a * b, y)), **rest)
-
-
-def float32_ratio(numerator: float, denominator: float) -> float:
-    """A ratio of scales, where TFLite forms it in float32."""
-    with np.errstate(all="ignore"):
-        return float(min(np.float32(numerator) / np.float32(denominator), np.float32(2.0**31)))
 
 
 class PointwiseOp(OneInputOp, RealOp):

@@ -7,7 +7,7 @@ from xdsl.irdl import irdl_op_definition, operand_def
 
 from ...kernels import Kernel, Shape, elementwise, functions, tables
 from ...kernels.base import require
-from ...kernels.rounding import saturate
+from ...kernels.rounding import float32_ratio, multiplier, saturate
 from ..ops import param, tensors_of
 from ..tensors import Element, tensor_of
 from .base import Invocation, LayerOp, OneInputOp, activation_quant
@@ -33,8 +33,9 @@ class UnaryOp(PointwiseOp):
 
     def fixed_invocation(self) -> Invocation:
         x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
-        codings = (self.x.dtype, x.scale, x.zero_point), (self.tensor.dtype, y.scale, y.zero_point)
-        table = tables.function_table(self.function, self.alpha, *codings)
+        source = tables.Coding(self.x.dtype, x.scale, x.zero_point)
+        result = tables.Coding(self.tensor.dtype, y.scale, y.zero_point)
+        table = tables.function_table(self.function, self.alpha, source, result)
         clamped = saturate(table, self.clamp, self.tensor.dtype).astype(self.tensor.dtype)
         return Invocation(elementwise.Lookup(), [self.input, clamped])
 
@@ -59,7 +60,21 @@ class BinaryOp(PairOp):
         require(not own, f"write it as graph.{self.function}")
         super().check_elements()
 
+    def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
+        if self.function == "prelu":
+            below, above = (multiplier(float32_ratio(scale, y)) for scale in (a * b, a))
+            return elementwise.Prelu(multiplier=below, positive_multiplier=above, **rest)
+        common = 2 * max(a, b)
+        headroom = 1 << elementwise.SquaredDifference.headroom(self.tensor.dtype)
+        return elementwise.SquaredDifference(
+            input_multipliers=(multiplier(a / common), multiplier(b / common)),
+            multiplier=multiplier((common / headroom) ** 2 / y),
+            **rest,
+        )
+
     def fixed_invocation(self) -> Invocation:
+        if self.function in ("prelu", "squared_difference"):
+            return self.rescaling_invocation()
         elements = {tensor.element for tensor in (*tensors_of(self.operands), self.tensor)}
         if self.function in ("max", "min") and len(elements) == 1:
             return Invocation(self.real_kernel(clamp=self.clamp), self.operands)

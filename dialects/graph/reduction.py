@@ -158,12 +158,17 @@ class SoftmaxOp(OneInputOp, RealOp):
         if self.log:
             return super().fixed_invocation()
         scale = self.beta * activation_quant("input", self.x).scale
-        require(self.x.dtype != "int16", "the input must have 8 bits")
+        require(self.clamp == NO_CLAMP, "in fixed point it has no clamp")
+        if self.x.dtype == "int16":
+            y = activation_quant("result", self.tensor)
+            unit = self.tensor.dtype == "int16" and abs(y.scale * 32768 - 1) < 1e-2
+            require(unit and not y.zero_point, "the result must be int16 with scale 1/32768")
+            wide = softmax.Softmax16(multiplier=softmax.softmax16_multiplier(scale))
+            return Invocation(wide, self.operands)
         require(scale > 2**-26, f"the input's scale, {scale:g} with beta, is too small")
         y = activation_quant("result", self.tensor)
         low, high = INTEGERS[self.tensor.dtype]
         spans_unit = y.zero_point == low and abs(y.scale * (high - low + 1) - 1) < 1e-2
         require(spans_unit, f"the result must have scale 1/{high - low + 1} and zero point {low}")
-        require(self.clamp == NO_CLAMP, "in fixed point it has no clamp")
         kernel = softmax.Softmax(multiplier=softmax.softmax_multiplier(scale))
         return Invocation(kernel, self.operands)

@@ -7,6 +7,7 @@ from xdsl.irdl import irdl_op_definition
 
 from ...kernels import Array, Kernel, Shape, resize
 from ...kernels.base import require, require_rank
+from ...kernels.rounding import NO_CLAMP
 from ..ops import param
 from .base import Invocation, OneInputOp, RealOp
 
@@ -21,6 +22,8 @@ class ResizeOp(OneInputOp):
     """Where an output pixel lies in the input, by ONNX's names."""
     factors: tuple[float, float] | None = param(None)
     """Of the enlargement, if it is not the ratio of the sizes."""
+    stepped: bool = param(False)
+    """Whether positions are multiples of a rounded step, as in TFLite, rather than quotients."""
 
     def infer_shape(self) -> Shape:
         require_rank("input", self.x.spec, 4)
@@ -33,6 +36,10 @@ class ResizeOp(OneInputOp):
         old, new = np.float32(self.x.shape[axis]), np.float32(self.tensor.shape[axis])
         factor = np.float32(self.factors[axis - 1]) if self.factors else new / old
         index = np.arange(new, dtype=np.float32)
+        if self.stepped:
+            corners = self.coordinates == "align_corners" and new > 1
+            step = (old - 1) / (new - 1) if corners else old / new
+            return (index + 0.5) * step - 0.5 if self.coordinates == "half_pixel" else index * step
         if new == 1 and self.coordinates != "half_pixel":
             return index
         if self.coordinates == "align_corners":
@@ -75,3 +82,25 @@ class ResizeLinearOp(ResizeOp, RealOp):
 
     def real_kernel(self, **coding: Any) -> Kernel:
         return resize.ResizeLinear(**self.sources(), **coding)
+
+    def _fixed_positions(self, axis: int) -> Array:
+        """For signed codes, TFLite's step has 10 fraction bits."""
+        if self.x.dtype == "uint8":
+            return self.positions(axis)
+        old, new = self.x.shape[axis], self.tensor.shape[axis]
+        less = self.coordinates == "align_corners" and new > 1
+        step = (((old - less) << 10) + (new - less) // 2) // (new - less)
+        start = step // 2 - 512 if self.coordinates == "half_pixel" else 0
+        return (start + np.arange(new) * step) / 1024
+
+    def fixed_invocation(self) -> Invocation:
+        if not self.stepped or self.factors or self.clamp != NO_CLAMP:
+            return super().fixed_invocation()
+        self.require_result_element(self.input)
+        geometry: dict[str, Any] = {}
+        for axis, name in ((1, "row"), (2, "column")):
+            at = self._fixed_positions(axis)
+            inside = at.clip(0, self.x.shape[axis] - 1)
+            geometry[f"{name}s"] = tuple(inside.tolist())
+            geometry[f"{name}_shares"] = tuple((at - np.floor(inside)).tolist())
+        return Invocation(resize.ResizeCodes(**geometry), self.operands)

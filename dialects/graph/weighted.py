@@ -2,10 +2,11 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from ...kernels import Shape, convolution, products
+from ...kernels import Shape, build_kernel, convolution, hybrid, products, spec_of
 from ...kernels.base import require, require_spec
 from ...kernels.rounding import Rounding, scale_table
 from ...kernels.windows import Padding, Pair
@@ -26,6 +27,8 @@ class WeightedOp(ClampingOp):
     bias = operand_def(TensorType)
 
     rounding: Rounding = param("double")
+    ranging: hybrid.Ranging | None = param(None)
+    """With a float input and an int8 filter: how each sample is quantised as it arrives."""
 
     def kernel(self, **arithmetic: Any) -> convolution.Weighted:
         raise NotImplementedError
@@ -36,6 +39,12 @@ class WeightedOp(ClampingOp):
     def check_elements(self) -> None:
         weights, bias = tensor_of(self.filter), tensor_of(self.bias)
         channels = self.tensor.shape[-1:]
+        if self.ranging:
+            kernel, (*_, scales) = self._hybrid_invocation()
+            assert isinstance(scales, np.ndarray)
+            specs = [self.x.spec, weights.spec, bias.spec, spec_of(scales)]
+            kernel.verify(specs, [self.tensor.spec])
+            return
         if self.x.dtype == "float32":
             floats = weights.dtype == self.tensor.dtype == "float32"
             require(floats, "a float input needs a float filter and result")
@@ -47,9 +56,19 @@ class WeightedOp(ClampingOp):
             raise NpucError(f"the filter must be quantised to 8 bits, not {weights.element}")
         axis = self.CHANNEL_AXIS
         require(weights.quant.axis in (None, axis), f"the filter's scales must lie on axis {axis}")
-        require_spec("bias", bias.spec, channels, "int32")
+        require_spec("bias", bias.spec, channels, convolution.bias_type(self.x.spec, bias.spec))
+
+    def _hybrid_invocation(self) -> Invocation:
+        quant, sums = tensor_of(self.filter).quant, self.kernel(clamp=self.clamp)
+        if not quant or any(quant.zero_points) or quant.axis not in (None, self.CHANNEL_AXIS):
+            raise NpucError("with ranging, the filter must be quantised about zero, by output")
+        params = (("operator", sums.name), ("ranging", self.ranging), *sums.parameters())
+        kernel = build_kernel(hybrid.Hybrid.name, params)
+        return Invocation(kernel, [*self.operands, quant.scales.astype(np.float32)])
 
     def invocation(self) -> Invocation:
+        if self.ranging:
+            return self._hybrid_invocation()
         x, weights, y = self.x.quant, tensor_of(self.filter).quant, self.tensor.quant
         if not (x and weights and y):
             return Invocation(self.kernel(clamp=self.clamp), self.operands)

@@ -3,12 +3,15 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from ..shapes import InputShapes
-from . import arithmetic, layers, shaping
+from . import arithmetic, indexing, layers, reductions, shaping, state
 from .importer import Importer
-from .schema import read_schema
 
-CONVERTERS = arithmetic.CONVERTERS | layers.CONVERTERS | shaping.CONVERTERS
+CONVERTERS = {
+    kind: converter
+    for family in (arithmetic, indexing, layers, reductions, shaping, state)
+    for kind, converter in family.CONVERTERS.items()
+}
 
 
 def read_tflite(data: bytes, shapes: InputShapes) -> ModuleOp:
-    return Importer(read_schema(data), CONVERTERS).run()
+    return Importer(data, CONVERTERS).run(shapes)

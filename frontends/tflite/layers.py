@@ -1,4 +1,4 @@
-"""Convolutions, dense layers, pools and other operators over whole axes."""
+"""Operators with weights or windows: convolutions, matrix products, pools and resizing."""
 
 from functools import partial
 from math import prod
@@ -11,8 +11,7 @@ from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ...kernels.base import require, require_rank
 from ...kernels.windows import Padding, Window
-from ..builder import normal_axis
-from .importer import Converter, Node
+from .node import ALL_CODES, FLOAT, Converter, Node, expect
 
 _SAME = 0
 
@@ -24,10 +23,27 @@ def _padding(node: Node, window: Window) -> Padding:
     return 0, 0, 0, 0
 
 
-def _bias(node: Node, channels: int) -> SSAValue:
-    if node.has(2):
-        return node.builder.reshape(node.input(2), (channels,))
-    return node.builder.constant(np.zeros(channels, "int32" if node.result.quant else "float32"))
+def _bias(node: Node, channels: int, index: int = 2) -> SSAValue:
+    if node.has(index):
+        return node.builder.reshape(node.input(index), (channels,))
+    dtype = {"float32": "float32", "int16": "int64"}.get(node.element.dtype, "int32")
+    return node.builder.constant(np.zeros(channels, dtype))
+
+
+def _is_hybrid(node: Node, index: int = 0) -> bool:
+    """Whether the input is float and the filter is not."""
+    node.accept(*FLOAT, *ALL_CODES, index=index)
+    x, weights = node.tensor(index), node.tensor(1)
+    expect(weights.dtype in ("float32", "int8", "uint8"), f"its filter is {weights.dtype}")
+    if x.quant or weights.dtype == "float32":
+        return False
+    centred = weights.quant and weights.dtype == "int8" and not any(weights.quant.zero_points)
+    expect(centred, f"its input is float, and its filter {weights.element}")
+    return True
+
+
+def _rounding(bias: SSAValue) -> str:
+    return "short" if tensor_of(bias).dtype == "int64" else "double"
 
 
 def _convolve(node: Node, kind: type[graph.SlidingOp], **params: Any) -> SSAValue:
@@ -35,15 +51,20 @@ def _convolve(node: Node, kind: type[graph.SlidingOp], **params: Any) -> SSAValu
     require_rank("filter", weights.spec, 4)
     stride = node.option("StrideH"), node.option("StrideW")
     dilation = node.option("DilationHFactor", 1), node.option("DilationWFactor", 1)
+    if _is_hybrid(node):
+        by_channel = kind is graph.DepthwiseConvOp or len(node.record(1).scales) > 1
+        params["ranging"] = "asymmetric" if by_channel else "symmetric"
+    bias = _bias(node, weights.shape[kind.CHANNEL_AXIS])
     return node.add(
         kind,
         node.input(0),
         node.input(1),
-        _bias(node, weights.shape[kind.CHANNEL_AXIS]),
-        element=node.result.element,
+        bias,
+        element=node.element,
         stride=stride,
         dilation=dilation,
         padding=_padding(node, Window((weights.shape[1], weights.shape[2]), stride, dilation)),
+        rounding=_rounding(bias),
         clamp=node.activation(),
         **params,
     )
@@ -54,21 +75,59 @@ def _conv(node: Node) -> SSAValue:
     return _convolve(node, graph.ConvOp, groups=max(groups, 1))
 
 
+def _transpose_conv(node: Node) -> SSAValue:
+    expect(not _is_hybrid(node, 2), "it has dynamic-range weights")
+    shape, weights = node.integers(0), node.tensor(1)
+    require(len(shape) == 4, f"the result must have rank 4, not {len(shape)}")
+    require_rank("filter", weights.spec, 4)
+    stride = node.option("StrideH"), node.option("StrideW")
+    window = Window((weights.shape[1], weights.shape[2]), stride)
+    same = node.option("Padding") == _SAME
+    bias = _bias(node, weights.shape[0], 3)
+    return node.add(
+        graph.ConvTransposeOp,
+        node.input(2),
+        node.input(1),
+        bias,
+        element=node.element,
+        size=shape[1:3],
+        stride=stride,
+        offset=window.same_padding(tuple(shape[1:3]))[::2] if same else (0, 0),
+        rounding=_rounding(bias),
+        clamp=node.activation(),
+    )
+
+
 def _fully_connected(node: Node) -> SSAValue:
     x, weights = node.tensor(0), node.tensor(1)
     require_rank("filter", weights.spec, 2)
-    require(node.option("WeightsFormat") == 0, "npuc does not read shuffled weights")
+    expect(node.option("WeightsFormat") == 0, "its weights are shuffled")
+    ranging = "asymmetric" if node.option("AsymmetricQuantizeInputs") else "symmetric"
     outputs, depth = weights.shape
     y = node.add(
         graph.DenseOp,
         node.builder.reshape(node.input(0), (max(prod(x.shape) // depth, 1), depth)),
         node.input(1),
         _bias(node, outputs),
-        element=node.result.element,
+        element=node.element,
         rounding="away",
+        ranging=ranging if _is_hybrid(node) else None,
         clamp=node.activation(),
     )
     return node.builder.reshape(y, (*x.shape[:-1], outputs)) if node.option("KeepNumDims") else y
+
+
+def _batch_matmul(node: Node) -> SSAValue:
+    for index in (0, 1):
+        node.accept(*FLOAT, "quantised int8", "quantised int16", index=index)
+    expect(len(node.record(1).scales) <= 1, "it has a scale for each channel")
+    operands: list[SSAValue] = []
+    for index, option in enumerate(("AdjX", "AdjY")):
+        order = list(range(node.tensor(index).rank))
+        order[-2:] = order[-2:][::-1] if node.option(option) else order[-2:]
+        operands.append(node.builder.transpose(node.input(index), order))
+    rounding = "short" if node.element.dtype == "int16" else "double"
+    return node.add(graph.MatMulOp, *operands, element=node.element, rounding=rounding)
 
 
 def _pool(kind: type[graph.PoolOp], node: Node) -> SSAValue:
@@ -79,25 +138,30 @@ def _pool(kind: type[graph.PoolOp], node: Node) -> SSAValue:
     return node.add(kind, node.input(), size=size, stride=stride, padding=padding, clamp=clamp)
 
 
-def _mean(node: Node) -> SSAValue:
-    axes = sorted({normal_axis(axis, node.tensor().rank) for axis in node.integers(1)})
-    y = node.add(graph.MeanOp, node.input(), element=node.result.element, axes=axes)
-    if node.option("KeepDims"):
-        return y
-    return node.builder.reshape(y, [n for i, n in enumerate(tensor_of(y).shape) if i not in axes])
-
-
-def _softmax(node: Node) -> SSAValue:
-    beta = node.option("Beta")
-    return node.add(graph.SoftmaxOp, node.input(), element=node.result.element, beta=beta)
+def _resize(kind: type[graph.ResizeOp], node: Node) -> SSAValue:
+    x, size = node.tensor(), node.integers(1)
+    require_rank("input", x.spec, 4)
+    corners, centres = node.option("AlignCorners"), node.option("HalfPixelCenters")
+    expect(not (corners and centres), "it aligns both corners and centres")
+    params: dict[str, Any] = {
+        "coordinates": "align_corners" if corners else "half_pixel" if centres else "asymmetric"
+    }
+    if kind is graph.ResizeNearestOp:
+        params["nearest"] = "round_prefer_ceil" if corners or centres else "floor"
+    else:
+        node.accept(*FLOAT, *ALL_CODES)
+    shape = x.shape[0], *size, x.shape[3]
+    return node.add(kind, node.input(), shape=shape, stepped=True, **params)
 
 
 CONVERTERS: dict[str, Converter] = {
     "AVERAGE_POOL_2D": partial(_pool, graph.AveragePoolOp),
+    "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": _conv,
     "DEPTHWISE_CONV_2D": lambda node: _convolve(node, graph.DepthwiseConvOp),
     "FULLY_CONNECTED": _fully_connected,
     "MAX_POOL_2D": partial(_pool, graph.MaxPoolOp),
-    "MEAN": _mean,
-    "SOFTMAX": _softmax,
+    "RESIZE_BILINEAR": partial(_resize, graph.ResizeLinearOp),
+    "RESIZE_NEAREST_NEIGHBOR": partial(_resize, graph.ResizeNearestOp),
+    "TRANSPOSE_CONV": _transpose_conv,
 }

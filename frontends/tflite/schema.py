@@ -27,6 +27,9 @@ class TensorRecord:
     zero_points: Array
     axis: int
     sparse: bool
+    variable: bool
+    signature: Shape
+    """The shape with -1 for each open size. It may be empty if none is open."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class OperatorRecord:
     """Tensor numbers, with -1 for an input that is left out."""
     outputs: tuple[int, ...]
     options: dict[str, Any]
+    intermediates: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,7 @@ def _subgraph(table: Any, kinds: list[str], buffers: list[memoryview | None]) ->
             _numbers(operator, "Inputs"),
             _numbers(operator, "Outputs"),
             _options(operator),
+            _numbers(operator, "Intermediates"),
         )
         for operator in _tables(table, "Operators")
     ]
@@ -124,6 +129,8 @@ def _subgraph(table: Any, kinds: list[str], buffers: list[memoryview | None]) ->
         for numbers, least in ((owner.inputs, least_input), (owner.outputs, 0)):
             if not all(least <= number < len(tensors) for number in numbers):
                 raise IndexError
+    if not all(0 <= n < len(tensors) for operator in operators for n in operator.intermediates):
+        raise IndexError
     return subgraph
 
 
@@ -138,6 +145,8 @@ def _tensor(tensor: Any, buffers: list[memoryview | None]) -> TensorRecord:
         zero_points=_vector(quantization, "ZeroPoint"),
         axis=quantization.QuantizedDimension() if quantization else 0,
         sparse=tensor.Sparsity() is not None,
+        variable=tensor.IsVariable(),
+        signature=_numbers(tensor, "ShapeSignature"),
     )
 
 

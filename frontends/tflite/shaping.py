@@ -1,29 +1,55 @@
-"""Operators that rearrange elements."""
+"""Operators that rearrange elements, or that work with shapes."""
+
+from functools import partial
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import Element, tensor_of
+from ...kernels import Shape
 from ...kernels.base import require
-from ...kernels.elementwise import all_codes
+from ...kernels.elementwise import all_codes, broadcast_shape
 from ...kernels.rounding import round_away
-from ..builder import normal_axis
-from .importer import Converter, Node
+from ..builder import normal_axis, resolve_shape
+from .node import NUMBERS, Converter, Node, expect
 
 
 def _reshape(node: Node) -> SSAValue:
-    return node.builder.reshape(node.input(), node.result.shape)
+    record = node.record(1) if node.has(1) else None
+    if record and record.dtype == "int32" and len(record.shape) == 1:
+        shape = node.integers(1)
+    elif "NewShape" in node.operator.options:
+        shape = np.atleast_1d(node.option("NewShape")).tolist()
+        shape = [] if shape == [0] else shape  # How old files write a scalar.
+    else:
+        shape = node.result.shape
+    return node.builder.reshape(node.input(), resolve_shape(node.tensor().spec.size, shape))
+
+
+def _expand(node: Node, value: SSAValue, axis: int) -> SSAValue:
+    shape = tensor_of(value).shape
+    axis = normal_axis(axis, len(shape) + 1)
+    return node.builder.reshape(value, (*shape[:axis], 1, *shape[axis:]))
+
+
+def _squeeze(node: Node) -> SSAValue:
+    x, listed = node.tensor(), node.option("SqueezeDims")
+    axes = [] if isinstance(listed, int) else [normal_axis(axis, x.rank) for axis in listed]
+    return node.builder.squeeze(node.input(), axes or [i for i, n in enumerate(x.shape) if n == 1])
 
 
 def _transpose(node: Node) -> SSAValue:
-    permutation = [normal_axis(axis, node.tensor().rank) for axis in node.integers(1)]
-    return node.add(graph.TransposeOp, node.input(), permutation=permutation)
+    return node.add(graph.TransposeOp, node.input(), permutation=node.axes(1))
+
+
+def _zero(element: Element) -> int:
+    return element.quant.zero_point if element.quant else 0
 
 
 def _pad(node: Node) -> SSAValue:
-    amounts, quant = node.integers(1), node.result.quant
-    value = node.constant(2).flat[0].item() if node.has(2) else quant.zero_point if quant else 0
+    amounts = node.integers(1)
+    value = node.constant(2).flat[0].item() if node.has(2) else _zero(node.element)
     before, after = amounts[::2], amounts[1::2]
     return node.add(graph.PadOp, node.input(), before=before, after=after, value=float(value))
 
@@ -41,25 +67,92 @@ def rescaled_for_concat(node: Node, value: SSAValue, element: Element) -> SSAVal
 
 
 def _concatenate(node: Node) -> SSAValue:
-    require(not node.option("FusedActivationFunction"), "it cannot have a fused activation")
-    values = [rescaled_for_concat(node, value, node.result.element) for value in node.inputs()]
+    expect(not node.option("FusedActivationFunction"), "it has a fused activation")
+    values = [rescaled_for_concat(node, value, node.element) for value in node.inputs()]
     axis = normal_axis(node.option("Axis"), node.tensor().rank)
     return node.add(graph.ConcatOp, *values, axis=axis)
 
 
-def _slice(node: Node) -> SSAValue:
-    start = node.integers(1)
-    step = [1] * len(start)
-    return node.add(graph.SliceOp, node.input(), shape=node.result.shape, start=start, step=step)
+def _pack(node: Node) -> SSAValue:
+    axis = normal_axis(node.option("Axis"), node.tensor().rank + 1)
+    values = [node.builder.reinterpret(value, node.element) for value in node.inputs()]
+    return node.add(graph.ConcatOp, *(_expand(node, value, axis) for value in values), axis=axis)
+
+
+def _depth_blocks(direction: str, node: Node) -> SSAValue:
+    block = [node.option("BlockSize")] * 2
+    return node.add(graph.BlocksOp, node.input(), direction=direction, block=block)
+
+
+def _batch_blocks(direction: str, node: Node) -> SSAValue:
+    """Sequences, of rank 3, are images of height 1."""
+    block, amounts, rank = node.integers(1), node.integers(2), node.tensor().rank
+    fits = rank in (3, 4) and len(amounts) == 2 * len(block) == 2 * (rank - 2)
+    require(fits, "it needs a block size and two amounts for each of 1 or 2 spatial axes")
+    x = node.input() if rank == 4 else _expand(node, node.input(), 1)
+    block = [1, *block][-2:]
+    before, after = ([0, 0, *amounts[side::2], 0][-4:] for side in (0, 1))
+    if direction == "space_to_batch" and any(amounts):
+        x = node.add(graph.PadOp, x, before=before, after=after, value=_zero(node.element))
+    y = node.add(graph.BlocksOp, x, direction=direction, block=block)
+    if direction == "batch_to_space":
+        edges = zip(before, tensor_of(y).shape, after, strict=True)
+        y = node.builder.slice(y, [range(first, size - last) for first, size, last in edges])
+    return y if rank == 4 else node.builder.squeeze(y, [1])
+
+
+def _broadcast(data: int, sizes: int, node: Node) -> SSAValue:
+    shape = node.integers(sizes)
+    expect(all(shape), "its result is empty")
+    return node.add(graph.BroadcastOp, node.input(data), shape=shape)
+
+
+def _zeros_like(node: Node) -> SSAValue:
+    zero = node.builder.constant(np.zeros((), node.element.dtype))
+    return node.add(graph.BroadcastOp, zero, shape=node.tensor().shape)
+
+
+def _sizes(node: Node, sizes: Shape) -> SSAValue:
+    expect(sizes, "its result is empty")
+    require(node.element.dtype in ("int32", "int64"), f"a size cannot be {node.element}")
+    return node.builder.constant(np.array(sizes, node.element.dtype))
+
+
+def _broadcast_args(node: Node) -> SSAValue:
+    return _sizes(node, broadcast_shape(tuple(node.integers(0)), tuple(node.integers(1))))
+
+
+def _range(node: Node) -> SSAValue:
+    node.accept(*NUMBERS)
+    first, limit, step = (node.constant(index).flat[0] for index in range(3))
+    with np.errstate(all="ignore"):
+        length = np.ceil((limit - first) / step)
+    require(0 <= length < np.inf, f"steps of {step} do not lead from {first} to {limit}")
+    expect(length, "its result is empty")
+    node.builder.reserve(int(length) * step.itemsize)
+    steps = np.full(int(length), step)
+    steps[0] = first
+    return node.builder.constant(np.cumsum(steps, dtype=steps.dtype))
 
 
 CONVERTERS: dict[str, Converter] = {
+    "BATCH_TO_SPACE_ND": partial(_batch_blocks, "batch_to_space"),
+    "BROADCAST_ARGS": _broadcast_args,
+    "BROADCAST_TO": partial(_broadcast, 0, 1),
     "CONCATENATION": _concatenate,
-    "EXPAND_DIMS": _reshape,
+    "DEPTH_TO_SPACE": partial(_depth_blocks, "depth_to_space"),
+    "EXPAND_DIMS": lambda node: _expand(node, node.input(), node.integer(1)),
+    "FILL": partial(_broadcast, 1, 0),
+    "PACK": _pack,
     "PAD": _pad,
     "PADV2": _pad,
+    "RANGE": _range,
+    "RANK": lambda node: node.builder.constant(np.array(node.tensor().rank, np.int32)),
     "RESHAPE": _reshape,
-    "SLICE": _slice,
-    "SQUEEZE": _reshape,
+    "SHAPE": lambda node: _sizes(node, node.tensor().shape),
+    "SPACE_TO_BATCH_ND": partial(_batch_blocks, "space_to_batch"),
+    "SPACE_TO_DEPTH": partial(_depth_blocks, "space_to_depth"),
+    "SQUEEZE": _squeeze,
     "TRANSPOSE": _transpose,
+    "ZEROS_LIKE": _zeros_like,
 }

@@ -1,0 +1,109 @@
+"""One operator, as its converter sees it."""
+
+from collections.abc import Callable, Sequence
+from math import inf
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from ...dialects import graph
+from ...dialects.tensors import Element, Tensor, tensor_of
+from ...kernels import Array
+from ...kernels.base import require
+from ...kernels.rounding import NO_CLAMP, Clamp
+from ..builder import Unsupported, normal_axis
+from .schema import OperatorRecord, TensorRecord
+from .scope import Scope
+from .tensors import describe, has_type, stored_clamp
+
+Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]
+
+FLOAT = ("float32",)
+NUMBERS = (*FLOAT, "int32", "int64")
+BYTE_CODES = ("quantised int8", "quantised uint8")
+ALL_CODES = (*BYTE_CODES, "quantised int16")
+
+_ACTIVATIONS: dict[int, Clamp] = {0: NO_CLAMP, 1: (0, inf), 2: (-1, 1), 3: (0, 6)}
+
+
+def form_of(element: Element) -> str:
+    return f"quantised {element.dtype}" if element.quant else element.dtype
+
+
+def expect(condition: object, otherwise: str) -> None:
+    """Like `require`, for a form that LiteRT may well run."""
+    if not condition:
+        raise Unsupported(otherwise)
+
+
+class Node:
+    def __init__(self, scope: Scope, operator: OperatorRecord) -> None:
+        self.scope, self.operator = scope, operator
+        self.builder = scope.builder
+        self.add = scope.builder.add
+
+    def has(self, index: int) -> bool:
+        return index < len(self.operator.inputs) and self.operator.inputs[index] >= 0
+
+    def number(self, index: int) -> int:
+        require(self.has(index), f"input {index} is missing")
+        return self.operator.inputs[index]
+
+    def record(self, index: int) -> TensorRecord:
+        return self.scope.subgraph.tensors[self.number(index)]
+
+    def input(self, index: int = 0) -> SSAValue:
+        return self.scope.value(self.number(index))
+
+    def inputs(self) -> list[SSAValue]:
+        return [self.input(index) for index in range(max(1, len(self.operator.inputs)))]
+
+    def tensor(self, index: int = 0) -> Tensor:
+        return tensor_of(self.input(index))
+
+    def constant(self, index: int) -> Array:
+        if (array := graph.constant_array(self.input(index))) is None:
+            raise Unsupported(f"input {index} is not a constant")
+        return array
+
+    def integers(self, index: int) -> list[int]:
+        if self.record(index).shape == (0,) and self.number(index) not in self.scope.opaque:
+            return []
+        array = self.constant(index)
+        require(array.dtype.kind == "i", f"input {index} must hold integers, not {array.dtype}")
+        return array.reshape(-1).tolist()
+
+    def integer(self, index: int) -> int:
+        values = self.integers(index)
+        require(len(values) == 1, f"input {index} must hold one integer, not {len(values)}")
+        return values[0]
+
+    def axes(self, index: int) -> list[int]:
+        """Of the first input."""
+        return [normal_axis(axis, self.tensor().rank) for axis in self.integers(index)]
+
+    @property
+    def result(self) -> TensorRecord:
+        require(self.operator.outputs, "it has no output")
+        return self.scope.subgraph.tensors[self.operator.outputs[0]]
+
+    @property
+    def element(self) -> Element:
+        """The result's. Its declared shape is not to be trusted."""
+        expect(has_type(self.result), f"it gives {self.result.dtype}")
+        return describe(self.result, ()).element
+
+    def accept(self, *forms: str, index: int = 0) -> None:
+        """Leave it to LiteRT unless that input has one of these forms, and the result the same."""
+        form, result = form_of(self.tensor(index).element), form_of(self.element)
+        expect(form in forms, f"it takes {form}")
+        expect(form == result, f"it makes {result} of {form}")
+
+    def option(self, name: str, default: Any = 0) -> Any:
+        return self.operator.options.get(name, default)
+
+    def activation(self) -> Clamp:
+        """The fused activation, as the range of the stored result."""
+        code = self.option("FusedActivationFunction")
+        expect(code in _ACTIVATIONS, f"fused activation {code} is not a ReLU")
+        return stored_clamp(_ACTIVATIONS[code], self.element)

@@ -1,0 +1,66 @@
+"""What a TFLite tensor is in npuc's terms."""
+
+from math import prod
+
+import numpy as np
+
+from ...dialects.tensors import SCALAR_TYPES, Element, Quant, Tensor, as_dtype
+from ...kernels import Array, Shape
+from ...kernels.base import require
+from ...kernels.rounding import CODES, NO_CLAMP, Clamp, bounds, round_away
+from ...support.errors import NpucError, blame
+from ..shapes import Declared
+from .schema import TensorRecord
+
+
+def has_type(record: TensorRecord) -> bool:
+    """Whether npuc can hold its elements. Constants of 4 bits are widened to 8."""
+    return record.dtype in SCALAR_TYPES or (record.dtype == "int4" and record.data is not None)
+
+
+def element_of(record: TensorRecord) -> Element:
+    with blame(f"tensor {record.name!r}"):
+        dtype = as_dtype("int8" if record.dtype == "int4" and has_type(record) else record.dtype)
+    if dtype not in CODES or not len(record.scales):
+        return Element(dtype)
+    zeros = record.zero_points if len(record.zero_points) else 0
+    return Element(dtype, Quant.of(record.scales, zeros, record.axis))
+
+
+def describe(record: TensorRecord, shape: Shape | None = None) -> Tensor:
+    tensor = Tensor(record.shape if shape is None else shape, *element_of(record))
+    with blame(f"tensor {record.name!r}"):
+        tensor.check()
+    return tensor
+
+
+def declared_shape(record: TensorRecord, given: bool) -> Declared:
+    """Unless the user gives a shape, the file's serves where it is more than a placeholder."""
+    if len(record.signature) != len(record.shape):
+        return record.shape
+    sizes = enumerate(zip(record.shape, record.signature, strict=True))
+    return ["" if s < 0 and (given or (axis and n <= 1)) else n for axis, (n, s) in sizes]
+
+
+def constant_data(record: TensorRecord) -> Array:
+    tensor = describe(record)
+    with blame(f"tensor {record.name!r}"):
+        if record.data is None:
+            raise NpucError("it is read before any operator writes it")
+        size, packed = record.data.nbytes, record.dtype == "int4"
+        expected = (tensor.bytes + 1) // 2 if packed else tensor.bytes
+        require(size == expected, f"it is {tensor.spec}, but has {size:,} bytes of data")
+    array = np.frombuffer(record.data, tensor.dtype)
+    if packed:
+        array = (np.stack([array << 4, array], 1) >> 4).reshape(-1)[: prod(tensor.shape)]
+    return array.reshape(tensor.shape)
+
+
+def stored_clamp(real: Clamp, element: Element) -> Clamp:
+    """A range of real values as codes, rounded as TFLite rounds it."""
+    if element.quant is None or real == NO_CLAMP:
+        return real
+    with np.errstate(over="ignore"):
+        steps = np.array(real, np.float32) / np.float32(element.quant.scale)
+    low, high = round_away(steps.clip(-(2**20), 2**20)) + element.quant.zero_point
+    return bounds((float(low), float(high)), element.dtype)
