@@ -3,12 +3,13 @@
 import json
 import struct
 import zlib
+from functools import reduce
 
 from ..support.errors import NpucError, blame
 from ..support.values import convert, plain
 from .encoding import Encoder, decode_piece
 from .machine import Machine
-from .packing import pack, unpack
+from .packing import pack_in_parts, unpack
 from .program import Footprint, Layer, Port, Program, Segment
 
 MAGIC = b"\x89NPUCENF"
@@ -26,18 +27,22 @@ def write_enf(program: Program) -> bytes:
     encoder = Encoder()
     code = [[encoder.piece(piece) for piece in part] for part in (program.load, program.run)]
     description = {"target": program.target, "machine": plain(program.machine)}
-    sections = {
-        b"MACH": json.dumps(description, separators=(",", ":")).encode(),
-        b"SIGN": pack((program.inputs, program.outputs)),
-        b"MEMS": pack(program.footprints),
-        b"NAME": pack(tuple(encoder.names)),
-        b"LOAD": pack(code[0]),
-        b"CODE": pack(code[1]),
-        b"LAYR": pack(program.layers),
-        b"DATA": pack(program.segments),
+    values = {
+        b"SIGN": (program.inputs, program.outputs),
+        b"MEMS": program.footprints,
+        b"NAME": tuple(encoder.names),
+        b"LOAD": code[0],
+        b"CODE": code[1],
+        b"LAYR": program.layers,
+        b"DATA": program.segments,
     }
-    body = b"".join(x for t, data in sections.items() for x in (_SECTION.pack(t, len(data)), data))
-    return _HEADER.pack(MAGIC, VERSION, zlib.crc32(body), len(body)) + body
+    machine = json.dumps(description, separators=(",", ":")).encode()
+    body: list[bytes | bytearray] = [_SECTION.pack(b"MACH", len(machine)), machine]
+    for tag, value in values.items():
+        parts = pack_in_parts(value)
+        body += _SECTION.pack(tag, sum(map(len, parts))), *parts
+    checksum = reduce(lambda running, part: zlib.crc32(part, running), body, 0)
+    return b"".join([_HEADER.pack(MAGIC, VERSION, checksum, sum(map(len, body))), *body])
 
 
 def command_bytes(program: Program) -> int:
@@ -49,14 +54,14 @@ def command_bytes(program: Program) -> int:
 def read_enf(data: bytes) -> Program:
     sections = _sections(data)
 
-    def section(tag: bytes) -> bytes:
+    def section(tag: bytes) -> memoryview:
         if tag not in sections:
             raise NpucError(f"it has no {tag.decode()} section")
         return sections[tag]
 
     with blame("the ENF file is malformed"):
         try:
-            description = json.loads(section(b"MACH"))
+            description = json.loads(bytes(section(b"MACH")))
             target, machine = description["target"], description["machine"]
         except (ValueError, TypeError, KeyError, RecursionError):
             raise NpucError("its machine description is unreadable") from None
@@ -80,7 +85,7 @@ def read_enf(data: bytes) -> Program:
         )
 
 
-def _sections(data: bytes) -> dict[bytes, bytes]:
+def _sections(data: bytes) -> dict[bytes, memoryview]:
     if not data:
         raise NpucError("the file is empty")
     if not is_enf(data):
@@ -96,12 +101,12 @@ def _sections(data: bytes) -> dict[bytes, bytes]:
         raise NpucError(f"the ENF file {fault}: it has {len(data):,} bytes, not {expected:,}")
     if zlib.crc32(memoryview(data)[_HEADER.size :]) != checksum:
         raise NpucError("the ENF file is corrupt: its checksum does not match")
-    sections: dict[bytes, bytes] = {}
+    sections: dict[bytes, memoryview] = {}
     at = _HEADER.size
     while at + _SECTION.size <= len(data):
         tag, size = _SECTION.unpack_from(data, at)
         at += _SECTION.size + size
-        sections[tag] = data[at - size : at]
+        sections[tag] = memoryview(data)[at - size : at]
     if at != len(data):
         raise NpucError("the ENF file is malformed: a section runs past its end")
     return sections

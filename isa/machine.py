@@ -3,7 +3,7 @@
 It is plain data, and travels in every ENF. Times are in cycles of the NPU's clock.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
@@ -170,6 +170,14 @@ class Machine:
             and working in engine.reads
             and working in engine.writes
         ]
+
+    def reach(self, engines: Sequence[str]) -> tuple[set[str], set[str]]:
+        """The memories that all of some engines read, and those that all write."""
+        chosen = [self.engines[name] for name in engines]
+        return (
+            {memory for memory in self.memories if all(memory in e.reads for e in chosen)},
+            {memory for memory in self.memories if all(memory in e.writes for e in chosen)},
+        )
 
     def route(self, source: str, destination: str) -> list[tuple[str, str]]:
         """The fewest copies that take bytes between two memories, as (engine, memory) hops."""

@@ -16,9 +16,14 @@ _FLOAT = len(_SPECIALS)
 
 
 def pack(value: object) -> bytes:
-    out = bytearray()
-    _pack(value, out)
-    return bytes(out)
+    return b"".join(pack_in_parts(value))
+
+
+def pack_in_parts(value: object) -> list[bytes | bytearray]:
+    """Raw data is a part of its own, so that weights are not copied on the way to the file."""
+    parts: list[Any] = [bytearray()]
+    _pack(value, parts)
+    return parts
 
 
 def _number(number: int, out: bytearray) -> None:
@@ -28,7 +33,8 @@ def _number(number: int, out: bytearray) -> None:
     out.append(number)
 
 
-def _pack(value: object, out: bytearray) -> None:
+def _pack(value: object, parts: list[Any]) -> None:
+    out = parts[-1]
     if value is None or isinstance(value, bool):
         _number(_SPECIALS.index(value) << 3 | _SPECIAL, out)
     elif isinstance(value, int):
@@ -39,15 +45,15 @@ def _pack(value: object, out: bytearray) -> None:
     elif isinstance(value, str | bytes):
         data, tag = (value.encode(), _TEXT) if isinstance(value, str) else (value, _BYTES)
         _number(len(data) << 3 | tag, out)
-        out += data
+        parts += data, bytearray()
     else:
         items = cast("tuple[object, ...]", value)
         _number(len(items) << 3 | _LIST, out)
         for item in items:
-            _pack(item, out)
+            _pack(item, parts)
 
 
-def unpack(data: bytes) -> Any:
+def unpack(data: bytes | memoryview) -> Any:
     """The value that `data` holds, with lists as tuples."""
     try:
         value, end = _unpack(data, 0, 0)
@@ -58,7 +64,7 @@ def unpack(data: bytes) -> Any:
     return value
 
 
-def _unpack(data: bytes, at: int, depth: int) -> tuple[Any, int]:
+def _unpack(data: bytes | memoryview, at: int, depth: int) -> tuple[Any, int]:
     head = shift = 0
     while True:
         byte = data[at]
@@ -84,5 +90,5 @@ def _unpack(data: bytes, at: int, depth: int) -> tuple[Any, int]:
         if length == _FLOAT:
             return struct.unpack_from("<d", data, at)[0], at + 8
         return _SPECIALS[length], at
-    chunk = data[at : at + length]
+    chunk = bytes(data[at : at + length])
     return (chunk.decode() if tag == _TEXT else chunk), at + length

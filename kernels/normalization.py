@@ -70,8 +70,12 @@ class RealSoftmax(RealRows):
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         below = (inputs[0] - inputs[0].max(-1, keepdims=True)) * self.beta
         powers = np.exp(below)
-        total = powers.sum(-1, keepdims=True)
-        return below - np.log(total) if self.log else powers / total
+        if not self.log:
+            return powers / powers.sum(-1, keepdims=True)
+        # The sum less its leading 1, which would swallow the small terms.
+        peaks = below == 0
+        rest = (powers * ~peaks).sum(-1, keepdims=True) + (peaks.sum(-1, keepdims=True) - 1)
+        return below - np.log1p(rest)
 
 
 @dataclass(frozen=True, kw_only=True)

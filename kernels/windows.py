@@ -1,10 +1,12 @@
 """The geometry of a window that slides over height and width."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from ..support.limits import MAX_TENSOR_BYTES
 from .base import Array, Shape, require
 
 Pair = tuple[int, int]
@@ -31,6 +33,10 @@ class Window(NamedTuple):
             reach = self.reach(axis)
             require(reach <= padded, f"the window spans {reach}, but the padded {name} is {padded}")
             sizes.append((padded - reach) // self.stride[axis] + 1)
+        area = prod(n + sum(self.padding[2 * a : 2 * a + 2]) for a, n in enumerate(input_size))
+        require(
+            area <= MAX_TENSOR_BYTES, f"the padded image has {area:,} pixels, which is too many"
+        )
         return sizes[0], sizes[1]
 
     def same_padding(self, input_size: Shape) -> Padding:

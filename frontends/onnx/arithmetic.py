@@ -7,7 +7,6 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import tensor_of
 from ..builder import Unsupported
 from .loading import dtype_for
 from .node import Converter, Node
@@ -33,7 +32,7 @@ def _clip(node: Node) -> SSAValue:
 
 
 def _pow(node: Node) -> SSAValue:
-    base, exponent = node.tensor(0).dtype, node.tensor(1).dtype
+    base, exponent = node.dtype(0), node.dtype(1)
     common = base if base == exponent or base.startswith("float") else "float64"
     return node.cast(node.binary("pow", *(node.cast(node.input(i), common) for i in (0, 1))), base)
 
@@ -78,7 +77,7 @@ CONVERTERS: dict[str, Converter] = {
     **{name: partial(_unary, function) for name, function in _UNARY.items()},
     **{name: partial(_chain, function) for name, function in _BINARY.items()},
     "Cast": _cast,
-    "CastLike": lambda node: node.cast(node.input(), tensor_of(node.data(1)).dtype),
+    "CastLike": lambda node: node.cast(node.input(), node.dtype(1)),
     "Clip": _clip,
     "Elu": partial(_unary, "elu", alpha=1.0),
     "Gelu": _gelu,

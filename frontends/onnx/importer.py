@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from ...dialects.tensors import Tensor, tensor_of
+from ...dialects.tensors import Tensor
 from ...kernels import Array
 from ...kernels.base import require
 from ...kernels.foreign import SIZES
@@ -103,7 +103,7 @@ class Importer:
         halves = [
             index
             for index, operand in enumerate(node.operands)
-            if operand is not None and _dtype(operand) == "float16" and kind not in _KEEP_HALVES
+            if operand is not None and node.dtype(index) == "float16" and kind not in _KEEP_HALVES
         ]
         node.operands = [
             node.cast(node.data(index), "float32") if index in halves else operand
@@ -117,7 +117,7 @@ class Importer:
         results = [result] if isinstance(result, SSAValue | np.ndarray) else list(result)
         return [
             node.cast(node.on(value).data(), "float16")
-            if halves and _dtype(value) == "float32"
+            if halves and node.on(value).dtype() == "float32"
             else value
             for value in results
         ]
@@ -134,10 +134,6 @@ class Importer:
         if len(known) < len(results):
             raise Unsupported("a result of its branch has no fixed shape")
         return known
-
-
-def _dtype(value: Value) -> str:
-    return value.dtype.name if isinstance(value, np.ndarray) else tensor_of(value).dtype
 
 
 def _lookup(scope: Scope, name: str) -> Value | Opaque:

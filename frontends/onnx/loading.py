@@ -165,7 +165,8 @@ def live_nodes(graph: Any) -> list[Any]:
 
 
 def layer_name(node: Any) -> str:
-    return text(node.name or next(filter(None, node.output), ""))[:4096]
+    names: list[str] = [node.name, *node.output]
+    return text(next(filter(None, names), ""))[:4096]
 
 
 def dtype_for(code: int) -> DType | None:

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import Element, Tensor, tensor_of
+from ...dialects.tensors import Element, as_dtype, tensor_of
 from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...support.errors import NpucError, blame
@@ -46,6 +46,10 @@ class Node:
         operand = self._operand(index)
         return operand.shape if isinstance(operand, np.ndarray) else tensor_of(operand).shape
 
+    def dtype(self, index: int = 0) -> str:
+        operand = self._operand(index)
+        return operand.dtype.name if isinstance(operand, np.ndarray) else tensor_of(operand).dtype
+
     def data(self, index: int = 0) -> SSAValue:
         """An input that is only moved about, and so may keep the quantisation that it was given."""
         operand = self._operand(index)
@@ -60,11 +64,8 @@ class Node:
         value = self.data(index)
         return self.builder.reinterpret(value, Element(tensor_of(value).dtype))
 
-    def tensor(self, index: int = 0) -> Tensor:
-        return tensor_of(self.data(index))
-
     def real(self, index: int = 0) -> SSAValue:
-        if (dtype := self.tensor(index).dtype) != "float32":
+        if (dtype := self.dtype(index)) != "float32":
             raise Unsupported(f"npuc has this operator for float32, not {dtype}")
         return self.data(index)
 
@@ -114,10 +115,10 @@ class Node:
             return self.add(kind, a, b)
         return self.add(graph.BinaryOp, a, b, function=function)
 
-    def cast(self, value: SSAValue, dtype: Any) -> SSAValue:
+    def cast(self, value: SSAValue, dtype: str) -> SSAValue:
         if tensor_of(value).dtype == dtype:
             return value
-        return self.add(graph.CastOp, value, element=Element(dtype))
+        return self.add(graph.CastOp, value, element=Element(as_dtype(dtype)))
 
     def along(self, vector: SSAValue, axis: int, rank: int) -> SSAValue:
         """A vector, shaped so that it broadcasts along one axis."""

@@ -35,18 +35,21 @@ def matmul(node: Node) -> SSAValue:
 
 def gemm(node: Node) -> SSAValue:
     def operand(index: int, flipped: bool) -> SSAValue:
-        return node.builder.transpose(node.input(index), (1, 0) if flipped else (0, 1))
+        return node.builder.transpose(node.input(index), (1, 0)) if flipped else node.input(index)
 
-    a, flipped = operand(0, bool(node.attribute("transA", 0))), bool(node.attribute("transB", 0))
+    a, flipped = node.input(), bool(node.attribute("transB", 0))
+    if node.attribute("transA", 0):
+        axes = list(range(len(node.shape())))
+        a = node.builder.transpose(a, axes[:-2] + axes[-2:][::-1])
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
     outputs = node.shape(1)[0 if flipped else 1]
     by_channel = node.has(2) and node.shape(2) in ((outputs,), (1, outputs))
-    if by_channel and alpha == beta == 1 and node.tensor().dtype == "float32":
+    if by_channel and alpha == beta == 1 and node.dtype() == "float32" and len(node.shape()) == 2:
         bias = node.builder.reshape(node.input(2), (outputs,))
         return node.add(graph.DenseOp, a, operand(1, not flipped), bias)
     y = matmul(node.on(a, operand(1, flipped)))
     y = y if alpha == 1 else node.binary("mul", y, alpha)
-    if not node.has(2):
+    if not node.has(2) or beta == 0:
         return y
     return node.binary(
         "add", y, node.input(2) if beta == 1 else node.binary("mul", node.input(2), beta)

@@ -4,14 +4,14 @@ A QOperator is read as the QDQ group that it stands for, and `graph-fuse-qdq` ma
 operators of both forms alike.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import Element, Quant, tensor_of
+from ...dialects.tensors import Element, Quant, as_dtype, tensor_of
 from ...kernels.base import require
 from ...kernels.rounding import CODES, INTEGERS
 from ..builder import Unsupported
@@ -42,14 +42,12 @@ def _coefficient(node: Node, index: int) -> SSAValue:
 
 
 def quantize(node: Node) -> SSAValue:
-    dtype = (
-        node.tensor(2).dtype if node.has(2) else dtype_for(node.attribute("output_dtype", 0) or 2)
-    )
+    dtype = node.dtype(2) if node.has(2) else dtype_for(node.attribute("output_dtype", 0) or 2)
     if dtype is None or dtype not in INTEGERS:
         raise Unsupported("npuc lacks the type that it quantises to")
     x, quant = node.cast(node.input(), "float32"), _known_quant(node)
     if quant and quant.axis is None and dtype in CODES:
-        return node.add(graph.QuantizeOp, x, element=Element(dtype, quant), ties="even")
+        return node.add(graph.QuantizeOp, x, element=Element(as_dtype(dtype), quant), ties="even")
     codes = node.unary("round", node.binary("div", x, _coefficient(node, 1)))
     codes = node.binary("add", codes, _coefficient(node, 2)) if node.has(2) else codes
     return node.cast(node.add(graph.ClampOp, codes, clamp=INTEGERS[dtype]), dtype)
@@ -61,10 +59,11 @@ def dequantize(node: Node) -> SSAValue:
     quant, weights = _known_quant(node), node.known(0)
     if quant and weights is not None and weights.size and weights.dtype.name in INTEGERS:
         return node.add(graph.DequantizeOp, node.builder.constant(weights, quant))
-    dtype = node.tensor().dtype
+    dtype = node.dtype()
     if quant and quant.axis is None and dtype in CODES:
         return node.add(
-            graph.DequantizeOp, node.builder.reinterpret(node.data(), Element(dtype, quant))
+            graph.DequantizeOp,
+            node.builder.reinterpret(node.data(), Element(as_dtype(dtype), quant)),
         )
     steps = node.cast(node.input(), "float32")
     steps = node.binary("sub", steps, _coefficient(node, 2)) if node.has(2) else steps
@@ -94,9 +93,7 @@ def _reals(node: Node, index: int, axis: int = 1) -> SSAValue:
 
 def _codes(node: Node, y: Value, index: int, like: int = 0) -> SSAValue:
     """`y`, quantised by the scale at `index` and the zero point after it."""
-    zero = (
-        node.operands[index + 1] if node.has(index + 1) else np.zeros((), node.tensor(like).dtype)
-    )
+    zero = node.operands[index + 1] if node.has(index + 1) else np.zeros((), node.dtype(like))
     return quantize(node.on(y, node.operands[index], zero))
 
 
@@ -127,7 +124,7 @@ def _linear_gemm(node: Node) -> SSAValue:
     return _codes(node, y, 7) if node.has(7) else y
 
 
-def _single(value: object) -> SSAValue:
+def _single(value: Value | Sequence[Value]) -> SSAValue:
     assert isinstance(value, SSAValue)
     return value
 

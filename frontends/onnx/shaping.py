@@ -100,7 +100,7 @@ def _concat(node: Node) -> SSAValue:
 def _cut(node: Node, taken: list[range]) -> Value:
     if all(taken):
         return node.builder.slice(node.data(), taken)
-    return np.zeros(list(map(len, taken)), node.tensor().dtype)
+    return np.zeros(list(map(len, taken)), node.dtype())
 
 
 def _slice(node: Node) -> Value:
@@ -182,7 +182,7 @@ def _pad(node: Node) -> SSAValue:
     before, after = [max(n, 0) for n in before], [max(n, 0) for n in after]
     mode = node.attribute("mode", "constant")
     if mode == "constant":
-        given = node.constant(2).reshape(-1) if node.has(2) else ()
+        given = node.constant(2).reshape(-1) if node.has(2) else np.zeros(0)
         value = float(given[0]) if len(given) else node.attribute("value", 0.0)
         return node.add(graph.PadOp, x, before=before, after=after, value=value)
     if mode != "reflect" and mode != "edge" and mode != "wrap":

@@ -200,23 +200,25 @@ class _Lowering:
                 raise NpucError(
                     f"{name} cannot run {op.kernel.name} in a region of the {op.device}"
                 )
-        engine = self.machine.engines[op.engines[0]]
-        layer = self._layer(op.layer, op.operator or op.kernel.name, engine.device, op.reason)
+        layer = self._layer(op.layer, op.operator or op.kernel.name, op.device, op.reason)
         homes = [self._view(operand, layer) for operand in op.operands]
         homes += [self._define(result, op.memory) for result in op.results]
         inputs, outputs = op.specs
         split = len(inputs)
-        reach = [engine.reads] * split + [engine.writes] * len(outputs)
+        reads, writes = self.machine.reach(op.engines)
+        reach = [reads] * split + [writes] * len(outputs)
         stages = [
             None if self.buffers[home.memory].memory in memories else _Stage()
             for home, memories in zip(homes, reach, strict=True)
         ]
-        working = self.machine.storage(engine.device).working
+        working = self.machine.storage(op.device).working
         tiling = Tiling(op.tile or outputs[0].shape, op.channels_outer)
         code: list[Instruction] = []
         for number, box in enumerate(tiling.boxes(outputs[0].shape)):
             kernel, boxes = op.kernel, [spec.whole for spec in (*inputs, *outputs)]
-            if op.tile:
+            if op.tile or (
+                any(stages) and len(outputs) == 1
+            ):  # Even one tile may read just a part.
                 kernel, boxes = op.kernel.tile(box, inputs, outputs[0])
                 boxes = [*boxes, box]
             views: list[View] = []

@@ -132,13 +132,14 @@ class _Planner:
 
     def _problem(self, op: dfg.KernelOp, workers: list[str]) -> Problem:
         engine = self.machine.engines[workers[0]]
+        reads, writes = self.machine.reach(workers)
         inputs, outputs = op.specs
-        staged = [dfg.owner(operand).memory not in engine.reads for operand in op.operands]
+        staged = [dfg.owner(operand).memory not in reads for operand in op.operands]
         return Problem(
             kernel=op.kernel,
             inputs=tuple(inputs),
             output=outputs[0],
-            staged=(*staged, op.memory not in engine.writes),
+            staged=(*staged, op.memory not in writes),
             engines=len(workers),
             layout=self.target.layout,
             alignment=self.machine.memories[self.working].alignment,

@@ -59,8 +59,8 @@ def _demands(
     sizes = [list(map(len, box)) for box in first]
     axes: list[set[int]] = [set() for _ in first]
     for axis, count in enumerate(tiling.counts(output.shape)):
-        # Only tiles near an edge differ in size, unless the kernel joins several tensors.
-        samples = range(count) if kernel.arity is None and kernel.unit == "transfer" else ()
+        # Only tiles near an edge differ in size, unless the kernel pads or joins tensors.
+        samples = range(0, count, 1 + count // 256) if kernel.unit == "transfer" else ()
         for index in {1, count // 2, count - 1, *samples} - {0, count}:
             for operand, box in enumerate(parts([*origin[:axis], index, *origin[axis + 1 :]])):
                 sizes[operand] = [max(n, len(r)) for n, r in zip(sizes[operand], box, strict=True)]
@@ -105,7 +105,8 @@ def choose_tiling(problem: Problem, budget: int) -> Tiling:
     whole = Tiling(problem.output.shape, False, problem.engines, 2 if any(problem.staged) else 1)
     seen = dict.fromkeys([whole])
     if search.size(whole) > budget:
-        seen |= dict.fromkeys([replace(whole, buffers=1), Tiling(whole.tile)])
+        leaner = replace(whole, buffers=1), replace(whole, engines=1), Tiling(whole.tile)
+        seen |= dict.fromkeys(leaner)
     queue = list(seen)
     for tiling in queue:
         if search.size(tiling) > budget:

@@ -55,6 +55,8 @@ def _picked(op: object) -> list[SSAValue]:
     """The operands of an operator that only picks among their elements, or none."""
     if isinstance(op, graph.MovementOp) and not isinstance(op, graph.ReinterpretOp):
         return list(op.data)
+    if isinstance(op, graph.SelectOp):
+        return [op.chosen, op.other]
     if isinstance(op, graph.ResizeNearestOp) or (
         isinstance(op, graph.MaxPoolOp) and op.clamp == NO_CLAMP
     ):
@@ -117,7 +119,7 @@ class RearrangeQuantizedWeights(RewritePattern):
                 codes.array.reshape(op.tensor.shape),
                 reshape_groups(op.x.shape, op.tensor.shape),
             )
-            axes = axes if quant.axis is None else next((b for a, b in groups if a == axes), [])
+            axes = axes if quant.axis is None else [x for a, b in groups if a == axes for x in b]
         else:
             return
         if len(axes) == 1:

@@ -1,5 +1,6 @@
 """Give every buffer an address."""
 
+import warnings
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -11,7 +12,7 @@ from ...dialects import lir
 from ...dialects.structure import container_of, ops_of
 from ...isa.machine import Machine
 from ...isa.views import align
-from ...support.errors import NpucError, unknown
+from ...support.errors import NpucError, NpucWarning, unknown
 from ..target import target_of
 from .placement import LiveRange, height, place
 
@@ -27,8 +28,12 @@ class Allocate(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = container_of(op, lir.ProgramOp)
-        if all(buffer.address is not None for buffer in ops_of(program, lir.BufferOp)):
+        placed = [buffer.address is not None for buffer in ops_of(program, lir.BufferOp)]
+        if all(placed):
             return
+        if any(placed):
+            message = "only some buffers have addresses, so all are placed afresh"
+            warnings.warn(message, NpucWarning, stacklevel=1)
         machine = target_of(program).machine
         for name, size in assign_addresses(program, machine).items():
             memory = machine.memories[name]

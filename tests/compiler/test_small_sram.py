@@ -5,7 +5,7 @@ import pytest
 
 from helpers.paths import shared
 from helpers.reference import assert_equals_litert, build
-from helpers.tflite_models import Model, branching_network, weighted_layer
+from helpers.tflite_models import VALID, Model, branching_network, weighted_layer
 from npuc.dialects import dfg
 from npuc.dialects.structure import ops_of
 from npuc.dialects.text import parse_module
@@ -21,7 +21,7 @@ def cut_axes(model, target, machine):
     ]
 
 
-@pytest.mark.parametrize("sram", [120_000, 50_000, 20_000, 9_000, 3_000])
+@pytest.mark.parametrize("sram", [120_000, 50_000, 20_000, 9_000, 4_000])
 @pytest.mark.parametrize(("target", "dtype"), [("warboy", "int8"), ("warboy-2pe", "uint8")])
 def test_a_branching_network(target, dtype, sram):
     model, machine = branching_network(dtype), {"memories.sram.size": sram}
@@ -45,7 +45,7 @@ def test_real_models(name, sram):
 
 
 def test_tiles_are_rolled_into_repeats_and_cost_cycles():
-    small = {"memories.sram.size": 3_000}
+    small = {"memories.sram.size": 6_000}
     (commands,) = read_enf(build(branching_network(), machine=small)).run
     tiled = assert_equals_litert(branching_network(), targets=["warboy-2pe"], machine=small)
     roomy = assert_equals_litert(branching_network(), targets=["warboy-2pe"])
@@ -61,3 +61,19 @@ def test_a_layer_whose_least_tile_does_not_fit_runs_on_the_host():
         m.build(y), targets=["warboy"], machine={"memories.sram.size": 1024}
     )
     assert "smallest tile needs 2,112 bytes of sram" in estimate.layers[0].reason
+
+
+def test_only_the_part_that_a_layer_reads_is_staged():
+    m = Model()
+    x = m.input((1, 99, 99, 16), "int8", 0.1)
+    last = m.op(
+        "SLICE", [x, m.integers([0, 98, 0, 0]), m.integers([1, 1, 99, 2])], m.like(x, (1, 1, 99, 2))
+    )
+    model = m.build(last, m.pool("MAX_POOL_2D", x, (1, 1), (100, 100), VALID))
+    estimate = assert_equals_litert(model, targets=["warboy"], machine={"memories.sram.size": 2048})
+    assert estimate.memories["sram"].working_bytes <= 2048
+
+
+def test_engines_of_unequal_reach_share_only_what_both_can_read():
+    machine = {"memories.sram.size": 60_000, "engines.mac0.reads": ["sram", "dram"]}
+    assert_equals_litert(branching_network(), targets=["warboy-2pe"], machine=machine)

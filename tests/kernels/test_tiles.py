@@ -1,5 +1,7 @@
 """A kernel's tiles, each computed from only the inputs that it names, make up its whole result."""
 
+from typing import get_args
+
 import numpy as np
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -8,9 +10,13 @@ from helpers.tflite_models import random_codes
 from npuc.kernels import Spec, evaluate, spec_of
 from npuc.kernels.convolution import Conv, Dense, DepthwiseConv
 from npuc.kernels.elementwise import Add
+from npuc.kernels.indexing import Blocks, Broadcast, Direction
 from npuc.kernels.movement import Concat, Pad, Slice, Transpose
+from npuc.kernels.normalization import Normalize
 from npuc.kernels.pooling import AveragePool, MaxPool
+from npuc.kernels.products import ConvTranspose, MatMul
 from npuc.kernels.reduction import Sum
+from npuc.kernels.resize import ResizeLinear, ResizeNearest
 from npuc.kernels.rounding import fixed_point, multiplier, requantize, rescale
 from npuc.passes.dfg.tiling import Tiling
 from npuc.support.errors import NpucError
@@ -105,3 +111,27 @@ def test_the_fast_requantisation_equals_the_two_step_one(seed, channels, low):
     expected = np.clip(rescale(sums + bias, *scales.astype(np.int64).T) - 3, low, 127)
     actual = requantize(sums, bias, scales, "double", -3, (low, 127), "int8")
     np.testing.assert_array_equal(actual, expected)
+
+
+@given(st.data(), numbers(1, 3, 6), numbers(-2, 4, 2), numbers(1, 9, 2), st.integers(1, 2))
+def test_transposed_convolutions(data, window, offset, size, groups):
+    geometry = {"stride": window[2:4], "dilation": window[4:], "offset": offset, "size": size}
+    kernel = ConvTranspose(groups=groups, input_zero=9, **geometry)
+    rest = np.arange(4, dtype=np.int32), fixed_point(np.array([0.004]))
+    inputs = [codes(1, 3, 4, 2 * groups), codes(4, *window[:2], 2), *rest]
+    assert_tiles_agree(data, kernel, inputs, (1, *size, 4))
+
+
+@given(st.data(), st.sampled_from(get_args(Direction)), st.booleans())
+def test_products_blocks_and_resizes(data, direction, major):
+    x = codes(6, 4, 6, 12)
+    blocks = Blocks(direction=direction, block=(2, 3), channels_major=major)
+    assert_tiles_agree(data, blocks, [x], blocks.output_shape([spec_of(x)]))
+    assert_tiles_agree(data, Broadcast(), [codes(3, 1)], (2, 3, 4))
+    operands = [codes(2, 1, 3, 4), codes(3, 4, 2), fixed_point(np.array([0.004]))]
+    assert_tiles_agree(data, MatMul(input_zeros=(1, 2)), operands, (2, 3, 3, 2))
+    x, coding = codes(1, 4, 3, 2), {"scales": (0.5, 0.25), "zeros": (1, 2)}
+    assert_tiles_agree(data, ResizeNearest(rows=(0, 0, 3), columns=(1, 2)), [x], (1, 3, 2, 2))
+    linear = ResizeLinear(rows=(0, 0.25, 2.5, 3), columns=(0.5, 2), **coding)
+    assert_tiles_agree(data, linear, [x], (1, 4, 2, 2))
+    assert_tiles_agree(data, Normalize(norm="standard", axes=(1,), **coding), [x], x.shape)

@@ -13,16 +13,31 @@ from npuc.simulator.steps import expand
 from npuc.simulator.timing import QUANTA_PER_BYTE, simulate_timing
 
 
-def step_every_cycle(machine, steps):
+def fill_queues(program):
+    """Each engine's (cost, waits), from the commands. Only the prices are the simulator's."""
+    costs = iter(step.cost for step in expand(program, program.run))
+    queues = {name: [] for name in program.machine.engines}
+    waits = {name: [] for name in queues}
+    for command in program.run[0]:
+        for item in command.body * command.times if isinstance(command, Repeat) else [command]:
+            if isinstance(item, Wait):
+                waits[item.engine].append((item.on, len(queues[item.on]) - item.lag))
+            else:
+                queues[item.engine].append((next(costs), waits[item.engine]))
+                waits[item.engine] = []
+    return queues
+
+
+def step_every_cycle(program):
     """The timing rules of docs/simulator.md, one cycle at a time. None on a deadlock."""
-    queues = {name: [s for s in steps if s.engine == name] for name in machine.engines}
+    machine, queues = program.machine, fill_queues(program)
     done = dict.fromkeys(queues, 0)
     active = {}
     cycle = 0
     while True:
         for name, queue in queues.items():
-            if name not in active and queue and all(done[on] >= n for on, n in queue[0].waits):
-                cost = queue.pop(0).cost
+            if name not in active and queue and all(done[on] >= n for on, n in queue[0][1]):
+                cost = queue.pop(0)[0]
                 left = {memory: size * QUANTA_PER_BYTE for memory, size in cost.traffic}
                 pace = {memory: -(-quanta // cost.busy) for memory, quanta in left.items()}
                 active[name] = {"left": left, "pace": pace} | cost._asdict()
@@ -86,7 +101,7 @@ def timeline(program):
 def test_events_give_the_cycles_of_a_plain_stepper_on_random_programs():
     deadlocks = contended = 0
     for program in map(random_program, range(400)):
-        expected = step_every_cycle(program.machine, expand(program, program.run))
+        expected = step_every_cycle(program)
         if expected is None:
             deadlocks += 1
             with pytest.raises(Fault, match="deadlock"):
@@ -107,7 +122,7 @@ def test_events_give_the_cycles_of_a_plain_stepper_on_random_programs():
 )
 def test_events_give_the_cycles_of_a_plain_stepper_on_compiled_programs(model, target, machine):
     program = read_enf(build(model, target, machine=machine))
-    expected = step_every_cycle(program.machine, expand(program, program.run))
+    expected = step_every_cycle(program)
     assert Simulation(program).run.cycles == expected
 
 

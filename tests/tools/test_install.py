@@ -21,6 +21,7 @@ def call(*line, cwd):
 def test_an_installed_copy_compiles_and_runs(route, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    shutil.copy(ROOT / ".gitignore", source)
     if route == "wheel":
         call(sys.executable, "-m", "build", "--outdir", tmp_path, source, cwd=tmp_path)
         (requirement,) = tmp_path.glob("*.whl")

@@ -113,3 +113,19 @@ graph.model do {
 // CHECK-LABEL: "flatten"
 // CHECK: graph.dense %x, %w6, %b : {{.*}} from "flat;dense"
 // CHECK: graph.dense %rows, %w3, %b
+
+// -----
+
+// CHECK-LABEL: "transposed features"
+// CHECK-NOT: graph.transpose
+// CHECK: graph.constant [1.0, 3.0, 5.0, 2.0, 4.0, 6.0] : tensor<1x6xf32>
+// CHECK-NEXT: graph.dense %x,
+graph.model do {
+  %x = graph.input "transposed features" : tensor<1x2x3xf32>
+  %w = graph.constant [1, 2, 3, 4, 5, 6] : tensor<1x6xf32>
+  %b = graph.constant 0 : tensor<1xf32>
+  %0 = graph.transpose %x {permutation = [0, 2, 1]} : tensor<1x3x2xf32>
+  %1 = graph.reshape %0 : tensor<1x6xf32>
+  %2 = graph.dense %1, %w, %b : tensor<1x1xf32>
+  graph.output "y" %2
+}
