@@ -31,7 +31,7 @@ class Target:
 
     machine: Machine
     """Its units list the kernels that they run, and their numeric limits."""
-    rules: Mapping[type[graph.LayerOp], Sequence[Rule]] = field(default_factory=dict[Any, Any])
+    rules: Mapping[type[graph.ComputeOp], Sequence[Rule]] = field(default_factory=dict[Any, Any])
     """Further conditions, by operator or by family of operators."""
     layout: Callable[[Shape, DType], Shape] = packed_strides
     """The strides of a tensor in the NPU's working memory."""
@@ -42,7 +42,7 @@ class Target:
     on_failure: str = "the rejected layers would run on the CPU"
     """What the vendor's tools do with a model that fails a scan."""
 
-    def broken_rule(self, op: graph.LayerOp) -> Refusal | None:
+    def broken_rule(self, op: graph.ComputeOp) -> Refusal | None:
         for kind, rules in self.rules.items():
             for rule in rules if isinstance(op, kind) else ():
                 if refusal := rule(op):

@@ -80,12 +80,16 @@ graph.model do {
   %x = graph.input "pad" : tensor<1x2x2x2xi8>
   %a = graph.pad %x {before = [0, 0, 0, 1], after = [0, 0, 0, 1]} : tensor<1x2x2x4xi8> from "allowed"
   %b = graph.pad %x {before = [0, 0, 0, 0], after = [0, 0, 1, 0]} : tensor<1x2x3x2xi8>
+  %c = graph.pad %x {before = [2, 0, 0, 0], after = [0, 0, 0, 0]} : tensor<3x2x2x2xi8>
+  %d = graph.pad %x {before = [0, 1, 0, 1], after = [0, 0, 0, 0]} : tensor<1x3x2x3xi8>
 }
 // CHECK-LABEL: dfg.input "pad"
 // CHECK: dfg.region "npu"
 // CHECK: from "allowed"
 // CHECK: dfg.region "host"
 // CHECK: reason = "Axon pads axis 2 only as part of a convolution that follows"
+// CHECK: reason = "Axon does not pad the batch axis, here by 2"
+// CHECK: reason = "Axon cannot pad the height, here by 1, with the channels"
 
 // -----
 
@@ -105,7 +109,7 @@ graph.model do {
 
 // -----
 
-// A clamp is a table on the NPU, but a free table is not. Nor are these others.
+// A change of scale is a table on the NPU. Few other functions are.
 !q = !graph.quant<i8, 0.5, 0>
 !u = !graph.quant<ui8, 0.5, 128>
 !p = !graph.quant<i8, 0.00390625, -128>
@@ -113,7 +117,10 @@ graph.model do {
   %x = graph.input "operators" : tensor<4x!q>
   %unsigned = graph.input "unsigned" : tensor<4x!u>
   %table = graph.constant 0 : tensor<256xi8>
-  %a = graph.clamp %x {clamp = [0, 6]} : tensor<4x!q> from "allowed"
+  %a = graph.requantize %x : tensor<4x!p> from "allowed"
+  %r = graph.clamp %x {clamp = [0, 12]} : tensor<4x!q>
+  %s = graph.unary %x {function = "sigmoid"} : tensor<4x!p>
+  %h = graph.unary %x {function = "hard_swish"} : tensor<4x!q>
   %b = graph.lookup %x, %table : tensor<4x!q>
   %c = graph.softmax %x : tensor<4x!p>
   %d = graph.sub %x, %x : tensor<4x!q>
@@ -123,9 +130,12 @@ graph.model do {
 // CHECK: dfg.region "npu"
 // CHECK: from "allowed"
 // CHECK: dfg.region "host"
-// CHECK: reason = "Axon leaves lookup to its CPU"
+// CHECK: reason = "Axon has ReLU and ReLU6 only fused into the layer before, and this one stands alone"
+// CHECK: reason = "Axon leaves sigmoid to its CPU"
+// CHECK: reason = "hard_swish is not among Axon's operators"
+// CHECK: reason = "lookup is not among Axon's operators"
 // CHECK: reason = "Axon leaves softmax to its CPU"
-// CHECK: reason = "Axon has no sub instruction"
+// CHECK: reason = "sub is not among Axon's operators"
 // CHECK: reason = "Axon computes in int8, not uint8"
 
 // -----
@@ -171,7 +181,7 @@ graph.model do {
 // CHECK: from "at the limit"
 // CHECK: dfg.region "host"
 // CHECK: reason = "input count 2049 is above Axon's limit of 2048"
-// CHECK: reason = "channels 2048 is above Axon's limit of 512"
+// CHECK: reason = "channels 2048 is above Axon's limit of 512 (its tools enforce 512, the stricter, where its documents say 1024)"
 
 // -----
 
@@ -190,3 +200,67 @@ graph.model do {
 // CHECK: reason = "window size 33 is above Axon's limit of 32"
 // CHECK: reason = "padding 1 is above Axon's limit of 0"
 // CHECK: reason = "global window size 40 is above Axon's limit of 32"
+
+// -----
+
+// Fused activations are ReLU and ReLU6. Leaky ReLU needs a layer before it that has none.
+!q = !graph.quant<i8, 0.5, 0>
+graph.model do {
+  %x = graph.input "activations" : tensor<4x!q>
+  %plain = graph.add %x, %x : tensor<4x!q>
+  %six = graph.mul %x, %x {clamp = [0, 12]} : tensor<4x!q> from "relu6"
+  %a = graph.unary %plain {function = "leaky_relu", alpha = 0.1} : tensor<4x!q> from "merged"
+  %b = graph.unary %six {function = "leaky_relu", alpha = 0.1} : tensor<4x!q>
+  %c = graph.unary %x {function = "leaky_relu", alpha = 0.1} : tensor<4x!q>
+  %d = graph.add %x, %x {clamp = [-2, 2]} : tensor<4x!q>
+}
+// CHECK-LABEL: dfg.input "activations"
+// CHECK: dfg.region "npu"
+// CHECK: from "relu6"
+// CHECK: dfg.kernel lookup{{.*}} from "merged"
+// CHECK: dfg.region "host"
+// CHECK: reason = "Axon merges leaky_relu into the layer before, and that mul has an activation already"
+// CHECK: reason = "Axon merges leaky_relu into the layer before, and there is none"
+// CHECK: reason = "Axon fuses ReLU and ReLU6 only, not a clamp to [-1, 1]"
+
+// -----
+
+// Concatenation takes two operands of one quantisation.
+!q = !graph.quant<i8, 0.5, 0>
+graph.model do {
+  %x = graph.input "concat" : tensor<4x!q>
+  %other = graph.input "other" : tensor<4x!graph.quant<i8, 0.25, 0>>
+  %a = graph.concat %x, %x {axis = 0} : tensor<8x!q> from "allowed"
+  %b = graph.concat %x, %x, %x {axis = 0} : tensor<12x!q>
+  %seen = graph.reinterpret %other : tensor<4x!q>
+  %c = graph.concat %x, %seen {axis = 0} : tensor<8x!q>
+}
+// CHECK-LABEL: dfg.input "concat"
+// CHECK: dfg.region "npu"
+// CHECK: from "allowed"
+// CHECK: dfg.region "host"
+// CHECK: reason = "operand count 3 is above Axon's limit of 2 (its documents say 2, the stricter, where its tools take 4)"
+// CHECK: reason = "Axon joins tensors of one quantisation, not int8 (scale 0.25, zero point 0) and int8 (scale 0.5, zero point 0)"
+
+// -----
+
+// The real-valued forms of listed operators run too. The size limits bind vectors and the CPU.
+!q = !graph.quant<i8, 0.5, 0>
+graph.model do {
+  %x = graph.input "real" : tensor<1x2x2x2x!q>
+  %long = graph.input "long" : tensor<1x1025x!q>
+  %deep = graph.input "deep" : tensor<1x1x1x513x!q>
+  %a = graph.add %x, %x {arithmetic = "real"} : tensor<1x2x2x2x!q>
+  %b = graph.mean %x {axes = [1, 2], arithmetic = "real"} : tensor<1x1x1x2x!q>
+  %c = graph.reduce %x {function = "sum", axes = [1], arithmetic = "real"} : tensor<1x1x2x2x!q>
+  %d = graph.add %long, %long : tensor<1x1025x!q>
+  %e = graph.unary %deep {function = "tanh"} : tensor<1x1x1x513x!q>
+}
+// CHECK-LABEL: dfg.input "real"
+// CHECK: dfg.region "npu"
+// CHECK-NEXT: dfg.kernel binary
+// CHECK-NEXT: dfg.kernel reduce
+// CHECK: dfg.region "host"
+// CHECK: reason = "reduce_sum is not among Axon's operators"
+// CHECK: reason = "width 1025 is above Axon's limit of 1024"
+// CHECK: reason = "channels 513 is above Axon's limit of 512 (its tools

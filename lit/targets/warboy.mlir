@@ -125,3 +125,53 @@ graph.model do {
 // CHECK: dfg.region "host"
 // CHECK: reason = "Warboy computes in int8 and uint8, not int16"
 // CHECK: reason = "Warboy has no unit for dequantize"
+
+// -----
+
+// Any function of one code is a table. Other operators must be on the vendor's list.
+!q = !graph.quant<i8, 0.5, 0>
+graph.model do {
+  %x = graph.input "list" : tensor<1x2x2x4x!q>
+  %m = graph.input "matrix" : tensor<3x3x!q>
+  %a = graph.unary %x {function = "hard_swish"} : tensor<1x2x2x4x!q>
+  %b = graph.binary %x, %x {function = "prelu", arithmetic = "real"} : tensor<1x2x2x4x!q>
+  %c = graph.reduce %x {function = "l2", axes = [3], arithmetic = "real"} : tensor<1x2x2x1x!q>
+  %d = graph.normalize %x {norm = "l2", axes = [3], arithmetic = "real"} : tensor<1x2x2x4x!q>
+  %e = graph.resize_linear %x {arithmetic = "real"} : tensor<1x4x4x4x!q>
+  %f = graph.blocks %x {direction = "depth_to_space", block = [2, 2]} : tensor<1x4x4x1x!q>
+  %g = graph.matmul %m, %m : tensor<3x3x!q>
+  %h = graph.binary %x, %x {function = "div", arithmetic = "real"} : tensor<1x2x2x4x!q>
+  %i = graph.normalize %x {norm = "l1", axes = [3], arithmetic = "real"} : tensor<1x2x2x4x!q>
+  %j = graph.normalize %m {norm = "l2", axes = [1], arithmetic = "real"} : tensor<3x3x!q>
+  %k = graph.blocks %x {direction = "space_to_batch", block = [2, 2]} : tensor<4x1x1x4x!q>
+}
+// CHECK-LABEL: dfg.input "list"
+// CHECK: dfg.region "npu"
+// CHECK: dfg.kernel lookup
+// CHECK: dfg.kernel binary
+// CHECK: dfg.kernel reduce
+// CHECK: dfg.kernel normalize
+// CHECK: dfg.kernel resize_linear
+// CHECK: dfg.kernel blocks
+// CHECK: dfg.kernel matmul
+// CHECK: dfg.region "host"
+// CHECK: reason = "div is not among Warboy's operators"
+// CHECK: reason = "l1_normalize is not among Warboy's operators"
+// CHECK: reason = "batch 3 is above Warboy's limit of 2"
+// CHECK: reason = "space_to_batch is not among Warboy's operators"
+
+// -----
+
+// A float layer is told only that, whatever else is wrong with it. Both operands' types count.
+!q = !graph.quant<i8, 0.5, 0>
+graph.model do {
+  %x = graph.input "float" : tensor<1x2x2x2xf32>
+  %codes = graph.input "codes" : tensor<4x!q>
+  %wide = graph.input "wide" : tensor<4x!graph.quant<i16, 0.5, 0>>
+  %a = graph.concat %x, %x {axis = 2} : tensor<1x2x4x2xf32>
+  %b = graph.add %codes, %wide {arithmetic = "real"} : tensor<4x!q>
+}
+// CHECK-LABEL: dfg.input "float"
+// CHECK: dfg.region "host"
+// CHECK-NEXT: reason = "it is float, and must be quantised"
+// CHECK-NEXT: reason = "Warboy computes in int8 and uint8, not int16"

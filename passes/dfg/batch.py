@@ -16,8 +16,9 @@ from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Machine
 from ...isa.views import ITEM_BYTES
 from ...kernels.base import require
-from ...kernels.movement import Copy, Movement
+from ...kernels.movement import Copy, Movement, Transpose
 from ...simulator.limits import unit_refusal
+from ...support.errors import NpucError
 from ..batching import Batcher
 from ..target import target_of
 from ..widening import keeps_samples_apart, widened_specs
@@ -44,8 +45,9 @@ class Batch(ModulePass):
 def _strip_layouts(model: dfg.ModelOp) -> None:
     """Undo dfg-assign-layouts, as a reshape that is free for one sample may not be for several."""
     for view in list(ops_of(model, dfg.ViewOp)):
-        require(_is_reshape(view), "a view that is no reshape cannot be batched; give the graph")
-        copy = _insert(Copy(), [view.source], view.tensor, view, operator="reshape")
+        kernel = _kernel_of(view)
+        operator = "reshape" if isinstance(kernel, Copy) else ""
+        copy = _insert(kernel, [view.source], view.tensor, view, operator)
         Rewriter.replace_op(view, [], [copy])
     for move in list(ops_of(model, dfg.MoveOp)):
         Rewriter.replace_op(move, [], [move.source])
@@ -57,12 +59,24 @@ def _strip_layouts(model: dfg.ModelOp) -> None:
             Rewriter.replace_value_with_new_type(result, plain.type)
 
 
-def _is_reshape(view: dfg.ViewOp) -> bool:
+def _kernel_of(view: dfg.ViewOp) -> Movement:
+    """The reshape or transpose that a view stands for."""
     old, new = tensor_of(view.source), view.tensor
-    if view.offset or old.spec.size != new.spec.size:
-        return False
-    strides = reshaped_strides(old.shape, old.strides or (), new.shape, ITEM_BYTES[new.dtype])
-    return strides is not None and same_layout(new.shape, strides, new.strides or ())
+    if not view.offset and old.spec.size == new.spec.size:
+        strides = reshaped_strides(old.shape, old.strides or (), new.shape, ITEM_BYTES[new.dtype])
+        if strides is not None and same_layout(new.shape, strides, new.strides or ()):
+            return Copy()
+        before, after = _axes(old), _axes(new)
+        if [axis[:2] for axis in before] == [axis[:2] for axis in after]:
+            sources = {to[2]: source[2] for source, to in zip(before, after, strict=True)}
+            return Transpose(permutation=tuple(sources[axis] for axis in range(new.rank)))
+    raise NpucError("a view that is no reshape or transpose cannot be batched; give the graph")
+
+
+def _axes(tensor: Tensor) -> list[tuple[int, int, int]]:
+    """Each axis's size, stride and number, sorted. An axis of size 1 has no stride that counts."""
+    pairs = enumerate(zip(tensor.shape, tensor.strides or (), strict=True))
+    return sorted((size, stride * (size > 1), axis) for axis, (size, stride) in pairs)
 
 
 def _insert(

@@ -12,6 +12,7 @@ from ..target import Handover, Target
 from .tiling import least_staging
 
 FLOAT = Refusal("it is float, and must be quantised", "quantise the model to int8")
+_CODES_AT_ENDS = "let the model take and give codes, and quantise all that lies between"
 _MOVE_OUT = "build it from the NPU's operators, or do this step in the application"
 
 
@@ -28,10 +29,10 @@ def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> 
         return Refusal(reason, _MOVE_OUT)
     if refusal := _float_refusal(target.machine, op):
         return refusal
-    if not isinstance(op, graph.LayerOp):
-        return Refusal(f"{target.machine.name} has no unit for {op.title}", _MOVE_OUT)
     if refusal := target.broken_rule(op):
         return refusal
+    if not isinstance(op, graph.LayerOp):
+        return Refusal(f"{target.machine.name} has no unit for {op.title}", _MOVE_OUT)
     if refusal := _machine_refusal(target, op, invocation):
         reason, remedy = refusal
         notes = (f" ({note})" for key, note in target.notes.items() if reason.startswith(f"{key} "))
@@ -42,13 +43,13 @@ def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> 
 def _float_refusal(machine: Machine, op: graph.ComputeOp) -> Refusal | None:
     """No other rule is worth telling about a float layer, as quantising it changes the graph."""
     if isinstance(op, graph.QuantizeOp | graph.DequantizeOp):
-        return Handover(f"{machine.name} has no unit for {op.title}")
+        return Handover(f"{machine.name} has no unit for {op.title}", _CODES_AT_ENDS)
     tensors = tensors_of((*op.operands, *op.results))
     if not any(x.dtype.startswith("float") for x in tensors) or _computes_in_float(machine):
         return None
     if isinstance(op, graph.ReshapeOp | graph.TransposeOp | graph.CastOp):
         # Converters leave these beside the quantise and dequantise at a quantised model's ends.
-        return Handover(f"a {op.title} of floats stays on the host")
+        return Handover(f"a {op.title} of floats stays on the host", _CODES_AT_ENDS)
     return FLOAT
 
 

@@ -50,8 +50,9 @@ def input_types(model: graph.ModelOp) -> Refusal | None:
 
 
 def variable_types(model: graph.ModelOp) -> Refusal | None:
+    cells = {op.cell for op in ops_of(model, graph.LstmOp)}  # They are part of their operator.
     for op in ops_of(model, graph.StateOp):
-        if op.tensor.dtype != "int8" and not _is_quantised_first(op):
+        if op.tensor.dtype != "int8" and op.result not in cells and not _is_quantised_first(op):
             return Refusal(
                 f"Axon keeps variables in int8, and {op.port!r} is plain {op.tensor.dtype}",
                 "quantise each read of it, and dequantise each write",

@@ -20,6 +20,7 @@ ON_THE_NPU = {
 ON_THE_CPU = {"batch_to_space", "resize_nearest", "sigmoid", "softmax", "space_to_batch", "tanh"}
 """The published operators, by their titles in `graph`. The vendor rejects a model with another."""
 
+_INTERRUPT = "put it at the end of the model, where it costs no interrupt"
 _LAST = "cut the model before it, and do this step in the application"
 REMEDIES = {
     "arg_max": _LAST,
@@ -43,8 +44,11 @@ def int8_only(op: graph.LayerOp) -> Refusal | None:
     for tensor in (op.x, op.tensor):
         if tensor.dtype == "int8":
             continue
-        if isinstance(op, graph.RequantizeOp):
-            return Handover(f"Axon leaves converting {op.x.dtype} to {op.tensor.dtype} to its CPU")
+        if isinstance(op, graph.RequantizeOp) and op.x.dtype != op.tensor.dtype:
+            return Handover(
+                f"Axon leaves converting {op.x.dtype} to {op.tensor.dtype} to its CPU",
+                "let the model take and give int8",
+            )
         if op.title in ON_THE_NPU | ON_THE_CPU:
             reason = f"Axon computes in int8, not {tensor.dtype}"
             return Refusal(reason, "quantise the layer to int8")
@@ -53,7 +57,7 @@ def int8_only(op: graph.LayerOp) -> Refusal | None:
 
 def listed(op: graph.LayerOp) -> Refusal | None:
     if op.title in ON_THE_CPU:
-        return _too_large(op) or Handover(f"Axon leaves {op.title} to its CPU")
+        return _too_large(op) or Handover(f"Axon leaves {op.title} to its CPU", _INTERRUPT)
     if op.title not in ON_THE_NPU:
         remedy = REMEDIES.get(op.title, "build it from listed operators, or cut the model there")
         return Refusal(f"{op.title} is not among Axon's operators", remedy)
@@ -195,7 +199,7 @@ def padded_axes(op: graph.PadOp) -> Refusal | None:
     if users and all(isinstance(user, graph.SlidingOp) for user in users):
         return None
     if users and all(isinstance(user, graph.BlocksOp) for user in users):
-        return Handover("Axon leaves space_to_batch, with its padding, to its CPU")
+        return Handover("Axon leaves space_to_batch, with its padding, to its CPU", _INTERRUPT)
     return Refusal(
         f"Axon pads axis {outer[0]} only as part of a convolution that follows",
         "put a convolution straight after the padding",
@@ -208,13 +212,22 @@ def reshape_moves_nothing(op: graph.ReshapeOp) -> Refusal | None:
     if free_reshape(old.shape, *layouts, ITEM_BYTES[old.dtype]) is None:
         return Handover(
             f"Axon's CPU does a reshape that moves data, as {dimensions(old.shape)} to "
-            f"{dimensions(new.shape)} does"
+            f"{dimensions(new.shape)} does",
+            _INTERRUPT,
         )
     return None
 
 
-RULES: dict[type[graph.LayerOp], Sequence[Rule]] = {
+def experimental(op: graph.LstmOp) -> Handover:
+    return Handover(
+        "Axon's support for lstm is partial and experimental, so npuc runs it on the CPU",
+        "unroll it into dense layers, with its state in variables",
+    )
+
+
+RULES: dict[type[graph.ComputeOp], Sequence[Rule]] = {
     graph.LayerOp: [int8_only, listed, vector_size],
+    graph.LstmOp: [experimental],
     graph.ClampOp: [fused_only],
     graph.ClampingOp: [relu_only],
     graph.UnaryOp: [merges_into_producer],

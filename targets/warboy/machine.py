@@ -56,9 +56,11 @@ VECTOR = Unit(
         "max_pool": {},
         "average_pool": {},
         "binary": {},
+        "prelu": {},
         "clip": {},
         "reduce": {},
         "resize_linear": {},  # published in the operator table, although the FAQ denies it
+        "resize_codes": {},
         "softmax": {"batch": 2},  # published
         "real_softmax": {"batch": 2},  # published
         "normalize": {"batch": 2},  # published

@@ -24,6 +24,7 @@ REMEDIES = {
     "div": "multiply by the reciprocal",
     "gather": "use slices, if the indices are fixed",
     "log_softmax": "use softmax, and take the logarithm in the application",
+    "lstm": "unroll it into dense layers and element-wise operators",
     "max": "use a clip, if one operand is a single number",
     "min": "use a clip, if one operand is a single number",
     "reduce_max": "use a max pool",
@@ -32,9 +33,12 @@ REMEDIES = {
 }
 
 
-def listed(op: graph.LayerOp) -> Refusal | None:
+def listed(op: graph.ComputeOp) -> Refusal | None:
     if isinstance(op, graph.CastOp):
-        return Handover(f"Warboy leaves a cast from {op.x.dtype} to {op.tensor.dtype} to the host")
+        return Handover(
+            f"Warboy leaves a cast from {op.x.dtype} to {op.tensor.dtype} to the host",
+            "make the tensor in the type that its users need",
+        )
     if op.title in LISTED or isinstance(op, graph.PointwiseOp | graph.LookupOp):
         return None
     return Refusal(
@@ -71,8 +75,8 @@ def pad_axes(op: graph.PadOp) -> Refusal | None:
     return None
 
 
-RULES: dict[type[graph.LayerOp], Sequence[Rule]] = {
-    graph.LayerOp: [listed],
+RULES: dict[type[graph.ComputeOp], Sequence[Rule]] = {
+    graph.ComputeOp: [listed],
     graph.ConcatOp: [concat_axis],
     graph.SliceOp: [slice_axes],
     graph.PadOp: [pad_axes],

@@ -1,5 +1,5 @@
-// RUN: npuc-opt %s --split-input-file --verify-diagnostics -p dfg-partition | filecheck %s --check-prefixes=CHECK,DEFAULT
-// RUN: npuc-opt %s --split-input-file --verify-diagnostics -p 'dfg-partition{target=warboy machine="memories.sram.size=4096","clock_mhz=100"}' | filecheck %s --check-prefixes=CHECK,SMALL
+// RUN: npuc-opt %s --split-input-file --verify-diagnostics -p 'dfg-partition{keep-islands}' | filecheck %s --check-prefixes=CHECK,DEFAULT
+// RUN: npuc-opt %s --split-input-file --verify-diagnostics -p 'dfg-partition{target=warboy keep-islands machine="memories.sram.size=4096","clock_mhz=100"}' | filecheck %s --check-prefixes=CHECK,SMALL
 // RUN: not npuc-opt %s --split-input-file -p 'dfg-partition{machine="memories.sram.size"}' 2>&1 | filecheck %s --check-prefix=MALFORMED
 
 // DEFAULT: dfg.model "warboy-2pe" {version = 1} do
