@@ -5,6 +5,7 @@ Values are held in int64. `bits` is the width that they stand for, less the sign
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -86,13 +87,19 @@ def in_float32(function: Callable[[Array], Array], x: Array) -> Array:
     return function(x.astype(np.float64)).astype(np.float32)
 
 
-def knots(function: Callable[[Array], Array], x_scale: float, x_zero: int, y_scale: float) -> Array:
+def knots(
+    function: Callable[[Array], Array],
+    x_scale: float,
+    x_zero: int,
+    y_scale: float,
+    real: type[np.floating[Any]],
+) -> Array:
     """513 int16 results over all int16 codes, each moved to halve the error midway to the next."""
-    ends = np.array([-32768, 32767], np.float32)
-    low, high = np.float32(x_scale) * (ends - x_zero)
-    inverse = np.float32(65536) / np.diff(np.float32(y_scale) * ends)[0]
+    ends = np.array([-32768, 32767], real)
+    low, high = x_scale * (ends - x_zero)
+    inverse = 65536 / np.diff(y_scale * ends)[0]
     step = (high - low) / 512
-    starts = low + np.arange(513, dtype=np.float32) * step
+    starts = low + np.arange(513, dtype=real) * step
     values = function(starts) * inverse
     samples = round_away(values[:-1])
     middles = round_away(function(starts[:-1] + step / 2) * inverse)

@@ -22,7 +22,7 @@ def _quantize_sample(x: Array, ranging: Ranging) -> tuple[Array, np.float32]:
     if ranging == "symmetric":
         reach = np.float32(max(-low, high))
         return round_away(x * (127 / reach)).clip(-127, 127), reach / 127
-    scale = (high - low) / 255
+    scale = float(np.float32(high - low)) / 255
     nearer_low = 128 + abs(low / scale) < 127 + abs(high / scale)
     exact = -128 - low / scale if nearer_low else 127 - high / scale
     zero = np.float32(round_away(np.array(exact)).clip(-128, 127))
@@ -69,7 +69,7 @@ class Hybrid(Kernel):
         operands = [np.stack(codes), weights.astype(np.float32), np.zeros_like(bias)]
         sums = self._sums().run(operands, output)
         steps = np.array(ranges).reshape(-1, *[1] * (sums.ndim - 1))
-        stepwise = self.operator != "dense" and self.ranging == "asymmetric"
+        stepwise = self.operator == "conv" and self.ranging == "asymmetric"
         reals = sums * scales * steps if stepwise else sums * (scales * steps)
         return saturate(reals + bias, self.clamp, output.dtype)
 

@@ -74,7 +74,7 @@ class ResizeCodes(Resize):
     name = "resize_codes"
 
     row_shares: tuple[float, ...]
-    """The later row's weight. Past an edge both rows are the same, but it still affects rounding."""
+    """The later row's weight. Past an edge both rows are one, but it still affects rounding."""
     column_shares: tuple[float, ...]
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 
 import numpy as np
 
 from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, ones, require, require_spec
-from .fractions import exp_of_negative, in_float32, interpolate, knots, multiply, reciprocal
+from .fractions import exp_of_negative, interpolate, knots, multiply, reciprocal
 from .rounding import (
     INTEGERS,
     NO_CLAMP,
     Multiplier,
     divide_by_power_of_two,
-    float32_ratio,
     multiplier,
     require_multipliers,
     rescale,
@@ -120,13 +119,13 @@ class Softmax16(RowWise):
 
 
 def softmax16_multiplier(scale: float) -> Multiplier:
-    return multiplier(float32_ratio(scale, 1) / (_EXP_SPAN / 65535))
+    return multiplier(scale / (_EXP_SPAN / 65535))
 
 
 @cache
 def _tables16() -> tuple[Array, Array]:
     """exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""
     return (
-        knots(partial(in_float32, np.exp), _EXP_SPAN / 65535, 32767, 2 / 65535),
-        knots(lambda x: 1 / (1 + x), 1 / 65535, -32768, 2 / 65535),
+        knots(np.exp, _EXP_SPAN / 65535, 32767, 2 / 65535, np.float64),
+        knots(lambda x: 1 / (1 + x), 1 / 65535, -32768, 2 / 65535, np.float64),
     )

@@ -1,5 +1,6 @@
 """TFLite's quantised functions of one value, each as a table over every input code."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -9,8 +10,9 @@ import numpy as np
 from .base import Array, Spec, require
 from .elementwise import all_codes
 from .fractions import in_float32, interpolate, inverse_root, knots, multiply, shift_left
-from .functions import Unary
+from .functions import Unary, sigmoid
 from .rounding import (
+    CODES,
     INTEGERS,
     NO_CLAMP,
     divide_by_power_of_two,
@@ -29,8 +31,14 @@ class Coding(NamedTuple):
 
 
 def _real(function: str, y: Coding, x: Array) -> Array:
+    """In float32, step by step as TFLite takes them: a code can hang on the last bit."""
     if function == "sigmoid":
         return 1 / (1 + in_float32(np.exp, -x))
+    if function == "gelu":
+        return x / 2 * in_float32(np.vectorize(math.erfc), x * -math.sqrt(0.5))
+    if function == "gelu_tanh":
+        inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
+        return x / 2 * (1 + in_float32(np.tanh, inner))
     kernel = Unary(function=function, alpha=1.0)
     result = in_float32(lambda wide: kernel.run([wide], Spec(x.shape, "float64")), x)
     if function == "log":
@@ -41,21 +49,55 @@ def _real(function: str, y: Coding, x: Array) -> Array:
 
 def _sampled(function: str, steps: Array, alpha: float, x: Coding, y: Coding) -> Array:
     if x.dtype == "int16":
-        table = knots(partial(_real, function, y), x.scale, x.zero_point, y.scale)
+        table = knots(partial(_real, function, y), x.scale, x.zero_point, y.scale, np.float32)
         return interpolate(table, steps + x.zero_point)
     reals = _real(function, y, steps.astype(np.float32) * np.float32(x.scale))
     scaled = np.nan_to_num(reals * (1 / np.float32(y.scale)))
     return round_away(scaled.clip(-(2**20), 2**20))
 
 
+_SIGMOID_NUDGES = (
+    "0110101011111111111111111111221112121111111211111111111111111111"
+    "1011101011111111111110111100011001111101000110111011101100010011"
+    "0101001100011010111110111100110010000001010001000110101001110000"
+    "0111001101101010101001011011001100110001100001110000011111000001"
+)
+"""By how much each knot of LiteRT's 16-bit sigmoid lies above the floor of the true value. No
+formula gives them: they are measured from its results."""
+
+
+def _sigmoidal(function: str, steps: Array, alpha: float, x: Coding, y: Coding) -> Array:
+    """With 16 bits, both interpolate the upper half of the sigmoid between knots 1/24 apart."""
+    if x.dtype != "int16":
+        return _sampled(function, steps, alpha, x, y)
+    unit = abs(y.scale * 32768 - 1) < 1e-3 and x.zero_point == y.zero_point == 0
+    require(unit, "with 16 bits, the result's scale must be 1/32768 and both zero points 0")
+    factor, shift = x.scale * 3 * 4096, 0
+    require(factor < 1 << 15, f"the input's scale, {x.scale:g}, is too large")
+    while factor <= 32767 / 2 and shift <= 30:
+        factor, shift = 2 * factor, shift + 1
+    argument = (steps * int(factor) + (1 << shift >> 1)) >> shift
+    bits = 9 if function == "sigmoid" else 8
+    index, share = np.divmod(np.abs(argument), 1 << bits)
+    table = (65536 * sigmoid(np.arange(256) / 24)).astype(np.int64) + list(
+        map(int, _SIGMOID_NUDGES)
+    )
+    low, high = table.take(index, mode="clip"), table.take(index + 1, mode="clip")
+    upper = (low << bits) + share * (high - low)
+    if function == "tanh":
+        return np.sign(argument) * ((upper - (1 << 23) + (1 << 7)) >> 8)
+    upper = (np.where(index < 255, upper, 32767 << 10) + (1 << 9)) >> 10
+    return np.where(argument < 0, 32768 - upper, upper)
+
+
 def _leaky_relu(steps: Array, alpha: float, x: Coding, y: Coding) -> Array:
-    above = rescale(steps, *multiplier(float32_ratio(x.scale, y.scale)))
-    below = rescale(steps, *multiplier(float32_ratio(x.scale * alpha, y.scale)))
+    above = rescale(steps, *multiplier(x.scale / y.scale))
+    below = rescale(steps, *multiplier(x.scale * alpha / y.scale))
     return np.where(steps >= 0, above, below)
 
 
 def _abs(steps: Array, alpha: float, x: Coding, y: Coding) -> Array:
-    return rescale(np.abs(steps), *multiplier(float32_ratio(x.scale, y.scale)))
+    return rescale(np.abs(steps), *multiplier(x.scale / y.scale))
 
 
 def _rsqrt(steps: Array, alpha: float, x: Coding, y: Coding) -> Array:
@@ -93,11 +135,11 @@ _RULES: dict[str, tuple[Rule, tuple[str, ...]]] = {
     "gelu": (partial(_sampled, "gelu"), _BYTES),
     "gelu_tanh": (partial(_sampled, "gelu_tanh"), _BYTES),
     "hard_swish": (_hard_swish, _BYTES),
-    "leaky_relu": (_leaky_relu, (*_BYTES, "int16")),
+    "leaky_relu": (_leaky_relu, CODES),
     "log": (partial(_sampled, "log"), _SIGNED),
     "rsqrt": (_rsqrt, ("int8",)),
-    "sigmoid": (partial(_sampled, "sigmoid"), _BYTES),
-    "tanh": (partial(_sampled, "tanh"), _BYTES),
+    "sigmoid": (partial(_sigmoidal, "sigmoid"), CODES),
+    "tanh": (partial(_sigmoidal, "tanh"), CODES),
 }
 
 

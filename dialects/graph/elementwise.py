@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_op_definition, operand_def
 
 from ...kernels import Kernel, Shape, Spec, elementwise, evaluate, functions, movement
 from ...kernels.base import require, require_spec
-from ...kernels.rounding import CODES, float32_ratio, multiplier
+from ...kernels.rounding import CODES, multiplier
 from ..ops import param, tensors_of
 from ..tensors import Element, tensor_of
 from .base import (
@@ -89,7 +89,7 @@ class MulOp(ArithmeticOp):
     name = "graph.mul"
 
     def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
-        return elementwise.Mul(multiplier=multiplier(float32_ratio(a * b, y)), **rest)
+        return elementwise.Mul(multiplier=multiplier(a * b / y), **rest)
 
 
 class PointwiseOp(OneInputOp, RealOp):

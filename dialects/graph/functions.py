@@ -7,7 +7,7 @@ from xdsl.irdl import irdl_op_definition, operand_def
 
 from ...kernels import Kernel, Shape, elementwise, functions, tables
 from ...kernels.base import require
-from ...kernels.rounding import float32_ratio, multiplier, saturate
+from ...kernels.rounding import multiplier, saturate
 from ..ops import param, tensors_of
 from ..tensors import Element, tensor_of
 from .base import Invocation, LayerOp, OneInputOp, activation_quant
@@ -62,7 +62,7 @@ class BinaryOp(PairOp):
 
     def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
         if self.function == "prelu":
-            below, above = (multiplier(float32_ratio(scale, y)) for scale in (a * b, a))
+            below, above = multiplier(a * b / y), multiplier(a / y)
             return elementwise.Prelu(multiplier=below, positive_multiplier=above, **rest)
         common = 2 * max(a, b)
         headroom = 1 << elementwise.SquaredDifference.headroom(self.tensor.dtype)

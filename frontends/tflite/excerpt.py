@@ -48,7 +48,7 @@ class Excerpt:
         constants: Mapping[int, Array],
         outputs: Sequence[int],
     ) -> bytes:
-        """`constants` are the tensors that npuc has computed. Keys are the file's tensor numbers."""
+        """`constants` are those that npuc has computed. Keys are the file's tensor numbers."""
         whole = self.source.model.subgraphs[index]
         self.callers = [index]
         operators = [whole.operators[position] for position in positions]

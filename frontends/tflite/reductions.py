@@ -50,8 +50,10 @@ def _l2_normalize(node: Node) -> SSAValue:
 def _local_response(node: Node) -> SSAValue:
     node.accept(*FLOAT)
     radius = node.option("Radius")
+    expect(radius, "its window is empty")
+    # The reference kernel's window stops one channel short, unlike TensorFlow's.
     terms = {key: node.option(key.title()) for key in ("bias", "alpha", "beta")}
-    return node.add(graph.LocalResponseOp, node.input(), before=radius, after=radius, **terms)
+    return node.add(graph.LocalResponseOp, node.input(), before=radius, after=radius - 1, **terms)
 
 
 _ANY = (*NUMBERS, *ALL_CODES)

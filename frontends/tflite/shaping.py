@@ -16,12 +16,12 @@ from .node import NUMBERS, Converter, Node, expect
 
 
 def _reshape(node: Node) -> SSAValue:
-    record = node.record(1) if node.has(1) else None
-    if record and record.dtype == "int32" and len(record.shape) == 1:
+    operand = node.has(1) and node.record(1).dtype == "int32"
+    if operand and (node.record(1).shape == (0,) or node.tensor(1).rank == 1):
         shape = node.integers(1)
     elif "NewShape" in node.operator.options:
         shape = np.atleast_1d(node.option("NewShape")).tolist()
-        shape = [] if shape == [0] else shape  # How old files write a scalar.
+        shape = () if shape == [0] else shape  # How old files write a scalar.
     else:
         shape = node.result.shape
     return node.builder.reshape(node.input(), resolve_shape(node.tensor().spec.size, shape))

@@ -56,6 +56,11 @@ class Model:
         self.graph.inputs.append(self.tensor(*args, **kwargs))
         return self.graph.inputs[-1]
 
+    def variable(self, *args, **kwargs):
+        number = self.tensor(*args, **kwargs)
+        self.graph.tensors[number].isVariable = True
+        return number
+
     def constant(self, array, *args, **kwargs):
         array = np.asarray(array)
         number = self.tensor(array.shape, array.dtype.name, *args, **kwargs)
@@ -73,6 +78,7 @@ class Model:
         code = schema.OperatorCodeT()
         code.builtinCode = getattr(schema.BuiltinOperator, kind)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        code.version = 2 if kind == "BROADCAST_TO" else 1
         operator = schema.OperatorT()
         operator.opcodeIndex = len(self.model.operatorCodes)
         operator.inputs = inputs
@@ -86,6 +92,11 @@ class Model:
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
         return outputs
+
+    def apply(self, kind, inputs, table=None, like=None, dtype=None, **options):
+        """An operator whose result declares no shape, so that a reader must infer it."""
+        y = self.tensor((), dtype) if dtype else self.like(inputs[0] if like is None else like, ())
+        return self.op(kind, inputs, y, table, **options)
 
     def conv(self, x, weights, bias, y, stride=(1, 1), dilation=(1, 1), padding=SAME, act=NONE,
              multiplier=None):  # fmt: skip
@@ -127,6 +138,21 @@ def window_size(size, window, stride, dilation, padding):
 def random_codes(rng, shape, dtype):
     info = np.iinfo(dtype)
     return rng.integers(info.min, info.max, shape, dtype, endpoint=True)
+
+
+def all_codes(dtype):
+    return np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1).astype(dtype)
+
+
+def coding(rng, dtype, low=0.01, high=0.1):
+    """The arguments of `Model.tensor` after the shape. Every third scale is a power of two."""
+    if dtype not in ("int8", "uint8", "int16"):
+        return (dtype,)
+    exponent = rng.uniform(np.log2(low), np.log2(high))
+    scale = float(np.float32(2 ** (exponent if rng.integers(3) else round(exponent))))
+    if dtype == "int16":
+        return dtype, scale / 256, 0
+    return dtype, scale, int(rng.integers(-60, 60)) + (128 if dtype == "uint8" else 0)
 
 
 def weighted_layer(m, rng, x, kind, channels, window=(1, 1), groups=1, **options):
