@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint unit lit bench format clean
+.PHONY: demo test lint unit lit bench docs format clean
 
 demo: .venv/.base
 	$(BIN)/python examples/digits/demo.py
@@ -13,6 +13,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/pyright
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python docs/generate --check
 
 lit: .venv/.dev
 	$(BIN)/lit --succinct --no-progress-bar --verbose lit
@@ -22,6 +23,9 @@ unit: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/simulation_speed.py
+
+docs: .venv/.dev
+	$(BIN)/python docs/generate
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix

@@ -52,12 +52,12 @@ def compile(
             result = print_module(module, weights=True).encode()
     if concerns:
         warnings.warn("; and ".join(concerns), NpucWarning, stacklevel=2)
+    if output is not None:
+        write_atomically(output, result)
     if dot_graph is not None:
         from ..reports.dot import to_dot
 
         write_atomically(dot_graph, to_dot(module))
-    if output is not None:
-        write_atomically(output, result)
     return result
 
 

@@ -35,8 +35,18 @@ from ..support.values import convert_fields, converter
 from .options import STAGES, Options, Stage
 
 
+def _plain_number(value: Any) -> object:
+    """A sweep over a NumPy array gives NumPy's numbers."""
+    if not hasattr(value, "tolist"):
+        raise UsageError(f"a machine description cannot hold {value!r}")
+    return value.tolist()
+
+
 def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
-    machine = tuple(f"{path}={json.dumps(value)}" for path, value in options.machine.items())
+    machine = tuple(
+        f"{path}={json.dumps(value, default=_plain_number)}"
+        for path, value in options.machine.items()
+    )
     batch = [Batch(options.batch_size)] if options.batch_size else []
     return {
         "graph": [Canonicalize(), FoldAffine(), FuseQdq(), *batch],
@@ -91,7 +101,7 @@ def parse_passes(text: str) -> list[ModulePass]:
     try:
         return [_configure(spec) for spec in parse_pipeline(tidy)]
     except ArgSpecParseError:
-        message = f"the pipeline {text!r} is malformed; write it as pass-a,pass-b{{option=1}}"
+        message = f'the pipeline {text!r} is malformed; write it as a,b{{n=1 text="x.y=z"}}'
         raise UsageError(message) from None
 
 

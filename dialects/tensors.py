@@ -1,6 +1,7 @@
 """Tensor types, and `Tensor`, their plain Python form that passes work with."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, cast
 
@@ -179,11 +180,7 @@ class Tensor(NamedTuple):
 
     @property
     def type(self) -> builtin.TensorType[Attribute]:
-        element = SCALAR_TYPES[self.dtype] if self.quant is None else QuantType(self.element)
-        layout = builtin.NoneAttr() if self.strides is None else StridesAttr(self.strides)
-        made = builtin.TensorType(element, map(int, self.shape), layout)
-        vars(made)[_CACHE] = self
-        return made
+        return _make_type(self, self.quant is not None and self.quant.scale_data.payload is None)
 
     def check(self) -> None:
         require(self.rank <= MAX_RANK, f"rank {self.rank} is above the limit of {MAX_RANK}")
@@ -224,6 +221,16 @@ class Tensor(NamedTuple):
 
 
 _CACHE = "_tensor"
+
+
+@lru_cache(maxsize=1024)
+def _make_type(tensor: Tensor, _elided: bool) -> builtin.TensorType[Attribute]:
+    """Elided scales equal the whole ones, so the second argument keeps them apart in the cache."""
+    element = SCALAR_TYPES[tensor.dtype] if tensor.quant is None else QuantType(tensor.element)
+    layout = builtin.NoneAttr() if tensor.strides is None else StridesAttr(tensor.strides)
+    made = builtin.TensorType(element, map(int, tensor.shape), layout)
+    vars(made)[_CACHE] = tensor
+    return made
 
 
 def tensor_of(source: SSAValue | Attribute) -> Tensor:

@@ -38,7 +38,7 @@ def summarise(estimate: Estimate) -> str:
     fallbacks = [layer for layer in estimate.layers if layer.reason]
     if fallbacks:
         lines += ["", f"{count(len(fallbacks), 'layer')} on the host:"]
-        lines += [f"  {shorten(x.name, 60)}: {x.reason}" for x in fallbacks[:_LISTED]]
+        lines += [f"  {shorten(x.name, 200)}: {x.reason}" for x in fallbacks[:_LISTED]]
     if len(fallbacks) > _LISTED:
         lines.append(f"  and {len(fallbacks) - _LISTED} more, which --json lists")
     return "".join(f"{printable(line)}\n" for line in lines)

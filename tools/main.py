@@ -93,6 +93,8 @@ def run(
     from .arrays import random_inputs, read_array, write_arrays
 
     _require_distinct([program, *(inputs or [])], [output])
+    if output and output.suffix.lower() not in (".npz", ".npy"):
+        raise UsageError(f"--output {output} must end in .npz, or in .npy for a lone output")
     arrays = [read_array(path) for path in inputs or []]
     simulation = load_simulation(
         program,
@@ -181,6 +183,8 @@ def _as_json(record: Any) -> str:
 def _require_distinct(inputs: list[Path], outputs: list[Path | None]) -> None:
     taken = {path.resolve() for path in inputs}
     for path in filter(None, outputs):
+        if str(path) == "-":
+            raise UsageError("- is not a file name here; use /dev/stdout")
         if path.resolve() in taken and not path.is_char_device():
             raise UsageError(f"{path} is named twice, and would be overwritten")
         taken.add(path.resolve())

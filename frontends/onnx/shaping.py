@@ -136,15 +136,19 @@ def _pick(node: Node, x: SSAValue, axis: int, indices: Array) -> SSAValue:
 
 
 def _gather(node: Node) -> SSAValue:
+    """Fixed indices at even steps are a slice, which an NPU can do."""
     axis, shape, indices = node.axis(0), node.shape(), node.known(1)
-    if indices is None or indices.size != 1:
-        return node.add(graph.GatherOp, node.data(), node.input(1), axis=axis)
-    if not -shape[axis] <= (index := int(indices.flat[0])) < shape[axis]:
-        raise NpucError(f"the index {index} is outside an axis of {shape[axis]}")
-    taken = list(map(range, shape))
-    taken[axis] = taken[axis][index:][:1]
-    one = node.builder.slice(node.data(), taken)
-    return node.builder.reshape(one, (*shape[:axis], *indices.shape, *shape[axis + 1 :]))
+    if indices is not None and indices.size:
+        flat, size = indices.reshape(-1).astype(np.int64), shape[axis]
+        for index in (flat.min(), flat.max()):
+            require(-size <= index < size, f"the index {index} is outside an axis of {size}")
+        first, steps = int(flat[0]) % size, np.unique(np.diff(flat % size)).tolist() or [1]
+        if len(steps) == 1 and steps[0]:
+            taken = list(map(range, shape))
+            taken[axis] = range(first, first + steps[0] * flat.size, steps[0])
+            part = node.builder.slice(node.data(), taken)
+            return node.builder.reshape(part, (*shape[:axis], *indices.shape, *shape[axis + 1 :]))
+    return node.add(graph.GatherOp, node.data(), node.input(1), axis=axis)
 
 
 def _gather_nd(node: Node) -> SSAValue:

@@ -16,7 +16,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ...dialects import graph
 from ...dialects.tensors import Element, Quant, tensor_of
-from ...kernels import Array
+from ...kernels import Array, Spec, evaluate
+from ...kernels.elementwise import all_codes
 from ...kernels.real import to_reals, to_steps
 from ...kernels.rounding import CODES, INTEGERS, NO_CLAMP, Clamp, bounds
 from .canonicalize import simplify
@@ -176,6 +177,27 @@ class FuseRealOperator(RewritePattern):
             rewriter.replace(op, _on_codes(source, operands, op.tensor.element, **mode))
 
 
+class TabulateScalarOperand(RewritePattern):
+    """Arithmetic with one real number, such as dividing by 6, is a function of one code."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.PairOp, rewriter: PatternRewriter, /) -> None:
+        for x, other in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
+            codes, scalar = tensor_of(x), graph.constant_array(other)
+            if scalar is None or scalar.size != 1:
+                continue
+            fits = scalar.dtype == np.float32 and codes.shape == op.tensor.shape
+            if fits and codes.quant and op.tensor.quant and codes.dtype != "int16":
+                every = all_codes(codes.dtype)
+                arrays = [every if value is x else scalar.reshape(()) for value in op.operands]
+                (entries,) = evaluate(op.coded_kernel(), arrays, [Spec((256,), op.tensor.dtype)])
+                table = graph.ConstantOp.of(entries)
+                element = op.tensor.element
+                lookup = graph.LookupOp.make(x, table.result, element=element, layer=op.layer)
+                rewriter.replace(op, [table, lookup])
+                return
+
+
 def _integer_bias(value: SSAValue, units: Array, step: float) -> Array | None:
     """A bias in the accumulator's units, unless that would move a result by half a `step`."""
     source = value.owner
@@ -227,4 +249,11 @@ class FuseQdq(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         fusions = FuseDequantizeQuantize(), FuseWeightedLayer(), FuseRealOperator()
-        simplify(op, RearrangeQuantizedWeights(), SinkDequantize(), HoistQuantize(), *fusions)
+        simplify(
+            op,
+            RearrangeQuantizedWeights(),
+            SinkDequantize(),
+            HoistQuantize(),
+            *fusions,
+            TabulateScalarOperand(),
+        )

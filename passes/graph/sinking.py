@@ -55,10 +55,12 @@ def _changes(op: graph.LayerOp, permutation: Sequence[int]) -> dict[str, Any] | 
         case graph.SoftmaxOp() | graph.LocalResponseOp():
             return {} if permutation[-1] == len(permutation) - 1 else None
         case _:
-            return {} if isinstance(op, _Elementwise) else None
+            return {} if isinstance(op, _Elementwise | graph.LookupOp) else None
 
 
 def _data(op: graph.LayerOp) -> Sequence[SSAValue]:
+    if isinstance(op, graph.LookupOp):
+        return [op.input]
     return op.data if isinstance(op, graph.MovementOp) else op.operands
 
 

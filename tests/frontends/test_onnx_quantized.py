@@ -86,6 +86,15 @@ def test_a_quantisation_aware_export_with_float_weights_and_batch_norm():
     assert is_all_integer(model)
 
 
+def test_arithmetic_with_one_real_number_is_a_table():
+    g = Graph()
+    x = g.op("DequantizeLinear", g.input((1, 256), "int8"), 0.05, np.int8(4))
+    results = g.op("Div", x, 6.0), g.op("Sub", np.float32([[0.33]]), x)
+    model = g.build(*(g.op("QuantizeLinear", y, 0.03, np.int8(-9)) for y in results))
+    assert_equals_onnxruntime(model, [[np.arange(256).astype(np.int8)[None]]])
+    assert is_all_integer(model)
+
+
 def test_scales_along_an_axis_of_an_activation():
     g = Graph()
     quant = np.float32([0.01, 0.02, 0.5]), np.int8([0, 5, -7])

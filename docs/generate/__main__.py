@@ -1,0 +1,15 @@
+"""Write the generated pages of docs/, or with --check fail if one is stale."""
+
+import sys
+from pathlib import Path
+
+import operator_table
+
+PAGES = {"operators.md": operator_table.page}
+
+for name, make in PAGES.items():
+    path, text = Path(__file__).parents[1] / name, make()
+    if "--check" not in sys.argv:
+        path.write_text(text, encoding="utf-8")
+    elif not path.exists() or path.read_text(encoding="utf-8") != text:
+        sys.exit(f"docs/{name} is stale; run `make docs`")
