@@ -15,6 +15,7 @@ from . import (
     reduction,
     resize,
     softmax,
+    unit_length,
 )
 from .base import Array, Box, Kernel, Shape, Spec, Work, build_kernel, evaluate, spec_of
 
@@ -42,4 +43,5 @@ __all__ = [
     "resize",
     "softmax",
     "spec_of",
+    "unit_length",
 ]

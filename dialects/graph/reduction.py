@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from xdsl.irdl import irdl_op_definition
 
-from ...kernels import Kernel, Shape, normalization, reduction, softmax
+from ...kernels import Kernel, Shape, normalization, reduction, softmax, unit_length
 from ...kernels.base import require
 from ...kernels.rounding import INTEGERS, NO_CLAMP
 from ..ops import param
@@ -112,6 +112,15 @@ class NormalizeOp(AxesOp, RealOp):
         return normalization.Normalize(
             norm=self.norm, axes=self.axes, epsilon=self.epsilon, **coding
         )
+
+    def fixed_invocation(self) -> Invocation:
+        if (self.norm, self.axes, self.clamp) != ("l2", (self.x.rank - 1,), NO_CLAMP):
+            return super().fixed_invocation()
+        x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
+        require(y.scale == 1 / 128, "the result must have scale 1/128")
+        kernel = unit_length.UnitLength(input_zero=x.zero_point, output_zero=y.zero_point)
+        kernel.check([self.x.spec], self.tensor.spec)
+        return Invocation(kernel, self.operands)
 
 
 @irdl_op_definition

@@ -4,6 +4,7 @@ import importlib
 import struct
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,20 @@ _VARIABLE_OPERATORS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
 
 class Source:
-    """The whole file, in the object form of LiteRT's schema."""
+    """The whole file, which is read into the object form of LiteRT's schema if it is needed."""
 
     def __init__(self, data: bytes) -> None:
-        import_runtime("litert")
         self.data = data
-        self.schema: Any = importlib.import_module("ai_edge_litert.schema_py_generated")
+
+    @cached_property
+    def schema(self) -> Any:
+        import_runtime("litert")
+        return importlib.import_module("ai_edge_litert.schema_py_generated")
+
+    @cached_property
+    def model(self) -> Any:
         try:
-            self.model: Any = self.schema.ModelT.InitFromPackedBuf(data, 0)
+            return self.schema.ModelT.InitFromPackedBuf(self.data, 0)
         except (struct.error, IndexError, TypeError, ValueError, OverflowError):
             raise NpucError("the TFLite file is truncated or corrupt") from None
 
@@ -74,6 +81,7 @@ class Excerpt:
 
     def _tensor(self, original: Any) -> Any:
         tensor = copy(original)
+        tensor.name = (tensor.name or b"").decode(errors="replace")
         if tensor.buffer:
             buffer = self.source.model.buffers[tensor.buffer]
             inside = b"" if buffer.data is None else bytes(buffer.data)

@@ -6,7 +6,6 @@ operator that reads one is foreign too, and takes the operators behind it into i
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -22,9 +21,9 @@ from ...kernels.foreign import SIZES, call_runtime, litert_interpreter
 from ...support.errors import NpucError
 from ...support.limits import MAX_RANK
 from .excerpt import Excerpt, Source
-from .schema import Subgraph
 from .scope import Scope
-from .tensors import constant_data, describe, has_type
+from .tensors import describe, has_type
+from .trial import Trials
 
 _CONTROL_FLOW = ("WHILE", "IF", "STABLEHLO_WHILE", "STABLEHLO_CASE")
 _SHAPED_BY_VALUES = ("WHERE", "UNIQUE")
@@ -41,17 +40,16 @@ class Piece(NamedTuple):
     inputs: dict[int, SSAValue]
     constants: dict[int, Array]
 
+    @property
+    def branches(self) -> bool:
+        """If so it is never run while compiling, as a loop might not end."""
+        return any(kind in _CONTROL_FLOW for kind in self.kinds)
+
 
 class Fallback:
-    def __init__(
-        self, data: bytes, subgraphs: Sequence[Subgraph], index: int, scope: Scope
-    ) -> None:
-        self.data, self.index, self.scope = data, index, scope
-        self.tensors, self.operators = subgraphs[index].tensors, subgraphs[index].operators
-
-    @cached_property
-    def source(self) -> Source:
-        return Source(self.data)
+    def __init__(self, source: Source, trials: Trials, index: int, scope: Scope) -> None:
+        self.source, self.trials, self.index, self.scope = source, trials, index, scope
+        self.tensors, self.operators = scope.subgraph.tensors, scope.subgraph.operators
 
     def add(self, position: int, why: str) -> None:
         operator, scope = self.operators[position], self.scope
@@ -67,7 +65,7 @@ class Fallback:
             return
         types = [describe(self.tensors[number], shape) for number, shape in shapes.items()]
         op = self._op(piece, list(shapes), types, why=why)
-        if piece.inputs or any(kind in _RANDOM for kind in piece.kinds):
+        if piece.inputs or piece.branches or any(kind in _RANDOM for kind in piece.kinds):
             results = list(scope.builder.append(op).results)
         else:
             scope.builder.reserve(sum(tensor.bytes for tensor in types))
@@ -103,7 +101,7 @@ class Fallback:
                     known = record.data is not None or 0 in record.shape
                     require(known, f"tensor {record.name!r} is read before any operator writes it")
                 elif record.data is not None and not record.variable:
-                    constant_data(record)  # LiteRT would trust a wrong size.
+                    scope.value(number)  # LiteRT would trust a wrong size.
                 elif (array := graph.constant_array(scope.value(number))) is None:
                     inputs[number] = scope.value(number)
                 else:
@@ -132,10 +130,11 @@ class Fallback:
         )
 
     def _probe(self, piece: Piece, outputs: Sequence[int]) -> list[list[Array]]:
-        """The results for some made-up inputs. A loop is not tried, as it might never end."""
-        if piece.inputs and any(kind in _CONTROL_FLOW for kind in piece.kinds):
+        """The results for some made-up inputs."""
+        if piece.branches:
             return []
         model, specs = self._model(piece, outputs), [tensor_of(v) for v in piece.inputs.values()]
+        self.trials.check(model, invoke=True)
         trials: list[list[Array]] = []
         for fill in (np.zeros, np.ones):
             with suppress(NpucError):
@@ -147,7 +146,9 @@ class Fallback:
         for number in outputs:
             if has_type(record := self.tensors[number]):
                 describe(record, tuple(max(size, 1) for size in record.shape))
-        interpreter = litert_interpreter(self._model(piece, outputs))
+        model = self._model(piece, outputs)
+        self.trials.check(model, invoke=not piece.inputs and not piece.branches)
+        interpreter = litert_interpreter(model)
         shapes: dict[int, Shape | None] = {}
         for number, detail in zip(outputs, interpreter.get_output_details(), strict=True):
             if has_type(self.tensors[number]):

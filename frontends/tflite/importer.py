@@ -1,6 +1,7 @@
 """Walks a TFLite graph, and gives each operator to its converter or else to LiteRT."""
 
 from collections.abc import Mapping
+from contextlib import closing
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -10,21 +11,28 @@ from ...kernels.base import require
 from ...support.errors import blame
 from ..builder import GraphBuilder, Unsupported
 from ..shapes import InputShapes, fix_shapes
+from .excerpt import Source
 from .foreign import Fallback
 from .node import Converter, Node
 from .schema import OperatorRecord, read_schema
 from .scope import Scope, Variables
 from .tensors import declared_shape, describe
+from .trial import Trials
 
 
 class Importer:
     def __init__(self, data: bytes, converters: Mapping[str, Converter]) -> None:
-        self.data, self.subgraphs = data, read_schema(data)
+        self.subgraphs = read_schema(data)
+        self.source, self.trials = Source(data), Trials()
         self.converters = converters
         self.builder = GraphBuilder()
         self.variables = Variables(self.builder)
 
     def run(self, shapes: InputShapes) -> ModuleOp:
+        with closing(self.trials):
+            return self._read(shapes)
+
+    def _read(self, shapes: InputShapes) -> ModuleOp:
         scope = Scope(self.subgraphs[0], self.variables)
         require(scope.subgraph.outputs, "the model has no outputs")
         self._add_inputs(scope, shapes)
@@ -50,7 +58,7 @@ class Importer:
             scope.values[ports[name]] = self.builder.input(name, tensor)
 
     def _walk(self, scope: Scope, index: int) -> Fallback:
-        fallback = Fallback(self.data, self.subgraphs, index, scope)
+        fallback = Fallback(self.source, self.trials, index, scope)
         for position, operator in enumerate(scope.subgraph.operators):
             name = scope.subgraph.tensors[operator.outputs[0]].name if operator.outputs else ""
             self.builder.layer = name or f"{operator.kind.lower()}_{position}"

@@ -52,7 +52,7 @@ def _convolve(node: Node, kind: type[graph.SlidingOp], **params: Any) -> SSAValu
     stride = node.option("StrideH"), node.option("StrideW")
     dilation = node.option("DilationHFactor", 1), node.option("DilationWFactor", 1)
     if _is_hybrid(node):
-        by_channel = kind is graph.DepthwiseConvOp or len(node.record(1).scales) > 1
+        by_channel = kind is graph.DepthwiseConvOp or len(set(node.record(1).scales)) > 1
         params["ranging"] = "asymmetric" if by_channel else "symmetric"
     bias = _bias(node, weights.shape[kind.CHANNEL_AXIS])
     return node.add(

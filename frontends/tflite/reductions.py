@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ..builder import normal_axis
-from .node import ALL_CODES, FLOAT, NUMBERS, Converter, Node, expect, form_of
+from .node import ALL_CODES, BYTE_CODES, FLOAT, NUMBERS, Converter, Node, expect, form_of
 
 
 def _reduce(
@@ -41,10 +41,12 @@ def _log_softmax(node: Node) -> SSAValue:
 
 
 def _l2_normalize(node: Node) -> SSAValue:
-    node.accept(*FLOAT)
+    node.accept(*FLOAT, *BYTE_CODES)
     expect(not node.option("FusedActivationFunction"), "it has a fused activation")
     axes = [normal_axis(-1, node.tensor().rank)]
-    return node.add(graph.NormalizeOp, node.input(), norm="l2", axes=axes, epsilon=1e-6)
+    return node.add(
+        graph.NormalizeOp, node.input(), element=node.element, norm="l2", axes=axes, epsilon=1e-6
+    )
 
 
 def _local_response(node: Node) -> SSAValue:

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,20 @@ from ...support.errors import NpucError
 from ...support.limits import MAX_OPERATORS
 
 tflite: Any = importlib.import_module("tflite")  # Generated code, without type annotations.
+
+
+class Level(NamedTuple):
+    size: int
+    """If it is dense."""
+    segments: Array | None
+    """If it is not: where in `indices` the children of each node above begin."""
+    indices: Array
+
+
+class Sparsity(NamedTuple):
+    order: tuple[int, ...]
+    blocked_axes: tuple[int, ...]
+    levels: list[Level]
 
 
 @dataclass(frozen=True)
@@ -26,7 +40,7 @@ class TensorRecord:
     scales: Array
     zero_points: Array
     axis: int
-    sparse: bool
+    sparsity: Sparsity | None
     variable: bool
     signature: Shape
     """The shape with -1 for each open size. It may be empty if none is open."""
@@ -144,10 +158,33 @@ def _tensor(tensor: Any, buffers: list[memoryview | None]) -> TensorRecord:
         scales=_vector(quantization, "Scale"),
         zero_points=_vector(quantization, "ZeroPoint"),
         axis=quantization.QuantizedDimension() if quantization else 0,
-        sparse=tensor.Sparsity() is not None,
+        sparsity=_sparsity(tensor.Sparsity()),
         variable=tensor.IsVariable(),
         signature=_numbers(tensor, "ShapeSignature"),
     )
+
+
+def _sparsity(table: Any) -> Sparsity | None:
+    if table is None:
+        return None
+    levels = [
+        Level(
+            level.DenseSize(),
+            _indices(level, "ArraySegments") if level.Format() else None,
+            _indices(level, "ArrayIndices"),
+        )
+        for level in _tables(table, "DimMetadata")
+    ]
+    return Sparsity(_numbers(table, "TraversalOrder"), _numbers(table, "BlockMap"), levels)
+
+
+def _indices(level: Any, field: str) -> Array:
+    name = _names("SparseIndexVector").get(getattr(level, f"{field}Type")(), "NONE")
+    table, vector = getattr(level, field)(), None
+    if name != "NONE" and table is not None:
+        vector = getattr(tflite, name)()
+        vector.Init(table.Bytes, table.Pos)
+    return _vector(vector, "Values")
 
 
 @cache

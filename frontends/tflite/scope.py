@@ -64,7 +64,7 @@ class Scope:
     def holds(self, number: int) -> bool:
         """Whether the tensor can be a value of the graph."""
         record = self.subgraph.tensors[number]
-        plain = has_type(record) and not record.sparse and 0 not in record.shape
+        plain = has_type(record) and 0 not in record.shape
         return number in self.values or (plain and number not in self.opaque)
 
     def value(self, number: int) -> SSAValue:
@@ -72,9 +72,10 @@ class Scope:
         if number in self.values:
             return self.values[number]
         if not self.holds(number):
-            form = "sparse" if record.sparse else "empty or of open shape"
-            raise Unsupported(f"{record.name!r} is {form if has_type(record) else record.dtype}")
+            form = "empty or of open shape" if has_type(record) else record.dtype
+            raise Unsupported(f"{record.name!r} is {form}")
         if not record.variable:
+            self.builder.reserve(describe(record).bytes if record.sparsity else 0)
             array = constant_data(record)
             self.values[number] = self.builder.constant(array, describe(record).quant)
             return self.values[number]

@@ -140,6 +140,7 @@ CONVERTERS: dict[str, Converter] = {
     "BROADCAST_ARGS": _broadcast_args,
     "BROADCAST_TO": partial(_broadcast, 0, 1),
     "CONCATENATION": _concatenate,
+    "DENSIFY": Node.input,
     "DEPTH_TO_SPACE": partial(_depth_blocks, "depth_to_space"),
     "EXPAND_DIMS": lambda node: _expand(node, node.input(), node.integer(1)),
     "FILL": partial(_broadcast, 1, 0),

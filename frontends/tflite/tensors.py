@@ -11,6 +11,7 @@ from ...kernels.rounding import CODES, NO_CLAMP, Clamp, bounds, round_away
 from ...support.errors import NpucError, blame
 from ..shapes import Declared
 from .schema import TensorRecord
+from .sparsity import densify
 
 
 def has_type(record: TensorRecord) -> bool:
@@ -47,6 +48,12 @@ def constant_data(record: TensorRecord) -> Array:
     with blame(f"tensor {record.name!r}"):
         if record.data is None:
             raise NpucError("it is read before any operator writes it")
+        if record.sparsity:
+            whole = record.data.nbytes % np.dtype(tensor.dtype).itemsize == 0
+            require(
+                whole and record.dtype != "int4", f"its data are no whole {tensor.dtype} values"
+            )
+            return densify(np.frombuffer(record.data, tensor.dtype), tensor.shape, record.sparsity)
         size, packed = record.data.nbytes, record.dtype == "int4"
         expected = (tensor.bytes + 1) // 2 if packed else tensor.bytes
         require(size == expected, f"it is {tensor.spec}, but has {size:,} bytes of data")

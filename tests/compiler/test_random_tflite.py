@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from helpers.reference import assert_equals_litert
 from helpers.tflite_models import SAME, VALID, Model, coding, random_codes, weighted_layer
 
-GRAPHS = int(os.environ.get("NPUC_RANDOM_GRAPHS", 100))
+GRAPHS = int(os.environ.get("NPUC_RANDOM_GRAPHS", 150))
 LARGEST = 30_000
 
 

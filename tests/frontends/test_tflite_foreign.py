@@ -4,11 +4,10 @@ import sys
 
 import numpy as np
 import pytest
-from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from helpers.reference import build
-from helpers.tflite_checks import assert_foreign, assert_native
+from helpers.tflite_checks import assert_foreign
 from helpers.tflite_models import Model, branching_network, weighted_layer
 from npuc.runtime import sync
 from npuc.support.errors import NpucError
@@ -29,7 +28,7 @@ def test_an_unknown_operator_between_known_ones_gets_its_shape_from_litert():
 def test_an_inexact_form_of_a_known_operator_says_why():
     m = Model()
     x = m.input((2, 9), "int8", 0.1)
-    model = m.build(m.op("L2_NORMALIZATION", [x], m.tensor((2, 9), "int8", 1 / 128), "L2Norm"))
+    model = m.build(m.op("LOG_SOFTMAX", [x], m.tensor((2, 9), "int8", 1 / 16, 127)))
     assert_foreign(model)
     assert 'why = "it takes quantised int8"' in build(model, target_ir="graph").decode()
 
@@ -124,22 +123,6 @@ def test_detection_post_processing():
     assert_foreign(m.build(*custom(m, "TFLite_Detection_PostProcess", inputs, outputs, **options)))
 
 
-def test_sparse_weights_are_expanded_at_compile_time():
-    m = Model()
-    sparse = m.constant(np.array([1, 2, 3], "float32"))
-    rows, columns = schema.DimensionMetadataT(), schema.DimensionMetadataT()
-    rows.denseSize, columns.format = 2, schema.DimensionType.SPARSE_CSR
-    columns.arraySegmentsType = columns.arrayIndicesType = schema.SparseIndexVector.Int32Vector
-    columns.arraySegments, columns.arrayIndices = schema.Int32VectorT(), schema.Int32VectorT()
-    columns.arraySegments.values, columns.arrayIndices.values = [0, 2, 3], [0, 3, 1]
-    tensor = m.graph.tensors[sparse]
-    tensor.shape, tensor.sparsity = [2, 4], schema.SparsityParametersT()
-    tensor.sparsity.traversalOrder, tensor.sparsity.dimMetadata = [0, 1], [rows, columns]
-    weights = m.op("DENSIFY", [sparse], m.tensor((2, 4), "float32"))
-    x = m.input((3, 4), "float32")
-    assert_native(m.build(m.apply("FULLY_CONNECTED", [x, weights, -1], "FullyConnected")))
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -155,3 +138,9 @@ def test_an_invalid_model_is_refused(make, message):
     m = Model()
     with pytest.raises(NpucError, match=message):
         build(m.build(make(m, m.input((2, 3), "float32"))))
+
+
+def test_an_operator_that_aborts_litert_is_refused():
+    m = Model()
+    with pytest.raises(NpucError, match="litert crashes on it"):
+        build(m.build(m.apply("CUMSUM", [m.input((4,), "float32"), -1], "Cumsum")))

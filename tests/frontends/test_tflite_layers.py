@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from helpers.reference import build, invoke, litert
 from helpers.tflite_checks import assert_native
@@ -98,15 +99,22 @@ def test_batched_matrix_products(dtype):
 
 @pytest.mark.parametrize(
     ("kind", "by_channel", "asymmetric"),
-    [("conv", 0, 0), ("conv", 1, 0), ("depthwise", 1, 0), *product(["dense"], [0, 1], [0, 1])],
+    [
+        ("conv", 0, 0),
+        ("conv", 1, 0),
+        ("conv", "equal", 0),
+        ("depthwise", 1, 0),
+        *product(["dense"], [0, 1], [0, 1]),
+    ],
 )
 def test_dynamic_range_layers_match_to_the_last_bit(kind, by_channel, asymmetric):
     m, rng = Model(), np.random.default_rng(0)
     shape = {"conv": (8, 3, 3, 4), "depthwise": (1, 3, 3, 8), "dense": (8, 36)}[kind]
     x = m.input((4, 36) if kind == "dense" else (4, 7, 6, 4), "float32")
     codes = np.maximum(random_codes(rng, shape, "int8"), -127)
+    greatest = 0.004 if by_channel == "equal" else 0.01
     weights = m.constant(
-        codes, rng.uniform(0.004, 0.01, 8 if by_channel else 1), 0, 3 * (shape[0] == 1)
+        codes, rng.uniform(0.004, greatest, 8 if by_channel else 1), 0, 3 * (shape[0] == 1)
     )
     bias = m.constant(rng.normal(size=8).astype("float32"))
     options = {"asymmetricQuantizeInputs": asymmetric} if kind == "dense" else {"act": RELU}
@@ -207,3 +215,39 @@ def test_int16_softmax_and_pools(classes):
         m.pool(kind, x, (2, 3), (2, 1), SAME) for kind in ("AVERAGE_POOL_2D", "MAX_POOL_2D")
     ]
     assert_native(m.build(*outputs))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("depth", [1, 3, 128])
+def test_l2_normalization_of_codes(dtype, depth):
+    m, rng = Model(), np.random.default_rng(0)
+    x = m.input((min(12_000 // depth, 1500), depth), *coding(rng, dtype))
+    y = m.tensor((), dtype, 1 / 128, 128 * (dtype == "uint8"))
+    assert_native(m.build(m.op("L2_NORMALIZATION", [x], y, "L2Norm")))
+
+
+def level(size=0, segments=None, indices=None):
+    made = schema.DimensionMetadataT()
+    made.denseSize = size
+    if segments:
+        made.format = schema.DimensionType.SPARSE_CSR
+        made.arraySegmentsType = schema.SparseIndexVector.Int32Vector
+        made.arrayIndicesType = schema.SparseIndexVector.Uint8Vector
+        made.arraySegments, made.arrayIndices = schema.Int32VectorT(), schema.Uint8VectorT()
+        made.arraySegments.values, made.arrayIndices.values = segments, indices
+    return made
+
+
+@pytest.mark.parametrize("block", [1, 4])
+def test_sparse_weights(block):
+    m = Model()
+    sparse = m.constant(np.arange(1, 3 * block + 1, dtype="float32"))
+    tensor, sparsity = m.graph.tensors[sparse], schema.SparsityParametersT()
+    sparsity.dimMetadata = [level(3), level(segments=[0, 2, 2, 3], indices=[0, 3, 1])]
+    if block > 1:
+        sparsity.dimMetadata, sparsity.blockMap = [*sparsity.dimMetadata, level(block)], [1]
+    sparsity.traversalOrder = list(range(len(sparsity.dimMetadata)))
+    tensor.shape, tensor.sparsity = [3, 4 * block], sparsity
+    weights = m.op("DENSIFY", [sparse], m.tensor(tensor.shape, "float32"))
+    x = m.input((5, 4 * block), "float32")
+    assert_native(m.build(m.apply("FULLY_CONNECTED", [x, weights, -1], "FullyConnected")))
