@@ -3,13 +3,14 @@
 It is plain data, and travels in every ENF. Times are in cycles of the NPU's clock.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
-from ..support.errors import NpucError, blame, unknown
-from ..support.values import convert, plain
+from ..support.errors import NpucError, unknown
+from ..support.values import InvalidValue, Keys, convert, located, plain
 from .instructions import UnitName
+from .overrides import apply
 from .views import DType
 
 Device = Literal["npu", "host"]
@@ -23,7 +24,8 @@ def _check_numbers(record: Any, *positive: str) -> None:
         least = 1e-6 if item.name in positive else 0
         if not least <= value <= 1e15:
             expected = "positive" if least else "zero or more"
-            raise NpucError(f"{item.name} is {value}; it must be {expected}, and at most 1e15")
+            problem = f"{item.name} is {value}; it must be {expected}, and at most 1e15"
+            raise InvalidValue(problem, item.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +120,7 @@ class Engine:
     def __post_init__(self) -> None:
         for name in self.units:
             if name not in get_args(UnitName):
-                raise NpucError(unknown("unit", name, get_args(UnitName)))
+                raise InvalidValue(unknown("unit", name, get_args(UnitName)), "units", name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,16 +147,22 @@ class Machine:
 
     def __post_init__(self) -> None:
         _check_numbers(self, "clock_mhz")
-        named: list[str | None] = [self.state_memory]
-        for storage in (self.npu, self.host):
-            named += [storage.working, storage.constants, storage.spill]
-        for engine in self.engines.values():
-            named += [*engine.reads, *engine.writes, engine.fetches_from]
-        for name in named:
+        for name, keys in self._references():
             if name is not None and name not in self.memories:
-                raise NpucError(unknown("memory", name, self.memories))
+                raise InvalidValue(unknown("memory", name, self.memories), *keys)
         if not self.workers("host", "host"):
-            raise NpucError("the machine needs a host engine that can use the host's memory")
+            problem = "the machine needs a host engine that can use the host's memory"
+            raise InvalidValue(problem, "engines")
+
+    def _references(self) -> Iterator[tuple[str | None, Keys]]:
+        """Each mention of a memory, with its keys."""
+        yield self.state_memory, ("state_memory",)
+        for device, storage in (("npu", self.npu), ("host", self.host)):
+            yield from ((memory, (device, key)) for key, memory in vars(storage).items())
+        for name, engine in self.engines.items():
+            yield from ((memory, ("engines", name, "reads")) for memory in engine.reads)
+            yield from ((memory, ("engines", name, "writes")) for memory in engine.writes)
+            yield engine.fetches_from, ("engines", name, "fetches_from")
 
     def storage(self, device: Device) -> Storage:
         return self.npu if device == "npu" else self.host
@@ -201,14 +209,8 @@ class Machine:
         if not overrides:
             return self
         description: dict[str, Any] = plain(self)
-        for path, value in overrides.items():
-            *parents, leaf = path.split(".")
-            table: Any = description
-            with blame(f"machine override {path}"):
-                for key in parents:
-                    if not isinstance(table.get(key), dict):
-                        raise NpucError(unknown("table", key, table))
-                    table = table[key]
-            table[leaf] = value
-        with blame("machine"):
-            return convert(Machine, description)
+        with located("machine"):
+            apply(description, overrides)
+            changed = convert(Machine, description)
+        # Converting turns 2000 into 2000.0, which would change the ENF's bytes for nothing.
+        return self if changed == self else changed

@@ -7,17 +7,49 @@ pydantic because running an ENF and parsing IR must start fast.
 
 import dataclasses
 import numbers
+import re
 import reprlib
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Literal, NoReturn, TypeVar, cast
 
 from .errors import NpucError, blame, unknown
+from .text import printable, shorten
 
 Converter = Callable[[Any], Any]
+Keys = tuple[str, ...]
+"""The way to a value through nested tables."""
 T = TypeVar("T")
+
+
+class InvalidValue(NpucError):
+    """An error that knows which value it is about, so that a file's reader can name the line."""
+
+    def __init__(self, problem: str, *keys: str) -> None:
+        super().__init__(problem)
+        self.problem, self.keys = problem, keys
+
+
+def dotted(keys: Keys) -> str:
+    return ".".join(key.replace(".", "\\.") for key in keys)
+
+
+def undotted(path: str) -> Keys:
+    return tuple(key.replace("\\.", ".") for key in re.split(r"(?<!\\)\.", path))
+
+
+@contextmanager
+def located(subject: str) -> Generator[None]:
+    """Put `subject` and the value's dotted path in front of an `InvalidValue`'s problem."""
+    try:
+        yield
+    except InvalidValue as error:
+        parts = subject, printable(shorten(dotted(error.keys), 100)), error.problem
+        error.args = (": ".join(filter(None, parts)),)
+        raise
 
 
 def convert(kind: type[T], value: object) -> T:
@@ -62,7 +94,7 @@ def converter(kind: Any) -> Converter:
 
 
 def _refuse(expected: str, value: object) -> NoReturn:
-    raise NpucError(f"expected {expected}, not {reprlib.repr(value)}")
+    raise InvalidValue(f"expected {expected}, not {reprlib.repr(value)}")
 
 
 def _integer(value: Any) -> int:
@@ -90,9 +122,11 @@ def _union(options: tuple[Any, ...]) -> Converter:
 
     def check(value: Any) -> Any:
         if tagged and isinstance(value, dict):
-            tag = str(cast("dict[str, Any]", value).get("kind"))
+            if "kind" not in value:
+                raise InvalidValue(f"kind is missing; choose from {', '.join(sorted(tagged))}")
+            tag = str(cast("dict[str, Any]", value)["kind"])
             if tag not in tagged:
-                raise NpucError(unknown("kind", tag, tagged))
+                raise InvalidValue(unknown("kind", tag, tagged), "kind")
             return converter(tagged[tag])(value)
         failures: list[NpucError] = []
         for option in options:
@@ -156,7 +190,7 @@ def _record(kind: Any) -> Converter:
         entries = convert_fields(checks, _entries(value), "parameter")
         for name in required:
             if name not in entries:
-                raise NpucError(f"{name} is missing")
+                raise InvalidValue(f"{name} is missing")
         return kind(**entries)
 
     return check
@@ -169,10 +203,12 @@ def convert_fields(
     converted: dict[str, Any] = {}
     for name, value in values.items():
         if name not in checks:
-            raise NpucError(unknown(noun, name, checks))
+            raise InvalidValue(unknown(noun, name, checks), name)
         try:
             converted[name] = checks[name](value)
-        except NpucError:
+        except NpucError as error:
+            if isinstance(error, InvalidValue):
+                error.keys = (name, *error.keys)
             with blame(name):
                 raise
     return converted

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from xdsl.context import Context
@@ -16,8 +16,11 @@ from ...dialects import dfg, graph
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
+from ...isa.overrides import recorded
 from ...kernels import Array, Shape
 from ...support.errors import NpucError, UsageError
+from ...support.values import located
+from ..machine_checks import check_machine
 from ..target import DEFAULT_TARGET, Target, load_target
 from .devices import choose_devices
 from .islands import layers_before
@@ -37,8 +40,11 @@ class Partition(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, graph.ModelOp)
-        overrides = dict(sorted(map(_parse_override, self.machine), key=lambda item: item[0]))
-        body = _Converter(model, load_target(self.target, overrides), self.keep_islands).convert()
+        with located("machine"):
+            overrides = recorded(map(_parse_override, self.machine))
+            target = load_target(self.target, overrides)
+            check_machine(target.machine)
+        body = _Converter(model, target, self.keep_islands).convert()
         machine = tuple(overrides.items())
         Rewriter.replace_op(
             model, dfg.ModelOp.assemble((), (), body, target=self.target, machine=machine)
@@ -50,16 +56,9 @@ def _parse_override(text: str) -> tuple[str, object]:
     if not equals:
         raise UsageError(f"the machine override {text!r} is not of the form PATH=VALUE")
     try:
-        parsed = json.loads(value)
-    except ValueError:
+        return path, json.loads(value)
+    except (ValueError, RecursionError):
         return path, value
-    if isinstance(parsed, dict):
-        raise UsageError(f"the machine override {path} is a table; give each value its own path")
-    return path, _frozen(parsed)
-
-
-def _frozen(value: object) -> object:
-    return tuple(map(_frozen, cast("list[object]", value))) if isinstance(value, list) else value
 
 
 def region_numbers(devices: Mapping[graph.ComputeOp, Device]) -> dict[graph.ComputeOp, int]:
