@@ -158,3 +158,11 @@ dfg.model "warboy" do {
   // expected-error {{it cannot make int8[2x2] of int8[4]}}
   %y = dfg.move %x {memory = "sram"} : tensor<2x2xi8>
 }
+
+// -----
+
+dfg.model "warboy" do {
+  %x = dfg.input "x" : tensor<4xi8, #dfg.strides<[1]>>
+  // expected-error {{the offset -1 is negative}}
+  %y = dfg.view %x {offset = -1} : tensor<2xi8, #dfg.strides<[1]>>
+}

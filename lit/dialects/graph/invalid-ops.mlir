@@ -252,3 +252,87 @@ graph.model do {
   // expected-error {{it cannot join int8 and int16}}
   %y = graph.concat %x, %c {axis = 0} : tensor<8xi8>
 }
+
+// -----
+
+!rows = !graph.quant<i8, [0.5, 0.25], 0, axis 0>
+graph.model do {
+  %x = graph.constant 1 : tensor<2x!rows>
+  // expected-error {{the result must have a single scale}}
+  %y = graph.reshape %x : tensor<2x!rows>
+}
+
+// -----
+
+!rows = !graph.quant<i8, [0.5, 0.25], 0, axis 0>
+graph.model do {
+  %x = graph.constant 1 : tensor<2xi8>
+  // expected-error {{the result must have a single scale}}
+  %y = graph.reinterpret %x : tensor<2x!rows>
+}
+
+// -----
+
+!q = !graph.quant<i8, 0.5, 0>
+!rows = !graph.quant<i8, [0.5, 0.25], 0, axis 0>
+graph.model do {
+  %x = graph.constant 1 : tensor<2x!q>
+  %a = graph.constant 1 : tensor<256xi8>
+  // expected-error {{the result must have a single scale}}
+  %y = graph.lookup %x, %a : tensor<2x!rows>
+}
+
+// -----
+
+!q = !graph.quant<i8, 0.5, 0>
+!u = !graph.quant<ui8, 0.5, 128>
+graph.model do {
+  %x = graph.constant 1 : tensor<4x!q>
+  // expected-error {{it cannot mix int8 and uint8}}
+  %y = graph.clamp %x {clamp = [0, 6]} : tensor<4x!u>
+}
+
+// -----
+
+!q = !graph.quant<i8, 0.5, 0>
+!u = !graph.quant<ui8, 0.5, 128>
+graph.model do {
+  %x = graph.constant 1 : tensor<4x!q>
+  // expected-error {{it cannot mix int8 and uint8}}
+  %y = graph.mean %x {axes = [0]} : tensor<1x!u>
+}
+
+// -----
+
+!q = !graph.quant<i8, 0.5, 0>
+!p = !graph.quant<i8, 0.00390625, -128>
+graph.model do {
+  %x = graph.constant 1 : tensor<4x!q>
+  // expected-error {{in fixed point it has no clamp}}
+  %y = graph.softmax %x {clamp = [0, 6]} : tensor<4x!p>
+}
+
+// -----
+
+!wide = !graph.quant<i16, 0.5, 0>
+graph.model do {
+  %x = graph.constant 1 : tensor<4x!wide>
+  // expected-error {{the result must be int16 with scale 1/32768}}
+  %y = graph.softmax %x : tensor<4x!wide>
+}
+
+// -----
+
+graph.model do {
+  %x = graph.constant 1 : tensor<4xi32>
+  // expected-error {{it takes real numbers, not int32}}
+  %y = graph.softmax %x : tensor<4xi32>
+}
+
+// -----
+
+graph.model do {
+  %x = graph.constant 1 : tensor<1x1x1x1xi8>
+  // expected-error {{the padded image has 10,000,200,001 pixels, which is too many}}
+  %y = graph.max_pool %x {size = [1, 1], stride = [100000, 100000], padding = [0, 100000, 0, 100000]} : tensor<1x2x2x1xi8>
+}

@@ -213,3 +213,11 @@ graph.model do {
   graph.update %s, %x
   graph.update %s, %x
 }
+
+// -----
+
+// xDSL's verdict on an operation that is not npuc's comes as one line too.
+// expected-error {{property 'colour' is not defined by the operation 'builtin.module'}}
+"builtin.module"() <{colour = 1}> ({
+  graph.model do {}
+}) : () -> ()

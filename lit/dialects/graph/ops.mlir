@@ -153,3 +153,84 @@ graph.model do {
 }
 // CHECK-LABEL: graph.input "generic" : tensor<2x3xi8>
 // CHECK-NEXT: graph.transpose %x {permutation = [1, 0]} : tensor<3x2xi8> from "t"
+
+// -----
+
+// Named functions, choices and casts.
+graph.model do {
+  %x = graph.input "functions" : tensor<2x4xf32>
+  %leaky = graph.unary %x {function = "leaky_relu", alpha = 0.1} : tensor<2x4xf32>
+  %less = graph.binary %x, %leaky {function = "less"} : tensor<2x4xi1>
+  %least = graph.select %x, %leaky, %less : tensor<2x4xf32>
+  %whole = graph.cast %least : tensor<2x4xi32>
+  %sine = graph.unary %x {function = "sin", arithmetic = "real"} : tensor<2x4x!graph.quant<i8, 0.5, 0>>
+}
+// CHECK-LABEL: "functions"
+// CHECK-NEXT: graph.unary %x {function = "leaky_relu", alpha = 0.1} : tensor<2x4xf32>
+// CHECK-NEXT: graph.binary %x, %leaky {function = "less"} : tensor<2x4xi1>
+// CHECK-NEXT: graph.select %x, %leaky, %less : tensor<2x4xf32>
+// CHECK-NEXT: graph.cast %least : tensor<2x4xi32>
+// CHECK-NEXT: graph.unary %x {arithmetic = "real", function = "sin"} :
+
+// -----
+
+// Reductions and normalisations.
+graph.model do {
+  %x = graph.input "reductions" : tensor<2x4xf32>
+  %sum = graph.reduce %x {axes = [0, 1], function = "sum"} : tensor<1x1xf32>
+  %best = graph.arg_extreme %x {axes = [1], function = "max", last = true} : tensor<2x1xi64>
+  %unit = graph.normalize %x {axes = [1], norm = "rms", epsilon = 0.001} : tensor<2x4xf32>
+  %damped = graph.local_response %x {before = 1, after = 2, bias = 1.5, alpha = 0.25, beta = 0.75} : tensor<2x4xf32>
+}
+// CHECK-LABEL: "reductions"
+// CHECK-NEXT: graph.reduce %x {axes = [0, 1], function = "sum"} : tensor<1x1xf32>
+// CHECK-NEXT: graph.arg_extreme %x {axes = [1], function = "max", last = true} : tensor<2x1xi64>
+// CHECK-NEXT: graph.normalize %x {axes = [1], norm = "rms", epsilon = 0.001} :
+// CHECK-NEXT: graph.local_response %x {before = 1, after = 2, bias = 1.5, alpha = 0.25, beta = 0.75} :
+
+// -----
+
+// Indexing, and changes of an image's size.
+graph.model do {
+  %x = graph.input "indexing" : tensor<1x2x2x1xi8>
+  %at = graph.constant [0, -1] : tensor<2xi32>
+  %many = graph.broadcast %x : tensor<3x2x2x4xi8>
+  %deep = graph.blocks %x {direction = "space_to_depth", block = [2, 1], channels_major = true} : tensor<1x1x2x2xi8>
+  %ends = graph.gather %many, %at {axis = 3} : tensor<3x2x2x2xi8>
+  %row = graph.gather_nd %many, %at : tensor<2x4xi8>
+  %big = graph.resize_nearest %x {coordinates = "asymmetric", factors = [2.5, 2], nearest = "floor"} : tensor<1x5x4x1xi8>
+}
+// CHECK-LABEL: "indexing"
+// CHECK: graph.broadcast %x : tensor<3x2x2x4xi8>
+// CHECK-NEXT: graph.blocks %x {direction = "space_to_depth", block = [2, 1], channels_major = true} :
+// CHECK-NEXT: graph.gather %many, %at {axis = 3} : tensor<3x2x2x2xi8>
+// CHECK-NEXT: graph.gather_nd %many, %at : tensor<2x4xi8>
+// CHECK-NEXT: graph.resize_nearest %x {coordinates = "asymmetric", factors = [2.5, 2], nearest = "floor"} :
+
+// -----
+
+// Other products.
+graph.model do {
+  %x = graph.input "products" : tensor<1x2x2x3xf32>
+  %w = graph.constant 1.0 : tensor<4x3x3x3xf32>
+  %b = graph.constant 0.0 : tensor<4xf32>
+  %up = graph.conv_transpose %x, %w, %b {size = [4, 4], stride = [2, 2], offset = [1, 0]} : tensor<1x4x4x4xf32>
+  %m = graph.constant 1.0 : tensor<3x5xf32>
+  %y = graph.matmul %x, %m {clamp = [0, 6]} : tensor<1x2x2x5xf32>
+}
+// CHECK-LABEL: "products"
+// CHECK: graph.conv_transpose %x, %w, %b {size = [4, 4], stride = [2, 2], offset = [1, 0]} : tensor<1x4x4x4xf32>
+// CHECK: graph.matmul %x, %m {clamp = [0, 6]} : tensor<1x2x2x5xf32>
+
+// -----
+
+// A foreign operator whose result's shape depends on values. Its model is elided, as in a dump.
+graph.model do {
+  %x = graph.input "foreign" : tensor<4xf32>
+  %y, %sizes = graph.foreign %x {operator = "Unique", runtime = "onnxruntime", model = blob<"0123456789abcdef">, open_results = [0]} : tensor<4xf32>, tensor<9xi64>
+  graph.output "y" %y
+  graph.output "y sizes" %sizes {sizes = true}
+}
+// CHECK-LABEL: "foreign"
+// CHECK-NEXT: %y, %sizes = graph.foreign %x {operator = "Unique", runtime = "onnxruntime", model = blob<"0123456789abcdef">, open_results = [0]} : tensor<4xf32>, tensor<9xi64>
+// CHECK: graph.output "y sizes" %sizes {sizes = true}

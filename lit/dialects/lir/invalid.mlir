@@ -126,3 +126,21 @@ lir.program "warboy" do {
     lir.repeat 0 do {}
   }
 }
+
+// -----
+
+lir.program "warboy" do {
+  %cast = builtin.unrealized_conversion_cast to !lir.buffer
+  // expected-error {{an operand is not a lir.buffer}}
+  lir.input "x" %cast 4xi8
+}
+
+// -----
+
+lir.program "warboy" do {
+  %a = lir.buffer "sram" 4
+  lir.part "run" do {
+    // expected-error {{it must lie directly in a lir.program}}
+    lir.input "x" %a 4xi8
+  }
+}

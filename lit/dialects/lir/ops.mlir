@@ -7,6 +7,7 @@ lir.program "axon" {synchronised = true} do {
   %elided = lir.buffer "nvm" 100 {role = "resident", address = 12, data = blob<"0123456789abcdef">}
   %state = lir.buffer "persistent" 8 {role = "state", address = 0}
   lir.input "größe \"in\"" %io 1x2x3xi8 strides [8, 4, 1] {shape = [6], scale = 0.5, zero_point = -1}
+  lir.input "x" %io[8] 2x4xi8 {scale = 0.25}
   lir.output "y" %io[16] 2xf32
   %l = lir.layer "softmax" "host" {reason = "no unit"} from "头\\softmax"
 }
@@ -16,6 +17,7 @@ lir.program "axon" {synchronised = true} do {
 // CHECK-NEXT: "nvm" 100 {role = "resident", address = 12, data = blob<"0123456789abcdef">}
 // CHECK-NEXT: "persistent" 8 {role = "state", address = 0}
 // CHECK-NEXT: lir.input "größe \22in\22" %io 1x2x3xi8 strides [8, 4, 1] {shape = [6], scale = 0.5, zero_point = -1}
+// CHECK-NEXT: lir.input "x" %io[8] 2x4xi8 {scale = 0.25}
 // CHECK-NEXT: lir.output "y" %io[16] 2xf32{{$}}
 // CHECK-NEXT: %l = lir.layer "softmax" "host" {reason = "no unit"} from "头\5Csoftmax"
 

@@ -81,3 +81,14 @@ dfg.model "axom" do {
   // expected-error {{unknown target 'axom'; did you mean 'axon'?}}
   %x = dfg.input "x" : tensor<4xi8>
 }
+
+// -----
+
+// MUST NOT FIRE: every tensor has a memory and a layout, though not those that Axon would choose.
+dfg.model "axon" do {
+  %x = dfg.input "complete" {memory = "interlayer"} : tensor<2x3xi8, #dfg.strides<[1, 2]>>
+  dfg.region "npu" do {
+    %a = dfg.kernel copy %x {memory = "persistent"} : tensor<2x3xi8, #dfg.strides<[1, 2]>>
+    dfg.yield
+  }
+}

@@ -4,7 +4,8 @@
 
 // TILED: the model is tiled already; batch it before dfg-tile
 
-// Moves and layouts go, and views are copies again. Warboy's softmax takes 2 samples at most.
+// MUST NOT FIRE {size=1}: for one sample, even the moves and layouts stay.
+// Otherwise they go, and views are copies again. Warboy's softmax takes 2 samples at most.
 !q = !graph.quant<i8, 0.5, 0>
 !p = !graph.quant<i8, 0.00390625, -128>
 graph.model do {

@@ -124,6 +124,7 @@ dfg.model "axon" {tiled = true} do {
 
 // -----
 
+// MUST NOT FIRE: it does not guess at tiles and engines.
 // expected-error {{the model is not tiled; run dfg-tile first}}
 dfg.model "warboy" do {}
 

@@ -154,5 +154,6 @@ graph.model do {
 
 // -----
 
+// MUST NOT FIRE: the model is partitioned already.
 // expected-error {{dfg-partition: it needs a graph.model, and the module holds a dfg.model}}
 dfg.model "warboy" do {}

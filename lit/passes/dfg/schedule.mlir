@@ -1,4 +1,4 @@
-// RUN: npuc-opt %s --split-input-file -p dfg-schedule | filecheck %s
+// RUN: npuc-opt %s --split-input-file --verify-diagnostics -p dfg-schedule | filecheck %s
 
 // One large tensor is consumed before the next is made. A constant moves with its first reader.
 dfg.model "warboy" do {
@@ -23,7 +23,7 @@ dfg.model "warboy" do {
 
 // -----
 
-// The large tensors outlive the region, so no order is better and the given one stays.
+// MUST NOT FIRE: the large tensors outlive the region, so no order is better than the given one.
 dfg.model "warboy" do {
   %x = dfg.input "no gain" : tensor<1xi8>
   %y:3 = dfg.region "npu" : tensor<100xi8>, tensor<100xi8>, tensor<2xi8> do {
@@ -60,3 +60,14 @@ dfg.model "warboy" do {
 // CHECK: %a =
 // CHECK-NEXT: %seen =
 // CHECK-NEXT: %a_end =
+
+// -----
+
+dfg.model "warboy" do {
+  %cast = builtin.unrealized_conversion_cast to tensor<4xi8>
+  dfg.region "npu" do {
+    // expected-error {{a value comes from an operation outside the dfg dialect}}
+    %y = dfg.kernel copy %cast : tensor<4xi8>
+    dfg.yield
+  }
+}

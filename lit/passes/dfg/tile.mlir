@@ -111,6 +111,7 @@ dfg.model "warboy" {machine = [["memories.sram.size", 4096]]} do {
 
 // -----
 
+// MUST NOT FIRE: without layouts, no size is known.
 dfg.model "warboy" {machine = [["memories.sram.size", 4096]]} do {
   // expected-error {{a tensor has no layout or memory; run dfg-assign-layouts first}}
   %x = dfg.input "x" : tensor<4xi8>

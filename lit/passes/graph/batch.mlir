@@ -56,3 +56,11 @@ graph.model do {
   graph.output "y" %x
   graph.output "y sizes" %sizes {sizes = true}
 }
+
+// -----
+
+// MUST NOT FIRE: nothing here depends on a sample.
+graph.model do {
+  %k = graph.constant [1.0, 2.0, 3.0] : tensor<1x3xf32>
+  %twice = graph.add %k, %k : tensor<1x3xf32>
+}

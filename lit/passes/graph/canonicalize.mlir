@@ -17,7 +17,7 @@ graph.model do {
 
 // -----
 
-// A reversal and a real clamp keep the type but not the values; the last two change the type.
+// MUST NOT FIRE: a reversal and a real clamp change the values, and the last two change the type.
 !q = !graph.quant<i8, 0.5, 0>
 !r = !graph.quant<i8, 0.25, -128>
 graph.model do {

@@ -43,7 +43,7 @@ graph.model do {
 
 // -----
 
-// Neither an input nor a state is a constant.
+// MUST NOT FIRE: neither an input nor a state is a constant.
 graph.model do {
   %x = graph.input "variable" : tensor<2xi8>
   %s = graph.state "s" 0 : tensor<2xi8>
@@ -82,5 +82,15 @@ graph.model do {
   %c = graph.constant blob<"0123456789abcdef"> : tensor<100xi8>
   // expected-error {{graph-fold: grid: the weights are elided in this dump}}
   %y = graph.reshape %c : tensor<10x10xi8> from "grid"
+  graph.output "y" %y
+}
+
+// -----
+
+graph.model do {
+  %c = graph.constant [1, 2] : tensor<2xi8>
+  %at = graph.constant 2 : tensor<1xi32>
+  // expected-error {{graph-fold: pick: gather: index 2 is out of bounds}}
+  %y = graph.gather %c, %at {axis = 0} : tensor<1xi8> from "pick"
   graph.output "y" %y
 }

@@ -35,7 +35,7 @@ graph.model do {
 
 // -----
 
-// An activation in between, a scale by sample, and a difference the other way round all stay.
+// MUST NOT FIRE: an activation in between, a scale by sample, a difference the other way round.
 // CHECK-LABEL: "must not fold"
 // CHECK: graph.add
 // CHECK: graph.mul

@@ -27,7 +27,7 @@ graph.model do {
 
 // -----
 
-// Not if the clamp rescales, if the producer has another user, or if it cannot clamp.
+// MUST NOT FIRE: the clamp rescales, the producer has another user, or it cannot clamp.
 !q = !graph.quant<i8, 0.5, 0>
 !r = !graph.quant<i8, 0.25, -128>
 graph.model do {
@@ -68,7 +68,7 @@ graph.model do {
 
 // -----
 
-// Not another value, not channels or the batch, and not into a pool, which ignores its padding.
+// MUST NOT FIRE: another value, channels, the batch, and a pool, which ignores its padding.
 !q = !graph.quant<i8, 0.5, 0>
 !z = !graph.quant<i8, 0.5, 3>
 graph.model do {

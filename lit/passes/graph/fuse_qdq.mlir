@@ -43,7 +43,7 @@ graph.model do {
 // -----
 
 !q = !graph.quant<i8, 0.5, 0>
-// TFLite's quantise, a float result that is an output too, and a pad between two codes all stay.
+// MUST NOT FIRE: TFLite's quantise, a float result that is an output too, a pad between two codes.
 // CHECK-LABEL: "must not fuse"
 // CHECK: graph.unary {{.*}} {function = "exp"} : tensor<2xf32>
 // CHECK: graph.unary {{.*}} {function = "tanh"} : tensor<2xf32>

@@ -83,7 +83,7 @@ lir.program "warboy" do {
 
 // -----
 
-// A program that is placed already is left alone.
+// MUST NOT FIRE: the program is placed already.
 lir.program "warboy" do {
   %placed = lir.buffer "sram" 64 {address = 640}
 }

@@ -124,3 +124,27 @@ lir.program "warboy" do {
     lir.repeat 2000000 do {}
   }
 }
+
+// -----
+
+lir.program "warboy" do {
+  lir.part "run" do {
+    // expected-error {{builtin.unrealized_conversion_cast is not an instruction}}
+    %cast = builtin.unrealized_conversion_cast to i8
+  }
+}
+
+// -----
+
+// MUST NOT FIRE: the one wait that is needed is there, and the two loads need none between them.
+lir.program "warboy" {synchronised = true} do {
+  %far = lir.buffer "dram" 64 {address = 0}
+  %a = lir.buffer "sram" 64 {address = 0}
+  %l = lir.layer "copy" "npu" from "ordered"
+  lir.part "run" do {
+    lir.transfer "load" copy (%far 8xi8) -> (%a 8xi8) for %l
+    lir.transfer "load" copy (%far 8xi8) -> (%a[8] 8xi8) for %l
+    lir.wait "vector0" {on = "load"}
+    lir.transfer "vector0" copy (%a 16xi8) -> (%a[16] 16xi8) for %l
+  }
+}
