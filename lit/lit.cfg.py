@@ -1,6 +1,7 @@
 """The lit suite. Run it with `.venv/bin/lit lit`, or name one folder or file."""
 
 import os
+import shlex
 import sysconfig
 from pathlib import Path
 
@@ -20,6 +21,11 @@ config.environment["PATH"] = os.pathsep.join(
     [sysconfig.get_path("scripts"), config.environment["PATH"]]
 )
 
-config.substitutions.append(
-    ("%roundtrip", "npuc-opt %s --split-input-file | npuc-opt --split-input-file | filecheck %s")
-)
+ROUNDTRIP = "npuc-opt {0} %s --split-input-file | npuc-opt {0} --split-input-file | filecheck %s"
+CUSTOM = f"--load {shlex.quote(str(root / 'custom_operators.py'))}"
+
+config.substitutions += [
+    ("%roundtrip_custom", ROUNDTRIP.format(CUSTOM)),
+    ("%roundtrip", ROUNDTRIP.format("")),
+    ("%custom", CUSTOM),
+]
