@@ -3,9 +3,15 @@
 import sys
 from pathlib import Path
 
+import dialect_reference
 import operator_table
+import pass_reference
 
-PAGES = {"operators.md": operator_table.page}
+PAGES = {
+    "dialects.md": dialect_reference.page,
+    "operators.md": operator_table.page,
+    "passes.md": pass_reference.page,
+}
 
 for name, make in PAGES.items():
     path, text = Path(__file__).parents[1] / name, make()
