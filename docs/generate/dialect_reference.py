@@ -59,7 +59,7 @@ def type_text(hint) -> str:
         return " or ".join(type_text(x) for x in arguments if x is not NoneType)
     if origin is tuple:
         return f"[{', '.join('...' if x is ... else type_text(x) for x in arguments)}]"
-    return "any" if hint is object else hint.__name__.lower()
+    return "any" if hint is object else re.sub(r"\B(?=[A-Z])", " ", hint.__name__).lower()
 
 
 def default_text(default) -> str:
