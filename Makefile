@@ -16,7 +16,7 @@ lint: .venv/.dev
 	$(BIN)/python docs/generate --check
 
 lit: .venv/.dev
-	$(BIN)/lit --succinct --no-progress-bar --verbose lit
+	$(BIN)/lit --succinct --no-progress-bar --verbose lit examples/pool_first
 
 unit: .venv/.dev
 	$(BIN)/pytest -q -n auto

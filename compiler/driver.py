@@ -3,6 +3,8 @@
 import logging
 import time
 import warnings
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,12 +18,16 @@ from ..isa.enf import command_bytes, write_enf
 from ..passes.dfg.partition import Partition
 from ..passes.dfg.verdicts import FLOAT
 from ..passes.target import DEFAULT_TARGET, load_target
+from ..simulator import Simulation
 from ..simulator.limits import check_footprints, oversize
 from ..support.errors import NpucError, NpucWarning, blame
 from ..support.files import PathLike, Source, read_source, write_atomically
+from .checking import ValueCheck
 from .emit import emit
 from .options import Options
-from .pipelines import pipeline_for, run_passes
+from .pass_text import format_passes
+from .pipelines import pipeline_for, stage_of
+from .running import Instrument, run_passes
 
 log = logging.getLogger("npuc")
 
@@ -38,27 +44,67 @@ def compile(
     `options` are the fields of `Options`. The result is the ENF or, with `target_ir`, that stage's
     text in UTF-8. It is written to `output` too, if that is given.
     """
+    settings, name, read = _prepare(source, options)
+    progress = _Progress()
+    if dot_graph is not None:
+        from ..reports.dot import renderer_for
+
+        renderer_for(dot_graph)
+    with blame(name):
+        module = read()
+        instruments = [ValueCheck(), progress] if settings.check_values else [progress]
+        run_passes(module, pipeline_for(module, settings), instruments, read)
+        if settings.target_ir == "enf":
+            result = _encode(module, progress.concerns)
+        else:
+            result = print_module(module, weights=True).encode()
+    if progress.concerns:
+        warnings.warn("; and ".join(progress.concerns), NpucWarning, stacklevel=2)
+    if output is not None:
+        write_atomically(output, result)
+    if dot_graph is not None:
+        from ..reports.dot import write_picture
+
+        write_picture(dot_graph, module, layer_cycles(module, settings))
+    return result
+
+
+def pipeline_text(source: Source, **options: Any) -> str:
+    """The passes that `compile` would run, as `npuc-opt -p` takes them."""
+    settings, name, read = _prepare(source, options)
+    with blame(name):
+        return format_passes(pipeline_for(read(), settings))
+
+
+def layer_cycles(module: ModuleOp, options: Options | None = None) -> dict[str, int] | None:
+    """Each layer's cycles if the module were compiled onward. None if it cannot be."""
+    module, options = module.clone(), options or Options()
+    try:
+        onward = Options(target_npu=options.target_npu, machine=options.machine)
+        run_passes(module, pipeline_for(module, onward))
+        layers = Simulation(emit(container_of(module, lir.ProgramOp))).estimate().layers
+    except NpucError:
+        return None
+    cycles = Counter[str]()
+    for layer in layers:
+        cycles[layer.name] += layer.cycles
+    return cycles
+
+
+def _prepare(
+    source: Source, options: dict[str, Any]
+) -> tuple[Options, str, Callable[[], ModuleOp]]:
     settings = Options.of(options)
     if settings.target_npu:
         load_target(settings.target_npu)  # A misspelt name should not wait for a slow import.
     name, data = read_source(source)
-    with blame(name):
+
+    def read() -> ModuleOp:
         module = read_module(data, name, settings.input_shape)
         _check_target(module, settings)
-        concerns = _lower(module, settings)
-        if settings.target_ir == "enf":
-            result = _encode(module, concerns)
-        else:
-            result = print_module(module, weights=True).encode()
-    if concerns:
-        warnings.warn("; and ".join(concerns), NpucWarning, stacklevel=2)
-    if output is not None:
-        write_atomically(output, result)
-    if dot_graph is not None:
-        from ..reports.dot import to_dot
+        return module
 
-        write_atomically(dot_graph, to_dot(module))
-    return result
+    return settings, name, read
 
 
 def _check_target(module: ModuleOp, options: Options) -> None:
@@ -74,23 +120,23 @@ def _check_target(module: ModuleOp, options: Options) -> None:
         raise NpucError("this IR has its machine already; start from the model to change it")
 
 
-def _lower(module: ModuleOp, options: Options) -> list[str]:
-    """Returns what to warn of."""
-    started = time.perf_counter()
-    concerns: list[str] = []
+class _Progress(Instrument):
+    """Logs each pass, and gathers what to warn of."""
 
-    def report(step: ModulePass) -> None:
-        nonlocal started
-        log.info("%-20s %7.1f ms", step.name, (time.perf_counter() - started) * 1e3)
+    def __init__(self) -> None:
+        self.concerns: list[str] = []
+        self.started = 0.0
+
+    def before(self, number: int, step: ModulePass, module: ModuleOp) -> None:
+        self.started = time.perf_counter()
+
+    def after(self, number: int, step: ModulePass, module: ModuleOp) -> None:
+        log.info("%-20s %7.1f ms", step.name, (time.perf_counter() - self.started) * 1e3)
         if isinstance(step, Partition) and _is_float(model := container_of(module, dfg.ModelOp)):
-            concerns.append(
+            self.concerns.append(
                 "the model is float, so it runs on the host; "
                 f"it must be quantised to run on {model.target}"
             )
-        started = time.perf_counter()
-
-    run_passes(module, pipeline_for(module, options), report)
-    return concerns
 
 
 def _is_float(model: dfg.ModelOp) -> bool:
@@ -108,6 +154,8 @@ def _macs(op: dfg.KernelOp) -> int:
 
 
 def _encode(module: ModuleOp, concerns: list[str]) -> bytes:
+    if (stage := stage_of(module)) not in ("gir", "lir"):
+        raise NpucError(f"the passes end at the {stage} stage, and an ENF needs lir")
     program = emit(container_of(module, lir.ProgramOp))
     check_footprints(program)
     for layer in program.layers:

@@ -1,7 +1,8 @@
 """The options of a compilation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from os import PathLike, fspath
 from typing import Any, Literal, get_args
 
 from ..passes.widening import require_batch_size
@@ -19,10 +20,20 @@ class Options:
     target_ir: Stage = "enf"
     machine: Mapping[str, object] = field(default_factory=dict[str, object])
     """Changes to the target's machine description: `{"memories.sram.size": 65536}`."""
+    machine_file: str | None = None
+    """A machine description. `machine` applies on top of it."""
     input_shape: Mapping[str, tuple[int, ...]] = field(default_factory=dict[str, tuple[int, ...]])
     """Shapes, by input name, for a model with open dimensions."""
     batch_size: int | None = None
     """By how much to multiply the first dimension of each input and output."""
+    passes: str | None = None
+    """A whole pipeline, in place of npuc's own."""
+    insert_after: Mapping[str, str] = field(default_factory=dict[str, str])
+    """By the name of a pass, the passes to run after it."""
+    replace_pass: Mapping[str, str] = field(default_factory=dict[str, str])
+    skip_pass: tuple[str, ...] = ()
+    check_values: bool = False
+    """Whether to run seeded inputs after each pass, and stop at the first that changes them."""
     no_cache: bool = False
 
     @staticmethod
@@ -31,10 +42,17 @@ class Options:
         for name in given:
             if name not in known:
                 raise UsageError(unknown("option", name, known))
+        if isinstance(given.get("machine_file"), PathLike):
+            given = {**given, "machine_file": fspath(given["machine_file"])}
         try:
             options = convert(Options, dict(given))
             if options.batch_size is not None:
                 require_batch_size(options.batch_size)
         except NpucError as error:
             raise UsageError(str(error)) from None
-        return options
+        if options.machine_file is None and not options.machine:
+            return options
+        from .machines import resolve_machine
+
+        target, machine = resolve_machine(options.target_npu, options.machine_file, options.machine)
+        return replace(options, target_npu=target, machine=machine, machine_file=None)

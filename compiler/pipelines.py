@@ -1,20 +1,14 @@
-"""Which passes make each stage, and running them."""
+"""Which passes make each stage."""
 
 import json
-import re
-from collections.abc import Callable, Iterable
-from dataclasses import fields
-from typing import Any, get_type_hints
+from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError
 
 from ..dialects import dfg, lir
 from ..dialects.structure import container_of
-from ..dialects.text import new_context, verify_module
-from ..passes import find_pass
+from ..passes import find_pass, pass_names
 from ..passes.dfg.assign_layouts import AssignLayouts, has_layouts
 from ..passes.dfg.batch import Batch as BatchKernels
 from ..passes.dfg.lower import Lower
@@ -30,36 +24,25 @@ from ..passes.graph.fuse_qdq import FuseQdq
 from ..passes.lir.allocate import Allocate
 from ..passes.lir.insert_waits import InsertWaits
 from ..passes.target import DEFAULT_TARGET
-from ..support.errors import NpucError, UsageError, blame
-from ..support.values import convert_fields, converter
+from ..support.errors import NpucError, UsageError, unknown
 from .options import STAGES, Options, Stage
+from .pass_text import configure, parse_specs
 
 
-def _plain_number(value: Any) -> object:
-    """A sweep over a NumPy array gives NumPy's numbers."""
-    if not hasattr(value, "tolist"):
-        raise UsageError(f"a machine description cannot hold {value!r}")
-    return value.tolist()
-
-
-def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
-    machine = tuple(
-        f"{path}={json.dumps(value, default=_plain_number)}"
-        for path, value in options.machine.items()
-    )
-    batch = [Batch(options.batch_size)] if options.batch_size else []
+def _stages(partition: Partition, batch_size: int | None) -> dict[Stage, list[ModulePass]]:
+    batch = [Batch(batch_size)] if batch_size else []
     return {
         "graph": [Canonicalize(), FoldAffine(), FuseQdq(), *batch],
-        "dfg": [
-            Fold(),
-            Fuse(),
-            Partition(options.target_npu or DEFAULT_TARGET, machine),
-            AssignLayouts(),
-        ],
+        "dfg": [Fold(), Fuse(), partition, AssignLayouts()],
         "cdfg": [Schedule(), Tile()],
         "gir": [Lower()],
         "lir": [Allocate(), InsertWaits()],
     }
+
+
+def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
+    machine = tuple(f"{path}={json.dumps(value)}" for path, value in options.machine.items())
+    return _stages(Partition(options.target_npu or DEFAULT_TARGET, machine), options.batch_size)
 
 
 def stage_of(module: ModuleOp) -> Stage:
@@ -74,6 +57,8 @@ def stage_of(module: ModuleOp) -> Stage:
 
 def pipeline_for(module: ModuleOp, options: Options) -> list[ModulePass]:
     """The passes that take `module` from its stage to the one that is asked for."""
+    if options.passes is not None:
+        return _edited(parse_passes(options.passes), options)
     start = stage_of(module)
     first, last = STAGES.index(start), STAGES.index(options.target_ir)
     if last < first:
@@ -92,46 +77,47 @@ def pipeline_for(module: ModuleOp, options: Options) -> list[ModulePass]:
         passes.append(AssignLayouts())
     for stage in STAGES[first + 1 : last + 1]:
         passes += pipelines.get(stage, [])
-    return passes
+    return _edited(passes, options)
+
+
+@dataclass(frozen=True)
+class _PipelineOptions:
+    target: str = DEFAULT_TARGET
+    machine: tuple[str, ...] = ()
+
+
+NAMED_PIPELINES: dict[str, tuple[Stage, ...]] = {
+    **{f"{stage}-pipeline": (stage,) for stage in STAGES[:-1]},
+    "compile-pipeline": STAGES[:-1],
+}
+"""Each takes the options `target` and `machine`, for `dfg-partition`."""
 
 
 def parse_passes(text: str) -> list[ModulePass]:
-    """From `pass-a,pass-b{option=1}`."""
-    tidy = re.sub(r'("(?:\\.|[^"\\])*")|\s*([,{}=])\s*', lambda m: m[1] or m[2], text.strip())
-    try:
-        return [_configure(spec) for spec in parse_pipeline(tidy)]
-    except ArgSpecParseError:
-        message = f'the pipeline {text!r} is malformed; write it as a,b{{n=1 text="x.y=z"}}'
-        raise UsageError(message) from None
+    """From `pass-a,pass-b{option=1}`, in which a named pipeline stands for its passes."""
+    passes: list[ModulePass] = []
+    for spec in parse_specs(text):
+        if spec.name in NAMED_PIPELINES:
+            chosen = configure(_PipelineOptions, spec)
+            stages = _stages(Partition(chosen.target, chosen.machine), None)
+            passes += [step for stage in NAMED_PIPELINES[spec.name] for step in stages[stage]]
+        elif spec.name in pass_names():
+            passes.append(configure(find_pass(spec.name), spec))
+        else:
+            raise UsageError(unknown("pass", spec.name, [*pass_names(), *NAMED_PIPELINES]))
+    return passes
 
 
-def _configure(spec: ArgSpec) -> ModulePass:
-    kind = find_pass(spec.name)
-    hints = get_type_hints(kind)
-    options = {option.name.replace("_", "-"): hints[option.name] for option in fields(kind)}
-    given: dict[str, Any] = {}
-    for key, values in spec.parameters.items():
-        name = key.replace("_", "-")
-        is_list = getattr(options.get(name), "__origin__", None) is tuple
-        given[name] = values if is_list or len(values) > 1 else values[0] if values else True
-    try:
-        checked = convert_fields({k: converter(v) for k, v in options.items()}, given, "option")
-    except NpucError as error:
-        raise UsageError(f"{spec.name}: {error}") from None
-    return kind(**{name.replace("-", "_"): value for name, value in checked.items()})
-
-
-def run_passes(
-    module: ModuleOp,
-    passes: Iterable[ModulePass],
-    after: Callable[[ModulePass], None] | None = None,
-) -> None:
-    """The module is verified after each pass, so that a broken one gets the blame."""
-    context = new_context()
+def _edited(passes: list[ModulePass], options: Options) -> list[ModulePass]:
+    names = [step.name for step in passes]
+    for name in (*options.skip_pass, *options.replace_pass, *options.insert_after):
+        if name not in names:
+            raise UsageError(f"the pipeline has no pass {name!r}; it is {','.join(names)}")
+    edited: list[ModulePass] = []
     for step in passes:
-        with blame(step.name):
-            step.apply(context, module)
-        with blame(f"after {step.name}"):
-            verify_module(module)
-        if after:
-            after(step)
+        if step.name in options.replace_pass:
+            edited += parse_passes(options.replace_pass[step.name])
+        elif step.name not in options.skip_pass:
+            edited.append(step)
+        edited += parse_passes(options.insert_after.get(step.name, ""))
+    return edited

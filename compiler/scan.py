@@ -22,7 +22,8 @@ from ..support.errors import NpucError, UsageError, blame
 from ..support.files import Source, read_source
 from .emit import emit
 from .options import Options
-from .pipelines import pipeline_for, run_passes, stage_of
+from .pipelines import pipeline_for, stage_of
+from .running import run_passes
 from .transposed import passes_transposed
 
 _LARGEST = 5
@@ -41,7 +42,9 @@ def scan(source: Source, **options: Any) -> Scan:
         if (stage := stage_of(module)) != "graph":
             raise NpucError(f"it is at the {stage} stage; a scan needs the model or its graph IR")
         pipeline = pipeline_for(module, settings)
-        split = next(n for n, step in enumerate(pipeline) if isinstance(step, Partition))
+        split = next((n for n, step in enumerate(pipeline) if isinstance(step, Partition)), None)
+        if split is None:
+            raise UsageError("a scan needs dfg-partition in the pipeline")
         run_passes(module, pipeline[:split])
         model = container_of(module, graph.ModelOp).clone()
         problems = [Problem(*found) for rule in target.model_rules if (found := rule(model))]

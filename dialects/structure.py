@@ -56,6 +56,7 @@ class ContainerOp(BodyOp):
         require(not isinstance(self.parent_op(), Op), "it must lie directly in a module")
         _check_order(self.block, set())
         ports: set[tuple[str, str]] = set()
+        open_buffer = False
         for op in ops_of(self, Op):
             if op.dialect_name() in _OWN_DIALECTS - {self.dialect_name()}:
                 raise InvalidIR(op, f"it cannot lie in a {self.name}")
@@ -65,6 +66,10 @@ class ContainerOp(BodyOp):
                 if (op.name, port) in ports:
                     raise InvalidIR(op, f"another has the name {port!r}")
                 ports.add((op.name, port))
+            if op.name.endswith(".output"):
+                if op.params.get("sizes") and not open_buffer:
+                    raise InvalidIR(op, "sizes must follow the output that they belong to")
+                open_buffer = not op.params.get("sizes")
 
 
 class TargetedOp(ContainerOp):

@@ -1,17 +1,19 @@
 """Modules to and from text, with errors of one line."""
 
 import re
+from functools import partial
 from io import StringIO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Dialect, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from ..support.errors import NpucError
 from ..support.limits import MAX_NESTING
+from ..support.plugins import load_plugin, plugin_names
 from .dfg import Dfg
 from .graph import Graph
 from .lir import Lir
@@ -24,7 +26,18 @@ def new_context() -> Context:
     context = Context()
     for dialect in (Builtin, Graph, Dfg, Lir):
         context.load_dialect(dialect)
+    for name in set(plugin_names("dialect")) - {
+        dialect.name for dialect in context.loaded_dialects
+    }:
+        context.register_dialect(name, partial(_plugin_dialect, name))
     return context
+
+
+def _plugin_dialect(name: str) -> Dialect:
+    dialect = load_plugin("dialect", name)
+    if not isinstance(dialect, Dialect) or dialect.name != name:
+        raise NpucError(f"the dialect plugin {name!r} is not an xDSL Dialect of that name")
+    return dialect
 
 
 def print_module(module: ModuleOp, *, weights: bool = False) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..support.errors import NpucError, blame, unknown
+from ..support.plugins import load_plugin, plugin_names
 from ..support.text import count, dimensions
 from ..support.values import convert, same
 
@@ -64,7 +65,7 @@ class Kernel:
     """Whether the output may be the very view of an input."""
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
+        if "name" in vars(cls) and cls.__module__.startswith(str(__package__)):
             _CATALOGUE[cls.name] = cls
 
     def verify(self, inputs: Sequence[Spec], outputs: Sequence[Spec]) -> None:
@@ -114,9 +115,23 @@ Tile = tuple[Kernel, list[Box]]
 
 
 def build_kernel(name: str, parameters: Sequence[tuple[str, Any]]) -> Kernel:
-    if name not in _CATALOGUE:
-        raise NpucError(unknown("kernel", name, _CATALOGUE))
-    return convert(_CATALOGUE[name], dict(parameters))
+    """One of npuc's own kernels, or a plugin's custom operator."""
+    kind = _CATALOGUE.get(name)
+    if kind is None and name in plugin_names("operator"):
+        plugin = load_plugin("operator", name)
+        if not (isinstance(plugin, type) and issubclass(plugin, Kernel) and plugin.name == name):
+            raise NpucError(f"the operator plugin {name!r} is not a CustomOperator of that name")
+        kind = plugin
+    if kind is None:
+        way_out = "; if it is a custom operator, install its plugin or give it with --load"
+        raise NpucError(
+            unknown("kernel", name, _CATALOGUE) + way_out * ("." in name or not name.islower())
+        )
+    return convert(kind, dict(parameters))
+
+
+def is_builtin(name: str) -> bool:
+    return name in _CATALOGUE
 
 
 def spec_of(array: Array) -> Spec:

@@ -86,6 +86,8 @@ class Rescaling(Elementwise):
 
 @dataclass(frozen=True, kw_only=True)
 class Requantize(Rescaling):
+    """Codes, rescaled to another quantisation."""
+
     name = "requantize"
 
     def combine(self, centred: Sequence[Array], dtype: str) -> Array:
@@ -94,6 +96,8 @@ class Requantize(Rescaling):
 
 @dataclass(frozen=True, kw_only=True)
 class Mul(Rescaling):
+    """The product of two tensors of codes, rescaled."""
+
     name = "mul"
     arity = 2
 
@@ -127,12 +131,16 @@ class Add(Rescaling):
 
 @dataclass(frozen=True, kw_only=True)
 class Sub(Add):
+    """As `add`, but the second input is taken from the first."""
+
     name = "sub"
     sign = -1
 
 
 @dataclass(frozen=True, kw_only=True)
 class SquaredDifference(Sub):
+    """The square of the difference of two tensors of codes, rescaled."""
+
     name = "squared_difference"
 
     @staticmethod
@@ -164,6 +172,8 @@ class Prelu(Mul):
 
 @dataclass(frozen=True, kw_only=True)
 class Clip(Elementwise):
+    """Bounds each element."""
+
     name = "clip"
 
     clamp: Clamp
@@ -220,6 +230,8 @@ class Conversion(Elementwise):
 
 @dataclass(frozen=True, kw_only=True)
 class Quantize(Conversion):
+    """From float32 to codes."""
+
     name = "quantize"
 
     ties: Literal["away", "even"] = "away"
@@ -235,6 +247,8 @@ class Quantize(Conversion):
 
 @dataclass(frozen=True, kw_only=True)
 class Dequantize(Conversion):
+    """From codes to float32."""
+
     name = "dequantize"
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:

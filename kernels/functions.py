@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.errors import unknown
+from ..support.errors import NpucError, unknown
 from .base import Array, Spec, require, require_spec
 from .elementwise import Elementwise
 from .real import Real, require_float
@@ -75,6 +75,8 @@ _OF_ONE = _OF_REALS | _OF_NUMBERS | {"not": np.logical_not}
 
 @dataclass(frozen=True, kw_only=True)
 class Unary(Real, Elementwise):
+    """A named function of each element."""
+
     name = "unary"
 
     function: str
@@ -82,9 +84,7 @@ class Unary(Real, Elementwise):
     beta: float = 0.0
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
-        function, known = self.function, _OF_ONE.keys() | _WITH_COEFFICIENTS
-        if function not in known:
-            require(False, unknown("function", function, known))
+        require_function(function := self.function, 1)
         require_spec("output", output, *inputs[0])
         takes_bool = function == "not"
         require(takes_bool == (output.dtype == "bool"), f"{function} cannot take {output.dtype}")
@@ -135,6 +135,12 @@ _LOGIC: dict[str, Function] = {"and": np.logical_and, "or": np.logical_or, "xor"
 _OF_TWO = _ARITHMETIC | COMPARISONS | _LOGIC
 
 
+def require_function(function: str, operands: int) -> None:
+    known = _OF_TWO.keys() if operands == 2 else _OF_ONE.keys() | _WITH_COEFFICIENTS
+    if function not in known:
+        raise NpucError(unknown("function", function, known))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Binary(Real, Elementwise):
     """Plain integers wrap around, and give zero when they are divided by zero."""
@@ -146,8 +152,7 @@ class Binary(Real, Elementwise):
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         function, dtype = self.function, inputs[0].dtype
-        if function not in _OF_TWO:
-            require(False, unknown("function", function, _OF_TWO))
+        require_function(function, 2)
         super().check(inputs, output)
         require(inputs[1].dtype == dtype, f"it cannot mix {dtype} and {inputs[1].dtype}")
         require_spec("output", output, output.shape, "bool" if function in COMPARISONS else dtype)

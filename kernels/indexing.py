@@ -16,6 +16,8 @@ from .windows import Pair
 
 @dataclass(frozen=True, kw_only=True)
 class Broadcast(Movement):
+    """Repeats the input along its axes of size 1."""
+
     name = "broadcast"
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:

@@ -97,6 +97,8 @@ class Lstm(Kernel):
 
 @dataclass(frozen=True, kw_only=True)
 class FixedLstm(Lstm):
+    """The LSTM in TFLite's integer arithmetic, with an int16 cell."""
+
     name = "fixed_lstm"
 
     input_zero: int = 0

@@ -87,6 +87,8 @@ def _overlap(span: range, start: int, size: int) -> range:
 
 @dataclass(frozen=True, kw_only=True)
 class Pad(Movement):
+    """Adds `value` before and after each axis."""
+
     name = "pad"
 
     before: tuple[int, ...]
@@ -119,6 +121,8 @@ class Pad(Movement):
 
 @dataclass(frozen=True, kw_only=True)
 class Concat(Movement):
+    """Joins its inputs along `axis`."""
+
     name = "concat"
     arity = None
 

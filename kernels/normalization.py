@@ -62,6 +62,8 @@ class RealRows(Real, RowWise):
 
 @dataclass(frozen=True, kw_only=True)
 class RealSoftmax(RealRows):
+    """Softmax of `beta * x` along the last axis, or its logarithm."""
+
     name = "real_softmax"
 
     beta: float = 1.0

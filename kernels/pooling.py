@@ -64,6 +64,8 @@ class Pool(Real):
 
 @dataclass(frozen=True, kw_only=True)
 class MaxPool(Pool):
+    """The greatest value in each window."""
+
     name = "max_pool"
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
@@ -74,7 +76,7 @@ class MaxPool(Pool):
 
 @dataclass(frozen=True, kw_only=True)
 class AveragePool(Pool):
-    """Codes without scales are averaged as they are, zero point included, with ties away from zero."""
+    """Codes without scales are averaged with their zero point in, and ties go away from zero."""
 
     name = "average_pool"
 

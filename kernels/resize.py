@@ -39,6 +39,8 @@ class Resize(Kernel):
 
 @dataclass(frozen=True, kw_only=True)
 class ResizeNearest(Resize):
+    """Copies the source pixel of each output pixel."""
+
     name = "resize_nearest"
     unit = "transfer"
 
@@ -48,6 +50,8 @@ class ResizeNearest(Resize):
 
 @dataclass(frozen=True, kw_only=True)
 class ResizeLinear(Real, Resize):
+    """Interpolates between the two rows and two columns around each source."""
+
     name = "resize_linear"
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:

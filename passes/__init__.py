@@ -4,7 +4,8 @@ from importlib import import_module
 
 from xdsl.passes import ModulePass
 
-from ..support.errors import UsageError, unknown
+from ..support.errors import NpucError, UsageError, unknown
+from ..support.plugins import load_plugin, plugin_names
 
 PASSES = {
     "graph-canonicalize": ".graph.canonicalize:Canonicalize",
@@ -25,8 +26,24 @@ PASSES = {
 """Where each pass is. It is imported when it is first named."""
 
 
+def pass_names() -> list[str]:
+    return list(dict.fromkeys([*PASSES, *plugin_names("pass")]))
+
+
 def find_pass(name: str) -> type[ModulePass]:
-    if name not in PASSES:
-        raise UsageError(unknown("pass", name, PASSES))
-    module, _, member = PASSES[name].partition(":")
-    return getattr(import_module(module, __name__), member)
+    if name in PASSES:
+        module, _, member = PASSES[name].partition(":")
+        return getattr(import_module(module, __name__), member)
+    if name not in pass_names():
+        raise UsageError(unknown("pass", name, pass_names()))
+    plugin = load_plugin("pass", name)
+    if not (isinstance(plugin, type) and issubclass(plugin, ModulePass)):
+        raise NpucError(f"the pass plugin {name!r} is not a subclass of ModulePass")
+    if getattr(plugin, "name", None) != name:
+        raise NpucError(f"the pass plugin {name!r} must have `name = {name!r}`")
+    return plugin
+
+
+def changes_values(step: ModulePass | type[ModulePass]) -> bool:
+    """Whether the pass declares, by `changes_values = True`, that outputs may differ after it."""
+    return bool(getattr(step, "changes_values", False))

@@ -13,7 +13,6 @@ from ..simulator.limits import Refusal
 from ..support.errors import NpucError
 from ..support.plugins import load_plugin
 
-TARGET_GROUP = "npuc.targets"
 DEFAULT_TARGET = "warboy-2pe"
 
 Rule = Callable[[Any], Refusal | None]
@@ -51,7 +50,7 @@ class Target:
 
 
 def load_target(name: str, overrides: Mapping[str, object] | None = None) -> Target:
-    target = load_plugin(TARGET_GROUP, "target", name)
+    target = load_plugin("target", name)
     if not isinstance(target, Target):
         raise NpucError(f"the target plugin {name!r} is a {type(target).__name__}, not a Target")
     return replace(target, machine=target.machine.with_overrides(overrides or {}))

@@ -3,9 +3,5 @@
 from ..support.errors import NpucError
 
 
-class InvalidInput(NpucError):
-    """The arrays do not match the model's inputs."""
-
-
 class SessionClosed(NpucError):
     """The runner has been closed."""

@@ -8,8 +8,8 @@ from ..isa.program import Port
 from ..kernels import Array
 from ..simulator import Estimate, Memories, Simulation
 from ..support.files import Source
+from ..support.samples import check_inputs
 from .errors import SessionClosed
-from .inputs import check_inputs
 from .loading import load_simulation
 
 __all__ = ["Runner", "create_runner"]

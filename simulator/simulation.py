@@ -1,5 +1,6 @@
 """A program, checked and timed."""
 
+from itertools import pairwise
 from math import prod
 
 from ..isa.program import Program
@@ -30,6 +31,9 @@ class Simulation:
             check_bounds(program, port.view)
             if min(port.shape, default=0) < 0 or prod(port.shape) != prod(port.view.shape):
                 raise Fault("malformed", f"the view of {port.name} does not match its shape")
+        flags = [True, *(port.sizes for port in program.outputs)]
+        if any(map(all, pairwise(flags))):
+            raise Fault("malformed", "sizes do not follow an output")
         self.load = simulate_timing(program.machine, expand(program, program.load))
         self.run = simulate_timing(program.machine, expand(program, program.run))
         self._order = [[span.step for span in part.spans] for part in (self.load, self.run)]

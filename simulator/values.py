@@ -69,7 +69,7 @@ class Memories:
         outputs: list[Array] = []
         for port, window in zip(program.outputs, self._outputs, strict=True):
             array = window.read().copy().reshape(port.shape)
-            outputs.append(_trim(outputs.pop(), array) if port.sizes and outputs else array)
+            outputs.append(trim_open_output(outputs.pop(), array) if port.sizes else array)
         return outputs
 
     def _execute(self, *, load: bool) -> None:
@@ -84,7 +84,7 @@ class Memories:
                     window.write(result)
 
 
-def _trim(flat: Array, sizes: Array) -> Array:
+def trim_open_output(flat: Array, sizes: Array) -> Array:
     try:
         shape = sizes[1 : 1 + sizes[0]].tolist()
         return flat.reshape(-1)[: prod(shape)].reshape(shape)

@@ -12,6 +12,10 @@ class UsageError(NpucError):
     """An unknown or malformed option, pass or target name."""
 
 
+class InvalidInput(NpucError):
+    """The arrays do not match the model's inputs."""
+
+
 class NpucWarning(UserWarning):
     """Something that the user should know about a result that is still correct."""
 

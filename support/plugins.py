@@ -1,25 +1,94 @@
-"""Objects that installed packages publish through entry points."""
+"""Plugins: objects that packages publish through entry points, or that a loaded file adds.
 
+A published plugin is imported only when its name is asked for, so a broken one stops no other.
+"""
+
+import sys
+import traceback
+import types
+import warnings
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
-from .errors import NpucError, UsageError, unknown
+from .errors import NpucError, NpucWarning, UsageError, unknown
+from .files import PathLike, read_file
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+Kind = Literal["pass", "dialect", "target", "operator"]
+GROUPS: dict[Kind, str] = {
+    "pass": "npuc.passes",
+    "dialect": "npuc.dialects",
+    "target": "npuc.targets",
+    "operator": "npuc.operators",
+}
+
+_added: dict[tuple[Kind, str], object] = {}
+loaded_files: list[Path] = []
 
 
 @cache
-def published(group: str) -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group=group)}
+def _published(kind: Kind) -> dict[str, "EntryPoint"]:
+    """If two packages use one name, npuc's own stands, and otherwise the first by its value."""
+    from importlib.metadata import entry_points  # Slow, and running an ENF rarely needs it.
+
+    entries = entry_points(group=GROUPS[kind])
+    ranked = sorted(entries, key=lambda entry: (not entry.value.startswith("npuc."), entry.value))
+    return {entry.name: entry for entry in reversed(ranked)}
 
 
-def load_plugin(group: str, kind: str, name: str) -> object:
-    """Import one plugin, and only that one, so that a broken plugin stops no other."""
-    entries = published(group)
-    if name not in entries:
-        raise UsageError(unknown(kind, name, entries))
+def plugin_names(kind: Kind) -> list[str]:
+    return sorted({*_published(kind), *(name for of, name in _added if of == kind)})
+
+
+def add_plugin(kind: Kind, name: str, plugin: object) -> None:
+    """Adding a name again replaces it, as running a notebook's cell again should."""
+    if (entry := _published(kind).get(name)) and entry.value.startswith("npuc."):
+        raise NpucError(f"npuc has a {kind} named {name!r} already")
+    _added[kind, name] = plugin
+
+
+def load_plugin(kind: Kind, name: str) -> object:
+    if (kind, name) in _added:
+        return _added[kind, name]
+    if (entry := _published(kind).get(name)) is None:
+        raise UsageError(unknown(kind, name, plugin_names(kind)))
     try:
-        return entries[name].load()
-    except Exception as error:
-        raise NpucError(
-            f"the {kind} plugin {name!r} ({entries[name].value}) does not load: "
-            f"{type(error).__name__}: {error}"
-        ) from error
+        return entry.load()
+    except (Exception, SystemExit) as error:
+        message = f"the {kind} plugin {name!r} ({entry.value}) does not load: {describe(error)}"
+        raise NpucError(message) from error
+
+
+def load_file(path: PathLike) -> None:
+    """Run a Python file for the plugins that it adds. If it fails, warn, and keep none of them."""
+    source, file = read_file(path), Path(path).resolve()
+    module = types.ModuleType(f"npuc_plugin_{len(sys.modules)}")
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module  # Dataclasses look their module up.
+    before = dict(_added)
+    sys.path.append(str(file.parent))
+    loaded_files.append(file)
+    try:
+        exec(compile(source, file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        _added.clear()
+        _added.update(before)
+        problem = f"does not load: {describe(error)}"
+    else:
+        if _added != before:
+            return
+        problem = "adds nothing; call npuc.plugins.add_pass, or one of its relatives"
+    warnings.warn(f"the plugin {path} {problem}", NpucWarning, stacklevel=3)
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception, with its place in a loaded file if any, or else its last place."""
+    text = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename[0] != "<"]
+    theirs = [f for f in frames if Path(f.filename) in loaded_files] or frames
+    if isinstance(error, SyntaxError) or not theirs:
+        return text
+    return f"{text} ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})"

@@ -51,19 +51,3 @@ def _keys(ports: Sequence[Port]) -> list[str]:
     if not any(map(unsafe.search, names)):
         return names
     return [f"output_{number}" for number in range(len(ports))]
-
-
-def random_inputs(ports: Sequence[Port]) -> list[Array]:
-    """Seeded codes over their whole range, reals in [0, 1), and zeros for indices and flags."""
-    generator = np.random.default_rng(0)
-    arrays: list[Array] = []
-    for port in ports:
-        dtype = np.dtype(port.dtype)
-        if dtype.kind == "f":
-            values = generator.random(port.shape)
-        elif dtype.kind in "iu" and dtype.itemsize <= 2:
-            values = generator.integers(1 << 16, size=port.shape)
-        else:
-            values = np.zeros(port.shape)
-        arrays.append(np.asarray(values).astype(dtype))
-    return arrays

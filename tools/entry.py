@@ -1,9 +1,11 @@
 """What both commands do around their work: one line for each error, and the exit status."""
 
+import json
 import logging
 import os
 import sys
 import warnings
+from dataclasses import asdict
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -25,6 +27,10 @@ def tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def as_json_text(record: Any) -> str:
+    return f"{json.dumps(asdict(record), indent=2)}\n"
+
+
 class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tell(record.getMessage())
@@ -32,9 +38,7 @@ class _Progress(logging.Handler):
 
 def _be_verbose(verbose: bool) -> None:
     if verbose:
-        log = logging.getLogger("npuc")
-        log.setLevel(logging.INFO)
-        log.addHandler(_Progress())
+        logging.getLogger("npuc").setLevel(logging.INFO)
 
 
 def _print_version(asked: bool) -> None:
@@ -70,6 +74,8 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
     def warn(message: Warning | str, *_: Any) -> None:
         tell(f"{name}: warning: {message}")
 
+    logging.getLogger("npuc").addHandler(_Progress())
+    logging.getLogger("npuc.progress").setLevel(logging.INFO)  # Shown even without -v.
     warnings.showwarning = warn
     warnings.simplefilter("always", NpucWarning)
     try:

@@ -1,101 +1,161 @@
 """The `npuc-opt` command: passes on a model or on IR."""
 
-import re
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..compiler.pipelines import parse_passes, run_passes
+from ..compiler.checking import ValueCheck
+from ..compiler.driver import layer_cycles
+from ..compiler.instruments import Dumps, Statistics, file_in, write_ir
+from ..compiler.pass_text import format_passes
+from ..compiler.pipelines import NAMED_PIPELINES, parse_passes
+from ..compiler.running import Instrument, run_passes
 from ..dialects.text import parse_module, print_module
 from ..frontends import as_ir_text, read_module
-from ..passes import PASSES
-from ..support.errors import NpucError, blame
+from ..passes.catalogue import describe_passes
+from ..reports.dot import to_dot, write_picture
+from ..reports.passes import format_pass_list, format_statistics
+from ..support.errors import UsageError, blame
 from ..support.files import read_file, write_atomically
-from .entry import Version, new_app, run_app
-from .options import InputShape, parse_shapes
+from .arrays import read_array
+from .entry import Version, new_app, run_app, tell
+from .expectations import SEPARATOR, process_parts
+from .options import InputShape, Load, load_plugins, parse_shapes
 
 app = new_app()
 
-_SEPARATOR = "// -----\n"
-_EXPECTED = re.compile(r"//\s*expected-error\s*\{\{(.*)\}\}")
+_WATCH, _TEST = "Watching the passes", "Testing"
 
 
-@app.command(epilog=f"Passes: {', '.join(PASSES)}.")
+def _flag(name: str, help_text: str, panel: str | None = None, metavar: str | None = None) -> Any:
+    return typer.Option(*name.split(), help=help_text, rich_help_panel=panel, metavar=metavar)
+
+
+@app.command()
 def opt(
     file: Annotated[
         str,
         typer.Argument(metavar="FILE", help="A model, IR of any stage, or - for standard input."),
     ] = "-",
-    passes: Annotated[
-        str, typer.Option("-p", "--passes", metavar="PIPELINE", help="pass-a,pass-b{option=1}")
-    ] = "",
-    form: Annotated[
-        Literal["mlir", "dot"], typer.Option("-t", "--to", help="What to print.")
-    ] = "mlir",
+    passes: Annotated[str, _flag("-p --passes", "pass-a,pass-b{option=1}", None, "PIPELINE")] = "",
+    form: Annotated[Literal["mlir", "dot"], _flag("-t --to", "What to print.")] = "mlir",
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it, with weights.")
+        Path | None, _flag("-o --output", "Write it, with weights.", None, "FILE")
     ] = None,
-    weights: Annotated[
-        bool, typer.Option("--weights", help="Keep weights on standard output too.")
-    ] = False,
+    weights: Annotated[bool, _flag("--weights", "Keep weights on standard output too.")] = False,
     input_shape: InputShape = None,
-    split_input_file: Annotated[
-        bool, typer.Option("--split-input-file", help="Treat each part between // ----- alone.")
+    load: Load = None,
+    list_passes: Annotated[bool, _flag("--list-passes", "List passes and pipelines.")] = False,
+    print_pipeline: Annotated[
+        bool, _flag("--print-pipeline", "Print the passes of -p, or else of `npuc compile`.")
     ] = False,
-    verify_diagnostics: Annotated[
-        bool,
-        typer.Option(
-            "--verify-diagnostics", help="Succeed only if each // expected-error {{text}} occurs."
-        ),
+    before: Annotated[
+        list[str] | None, _flag("--print-ir-before", "A pass's name, or all.", _WATCH, "PASS")
+    ] = None,
+    after: Annotated[
+        list[str] | None, _flag("--print-ir-after", "A pass's name, or all.", _WATCH, "PASS")
+    ] = None,
+    on_change: Annotated[
+        bool, _flag("--print-ir-after-change", "After each pass that changed it.", _WATCH)
+    ] = False,
+    ir_dir: Annotated[
+        Path | None, _flag("--ir-dir", "Write that IR to files, with weights.", _WATCH, "FOLDER")
+    ] = None,
+    dot_dir: Annotated[
+        Path | None, _flag("--dot-dir", "Draw the IR after each pass.", _WATCH, "FOLDER")
+    ] = None,
+    dot_format: Annotated[
+        Literal["dot", "svg", "png"], _flag("--dot-format", "Of those pictures.", _WATCH)
+    ] = "dot",
+    statistics: Annotated[
+        bool, _flag("--statistics", "Show each pass's time and rewrites.", _WATCH)
+    ] = False,
+    check_values: Annotated[
+        bool, _flag("--check-values", "Stop at the first pass that changes values.", _TEST)
+    ] = False,
+    inputs: Annotated[
+        list[Path] | None, _flag("--input", "Check with these, not seeded inputs.", _TEST, "X.npy")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Of the inputs.", rich_help_panel=_TEST)] = 0,
+    split: Annotated[
+        bool, _flag("--split-input-file", "Treat each part between // ----- alone.", _TEST)
+    ] = False,
+    verify: Annotated[
+        bool, _flag("--verify-diagnostics", "Each // expected-error {{text}} must occur.", _TEST)
     ] = False,
     version: Version = False,
 ) -> None:
     """Run passes on a model or on IR, and print the result."""
+    load_plugins(load)
+    if list_passes:
+        named = {name: format_passes(parse_passes(name)) for name in NAMED_PIPELINES}
+        sys.stdout.write(format_pass_list(describe_passes(), named))
+        return
+    if print_pipeline:
+        print(format_passes(parse_passes(passes or "compile-pipeline")))
+        return
     pipeline, shapes = parse_passes(passes), parse_shapes(input_shape)
+    if (inputs or seed) and not check_values:
+        raise UsageError("--input and --seed are for --check-values")
+    if file == "-" and sys.stdin.isatty():
+        raise UsageError("give a FILE, or IR on standard input; -h shows the options")
+    everywhere = on_change or (ir_dir and not before)
+    before, after = _named(before, pipeline), _named(after, pipeline) or ["all"] * bool(everywhere)
+    arrays = [read_array(path) for path in inputs or []]
+
+    def process(read: Callable[[], ModuleOp], part: str = "") -> str:
+        instruments: list[Instrument] = [ValueCheck(arrays, seed)] if check_values else []
+        show = partial(write_ir, ir_dir / part) if ir_dir else partial(_show_ir, weights)
+        instruments.append(Dumps(before, after, show, on_change))
+        if dot_dir:
+            instruments.append(Dumps((), ["all"], partial(_draw, dot_dir / part, dot_format)))
+        counts, module = Statistics(), read()
+        try:
+            run_passes(
+                module, pipeline, [*instruments, counts] if statistics else instruments, read
+            )
+        finally:
+            for line in format_statistics(counts.records) if counts.records else ():
+                tell(line)
+        if form == "dot":
+            return to_dot(module, layer_cycles(module))
+        return print_module(module, weights=weights or output is not None)
+
+    def process_text(text: str, line: int) -> str:
+        return process(partial(parse_module, text, line), f"line-{line}" if split else "")
+
     data = sys.stdin.buffer.read() if file == "-" else read_file(file)
     with blame("standard input" if file == "-" else file):
         if (text := as_ir_text(data)) is None or shapes:
-            modules = [read_module(data, "" if file == "-" else file, shapes)]
-            run_passes(modules[0], pipeline)
+            results = [process(partial(read_module, data, "" if file == "-" else file, shapes))]
         else:
-            chunks = text.split(_SEPARATOR) if split_input_file else [text]
-            modules = _process_chunks(chunks, pipeline, verify_diagnostics)
-        if form == "dot":
-            from ..reports.dot import to_dot
-
-            texts = [to_dot(module) for module in modules]
-        else:
-            texts = [print_module(m, weights=weights or output is not None) for m in modules]
+            results = process_parts(text, process_text, split=split, verify=verify)
     if output:
-        write_atomically(output, _SEPARATOR.join(texts))
+        write_atomically(output, SEPARATOR.join(results))
     else:
-        sys.stdout.buffer.write(_SEPARATOR.join(texts).encode())
+        sys.stdout.buffer.write(SEPARATOR.join(results).encode())
 
 
-def _process_chunks(chunks: list[str], pipeline: list[ModulePass], verify: bool) -> list[ModuleOp]:
-    modules: list[ModuleOp] = []
-    line = 1
-    for chunk in chunks:
-        expected = _EXPECTED.findall(chunk) if verify else []
-        try:
-            module = parse_module(chunk, line)
-            run_passes(module, pipeline)
-        except NpucError as error:
-            if not expected:
-                raise
-            for text in expected:
-                if text not in str(error):
-                    raise NpucError(f"expected the error {text!r}, but got: {error}") from None
-        else:
-            if expected:
-                raise NpucError(f"line {line}: expected the error {expected[0]!r}, but got none")
-            modules.append(module)
-        line += chunk.count("\n") + 1
-    return modules
+def _named(names: list[str] | None, pipeline: list[ModulePass]) -> list[str]:
+    chosen = [name.strip() for text in names or [] for name in text.split(",")]
+    for name in set(chosen) - {"all", *(step.name for step in pipeline)}:
+        raise UsageError(f"the pipeline has no pass {name!r} to print the IR around")
+    return chosen
+
+
+def _show_ir(weights: bool, title: str, module: ModuleOp) -> None:
+    """In a form that `--split-input-file` reads back."""
+    sys.stderr.write(f"// {title}\n{print_module(module, weights=weights)}{SEPARATOR}")
+
+
+def _draw(folder: Path, extension: str, title: str, module: ModuleOp) -> None:
+    write_picture(file_in(folder, f"{title}.{extension}"), module, layer_cycles(module))
 
 
 def main() -> None:

@@ -1,34 +1,146 @@
 """The options that several commands share."""
 
+import inspect
 import re
-from typing import Annotated
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from ..support.errors import UsageError
+from ..support.plugins import load_file, loaded_files
+from .entry import new_app
 
-TargetNpu = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="warboy-2pe, warboy, axon or a plugin.", show_default="warboy-2pe"
-    ),
-]
+_COMPILING, _RESEARCH = "Compiling", "Changing the compiler"
+
+
+def _option(help_text: str, metavar: str | None, *names: str, panel: str = _COMPILING) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text, rich_help_panel=panel)
+
+
 InputShape = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME=1x3x96x96", help="Fix an input's open dimensions. Repeatable."),
+    list[str] | None, _option("Fix an input's open dimensions. Repeatable.", "NAME=1x3x96x96")
 ]
-BatchSize = Annotated[
-    int | None,
-    typer.Option(
-        "-b",
-        "--batch-size",
-        metavar="N",
-        min=1,
-        help="Multiply the first dimension of each input and output.",
-    ),
+Load = Annotated[
+    list[Path] | None, _option("Run a plugin file first. Repeatable.", "FILE.py", panel=_RESEARCH)
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")]
-NoCache = Annotated[bool, typer.Option("--no-cache", help="Compile afresh.")]
+
+
+@dataclass(frozen=True)
+class CompileFlags:
+    target_npu: Annotated[
+        str | None, _option("warboy-2pe (the default), warboy, axon or a plugin.", "NAME")
+    ] = None
+    input_shape: InputShape = None
+    batch_size: Annotated[
+        int | None,
+        _option(
+            "Multiply the first dimension of each input and output.", "N", "-b", "--batch-size"
+        ),
+    ] = None
+    machine: Annotated[
+        Path | None, _option("A machine description, as `npuc machine` writes one.", "FILE")
+    ] = None
+    settings: Annotated[
+        list[str] | None,
+        _option("Change one value of the machine. Repeatable.", "PATH=VALUE", "--set"),
+    ] = None
+    no_cache: Annotated[bool, _option("Compile afresh.", None, "--no-cache")] = False
+    load: Load = None
+    insert_after: Annotated[
+        list[str] | None, _option("Run more passes after one.", "PASS=PIPELINE", panel=_RESEARCH)
+    ] = None
+    replace_pass: Annotated[
+        list[str] | None, _option("Run others in place of one.", "PASS=PIPELINE", panel=_RESEARCH)
+    ] = None
+    skip_pass: Annotated[
+        list[str] | None, _option("Leave a pass out.", "PASS", panel=_RESEARCH)
+    ] = None
+    passes: Annotated[
+        str | None,
+        _option("A whole pipeline of your own.", "PIPELINE", "-p", "--passes", panel=_RESEARCH),
+    ] = None
+    check_values: Annotated[
+        bool,
+        _option(
+            "Stop at the first pass that changes values.", None, "--check-values", panel=_RESEARCH
+        ),
+    ] = False
+
+    def options(self) -> dict[str, Any]:
+        """Those that were given, as `compile` takes them. This loads the plugins."""
+        load_plugins(self.load)
+        settings: dict[str, object] = {}
+        if self.settings:
+            from ..compiler.machines import parse_setting
+
+            settings = dict(map(parse_setting, self.settings))
+        options = {
+            "target_npu": self.target_npu,
+            "input_shape": parse_shapes(self.input_shape),
+            "batch_size": self.batch_size,
+            "machine_file": self.machine and str(self.machine),
+            "machine": settings,
+            "no_cache": self.no_cache,
+            "insert_after": _by_pass("--insert-after", self.insert_after),
+            "replace_pass": _by_pass("--replace-pass", self.replace_pass),
+            "skip_pass": self.skip_pass,
+            "passes": self.passes,
+            "check_values": self.check_values,
+        }
+        return {key: value for key, value in options.items() if value or type(value) in (int, str)}
+
+
+def takes_compile_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command the fields of `CompileFlags` as flags, which fill its parameter `options`."""
+    flags = inspect.signature(CompileFlags).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+
+    @wraps(command)
+    def with_flags(**arguments: Any) -> Any:
+        given = CompileFlags(**{name: arguments.pop(name) for name in flags})
+        return command(options=given.options(), **arguments)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *flags.values())]
+    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags
+
+
+def parse_flags(text: str) -> dict[str, Any]:
+    """Options of `compile`, from flags that are written in one string."""
+    parser = new_app()
+
+    def give(options: dict[str, Any]) -> dict[str, Any]:
+        return options
+
+    parser.command(add_help_option=False)(takes_compile_flags(give))
+    try:
+        return parser(args=shlex.split(text), standalone_mode=False)
+    except (ValueError, typer.TyperException) as error:
+        raise UsageError(f"in the flags {text!r}: {error}") from None
+
+
+def load_plugins(files: list[Path] | None) -> None:
+    for file in files or []:
+        if file.resolve() not in loaded_files:
+            load_file(file)
+
+
+def _by_pass(flag: str, texts: list[str] | None) -> dict[str, str]:
+    edits: dict[str, str] = {}
+    for text in texts or []:
+        name, _, pipeline = (part.strip() for part in text.partition("="))
+        if not pipeline or "{" in name:
+            raise UsageError(f"{flag} {text!r} is malformed; write it as graph-fuse=my-pass")
+        edits[name] = f"{edits[name]},{pipeline}" if name in edits else pipeline
+    return edits
+
 
 _SIZES = re.compile(r"[0-9]{1,18}(?:[x,][0-9]{1,18})*")
 
@@ -47,3 +159,13 @@ def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
         if 0 in shapes[name]:
             raise UsageError(f"--input-shape {text!r} has a size of 0; each must be at least 1")
     return shapes
+
+
+def require_distinct(inputs: list[Path], outputs: list[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for path in filter(None, outputs):
+        if str(path) == "-":
+            raise UsageError("- is not a file name here; use /dev/stdout")
+        if path.resolve() in taken and not path.is_char_device():
+            raise UsageError(f"{path} is named twice, and would be overwritten")
+        taken.add(path.resolve())

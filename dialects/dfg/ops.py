@@ -53,6 +53,7 @@ class StoredOp(Op):
     """An operation whose results have bytes of their own."""
 
     memory: str = param("")
+    """The memory that holds the results. Empty until layouts are assigned."""
 
 
 class PortOp(SignatureOp):

@@ -170,6 +170,7 @@ class QuantizeOp(OneInputOp):
     name = "graph.quantize"
 
     ties: Literal["away", "even"] = param("away")
+    """Where a half goes: away from zero as in TFLite, or to the even code as in ONNX."""
 
     def check_elements(self) -> None:
         require(self.x.dtype == "float32", f"the input must be float32, not {self.x.element}")

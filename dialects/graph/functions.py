@@ -31,6 +31,10 @@ class UnaryOp(PointwiseOp):
     def real_kernel(self, **coding: Any) -> Kernel:
         return functions.Unary(function=self.function, alpha=self.alpha, beta=self.beta, **coding)
 
+    def check_fixed(self) -> None:
+        functions.require_function(self.function, 1)
+        super().check_fixed()
+
     def fixed_invocation(self) -> Invocation:
         x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
         source = tables.Coding(self.x.dtype, x.scale, x.zero_point)
@@ -58,6 +62,7 @@ class BinaryOp(PairOp):
     def check_elements(self) -> None:
         own = self.function in ("add", "sub", "mul")
         require(not own, f"write it as graph.{self.function}")
+        functions.require_function(self.function, 2)
         super().check_elements()
 
     def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:

@@ -19,6 +19,7 @@ class PoolOp(OneInputOp, RealOp):
     stride: Pair = param((1, 1))
     dilation: Pair = param((1, 1))
     padding: Padding = param((0, 0, 0, 0))
+    """At the top, bottom, left and right."""
 
     def real_kernel(self, **coding: Any) -> pooling.Pool:
         geometry = {"size": self.size, "stride": self.stride, "dilation": self.dilation}

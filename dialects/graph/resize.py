@@ -9,7 +9,7 @@ from ...kernels import Array, Kernel, Shape, resize
 from ...kernels.base import require, require_rank
 from ...kernels.rounding import NO_CLAMP
 from ..ops import param
-from .base import Invocation, OneInputOp, RealOp
+from .base import Invocation, OneInputOp, RealOp, activation_quant
 
 Coordinates = Literal["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 Nearest = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
@@ -97,6 +97,7 @@ class ResizeLinearOp(ResizeOp, RealOp):
         if not self.stepped or self.factors or self.clamp != NO_CLAMP:
             return super().fixed_invocation()
         self.require_result_element(self.input)
+        activation_quant("input", self.x)
         geometry: dict[str, Any] = {}
         for axis, name in ((1, "row"), (2, "column")):
             at = self._fixed_positions(axis)

@@ -27,6 +27,7 @@ class WeightedOp(ClampingOp):
     bias = operand_def(TensorType)
 
     rounding: Rounding = param("double")
+    """How a quantised sum is scaled to the result. docs/models.md has the rules."""
     ranging: hybrid.Ranging | None = param(None)
     """With a float input and an int8 filter: how each sample is quantised as it arrives."""
 
@@ -159,6 +160,7 @@ class MatMulOp(ClampingOp):
     rhs = operand_def(TensorType)
 
     rounding: Rounding = param("double")
+    """How a quantised sum is scaled to the result. docs/models.md has the rules."""
 
     def infer_shape(self) -> Shape:
         return products.MatMul().output_shape(self.x.spec, tensor_of(self.rhs).spec)

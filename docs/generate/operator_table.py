@@ -251,7 +251,7 @@ ROWS = [
         "none: resolved while reading",
         None,
         "Constant ConstantOfShape Dropout Identity Range Shape Size",
-        "BROADCAST_ARGS FILL RANGE RANK SHAPE ZEROS_LIKE",
+        "BROADCAST_ARGS DENSIFY FILL RANGE RANK SHAPE ZEROS_LIKE",
     ),
 ]
 

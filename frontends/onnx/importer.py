@@ -2,17 +2,20 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from ...dialects import graph
 from ...dialects.tensors import Tensor
-from ...kernels import Array
+from ...kernels import Array, build_kernel
 from ...kernels.base import require
 from ...kernels.foreign import SIZES
 from ...support.errors import NpucError, blame
+from ...support.plugins import plugin_names
 from ..builder import GraphBuilder, Unsupported
 from ..shapes import Declared, InputShapes, fix_shapes
 from .foreign import Delegate, Opaque, Scope
@@ -85,7 +88,7 @@ class Importer:
         kind = f"{domain}.{kind}" if domain else kind
         require(domain in self.opsets, f"the model does not import the domain {domain!r}")
         values = {name: x for name, x in inputs.items() if not isinstance(x, Opaque)}
-        if kind not in self.converters and kind != "If":
+        if kind not in self.converters and kind != "If" and kind not in plugin_names("operator"):
             raise Unsupported("")
         if len(values) < len(inputs):
             raise Unsupported("an input has no fixed shape, or a type that npuc lacks")
@@ -111,7 +114,7 @@ class Importer:
         ]
         try:
             with np.errstate(all="ignore"):
-                result = self.converters[kind](node)
+                result = self.converters.get(kind, partial(_custom, kind))(node)
         except (ArithmeticError, IndexError, TypeError, ValueError) as error:
             raise NpucError(f"its inputs and attributes do not fit together ({error})") from error
         results = [result] if isinstance(result, SSAValue | np.ndarray) else list(result)
@@ -134,6 +137,13 @@ class Importer:
         if len(known) < len(results):
             raise Unsupported("a result of its branch has no fixed shape")
         return known
+
+
+def _custom(name: str, node: Node) -> SSAValue:
+    with blame(name):
+        kernel = build_kernel(name, list(node.attributes.items()))
+    operands = [node.input(index) for index in range(len(node.operands)) if node.has(index)]
+    return node.add(graph.CustomOp, *operands, kernel=kernel)
 
 
 def _lookup(scope: Scope, name: str) -> Value | Opaque:

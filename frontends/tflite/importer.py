@@ -11,6 +11,7 @@ from ...kernels.base import require
 from ...support.errors import blame
 from ..builder import GraphBuilder, Unsupported
 from ..shapes import InputShapes, fix_shapes
+from .custom import custom_converter
 from .excerpt import Source
 from .foreign import Fallback
 from .node import Converter, Node
@@ -66,9 +67,11 @@ class Importer:
                 if operator.kind == "CALL_ONCE":
                     require(index == 0, "an initialiser cannot call another")
                     self._initialize(operator.options.get("InitSubgraphIndex", 0))
-                elif operator.kind not in self.converters:
+                elif (
+                    convert := self.converters.get(operator.kind) or custom_converter(operator)
+                ) is None:
                     fallback.add(position, "")
-                elif why := self._convert(scope, operator):
+                elif why := self._convert(convert, scope, operator):
                     fallback.add(position, why)
         return fallback
 
@@ -79,11 +82,11 @@ class Importer:
         variables.settle()
         self.variables.initial |= variables.initial
 
-    def _convert(self, scope: Scope, operator: OperatorRecord) -> str:
+    def _convert(self, convert: Converter, scope: Scope, operator: OperatorRecord) -> str:
         """Why it is left to LiteRT, or nothing if it is not."""
         ops, start = self.builder.ops, len(self.builder.ops)
         try:
-            results = self.converters[operator.kind](Node(scope, operator))
+            results = convert(Node(scope, operator))
         except Unsupported as error:
             begun = ops[start:]
             ops[start:] = [op for op in begun if not isinstance(op, graph.ComputeOp)]

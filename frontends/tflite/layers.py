@@ -49,6 +49,8 @@ def _rounding(bias: SSAValue) -> str:
 def _convolve(node: Node, kind: type[graph.SlidingOp], **params: Any) -> SSAValue:
     weights = node.tensor(1)
     require_rank("filter", weights.spec, 4)
+    offset = weights.dtype == "int8" and weights.quant and any(weights.quant.zero_points)
+    expect(not offset, "its int8 filter has a zero point, which TFLite's specification forbids")
     stride = node.option("StrideH"), node.option("StrideW")
     dilation = node.option("DilationHFactor", 1), node.option("DilationWFactor", 1)
     if _is_hybrid(node):

@@ -54,6 +54,7 @@ class OperatorRecord:
     outputs: tuple[int, ...]
     options: dict[str, Any]
     intermediates: tuple[int, ...]
+    custom_options: bytes
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,7 @@ def _subgraph(table: Any, kinds: list[str], buffers: list[memoryview | None]) ->
             _numbers(operator, "Outputs"),
             _options(operator),
             _numbers(operator, "Intermediates"),
+            _vector(operator, "CustomOptions").tobytes(),
         )
         for operator in _tables(table, "Operators")
     ]

@@ -30,8 +30,10 @@ class Batch(ModulePass):
     """As graph-batch, with each kernel on its device. Layouts must be assigned again afterwards."""
 
     name = "dfg-batch"
+    changes_values = True
 
     size: int = 1
+    """The number of samples."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)

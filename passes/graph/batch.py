@@ -31,8 +31,10 @@ class Batch(ModulePass):
     """Multiply the first dimension of each input, output and state, so that samples never mix."""
 
     name = "graph-batch"
+    changes_values = True
 
     size: int = 1
+    """The number of samples."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, graph.ModelOp)

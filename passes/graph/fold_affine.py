@@ -82,6 +82,7 @@ class FoldAffine(ModulePass):
     """Fold a constant scale or shift into the float layer before it. The last bits may change."""
 
     name = "graph-fold-affine"
+    changes_values = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with np.errstate(all="ignore"):

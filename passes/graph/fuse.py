@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import graph
+from .dilation import FoldBlocksIntoDilation, FoldCropIntoConv
 from .rewriting import apply_patterns, joined_layers
 from .sinking import unpermuted
 
@@ -73,17 +74,17 @@ class FoldTransposeIntoDense(RewritePattern):
 
 @dataclass(frozen=True)
 class Fuse(ModulePass):
-    """Fold activations, padding and flattening into the layers beside them."""
+    """Fold activations, padding, dilation and flattening into the layers beside them."""
 
     name = "graph-fuse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(
-            op,
-            [
-                FoldClampIntoProducer(),
-                FoldPadIntoConv(),
-                FoldFlattenIntoDense(),
-                FoldTransposeIntoDense(),
-            ],
-        )
+        patterns = [
+            FoldClampIntoProducer(),
+            FoldBlocksIntoDilation(),
+            FoldCropIntoConv(),
+            FoldPadIntoConv(),
+            FoldFlattenIntoDense(),
+            FoldTransposeIntoDense(),
+        ]
+        apply_patterns(op, patterns)

@@ -78,11 +78,10 @@ def _on_codes(
 
 
 def _quantised_source(op: graph.QuantizeOp) -> graph.LayerOp | None:
-    """The float operator whose only use is this ONNX quantise."""
-    source = op.input.owner
-    if op.ties == "even" and isinstance(source, graph.LayerOp) and op.input.has_one_use():
-        return source
-    return None
+    """The float operator before it, if ONNX quantises are all its uses. Each gets its own copy."""
+    source, users = op.input.owner, [use.operation for use in op.input.uses]
+    only_codes = all(isinstance(user, graph.QuantizeOp) and user.ties == "even" for user in users)
+    return source if only_codes and isinstance(source, graph.LayerOp) else None
 
 
 class SinkDequantize(RewritePattern):
@@ -246,6 +245,7 @@ class FuseQdq(ModulePass):
     """Make integer operators of ONNX's QDQ groups, each within one step of its float group."""
 
     name = "graph-fuse-qdq"
+    changes_values = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         fusions = FuseDequantizeQuantize(), FuseWeightedLayer(), FuseRealOperator()

@@ -2,24 +2,42 @@
 
 import pytest
 
-from helpers.paths import TARGETS, command, shared
+from helpers.paths import command, shared
+from helpers.reference import build
 from npuc.compiler import compile
 from npuc.runtime import sync
 from npuc.support.errors import NpucWarning
 
-MODELS = [
+SPINE = [
     "kws_int8", "ic_resnet8_int8", "vww_int8", "ad_int8", "sww_int8", "micro_speech_int8",
     "hello_world_int8", "mnist_uint8", "mobilenet_v1_025_uint8", "mobilenet_v2_int8",
     "mobilenet_v2_uint8",
 ]  # fmt: skip
+SHARDS = 4
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("name", MODELS)
-def test_agrees_with_the_reference_runtime(name, target):
-    checker, model = shared("tools/check_models.py"), shared(f"models/{name}.tflite")
-    result = command("python", checker, "--target", target, model)
-    assert result.returncode == 0, result.stdout + result.stderr
+def assert_agree(target, models):
+    result = command("python", shared("tools/check_models.py"), "--target", target, *models)
+    assert result.stdout.endswith(f"{len(models)} of {len(models)} agree\n"), result.stdout
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize("target", ["warboy-2pe", "axon"])
+def test_every_model_agrees_with_its_reference_runtime(target, shard):
+    models = sorted(p for p in shared("models").iterdir() if p.suffix in (".tflite", ".onnx"))
+    assert_agree(target, models[shard::SHARDS])
+
+
+def test_int8_and_uint8_models_agree_on_one_pe():
+    assert_agree("warboy", [shared(f"models/{name}.tflite") for name in SPINE])
+
+
+@pytest.mark.parametrize("name", ["ic_resnet8_qdq", "shufflenet_v2_qop", "ppocr_det_float"])
+def test_an_onnx_models_graph_text_compiles_to_the_same_bytes(name):
+    model = shared(f"models/{name}.onnx")
+    shapes = {"x": (1, 3, 96, 96)} if "ppocr" in name else {}
+    text = build(model, target_ir="graph", input_shape=shapes)
+    assert build(text) == build(model, input_shape=shapes)
 
 
 @pytest.mark.parametrize(

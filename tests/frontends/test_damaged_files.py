@@ -15,7 +15,7 @@ from helpers.reference import build
 from helpers.tflite_models import Model
 from npuc.runtime import sync
 from npuc.support.errors import NpucError
-from npuc.tools.arrays import random_inputs
+from npuc.support.samples import random_inputs
 
 
 def small_onnx():

@@ -7,6 +7,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 DIGITS = ROOT / "examples/digits/digits_int8.tflite"
 FIXTURES = ROOT / "tests/fixtures"
+PLANTED = ROOT / "tests/helpers/planted.py"
 TARGETS = ("warboy-2pe", "warboy", "axon")
 
 

@@ -17,7 +17,7 @@ from npuc.isa.packing import pack, unpack
 from npuc.isa.views import Ring
 from npuc.simulator import Simulation
 from npuc.support.errors import NpucError
-from npuc.tools.arrays import random_inputs
+from npuc.support.samples import random_inputs
 
 leaves = st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False)
 values = st.recursive(leaves | st.text() | st.binary(), lambda inner: st.lists(inner).map(tuple))

@@ -35,3 +35,14 @@ dfg.model "axon" do {
     dfg.yield
   }
 }
+
+// -----
+
+// expected-error {{did you mean 'pow'?}}
+dfg.model "axon" do {
+  %x = dfg.input "x" : tensor<4xf32>
+  dfg.region "host" do {
+    %y = dfg.kernel binary<function = "powr"> %x, %x : tensor<4xf32>
+    dfg.yield
+  }
+}

@@ -63,3 +63,27 @@ graph.model do {
 graph.model do {
   graph.input "x"
 }
+
+// -----
+
+// expected-error {{sizes must follow the output that they belong to}}
+graph.model do {
+  %x = graph.input "x" : tensor<9xi64>
+  graph.output "y" %x {sizes = true}
+}
+
+// -----
+
+// expected-error {{did you mean 'sigmoid'?}}
+graph.model do {
+  %x = graph.input "x" : tensor<4x!graph.quant<i8, 0.5, 0>>
+  %y = graph.unary %x {function = "sigmod"} : tensor<4x!graph.quant<i8, 0.5, 0>>
+}
+
+// -----
+
+// expected-error {{the input must be quantised to 8 or 16 bits}}
+graph.model do {
+  %x = graph.input "x" : tensor<1x2x2x2x!graph.quant<i32, 0.5, 0>>
+  %y = graph.resize_linear %x {stepped = true} : tensor<1x3x5x2x!graph.quant<i32, 0.5, 0>>
+}

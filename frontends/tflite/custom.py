@@ -1,0 +1,33 @@
+"""Custom operators that a plugin defines. Their options are a FlexBuffers map."""
+
+import importlib
+from functools import partial
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from ...dialects import graph
+from ...kernels import build_kernel
+from ...support.errors import NpucError, blame
+from ...support.plugins import plugin_names
+from .node import Converter, Node
+from .schema import OperatorRecord
+
+
+def custom_converter(operator: OperatorRecord) -> Converter | None:
+    name = operator.kind.removeprefix("custom operator ")
+    known = name != operator.kind and name in plugin_names("operator")
+    return partial(_convert, name) if known else None
+
+
+def _convert(name: str, node: Node) -> SSAValue:
+    data = node.operator.custom_options
+    try:
+        flexbuffers: Any = importlib.import_module("flatbuffers.flexbuffers")
+        options: list[tuple[str, Any]] = list(flexbuffers.Loads(data).items()) if data else []
+    except Exception:
+        raise NpucError("its options are not a FlexBuffers map") from None
+    with blame(name):
+        kernel = build_kernel(name, options)
+    operands = [node.input(index) for index in range(len(node.operator.inputs)) if node.has(index)]
+    return node.add(graph.CustomOp, *operands, element=node.element, kernel=kernel)

@@ -1,0 +1,76 @@
+"""Adding passes, dialects, targets and custom operators to npuc without packaging them.
+
+Call these from a file that `--load` names, or from any Python program. A package publishes the same
+objects through entry points instead: see docs/plugins.md.
+"""
+
+import re
+from typing import TYPE_CHECKING, TypeVar
+
+from ..kernels import Spec, Work
+from ..kernels.base import is_builtin, require
+from ..kernels.custom import CustomOperator
+from ..support.errors import NpucError
+from ..support.plugins import add_plugin
+from ..support.plugins import load_file as load
+
+if TYPE_CHECKING:  # A plugin that holds only operators must not make running an ENF import xDSL.
+    from xdsl.ir import Dialect
+    from xdsl.passes import ModulePass
+
+    from ..passes.target import Target
+
+__all__ = [
+    "CustomOperator",
+    "NpucError",
+    "Spec",
+    "Work",
+    "add_dialect",
+    "add_operator",
+    "add_pass",
+    "add_target",
+    "load",
+]
+
+PassT = TypeVar("PassT", bound="type[ModulePass]")
+OperatorT = TypeVar("OperatorT", bound=type[CustomOperator])
+
+
+def _name_of(kind: type, pattern: str, form: str) -> str:
+    name = getattr(kind, "name", None)
+    if not isinstance(name, str) or not re.fullmatch(pattern, name, re.ASCII):
+        raise NpucError(f"{kind.__name__} needs a `name` of {form}, not {name!r}")
+    # A subclass of a dataclass passes for one, but its own options would be lost.
+    whole = "__dataclass_fields__" in vars(kind) or not kind.__annotations__
+    require(whole, f"{kind.__name__} needs @dataclass(frozen=True), below the npuc decorator")
+    return name
+
+
+def add_pass(kind: PassT) -> PassT:
+    """Make a `ModulePass` usable by its `name`. It serves as a class decorator."""
+    from ..passes import PASSES
+
+    name = _name_of(kind, r"[A-Za-z][\w-]*", "letters, digits and dashes")
+    require(name not in PASSES, f"npuc has a pass named {name!r} already")
+    add_plugin("pass", name, kind)
+    return kind
+
+
+def add_operator(kind: OperatorT) -> OperatorT:
+    """Make models that hold this `CustomOperator` compile and run. It serves as a decorator."""
+    name = _name_of(kind, r"[A-Za-z_][\w.]*", "letters, digits and dots")
+    require(not is_builtin(name), f"npuc has a kernel named {name!r} already")
+    add_plugin("operator", name, kind)
+    return kind
+
+
+def add_dialect(dialect: "Dialect") -> None:
+    """Make the dialect's operations parse."""
+    own = dialect.name in ("builtin", "graph", "dfg", "lir")
+    require(not own, f"npuc has a dialect named {dialect.name!r} already")
+    add_plugin("dialect", dialect.name, dialect)
+
+
+def add_target(name: str, target: "Target") -> None:
+    """Make `--target-npu NAME` choose it."""
+    add_plugin("target", name, target)

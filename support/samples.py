@@ -1,0 +1,97 @@
+"""Arrays for a model's inputs: checking given ones, making seeded ones, and comparing results."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, cast
+
+import numpy as np
+import numpy.typing as npt
+
+from .errors import InvalidInput
+from .text import count, dimensions
+
+Array = npt.NDArray[Any]
+FLOAT_TOLERANCE = 1e-4
+"""Of the largest magnitude. Summing in another order moves the last bits of a float."""
+
+
+class Port(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def scale(self) -> float: ...
+    @property
+    def zero_point(self) -> int: ...
+
+
+def check_inputs(ports: Sequence[Port], given: Array | Sequence[Array]) -> list[Array]:
+    """Nothing is cast or reshaped: a silent conversion would hide a wrong scale or layout."""
+    arrays = list(given) if isinstance(given, list | tuple) else [given]
+    if len(arrays) != len(ports):
+        names = ", ".join(repr(port.name) for port in ports)
+        raise InvalidInput(
+            f"the model takes {count(len(ports), 'input')} ({names}), not {len(arrays)}"
+        )
+    return [_check(port, array) for port, array in zip(ports, arrays, strict=True)]
+
+
+def _check(port: Port, given: object) -> Array:
+    if not isinstance(given, np.ndarray | np.generic):
+        raise InvalidInput(f"input {port.name!r} must be a NumPy array, not {type(given).__name__}")
+    array = np.asarray(cast("Array", given))
+    if array.shape != port.shape:
+        hint = ""
+        if array.shape == port.shape[1:]:
+            hint = "; add the batch axis"
+        elif sorted(array.shape) == sorted(port.shape):
+            hint = "; transpose it to the model's order of axes"
+        raise InvalidInput(
+            f"input {port.name!r} must have shape {dimensions(port.shape)}, "
+            f"not {dimensions(array.shape)}{hint}"
+        )
+    if array.dtype.name != port.dtype:
+        hint = ""
+        if port.scale and array.dtype.kind == "f":
+            hint = f"; quantise it as round(x / {port.scale:.9g}) + {port.zero_point}"
+        raise InvalidInput(
+            f"input {port.name!r} must be {port.dtype}, not {array.dtype.name}{hint}"
+        )
+    return array
+
+
+def random_inputs(ports: Sequence[Port], seed: int = 0) -> list[Array]:
+    """Codes over their whole range, reals around zero or in [0, 1), and zeros for indices."""
+    generator = np.random.default_rng(seed)
+    arrays: list[Array] = []
+    for port in ports:
+        dtype = np.dtype(port.dtype)
+        if dtype.kind == "f":
+            values = (
+                generator.standard_normal(port.shape) if seed % 2 else generator.random(port.shape)
+            )
+        elif dtype.itemsize <= 2:
+            values = generator.integers(2 if dtype.kind == "b" else 1 << 16, size=port.shape)
+        else:
+            values = np.zeros(port.shape)
+        arrays.append(np.asarray(values).astype(dtype))
+    return arrays
+
+
+def difference(actual: Array, expected: Array) -> str:
+    """How they differ, as the rest of a sentence. Empty if they agree."""
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return "is {} {}, not {} {}".format(
+            *(text for x in (actual, expected) for text in (x.dtype, dimensions(x.shape)))
+        )
+    wrong = actual != expected
+    with np.errstate(all="ignore"):
+        errors = np.abs(actual.astype(np.float64) - expected)
+        if expected.dtype.kind == "f":
+            allowed = FLOAT_TOLERANCE * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+            wrong = wrong & ~(errors <= allowed) & ~(np.isnan(actual) & np.isnan(expected))
+    if not wrong.any():
+        return ""
+    return f"differs in {wrong.sum():,} of {wrong.size:,} values, by up to {errors[wrong].max():g}"

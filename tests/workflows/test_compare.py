@@ -1,0 +1,56 @@
+import json
+import shutil
+
+import pytest
+
+from helpers.paths import DIGITS, PLANTED, command
+from helpers.reference import build
+from helpers.tflite_models import branching_network
+from npuc.runtime import sync
+
+
+@pytest.fixture
+def models(tmp_path):
+    shutil.copy(DIGITS, tmp_path / "a.tflite")
+    (tmp_path / "b.tflite").write_bytes(branching_network())
+    (tmp_path / "notes.txt").write_text("no model")
+    return tmp_path
+
+
+def test_two_targets_over_a_folder(models):
+    result = command("npuc", "compare", models, "-B", "--target-npu axon", "--json")
+    found, ratios = json.loads(result.stdout), []
+    for row in found["models"]:
+        a, b = (
+            sync.create_runner(build(row["model"], t)).estimate() for t in ("warboy-2pe", "axon")
+        )
+        assert (row["a"]["cycles"], row["b"]["cycles"], row["agree"]) == (a.cycles, b.cycles, True)
+        assert row["b"]["peak_activation_bytes"] == b.peak_activation_bytes
+        ratios.append(b.cycles / a.cycles)
+    assert found["cycles_ratio"] == pytest.approx((ratios[0] * ratios[1]) ** 0.5)
+    assert result.returncode == 0
+
+
+def test_a_wrong_pipeline_and_a_broken_model_each_get_their_row(models):
+    (models / "c.onnx").write_bytes(b"")
+    candidate = "--insert-after graph-fuse=wrong-graph"
+    result = command("npuc", "compare", models, "--load", PLANTED, "-B", candidate)
+    verdicts = [line.split()[-1] for line in result.stdout.splitlines()[1:4]]
+    assert (result.returncode, verdicts) == (1, ["DIFFER", "agree", "FAILED"])
+    assert "c.onnx: A: the file is empty" in result.stdout
+
+
+def test_common_flags_reach_both_sides():
+    common = "--target-npu", "axon", "--set", "clock_mhz=64"
+    result = command(
+        "npuc", "compare", DIGITS, *common, "-B", "--set memories.nvm.bandwidth=0.5", "--json"
+    )
+    (row,) = json.loads(result.stdout)["models"]
+    assert [row[side]["cycles"] / row[side]["latency_us"] for side in "ab"] == [64, 64]
+    assert row["b"]["cycles"] > row["a"]["cycles"]
+
+
+def test_a_wrong_flag_in_a_side_is_bad_usage():
+    result = command("npuc", "compare", DIGITS, "-A", "--fast")
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "in the flags '--fast'" in result.stderr

@@ -1,0 +1,108 @@
+"""The subcommands for those who change the compiler or the machine."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..support.files import write_atomically
+from ..support.text import count
+from .entry import as_json_text, tell
+from .options import (
+    AsJson,
+    InputShape,
+    Load,
+    load_plugins,
+    parse_flags,
+    parse_shapes,
+    require_distinct,
+    takes_compile_flags,
+)
+
+
+@takes_compile_flags
+def compare(
+    options: dict[str, Any],
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Models, or folders.")],
+    a: Annotated[str, typer.Option("-A", metavar="FLAGS", help="The baseline's own flags.")] = "",
+    b: Annotated[str, typer.Option("-B", metavar="FLAGS", help="The candidate's own flags.")] = "",
+    as_json: AsJson = False,
+    values: Annotated[bool, typer.Option(help="Run seeded inputs, and compare outputs.")] = True,
+) -> None:
+    """Compare two pipelines, option sets or targets. Exits with 1 if values differ or one fails.
+
+    Compiler flags outside -A and -B apply to both sides.
+    """
+    from ..reports.comparison import format_comparison
+    from ..workflows import compare as workflow
+
+    sides = [_merged(options, parse_flags(flags)) for flags in (a, b)]
+    result = workflow.compare(models, sides[0], sides[1], values=values)
+    sys.stdout.write(as_json_text(result) if as_json else format_comparison(result))
+    if result.failed:
+        raise typer.Exit(1)
+
+
+def _merged(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A side's repeatable flags add to the common ones, and its others replace them."""
+    merged = common | own
+    for key in common.keys() & own.keys():
+        if key == "insert_after":
+            both = common[key].keys() & own[key].keys()
+            own = own | {
+                key: own[key] | {name: f"{common[key][name]},{own[key][name]}" for name in both}
+            }
+        if isinstance(own[key], dict):
+            merged[key] = common[key] | own[key]
+        elif isinstance(own[key], list):
+            merged[key] = common[key] + own[key]
+    return merged
+
+
+def reduce(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model, or graph IR.")],
+    command: Annotated[
+        list[str],
+        typer.Argument(metavar="-- COMMAND...", help="It fails on the model, for which {} stands."),
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE")] = Path("reduced.mlir"),
+    match: Annotated[
+        str, typer.Option(metavar="TEXT", help="Count only failures that print this.")
+    ] = "",
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0.001, help="A longer run counts as a hang.")
+    ] = 600,
+    input_shape: InputShape = None,
+    load: Load = None,
+) -> None:
+    """Shrink a model to a few operators while a command still fails on it."""
+    from ..workflows import reduce as workflow
+
+    require_distinct([model], [output])
+    load_plugins(load)
+    words = (
+        shlex.split(command[0]) if len(command) == 1 and not Path(command[0]).exists() else command
+    )
+    shapes = parse_shapes(input_shape)
+    result = workflow.reduce(model, words, match=match, timeout=timeout, input_shape=shapes)
+    write_atomically(output, result.text)
+    sizes = f"{result.operators} of {count(result.operators_before, 'operator')}"
+    tell(f"wrote {output}: {sizes}, after {count(result.runs, 'run')}")
+    tell(f"it fails with: {result.failure}")
+
+
+def machine(
+    target: Annotated[str, typer.Argument(metavar="TARGET")] = "warboy-2pe",
+    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE")] = None,
+    load: Load = None,
+) -> None:
+    """Write a target's machine description, to change and give back with --machine."""
+    from ..compiler.machines import describe_machine
+
+    load_plugins(load)
+    if output:
+        write_atomically(output, describe_machine(target))
+    else:
+        sys.stdout.write(describe_machine(target))

@@ -1,0 +1,1 @@
+"""Jobs of many compilations: comparing option sets, and reducing a failing model."""

@@ -1,0 +1,166 @@
+"""Shrinks a model to a few operators, while a command still fails on it."""
+
+import logging
+import subprocess
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from ..compiler.pipelines import stage_of
+from ..dialects import graph
+from ..dialects.structure import container_of
+from ..dialects.tensors import Tensor, tensor_of
+from ..dialects.text import print_module
+from ..frontends import read_module
+from ..frontends.builder import GraphBuilder
+from ..frontends.shapes import InputShapes
+from ..support.errors import NpucError, UsageError, blame
+from ..support.files import Source, read_source
+from ..support.text import count
+
+log = logging.getLogger("npuc.progress")
+
+T = TypeVar("T")
+
+
+class Reduction(NamedTuple):
+    text: str
+    """Graph IR, with its weights."""
+    operators_before: int
+    operators: int
+    runs: int
+    failure: str
+    """The last line that the command prints for it."""
+
+
+def reduce(
+    source: Source,
+    command: Sequence[str],
+    *,
+    match: str = "",
+    timeout: float = 600,
+    input_shape: InputShapes | None = None,
+) -> Reduction:
+    """`{}` in `command` stands for a file of graph IR, which otherwise goes at its end.
+
+    A smaller model counts if the command ends as it did for the whole one, and prints `match`.
+    """
+    if not command:
+        raise UsageError("give the command that fails, after --")
+    name, data = read_source(source)
+    with blame(name):
+        module = read_module(data, name, input_shape)
+        if (stage := stage_of(module)) != "graph":
+            raise NpucError(f"it is at the {stage} stage; reduce the model or its graph IR")
+    model = container_of(module, graph.ModelOp)
+    ops = [op for op in model.block.ops if not isinstance(op, _Frame)]
+    with tempfile.TemporaryDirectory(prefix="npuc-reduce-") as folder:
+        judge = _Judge(command, Path(folder, "candidate.mlir"), timeout)
+        status, output = judge.run(module)
+        if status == 0 or match not in output:
+            fault = "succeeds" if status == 0 else f"does not print {match!r}"
+            raise NpucError(f"the command {fault} on the whole model, so nothing can be reduced")
+        last = output
+
+        def fails(kept: Sequence[Operation]) -> bool:
+            nonlocal last
+            ended, printed = judge.run(excerpt(model, set(kept)))
+            if same := ended == status and match in printed:
+                last = printed
+                log.info("it still fails with %s", count(len(kept), "operator"))
+            return same
+
+        if fails([]):
+            raise NpucError(f"the command fails on a model of no operators too: {_last_line(last)}")
+        kept = minimise(ops, fails)
+    smallest = module if len(kept) == len(ops) else excerpt(model, set(kept))
+    text = print_module(smallest, weights=True)
+    return Reduction(text, len(ops), len(kept), judge.runs, _last_line(last))
+
+
+def _last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2]
+
+
+class _Judge:
+    def __init__(self, command: Sequence[str], file: Path, timeout: float) -> None:
+        named = any("{}" in word for word in command)
+        self.line = [word.replace("{}", str(file)) for word in command] + [str(file)] * (not named)
+        self.file, self.timeout, self.runs = file, timeout, 0
+
+    def run(self, module: ModuleOp) -> tuple[int | None, str]:
+        """The exit status, or None if the command hangs, and all that it prints."""
+        self.file.write_text(print_module(module, weights=True), encoding="utf-8")
+        self.runs += 1
+        # A file rather than a pipe, which a hung command's own children could hold open.
+        with tempfile.TemporaryFile() as printed:
+            try:
+                status = subprocess.call(
+                    self.line,
+                    stdin=subprocess.DEVNULL,
+                    stdout=printed,
+                    stderr=printed,
+                    timeout=self.timeout,
+                )
+            except subprocess.TimeoutExpired:
+                return None, f"it is still running after {self.timeout:g} s"
+            except OSError as error:
+                raise NpucError(f"cannot run {self.line[0]}: {error.strerror}") from None
+            printed.seek(0)
+            return status, printed.read().decode(errors="replace")
+
+
+def minimise(items: list[T], fails: Callable[[Sequence[T]], bool]) -> list[T]:
+    """Delta debugging: a sublist that still fails, from which no one item can be taken."""
+    parts = 2
+    while len(items) > 1:
+        size = -(-len(items) // parts)
+        starts = range(0, len(items), size)
+        alone = [items[start : start + size] for start in starts]
+        without = [items[:start] + items[start + size :] for start in starts if len(alone) > 2]
+        if smaller := next(filter(fails, alone), None):
+            items, parts = smaller, 2
+        elif smaller := next(filter(fails, without), None):
+            items, parts = smaller, max(parts - 1, 2)
+        elif size == 1:
+            break
+        else:
+            parts *= 2
+    return items
+
+
+_Frame = graph.InputOp | graph.OutputOp | graph.ConstantOp
+
+
+def excerpt(model: graph.ModelOp, kept: Collection[Operation]) -> ModuleOp:
+    """Just these operators. What they read of the others are inputs, and what they gave outputs."""
+    builder = GraphBuilder()
+    values: dict[SSAValue, SSAValue] = {}
+
+    def operand(value: SSAValue) -> SSAValue:
+        if value not in values:
+            if isinstance(value.owner, graph.ConstantOp):
+                builder.ops.append(value.owner.clone(values))
+            else:
+                name = getattr(value.owner, "port", "") or getattr(value.owner, "layer", "")
+                values[value] = builder.input(name, tensor_of(value))
+        return values[value]
+
+    for op in model.block.ops:
+        if op in kept and not (isinstance(op, graph.UpdateOp) and op.state.owner not in kept):
+            for value in op.operands:
+                operand(value)
+            builder.ops.append(op.clone(values))
+    given = 0
+    for op in model.block.ops:
+        for result in op.results if op in kept else ():
+            if not result.uses or any(use.operation not in kept for use in result.uses):
+                builder.output(getattr(op, "layer", ""), values[result])
+                given += 1
+    if not given:
+        builder.output("", builder.input("", Tensor((1,), "int8")))
+    return builder.module()
