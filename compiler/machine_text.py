@@ -62,7 +62,8 @@ def _lines(table: dict[str, Any], keys: tuple[str, ...], unsaid: dict[str, str])
     for key in sorted(table, key=lambda key: key != "kind" or holds_names):
         value = table[key]
         nested = cast("dict[str, Any]", value) if isinstance(value, dict) else {}
-        text = format_size(value) if key == "size" and not holds_names else _flow(value)
+        is_size = key == "size" and not holds_names
+        text = format_size(table[key]) if is_size else _flow(table[key])
         line = f"{'  ' * len(keys)}{_flow(key)}:{'' if nested else f' {text}'}"
         if nested and (len(keys) <= 1 or keys[-1] == "engines"):
             yield from [""] * (keys[-1:] != ("engines",) or key != next(iter(table)))

@@ -48,15 +48,14 @@ def resolve_machine(
         except DocumentError as error:
             raise NpucError(f"{file}:{error.line}: {error}") from None
     with located("machine"):
-        changed = recorded([*changes.items(), *settings.items()])
-    if target is None or not settings:
-        return target, changed
-    base = load_target(target).machine
-    machine = base.with_overrides(changes).with_overrides(settings)
-    with located("machine"):
+        given = recorded(settings.items())
+        if target is None or not given:
+            return target, given or changes
+        base = load_target(target).machine
+        machine = base.with_overrides(changes).with_overrides(given)
         check_machine(machine)
-    # A setting may undo what the file added, and then neither must be recorded.
-    return target, changed if file is None else difference(plain(base), plain(machine))
+    # A setting may undo what the file did, and then neither is recorded.
+    return target, given if file is None else difference(plain(base), plain(machine))
 
 
 def _read_machine(document: Document, wanted: str | None) -> tuple[str, dict[str, object]]:
@@ -82,8 +81,10 @@ def _sections(value: object) -> dict[str, Any]:
         raise InvalidValue(f"this is not a machine file; {_WAY_IN}")
     content = cast("dict[str, Any]", value)
     version = content.get("version", MACHINE_FILE_VERSION)
-    if type(version) is not int or not 1 <= version <= MACHINE_FILE_VERSION:
-        problem = f"it is {version!r:.20}; this npuc reads up to version {MACHINE_FILE_VERSION}"
+    if type(version) is not int:
+        raise InvalidValue("it must be a whole number, without quotes", "version")
+    if not 1 <= version <= MACHINE_FILE_VERSION:
+        problem = f"it is {version}; this npuc reads up to version {MACHINE_FILE_VERSION}"
         raise InvalidValue(problem, "version")
     for key, section in content.items():
         if key not in _SECTIONS:

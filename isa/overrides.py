@@ -25,7 +25,12 @@ def recorded(settings: Iterable[Change]) -> dict[str, object]:
         inside = f"{path}."
         for earlier in [other for other in changes if other.startswith(inside)]:
             del changes[earlier]
-        changes.update(_flattened(undotted(path), value))
+        keys = undotted(path)
+        in_new_table = path in changes and changes.get(dotted(keys[:-1])) == TABLE
+        if value is None and in_new_table and _holds_names(keys[:-1]):
+            del changes[path]  # The entry is then never made, so there is none to remove.
+        else:
+            changes.update(_flattened(keys, value))
     return dict(sorted(changes.items()))
 
 

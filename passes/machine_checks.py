@@ -18,6 +18,7 @@ from ..support.plugins import plugin_names
 from ..support.values import InvalidValue, Keys
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _KERNEL_PACKAGE = Kernel.__module__.removesuffix("base")
 _TENSOR = ("batch", "height", "width", "channels")
 _FILTER = (*_TENSOR, "filter height", "filter width", "1-D filter width", "stride", "dilation")
@@ -51,7 +52,7 @@ def builtin_kernels(family: type[Kernel] = Kernel) -> dict[str, type[Kernel]]:
 
 def check_machine(machine: Machine) -> None:
     """Raises `InvalidValue` with the keys of what is wrong."""
-    if not machine.name.isprintable() or not machine.name.strip():
+    if not machine.name.strip() or _CONTROL.search(machine.name):
         raise InvalidValue("it must be one line of text", "name")
     for table, names in (("memories", machine.memories), ("engines", machine.engines)):
         for name in names:

@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from ..dialects import dfg, lir
 from ..dialects.structure import ContainerOp, TargetedOp
 from ..isa.machine import Device
 from ..support.text import printable, shorten
@@ -25,6 +26,7 @@ _HEAT = (
     (0.15, "15% or more", "#f5694d"),
 )
 """Steps that widen, so that a model of 10 layers and one of 100 both use most of them."""
+_SHARE = "A share includes moving the result."
 _DEVICES = {"npu": ("NPU", "#e6f0fa", "#4a7fb5"), "host": ("host", "#efe9f5", "#8a68ad")}
 _LOOKS: dict[str, dict[str, str]] = {
     "layer": {},
@@ -41,13 +43,23 @@ def _text(lines: Sequence[str]) -> str:
 
 def layer_line(name: str) -> str:
     """Fusing, by a converter or by npuc, joins names with semicolons."""
+    if len(name) <= _WIDTH:
+        return name
     first, *others = name.split(";")
     more = f" +{len(others)}" if others else ""
     return shorten(first, _WIDTH - len(more)) + more
 
 
 def reason_lines(reason: str) -> list[str]:
-    return textwrap.wrap(reason and f"({reason})", _WIDTH, max_lines=4, placeholder=" …)")
+    return textwrap.wrap(reason and f"why: {reason}", _WIDTH, max_lines=4, placeholder=" …")
+
+
+def _stage(model: ContainerOp) -> str:
+    if isinstance(model, lir.ProgramOp):
+        return "lir" if model.synchronised else "gir"
+    if isinstance(model, dfg.ModelOp):
+        return "cdfg" if model.tiled else "dfg"
+    return "graph"
 
 
 class Canvas:
@@ -57,6 +69,8 @@ class Canvas:
         for name in cycles:
             for part in name.split(";"):
                 self.fused_into.setdefault(part, []).append(name)
+        self.moved: set[str] = set()
+        """The layers whose cycles include a move that has a box of its own."""
         self.names = {op: f"n{number}" for number, op in enumerate(model.walk())}
         font = {"fontname": "Helvetica", "fontsize": "10"}
         page = {"ranksep": "0.25", "nodesep": "0.3", "pad": "0.15", "labelloc": "t"}
@@ -70,14 +84,14 @@ class Canvas:
         )
 
     def _heading(self, model: ContainerOp) -> str:
-        title = model.name
+        title = _stage(model)
         if isinstance(model, TargetedOp):
             changed = ", with a changed machine" if model.machine else ""
             title += f" for {printable(model.target)}{changed}"
         rows = [f'<td colspan="{len(_HEAT)}"><b>{html.escape(title)}</b></td>']
         if self.total:
             rows += [
-                f'<td colspan="{len(_HEAT)}">share of {self.total:,} cycles</td>',
+                f'<td colspan="{len(_HEAT)}">Share of {self.total:,} cycles. {_SHARE}</td>',
                 "".join(f'<td border="1" bgcolor="{c}">{text}</td>' for _, text, c in _HEAT),
             ]
         body = "".join(f"<tr>{row}</tr>" for row in rows)
@@ -99,9 +113,10 @@ class Canvas:
             share = self.cycles[charged] / self.total
             style["fillcolor"] = [colour for least, _, colour in _HEAT if share >= least][-1]
             whose = "" if charged == name else ", once fused"
+            whose += ", with its move" * (look == "layer" and name in self.moved)
             lines = [*lines, f"{self.cycles[charged]:,} cycles, {share:.1%}{whose}"]
         # Graphviz expands a tooltip's escapes twice, so it gets no backslash at all.
-        parts = [shorten(part, 200).replace("\\", "/") for part in name.split(";")[:16]]
+        parts = [shorten(part, 200) for part in name.split(";")[:16]]
         tooltip = _text([printable(part).replace("\\", "/") for part in parts]) or None
         self.current.node(self.names[op], _text(lines), tooltip=tooltip, **style)
 
@@ -118,5 +133,5 @@ class Canvas:
     ) -> None:
         """One that goes `back` reaches the next run, and does not order the picture."""
         style = {"style": "dashed", "constraint": "false"} if back else {}
-        label = _text([f"  {line}" for line in lines if line])
+        label = _text([f"   {line}" for line in lines if line])
         self.root.edge(self.names[source], self.names[user], label, **style)

@@ -14,6 +14,7 @@ from .dot_canvas import Canvas, layer_line, reason_lines
 
 
 def draw_model(canvas: Canvas, model: ContainerOp) -> None:
+    canvas.moved.update(op.layer for op in ops_of(model, dfg.MoveOp))
     _draw_boxes(canvas, model.block.ops, {op.layer for op in ops_of(model, dfg.KernelOp)})
     for op in model.walk():
         for position, value in enumerate(() if isinstance(op, dfg.YieldOp) else op.operands):
@@ -38,7 +39,9 @@ def _draw_boxes(canvas: Canvas, ops: Iterable[Operation], kernels: set[str]) -> 
         elif not isinstance(op, Op):  # Of a plugin's dialect.
             canvas.box(op, "layer", [op.name], "", timed=False)
         elif (port := op.params.get("port")) is not None:
-            canvas.box(op, "port", [_title(op), layer_line(port)], port, timed=False)
+            # Before there are moves, only the input's box can show what bringing it in costs.
+            timed = isinstance(op, graph.InputOp)
+            canvas.box(op, "port", [_title(op), layer_line(port)], port, timed)
         elif isinstance(op, dfg.MoveOp):
             # A move bears the name of the layer whose result it carries, which has the cycles.
             canvas.box(op, "move", [f"move to {op.memory}"], op.layer, op.layer not in kernels)
@@ -80,4 +83,4 @@ def _placement(op: dfg.KernelOp) -> str:
 def _tensor_lines(value: SSAValue) -> list[str]:
     tensor, holder = tensor_of(value), dfg.storage(value).owner
     home = holder.memory if isinstance(holder, dfg.StoredOp) else ""
-    return [f"{dimensions(tensor.shape)} {tensor.dtype}{home and f' in {home}'}"]
+    return [f"{dimensions(tensor.shape)} {tensor.dtype}", home and f"in {home}"]

@@ -35,6 +35,7 @@ def draw_program(canvas: Canvas, program: lir.ProgramOp) -> None:
 
 def _draw_layers(canvas: Canvas, layers: Layers) -> None:
     kernels = {layer.layer for layer in layers if layer.operator not in _MOVES}
+    canvas.moved.update(layer.layer for layer in layers if layer.operator == "move")
     for layer, code in layers.items():
         if layer.operator in _MOVES:
             lines = [layer.operator, *_instruction_lines(code)]

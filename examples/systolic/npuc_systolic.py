@@ -75,14 +75,15 @@ MACHINE = Machine(
 )
 
 
-def batch_stays_first(op: graph.TransposeOp) -> Refusal | None:
-    """A condition that no number in the machine can express."""
-    if op.x.rank == 4 and op.permutation[0] != 0:
+def square_window(op: graph.MaxPoolOp) -> Refusal | None:
+    """A condition that no limit in the machine can express."""
+    height, width = op.size
+    if height != width:
         return Refusal(
-            f"Systolic cannot move the batch axis, as {list(op.permutation)} does",
-            "keep the batch axis first",
+            f"Systolic takes the maximum over square windows, not over {height}x{width}",
+            "use a square window",
         )
     return None
 
 
-SYSTOLIC = Target(MACHINE, rules={graph.TransposeOp: [batch_stays_first]})
+SYSTOLIC = Target(MACHINE, rules={graph.MaxPoolOp: [square_window]})
