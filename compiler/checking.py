@@ -1,7 +1,7 @@
 """`--check-values`: after each pass, the IR must still compute what it did before."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..passes import changes_values
 from ..support.errors import NpucError, blame
 from ..support.samples import check_inputs, difference, random_inputs
 from .interpreter import Trace, interpret, signature_of
+from .interpreter.trace import LayerValues
 from .running import Instrument
 
 log = logging.getLogger("npuc.progress")
@@ -54,30 +55,31 @@ class ValueCheck(Instrument):
             old, self._traces = self._traces, interpret(module, self._samples)
         pairs = list(zip(old, self._traces, strict=True))
         for before, after in pairs:
-            if not (change := _outputs_change(before, after)):
+            change, last = _outputs_change(before, after)
+            if not change:
                 continue
-            layer = _first_change(before, after)
-            where = f"first in layer {layer}; {change}" if layer else change
             if not changes_values(step):
+                layer = _first_change(before, after, last)
+                where = f"first in layer {layer}; {change}" if layer else change
                 raise ValuesChanged(f"{step.name} changed values, {where}")
             log.info("%s: changed values, as it declares that it may: %s", step.name, change)
             return
         log.info("%s: same values", step.name)
 
 
-def _outputs_change(before: Trace, after: Trace) -> str:
+def _outputs_change(before: Trace, after: Trace) -> tuple[str, Iterable[int]]:
+    """What changed, if anything did, and the layers that it comes from."""
     if list(before.outputs) != list(after.outputs):
-        return f"the outputs are {list(after.outputs)}, not {list(before.outputs)}"
+        return f"the outputs are {list(after.outputs)}, not {list(before.outputs)}", ()
     for name, expected in before.outputs.items():
         if change := difference(after.outputs[name], expected):
-            return f"output {name!r} {change}"
+            return f"output {name!r} {change}", after.output_sources[name]
     if before.scores and after.scores:
-        old, new = (np.concatenate([x.reshape(-1) for x in t.scores]) for t in (before, after))
-        if (old.size, old.dtype) == (new.size, new.dtype) and difference(
-            np.sort(new), np.sort(old)
-        ):
-            return "the scores changed, although a softmax or arg max hides that on these inputs"
-    return ""
+        old, new = (_sorted(np.concatenate(list(map(_flat, t.scores)))) for t in (before, after))
+        if (old.size, old.dtype) == (new.size, new.dtype) and difference(new, old):
+            hidden = "the scores changed, although a softmax or arg max hides that on these inputs"
+            return hidden, after.score_sources
+    return "", ()
 
 
 def _sorted(values: Array) -> Array:
@@ -88,17 +90,24 @@ def _flat(values: Array) -> Array:
     return values.reshape(-1)
 
 
-def _first_change(before: Trace, after: Trace) -> str:
-    """Passes fuse, tile and transpose, so layers match by a shared name and size, in any order."""
-    by_name: dict[tuple[str, int, str], list[Array]] = {}
-    for name, values in before.layers:
-        for part in name.split(";"):
-            by_name.setdefault((part, values.size, values.dtype.name), []).append(values)
+def _first_change(before: Trace, after: Trace, last: Iterable[int]) -> str:
+    """Follow a change back from the layers `last`, until values appear that were there before.
+
+    Passes fuse, rename, tile and transpose, so values match in any order and under any name.
+    """
+    old: dict[tuple[int, str], list[LayerValues]] = {}
+    for layer in before.layers:
+        old.setdefault((layer.values.size, layer.values.dtype.name), []).append(layer)
     for arrange in (_sorted, _flat):
-        for name, values in after.layers:
-            keys = ((part, values.size, values.dtype.name) for part in name.split(";"))
-            twins = {id(x): x for key in keys for x in by_name.get(key, ())}
-            new = arrange(values)
-            if twins and all(difference(new, arrange(twin)) for twin in twins.values()):
-                return repr(name)
+        changed: dict[int, bool] = {}  # Whether the layer has an earlier self to differ from.
+        pending = list(last)
+        while pending:
+            name, values, sources = after.layers[number := pending.pop()]
+            alike, new = old.get((values.size, values.dtype.name), []), arrange(values)
+            if number not in changed and all(difference(new, arrange(x.values)) for x in alike):
+                parts = set(name.split(";"))
+                changed[number] = any(parts & set(x.name.split(";")) for x in alike)
+                pending += sources
+        if changed:
+            return repr(after.layers[min(changed, key=lambda n: (not changed[n], n))].name)
     return ""

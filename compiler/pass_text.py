@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import ArgSpecParseError, ParseError
 
 from ..passes.catalogue import format_pass, option_types
 from ..support.errors import NpucError, UsageError
+from ..support.plugins import describe
 from ..support.values import convert_fields, converter
 
 
@@ -35,6 +36,8 @@ def configure(kind: Any, spec: ArgSpec) -> Any:
         return converter(kind)({name.replace("-", "_"): value for name, value in checked.items()})
     except NpucError as error:
         raise UsageError(f"{spec.name}: {error}") from None
+    except Exception as error:  # A plugin's class may be abstract, or check its own options.
+        raise NpucError(f"the pass {spec.name} cannot be made: {describe(error)}") from error
 
 
 def format_passes(passes: Iterable[ModulePass]) -> str:

@@ -1,5 +1,6 @@
 """What both commands do around their work: one line for each error, and the exit status."""
 
+import gc
 import json
 import logging
 import os
@@ -76,6 +77,7 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
 
     logging.getLogger("npuc").addHandler(_Progress())
     logging.getLogger("npuc.progress").setLevel(logging.INFO)  # Shown even without -v.
+    gc.set_threshold(50_000)  # IR is many small objects that stay, which each sweep would revisit.
     warnings.showwarning = warn
     warnings.simplefilter("always", NpucWarning)
     try:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..support.errors import UsageError
 from ..support.files import write_atomically
 from ..support.text import count
 from .entry import as_json_text, tell
@@ -82,15 +83,22 @@ def reduce(
 
     require_distinct([model], [output])
     load_plugins(load)
-    words = (
-        shlex.split(command[0]) if len(command) == 1 and not Path(command[0]).exists() else command
-    )
     shapes = parse_shapes(input_shape)
-    result = workflow.reduce(model, words, match=match, timeout=timeout, input_shape=shapes)
+    result = workflow.reduce(
+        model, _words(command), match=match, timeout=timeout, input_shape=shapes
+    )
     write_atomically(output, result.text)
     sizes = f"{result.operators} of {count(result.operators_before, 'operator')}"
     tell(f"wrote {output}: {sizes}, after {count(result.runs, 'run')}")
     tell(f"it fails with: {result.failure}")
+
+
+def _words(command: list[str]) -> list[str]:
+    """A command may also come as one quoted string."""
+    try:
+        return command if len(command) > 1 or Path(command[0]).exists() else shlex.split(command[0])
+    except (ValueError, OSError) as error:
+        raise UsageError(f"the command is malformed: {error}") from None
 
 
 def machine(

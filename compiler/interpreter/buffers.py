@@ -1,6 +1,7 @@
 """Interprets `lir` in the order of its stream, with or without addresses."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -15,7 +16,7 @@ from ...simulator.values import Window
 from ...support.errors import blame
 from ..emit import emit
 from .signature import outer_shape
-from .trace import Trace
+from .trace import LayerValues, Sources, Trace
 
 
 def run_program(program: lir.ProgramOp, samples: Sequence[Sequence[Array]]) -> list[Trace]:
@@ -32,10 +33,18 @@ def run_program(program: lir.ProgramOp, samples: Sequence[Sequence[Array]]) -> l
         machine.run("run", trace)
         for port in ops_of(program, lir.OutputOp):
             array = machine.window(port.buffer, port.view).read().copy()
-            trace.note_output(
-                port.port, array.reshape(outer_shape(port, array.shape)), sizes=port.sizes
-            )
+            array = array.reshape(outer_shape(port, array.shape))
+            sources = machine.origins.get(port.buffer, Sources())
+            trace.note_output(port.port, array, sources, sizes=port.sizes)
     return traces
+
+
+class _Tiles(NamedTuple):
+    """What one layer's instructions have computed so far."""
+
+    number: int
+    pieces: list[Array]
+    sources: set[int]
 
 
 class _Machine:
@@ -48,6 +57,7 @@ class _Machine:
         for op in buffers:
             sizes[op.memory] = max(sizes.get(op.memory, 0), (op.address or 0) + op.size)
         memories = {name: np.zeros(size, np.uint8) for name, size in sizes.items()}
+        self.origins: dict[SSAValue, Sources] = {}
         self.bytes: dict[SSAValue, Array] = {}
         for op in buffers:
             own = (
@@ -63,27 +73,37 @@ class _Machine:
         return Window(self.bytes[buffer], view)
 
     def run(self, when: str, trace: Trace) -> None:
-        tiles: dict[lir.LayerOp, list[Array]] = {}
+        self.origins.clear()
+        tiles: dict[SSAValue, _Tiles] = {}
         parts = [part for part in ops_of(self.program, lir.PartOp) if part.when == when]
         for command in (op for part in parts for op in part.block.ops):
             body = list(ops_of(command, lir.InstructionOp))
             for iteration in range(command.times if isinstance(command, lir.RepeatOp) else 1):
                 for op in body:
-                    layer = op.source_layer.owner
-                    with blame(getattr(layer, "layer", "")):
-                        results = self._execute(op, iteration, trace)
-                    if isinstance(layer, lir.LayerOp) and op.kernel.name != "copy":
-                        tiles.setdefault(layer, []).extend(x.reshape(-1) for x in results[:1])
-        trace.layers += [(layer.layer, np.concatenate(parts)) for layer, parts in tiles.items()]
+                    with blame(_name(op.source_layer)):
+                        self._execute(op, iteration, trace, tiles)
+        for layer, (_, pieces, sources) in tiles.items():
+            trace.layers.append(LayerValues(_name(layer), np.concatenate(pieces), Sources(sources)))
 
-    def _execute(self, op: lir.InstructionOp, iteration: int, trace: Trace) -> list[Array]:
-        reads, writes = (
-            [self.window(buffer, view.at_iteration(iteration)) for buffer, view in side]
-            for side in op.accesses()
-        )
-        inputs = [window.read() for window in reads]
-        trace.note_call(op.kernel, inputs)
+    def _execute(
+        self, op: lir.InstructionOp, iteration: int, trace: Trace, tiles: dict[SSAValue, _Tiles]
+    ) -> None:
+        reads, writes = op.accesses()
+        inputs = [
+            self.window(buffer, view.at_iteration(iteration)).read() for buffer, view in reads
+        ]
+        sources = Sources().union(*(self.origins.get(buffer, ()) for buffer, _ in reads))
+        trace.note_call(op.kernel, inputs, sources)
         results = evaluate(op.kernel, inputs, specs(op.writes))
-        for window, result in zip(writes, results, strict=True):
-            window.write(result)
-        return results
+        if op.kernel.name != "copy":
+            layer = tiles.setdefault(op.source_layer, _Tiles(len(tiles), [], set()))
+            layer.pieces.append(results[0].reshape(-1))
+            layer.sources.update(sources - {layer.number})
+            sources = Sources([layer.number])
+        for (buffer, view), result in zip(writes, results, strict=True):
+            self.window(buffer, view.at_iteration(iteration)).write(result)
+            self.origins[buffer] = self.origins.get(buffer, Sources()) | sources
+
+
+def _name(layer: SSAValue) -> str:
+    return layer.owner.layer if isinstance(layer.owner, lir.LayerOp) else ""

@@ -13,7 +13,7 @@ from ...kernels import Array, Kernel, evaluate
 from ...simulator.values import Window
 from ...support.errors import NpucError, blame
 from .signature import outer_shape
-from .trace import Trace
+from .trace import LayerValues, Sources, Trace
 
 
 def run_model(model: ContainerOp, samples: Sequence[Sequence[Array]]) -> list[Trace]:
@@ -23,12 +23,17 @@ def run_model(model: ContainerOp, samples: Sequence[Sequence[Array]]) -> list[Tr
 
 def _run(model: ContainerOp, inputs: Sequence[Array], state: dict[SSAValue, Array]) -> Trace:
     trace, given, values = Trace(), iter(inputs), dict(state)
+    origins: dict[SSAValue, Sources] = {}
+
+    def sources(op: Operation) -> Sources:
+        return Sources().union(*(origins.get(operand, ()) for operand in op.operands))
 
     def call(op: graph.ComputeOp | dfg.KernelOp, kernel: Kernel, arrays: list[Array]) -> None:
-        trace.note_call(kernel, arrays)
+        trace.note_call(kernel, arrays, sources(op))
         results = evaluate(kernel, arrays, [tensor_of(result).spec for result in op.results])
-        values.update(zip(op.results, results, strict=True))
-        trace.layers += [(op.layer, result) for result in results]
+        for value, result in zip(op.results, results, strict=True):
+            values[value], origins[value] = result, Sources([len(trace.layers)])
+            trace.layers.append(LayerValues(op.layer, result, sources(op)))
 
     def visit(op: Operation) -> None:
         operands = [values[operand] for operand in op.operands]
@@ -39,7 +44,7 @@ def _run(model: ContainerOp, inputs: Sequence[Array], state: dict[SSAValue, Arra
                 values.setdefault(op.result, op.array)
             case OutputBase():
                 array = operands[0].reshape(outer_shape(op, operands[0].shape))
-                trace.note_output(op.port, array, sizes=op.sizes)
+                trace.note_output(op.port, array, sources(op), sizes=op.sizes)
             case UpdateBase():
                 state[op.state] = operands[1]
             case graph.ComputeOp():
@@ -48,11 +53,14 @@ def _run(model: ContainerOp, inputs: Sequence[Array], state: dict[SSAValue, Arra
             case dfg.KernelOp():
                 call(op, op.kernel, operands)
             case dfg.MoveOp():
-                values[op.result] = operands[0]
+                values[op.result], origins[op.result] = operands[0], sources(op)
             case dfg.ViewOp():
                 values[op.result] = _view(operands[0], tensor_of(op.source), op.tensor, op.offset)
+                origins[op.result] = sources(op)
             case dfg.YieldOp() if region := op.parent_op():
                 values.update(zip(region.results, operands, strict=True))
+                for result, value in zip(region.results, op.operands, strict=True):
+                    origins[result] = origins.get(value, Sources())
             case dfg.RegionOp():
                 pass
             case _:
