@@ -1,24 +1,23 @@
 """`--check-values`: after each pass, the IR must still compute what it did before."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..kernels import Array
 from ..passes import changes_values
 from ..support.errors import NpucError, blame
-from ..support.samples import check_inputs, difference, random_inputs
-from .interpreter import Trace, interpret, signature_of
-from .interpreter.trace import LayerValues
+from ..support.samples import Samples, check_inputs, first_that_runs, sample_sets
+from ..support.text import short_name
+from .interpreter import Trace, Uninterpretable, interpret, signature_of
+from .interpreter.changes import first_change, outputs_change
 from .running import Instrument
 
 log = logging.getLogger("npuc.progress")
-
-SAMPLES = 2
 
 
 class ValuesChanged(NpucError):
@@ -30,84 +29,56 @@ class ValueCheck(Instrument):
     inputs: Sequence[Array] = ()
     """Seeded random ones serve if there are none."""
     seed: int = 0
-    _samples: list[list[Array]] = field(default_factory=list[list[Array]])
+    _samples: Samples = field(default_factory=Samples)
     _traces: list[Trace] = field(default_factory=list[Trace])
+    _unjudged: list[ModulePass] = field(default_factory=list[ModulePass])
+    """The passes since the last IR that could be interpreted."""
 
     def before(self, number: int, step: ModulePass, module: ModuleOp) -> None:
         if number == 1:
-            given = [check_inputs(signature_of(module), self.inputs)] if self.inputs else []
-            self._start(module, given)
+            self._start(module, "the source")
 
-    def _start(self, module: ModuleOp, given: list[list[Array]]) -> None:
+    def _start(self, module: ModuleOp, subject: str) -> None:
         ports = signature_of(module)
-        self._samples = given or [random_inputs(ports, self.seed + n) for n in range(SAMPLES)]
-        self._traces = interpret(module, self._samples)
+        sets = (
+            [[check_inputs(ports, self.inputs)]] if self.inputs else sample_sets(ports, self.seed)
+        )
+        try:
+            chosen, self._traces = first_that_runs(sets, partial(interpret, module))
+            self._samples = sets[chosen]
+        except Uninterpretable as error:
+            log.info("%s: not checked, as %s", subject, error)
 
     def after(self, number: int, step: ModulePass, module: ModuleOp) -> None:
+        if not self._traces:
+            self._start(module, step.name)
+            if self._traces:
+                log.info("%s: not checked; later passes are held to its values", step.name)
+            return
+        steps, self._unjudged = [*self._unjudged, step], []
+        name, declared = " or ".join(s.name for s in steps), any(map(changes_values, steps))
         ports = [(port.shape, port.dtype) for port in signature_of(module)]
         if ports != [(x.shape, x.dtype.name) for x in self._samples[0]]:
-            if not changes_values(step):
-                raise ValuesChanged(f"{step.name} changed the model's inputs")
-            log.info("%s: changed the inputs, so seeded ones serve from here on", step.name)
-            self._start(module, [])
+            if not declared:
+                raise ValuesChanged(f"{name} changed the model's inputs")
+            log.info("%s: changed the inputs, so seeded ones serve from here on", name)
+            self.inputs, self._traces = (), []
+            self._start(module, step.name)
             return
-        with blame(f"{step.name} broke the program"):
-            old, self._traces = self._traces, interpret(module, self._samples)
-        pairs = list(zip(old, self._traces, strict=True))
-        for before, after in pairs:
-            change, last = _outputs_change(before, after)
-            if not change:
-                continue
-            if not changes_values(step):
-                layer = _first_change(before, after, last)
-                where = f"first in layer {layer}; {change}" if layer else change
-                raise ValuesChanged(f"{step.name} changed values, {where}")
-            log.info("%s: changed values, as it declares that it may: %s", step.name, change)
-            return
-        log.info("%s: same values", step.name)
-
-
-def _outputs_change(before: Trace, after: Trace) -> tuple[str, Iterable[int]]:
-    """What changed, if anything did, and the layers that it comes from."""
-    if list(before.outputs) != list(after.outputs):
-        return f"the outputs are {list(after.outputs)}, not {list(before.outputs)}", ()
-    for name, expected in before.outputs.items():
-        if change := difference(after.outputs[name], expected):
-            return f"output {name!r} {change}", after.output_sources[name]
-    if before.scores and after.scores:
-        old, new = (_sorted(np.concatenate(list(map(_flat, t.scores)))) for t in (before, after))
-        if (old.size, old.dtype) == (new.size, new.dtype) and difference(new, old):
-            hidden = "the scores changed, although a softmax or arg max hides that on these inputs"
-            return hidden, after.score_sources
-    return "", ()
-
-
-def _sorted(values: Array) -> Array:
-    return np.sort(values, axis=None)
-
-
-def _flat(values: Array) -> Array:
-    return values.reshape(-1)
-
-
-def _first_change(before: Trace, after: Trace, last: Iterable[int]) -> str:
-    """Follow a change back from the layers `last`, until values appear that were there before.
-
-    Passes fuse, rename, tile and transpose, so values match in any order and under any name.
-    """
-    old: dict[tuple[int, str], list[LayerValues]] = {}
-    for layer in before.layers:
-        old.setdefault((layer.values.size, layer.values.dtype.name), []).append(layer)
-    for arrange in (_sorted, _flat):
-        changed: dict[int, bool] = {}  # Whether the layer has an earlier self to differ from.
-        pending = list(last)
-        while pending:
-            name, values, sources = after.layers[number := pending.pop()]
-            alike, new = old.get((values.size, values.dtype.name), []), arrange(values)
-            if number not in changed and all(difference(new, arrange(x.values)) for x in alike):
-                parts = set(name.split(";"))
-                changed[number] = any(parts & set(x.name.split(";")) for x in alike)
-                pending += sources
-        if changed:
-            return repr(after.layers[min(changed, key=lambda n: (not changed[n], n))].name)
-    return ""
+        with blame(f"{name} broke the program"):
+            try:
+                old, self._traces = self._traces, interpret(module, self._samples)
+            except Uninterpretable as error:
+                log.info("%s: not checked yet, as %s", step.name, error)
+                self._unjudged = steps
+                return
+        for before, after in zip(old, self._traces, strict=True):
+            change, last = outputs_change(before, after)
+            if change and declared:
+                log.info("%s: changed values, as it declares that it may: %s", name, change)
+                return
+            if change:
+                layer = short_name(first_change(before, after, last), 100)
+                where = f"first in layer {layer!r}; {change}" if layer else change
+                raise ValuesChanged(f"{name} changed values, {where}")
+        log.info("%s: same values", " and ".join(s.name for s in steps))

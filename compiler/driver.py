@@ -26,7 +26,7 @@ from .checking import ValueCheck
 from .emit import emit
 from .options import Options
 from .pass_text import format_passes
-from .pipelines import pipeline_for, stage_of
+from .pipelines import partition_of, pipeline_for, stage_of, stage_pipelines
 from .running import Instrument, run_passes
 
 log = logging.getLogger("npuc")
@@ -53,7 +53,8 @@ def compile(
     with blame(name):
         module = read()
         instruments = [ValueCheck(), progress] if settings.check_values else [progress]
-        run_passes(module, pipeline_for(module, settings), instruments, read)
+        pipeline = pipeline_for(module, settings)
+        run_passes(module, pipeline, instruments, read)
         if settings.target_ir == "enf":
             result = _encode(module, progress.concerns)
         else:
@@ -65,23 +66,26 @@ def compile(
     if dot_graph is not None:
         from ..reports.dot import write_picture
 
-        write_picture(dot_graph, module, layer_cycles(module, settings))
+        partition = partition_of([*pipeline, *stage_pipelines(settings)["dfg"]])
+        write_picture(dot_graph, module, layer_cycles(module, partition), partition.target)
     return result
 
 
-def pipeline_text(source: Source, **options: Any) -> str:
-    """The passes that `compile` would run, as `npuc-opt -p` takes them."""
+def pipeline_text(source: Source | None, **options: Any) -> str:
+    """The passes that `compile` would run, as `npuc-opt -p` takes them. None stands for a model."""
+    if source is None:
+        source = b"graph.model do {}"
     settings, name, read = _prepare(source, options)
     with blame(name):
         return format_passes(pipeline_for(read(), settings))
 
 
-def layer_cycles(module: ModuleOp, options: Options | None = None) -> dict[str, int] | None:
+def layer_cycles(module: ModuleOp, partition: Partition) -> dict[str, int] | None:
     """Each layer's cycles if the module were compiled onward. None if it cannot be."""
-    module, options = module.clone(), options or Options()
+    module = module.clone()
     try:
-        onward = Options(target_npu=options.target_npu, machine=options.machine)
-        run_passes(module, pipeline_for(module, onward))
+        onward = pipeline_for(module, Options())
+        run_passes(module, [partition if isinstance(s, Partition) else s for s in onward])
         layers = Simulation(emit(container_of(module, lir.ProgramOp))).estimate().layers
     except NpucError:
         return None
@@ -154,7 +158,7 @@ def _macs(op: dfg.KernelOp) -> int:
 
 
 def _encode(module: ModuleOp, concerns: list[str]) -> bytes:
-    if (stage := stage_of(module)) not in ("gir", "lir"):
+    if (stage := stage_of(module)) != "lir":
         raise NpucError(f"the passes end at the {stage} stage, and an ENF needs lir")
     program = emit(container_of(module, lir.ProgramOp))
     check_footprints(program)

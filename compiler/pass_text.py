@@ -13,9 +13,13 @@ from ..support.errors import NpucError, UsageError
 from ..support.plugins import describe
 from ..support.values import convert_fields, converter
 
+_BARE_REAL = r'("(?:\\.|[^"\\])*")|(?<=[=,])(-?(?:\d+[eE][-+]?\d+|\.\d+(?:[eE][-+]?\d+)?))(?=[ ,}])'
+
 
 def parse_specs(text: str) -> list[ArgSpec]:
     tidy = re.sub(r'("(?:\\.|[^"\\])*")|\s*([,{}=])\s*', lambda m: m[1] or m[2], text.strip())
+    # xDSL takes a real number only with a digit before its point, and a point before its exponent.
+    tidy = re.sub(_BARE_REAL, lambda m: m[1] or f"{float(m[2]):.17e}", tidy)
     try:
         return list(parse_pipeline(tidy))
     except (ArgSpecParseError, ParseError):

@@ -1,6 +1,7 @@
 """Which passes make each stage."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -43,6 +44,11 @@ def _stages(partition: Partition, batch_size: int | None) -> dict[Stage, list[Mo
 def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
     machine = tuple(f"{path}={json.dumps(value)}" for path, value in options.machine.items())
     return _stages(Partition(options.target_npu or DEFAULT_TARGET, machine), options.batch_size)
+
+
+def partition_of(passes: Iterable[ModulePass]) -> Partition:
+    """The pass that chooses a pipeline's target, or the default one."""
+    return next((step for step in passes if isinstance(step, Partition)), Partition())
 
 
 def stage_of(module: ModuleOp) -> Stage:
@@ -108,9 +114,17 @@ def parse_passes(text: str) -> list[ModulePass]:
     return passes
 
 
+def members(name: str) -> list[str]:
+    """The names of a named pipeline's passes, or just a pass's own."""
+    return [step.name for step in parse_passes(name)] if name in NAMED_PIPELINES else [name]
+
+
 def _edited(passes: list[ModulePass], options: Options) -> list[ModulePass]:
     names = [step.name for step in passes]
-    for name in (*options.skip_pass, *options.replace_pass, *options.insert_after):
+    insertions: dict[str, list[ModulePass]] = {}
+    for name, text in options.insert_after.items():
+        insertions.setdefault(members(name)[-1], []).extend(parse_passes(text))
+    for name in (*options.skip_pass, *options.replace_pass, *insertions):
         if name not in names:
             raise UsageError(f"the pipeline has no pass {name!r}; it is {','.join(names)}")
     edited: list[ModulePass] = []
@@ -119,5 +133,5 @@ def _edited(passes: list[ModulePass], options: Options) -> list[ModulePass]:
             edited += parse_passes(options.replace_pass[step.name])
         elif step.name not in options.skip_pass:
             edited.append(step)
-        edited += parse_passes(options.insert_after.get(step.name, ""))
+        edited += insertions.get(step.name, [])
     return edited

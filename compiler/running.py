@@ -51,7 +51,7 @@ def run_passes(
                 step.apply(context, module)
             stage = "left invalid IR:"
             verify_module(module)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if isinstance(error, MemoryError) or (
                 stage == "crashed:" and isinstance(error, NpucError)
             ):

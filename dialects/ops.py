@@ -6,7 +6,7 @@
 import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import MISSING
+from dataclasses import MISSING, fields
 from functools import cache
 from typing import Any, ClassVar, NoReturn, Self, cast
 
@@ -17,13 +17,14 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from ..support.errors import NpucError, blame
+from ..support.errors import NpucError, blame, unknown
 from ..support.values import Converter, convert_fields, converter, same
 from .syntax import format_entries, format_value, parse_entries, parse_text, parse_value, quote
 from .tensors import Tensor, tensor_of
 
 _OPERAND = re.compile(r"(?!%[\w.$-]+(:\d+)?(\s*,\s*%[\w.$-]+(:\d+)?)*\s*=)%")
 """A value that is not the result of the next operation."""
+_FIELDS = {field.name for field in fields(Operation)}
 
 
 class InvalidIR(NpucError, VerifyException):
@@ -149,6 +150,9 @@ class Op(IRDLOperation):
         try:
             if self.attributes:
                 raise NpucError(f"unknown attribute {next(iter(self.attributes))!r}")
+            if stray := [key for key in vars(self).keys() - _FIELDS if key[0] != "_"]:
+                problem = unknown("parameter", min(stray), _schema(type(self))[0])
+                raise NpucError(f"a plugin set an {problem}")
             self.check()
         except InvalidIR:
             raise

@@ -9,19 +9,22 @@ import numpy as np
 
 from ..support.errors import NpucError
 from ..support.plugins import describe
-from .base import Array, Kernel, Spec, require, require_spec, spec_of
+from .base import Array, Kernel, Spec, Work, require, require_spec, spec_of
 
 
 def _naming_faults(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     @wraps(method)
     def guarded(*arguments: Any) -> Any:
         try:
-            return method(*arguments)
+            result = method(*arguments)
         except NpucError:
             raise
         except Exception as error:
             message = f"the custom operator {name} failed in {method.__name__}: {describe(error)}"
             raise NpucError(message) from error
+        if method.__name__ == "work" and not isinstance(result, Work):
+            raise NpucError(f"`work` of {name} must return Work(operations=...) or Work(depth=...)")
+        return result
 
     return guarded
 

@@ -31,7 +31,10 @@ def import_runtime(runtime: Runtime) -> Any:
 
 
 def runtime_error(runtime: Runtime, error: Exception) -> NpucError:
-    return NpucError(f"{runtime} refuses it: {' '.join(str(error).split())[:300]}")
+    said = " ".join(str(error).split())
+    lacking = "unresolved custom op" in said or "not a registered function" in said
+    way_out = "; for a custom operator, install its plugin or give it with --load" * lacking
+    return NpucError(f"{runtime} refuses it: {said[:300]}{way_out}")
 
 
 def onnx_session(model: bytes) -> Any:

@@ -12,6 +12,8 @@ from ..kernels import Shape
 from ..simulator.limits import Refusal
 from ..support.errors import NpucError
 from ..support.plugins import load_plugin
+from ..support.values import located
+from .machine_checks import check_machine
 
 DEFAULT_TARGET = "warboy-2pe"
 
@@ -53,7 +55,12 @@ def load_target(name: str, overrides: Mapping[str, object] | None = None) -> Tar
     target = load_plugin("target", name)
     if not isinstance(target, Target):
         raise NpucError(f"the target plugin {name!r} is a {type(target).__name__}, not a Target")
-    return replace(target, machine=target.machine.with_overrides(overrides or {}))
+    if not overrides:
+        return target
+    machine = target.machine.with_overrides(overrides)
+    with located("machine"):
+        check_machine(machine)
+    return replace(target, machine=machine)
 
 
 def target_of(model: TargetedOp) -> Target:

@@ -52,6 +52,7 @@ def add_pass(kind: PassT) -> PassT:
 
     name = _name_of(kind, r"[A-Za-z][\w-]*", "letters, digits and dashes")
     require(name not in PASSES, f"npuc has a pass named {name!r} already")
+    require(not name.endswith("-pipeline"), "a name that ends in -pipeline is kept for pipelines")
     add_plugin("pass", name, kind)
     return kind
 

@@ -20,10 +20,13 @@ _RENDERED = (".svg", ".png", ".pdf")
 _PATIENCE_SECONDS = 300
 
 
-def to_dot(module: ModuleOp, cycles: Mapping[str, int] | None = None) -> str:
-    """`cycles` colours the layers. Its keys are their names, as in `Estimate.layers`."""
+def to_dot(module: ModuleOp, cycles: Mapping[str, int] | None = None, timed_on: str = "") -> str:
+    """`cycles` colours the layers. Its keys are their names, as in `Estimate.layers`.
+
+    `timed_on` names their target, for a graph, which has none of its own.
+    """
     model = container_of(module)
-    canvas = Canvas(model, cycles or {})
+    canvas = Canvas(model, cycles or {}, timed_on)
     if isinstance(model, lir.ProgramOp):
         draw_program(canvas, model)
     else:
@@ -32,10 +35,10 @@ def to_dot(module: ModuleOp, cycles: Mapping[str, int] | None = None) -> str:
 
 
 def write_picture(
-    path: PathLike, module: ModuleOp, cycles: Mapping[str, int] | None = None
+    path: PathLike, module: ModuleOp, cycles: Mapping[str, int] | None = None, timed_on: str = ""
 ) -> None:
     """SVG, PNG or PDF if the path ends so, and otherwise DOT."""
-    program, text = renderer_for(path), to_dot(module, cycles)
+    program, text = renderer_for(path), to_dot(module, cycles, timed_on)
     write_atomically(path, _render(program, text, path) if program else text)
 
 

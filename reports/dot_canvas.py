@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 from ..dialects import dfg, lir
 from ..dialects.structure import ContainerOp, TargetedOp
 from ..isa.machine import Device
-from ..support.text import printable, shorten
+from ..support.text import printable, short_name, shorten
 
 graphviz: Any = importlib.import_module("graphviz")  # It has no type annotations.
 
@@ -42,12 +42,7 @@ def _text(lines: Sequence[str]) -> str:
 
 
 def layer_line(name: str) -> str:
-    """Fusing, by a converter or by npuc, joins names with semicolons."""
-    if len(name) <= _WIDTH:
-        return name
-    first, *others = name.split(";")
-    more = f" +{len(others)}" if others else ""
-    return shorten(first, _WIDTH - len(more)) + more
+    return short_name(name, _WIDTH)
 
 
 def reason_lines(reason: str) -> list[str]:
@@ -63,7 +58,7 @@ def _stage(model: ContainerOp) -> str:
 
 
 class Canvas:
-    def __init__(self, model: ContainerOp, cycles: Mapping[str, int]) -> None:
+    def __init__(self, model: ContainerOp, cycles: Mapping[str, int], timed_on: str) -> None:
         self.cycles, self.total = cycles, sum(cycles.values())
         self.fused_into: dict[str, list[str]] = {}
         for name in cycles:
@@ -78,16 +73,18 @@ class Canvas:
         arrow = {"fontsize": "9", "color": "#555555", "fontcolor": "#333333", "arrowsize": "0.7"}
         self.root = self.current = graphviz.Digraph(
             "model",
-            graph_attr=font | page | {"label": self._heading(model), "newrank": "true"},
+            graph_attr=font | page | {"label": self._heading(model, timed_on), "newrank": "true"},
             node_attr=font | box,
             edge_attr=font | arrow,
         )
 
-    def _heading(self, model: ContainerOp) -> str:
+    def _heading(self, model: ContainerOp, timed_on: str) -> str:
         title = _stage(model)
         if isinstance(model, TargetedOp):
             changed = ", with a changed machine" if model.machine else ""
             title += f" for {printable(model.target)}{changed}"
+        elif self.total and timed_on:
+            title += f", timed on {printable(timed_on)}"
         rows = [f'<td colspan="{len(_HEAT)}"><b>{html.escape(title)}</b></td>']
         if self.total:
             rows += [

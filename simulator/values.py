@@ -1,13 +1,13 @@
 """Executing steps on byte-addressed memories."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
 import numpy as np
 
 from ..isa.program import Program
 from ..isa.views import View
-from ..kernels import Array
+from ..kernels import Array, Kernel, Spec
 from ..support.errors import NpucError, blame
 from .limits import specs
 from .steps import Step
@@ -31,6 +31,11 @@ class Window:
 
     def write(self, values: Array) -> None:
         self._array[self._index or ...] = values
+
+
+_Bound = tuple[Step, list[Window], list[Window], list[Spec]]
+Watcher = Callable[[Kernel, Sequence[Array]], None]
+"""Sees each step's kernel and operands before it runs."""
 
 
 class Memories:
@@ -58,25 +63,28 @@ class Memories:
         """Load the program afresh, which gives any state its initial value."""
         for memory, address, data in self._program.segments:
             self._bytes[memory][address : address + len(data)] = np.frombuffer(data, np.uint8)
-        self._execute(load=True)
+        self._execute(self._load)
 
-    def infer(self, inputs: Sequence[Array]) -> list[Array]:
+    def infer(self, inputs: Sequence[Array], watch: Watcher | None = None) -> list[Array]:
         """Run once on arrays that have the shapes and types of the program's inputs."""
         program = self._program
         for port, window, array in zip(program.inputs, self._inputs, inputs, strict=True):
             window.write(array.reshape(port.view.shape))
-        self._execute(load=False)
+        self._execute(self._run, watch)
         outputs: list[Array] = []
         for port, window in zip(program.outputs, self._outputs, strict=True):
             array = window.read().copy().reshape(port.shape)
             outputs.append(trim_open_output(outputs.pop(), array) if port.sizes else array)
         return outputs
 
-    def _execute(self, *, load: bool) -> None:
+    def _execute(self, steps: Sequence[_Bound], watch: Watcher | None = None) -> None:
         with np.errstate(all="ignore"):  # Infinities and NaNs are values like any other.
-            for step, inputs, outputs, output_specs in self._load if load else self._run:
+            for step, inputs, outputs, output_specs in steps:
+                operands = [x.read() for x in inputs]
+                if watch:
+                    watch(step.kernel, operands)
                 try:
-                    results = step.kernel.execute([x.read() for x in inputs], output_specs)
+                    results = step.kernel.execute(operands, output_specs)
                 except NpucError:
                     with blame(self._program.layers[step.instruction.layer].name):
                         raise

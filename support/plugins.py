@@ -7,6 +7,7 @@ import sys
 import traceback
 import types
 import warnings
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -27,6 +28,7 @@ GROUPS: dict[Kind, str] = {
 
 _added: dict[tuple[Kind, str], object] = {}
 loaded_files: list[Path] = []
+_published_files: set[Path] = set()
 
 
 @cache
@@ -56,10 +58,49 @@ def load_plugin(kind: Kind, name: str) -> object:
     if (entry := _published(kind).get(name)) is None:
         raise UsageError(unknown(kind, name, plugin_names(kind)))
     try:
-        return entry.load()
+        plugin = entry.load()
     except (Exception, SystemExit) as error:
         message = f"the {kind} plugin {name!r} ({entry.value}) does not load: {describe(error)}"
         raise NpucError(message) from error
+    if not entry.value.startswith("npuc.") and (
+        file := vars(sys.modules[entry.module]).get("__file__")
+    ):
+        _published_files.add(Path(file))
+    return plugin
+
+
+def broken_plugins(kinds: Iterable[Kind]) -> Iterator[str]:
+    """Loads every plugin of these kinds, and says why for each that fails."""
+    for kind in kinds:
+        for name in plugin_names(kind):
+            try:
+                load_plugin(kind, name)
+            except NpucError as error:
+                yield str(error)
+
+
+class Scope:
+    """What is added inside `with scope:` counts there alone, each time that it is entered."""
+
+    def __init__(self) -> None:
+        self._other = dict(_added), list(loaded_files)
+
+    def __enter__(self) -> None:
+        added, files = self._other
+        self._other = dict(_added), list(loaded_files)
+        _added.clear()
+        _added.update(added)
+        loaded_files[:] = files
+
+    def __exit__(self, *exception: object) -> None:
+        self.__enter__()
+
+
+def load_files(paths: Iterable[PathLike]) -> None:
+    """Those that have not run yet."""
+    for path in paths:
+        if Path(path).resolve() not in loaded_files:
+            load_file(path)
 
 
 def load_file(path: PathLike) -> None:
@@ -84,11 +125,19 @@ def load_file(path: PathLike) -> None:
     warnings.warn(f"the plugin {path} {problem}", NpucWarning, stacklevel=3)
 
 
+def _frames(error: BaseException) -> list[traceback.FrameSummary]:
+    return [f for f in traceback.extract_tb(error.__traceback__) if f.filename[0] != "<"]
+
+
+def plugin_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The places in plugins' code through which an exception came."""
+    return [f for f in _frames(error) if Path(f.filename) in (*loaded_files, *_published_files)]
+
+
 def describe(error: BaseException) -> str:
-    """One line for an exception, with its place in a loaded file if any, or else its last place."""
+    """One line for an exception, with its place in a plugin if any, or else its last place."""
     text = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename[0] != "<"]
-    theirs = [f for f in frames if Path(f.filename) in loaded_files] or frames
-    if isinstance(error, SyntaxError) or not theirs:
+    frames = plugin_frames(error) or _frames(error)
+    if isinstance(error, SyntaxError) or not frames:
         return text
-    return f"{text} ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})"
+    return f"{text} ({Path(frames[-1].filename).name}:{frames[-1].lineno})"

@@ -1,15 +1,19 @@
 """Arrays for a model's inputs: checking given ones, making seeded ones, and comparing results."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol, cast
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
 
-from .errors import InvalidInput
+from .errors import InvalidInput, NpucError
 from .text import count, dimensions
 
 Array = npt.NDArray[Any]
+Samples = list[list[Array]]
+"""The inputs of several runs."""
+T = TypeVar("T")
 FLOAT_TOLERANCE = 1e-4
 """Of the largest magnitude. Summing in another order moves the last bits of a float."""
 
@@ -62,22 +66,49 @@ def _check(port: Port, given: object) -> Array:
     return array
 
 
-def random_inputs(ports: Sequence[Port], seed: int = 0) -> list[Array]:
-    """Codes over their whole range, reals around zero or in [0, 1), and zeros for indices."""
+def random_inputs(
+    ports: Sequence[Port], seed: int = 0, *, spread: float = 1, integers: int = 1
+) -> list[Array]:
+    """Codes over their whole range, and reals in [0, 1) or, for an odd seed, around zero.
+
+    Wider integers are often indices, so they lie below `integers`.
+    """
     generator = np.random.default_rng(seed)
     arrays: list[Array] = []
     for port in ports:
         dtype = np.dtype(port.dtype)
         if dtype.kind == "f":
-            values = (
-                generator.standard_normal(port.shape) if seed % 2 else generator.random(port.shape)
-            )
+            draw = generator.standard_normal if seed % 2 else generator.random
+            values = spread * draw(port.shape)
         elif dtype.itemsize <= 2:
             values = generator.integers(2 if dtype.kind == "b" else 1 << 16, size=port.shape)
         else:
-            values = np.zeros(port.shape)
+            values = generator.integers(integers, size=port.shape)
         arrays.append(np.asarray(values).astype(dtype))
     return arrays
+
+
+def sample_sets(ports: Sequence[Port], seed: int = 0) -> list[Samples]:
+    """Inputs on which to compare two programs. Use the first set on which the model runs.
+
+    Each set has smaller integers than the one before, in case they are indices.
+    """
+    dtypes = [np.dtype(port.dtype) for port in ports]
+    draws = [(2 * seed, 1), (2 * seed + 1, 1)]
+    if any(dtype.kind == "f" for dtype in dtypes):
+        draws.append((2 * seed + 1, 16))  # Far enough out to meet a clamp such as ReLU6's.
+    indices = any(dtype.kind in "iu" and dtype.itemsize > 2 for dtype in dtypes)
+    return [
+        [random_inputs(ports, number, spread=spread, integers=limit) for number, spread in draws]
+        for limit in ((1000, 10, 2, 1) if indices else (1,))
+    ]
+
+
+def first_that_runs(sets: Sequence[Samples], run: Callable[[Samples], T]) -> tuple[int, T]:
+    for number, samples in enumerate(sets[:-1]):
+        with suppress(NpucError):
+            return number, run(samples)
+    return len(sets) - 1, run(sets[-1])
 
 
 def difference(actual: Array, expected: Array) -> str:

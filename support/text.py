@@ -19,6 +19,15 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def short_name(name: str, width: int) -> str:
+    """Fusing, by a converter or by npuc, joins layers' names with semicolons."""
+    if len(name) <= width:
+        return name
+    first, *others = name.split(";")
+    more = f" +{len(others)}" if others else ""
+    return shorten(first, width - len(more)) + more
+
+
 def shorten(text: str, width: int) -> str:
     """Cut the middle of a long name: converters put what tells layers apart at either end."""
     if len(text) <= width:

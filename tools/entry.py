@@ -12,6 +12,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from ..support.errors import NpucError, NpucWarning, UsageError
+from ..support.plugins import describe, plugin_frames
 from ..support.text import printable
 
 
@@ -23,9 +24,18 @@ def new_app() -> typer.Typer:
     )
 
 
+_margin = ""
+
+
 def tell(message: str) -> None:
     """Progress, warnings and errors go to standard error."""
-    print(printable(message), file=sys.stderr)
+    print(_margin + printable(message), file=sys.stderr)
+
+
+def tell_in_comments() -> None:
+    """For when IR goes to standard error too, and should read back."""
+    global _margin
+    _margin = "// "
 
 
 def as_json_text(record: Any) -> str:
@@ -97,4 +107,8 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
         if isinstance(error, BrokenPipeError):
             sys.exit(1)
         fail(str(error), 1)
+    except Exception as error:
+        if not plugin_frames(error):
+            raise
+        fail(f"a plugin failed: {describe(error)}", 1)
     sys.exit(status or 0)

@@ -1,15 +1,41 @@
 """Test files: parts between `// -----` lines, and the errors that their comments expect."""
 
 import re
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 from ..support.errors import NpucError, UsageError
 
 SEPARATOR = "// -----\n"
-_EXPECTED = re.compile(r"//\s*expected-error\s*(?:@\S+\s*)?\{\{(.*)\}\}")
+_EXPECTED = re.compile(r"//\s*expected-error\s*(?:@([-+]\d+|above|below)\s*)?\{\{(.*)\}\}")
+_CODE = re.compile(r"\s*(?!//)\S")
 
 T = TypeVar("T")
+
+
+class _Expectation(NamedTuple):
+    text: str
+    line: int | None
+
+    def check(self, error: str) -> None:
+        if self.text not in error:
+            raise NpucError(f"expected the error {self.text!r}, but got: {error}")
+        place = re.match(r"line (\d+): ", error)
+        if place and self.line not in (None, int(place[1])):
+            raise NpucError(f"expected an error on line {self.line}, but got: {error}")
+
+
+def _expectations(lines: list[str], first_line: int) -> Iterator[_Expectation]:
+    code = [n for n, line in enumerate(lines) if _CODE.match(line)]
+    for number, line in enumerate(lines):
+        for place, text in _EXPECTED.findall(line):
+            if place == "above":
+                meant = max((n for n in code if n < number), default=0)
+            elif place == "below":
+                meant = min((n for n in code if n > number), default=number)
+            else:
+                meant = number + int(place or 0)
+            yield _Expectation(text, first_line + meant if place else None)
 
 
 def process_parts(
@@ -17,22 +43,23 @@ def process_parts(
 ) -> list[T]:
     """`work` takes a part and its first line's number. A part that fails rightly gives nothing."""
     results: list[T] = []
-    line = 1
+    next_line = 1
     for part in re.split(r"(?m)^// -----[ \t]*\n", text) if split else [text]:
-        if split and not part.strip():
+        lines = part.split("\n")
+        line, next_line = next_line, next_line + len(lines)
+        expected = list(_expectations(lines, line)) if verify else []
+        if split and not expected and not any(map(_CODE.match, lines)):
             continue
-        expected = _EXPECTED.findall(part) if verify else []
         try:
             result = work(part, line)
         except NpucError as error:
             if not expected or isinstance(error, UsageError):
                 raise
-            for message in expected:
-                if message not in str(error):
-                    raise NpucError(f"expected the error {message!r}, but got: {error}") from None
+            for expectation in expected:
+                expectation.check(str(error))
         else:
             if expected:
-                raise NpucError(f"line {line}: expected the error {expected[0]!r}, but got none")
+                missed = expected[0].text
+                raise NpucError(f"line {line}: expected the error {missed!r}, but got none")
             results.append(result)
-        line += part.count("\n") + 1
     return results

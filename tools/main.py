@@ -29,8 +29,9 @@ def npuc(version: Version = False) -> None:
 def compile_command(
     options: dict[str, Any],
     source: Annotated[
-        Path, typer.Argument(metavar="SOURCE", help="A TFLite or ONNX model, or IR of any stage.")
-    ],
+        Path | None,
+        typer.Argument(metavar="SOURCE", help="A TFLite or ONNX model, or IR of any stage."),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", show_default="output.<target-ir>"),
@@ -54,6 +55,8 @@ def compile_command(
     if print_pipeline:
         print(pipeline_text(source, target_ir=target_ir, **options))
         return
+    if source is None:
+        raise UsageError("give a SOURCE: a TFLite or ONNX model, or IR")
     output = output or Path(f"output.{target_ir}")
     require_distinct([source], [output, dot_graph])
     result = compile(source, output=output, dot_graph=dot_graph, target_ir=target_ir, **options)

@@ -1,6 +1,7 @@
 """The `npuc-opt` command: passes on a model or on IR."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,19 +15,21 @@ from ..compiler.checking import ValueCheck
 from ..compiler.driver import layer_cycles
 from ..compiler.instruments import Dumps, Statistics, file_in, write_ir
 from ..compiler.pass_text import format_passes
-from ..compiler.pipelines import NAMED_PIPELINES, parse_passes
+from ..compiler.pipelines import NAMED_PIPELINES, members, parse_passes, partition_of
 from ..compiler.running import Instrument, run_passes
 from ..dialects.text import parse_module, print_module
 from ..frontends import as_ir_text, read_module
 from ..passes.catalogue import describe_passes
+from ..passes.dfg.partition import Partition
 from ..reports.dot import to_dot, write_picture
 from ..reports.passes import format_pass_list, format_statistics
-from ..support.errors import UsageError, blame
+from ..support.errors import NpucWarning, UsageError, blame
 from ..support.files import read_file, write_atomically
+from ..support.plugins import broken_plugins, load_files
 from .arrays import read_array
-from .entry import Version, new_app, run_app, tell
+from .entry import Version, new_app, run_app, tell, tell_in_comments
 from .expectations import SEPARATOR, process_parts
-from .options import InputShape, Load, load_plugins, parse_shapes
+from .options import InputShape, Load, parse_shapes
 
 app = new_app()
 
@@ -92,10 +95,12 @@ def opt(
     version: Version = False,
 ) -> None:
     """Run passes on a model or on IR, and print the result."""
-    load_plugins(load)
+    load_files(load or ())
     if list_passes:
         named = {name: format_passes(parse_passes(name)) for name in NAMED_PIPELINES}
         sys.stdout.write(format_pass_list(describe_passes(), named))
+        for problem in broken_plugins(("dialect", "target", "operator")):
+            warnings.warn(problem, NpucWarning, stacklevel=1)
         return
     if print_pipeline:
         print(format_passes(parse_passes(passes or "compile-pipeline")))
@@ -106,7 +111,11 @@ def opt(
     if file == "-" and sys.stdin.isatty():
         raise UsageError("give a FILE, or IR on standard input; -h shows the options")
     everywhere = on_change or (ir_dir and not before)
-    before, after = _named(before, pipeline), _named(after, pipeline) or ["all"] * bool(everywhere)
+    before = _named(before, pipeline, 0)
+    after = _named(after, pipeline, -1) or ["all"] * bool(everywhere)
+    if (before or after) and not ir_dir:
+        tell_in_comments()
+    partition = partition_of(pipeline)
     arrays = [read_array(path) for path in inputs or []]
 
     def process(read: Callable[[], ModuleOp], part: str = "") -> str:
@@ -114,7 +123,8 @@ def opt(
         show = partial(write_ir, ir_dir / part) if ir_dir else partial(_show_ir, weights)
         instruments.append(Dumps(before, after, show, on_change))
         if dot_dir:
-            instruments.append(Dumps((), ["all"], partial(_draw, dot_dir / part, dot_format)))
+            draw = partial(_draw, dot_dir / part, dot_format, partition)
+            instruments.append(Dumps((), ["all"], draw))
         counts, module = Statistics(), read()
         try:
             run_passes(
@@ -124,7 +134,7 @@ def opt(
             for line in format_statistics(counts.records) if counts.records else ():
                 tell(line)
         if form == "dot":
-            return to_dot(module, layer_cycles(module))
+            return to_dot(module, layer_cycles(module, partition), partition.target)
         return print_module(module, weights=weights or output is not None)
 
     def process_text(text: str, line: int) -> str:
@@ -142,8 +152,9 @@ def opt(
         sys.stdout.buffer.write(SEPARATOR.join(results).encode())
 
 
-def _named(names: list[str] | None, pipeline: list[ModulePass]) -> list[str]:
-    chosen = [name.strip() for text in names or [] for name in text.split(",")]
+def _named(names: list[str] | None, pipeline: list[ModulePass], end: int) -> list[str]:
+    """A named pipeline stands for the pass at that `end` of it."""
+    chosen = [members(name.strip())[end] for text in names or [] for name in text.split(",")]
     for name in set(chosen) - {"all", *(step.name for step in pipeline)}:
         raise UsageError(f"the pipeline has no pass {name!r} to print the IR around")
     return chosen
@@ -154,8 +165,9 @@ def _show_ir(weights: bool, title: str, module: ModuleOp) -> None:
     sys.stderr.write(f"// {title}\n{print_module(module, weights=weights)}{SEPARATOR}")
 
 
-def _draw(folder: Path, extension: str, title: str, module: ModuleOp) -> None:
-    write_picture(file_in(folder, f"{title}.{extension}"), module, layer_cycles(module))
+def _draw(folder: Path, extension: str, partition: Partition, title: str, module: ModuleOp) -> None:
+    path = file_in(folder, f"{title}.{extension}")
+    write_picture(path, module, layer_cycles(module, partition), partition.target)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from ..support.errors import UsageError
-from ..support.plugins import load_file, loaded_files
+from ..support.plugins import load_files
 from .entry import new_app
 
 _COMPILING, _RESEARCH = "Compiling", "Changing the compiler"
@@ -27,6 +27,9 @@ InputShape = Annotated[
 ]
 Load = Annotated[
     list[Path] | None, _option("Run a plugin file first. Repeatable.", "FILE.py", panel=_RESEARCH)
+]
+Settings = Annotated[
+    list[str] | None, _option("Change one value of the machine. Repeatable.", "PATH=VALUE", "--set")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")]
 
@@ -46,10 +49,7 @@ class CompileFlags:
     machine: Annotated[
         Path | None, _option("A machine description, as `npuc machine` writes one.", "FILE")
     ] = None
-    settings: Annotated[
-        list[str] | None,
-        _option("Change one value of the machine. Repeatable.", "PATH=VALUE", "--set"),
-    ] = None
+    settings: Settings = None
     no_cache: Annotated[bool, _option("Compile afresh.", None, "--no-cache")] = False
     load: Load = None
     insert_after: Annotated[
@@ -73,8 +73,7 @@ class CompileFlags:
     ] = False
 
     def options(self) -> dict[str, Any]:
-        """Those that were given, as `compile` takes them. This loads the plugins."""
-        load_plugins(self.load)
+        """Those that were given, as `compile` takes them, and under `load` the plugin files."""
         settings: dict[str, object] = {}
         if self.settings:
             from ..compiler.machines import parse_setting
@@ -87,6 +86,7 @@ class CompileFlags:
             "machine_file": self.machine and str(self.machine),
             "machine": settings,
             "no_cache": self.no_cache,
+            "load": self.load,
             "insert_after": _by_pass("--insert-after", self.insert_after),
             "replace_pass": _by_pass("--replace-pass", self.replace_pass),
             "skip_pass": self.skip_pass,
@@ -96,7 +96,7 @@ class CompileFlags:
         return {key: value for key, value in options.items() if value or type(value) in (int, str)}
 
 
-def takes_compile_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+def takes_compile_flags(command: Callable[..., Any], load: bool = True) -> Callable[..., Any]:
     """Give a command the fields of `CompileFlags` as flags, which fill its parameter `options`."""
     flags = inspect.signature(CompileFlags).parameters
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
@@ -104,7 +104,9 @@ def takes_compile_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_flags(**arguments: Any) -> Any:
         given = CompileFlags(**{name: arguments.pop(name) for name in flags})
-        return command(options=given.options(), **arguments)
+        options = given.options()
+        load_files(options.pop("load", ()) if load else ())
+        return command(options=options, **arguments)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *flags.values())]
     vars(with_flags)["__signature__"] = inspect.Signature(parameters)
@@ -113,23 +115,17 @@ def takes_compile_flags(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def parse_flags(text: str) -> dict[str, Any]:
-    """Options of `compile`, from flags that are written in one string."""
+    """Options of `compile`, from flags that are written in one string. No plugin is loaded."""
     parser = new_app()
 
     def give(options: dict[str, Any]) -> dict[str, Any]:
         return options
 
-    parser.command(add_help_option=False)(takes_compile_flags(give))
+    parser.command(add_help_option=False)(takes_compile_flags(give, load=False))
     try:
         return parser(args=shlex.split(text), standalone_mode=False)
     except (ValueError, typer.TyperException) as error:
         raise UsageError(f"in the flags {text!r}: {error}") from None
-
-
-def load_plugins(files: list[Path] | None) -> None:
-    for file in files or []:
-        if file.resolve() not in loaded_files:
-            load_file(file)
 
 
 def _by_pass(flag: str, texts: list[str] | None) -> dict[str, str]:

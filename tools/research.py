@@ -9,13 +9,14 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.files import write_atomically
+from ..support.plugins import load_files
 from ..support.text import count
 from .entry import as_json_text, tell
 from .options import (
     AsJson,
     InputShape,
     Load,
-    load_plugins,
+    Settings,
     parse_flags,
     parse_shapes,
     require_distinct,
@@ -70,8 +71,13 @@ def reduce(
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE")] = Path("reduced.mlir"),
     match: Annotated[
-        str, typer.Option(metavar="TEXT", help="Count only failures that print this.")
-    ] = "",
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="Count only failures that print this.",
+            show_default="the start of the last line",
+        ),
+    ] = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=0.001, help="A longer run counts as a hang.")
     ] = 600,
@@ -82,7 +88,7 @@ def reduce(
     from ..workflows import reduce as workflow
 
     require_distinct([model], [output])
-    load_plugins(load)
+    load_files(load or ())
     shapes = parse_shapes(input_shape)
     result = workflow.reduce(
         model, _words(command), match=match, timeout=timeout, input_shape=shapes
@@ -104,13 +110,15 @@ def _words(command: list[str]) -> list[str]:
 def machine(
     target: Annotated[str, typer.Argument(metavar="TARGET")] = "warboy-2pe",
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE")] = None,
+    settings: Settings = None,
     load: Load = None,
 ) -> None:
     """Write a target's machine description, to change and give back with --machine."""
-    from ..compiler.machines import describe_machine
+    from ..compiler.machines import describe_machine, parse_setting
 
-    load_plugins(load)
+    load_files(load or ())
+    text = describe_machine(target, dict(map(parse_setting, settings or ())))
     if output:
-        write_atomically(output, describe_machine(target))
+        write_atomically(output, text)
     else:
-        sys.stdout.write(describe_machine(target))
+        sys.stdout.write(text)

@@ -3,35 +3,40 @@
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from ..kernels import Array
+from ..compiler.interpreter.changes import outputs_change
+from ..compiler.interpreter.trace import Sources, Trace
 from ..reports.comparison import Comparison, Measurement, ModelComparison
-from ..runtime.sync import create_runner
+from ..runtime.loading import load_simulation
+from ..simulator import Simulation
+from ..support import plugins
 from ..support.errors import NpucError, NpucWarning, UsageError
 from ..support.files import PathLike
-from ..support.samples import difference, random_inputs
+from ..support.samples import Samples, first_that_runs, sample_sets
 
 log = logging.getLogger("npuc.progress")
 
-SAMPLES = 2
 _MODEL_SUFFIXES = (".tflite", ".lite", ".onnx")
 
 
 def compare(
     models: Sequence[PathLike], a: Mapping[str, Any], b: Mapping[str, Any], *, values: bool = True
 ) -> Comparison:
-    """`a` and `b` are options of `compile`. A folder stands for the models in it.
+    """`a` and `b` are options of `compile`, and under `load` plugin files for that side alone.
 
-    A model that fails is reported in its row, and stops no other.
+    A folder stands for the models in it. One that fails gets its row, and stops no other.
     """
     rows: list[ModelComparison] = []
+    sides = _Side(a), _Side(b)
     paths = [model for path in models for model in _expand(Path(path))]
     for number, path in enumerate(paths, 1):
         log.info("[%d/%d] %s", number, len(paths), path)
-        rows.append(_compare_one(path, a, b, values))
+        rows.append(_compare_one(path, sides, values))
     pairs = [(row.a, row.b) for row in rows if row.a and row.b]
 
     def mean_ratio(figure: str) -> float | None:
@@ -51,42 +56,57 @@ def _expand(path: Path) -> list[Path]:
     return found
 
 
-def _compare_one(
-    path: Path, a: Mapping[str, Any], b: Mapping[str, Any], values: bool
-) -> ModelComparison:
+class _Side:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.options, self.plugins = dict(options), plugins.Scope()
+        with self.plugins:
+            plugins.load_files(self.options.pop("load", ()))
+
+    def simulate(self, path: Path) -> Simulation:
+        with warnings.catch_warnings():  # The table shows what these would say.
+            warnings.simplefilter("ignore", NpucWarning)
+            return load_simulation(path, **self.options)
+
+
+def _compare_one(path: Path, sides: Sequence[_Side], values: bool) -> ModelComparison:
     measured: list[Measurement | None] = []
-    results: list[list[tuple[str, Array]]] = []
+    traces: list[list[Trace]] = []
     errors: list[str] = []
-    for side, options in (("A", a), ("B", b)):
+    usable = slice(None)
+    for letter, side in zip("AB", sides, strict=True):
         try:
-            measurement, outputs = _measure(path, options, SAMPLES if values else 0)
+            with side.plugins:
+                simulation = side.simulate(path)
+                if values:
+                    sets = sample_sets(simulation.program.inputs)
+                    chosen, runs = first_that_runs(sets[usable] or sets, partial(_run, simulation))
+                    usable = slice(chosen, chosen + 1)
+                    traces.append(runs)
+                figures = simulation.estimate()
+            measured.append(Measurement(*(getattr(figures, f.name) for f in fields(Measurement))))
         except UsageError:
             raise
         except NpucError as error:
-            measurement, outputs = None, list[tuple[str, Array]]()
-            errors.append(f"{side}: {str(error).removeprefix(f'{path}: ')}")
-        measured.append(measurement)
-        results.append(outputs)
+            measured.append(None)
+            errors.append(f"{letter}: {str(error).removeprefix(f'{path}: ')}")
     if errors or not values:
         return ModelComparison(str(path), measured[0], measured[1], None, "; ".join(errors))
-    if len(results[0]) != len(results[1]):
-        return ModelComparison(str(path), measured[0], measured[1], False, "the outputs differ")
-    pairs = zip(*results, strict=True)
-    changes = [
-        f"output {name!r} {x}" for (name, old), (_, new) in pairs if (x := difference(new, old))
-    ]
-    return ModelComparison(str(path), measured[0], measured[1], not changes, "".join(changes[:1]))
+    changes = (outputs_change(old, new)[0] for old, new in zip(*traces, strict=False))
+    change = next(filter(None, changes), "")
+    return ModelComparison(str(path), measured[0], measured[1], not change, change)
 
 
-def _measure(
-    path: Path, options: Mapping[str, Any], samples: int
-) -> tuple[Measurement, list[tuple[str, Array]]]:
-    with warnings.catch_warnings():  # The table shows what these would say.
-        warnings.simplefilter("ignore", NpucWarning)
-        runner = create_runner(path, compiler_config=options)
-    outputs: list[tuple[str, Array]] = []
-    for seed in range(samples):
-        arrays = runner.run(random_inputs(runner.inputs, seed))
-        outputs += zip((port.name for port in runner.outputs), arrays, strict=True)
-    figures = runner.estimate()
-    return Measurement(*(getattr(figures, name) for name in Measurement.__annotations__)), outputs
+def _run(simulation: Simulation, samples: Samples) -> list[Trace]:
+    program, memories = simulation.program, simulation.memories()
+    outputs = [port for port in program.outputs if not port.sizes]
+    codings = {
+        f"{role} {port.name!r}": (port.scale, port.zero_point)
+        for role, ports in (("input", program.inputs), ("output", outputs))
+        for port in ports
+    }
+    traces = [Trace(codings=codings) for _ in samples]
+    for trace, inputs in zip(traces, samples, strict=True):
+        arrays = memories.infer(inputs, partial(trace.note_call, sources=Sources()))
+        for port, array in zip(outputs, arrays, strict=True):
+            trace.note_output(port.name, array, Sources(), sizes=False)
+    return traces

@@ -1,6 +1,7 @@
 """Shrinks a model to a few operators, while a command still fails on it."""
 
 import logging
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Collection, Sequence
@@ -41,13 +42,14 @@ def reduce(
     source: Source,
     command: Sequence[str],
     *,
-    match: str = "",
+    match: str | None = None,
     timeout: float = 600,
     input_shape: InputShapes | None = None,
 ) -> Reduction:
     """`{}` in `command` stands for a file of graph IR, which otherwise goes at its end.
 
     A smaller model counts if the command ends as it did for the whole one, and prints `match`.
+    By default that is the start of its last line, so that one fault does not slip into another.
     """
     if not command:
         raise UsageError("give the command that fails, after --")
@@ -61,16 +63,19 @@ def reduce(
     with tempfile.TemporaryDirectory(prefix="npuc-reduce-") as folder:
         judge = _Judge(command, Path(folder, "candidate.mlir"), timeout)
         status, output = judge.run(module)
-        if status == 0 or match not in output:
+        wanted = judge.kind_of(output) if match is None else match
+        if status == 0 or wanted not in output:
             fault = "succeeds" if status == 0 else f"does not print {match!r}"
-            raise NpucError(f"the command {fault} on the whole model, so nothing can be reduced")
+            said = f"; it ends with: {_last_line(output)}" * bool(output.strip())
+            raise NpucError(f"the command {fault} on the whole model, so it is no guide{said}")
         last = output
 
         def fails(kept: Sequence[Operation]) -> bool:
             nonlocal last
             ended, printed = judge.run(excerpt(model, set(kept)))
-            if same := ended == status and match in printed:
+            if same := ended == status and wanted in printed:
                 last = printed
+            if same and kept:
                 log.info("it still fails with %s", count(len(kept), "operator"))
             return same
 
@@ -91,6 +96,11 @@ class _Judge:
         named = any("{}" in word for word in command)
         self.line = [word.replace("{}", str(file)) for word in command] + [str(file)] * (not named)
         self.file, self.timeout, self.runs = file, timeout, 0
+
+    def kind_of(self, output: str) -> str:
+        """The last line up to its first number, quotation or aside, which vary with the model."""
+        pattern = rf"""(?:{re.escape(str(self.file))}|[^\d'",;(])*"""
+        return re.findall(pattern, _last_line(output))[0]
 
     def run(self, module: ModuleOp) -> tuple[int | None, str]:
         """The exit status, or None if the command hangs, and all that it prints."""

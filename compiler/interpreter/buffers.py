@@ -8,10 +8,12 @@ from xdsl.ir import SSAValue
 
 from ...dialects import lir
 from ...dialects.structure import ops_of
+from ...isa.instructions import Call, Instruction
 from ...isa.views import View
 from ...kernels import Array, evaluate
+from ...passes.target import target_of
 from ...simulator import Simulation
-from ...simulator.limits import specs
+from ...simulator.limits import admit, specs
 from ...simulator.values import Window
 from ...support.errors import blame
 from ..emit import emit
@@ -23,11 +25,13 @@ def run_program(program: lir.ProgramOp, samples: Sequence[Sequence[Array]]) -> l
     """If the program has its waits and they are right, every order gives the stream's values."""
     if program.synchronised:
         Simulation(emit(program))
+    else:
+        check_instructions(program)
     machine = _Machine(program)
     machine.run("load", Trace())
     traces: list[Trace] = []
     for inputs in samples:
-        traces.append(trace := Trace())
+        traces.append(trace := Trace(declared_layers=True))
         for port, array in zip(ops_of(program, lir.InputOp), inputs, strict=True):
             machine.window(port.buffer, port.view).write(array.reshape(port.view.shape))
         machine.run("run", trace)
@@ -37,6 +41,19 @@ def run_program(program: lir.ProgramOp, samples: Sequence[Sequence[Array]]) -> l
             sources = machine.origins.get(port.buffer, Sources())
             trace.note_output(port.port, array, sources, sizes=port.sizes)
     return traces
+
+
+def check_instructions(program: lir.ProgramOp) -> None:
+    """Each must be one that its engine runs. That much is known before addresses and waits."""
+    machine = target_of(program).machine
+    for op in ops_of(program, lir.InstructionOp):
+        reads, writes = (
+            tuple(view._replace(memory=lir.buffer_of(buffer).memory) for buffer, view in side)
+            for side in op.accesses()
+        )
+        call = Call(op.kernel.name, op.kernel.parameters())
+        with blame(_name(op.source_layer)):
+            admit(machine, Instruction(op.UNIT, op.engine, call, reads, writes, 0))
 
 
 class _Tiles(NamedTuple):

@@ -11,9 +11,9 @@ from ...dialects.tensors import Tensor, tensor_of
 from ...isa.views import View
 from ...kernels import Array, Kernel, evaluate
 from ...simulator.values import Window
-from ...support.errors import NpucError, blame
+from ...support.errors import blame
 from .signature import outer_shape
-from .trace import LayerValues, Sources, Trace
+from .trace import LayerValues, Sources, Trace, Uninterpretable
 
 
 def run_model(model: ContainerOp, samples: Sequence[Sequence[Array]]) -> list[Trace]:
@@ -47,7 +47,7 @@ def _run(model: ContainerOp, inputs: Sequence[Array], state: dict[SSAValue, Arra
                 trace.note_output(op.port, array, sources(op), sizes=op.sizes)
             case UpdateBase():
                 state[op.state] = operands[1]
-            case graph.ComputeOp():
+            case graph.ComputeOp() if type(op).invocation is not graph.ComputeOp.invocation:
                 kernel, taken = op.invocation()
                 call(op, kernel, [x if isinstance(x, np.ndarray) else values[x] for x in taken])
             case dfg.KernelOp():
@@ -64,7 +64,7 @@ def _run(model: ContainerOp, inputs: Sequence[Array], state: dict[SSAValue, Arra
             case dfg.RegionOp():
                 pass
             case _:
-                raise NpucError(f"{op.name} cannot be interpreted; derive it from graph.ComputeOp")
+                raise Uninterpretable(f"{op.name} is no graph.LayerOp with an `invocation`")
 
     for op in model.block.walk():
         with blame(getattr(op, "layer", "")):

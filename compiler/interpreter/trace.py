@@ -9,6 +9,12 @@ from ...kernels.normalization import RealSoftmax
 from ...kernels.reduction import ArgExtreme
 from ...kernels.softmax import Softmax
 from ...simulator.values import trim_open_output
+from ...support.errors import NpucError
+
+
+class Uninterpretable(NpucError):
+    """An operation of a plugin's dialect names no kernel."""
+
 
 Sources = frozenset[int]
 """The layers that a value comes from directly, as indices into `Trace.layers`."""
@@ -23,9 +29,13 @@ class LayerValues(NamedTuple):
 @dataclass
 class Trace:
     outputs: dict[str, Array] = field(default_factory=dict[str, Array])
+    codings: dict[str, tuple[float, int]] = field(default_factory=dict[str, tuple[float, int]])
+    """The scale and zero point of each port, by its description: `output 'y'`."""
     output_sources: dict[str, Sources] = field(default_factory=dict[str, Sources])
     layers: list[LayerValues] = field(default_factory=list[LayerValues])
     """Each result, in the order of computing."""
+    declared_layers: bool = False
+    """Whether the layers are those of a `lir.program`, which its passes leave as they are."""
     scores: list[Array] = field(default_factory=list[Array])
     """What went into each softmax and arg max. Their results hide most changes to it."""
     score_sources: set[int] = field(default_factory=set[int])

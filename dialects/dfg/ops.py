@@ -24,7 +24,7 @@ from ..structure import (
     TargetedOp,
     UpdateBase,
 )
-from ..tensors import tensor_of
+from ..tensors import Tensor, tensor_of
 
 
 @irdl_op_definition
@@ -159,6 +159,11 @@ class KernelOp(StoredOp):
     @property
     def device(self) -> Device:
         return device_of(self)
+
+    @property
+    def tensor(self) -> Tensor:
+        """Of the first result."""
+        return tensor_of(self.results[0])
 
     @property
     def specs(self) -> tuple[list[Spec], list[Spec]]:

@@ -36,7 +36,7 @@ class ComputeOp(Op):
         return self.name.partition(".")[2]
 
     def invocation(self) -> Invocation:
-        raise NotImplementedError
+        raise NpucError(f"the plugin of {self.name} must lower it, or give it an `invocation`")
 
     def evaluate(self, inputs: Sequence[Array]) -> list[Array]:
         """The results, from one array for each operand."""

@@ -33,6 +33,7 @@ class Partition(ModulePass):
     name = "dfg-partition"
 
     target: str = DEFAULT_TARGET
+    """The NPU: `warboy-2pe`, `warboy`, `axon` or a plugin."""
     machine: tuple[str, ...] = ()
     """Changes to the machine description, each as `"memories.sram.size=65536"`."""
     keep_islands: bool = False

@@ -34,14 +34,17 @@ class Allocate(ModulePass):
         if any(placed):
             message = "only some buffers have addresses, so all are placed afresh"
             warnings.warn(message, NpucWarning, stacklevel=1)
-        machine = target_of(program).machine
-        for name, size in assign_addresses(program, machine).items():
-            memory = machine.memories[name]
-            if size > memory.size and not memory.elastic:
-                raise NpucError(
-                    f"the program needs {size:,} bytes of {name}, "
-                    f"and {machine.name} has {memory.size:,}"
-                )
+        allocate(program, target_of(program).machine)
+
+
+def allocate(program: lir.ProgramOp, machine: Machine) -> None:
+    for name, size in assign_addresses(program, machine).items():
+        memory = machine.memories[name]
+        if size > memory.size and not memory.elastic:
+            raise NpucError(
+                f"the program needs {size:,} bytes of {name}, "
+                f"and {machine.name} has {memory.size:,}"
+            )
 
 
 def live_spans(program: lir.ProgramOp) -> dict[SSAValue, tuple[int, int]]:

@@ -57,6 +57,9 @@ def check(model, edit, *flags, **options):
         ("graph-fuse=wrong-graph", "digits/depthwise"),
         ("dfg-schedule=wrong-dfg", "digits/residual"),
         ("dfg-lower=wrong-lir", "digits/residual"),
+        ("dfg-lower=drop-layer", "digits/residual"),
+        ("dfg-lower=wrong-engine", None),
+        ("dfg-tile=wrong-engine", None),
         ("lir-insert-waits=wrong-lir", None),
     ],
 )
@@ -67,6 +70,45 @@ def test_a_wrong_rewrite_is_blamed_with_its_first_layer(edit, layer):
     assert (result.returncode, progress[-1]) == (1, f"{earlier}: same values")
     assert f": {culprit} " in error
     assert layer is None or re.search(f"changed values, first in layer '[^']*{layer}", error)
+
+
+@pytest.mark.parametrize(
+    ("name", "element", "operation", "message"),
+    [
+        ("wrong-scale", "!graph.quant<i8, 0.5, 0>", "", "'x' has scale 0.25 and zero point 0, not"),
+        ("no-clamp", "f32", 'graph.binary %x, %y {function = "max", clamp = [0, 6]}', "differs"),
+        ("swap-graph", "i32", "graph.sub %x, %y", "differs"),
+    ],
+    ids=["coding", "far reals", "integers"],
+)
+def test_changes_that_mild_inputs_would_miss(name, element, operation, message, tmp_path):
+    tensor = f"tensor<64x{element}>"
+    result = (
+        f'%z = {operation} : {tensor}\ngraph.output "z" %z' if operation else 'graph.output "z" %y'
+    )
+    inputs = "".join(f'%{port} = graph.input "{port}" : {tensor}\n' for port in "xy")
+    (tmp_path / "m").write_text(f"graph.model do {{\n{inputs}{result}\n}}")
+    edit = f"graph-pipeline={name}"
+    assert message in check(tmp_path / "m", edit).stderr.splitlines()[-1]
+    compared = command(
+        "npuc", "compare", tmp_path / "m", "--load", PLANTED, "-B", f"--insert-after {edit}"
+    )
+    assert (compared.returncode, message in compared.stdout) == (1, True)
+
+
+def test_integers_that_are_indices_are_kept_in_range():
+    table = "%t = graph.constant [1, 2, 3] : tensor<3xi8>"
+    lookup = (
+        '%i = graph.input "i" : tensor<8xi32>\n%y = graph.gather %t, %i {axis = 0} : tensor<8xi8>'
+    )
+    text = f'graph.model do {{\n{table}\n{lookup}\ngraph.output "y" %y\n}}'.encode()
+    assert build(text, check_values=True) == build(text)
+
+
+def test_tiles_that_do_not_fit_are_blamed():
+    small = "--set", "memories.sram.size=2048"
+    error = check(DIGITS, "dfg-tile=untile", *small).stderr.splitlines()[-1]
+    assert "untile broke the program: the program needs" in error
 
 
 def test_a_missing_wait_is_blamed():

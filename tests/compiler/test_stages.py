@@ -57,8 +57,8 @@ def test_odd_layer_names_survive_to_the_enf():
 def test_passes_run_one_at_a_time_through_text_give_the_same_bytes():
     module = read_module(DIGITS.read_bytes())
     for step in parse_passes(
-        "graph-canonicalize, graph-fold, graph-fuse, dfg-partition{target=axon}, dfg-assign-layouts,"
-        "dfg-schedule, dfg-tile, dfg-lower, lir-allocate, lir-insert-waits"
+        "graph-canonicalize, graph-fold, graph-fuse, dfg-partition{target=axon},"
+        "dfg-assign-layouts, dfg-schedule, dfg-tile, dfg-lower, lir-allocate, lir-insert-waits"
     ):
         run_passes(module, [step])
         text = print_module(module, weights=True)

@@ -125,7 +125,7 @@ def sites_in(folder: str) -> Iterator[Site]:
 
 def judges_a_plugin(site: Site) -> bool:
     """Such a message is about a plugin's Python, and no verdict on IR."""
-    return site.file == "kernels/custom.py" or " plugin {name!r} is not " in site.source
+    return site.file == "kernels/custom.py" or " plugin " in site.source
 
 
 def lines_behind(error: BaseException | None) -> Iterator[tuple[Path, int]]:

@@ -92,12 +92,34 @@ def test_a_dialect_by_load_compiles_without_a_lowering(tmp_path):
     assert "[-1.  2. -3. -4.]" in result.stdout
 
 
+def test_what_cannot_be_interpreted_is_judged_once_it_is_lowered(installed, tmp_path):
+    opaque = DIALECT.replace("def invocation", "def unused")
+    (tmp_path / "lab.py").write_text(opaque)
+    passes = "-p", "graph-fuse,lab-lower,graph-fold"
+    lines = installed("npuc-opt", *passes, "--check-values", input=FLIP).stderr.splitlines()
+    assert "not checked, as lab.flip is no graph.LayerOp with an `invocation`" in lines[0]
+    assert lines[-1] == "graph-fold: same values"
+    unlowered = installed("npuc-opt", "-p", "dfg-partition", input=FLIP).stderr
+    assert "the plugin of lab.flip must lower it" in unlowered
+
+
+def test_an_exception_in_a_plugin_is_one_line_wherever_it_comes(tmp_path):
+    (tmp_path / "t.py").write_text(
+        "from dataclasses import replace\nfrom npuc import plugins\n"
+        "from npuc.passes.target import load_target\n"
+        "plugins.add_target('t', replace(load_target('axon'), model_rules=[lambda model: 1 / 0]))"
+    )
+    result = command("npuc", "scan", DIGITS, "--load", "t.py", "--target-npu", "t", cwd=tmp_path)
+    assert result.stderr.endswith("a plugin failed: ZeroDivisionError: division by zero (t.py:4)\n")
+
+
 def test_a_broken_plugin_is_named_and_stops_nothing_else(installed):
     listing = installed("npuc-opt", "--list-passes")
     assert (listing.returncode, "lab-lower" in listing.stdout) == (0, True)
     assert (
         "the pass plugin 'ruined' (ruin:Pass) does not load: ModuleNotFoundError" in listing.stderr
     )
+    assert all(f"the {kind} plugin" in listing.stderr for kind in ("dialect", "target", "operator"))
     assert installed("npuc", "compile", DIGITS, "--target-npu", "axon").returncode == 0
     for result in (
         installed("npuc", "compile", DIGITS, "--target-npu", "ruined"),
@@ -139,6 +161,8 @@ def test_a_custom_operator_in_onnx_by_entry_point(installed, tmp_path):
     assert np.load(tmp_path / "y.npy")[0].tolist() == expected
     without = command("npuc", "run", tmp_path / "output.enf")
     assert "unknown kernel 'acme.Median'; if it is a custom operator" in without.stderr
+    forgotten = command("npuc", "compile", "median.onnx", cwd=tmp_path)
+    assert "give it with --load" in forgotten.stderr
 
 
 def median_model(size):
@@ -163,6 +187,9 @@ def test_a_custom_operator_in_tflite_has_its_own_shape_rule_and_cost(tmp_path):
     assert large["cycles"] - small["cycles"] == 10 * (5 * 25 - 7 * 9)
     assert (large["host_ops"], large["foreign_ops"]) == (1, 0)
     assert "size 4 must be odd" in run("compile", 4).stderr
+    assert "give it with --load" in run("run", 3, plugin=POOL_FIRST).stderr
+    (tmp_path / "p.py").write_text(MEDIAN.read_text().replace("plugins.Work(operations=", "int("))
+    assert "must return Work" in run("compile", 3, plugin="p.py").stderr
     for fault, message in (
         ("[..., 1, None]", "gave int8[1x7x1], not int8[1x7]"),
         ("[99]", "failed in run: IndexError"),

@@ -1,13 +1,14 @@
 """What a researcher sees of a pipeline."""
 
 import os
+import re
 import shlex
 
 import pytest
 
 from helpers.paths import DIGITS, PLANTED, command
 from helpers.reference import build
-from npuc.compiler.pass_text import format_passes
+from npuc.compiler.pass_text import format_passes, parse_specs
 from npuc.compiler.pipelines import parse_passes
 from npuc.passes import PASSES
 from npuc.support.errors import NpucError, UsageError
@@ -50,6 +51,27 @@ def test_passes_can_be_replaced_inserted_and_skipped():
         build(DIGITS, skip_pass=["graph-fuze"])
     with pytest.raises(NpucError, match="the passes end at the graph stage"):
         build(DIGITS, passes="graph-fuse")
+    with pytest.raises(NpucError, match="the passes end at the gir stage"):
+        build(DIGITS, skip_pass=["lir-insert-waits"])
+
+
+def test_the_pipeline_prints_without_a_model():
+    whole = command(
+        "npuc", "compile", "--print-pipeline", "--insert-after", "gir-pipeline=dfg-tile"
+    )
+    assert whole.stdout.endswith(",dfg-lower,dfg-tile,lir-allocate,lir-insert-waits\n")
+
+
+def test_reals_may_be_written_as_python_writes_them():
+    (spec,) = parse_specs('a{t=1e-3 u=.5,-2E2 v="1e3"}')
+    assert spec.parameters == {"t": (0.001,), "u": (0.5, -200.0), "v": ("1e3",)}
+
+
+@pytest.mark.parametrize(("place", "status"), [("", 0), ("@+2", 0), ("@below", 0), ("@+1", 1)])
+def test_an_expected_error_may_name_its_line(place, status):
+    text = f"graph.model do {{\n// expected-error {place} {{{{before its}}}}\n\n"
+    text += 'graph.output "y" %y\n}'
+    assert command("npuc-opt", "--verify-diagnostics", input=text).returncode == status
 
 
 def test_dumps_parse_and_only_changes_are_shown(tmp_path):
@@ -62,7 +84,8 @@ def test_dumps_parse_and_only_changes_are_shown(tmp_path):
 
 
 def test_dumps_on_standard_error_parse_too():
-    dumps = command("npuc-opt", DIGITS, "-p", "dfg-pipeline", "--print-ir-after", "all").stderr
+    flags = "--print-ir-after", "all", "--check-values", "--statistics"
+    dumps = command("npuc-opt", DIGITS, "-p", "dfg-pipeline", *flags).stderr
     again = command("npuc-opt", "--split-input-file", input=dumps).stdout
     assert (again.count("graph.model"), again.count("dfg.model")) == (2, 2)
 
@@ -82,11 +105,20 @@ def test_a_picture_after_each_pass(tmp_path):
     assert ["cluster" in text and "npu" in text.lower() for text in pictures] == [False, True]
 
 
+def test_a_graphs_picture_is_timed_on_the_pipelines_target(tmp_path):
+    command("npuc-opt", DIGITS, "-p", "compile-pipeline{target=axon}", "--dot-dir", tmp_path)
+    first, *_, last = (path.read_text() for path in sorted(tmp_path.iterdir()))
+    total = re.compile(r"Share of \S+ cycles")
+    assert ("timed on axon" in first, total.findall(first)) == (True, total.findall(last))
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
         ("dfg-schedule=crash", "crash crashed: ZeroDivisionError: division by zero (planted.py:"),
         ("graph-fuse=invalid", "invalid left invalid IR: "),
+        ("graph-fuse=misspelt", "unknown parameter 'strides'; did you mean 'stride'?"),
+        ("graph-fuse=leave", "leave crashed: SystemExit"),
     ],
 )
 def test_a_crash_leaves_a_reproducer_whose_command_repeats_it(edit, message, tmp_path):

@@ -54,3 +54,25 @@ def test_a_wrong_flag_in_a_side_is_bad_usage():
     result = command("npuc", "compare", DIGITS, "-A", "--fast")
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "in the flags '--fast'" in result.stderr
+
+
+def test_each_side_has_its_own_plugins(tmp_path):
+    harmless = PLANTED.read_text().replace("op.padding = (2, 0, 1, 1)", "pass")
+    (tmp_path / "old.py").write_text(harmless)
+    sides = "-A", "--load old.py", "-B", f"--load {PLANTED}"
+    edit = "--insert-after", "graph-fuse=wrong-graph"
+    assert "DIFFER" in command("npuc", "compare", DIGITS, *sides, *edit, cwd=tmp_path).stdout
+
+
+def test_a_change_that_a_softmax_hides_is_found(tmp_path):
+    (tmp_path / "m").write_text("""graph.model do {
+      %x = graph.input "x" : tensor<1x1xf32>
+      %c = graph.constant 1.0 : tensor<1x1xf32>
+      %s = graph.add %x, %c : tensor<1x1xf32>
+      %y = graph.softmax %s : tensor<1x1xf32>
+      graph.output "y" %y
+    }""")
+    shift = "op = next(ops_of(module, graph.AddOp)); op.operands = op.operands[:1] * 2"
+    (tmp_path / "p.py").write_text(PLANTED.read_text().replace("sys.exit(0)", shift))
+    flags = "--load", "p.py", "-B", "--insert-after graph-fuse=leave"
+    assert "the scores changed" in command("npuc", "compare", "m", *flags, cwd=tmp_path).stdout

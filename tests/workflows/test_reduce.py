@@ -49,8 +49,13 @@ def test_operators_that_fail_only_together_both_stay():
 
 def test_another_failure_does_not_count():
     condition = "'both' if 'softmax' in t and 'graph.add' in t else 'one' if 'softmax' in t else 0"
+    assert reduce(DIGITS, failing_if(condition)).operators == 2
+    assert reduce(DIGITS, failing_if(condition), match="o").operators == 1
+
+
+def test_a_failure_whose_numbers_vary_is_the_same_failure():
+    condition = "f'{sys.argv[1]}: wrong after {len(t)} bytes' if 'softmax' in t else 0"
     assert reduce(DIGITS, failing_if(condition)).operators == 1
-    assert reduce(DIGITS, failing_if(condition), match="both").operators == 2
 
 
 def test_a_hang_is_a_failure_too():
