@@ -26,7 +26,7 @@ from .checking import ValueCheck
 from .emit import emit
 from .options import Options
 from .pass_text import format_passes
-from .pipelines import partition_of, pipeline_for, stage_of, stage_pipelines
+from .pipelines import onward, partition_of, pipeline_for, stage_of, stage_pipelines
 from .running import Instrument, run_passes
 
 log = logging.getLogger("npuc")
@@ -84,8 +84,7 @@ def layer_cycles(module: ModuleOp, partition: Partition) -> dict[str, int] | Non
     """Each layer's cycles if the module were compiled onward. None if it cannot be."""
     module = module.clone()
     try:
-        onward = pipeline_for(module, Options())
-        run_passes(module, [partition if isinstance(s, Partition) else s for s in onward])
+        run_passes(module, onward(module, partition))
         layers = Simulation(emit(container_of(module, lir.ProgramOp))).estimate().layers
     except NpucError:
         return None
@@ -136,20 +135,23 @@ class _Progress(Instrument):
 
     def after(self, number: int, step: ModulePass, module: ModuleOp) -> None:
         log.info("%-20s %7.1f ms", step.name, (time.perf_counter() - self.started) * 1e3)
-        if isinstance(step, Partition) and _is_float(model := container_of(module, dfg.ModelOp)):
-            self.concerns.append(
-                "the model is float, so it runs on the host; "
-                f"it must be quantised to run on {model.target}"
-            )
+        if isinstance(step, Partition):
+            self.concerns += _offload_concerns(container_of(module, dfg.ModelOp))
 
 
-def _is_float(model: dfg.ModelOp) -> bool:
-    """Judged by most of its MACs, as quantised models often have a few float layers at the ends."""
+def _offload_concerns(model: dfg.ModelOp) -> list[str]:
+    """A model is float if most MACs are, as a quantised one may have float layers at its ends."""
     kernels = list(ops_of(model, dfg.KernelOp))
-    floats = [op for op in kernels if op.reason == FLOAT.reason]
-    if total := sum(map(_macs, kernels)):
-        return 2 * sum(map(_macs, floats)) > total
-    return bool(floats) and all(op.device == "host" for op in kernels)
+    reasons = Counter[str]()
+    for op in kernels:
+        reasons[op.reason] += _macs(op)
+    total, hosted = reasons.total(), all(op.device == "host" for op in kernels)
+    if 2 * reasons[FLOAT.reason] > total or (hosted and not total and FLOAT.reason in reasons):
+        way_out = f"it must be quantised to run on {model.target}"
+        return [f"the model is float, so it runs on the host; {way_out}"]
+    if total and not reasons[""]:
+        return [f"none of its MACs run on the NPU, mostly as {reasons.most_common(1)[0][0]}"]
+    return []
 
 
 def _macs(op: dfg.KernelOp) -> int:

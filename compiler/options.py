@@ -26,6 +26,8 @@ class Options:
     """Shapes, by input name, for a model with open dimensions."""
     batch_size: int | None = None
     """By how much to multiply the first dimension of each input and output."""
+    allow_inexact: bool = False
+    """Whether legalising may use the rewrites that can move a result by a step."""
     passes: str | None = None
     """A whole pipeline, in place of npuc's own."""
     insert_after: Mapping[str, str] = field(default_factory=dict[str, str])

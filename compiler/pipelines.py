@@ -22,6 +22,7 @@ from ..passes.graph.fold import Fold
 from ..passes.graph.fold_affine import FoldAffine
 from ..passes.graph.fuse import Fuse
 from ..passes.graph.fuse_qdq import FuseQdq
+from ..passes.legalize.legalize import Legalize
 from ..passes.lir.allocate import Allocate
 from ..passes.lir.insert_waits import InsertWaits
 from ..passes.target import DEFAULT_TARGET
@@ -30,11 +31,14 @@ from .options import STAGES, Options, Stage
 from .pass_text import configure, parse_specs
 
 
-def _stages(partition: Partition, batch_size: int | None) -> dict[Stage, list[ModulePass]]:
+def _stages(
+    partition: Partition, batch_size: int | None, inexact: bool
+) -> dict[Stage, list[ModulePass]]:
     batch = [Batch(batch_size)] if batch_size else []
+    legalize = Legalize(partition.target, partition.machine, inexact)
     return {
         "graph": [Canonicalize(), FoldAffine(), FuseQdq(), *batch],
-        "dfg": [Fold(), Fuse(), partition, AssignLayouts()],
+        "dfg": [Fold(), Fuse(), legalize, partition, AssignLayouts()],
         "cdfg": [Schedule(), Tile()],
         "gir": [Lower()],
         "lir": [Allocate(), InsertWaits()],
@@ -43,12 +47,21 @@ def _stages(partition: Partition, batch_size: int | None) -> dict[Stage, list[Mo
 
 def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
     machine = tuple(f"{path}={json.dumps(value)}" for path, value in options.machine.items())
-    return _stages(Partition(options.target_npu or DEFAULT_TARGET, machine), options.batch_size)
+    partition = Partition(options.target_npu or DEFAULT_TARGET, machine)
+    return _stages(partition, options.batch_size, options.allow_inexact)
 
 
 def partition_of(passes: Iterable[ModulePass]) -> Partition:
     """The pass that chooses a pipeline's target, or the default one."""
     return next((step for step in passes if isinstance(step, Partition)), Partition())
+
+
+def onward(module: ModuleOp, partition: Partition) -> list[ModulePass]:
+    """npuc's own passes from the module's stage on, for a graph with this target."""
+    stages = list(_stages(partition, None, False).values())
+    if stage_of(module) == "graph":
+        return [step for stage in stages for step in stage]
+    return pipeline_for(module, Options())
 
 
 def stage_of(module: ModuleOp) -> Stage:
@@ -96,7 +109,7 @@ NAMED_PIPELINES: dict[str, tuple[Stage, ...]] = {
     **{f"{stage}-pipeline": (stage,) for stage in STAGES[:-1]},
     "compile-pipeline": STAGES[:-1],
 }
-"""Each takes the options `target` and `machine`, for `dfg-partition`."""
+"""Each takes the options `target` and `machine`, for the passes that have them."""
 
 
 def parse_passes(text: str) -> list[ModulePass]:
@@ -105,7 +118,7 @@ def parse_passes(text: str) -> list[ModulePass]:
     for spec in parse_specs(text):
         if spec.name in NAMED_PIPELINES:
             chosen = configure(_PipelineOptions, spec)
-            stages = _stages(Partition(chosen.target, chosen.machine), None)
+            stages = _stages(Partition(chosen.target, chosen.machine), None, False)
             passes += [step for stage in NAMED_PIPELINES[spec.name] for step in stages[stage]]
         elif spec.name in pass_names():
             passes.append(configure(find_pass(spec.name), spec))

@@ -15,6 +15,7 @@ from ..isa.enf import command_bytes
 from ..passes.dfg.devices import Choice, choose_devices
 from ..passes.dfg.islands import macs_of
 from ..passes.dfg.partition import Partition, peel_reshapes
+from ..passes.legalize.legalize import Legalize
 from ..passes.target import DEFAULT_TARGET, Handover, Target, load_target
 from ..reports.findings import Problem, Scan, ScannedLayer, ScannedPort, Status
 from ..simulator.limits import check_footprints, oversize
@@ -22,11 +23,12 @@ from ..support.errors import NpucError, UsageError, blame
 from ..support.files import Source, read_source
 from .emit import emit
 from .options import Options
-from .pipelines import pipeline_for, stage_of
+from .pipelines import partition_of, pipeline_for, stage_of
 from .running import run_passes
 from .transposed import passes_transposed
 
 _LARGEST = 5
+_FOR_TARGET = Legalize | Partition
 
 
 def scan(source: Source, **options: Any) -> Scan:
@@ -42,7 +44,7 @@ def scan(source: Source, **options: Any) -> Scan:
         if (stage := stage_of(module)) != "graph":
             raise NpucError(f"it is at the {stage} stage; a scan needs the model or its graph IR")
         pipeline = pipeline_for(module, settings)
-        split = next((n for n, step in enumerate(pipeline) if isinstance(step, Partition)), None)
+        split = next((n for n, step in enumerate(pipeline) if isinstance(step, _FOR_TARGET)), None)
         if split is None:
             raise UsageError("a scan needs dfg-partition in the pipeline")
         run_passes(module, pipeline[:split])
@@ -53,7 +55,8 @@ def scan(source: Source, **options: Any) -> Scan:
         layers = _layers(model, target)
         foreign = Counter(op.title for op in ops_of(model, graph.ForeignOp))
         transposed_passes = not problems and passes_transposed(model, target)
-    passed = not problems and all(layer.status != "rejected" for layer in layers)
+        passed = not problems and all(layer.status != "rejected" for layer in layers)
+        left = [0, 0] if passed else _left_after_legalising(module, partition_of(pipeline), target)
     warnings: list[str] = []
     if passed:  # PASS promises that the model compiles, so it must.
         try:
@@ -70,6 +73,8 @@ def scan(source: Source, **options: Any) -> Scan:
         verdict="PASS" if passed else "FAIL",
         consequence="" if passed else target.on_failure,
         transposed_passes=transposed_passes,
+        rejected_after_export=left[0],
+        rejected_after_inexact_export=left[1],
         inputs=inputs,
         outputs=outputs,
         census=dict(Counter(layer.operator for layer in layers).most_common()),
@@ -85,6 +90,16 @@ def scan(source: Source, **options: Any) -> Scan:
         warnings=warnings,
         layers=layers,
     )
+
+
+def _left_after_legalising(module: ModuleOp, partition: Partition, target: Target) -> list[int]:
+    """How many layers stay rejected after the exact rewrites, and after all."""
+    module, counts = module.clone(), list[int]()
+    for inexact in (False, True):
+        run_passes(module, [Legalize(partition.target, partition.machine, inexact)])
+        layers = _layers(container_of(module, graph.ModelOp).clone(), target)
+        counts.append(sum(layer.status == "rejected" for layer in layers))
+    return counts
 
 
 def _port(op: graph.InputOp | graph.OutputOp) -> ScannedPort:

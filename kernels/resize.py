@@ -54,6 +54,8 @@ class ResizeLinear(Real, Resize):
 
     name = "resize_linear"
 
+    truncate: bool = False
+
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         super().check(inputs, output)
         require_float(output)
@@ -65,7 +67,7 @@ class ResizeLinear(Real, Resize):
             share = (at - np.floor(at)).astype(x.dtype).reshape(-1, *[1] * (3 - axis))
             low, high = (x.take(side(at).astype(int), axis) for side in (np.floor, np.ceil))
             x = low * (1 - share) + high * share
-        return x
+        return np.trunc(x) if self.truncate else x
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
         return Work(operations=4 * output.size)

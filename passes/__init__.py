@@ -14,6 +14,7 @@ PASSES = {
     "graph-batch": ".graph.batch:Batch",
     "graph-fold": ".graph.fold:Fold",
     "graph-fuse": ".graph.fuse:Fuse",
+    "graph-legalize": ".legalize.legalize:Legalize",
     "dfg-partition": ".dfg.partition:Partition",
     "dfg-batch": ".dfg.batch:Batch",
     "dfg-assign-layouts": ".dfg.assign_layouts:AssignLayouts",

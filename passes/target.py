@@ -1,5 +1,6 @@
 """What a target plugin gives the passes."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from ..dialects import graph
 from ..dialects.structure import TargetedOp
 from ..isa.machine import Machine
+from ..isa.overrides import recorded
 from ..isa.views import DType, packed_strides
 from ..kernels import Shape
 from ..simulator.limits import Refusal
-from ..support.errors import NpucError
+from ..support.errors import NpucError, UsageError
 from ..support.plugins import load_plugin
 from ..support.values import located
 from .machine_checks import check_machine
@@ -42,6 +44,8 @@ class Target:
     """By measure, what to add when a layer is above the machine's limit on it."""
     on_failure: str = "the rejected layers would run on the CPU"
     """What the vendor's tools do with a model that fails a scan."""
+    falls_back: bool = True
+    """Whether they still take such a model. If not, `npuc export` fails for it."""
 
     def broken_rule(self, op: graph.ComputeOp) -> Refusal | None:
         for kind, rules in self.rules.items():
@@ -61,6 +65,25 @@ def load_target(name: str, overrides: Mapping[str, object] | None = None) -> Tar
     with located("machine"):
         check_machine(machine)
     return replace(target, machine=machine)
+
+
+def configured_target(name: str, settings: Sequence[str]) -> tuple[Target, dict[str, object]]:
+    """From a pass's options, in which each change to the machine is `PATH=VALUE`."""
+    with located("machine"):
+        overrides = recorded(map(_parse_override, settings))
+        target = load_target(name, overrides)
+        check_machine(target.machine)
+    return target, overrides
+
+
+def _parse_override(text: str) -> tuple[str, object]:
+    path, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"the machine override {text!r} is not of the form PATH=VALUE")
+    try:
+        return path, json.loads(value)
+    except (ValueError, RecursionError):
+        return path, value
 
 
 def target_of(model: TargetedOp) -> Target:

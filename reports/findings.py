@@ -50,6 +50,8 @@ class Scan:
     consequence: str
     """Of a FAIL, with the vendor's tools."""
     transposed_passes: bool
+    rejected_after_export: int
+    rejected_after_inexact_export: int
     inputs: list[ScannedPort]
     outputs: list[ScannedPort]
     census: dict[str, int]

@@ -13,7 +13,7 @@ def format_scan(scan: Scan) -> str:
     lines = [f"INFO: {line}" for line in _facts(scan)]
     lines += [f"WARN: |Model: {x.reason}; {x.remedy}|" for x in scan.problems]
     rejected = [layer for layer in scan.layers if layer.status == "rejected"]
-    lines += [f"WARN: |{_explained(layer)}; {layer.remedy}|" for layer in rejected]
+    lines += _rejections(rejected)
     lines += [f"WARN: |Model: {warning}|" for warning in scan.warnings]
     if scan.verdict == "PASS":
         lines.append(f"PASS: the model is supported on {scan.target}")
@@ -24,10 +24,34 @@ def format_scan(scan: Scan) -> str:
             f"FAIL: the model is not supported on {scan.target} ({', '.join(faults)}); "
             f"{scan.consequence}"
         )
+    lines += _mending(scan, len(rejected))
     outcome = "pass" if scan.transposed_passes else "not pass"
     too = " too" if scan.transposed_passes and scan.verdict == "PASS" else ""
     lines.append(f"INFO: the transposed model (height and width swapped) would {outcome}{too}")
     return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def _rejections(rejected: list[ScannedLayer]) -> list[str]:
+    lines: list[str] = []
+    seen = Counter[str]()
+    for layer in rejected:
+        seen[layer.reason] += 1
+        if seen[layer.reason] <= _LISTED:
+            lines.append(f"WARN: |{_explained(layer)}; {layer.remedy}|")
+    more = ((count(n - _LISTED, "more layer"), why) for why, n in seen.items() if n > _LISTED)
+    return lines + [f"WARN: |{layers}, which --json lists: {why}|" for layers, why in more]
+
+
+def _mending(scan: Scan, rejected: int) -> list[str]:
+    lines: list[str] = []
+    for flag, before, left in (
+        ("", rejected, scan.rejected_after_export),
+        (" --allow-inexact", scan.rejected_after_export, scan.rejected_after_inexact_export),
+    ):
+        if left < before:
+            outcome = f"leave {count(left, 'layer')} rejected" if left else "mend every layer"
+            lines.append(f"INFO: `npuc export{flag}` would {outcome}")
+    return lines
 
 
 def _facts(scan: Scan) -> list[str]:

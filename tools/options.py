@@ -50,6 +50,9 @@ class CompileFlags:
         Path | None, _option("A machine description, as `npuc machine` writes one.", "FILE")
     ] = None
     settings: Settings = None
+    allow_inexact: Annotated[
+        bool, _option("Also legalise by rewrites that change values.", None, "--allow-inexact")
+    ] = False
     no_cache: Annotated[bool, _option("Compile afresh.", None, "--no-cache")] = False
     load: Load = None
     insert_after: Annotated[
@@ -85,6 +88,7 @@ class CompileFlags:
             "batch_size": self.batch_size,
             "machine_file": self.machine and str(self.machine),
             "machine": settings,
+            "allow_inexact": self.allow_inexact,
             "no_cache": self.no_cache,
             "load": self.load,
             "insert_after": _by_pass("--insert-after", self.insert_after),

@@ -72,6 +72,24 @@ class SliceOp(SizedOp):
     def kernel(self) -> movement.Movement:
         return movement.Slice(start=self.start, step=self.step)
 
+    def split(self) -> "tuple[int, list[SliceOp]] | None":
+        """The axis and the slices in order, if this is one of several that share out the input."""
+        cut = [axis for axis, size in enumerate(self.x.shape) if self.tensor.shape[axis] != size]
+        if len(cut) != 1:
+            return None
+        axis, size = cut[0], self.x.spec.size
+        parts = {
+            op.start[axis]: op
+            for op in (use.operation for use in self.input.uses)
+            if isinstance(op, SliceOp) and set(op.step) == {1}
+            if op.tensor.spec.size * self.x.shape[axis] == size * op.tensor.shape[axis]
+        }
+        ordered, end = list[SliceOp](), 0
+        while end in parts:
+            ordered.append(parts[end])
+            end += parts[end].tensor.shape[axis]
+        return (axis, ordered) if end == self.x.shape[axis] and self in ordered else None
+
 
 @irdl_op_definition
 class TransposeOp(OneInputOp, MovementOp):

@@ -80,8 +80,11 @@ class ResizeLinearOp(ResizeOp, RealOp):
 
     name = "graph.resize_linear"
 
+    truncate: bool = param(False)
+    """Whether results lose their fractions, as when ONNX resizes integers."""
+
     def real_kernel(self, **coding: Any) -> Kernel:
-        return resize.ResizeLinear(**self.sources(), **coding)
+        return resize.ResizeLinear(**self.sources(), truncate=self.truncate, **coding)
 
     def _fixed_positions(self, axis: int) -> Array:
         """For signed codes, TFLite's step has 10 fraction bits."""

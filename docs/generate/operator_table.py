@@ -61,7 +61,7 @@ LARGER = {"shape": (1, 16, 16, 4)}
 
 # The graph operator, a sample of it, and the ONNX and TFLite operators that mainly become it.
 ROWS = [
-    ("conv", CONV, "Conv QLinearConv", "CONV_2D"),
+    ("conv", CONV, "Conv ConvInteger QLinearConv", "CONV_2D"),
     (
         "depthwise_conv",
         weighted(graph.DepthwiseConvOp, (1, 3, 3, 4)),
@@ -77,13 +77,13 @@ ROWS = [
     (
         "dense",
         weighted(graph.DenseOp, (4, 256)),
-        "Gemm MatMul QLinearMatMul *QGemm",
+        "Gemm GRU MatMul QLinearMatMul *QGemm",
         "FULLY_CONNECTED",
     ),
     (
         "matmul",
         layer(graph.MatMulOp, ((4, 4), "int8")),
-        "MatMul MatMulInteger QLinearMatMul",
+        "Einsum MatMul MatMulInteger QLinearMatMul",
         "BATCH_MATMUL",
     ),
     ("max_pool", layer(graph.MaxPoolOp, size=(2, 2)), "MaxPool", "MAX_POOL_2D"),
@@ -245,7 +245,7 @@ ROWS = [
         "Cast CastLike",
         "CAST",
     ),
-    ("lstm (see [Targets](targets.md))", None, "", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    ("lstm (see [Targets](targets.md))", None, "LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
     ("state, update", None, "", "VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE"),
     (
         "none: resolved while reading",

@@ -3,13 +3,13 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from ..shapes import InputShapes
-from . import arithmetic, images, products, quantized, reductions, shaping
+from . import arithmetic, images, products, quantized, recurrent, reductions, shaping
 from .importer import Importer
 from .loading import load_model
 
 CONVERTERS = {
     name: convert
-    for family in (arithmetic, images, products, quantized, reductions, shaping)
+    for family in (arithmetic, images, products, quantized, recurrent, reductions, shaping)
     for name, convert in family.CONVERTERS.items()
 }
 

@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.graph.resize import Coordinates
-from ...dialects.tensors import tensor_of
+from ...dialects.tensors import Element, Quant, tensor_of
 from ...kernels import Shape
 from ...kernels.base import require
 from ...kernels.windows import Padding, Pair, Window
@@ -90,6 +90,32 @@ def convolve(node: Node) -> SSAValue:
     else:
         kind, params["groups"] = graph.ConvOp, groups
     return on_image(node, x, lambda image: node.add(kind, image, weights, bias, **params))
+
+
+def _conv_integer(node: Node) -> SSAValue:
+    """In float32, which is exact below 2 ** 24. Sums that could pass that take half a byte each."""
+
+    def centred(index: int) -> SSAValue:
+        x = node.cast(node.input(index), "float32")
+        if not node.has(index + 2):
+            return x
+        zero = node.cast(node.input(index + 2), "float32")
+        return node.binary("sub", x, node.along(zero, 0, len(node.shape(index))))
+
+    def sums(x: SSAValue) -> SSAValue:
+        return node.cast(convolve(node.on(x, weights)), "int32")
+
+    x, weights = centred(0), centred(1)
+    known = graph.constant_array(weights)
+    sizes = np.full(node.shape(1), 255) if known is None else np.abs(known)
+    most = sizes.reshape(len(sizes), -1).sum(1, np.float64).max()
+    if 255 * most < 2**24:
+        return sums(x)
+    if 16 * most >= 2**24:
+        raise Unsupported("its sums are too large for npuc to compute exactly")
+    high = node.unary("floor", node.binary("mul", x, 1 / 16))
+    low = node.binary("sub", x, node.binary("mul", high, 16))
+    return node.binary("add", node.binary("mul", sums(high), 16), sums(low))
 
 
 def _conv_transpose(node: Node) -> SSAValue:
@@ -201,13 +227,22 @@ def _resize(node: Node) -> SSAValue:
         batch, _, _, channels = tensor_of(image).shape
         return node.add(kind, image, shape=(batch, *(1, *new[spatial])[-2:], channels), **params)
 
-    x = node.data() if mode == "nearest" else node.real()
-    return apply(x) if channels_last else on_image(node, x, apply)
+    if mode == "nearest" or node.dtype() not in ("int8", "uint8"):
+        x = node.data() if mode == "nearest" else node.real()
+        return apply(x) if channels_last else on_image(node, x, apply)
+    # QOperator files resize the codes themselves.
+    params |= {"arithmetic": "real", "truncate": True}
+    element = tensor_of(node.data()).element
+    x = node.builder.reinterpret(node.data(), Element(element.dtype, Quant.of(1.0)))
+    return node.builder.reinterpret(
+        apply(x) if channels_last else on_image(node, x, apply), element
+    )
 
 
 CONVERTERS: dict[str, Converter] = {
     "AveragePool": partial(pool, graph.AveragePoolOp),
     "Conv": convolve,
+    "ConvInteger": _conv_integer,
     "ConvTranspose": _conv_transpose,
     "MaxPool": partial(pool, graph.MaxPoolOp),
     "Resize": _resize,

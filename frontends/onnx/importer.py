@@ -24,6 +24,7 @@ from .node import Converter, Node, Value
 
 _KEEP_HALVES = {"Cast", "CastLike", "Constant", "Identity", "Shape"}
 """Other operators compute float16 in float32."""
+_NIBBLES = {onnx.TensorProto.INT4: np.int8, onnx.TensorProto.UINT4: np.uint8}
 
 
 class Importer:
@@ -69,8 +70,12 @@ class Importer:
         require(not body.sparse_initializer, "npuc does not read sparse initializers")
         nodes = live_nodes(body)
         used = {name for node in nodes for name in reads(node)} | {x.name for x in body.output}
+        as_they_are = {x.name for x in body.output}
+        as_they_are.update(name for node in nodes if not _dequantizes(node) for name in reads(node))
         for tensor in body.initializer:
-            if tensor.name in used:
+            if (wider := _NIBBLES.get(tensor.data_type)) and tensor.name not in as_they_are:
+                scope[tensor.name] = to_array(tensor).astype(wider)
+            elif tensor.name in used:
                 scope[tensor.name] = _stored(tensor, tensor.name)
         for node in nodes:
             self.builder.layer = layer_name(node)
@@ -137,6 +142,12 @@ class Importer:
         if len(known) < len(results):
             raise Unsupported("a result of its branch has no fixed shape")
         return known
+
+
+def _dequantizes(node: Any) -> bool:
+    """Whether it does so in a form that takes weights of 8 bits as well as of 4."""
+    blocked = any(attribute.name == "block_size" and attribute.i for attribute in node.attribute)
+    return node.op_type == "DequantizeLinear" and not blocked
 
 
 def _custom(name: str, node: Node) -> SSAValue:

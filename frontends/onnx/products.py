@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
+from ..builder import Unsupported
 from .node import Converter, Node
 
 
@@ -68,7 +69,45 @@ def _matmul_integer(node: Node) -> SSAValue:
     return matmul(node.on(centred(0), centred(1)))
 
 
+def _einsum(node: Node) -> SSAValue:
+    """A transpose, a sum, or a batched matrix product of two operands."""
+    equation, builder = node.attribute("equation", "").replace(" ", ""), node.builder
+    given, arrow, wanted = equation.partition("->")
+    terms, values = given.split(","), [node.input(i) for i in range(len(node.operands))]
+    if len(terms) > 2 or any(len(set(term)) != len(term) or "." in term for term in terms):
+        raise Unsupported("npuc has it for two operands, without an ellipsis or a diagonal")
+    wanted = (
+        wanted if arrow else "".join(sorted(x for x in given if x != "," and given.count(x) == 1))
+    )
+    sizes: dict[str, int] = {}
+    for term, value in zip(terms, values, strict=True):
+        for axis, size in zip(term, tensor_of(value).shape, strict=True):
+            if sizes.setdefault(axis, size) != size:
+                raise Unsupported("npuc does not broadcast its operands")
+
+    def arranged(index: int, *groups: list[str]) -> SSAValue:
+        term, kept = terms[index], [axis for group in groups for axis in group]
+        summed = [term.index(axis) for axis in term if axis not in kept]
+        value = values[index]
+        value = node.add(graph.ReduceOp, value, function="sum", axes=summed) if summed else value
+        value = builder.transpose(value, [*map(term.index, kept), *summed])
+        return builder.reshape(value, [prod(sizes[axis] for axis in group) for group in groups])
+
+    if len(terms) == 1:
+        return arranged(0, *([axis] for axis in wanted))
+    left, right = terms
+    batch, inner = (
+        [x for x in left if x in right and (x in wanted) == out] for out in (True, False)
+    )
+    rows, columns = ([x for x in term if x in wanted and x not in batch] for term in terms)
+    a, b = arranged(0, batch, rows, inner), arranged(1, batch, inner, columns)
+    order = [*batch, *rows, *columns]
+    y = builder.reshape(node.add(graph.MatMulOp, a, b), [sizes[axis] for axis in order])
+    return builder.transpose(y, [order.index(axis) for axis in wanted])
+
+
 CONVERTERS: dict[str, Converter] = {
+    "Einsum": _einsum,
     "Gemm": gemm,
     "MatMul": matmul,
     "MatMulInteger": _matmul_integer,

@@ -12,8 +12,8 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import Element, Quant, as_dtype, tensor_of
-from ...kernels.base import require
 from ...kernels.rounding import CODES, INTEGERS
+from ...support.errors import NpucError
 from ..builder import Unsupported
 from . import arithmetic, images, products, reductions, shaping
 from .loading import dtype_for
@@ -27,7 +27,11 @@ def _known_quant(node: Node) -> Quant | None:
     scale, zero = node.known(1), node.known(2) if node.has(2) else np.array(0)
     if scale is not None:
         bad = scale[~np.isfinite(scale) | (scale == 0)]
-        require(not bad.size, f"the scale {bad.flat[0] if bad.size else ''} is zero or not finite")
+        if bad.size:
+            raise NpucError(
+                f"the scale {bad.flat[0]} is zero or not finite; a quantiser writes that for a "
+                "tensor such as a mask of -inf, so make that finite or leave it in float"
+            )
     if scale is None or zero is None or (scale < 0).any():
         return None
     return Quant.of(scale, zero, node.axis(1) if scale.size > 1 else None)

@@ -76,10 +76,18 @@ def _local_response(node: Node) -> SSAValue:
 def _batch_norm(node: Node) -> SSAValue:
     if node.attribute("training_mode", 0) or not node.attribute("spatial", 1):
         raise Unsupported("npuc has batch normalisation for inference only, by channel")
+
+    def statistic(index: int) -> SSAValue:
+        """Quantisers store these as codes too, which would keep them from being folded."""
+        source = node.input(index).owner
+        if isinstance(source, graph.DequantizeOp) and isinstance(
+            source.input.owner, graph.ConstantOp
+        ):
+            return node.builder.constant(source.evaluate([source.input.owner.array])[0])
+        return node.cast(node.input(index), node.dtype())
+
     x = node.input()
-    gain, shift, mean, variance = (
-        node.cast(node.input(i), tensor_of(x).dtype) for i in range(1, 5)
-    )
+    gain, shift, mean, variance = map(statistic, range(1, 5))
     spread = node.unary("sqrt", node.binary("add", variance, node.attribute("epsilon", 1e-5)))
     gain = node.binary("div", gain, spread)
     return _affine(node, x, gain, node.binary("sub", shift, node.binary("mul", mean, gain)))

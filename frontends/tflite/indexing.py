@@ -153,7 +153,8 @@ def _one_hot(node: Node) -> SSAValue:
     classes = np.arange(depth, dtype=x.dtype).reshape(depth, *[1] * (x.rank - axis))
     indices = node.builder.reshape(node.input(), (*x.shape[:axis], 1, *x.shape[axis:]))
     hot = node.add(graph.BinaryOp, indices, node.builder.constant(classes), function="equal")
-    return node.add(graph.SelectOp, node.input(2), node.input(3), hot)
+    codes = (node.builder.reinterpret(node.input(index), node.element) for index in (2, 3))
+    return node.add(graph.SelectOp, *codes, hot)
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -1,6 +1,5 @@
 """From `graph` to `dfg`: choose each operator's device, and group them into regions."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +15,9 @@ from ...dialects import dfg, graph
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
-from ...isa.overrides import recorded
 from ...kernels import Array, Shape
-from ...support.errors import NpucError, UsageError
-from ...support.values import located
-from ..machine_checks import check_machine
-from ..target import DEFAULT_TARGET, Target, load_target
+from ...support.errors import NpucError
+from ..target import DEFAULT_TARGET, Target, configured_target
 from .devices import choose_devices
 from .islands import layers_before
 
@@ -41,25 +37,12 @@ class Partition(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, graph.ModelOp)
-        with located("machine"):
-            overrides = recorded(map(_parse_override, self.machine))
-            target = load_target(self.target, overrides)
-            check_machine(target.machine)
+        target, overrides = configured_target(self.target, self.machine)
         body = _Converter(model, target, self.keep_islands).convert()
         machine = tuple(overrides.items())
         Rewriter.replace_op(
             model, dfg.ModelOp.assemble((), (), body, target=self.target, machine=machine)
         )
-
-
-def _parse_override(text: str) -> tuple[str, object]:
-    path, equals, value = text.partition("=")
-    if not equals:
-        raise UsageError(f"the machine override {text!r} is not of the form PATH=VALUE")
-    try:
-        return path, json.loads(value)
-    except (ValueError, RecursionError):
-        return path, value
 
 
 def region_numbers(devices: Mapping[graph.ComputeOp, Device]) -> dict[graph.ComputeOp, int]:

@@ -13,6 +13,7 @@ from .tiling import least_staging
 
 FLOAT = Refusal("it is float, and must be quantised", "quantise the model to int8")
 _CODES_AT_ENDS = "let the model take and give codes, and quantise all that lies between"
+_WHOLE_GROUP = "quantise its inputs, its weights and its result, each to 8 bits with a fixed scale"
 _MOVE_OUT = "build it from the NPU's operators, or do this step in the application"
 
 
@@ -50,6 +51,9 @@ def _float_refusal(machine: Machine, op: graph.ComputeOp) -> Refusal | None:
     if isinstance(op, graph.ReshapeOp | graph.TransposeOp | graph.CastOp):
         # Converters leave these beside the quantise and dequantise at a quantised model's ends.
         return Handover(f"a {op.title} of floats stays on the host", _CODES_AT_ENDS)
+    neighbours = (*(x.owner for x in op.operands), *(u.operation for u in op.results[0].uses))
+    if any(isinstance(other, graph.QuantizeOp | graph.DequantizeOp) for other in neighbours):
+        return Refusal(FLOAT.reason, _WHOLE_GROUP)
     return FLOAT
 
 

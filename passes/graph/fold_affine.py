@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
@@ -13,17 +13,10 @@ from ...dialects import graph
 from ...dialects.tensors import Quant
 from ...kernels import Array
 from ...kernels.rounding import NO_CLAMP
+from .affine import by_channel, real_constant
 from .canonicalize import simplify
-from .fuse_qdq import RearrangeQuantizedWeights, real_constant
+from .fuse_qdq import RearrangeQuantizedWeights
 from .rewriting import joined_layers
-
-
-def _by_channel(value: SSAValue, channels: int) -> Array | None:
-    array = real_constant(value)
-    if array is None or not np.isfinite(array).all():
-        return None
-    fits = array.size == 1 or array.shape[-1] == array.size == channels
-    return np.broadcast_to(array.reshape(-1), channels) if fits else None
 
 
 def _scaled_filter(layer: graph.WeightedOp, factors: Array) -> list[Operation] | None:
@@ -53,19 +46,24 @@ def _scaled_filter(layer: graph.WeightedOp, factors: Array) -> list[Operation] |
 
 class FoldAffineIntoLayer(RewritePattern):
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: graph.ArithmeticOp, rewriter: PatternRewriter, /) -> None:
-        swapped = not isinstance(op.lhs.owner, graph.WeightedOp) and not isinstance(op, graph.SubOp)
+    def match_and_rewrite(self, op: graph.PairOp, rewriter: PatternRewriter, /) -> None:
+        if op.title not in ("add", "sub", "mul", "div"):
+            return
+        swapped = not isinstance(op.lhs.owner, graph.WeightedOp) and op.title in ("add", "mul")
         value, other = (op.rhs, op.lhs) if swapped else (op.lhs, op.rhs)
         layer = value.owner
         if not isinstance(layer, graph.WeightedOp) or not value.has_one_use():
             return
         if layer.tensor != op.tensor or op.tensor.dtype != "float32" or layer.clamp != NO_CLAMP:
             return
-        amounts, bias = _by_channel(other, op.tensor.shape[-1]), real_constant(layer.bias)
+        amounts, bias = by_channel(other, op.tensor.shape[-1]), real_constant(layer.bias)
         if amounts is None or bias is None:
             return
         made: list[Operation] | None = []
-        if isinstance(op, graph.MulOp):
+        if op.title in ("mul", "div"):
+            amounts = amounts if op.title == "mul" else 1 / amounts
+            if layer.ranging or not np.isfinite(amounts).all():
+                return
             made, bias = _scaled_filter(layer, amounts), bias * amounts
         else:
             bias = bias - amounts if isinstance(op, graph.SubOp) else bias + amounts

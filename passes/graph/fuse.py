@@ -1,6 +1,7 @@
 """Merge operators into the neighbours whose kernels do their work for free."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -8,7 +9,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import graph
-from .dilation import FoldBlocksIntoDilation, FoldCropIntoConv
+from .canonicalize import MergePads, MergeReshapes
 from .rewriting import apply_patterns, joined_layers
 from .sinking import unpermuted
 
@@ -44,6 +45,44 @@ class FoldPadIntoConv(RewritePattern):
         rewriter.replace(op, op.remake(pad.input, op.filter, op.bias, padding=padding, layer=layer))
 
 
+class MovePadIntoImage(RewritePattern):
+    """Converters pad a sequence before they give it a height of 1 for its convolution."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.ReshapeOp, rewriter: PatternRewriter, /) -> None:
+        pad, shape = op.input.owner, op.tensor.shape
+        if not isinstance(pad, graph.PadOp) or (op.x.rank, len(shape)) != (3, 4):
+            return
+        axis = next((n for n in (1, 2) if shape == (*op.x.shape[:n], 1, *op.x.shape[n:])), None)
+        takers = graph.SlidingOp | graph.PadOp | graph.BlocksOp
+        if axis and all(isinstance(use.operation, takers) for use in op.result.uses):
+            sizes = *pad.x.shape[:axis], 1, *pad.x.shape[axis:]
+            image = graph.ReshapeOp.make(pad.input, shape=sizes, layer=op.layer)
+            before, after = ((*side[:axis], 0, *side[axis:]) for side in (pad.before, pad.after))
+            params: dict[str, Any] = {**pad.params, "before": before, "after": after}
+            moved = graph.PadOp.make(image.result, **params)
+            rewriter.replace(op, [image, moved])
+
+
+class FoldCropIntoConv(RewritePattern):
+    """Rows and columns that only padding brought about need not be computed and then cut off."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.SliceOp, rewriter: PatternRewriter, /) -> None:
+        conv = op.input.owner
+        if not isinstance(conv, graph.SlidingOp) or not op.input.has_one_use():
+            return
+        if conv.stride != (1, 1) or set(op.step) != {1} or op.x.shape[::3] != op.tensor.shape[::3]:
+            return
+        crops: list[int] = []
+        for axis in (1, 2):
+            crops += [op.start[axis], op.x.shape[axis] - op.tensor.shape[axis] - op.start[axis]]
+        padding = [own - crop for own, crop in zip(conv.padding, crops, strict=True)]
+        if min(padding) >= 0:
+            params = {**conv.params, "padding": padding, "layer": joined_layers(conv, op)}
+            rewriter.replace(op, conv.assemble(conv.operands, op.result_types, **params))
+
+
 class FoldFlattenIntoDense(RewritePattern):
     """A dense layer reads each sample in whatever shape and layout it has."""
 
@@ -72,19 +111,23 @@ class FoldTransposeIntoDense(RewritePattern):
             rewriter.replace(op, [reordered, op.remake(first.input, reordered.result, op.bias)])
 
 
+FUSIONS = (
+    FoldClampIntoProducer(),
+    FoldCropIntoConv(),
+    MovePadIntoImage(),
+    MergePads(),
+    MergeReshapes(),
+    FoldPadIntoConv(),
+    FoldFlattenIntoDense(),
+    FoldTransposeIntoDense(),
+)
+
+
 @dataclass(frozen=True)
 class Fuse(ModulePass):
-    """Fold activations, padding, dilation and flattening into the layers beside them."""
+    """Fold activations, padding, cropping and flattening into the layers beside them."""
 
     name = "graph-fuse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        patterns = [
-            FoldClampIntoProducer(),
-            FoldBlocksIntoDilation(),
-            FoldCropIntoConv(),
-            FoldPadIntoConv(),
-            FoldFlattenIntoDense(),
-            FoldTransposeIntoDense(),
-        ]
-        apply_patterns(op, patterns)
+        apply_patterns(op, FUSIONS)

@@ -20,17 +20,12 @@ from ...kernels import Array, Spec, evaluate
 from ...kernels.elementwise import all_codes
 from ...kernels.real import to_reals, to_steps
 from ...kernels.rounding import CODES, INTEGERS, NO_CLAMP, Clamp, bounds
+from .affine import affine_parts, real_constant
 from .canonicalize import simplify
+from .rewriting import joined_layers
 from .sinking import reshape_groups
 
-
-def real_constant(value: SSAValue) -> Array | None:
-    """The elements of a constant, which may be stored quantised."""
-    source = value.owner
-    if not isinstance(source, graph.DequantizeOp):
-        return graph.constant_array(value)
-    codes = graph.constant_array(source.input)
-    return None if codes is None else source.evaluate([codes])[0]
+_LONGEST_CHAIN = 16
 
 
 def _codes(value: SSAValue) -> SSAValue | None:
@@ -176,6 +171,69 @@ class FuseRealOperator(RewritePattern):
             rewriter.replace(op, _on_codes(source, operands, op.tensor.element, **mode))
 
 
+def _chain(value: SSAValue, ops: dict[graph.LayerOp, None], roots: set[SSAValue]) -> bool:
+    """Gather the float work, element by element, between dequantised codes and `value`."""
+    op = value.owner
+    if (scalar := real_constant(value)) is not None:
+        return scalar.size == 1
+    if _codes(value):
+        roots.add(value)
+        return len(roots) == 1
+    if not isinstance(op, graph.PointwiseOp | graph.PairOp) or op.tensor.dtype != "float32":
+        return False
+    if op not in ops:
+        if len(ops) >= _LONGEST_CHAIN:
+            return False
+        ops[op] = None
+        if not all(_chain(operand, ops, roots) for operand in op.operands):
+            return False
+        ops[op] = ops.pop(op)  # After its operands.
+    return True
+
+
+class TabulateChain(RewritePattern):
+    """GELU, Mish and their like, written out on one tensor and single numbers, are one table."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.QuantizeOp, rewriter: PatternRewriter, /) -> None:
+        ops, roots = dict[graph.LayerOp, None](), set[SSAValue]()
+        if op.ties != "even" or not _chain(op.input, ops, roots) or len(ops) < 2 or not roots:
+            return
+        dequantize = roots.pop().owner
+        assert isinstance(dequantize, graph.DequantizeOp)
+        if dequantize.x.dtype == "int16" or dequantize.x.shape != op.tensor.shape:
+            return
+        values: dict[SSAValue, Array] = {dequantize.input: all_codes(dequantize.x.dtype)}
+        for step in (dequantize, *ops, op):
+            arrays = [
+                values[x] if x in values else np.asarray(real_constant(x)).reshape(())
+                for x in step.operands
+            ]
+            spec = Spec(np.broadcast_shapes(*(x.shape for x in arrays)), step.tensor.dtype)
+            (values[step.result],) = evaluate(step.invocation().kernel, arrays, [spec])
+        table, layer = graph.ConstantOp.of(values[op.result]), joined_layers(*ops)
+        element = op.tensor.element
+        lookup = graph.LookupOp.make(dequantize.input, table.result, element=element, layer=layer)
+        rewriter.replace(op, [table, lookup])
+
+
+class TurnAffineIntoDepthwise(RewritePattern):
+    """A batch normalisation that stands alone has exact int8 weights: 127 times a scale each."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.QuantizeOp, rewriter: PatternRewriter, /) -> None:
+        add = _quantised_source(op)
+        affine = isinstance(add, graph.AddOp) and affine_parts(add)
+        if not affine or not _codes(affine.x):
+            return
+        gain, shift = affine.gain, affine.shift
+        steps = np.maximum(np.abs(gain) / 127, np.maximum(np.abs(shift), 1e-20) * 1e-6)
+        codes = np.rint(gain / steps).astype(np.int8).reshape(1, 1, 1, -1)
+        weights = rewriter.insert(graph.ConstantOp.of(codes, Quant.of(steps, 0, 3))).result
+        weights = rewriter.insert(graph.DequantizeOp.make(weights)).result
+        rewriter.replace(op, op.remake(affine.as_depthwise(weights, rewriter)))
+
+
 class TabulateScalarOperand(RewritePattern):
     """Arithmetic with one real number, such as dividing by 6, is a function of one code."""
 
@@ -247,6 +305,9 @@ class FuseQdq(ModulePass):
     name = "graph-fuse-qdq"
     changes_values = True
 
+    tables: bool = True
+    """Whether a function of one code may become `graph.lookup`, which no model format has."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         fusions = FuseDequantizeQuantize(), FuseWeightedLayer(), FuseRealOperator()
         simplify(
@@ -255,5 +316,6 @@ class FuseQdq(ModulePass):
             SinkDequantize(),
             HoistQuantize(),
             *fusions,
-            TabulateScalarOperand(),
+            TurnAffineIntoDepthwise(),
+            *([TabulateScalarOperand(), TabulateChain()] if self.tables else []),
         )

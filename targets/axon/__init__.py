@@ -13,4 +13,5 @@ AXON = Target(
     model_rules=MODEL_RULES,
     notes=NOTES,
     on_failure="the vendor's compiler would reject the whole model",
+    falls_back=False,
 )

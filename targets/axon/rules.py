@@ -25,9 +25,10 @@ _LAST = "cut the model before it, and do this step in the application"
 REMEDIES = {
     "arg_max": _LAST,
     "arg_min": _LAST,
+    "broadcast": "it comes from TILE or an expansion; to enlarge an image, resize by nearest",
     "conv_transpose": "use a nearest-neighbour resize and a convolution",
     "div": "multiply by the reciprocal",
-    "hard_swish": "use ReLU6, or write it as x * relu6(x + 3) / 6",
+    "hard_swish": "train it with ReLU6",
     "log_softmax": "use softmax, and take the logarithm in the application",
     "matmul": "use a dense layer, if one operand is fixed",
     "prelu": "use leaky ReLU",
@@ -148,6 +149,19 @@ def symmetric_weights(op: graph.WeightedOp) -> Refusal | None:
     return None
 
 
+def one_row(op: graph.DenseOp) -> Refusal | None:
+    """A reshape under the layer's own name is no operator of the source, but part of this one."""
+    rows = op.input.owner
+    if not isinstance(rows, graph.ReshapeOp) or op.layer not in rows.layer.split(";"):
+        return None
+    if op.layer and rows.x.rank == 4 and rows.x.shape[1] > 1 and rows.x.shape[3] == op.x.shape[1]:
+        return Refusal(
+            f"Axon's dense layer takes an image of height 1, not {rows.x.shape[1]}",
+            "use a 1x1 convolution",
+        )
+    return None
+
+
 def direct_dilation(op: graph.ConvOp) -> Refusal | None:
     if op.dilation[0] > 1 or (op.dilation[1] > 1 and op.tensor.shape[2] > 1):
         return Refusal(
@@ -233,6 +247,7 @@ RULES: dict[type[graph.ComputeOp], Sequence[Rule]] = {
     graph.UnaryOp: [merges_into_producer],
     graph.ConcatOp: [like_operands],
     graph.WeightedOp: [symmetric_weights],
+    graph.DenseOp: [one_row],
     graph.ConvOp: [direct_dilation],
     graph.MeanOp: [spatial_mean],
     graph.ArithmeticOp: [spatial_broadcast],

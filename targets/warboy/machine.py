@@ -64,6 +64,7 @@ VECTOR = Unit(
         "softmax": {"batch": 2},  # published
         "real_softmax": {"batch": 2},  # published
         "normalize": {"batch": 2},  # published
+        "unit_length": {"batch": 2},  # published
     },
 )
 TABLE = Unit(cost=_LANES, types=CODES)  # published: the machine has table ports

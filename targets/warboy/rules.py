@@ -62,6 +62,8 @@ def concat_axis(op: graph.ConcatOp) -> Refusal | None:
 
 
 def slice_axes(op: graph.SliceOp) -> Refusal | None:
+    if op.split():
+        return None
     cut = [i for i, n in enumerate(op.x.shape) if op.tensor.shape[i] != n or op.step[i] != 1]
     return _height_or_channels("slices", cut, op.tensor.rank)
 

@@ -170,3 +170,17 @@ def test_the_batch_defaults_to_one_and_other_open_dimensions_are_named():
     ]:
         with pytest.raises(NpucError, match=re.escape(message)):
             build(model, input_shape=shapes)
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize(
+    ("kind", "options"), [("LSTM", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1})]
+)
+def test_recurrent_layers_are_native(kind, options, direction):
+    g, ways = Graph(), 1 + (direction == "bidirectional")
+    rows, states = (20, 2) if kind == "LSTM" else (15, 1)
+    weights = reals(0, ways, rows, 3), reals(1, ways, rows, 5), reals(2, ways, 2 * rows)
+    x, first = g.input((4, 2, 3)), [g.input((ways, 2, 5)) for _ in range(states)]
+    options = {"hidden_size": 5, "direction": direction, "outputs": 1 + states, **options}
+    model = g.build(*g.op(kind, x, *weights, "", *first, **options))
+    assert assert_equals_onnxruntime(model).foreign_ops == 0

@@ -20,6 +20,7 @@ NOT_NATIVE = "|".join(
     [
         "empty|zero_size|zero_selections|zero_tokens|allowzero|negative_pads|kernel_size_one|_l[02]_",
         "pool_3d|convtranspose_3d|maxpool_with_argmax|training|linear_blocked",
+        "einsum.*(diagonal|ellipsis)|with_peepholes",
         "resize.*(cubic|antialias|crop|symmetric|downsample_scales_linear_align_corners)",
     ]
 )
@@ -35,10 +36,8 @@ def is_claimed(case):
     """All of its operators have converters, and all of its tensors types that npuc has."""
     body = case.model.graph
     ports = (*body.input, *body.output)
-    opset = max(entry.version for entry in case.model.opset_import)
     return (
-        opset >= 7
-        and not re.search(TOO_EXACT, case.name)
+        not re.search(TOO_EXACT, case.name)
         and all(not node.domain and node.op_type in CONVERTERS for node in body.node)
         and all(dtype_for(port.type.tensor_type.elem_type) for port in ports)
     )
@@ -48,6 +47,8 @@ def bound(case, inputs, free):
     """The model, with all inputs from number `free` on as constants, and the inputs that remain."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
+    for entry in model.opset_import:  # A case has the opset in which its operator last changed.
+        entry.version = max(entry.version, 1 if entry.domain else 7)
     rest = {}
     for number, (port, array) in enumerate(zip(model.graph.input, inputs, strict=True)):
         if number >= free or not array.size:

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from helpers.onnx_models import Graph, assert_equals_onnxruntime, reals
 from helpers.reference import build
 from helpers.tflite_models import random_codes
+from npuc.runtime import sync
 
 
 def is_all_integer(model):
@@ -110,3 +112,63 @@ def test_dynamic_quantisation():
     )
     model = g.build(g.op("Mul", g.op("Cast", sums, to=1), scale))
     assert assert_equals_onnxruntime(model).foreign_ops == 0
+
+
+ZERO = np.int8(0)
+
+
+def grouped(g, x, work, zero=ZERO):
+    """`work` between a dequantise and a quantise."""
+    return g.op("QuantizeLinear", work(g.op("DequantizeLinear", x, 0.04, zero)), 0.03, zero)
+
+
+@pytest.mark.parametrize("kind", ["gelu", "mish", "batch norm"])
+def test_several_float_operators_in_one_group_become_one_layer(kind):
+    g = Graph()
+    work = {
+        "gelu": lambda x: g.op("Mul", x, g.op("Add", g.op("Erf", g.op("Div", x, 1.414)), 1.0)),
+        "mish": lambda x: g.op("Mul", x, g.op("Tanh", g.op("Softplus", x))),
+        "batch norm": lambda x: g.op(
+            "BatchNormalization", x, np.float32([0, 2, -1]), *reals(0, 2, 3), np.float32([1, 2, 3])
+        ),
+    }[kind]
+    model = g.build(grouped(g, g.input((1, 3, 16, 16), "int8"), work))
+    assert assert_equals_onnxruntime(model, steps=1).host_ops == 0
+
+
+def test_weights_of_four_bits_are_widened():
+    g = Graph(21)
+    g.constants.append(
+        helper.make_tensor("w", TensorProto.INT4, (4, 2), [-8, 7, 1, 0, 3, -2, 5, 4])
+    )
+    weights = g.op("DequantizeLinear", "w", 0.1)
+    model = g.build(grouped(g, g.input((3, 4), "int8"), lambda x: g.op("MatMul", x, weights)))
+    assert assert_equals_onnxruntime(model, steps=1).npu_mac_share == 1
+
+
+def test_resizing_codes_truncates():
+    g = Graph()
+    y = g.op("Resize", g.input((1, 2, 5, 5), "uint8"), "", np.float32([1, 1, 2, 2]), mode="linear")
+    assert assert_equals_onnxruntime(g.build(y)).host_ops == 0
+
+
+@pytest.mark.parametrize("channels", [3, 600])
+def test_integer_convolutions_are_exact_past_float32s_integers(channels):
+    g, rng = Graph(), np.random.default_rng(0)
+    weights = rng.integers(200, 256, (2, channels, 3, 3), "uint8")
+    y = g.op(
+        "ConvInteger", g.input((1, channels, 4, 4), "uint8"), weights, np.uint8(3), np.uint8(90)
+    )
+    assert assert_equals_onnxruntime(g.build(y)).foreign_ops == 0
+
+
+def test_unsigned_codes_reach_a_target_of_int8_alone():
+    g, zero = Graph(), np.uint8(120)
+    weights = g.op(
+        "DequantizeLinear", random_codes(np.random.default_rng(0), (4, 3, 3, 3), "int8"), 0.001
+    )
+    y = grouped(g, g.input((1, 3, 8, 8), "uint8"), lambda x: g.op("Conv", x, weights), zero)
+    y = grouped(g, y, lambda x: g.op("Relu", g.op("Pad", x, [0, 1, 0, 0] * 2)), zero)
+    model = g.build(y)
+    assert_equals_onnxruntime(model, steps=1)
+    assert sync.create_runner(build(model, "axon", check_values=True)).estimate().npu_mac_share == 1

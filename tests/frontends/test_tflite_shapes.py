@@ -6,14 +6,13 @@ import pytest
 from helpers.reference import assert_same, build, invoke, litert, random_inputs
 from helpers.tflite_checks import assert_native
 from helpers.tflite_models import VALID, Model, coding, weighted_layer
+from npuc.compiler.pipelines import parse_passes
+from npuc.compiler.running import run_passes
+from npuc.compiler.scan import scan
 from npuc.dialects import graph
 from npuc.dialects.structure import container_of
 from npuc.dialects.text import print_module
 from npuc.frontends import read_module
-from npuc.passes.graph.canonicalize import Canonicalize
-from npuc.passes.graph.dilation import FoldBlocksIntoDilation, FoldCropIntoConv
-from npuc.passes.graph.fuse import FoldPadIntoConv
-from npuc.passes.graph.rewriting import apply_patterns
 from npuc.runtime import sync
 from npuc.support.errors import NpucError
 
@@ -169,12 +168,22 @@ def test_moves_around_a_convolution_become_its_dilation(kind, sequence):
     model = dilated(kind, sequence)
     assert_native(model, targets=BOTH)
     module = read_module(model)
-    Canonicalize().apply(None, module)
-    apply_patterns(module, [FoldBlocksIntoDilation(), FoldPadIntoConv(), FoldCropIntoConv()])
+    run_passes(module, parse_passes("graph-canonicalize,graph-fuse,graph-legalize"))
     ops = container_of(module, graph.ModelOp).block.ops
     (conv,) = (op for op in ops if isinstance(op, graph.LayerOp) and op.title != "reshape")
     expected = ((1, 3), (0, 0, 3, 3)) if sequence else ((2, 3), (2, 2, 3, 3))
     assert (conv.dilation, conv.padding) == expected
+    assert scan(model, target_npu="axon").npu_mac_share == (kind == "conv")
     runner = sync.create_runner(print_module(module, weights=True).encode())
     inputs = random_inputs(runner.inputs, np.random.default_rng(0))
     assert_same(runner.run(inputs), invoke(litert(model), inputs))
+
+
+def test_one_hot_gives_its_values_as_they_are_stored():
+    m = Model()
+    values = [
+        m.constant(np.int8(code), scale, -128) for code, scale in ((127, 0.004), (-128, 4e-9))
+    ]
+    inputs = [m.input((3,), "int32"), m.constant(np.int32(4)), *values]
+    y = m.op("ONE_HOT", inputs, m.tensor((3, 4), "int8", 0.004, -128), "OneHot", axis=-1)
+    assert_native(m.build(y), [[np.int32([2, 0, 9])]])

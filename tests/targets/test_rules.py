@@ -5,6 +5,7 @@ import pytest
 
 from helpers.paths import shared
 from helpers.reference import assert_same, build, random_inputs
+from helpers.tflite_models import branching_network
 from npuc.compiler import compile
 from npuc.compiler.pipelines import parse_passes
 from npuc.compiler.running import run_passes
@@ -143,3 +144,30 @@ def test_warboy_in_tiles_equals_axons_cpu(name):
     assert (npu.estimate().host_ops, host.estimate().host_ops) == (0, 1)
     inputs = random_inputs(npu.inputs, np.random.default_rng(0))
     assert_same(npu.run(inputs), host.run(inputs))
+
+
+def test_a_model_of_which_no_mac_is_offloaded_says_why():
+    with pytest.warns(NpucWarning, match="none of its MACs .* Axon computes in int8, not uint8"):
+        compile(branching_network("uint8"), target_npu="axon")
+
+
+def test_warboy_takes_a_split_along_any_axis_and_tflites_unit_length():
+    part = "graph.slice %x {{start = [0, 0, {}, 0], step = [1, 1, 1, 1]}} : tensor<1x4x2x8x!q>"
+    head = f'%x = graph.input "x" : tensor<1x4x4x8x!q>\n%a = {part.format(0)} graph.output "a" %a\n'
+    rest = f"""%b = {part.format(2)}
+        %y = graph.normalize %b {{norm = "l2", axes = [3]}} : tensor<1x4x2x8x!graph.quant<i8, 0.0078125, 0>>
+        graph.output "y" %y"""  # noqa: E501
+    assert [scan(graph_text(text)).verdict for text in (head, head + rest)] == ["FAIL", "PASS"]
+
+
+def test_a_sequence_has_axons_layout_of_an_image_of_one_row():
+    found = scan(
+        graph_text("""
+        %x = graph.input "x" : tensor<1x1x50x8x!q>
+        %a = graph.mul %x, %x : tensor<1x1x50x8x!q>
+        %b = graph.reshape %a : tensor<1x50x8x!q>
+        %y = graph.concat %b, %b {axis = 1} : tensor<1x100x8x!q>
+        graph.output "y" %y"""),
+        target_npu="axon",
+    )
+    assert found.npu_operators == found.operators == 3

@@ -87,7 +87,7 @@ def test_dumps_on_standard_error_parse_too():
     flags = "--print-ir-after", "all", "--check-values", "--statistics"
     dumps = command("npuc-opt", DIGITS, "-p", "dfg-pipeline", *flags).stderr
     again = command("npuc-opt", "--split-input-file", input=dumps).stdout
-    assert (again.count("graph.model"), again.count("dfg.model")) == (2, 2)
+    assert (again.count("graph.model"), again.count("dfg.model")) == (3, 2)
 
 
 def test_statistics_count_what_each_pass_did():

@@ -87,7 +87,7 @@ def test_the_figures_are_those_of_the_compiled_program(target):
     model = shared("models/mobilenet_v2_int8.tflite")
     found, estimate = (
         scan(model, target_npu=target),
-        sync.create_runner(build(model, target)).estimate(),
+        sync.create_runner(build(model, target, skip_pass=["graph-legalize"])).estimate(),
     )
     assert (found.macs, found.npu_mac_share) == (estimate.macs, estimate.npu_mac_share)
     assert {(x.name, x.reason) for x in found.layers if x.reason and x.operator != "reshape"} == {

@@ -53,3 +53,31 @@ graph.model do {
   %5 = graph.sub %b, %4 : tensor<2x2xf32>
   graph.output "y" %5
 }
+
+// -----
+
+// CHECK-LABEL: "divided"
+// CHECK: graph.constant 0.25
+// CHECK-NOT: graph.binary
+graph.model do {
+  %x = graph.input "divided" : tensor<1x1xf32>
+  %w = graph.constant 1 : tensor<1x1xf32>
+  %four = graph.constant 4 : tensor<1xf32>
+  %0 = graph.dense %x, %w, %four : tensor<1x1xf32>
+  %1 = graph.binary %0, %four {function = "div"} : tensor<1x1xf32>
+  graph.output "y" %1
+}
+
+// -----
+
+// MUST NOT FIRE: dynamic-range weights are codes.
+// CHECK-LABEL: "ranged"
+// CHECK: graph.mul
+graph.model do {
+  %x = graph.input "ranged" : tensor<1x1xf32>
+  %w = graph.constant 1 : tensor<1x1x!graph.quant<i8, 0.5, 0>>
+  %four = graph.constant 4 : tensor<1xf32>
+  %0 = graph.dense %x, %w, %four {ranging = "symmetric"} : tensor<1x1xf32>
+  %1 = graph.mul %0, %four : tensor<1x1xf32>
+  graph.output "y" %1
+}

@@ -129,3 +129,21 @@ graph.model do {
   %2 = graph.dense %1, %w, %b : tensor<1x1xf32>
   graph.output "y" %2
 }
+
+// -----
+
+// MovePadIntoImage and FoldCropIntoConv.
+// CHECK-LABEL: "causal"
+// CHECK-NOT: graph.pad
+// CHECK: graph.conv {{.*}} {padding = [0, 0, 2, 0]} : tensor<1x1x5x1xf32>
+// CHECK-NEXT: graph.output
+graph.model do {
+  %x = graph.input "causal" : tensor<1x5x1xf32>
+  %w = graph.constant 1 : tensor<1x1x3x1xf32>
+  %b = graph.constant 0 : tensor<1xf32>
+  %0 = graph.pad %x {before = [0, 2, 0], after = [0, 1, 0]} : tensor<1x8x1xf32>
+  %1 = graph.reshape %0 : tensor<1x1x8x1xf32>
+  %2 = graph.conv %1, %w, %b : tensor<1x1x6x1xf32>
+  %3 = graph.slice %2 {start = [0, 0, 0, 0], step = [1, 1, 1, 1]} : tensor<1x1x5x1xf32>
+  graph.output "y" %3
+}

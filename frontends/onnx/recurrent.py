@@ -1,0 +1,115 @@
+"""LSTM and GRU, with their default activations and sequences of full length."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ...dialects import graph
+from ...dialects.tensors import tensor_of
+from ..builder import Unsupported
+from .node import Converter, Node
+
+MAX_UNROLLED_STEPS = 64
+"""Of a GRU, which costs about 15 operators a step."""
+
+Direction = Callable[[Node, SSAValue, list[SSAValue], list[SSAValue]], Sequence[SSAValue]]
+"""From batch x time x features, the weights and the first states: the sequence and last states."""
+
+
+def _require_plain(node: Node, activations: list[bytes], directions: int, steps: int) -> None:
+    lengths = node.constant(4) if node.has(4) else steps
+    plain = (
+        list(node.attributes.get("activations", activations * directions))
+        == activations * directions
+        and not ({"clip"} & node.attributes.keys() or node.attribute("input_forget", 0))
+        and not node.has(7)
+        and np.all(lengths == steps)
+    )
+    if not plain:
+        raise Unsupported("npuc has it with default activations and full sequences, and no extras")
+
+
+def _recur(node: Node, run: Direction, activations: list[bytes], states: int) -> list[SSAValue]:
+    builder, batch_first = node.builder, bool(node.attribute("layout", 0))
+    order = (0, 1, 2) if batch_first else (1, 0, 2)
+    x = builder.transpose(node.real(0), order)
+    (batch, steps, _), (directions, rows, units) = tensor_of(x).shape, node.shape(2)
+    _require_plain(node, activations, directions, steps)
+
+    def part(index: int, direction: int, shape: tuple[int, ...], axis: int = 0) -> SSAValue:
+        if not node.has(index):
+            return builder.constant(np.zeros(shape, np.float32))
+        parts = builder.split(node.real(index), axis, [1] * directions)
+        return builder.reshape(parts[direction], shape)
+
+    def in_time(value: SSAValue, backward: bool) -> SSAValue:
+        samples, times, features = tensor_of(value).spec.whole
+        return builder.slice(value, (samples, times[::-1] if backward else times, features))
+
+    columns: list[list[SSAValue]] = []
+    for direction in range(directions):
+        backward = direction == 1 or node.attribute("direction", "") == "reverse"
+        weights = [part(index, direction, node.shape(index)[1:]) for index in (1, 2)]
+        weights += builder.split(part(3, direction, (2 * rows,)), 0, [rows, rows])
+        first = [part(5 + n, direction, (batch, units), batch_first) for n in range(states)]
+        sequence, *last = run(node, in_time(x, backward), weights, first)
+        sequence = builder.reshape(in_time(sequence, backward), (batch, steps, 1, units))
+        columns.append([sequence, *(builder.reshape(y, (batch, 1, units)) for y in last)])
+    joined = [
+        node.add(graph.ConcatOp, *parts, axis=tensor_of(parts[0]).rank - 2)
+        for parts in zip(*columns, strict=True)
+    ]
+    sequence = builder.transpose(joined[0], (0, 1, 2, 3) if batch_first else (1, 2, 0, 3))
+    return [sequence, *(builder.transpose(state, order) for state in joined[1:])]
+
+
+def _lstm(
+    node: Node, x: SSAValue, weights: list[SSAValue], states: list[SSAValue]
+) -> Sequence[SSAValue]:
+    hidden = tensor_of(states[0])
+
+    def reordered(value: SSAValue) -> SSAValue:
+        admit, emit, forget, cell = node.builder.split(value, 0, [hidden.shape[1]] * 4)
+        return node.add(graph.ConcatOp, admit, forget, cell, emit, axis=0)
+
+    stacked = map(reordered, (*weights[:2], node.binary("add", *weights[2:])))
+    sequence = hidden._replace(shape=(*tensor_of(x).shape[:2], hidden.shape[1]))
+    op = graph.LstmOp.assemble(
+        [x, *stacked, *states], [sequence, hidden, hidden], layer=node.builder.layer
+    )
+    return node.builder.append(op).results
+
+
+def _gru(
+    node: Node, x: SSAValue, weights: list[SSAValue], states: list[SSAValue]
+) -> Sequence[SSAValue]:
+    builder, (hidden,), (filters, recurrent, bias, recurrent_bias) = node.builder, states, weights
+    (batch, steps, features), units = tensor_of(x).shape, tensor_of(hidden).shape[1]
+    if steps > MAX_UNROLLED_STEPS:
+        raise Unsupported(f"npuc unrolls a GRU of up to {MAX_UNROLLED_STEPS} steps, not {steps}")
+    sizes = [2 * units, units]
+    of_gates, of_candidate = zip(
+        *(builder.split(value, 0, sizes) for value in (recurrent, recurrent_bias)), strict=True
+    )
+    fed = node.add(graph.DenseOp, builder.reshape(x, (batch * steps, features)), filters, bias)
+    sequence = builder.split(builder.reshape(fed, (batch, steps * 3 * units)), 1, sizes * steps)
+    outputs: list[SSAValue] = []
+    for to_gates, to_candidate in zip(sequence[::2], sequence[1::2], strict=True):
+        gates = node.binary("add", to_gates, node.add(graph.DenseOp, hidden, *of_gates))
+        keep, reset = builder.split(node.unary("sigmoid", gates), 1, [units, units])
+        if node.attribute("linear_before_reset", 0):
+            past = node.binary("mul", reset, node.add(graph.DenseOp, hidden, *of_candidate))
+        else:
+            past = node.add(graph.DenseOp, node.binary("mul", reset, hidden), *of_candidate)
+        candidate = node.unary("tanh", node.binary("add", to_candidate, past))
+        kept = node.binary("mul", keep, node.binary("sub", hidden, candidate))
+        outputs.append(hidden := node.binary("add", candidate, kept))
+    whole = node.add(graph.ConcatOp, *outputs, axis=1)
+    return builder.reshape(whole, (batch, steps, units)), hidden
+
+
+CONVERTERS: dict[str, Converter] = {
+    "GRU": lambda node: _recur(node, _gru, [b"Sigmoid", b"Tanh"], 1),
+    "LSTM": lambda node: _recur(node, _lstm, [b"Sigmoid", b"Tanh", b"Tanh"], 2),
+}

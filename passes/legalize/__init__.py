@@ -1,0 +1,1 @@
+"""Rewrites that turn what a target rejects into what it accepts."""

@@ -1,0 +1,119 @@
+"""Activations, pads, padded pools and concatenations in forms that a target has no layer for."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ...dialects import graph
+from ...dialects.tensors import Quant, tensor_of
+from ...kernels import Spec, evaluate
+from ...kernels.convolution import Weighted
+from ...kernels.elementwise import all_codes
+from .draft import Draft, as_image
+
+_MOST_REGIONS = 121
+
+
+def carry_activation(op: graph.ClampOp, draft: Draft) -> Iterator[SSAValue]:
+    """On a convolution by 1. Whether that is exact is settled by trying every code."""
+    rounding = "even" if op.arithmetic == "real" else "double"
+    y = draft.identity(op.input, op.tensor.element, clamp=op.clamp, rounding=rounding)
+    carrier = y.owner.input.owner if isinstance(y.owner, graph.ReshapeOp) else y.owner
+    if draft.inexact or _same_codes(op, carrier):
+        yield y
+
+
+def _same_codes(op: graph.LayerOp, carrier: object) -> bool:
+    assert isinstance(carrier, graph.DepthwiseConvOp)
+    codes, results = all_codes(op.x.dtype), list[object]()
+    for layer in (op, carrier):
+        kernel, (_, *rest) = layer.invocation()
+        arrays = [x if isinstance(x, np.ndarray) else graph.constant_array(x) for x in rest]
+        operands = [x for x in arrays if x is not None]
+        shape = (1, 1, len(codes), carrier.x.shape[3] if isinstance(kernel, Weighted) else 1)
+        image = np.broadcast_to(codes[:, None], shape)
+        (y,) = evaluate(kernel, [image, *operands], [Spec(shape, op.tensor.dtype)])
+        results.append(y[..., 0].tolist())
+    return results[0] == results[1]
+
+
+def give_a_producer(op: graph.UnaryOp, draft: Draft) -> Iterator[SSAValue]:
+    """For a function that the target only merges into the layer before."""
+    image = draft.identity(draft.reshape(op.input, as_image(op.x.shape)))
+    yield draft.reshape(draft.like(image), op.tensor.shape)
+
+
+def carry_padding(op: graph.PadOp, draft: Draft) -> Iterator[SSAValue]:
+    """Height and width before a convolution by 1, and then the channels."""
+    if op.x.rank not in (3, 4) or op.before[0] or op.after[0]:
+        return
+    before, after = ((0, 0, *side[1:-1], 0)[-4:] for side in (op.before, op.after))
+    if not any((*before, *after)):
+        return
+    image = draft.reshape(op.input, as_image(op.x.shape))
+    y = draft.identity(draft.like(image, before=before, after=after))
+    if op.before[-1] or op.after[-1]:
+        y = draft.like(y, before=(0, 0, 0, op.before[-1]), after=(0, 0, 0, op.after[-1]))
+    yield draft.reshape(y, op.tensor.shape)
+
+
+def _bands(op: graph.AveragePoolOp, axis: int) -> list[tuple[range, int]]:
+    """For each run of results with one size of window: the inputs that it reads, and that size."""
+    size, stride, length = op.size[axis], op.stride[axis], op.x.shape[axis + 1]
+    starts = [n * stride - op.padding[2 * axis] for n in range(op.tensor.shape[axis + 1])]
+    windows = [range(max(start, 0), min(start + size, length)) for start in starts]
+    bands: list[tuple[range, int]] = []
+    for whole, group in groupby(windows, lambda window: len(window) == size):
+        run = list(group)
+        bands += (
+            [(range(run[0].start, run[-1].stop), size)] if whole else [(w, len(w)) for w in run]
+        )
+    return bands
+
+
+def pool_edges_apart(op: graph.AveragePoolOp, draft: Draft) -> Iterator[SSAValue]:
+    """Padding takes no part in a mean, so each edge is an unpadded pool with a smaller window."""
+    if not any(op.padding) or op.dilation != (1, 1):
+        return
+    rows, columns = _bands(op, 0), _bands(op, 1)
+    if len(rows) * len(columns) > _MOST_REGIONS:
+        return
+    stripes: list[SSAValue] = []
+    for lines, height in rows:
+        stripe = draft.slice(op.input, 1, lines)
+        pooled = [
+            draft.like(draft.slice(stripe, 2, span), size=(height, width), padding=(0, 0, 0, 0))
+            for span, width in columns
+        ]
+        stripes.append(draft.concat(pooled, 2))
+    yield draft.concat(stripes, 1)
+
+
+def concatenate_in_pairs(op: graph.ConcatOp, draft: Draft) -> Iterator[SSAValue]:
+    if (half := len(op.operands) // 2) and len(op.operands) > 2:
+        sides = op.operands[:half], op.operands[half:]
+        yield draft.concat([draft.concat(side, op.axis) for side in sides], op.axis)
+
+
+def equalise_operands(op: graph.ConcatOp, draft: Draft) -> Iterator[SSAValue]:
+    """Where codes are joined under another scale than their own, a layer gives them that scale."""
+    operands = [_relabelled(value, draft) for value in op.operands]
+    if operands != list(op.operands):
+        yield draft.like(*operands)
+
+
+def _relabelled(value: SSAValue, draft: Draft) -> SSAValue:
+    source, tensor = value.owner, tensor_of(value)
+    if not (isinstance(source, graph.ReinterpretOp) and source.x.quant and tensor.quant):
+        return value
+    image = draft.reshape(source.input, as_image(tensor.shape))
+    old, new, channels = source.x.quant, tensor.quant, tensor_of(image).shape[3]
+    # The multiplier is within 1e-7 of 1, which cannot move a sum below 512 by half a step.
+    weights = draft.constant(
+        np.ones((1, 1, 1, channels), tensor.dtype), Quant.of(new.scale / old.scale)
+    )
+    bias = draft.constant(np.full(channels, old.zero_point - new.zero_point, np.int32))
+    y = draft.add(graph.DepthwiseConvOp, image, weights, bias, element=tensor.element)
+    return draft.reshape(y, tensor.shape)
