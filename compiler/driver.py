@@ -5,6 +5,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -17,12 +18,14 @@ from ..frontends import read_module
 from ..isa.enf import command_bytes, write_enf
 from ..passes.dfg.partition import Partition
 from ..passes.dfg.verdicts import FLOAT
+from ..passes.legalize.legalize import Legalize
 from ..passes.target import DEFAULT_TARGET, load_target
 from ..simulator import Simulation
 from ..simulator.limits import check_footprints, oversize
 from ..support.errors import NpucError, NpucWarning, blame
 from ..support.files import PathLike, Source, read_source, write_atomically
 from .checking import ValueCheck
+from .deviation import deviation
 from .emit import emit
 from .options import Options
 from .pass_text import format_passes
@@ -129,12 +132,19 @@ class _Progress(Instrument):
     def __init__(self) -> None:
         self.concerns: list[str] = []
         self.started = 0.0
+        self.exact: ModuleOp | None = None
 
     def before(self, number: int, step: ModulePass, module: ModuleOp) -> None:
+        if isinstance(step, Legalize) and step.inexact:
+            self.exact = module.clone()
+            run_passes(self.exact, [replace(step, inexact=False)])
         self.started = time.perf_counter()
 
     def after(self, number: int, step: ModulePass, module: ModuleOp) -> None:
         log.info("%-20s %7.1f ms", step.name, (time.perf_counter() - self.started) * 1e3)
+        exact, self.exact = self.exact, None
+        if exact is not None and print_module(exact) != print_module(module):
+            self.concerns.append(f"inexact rewrites were used: {deviation(exact, module)}")
         if isinstance(step, Partition):
             self.concerns += _offload_concerns(container_of(module, dfg.ModelOp))
 

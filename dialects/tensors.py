@@ -15,7 +15,7 @@ from xdsl.printer import Printer
 from ..isa.views import ITEM_BYTES, DType
 from ..kernels import Array, Shape, Spec
 from ..kernels.base import require
-from ..kernels.rounding import INTEGERS
+from ..kernels.rounding import CODES, INTEGERS
 from ..support.errors import NpucError
 from ..support.limits import MAX_RANK, MAX_TENSOR_BYTES
 from ..support.values import convert
@@ -95,6 +95,16 @@ class Element(NamedTuple):
         if quant.axis is not None or quant.scale_data.payload is None:
             return f"{self.dtype} (a scale for each index of axis {quant.axis})"
         return f"{self.dtype} (scale {np.float32(quant.scale)!s}, zero point {quant.zero_point})"
+
+
+def fixed_result(title: str, dtype: DType) -> Element | None:
+    """The one quantisation that TFLite's operator of this title can give, if it has such a rule."""
+    if dtype not in CODES or title not in ("sigmoid", "softmax", "tanh", "l2_normalize"):
+        return None
+    low, high = INTEGERS[dtype]
+    if title in ("sigmoid", "softmax") and dtype != "int16":
+        return Element(dtype, Quant.of(1 / 256, low))
+    return Element(dtype, Quant.of(2 / (high - low + 1), (low + high + 1) // 2))
 
 
 @irdl_attr_definition

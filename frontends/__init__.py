@@ -1,14 +1,18 @@
-"""Readers of models and of IR text. A file is recognised by its content, never by its name."""
+"""Readers and writers of models. A file is recognised by its content, never by its name."""
 
 import codecs
 import re
+from pathlib import Path
+from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.text import parse_module
 from ..isa.enf import is_enf
 from ..kernels.base import require
-from ..support.errors import NpucError
+from ..support.errors import NpucError, UsageError, unknown
+from ..support.files import PathLike
+from .keras import convert_keras, keras_kind
 from .shapes import InputShapes
 
 _IR_START = re.compile(r'(?:\s++|//[^\n]*+)*+(?:"?(?:graph|dfg|lir|builtin)\.|[!#][\w.]+\s*=)')
@@ -37,6 +41,8 @@ def read_module(data: bytes, path: str = "", shapes: InputShapes | None = None) 
         from .tflite import read_tflite
 
         return read_tflite(data, shapes)
+    if kind := keras_kind(data, path):
+        return read_module(convert_keras(kind, data, path), "", shapes)
     if (text := as_ir_text(data)) is not None:
         require(not shapes, "IR has fixed shapes, so --input-shape needs the model")
         return parse_module(text)
@@ -48,4 +54,27 @@ def read_module(data: bytes, path: str = "", shapes: InputShapes | None = None) 
         from .onnx import read_onnx
 
         return read_onnx(data, path, shapes)
-    raise NpucError("it is not a TFLite model, an ONNX model or npuc IR text")
+    raise NpucError("it is not a TFLite, ONNX or Keras model, or npuc IR text")
+
+
+Format = Literal["onnx", "tflite"]
+_SUFFIXES: dict[str, Format] = {".onnx": "onnx", ".tflite": "tflite", ".lite": "tflite"}
+
+
+def format_of(path: PathLike) -> Format:
+    """Of a model file that is to be written."""
+    if (form := _SUFFIXES.get(Path(path).suffix.lower())) is None:
+        raise UsageError(f"the output {path} must end in .onnx or .tflite")
+    return form
+
+
+def write_model(module: ModuleOp, form: Format) -> bytes:
+    if form not in _SUFFIXES.values():
+        raise UsageError(unknown("format", form, set(_SUFFIXES.values())))
+    if form == "onnx":
+        from .onnx.writing import write_onnx
+
+        return write_onnx(module)
+    from .tflite.writing import write_tflite
+
+    return write_tflite(module)

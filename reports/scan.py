@@ -11,9 +11,8 @@ _LISTED = 10
 
 def format_scan(scan: Scan) -> str:
     lines = [f"INFO: {line}" for line in _facts(scan)]
-    lines += [f"WARN: |Model: {x.reason}; {x.remedy}|" for x in scan.problems]
     rejected = [layer for layer in scan.layers if layer.status == "rejected"]
-    lines += _rejections(rejected)
+    lines += rejections(scan)
     lines += [f"WARN: |Model: {warning}|" for warning in scan.warnings]
     if scan.verdict == "PASS":
         lines.append(f"PASS: the model is supported on {scan.target}")
@@ -31,10 +30,10 @@ def format_scan(scan: Scan) -> str:
     return "".join(f"{printable(line)}\n" for line in lines)
 
 
-def _rejections(rejected: list[ScannedLayer]) -> list[str]:
-    lines: list[str] = []
+def rejections(scan: Scan) -> list[str]:
+    lines = [f"WARN: |Model: {x.reason}; {x.remedy}|" for x in scan.problems]
     seen = Counter[str]()
-    for layer in rejected:
+    for layer in (layer for layer in scan.layers if layer.status == "rejected"):
         seen[layer.reason] += 1
         if seen[layer.reason] <= _LISTED:
             lines.append(f"WARN: |{_explained(layer)}; {layer.remedy}|")

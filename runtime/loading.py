@@ -1,5 +1,6 @@
 """From a model or an ENF file to a checked, timed program."""
 
+import os
 from typing import Any
 
 from ..isa.enf import is_enf, read_enf
@@ -12,11 +13,15 @@ from ..support.files import Source, read_source
 def load_program(source: Source, **options: Any) -> Program:
     """Anything but an ENF is compiled first, with `options`."""
     name, data = read_source(source)
-    with blame(name):
-        if data and not is_enf(data):
-            from ..compiler import compile
+    if data and not is_enf(data):
+        from ..compiler import compile
 
+        # External data and a SavedModel's variables lie beside the file. A pipe reads only once.
+        if os.path.isfile(name) or os.path.isdir(name):
+            return read_enf(compile(name, **options))
+        with blame(name):
             return read_enf(compile(data, **options))
+    with blame(name):
         program = read_enf(data)
         target = options.pop("target_npu", None)
         if target not in (None, program.target):

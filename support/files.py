@@ -9,6 +9,7 @@ from .limits import MAX_FILE_BYTES
 PathLike = str | os.PathLike[str]
 Source = PathLike | bytes | bytearray | memoryview
 """A file, by path or by content."""
+SAVED_MODEL = "saved_model.pb"
 
 
 def read_file(path: PathLike) -> bytes:
@@ -28,7 +29,17 @@ def read_source(source: Source) -> tuple[str, bytes]:
     """The source's name for messages (empty if it came as bytes) and its content."""
     if isinstance(source, bytes | bytearray | memoryview):
         return "", bytes(source)
-    return os.fspath(source), read_file(source)
+    inside = Path(source, SAVED_MODEL)  # A SavedModel is a folder.
+    return os.fspath(source), read_file(inside if os.path.isfile(inside) else source)
+
+
+def require_writable(*paths: PathLike | None) -> None:
+    """Before long work, for the faults that can be seen in advance."""
+    for path in filter(None, paths):
+        if os.path.isdir(path):
+            raise NpucError(f"{path}: cannot write it: Is a directory")
+        if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+            raise NpucError(f"{path}: cannot write it: its folder does not exist")
 
 
 def write_atomically(path: PathLike, content: bytes | str) -> None:

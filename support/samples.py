@@ -111,18 +111,23 @@ def first_that_runs(sets: Sequence[Samples], run: Callable[[Samples], T]) -> tup
     return len(sets) - 1, run(sets[-1])
 
 
-def difference(actual: Array, expected: Array) -> str:
-    """How they differ, as the rest of a sentence. Empty if they agree."""
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return "is {} {}, not {} {}".format(
-            *(text for x in (actual, expected) for text in (x.dtype, dimensions(x.shape)))
-        )
+def mismatches(actual: Array, expected: Array) -> Array:
+    """The size of each difference that counts."""
     wrong = actual != expected
     with np.errstate(all="ignore"):
         errors = np.abs(actual.astype(np.float64) - expected)
         if expected.dtype.kind == "f":
             allowed = FLOAT_TOLERANCE * np.abs(expected[np.isfinite(expected)]).max(initial=0)
             wrong = wrong & ~(errors <= allowed) & ~(np.isnan(actual) & np.isnan(expected))
-    if not wrong.any():
+    return np.asarray(errors)[wrong]
+
+
+def difference(actual: Array, expected: Array) -> str:
+    """How they differ, as the rest of a sentence. Empty if they agree."""
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return "is {} {}, not {} {}".format(
+            *(text for x in (actual, expected) for text in (x.dtype, dimensions(x.shape)))
+        )
+    if not (errors := mismatches(actual, expected)).size:
         return ""
-    return f"differs in {wrong.sum():,} of {wrong.size:,} values, by up to {errors[wrong].max():g}"
+    return f"differs in {errors.size:,} of {expected.size:,} values, by up to {errors.max():g}"

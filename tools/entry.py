@@ -44,7 +44,14 @@ def as_json_text(record: Any) -> str:
 
 class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tell(record.getMessage())
+        if not sys.stderr.isatty():
+            tell(record.getMessage())
+            return
+        # On a terminal, each count takes the place of the one before.
+        end = "\r" if getattr(record, "unfinished", False) else "\n"
+        print(
+            f"\x1b[K{_margin}{printable(record.getMessage())}", end=end, file=sys.stderr, flush=True
+        )
 
 
 def _be_verbose(verbose: bool) -> None:

@@ -8,7 +8,7 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.text import count, dimensions, printable
-from . import research
+from . import conversion, research
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
 from .options import AsJson, require_distinct, takes_compile_flags
 
@@ -30,7 +30,7 @@ def compile_command(
     options: dict[str, Any],
     source: Annotated[
         Path | None,
-        typer.Argument(metavar="SOURCE", help="A TFLite or ONNX model, or IR of any stage."),
+        typer.Argument(metavar="SOURCE", help="A TFLite, ONNX or Keras model, or any IR."),
     ] = None,
     output: Annotated[
         Path | None,
@@ -148,7 +148,13 @@ def disassemble(options: dict[str, Any], program: Program) -> None:
     sys.stdout.write(disassembler.disassemble(load_program(program, **options)))
 
 
-for command in (research.compare, research.reduce, research.machine):
+for command in (
+    conversion.quantize,
+    conversion.export,
+    research.compare,
+    research.reduce,
+    research.machine,
+):
     app.command()(command)
 
 

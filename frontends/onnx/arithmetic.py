@@ -60,22 +60,22 @@ def _cast(node: Node) -> SSAValue:
     return node.cast(node.input(), dtype)
 
 
-_UNARY = {
+UNARY = {
     "Abs": "abs", "Acos": "acos", "Asin": "asin", "Atan": "atan", "Ceil": "ceil", "Cos": "cos",
     "Cosh": "cosh", "Erf": "erf", "Exp": "exp", "Floor": "floor", "HardSwish": "hard_swish",
     "Log": "log", "Mish": "mish", "Neg": "neg", "Not": "not", "Reciprocal": "reciprocal",
     "Round": "round", "Sigmoid": "sigmoid", "Sign": "sign", "Sin": "sin", "Sinh": "sinh",
     "Softplus": "softplus", "Softsign": "softsign", "Sqrt": "sqrt", "Tan": "tan", "Tanh": "tanh",
 }  # fmt: skip
-_BINARY = {
+BINARY = {
     "Add": "add", "And": "and", "Div": "div", "Equal": "equal", "Greater": "greater",
     "GreaterOrEqual": "greater_equal", "Less": "less", "LessOrEqual": "less_equal", "Max": "max",
     "Min": "min", "Mul": "mul", "Or": "or", "Sub": "sub", "Sum": "add", "Xor": "xor",
 }  # fmt: skip
 
 CONVERTERS: dict[str, Converter] = {
-    **{name: partial(_unary, function) for name, function in _UNARY.items()},
-    **{name: partial(_chain, function) for name, function in _BINARY.items()},
+    **{name: partial(_unary, function) for name, function in UNARY.items()},
+    **{name: partial(_chain, function) for name, function in BINARY.items()},
     "Cast": _cast,
     "CastLike": lambda node: node.cast(node.input(), node.dtype(1)),
     "Clip": _clip,

@@ -23,7 +23,7 @@ NUMBERS = (*FLOAT, "int32", "int64")
 BYTE_CODES = ("quantised int8", "quantised uint8")
 ALL_CODES = (*BYTE_CODES, "quantised int16")
 
-_ACTIVATIONS: dict[int, Clamp] = {0: NO_CLAMP, 1: (0, inf), 2: (-1, 1), 3: (0, 6)}
+ACTIVATIONS: dict[int, Clamp] = {0: NO_CLAMP, 1: (0, inf), 2: (-1, 1), 3: (0, 6)}
 
 
 def form_of(element: Element) -> str:
@@ -105,5 +105,5 @@ class Node:
     def activation(self) -> Clamp:
         """The fused activation, as the range of the stored result."""
         code = self.option("FusedActivationFunction")
-        expect(code in _ACTIVATIONS, f"fused activation {code} is not a ReLU")
-        return stored_clamp(_ACTIVATIONS[code], self.element)
+        expect(code in ACTIVATIONS, f"fused activation {code} is not a ReLU")
+        return stored_clamp(ACTIVATIONS[code], self.element)

@@ -6,8 +6,8 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import Element, tensor_of
-from ...kernels import Shape
+from ...dialects.tensors import Element, Quant, tensor_of
+from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...kernels.elementwise import all_codes, broadcast_shape
 from ...kernels.rounding import round_away
@@ -54,21 +54,25 @@ def _pad(node: Node) -> SSAValue:
     return node.add(graph.PadOp, node.input(), before=before, after=after, value=float(value))
 
 
-def rescaled_for_concat(node: Node, value: SSAValue, element: Element) -> SSAValue:
+def concat_table(old: Quant, new: Quant) -> Array:
     """TFLite joins uint8 tensors of unequal scales by rescaling in float32."""
-    old, new = tensor_of(value).quant, element.quant
-    if old is None or new is None or old == new or element.dtype != "uint8":
-        return node.builder.reinterpret(value, element)
     with np.errstate(all="ignore"):
         scale = np.float32(old.scale) * (np.float32(1) / np.float32(new.scale))
         steps = all_codes("uint8").astype(np.float32) * scale + -old.zero_point * scale
-        table = np.clip(round_away(steps) + new.zero_point, 0, 255).astype(np.uint8)
-    return node.add(graph.LookupOp, value, node.builder.constant(table), element=element)
+        return np.clip(round_away(steps) + new.zero_point, 0, 255).astype(np.uint8)
+
+
+def _rescaled_for_concat(node: Node, value: SSAValue, element: Element) -> SSAValue:
+    old, new = tensor_of(value).quant, element.quant
+    if old is None or new is None or old == new or element.dtype != "uint8":
+        return node.builder.reinterpret(value, element)
+    table = node.builder.constant(concat_table(old, new))
+    return node.add(graph.LookupOp, value, table, element=element)
 
 
 def _concatenate(node: Node) -> SSAValue:
     expect(not node.option("FusedActivationFunction"), "it has a fused activation")
-    values = [rescaled_for_concat(node, value, node.element) for value in node.inputs()]
+    values = [_rescaled_for_concat(node, value, node.element) for value in node.inputs()]
     axis = normal_axis(node.option("Axis"), node.tensor().rank)
     return node.add(graph.ConcatOp, *values, axis=axis)
 

@@ -22,10 +22,9 @@ from ...kernels.real import to_reals, to_steps
 from ...kernels.rounding import CODES, INTEGERS, NO_CLAMP, Clamp, bounds
 from .affine import affine_parts, real_constant
 from .canonicalize import simplify
+from .chains import chain_to
 from .rewriting import joined_layers
 from .sinking import reshape_groups
-
-_LONGEST_CHAIN = 16
 
 
 def _codes(value: SSAValue) -> SSAValue | None:
@@ -171,49 +170,25 @@ class FuseRealOperator(RewritePattern):
             rewriter.replace(op, _on_codes(source, operands, op.tensor.element, **mode))
 
 
-def _chain(value: SSAValue, ops: dict[graph.LayerOp, None], roots: set[SSAValue]) -> bool:
-    """Gather the float work, element by element, between dequantised codes and `value`."""
-    op = value.owner
-    if (scalar := real_constant(value)) is not None:
-        return scalar.size == 1
-    if _codes(value):
-        roots.add(value)
-        return len(roots) == 1
-    if not isinstance(op, graph.PointwiseOp | graph.PairOp) or op.tensor.dtype != "float32":
-        return False
-    if op not in ops:
-        if len(ops) >= _LONGEST_CHAIN:
-            return False
-        ops[op] = None
-        if not all(_chain(operand, ops, roots) for operand in op.operands):
-            return False
-        ops[op] = ops.pop(op)  # After its operands.
-    return True
-
-
 class TabulateChain(RewritePattern):
     """GELU, Mish and their like, written out on one tensor and single numbers, are one table."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.QuantizeOp, rewriter: PatternRewriter, /) -> None:
-        ops, roots = dict[graph.LayerOp, None](), set[SSAValue]()
-        if op.ties != "even" or not _chain(op.input, ops, roots) or len(ops) < 2 or not roots:
+        chain = chain_to(op.input, lambda value: _codes(value) is not None)
+        if op.ties != "even" or chain is None or len(chain.ops) < 2:
             return
-        dequantize = roots.pop().owner
-        assert isinstance(dequantize, graph.DequantizeOp)
-        if dequantize.x.dtype == "int16" or dequantize.x.shape != op.tensor.shape:
+        source = chain.root.owner
+        assert isinstance(source, graph.DequantizeOp)
+        if source.x.dtype == "int16":
             return
-        values: dict[SSAValue, Array] = {dequantize.input: all_codes(dequantize.x.dtype)}
-        for step in (dequantize, *ops, op):
-            arrays = [
-                values[x] if x in values else np.asarray(real_constant(x)).reshape(())
-                for x in step.operands
-            ]
-            spec = Spec(np.broadcast_shapes(*(x.shape for x in arrays)), step.tensor.dtype)
-            (values[step.result],) = evaluate(step.invocation().kernel, arrays, [spec])
-        table, layer = graph.ConstantOp.of(values[op.result]), joined_layers(*ops)
+        codes = all_codes(source.x.dtype)
+        (reals,) = evaluate(source.invocation().kernel, [codes], [Spec(codes.shape, "float32")])
+        spec = Spec(codes.shape, op.tensor.dtype)
+        (entries,) = evaluate(op.invocation().kernel, [chain.values(reals)[op.input]], [spec])
+        table, layer = graph.ConstantOp.of(entries), joined_layers(*chain.ops)
         element = op.tensor.element
-        lookup = graph.LookupOp.make(dequantize.input, table.result, element=element, layer=layer)
+        lookup = graph.LookupOp.make(source.input, table.result, element=element, layer=layer)
         rewriter.replace(op, [table, lookup])
 
 

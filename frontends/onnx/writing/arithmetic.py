@@ -1,0 +1,180 @@
+"""Element-wise operators, and those over whole axes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from ....dialects import graph
+from ....dialects.tensors import tensor_of
+from ....kernels.elementwise import all_codes
+from ....kernels.real import to_reals
+from ....kernels.rounding import INTEGERS
+from ... import expansions
+from ...builder import GraphBuilder
+from ...expansions import in_float, is_coded
+from ...writer import Emitter, Expansion
+from ..arithmetic import BINARY, UNARY
+from .writer import CHANNELS_FIRST, OnnxWriter, Order, Stored, in_order, type_code
+
+_UNARY = {
+    function: kind for kind, function in UNARY.items() if kind not in ("HardSwish", "Mish")
+} | {"elu": "Elu", "hard_sigmoid": "HardSigmoid", "leaky_relu": "LeakyRelu", "selu": "Selu"}
+_COEFFICIENTS = {
+    "elu": ("alpha",),
+    "hard_sigmoid": ("alpha", "beta"),
+    "leaky_relu": ("alpha",),
+    "selu": ("alpha", "gamma"),
+}
+_BINARY = {function: kind for kind, function in BINARY.items() if kind != "Sum"} | {
+    "fmod": "Mod",
+    "not_equal": "Equal",
+    "pow": "Pow",
+    "prelu": "PRelu",
+}
+_REDUCTIONS = {"mean": "Mean", "sum": "Sum", "max": "Max", "min": "Min", "prod": "Prod", "l2": "L2"}
+
+
+def common_order(w: OnnxWriter, values: Sequence[SSAValue], result: SSAValue) -> Order:
+    """The largest computed operand's, unless one of lower rank must broadcast."""
+    computed = [value for value in values if w.order(value) is not None]
+    if not computed or any(tensor_of(x).rank != tensor_of(result).rank for x in computed):
+        return in_order(result)
+    return w.order(max(computed, key=lambda x: tensor_of(x).spec.size)) or ()
+
+
+def _apply(
+    w: OnnxWriter, op: graph.LayerOp, kind: str, *values: SSAValue, **attributes: Any
+) -> Stored:
+    order = common_order(w, values, op.result)
+    inputs = [
+        w.real(x, order if w.order(x) is None or tensor_of(x).rank == len(order) else in_order(x))
+        for x in values
+    ]
+    return Stored(w.node(kind, *inputs, **attributes) if kind else inputs[0], order)
+
+
+def _unary(w: OnnxWriter, op: graph.UnaryOp) -> Expansion | None:
+    # Warboy lists the parts of a hard sigmoid, but not the whole.
+    if op.function not in _UNARY or (op.function == "hard_sigmoid" and is_coded(op)):
+        return in_float if is_coded(op) else expansions.by_formula
+    coefficients = zip(_COEFFICIENTS.get(op.function, ()), (op.alpha, op.beta), strict=False)
+    attributes = {name: float(value) for name, value in coefficients}
+    return w.finish(op, *_apply(w, op, _UNARY[op.function], op.input, **attributes))
+
+
+def _by_flooring(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
+    a, b = (expansions.Formula(builder, x) for x in op.operands)
+    if op.x.dtype != "float32":
+        return ((a - a.apply(graph.BinaryOp, b, function="mod")) / b).value
+    quotient = (a / b).then("floor")
+    return (quotient if op.function == "floor_div" else a - quotient * b).value
+
+
+def _pair(w: OnnxWriter, op: graph.PairOp) -> Expansion | None:
+    whole_mod = op.title == "mod" and op.x.dtype != "float32" and not is_coded(op)
+    if op.title not in _BINARY and not whole_mod:
+        expand = expansions.by_squaring if op.title == "squared_difference" else _by_flooring
+        return in_float if is_coded(op) else expand
+    attributes = {"fmod": 1} if op.title == "fmod" else {}
+    name, order = _apply(w, op, _BINARY.get(op.title, "Mod"), *op.operands, **attributes)
+    return w.finish(op, w.node("Not", name) if op.title == "not_equal" else name, order)
+
+
+def _lookup(w: OnnxWriter, op: graph.LookupOp) -> Expansion | None:
+    """A table that only changes the scale is written as that, since Warboy has no Gather."""
+    table, old, new = graph.constant_array(op.table), op.x.quant, op.tensor.quant
+    if table is not None and old and new:
+        steps = to_reals(all_codes(op.x.dtype), old.scale, old.zero_point) / new.scale
+        if np.abs(np.clip(steps + new.zero_point, *INTEGERS[op.tensor.dtype]) - table).max() < 0.51:
+            return w.finish(op, *_apply(w, op, "", op.input))
+    return expansions.by_gathering
+
+
+def _as_stored(w: OnnxWriter, op: graph.LayerOp) -> Order:
+    return common_order(w, op.operands[:1], op.operands[0])
+
+
+def _reduce(w: OnnxWriter, op: graph.MeanOp | graph.ReduceOp) -> None:
+    function, order = op.function if isinstance(op, graph.ReduceOp) else "mean", _as_stored(w, op)
+    x, axes = w.real(op.input, order), sorted(map(order.index, op.axes))
+    logical = op.x.dtype == "bool"
+    x = w.node("Cast", x, to=type_code("int32")) if logical else x
+    if not axes:
+        y = w.node("Abs" if function == "l2" else "Identity", x)
+    elif function == "mean" and (order, axes) == (CHANNELS_FIRST, [2, 3]):
+        y = w.node("GlobalAveragePool", x)
+    elif function == "sum":
+        y = w.node("ReduceSum", x, np.array(axes, np.int64))
+    else:
+        y = w.node(f"Reduce{_REDUCTIONS[function]}", x, axes=axes)
+    w.finish(op, w.node("Cast", y, to=type_code("bool")) if logical else y, order)
+
+
+def _arg_extreme(w: OnnxWriter, op: graph.ArgExtremeOp) -> None:
+    order = _as_stored(w, op)
+    attributes: dict[str, Any] = {
+        "axis": order.index(op.axes[0]),
+        "select_last_index": int(op.last),
+    }
+    y = w.node(f"Arg{op.function.title()}", w.real(op.input, order), **attributes)
+    dtype = op.tensor.dtype
+    w.finish(op, y if dtype == "int64" else w.node("Cast", y, to=type_code(dtype)), order)
+
+
+def _softmax(w: OnnxWriter, op: graph.SoftmaxOp) -> None:
+    order = _as_stored(w, op)
+    x = w.real(op.input, order)
+    x = x if op.beta == 1 else w.node("Mul", x, np.array(op.beta, np.float32), role="beta")
+    axis = order.index(op.x.rank - 1)
+    w.finish(op, w.node("LogSoftmax" if op.log else "Softmax", x, axis=axis), order)
+
+
+def _normalize(w: OnnxWriter, op: graph.NormalizeOp) -> Expansion | None:
+    if op.norm not in ("l1", "l2") or len(op.axes) != 1:
+        return in_float if is_coded(op) else expansions.by_moments
+    order = _as_stored(w, op)
+    attributes: dict[str, Any] = {"axis": order.index(op.axes[0]), "p": int(op.norm[1])}
+    return w.finish(op, w.node("LpNormalization", w.real(op.input, order), **attributes), order)
+
+
+def _local_response(w: OnnxWriter, op: graph.LocalResponseOp) -> Expansion | None:
+    if op.x.rank != 4 or op.before != op.after:
+        return in_float if is_coded(op) else expansions.by_neighbours
+    size = 2 * op.before + 1
+    terms: dict[str, Any] = {
+        "alpha": float(op.alpha * size),
+        "beta": float(op.beta),
+        "bias": float(op.bias),
+    }
+    return w.finish(
+        op, w.node("LRN", w.real(op.input, CHANNELS_FIRST), size=size, **terms), CHANNELS_FIRST
+    )
+
+
+def _rescale(w: OnnxWriter, op: graph.LayerOp) -> None:
+    w.finish(op, *_apply(w, op, "", *op.operands))
+
+
+EMITTERS: dict[type[Operation], Emitter] = {
+    graph.ArgExtremeOp: _arg_extreme,
+    graph.CastOp: lambda w, op: w.finish(
+        op, *_apply(w, op, "Cast", op.input, to=type_code(op.tensor.dtype))
+    ),
+    graph.ClampOp: _rescale,
+    graph.DequantizeOp: lambda w, op: None,  # Its readers write it, in the order that each needs.
+    graph.LocalResponseOp: _local_response,
+    graph.LookupOp: _lookup,
+    graph.MeanOp: _reduce,
+    graph.NormalizeOp: _normalize,
+    graph.PairOp: _pair,
+    graph.QuantizeOp: _rescale,
+    graph.ReduceOp: _reduce,
+    graph.RequantizeOp: _rescale,
+    graph.SelectOp: lambda w, op: w.finish(
+        op, *_apply(w, op, "Where", op.condition, op.chosen, op.other)
+    ),
+    graph.SoftmaxOp: _softmax,
+    graph.UnaryOp: _unary,
+}

@@ -1,0 +1,224 @@
+"""Operators with weights or windows, and those of other domains."""
+
+from itertools import product
+from typing import Any, get_args
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from ....dialects import graph
+from ....dialects.graph.resize import Coordinates, Nearest
+from ....dialects.tensors import Quant, tensor_of
+from ....kernels import Array
+from ....kernels.windows import Window
+from ... import expansions
+from ...expansions import in_float, is_coded
+from ...writer import Emitter, Expansion
+from ..loading import all_nodes, domain_of, onnx
+from .writer import CHANNELS_FIRST, OPSET, OnnxWriter, Stored, arranged, in_order
+
+
+def _stored_weights(value: SSAValue) -> tuple[Array | None, Quant | None]:
+    source = value.owner.input if isinstance(value.owner, graph.DequantizeOp) else value
+    return graph.constant_array(source), tensor_of(source).quant
+
+
+def _bias(w: OnnxWriter, op: graph.WeightedOp) -> str:
+    if not op.x.quant:
+        return w.real(op.bias, (0,))
+    if (array := graph.constant_array(op.bias)) is None:
+        raise w.lacks("a quantised layer with a computed bias")
+    return w.weights(array, Quant.of(expansions.bias_units(op), 0, 0), 0)
+
+
+def _pads(padding: tuple[int, ...]) -> list[int]:
+    return [*padding[::2], *padding[1::2]]
+
+
+def _convolution(w: OnnxWriter, op: graph.SlidingOp) -> None:
+    groups = op.groups if isinstance(op, graph.ConvOp) else op.x.shape[3]
+    order = CHANNELS_FIRST if isinstance(op, graph.ConvOp) else (3, 0, 1, 2)
+    inputs = w.real(op.input, CHANNELS_FIRST), w.real(op.filter, order), _bias(w, op)
+    geometry: dict[str, Any] = {
+        "strides": op.stride,
+        "dilations": op.dilation,
+        "pads": _pads(op.padding),
+    }
+    size = tensor_of(op.filter).shape[1:3]
+    w.finish(
+        op, w.node("Conv", *inputs, group=groups, kernel_shape=size, **geometry), CHANNELS_FIRST
+    )
+
+
+def _conv_transpose(w: OnnxWriter, op: graph.ConvTransposeOp) -> Expansion | None:
+    (outputs, *size, depth), (array, quant) = tensor_of(op.filter).shape, _stored_weights(op.filter)
+    window, ends = Window((size[0], size[1]), op.stride, op.dilation), list[int]()
+    for axis in (0, 1):
+        full = (op.x.shape[axis + 1] - 1) * op.stride[axis] + window.reach(axis)
+        ends.append(full - op.offset[axis] - op.size[axis])
+    if any(-end >= stride for end, stride in zip(ends, op.stride, strict=True)):
+        raise w.lacks("a conv_transpose that pads its result by a whole stride")
+    if op.groups == 1:
+        weights = w.real(op.filter, (3, 0, 1, 2))
+    elif array is None:
+        raise w.lacks("a grouped conv_transpose with a computed filter")
+    else:
+        grouped = array.reshape(op.groups, -1, *size, depth).transpose(0, 4, 1, 2, 3)
+        if quant and quant.axis is not None and (outputs, depth) != (op.groups, 1):
+            raise w.lacks("a grouped conv_transpose with a scale for each channel")
+        weights = w.weights(grouped.reshape(op.groups * depth, -1, *size), quant, 0)
+    y = w.node(
+        "ConvTranspose",
+        w.real(op.input, CHANNELS_FIRST),
+        weights,
+        _bias(w, op),
+        group=op.groups,
+        kernel_shape=size,
+        strides=op.stride,
+        dilations=op.dilation,
+        pads=[*op.offset, *(max(end, 0) for end in ends)],
+        output_padding=[max(-end, 0) for end in ends],
+    )
+    return w.finish(op, y, CHANNELS_FIRST)
+
+
+def _dense(w: OnnxWriter, op: graph.DenseOp) -> None:
+    """The weights follow the order in which the input lies, so that it need not move."""
+    order, (array, quant) = w.order(op.input), _stored_weights(op.filter)
+    if order and order[0] == 0 and array is not None and not (quant and quant.axis):
+        moved = array.reshape(-1, *op.x.shape[1:]).transpose(order).reshape(array.shape)
+        weights = w.weights(moved, quant, 0)
+    else:
+        order, weights = in_order(op.input), w.real(op.filter, (0, 1))
+    x = w.real(op.input, order)
+    if op.x.rank != 2:
+        x = w.node("Flatten", x, role="flatten")
+        x = w.dequantized(w.quantized(x, op.x.element), op.x.element) if op.x.quant else x
+    w.finish(op, w.node("Gemm", x, weights, _bias(w, op), transB=1), (0, 1))
+
+
+def _matmul(w: OnnxWriter, op: graph.MatMulOp) -> None:
+    w.finish(
+        op, w.node("MatMul", *(w.real(x, in_order(x)) for x in op.operands)), in_order(op.result)
+    )
+
+
+def _pool(w: OnnxWriter, op: graph.PoolOp) -> Expansion | None:
+    geometry: dict[str, Any] = {
+        "kernel_shape": op.size,
+        "strides": op.stride,
+        "pads": _pads(op.padding),
+    }
+    wide = any(pad >= op.size[side // 2] for side, pad in enumerate(op.padding))
+    if wide or (op.dilation != (1, 1) and isinstance(op, graph.AveragePoolOp)):
+        return in_float if is_coded(op) else expansions.by_taps
+    geometry |= {} if op.dilation == (1, 1) else {"dilations": op.dilation}
+    kind = "MaxPool" if isinstance(op, graph.MaxPoolOp) else "AveragePool"
+    return w.finish(op, w.node(kind, w.real(op.input, CHANNELS_FIRST), **geometry), CHANNELS_FIRST)
+
+
+def _resize(w: OnnxWriter, op: graph.ResizeOp) -> Expansion | None:
+    nearest, own = isinstance(op, graph.ResizeNearestOp), op.sources()
+    snaps = (op.nearest, *get_args(Nearest)) if isinstance(op, graph.ResizeNearestOp) else ("",)
+    for coordinates, snap in product((op.coordinates, *get_args(Coordinates)), snaps):
+        mode: dict[str, Any] = {"coordinates": coordinates} | ({"nearest": snap} if snap else {})
+        twin = op.assemble(op.operands, op.result_types, **mode)
+        theirs = twin.sources()
+        twin.erase()
+        if not all(np.allclose(own[key], theirs[key], 0, 1e-3) for key in own):
+            continue
+        attributes: dict[str, Any] = {"nearest_mode": snap} if nearest else {"mode": "linear"}
+        attributes["coordinate_transformation_mode"] = coordinates
+        codes = bool(op.params.get("truncate") and op.x.quant)
+        x = (w.plain if codes else w.real)(op.input, CHANNELS_FIRST)
+        sizes = np.array(arranged(op.tensor.shape, CHANNELS_FIRST), np.int64)
+        y = w.node("Resize", x, "", "", sizes, **attributes)
+        if not codes:
+            return w.finish(op, y, CHANNELS_FIRST)
+        w.stored[op.result] = Stored(y, CHANNELS_FIRST)
+        return None
+    return in_float if is_coded(op) and not nearest else expansions.by_picking_pixels
+
+
+def _lstm(w: OnnxWriter, op: graph.LstmOp) -> Expansion | None:
+    stacks = [graph.constant_array(x) for x in (op.filter, op.recurrent_filter, op.bias)]
+    if tensor_of(op.input).quant:
+        raise w.lacks("a quantised lstm")
+    if op.cell_clip or any(stack is None for stack in stacks):
+        return expansions.by_steps
+    filters, recurrent, bias = (
+        np.concatenate([np.split(stack, 4)[gate] for gate in (0, 3, 1, 2)])[None]
+        for stack in stacks
+        if stack is not None
+    )
+    first, second = np.array([0], np.int64), np.array([1], np.int64)
+    states = [
+        w.node("Unsqueeze", w.real(x, (0, 1)), first, role="state") for x in (op.hidden, op.cell)
+    ]
+    inputs = [
+        w.real(op.input, (1, 0, 2)),
+        filters,
+        recurrent,
+        np.hstack([bias, 0 * bias]),
+        "",
+        *states,
+    ]
+    sequence, *last = w.nodes_of("LSTM", inputs, 3, hidden_size=recurrent.shape[2])
+    w.stored[op.sequence] = Stored(w.node("Squeeze", sequence, second, role="sequence"), (1, 0, 2))
+    for result, name in zip(op.results[1:], last, strict=True):
+        w.stored[result] = Stored(w.node("Squeeze", name, first, role="state"), (0, 1))
+    return None
+
+
+def _custom(w: OnnxWriter, op: graph.CustomOp) -> None:
+    if domain := op.kernel.name.rpartition(".")[0]:
+        w.opsets.setdefault(domain, 1)
+    inputs = [w.plain(x, in_order(x)) for x in op.operands]
+    y = w.node(op.kernel.name, *inputs, **dict(op.kernel.parameters()))
+    w.stored[op.result] = Stored(y, in_order(op.result))
+
+
+def _foreign(w: OnnxWriter, op: graph.ForeignOp) -> None:
+    """Its model is ONNX already, and its nodes join the graph under names of their own."""
+    if op.runtime != "onnxruntime":
+        raise w.lacks(f"TFLite's {op.title}")
+    model = onnx.load_from_string(op.model.array("uint8").tobytes())
+    version = next((x.version for x in model.opset_import if not domain_of(x)), OPSET)
+    kinds = {node.op_type for node in all_nodes(model.graph.node) if not domain_of(node)}
+    if any(_since(kind, version) != _since(kind, OPSET) for kind in kinds):
+        try:
+            model = onnx.version_converter.convert_version(model, OPSET)
+        except Exception:
+            raise w.lacks(f"{op.title} of opset {version}") from None
+    used = {domain_of(node) for node in all_nodes(model.graph.node)} - {""}
+    w.opsets |= {x.domain: x.version for x in model.opset_import if x.domain in used}
+    body = onnx.compose.add_prefix(model, f"{w.names.fresh(w.layer)}/").graph
+    for port, value in zip(body.input, op.operands, strict=True):
+        w.nodes.append(
+            onnx.helper.make_node("Identity", [w.plain(value, in_order(value))], [port.name])
+        )
+    w.nodes += body.node
+    w.initializers += body.initializer
+    results = iter(op.results)
+    for position, port in enumerate(body.output):
+        result = next(results)
+        w.stored[result] = Stored(port.name, in_order(result))
+        if position in op.open_results:
+            next(results)
+
+
+def _since(kind: str, opset: int) -> int:
+    return onnx.defs.get_schema(kind, opset).since_version if onnx.defs.has(kind, opset) else 0
+
+
+EMITTERS: dict[type[Operation], Emitter] = {
+    graph.ConvTransposeOp: _conv_transpose,
+    graph.CustomOp: _custom,
+    graph.DenseOp: _dense,
+    graph.ForeignOp: _foreign,
+    graph.LstmOp: _lstm,
+    graph.MatMulOp: _matmul,
+    graph.PoolOp: _pool,
+    graph.ResizeOp: _resize,
+    graph.SlidingOp: _convolution,
+}

@@ -1,0 +1,243 @@
+"""The tensors of an ONNX graph that is being written, each in the order of axes that it has.
+
+A transpose of the graph only changes that order, and a node is written when a reader needs another.
+So a channels-first model comes out without the transposes that reading it brought in.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from ....dialects import graph
+from ....dialects.structure import ops_of
+from ....dialects.tensors import Element, Quant, as_dtype, tensor_of
+from ....kernels import Array, Shape
+from ....kernels.rounding import NO_CLAMP
+from ....support.errors import NpucError
+from ....support.limits import MAX_FILE_BYTES
+from ...expansions import real_clamp
+from ...writer import Emitter, Names, Writer
+from ..loading import onnx
+
+OPSET = 13
+"""The newest that Warboy's tools read."""
+_IR_VERSION = 7
+CHANNELS_FIRST = (0, 3, 1, 2)
+
+Order = Shape
+"""Axis `i` of the ONNX tensor is axis `order[i]` of the graph's."""
+
+
+class Stored(NamedTuple):
+    name: str
+    order: Order
+
+
+def in_order(value: SSAValue) -> Order:
+    return tuple(range(tensor_of(value).rank))
+
+
+def arranged(values: Sequence[int], order: Order) -> list[int]:
+    return [values[axis] for axis in order]
+
+
+def long_axes(shape: Shape, order: Order) -> list[int]:
+    """Orders that agree on these have the same bytes."""
+    return [axis for axis in order if shape[axis] > 1]
+
+
+def type_code(dtype: str) -> int:
+    return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class OnnxWriter(Writer):
+    FORMAT = f"ONNX opset {OPSET}"
+
+    def __init__(self, module: ModuleOp, emitters: Mapping[type[Operation], Emitter]) -> None:
+        super().__init__(module, emitters)
+        self.nodes: list[Any] = []
+        self.initializers: list[Any] = []
+        self.opsets = {"": OPSET}
+        self.stored: dict[SSAValue, Stored] = {}
+        self.node_names = Names()
+        self._forms: dict[tuple[SSAValue, Order, bool], str] = {}
+        self._constants: dict[tuple[bytes, Shape, str], str] = {}
+
+    def run(self) -> bytes:
+        for op in ops_of(self.model, graph.StateOp):
+            raise NpucError(f"ONNX has no state that lasts, such as {op.port!r}; write TFLite")
+        inputs = list(ops_of(self.model, graph.InputOp))
+        for op in inputs:
+            self.stored[op.result] = Stored(op.port, in_order(op.result))
+        self.write_layers()
+        ports = list(ops_of(self.model, graph.OutputOp))
+        opened = {before for before, op in pairwise(ports) if op.sizes}
+        outputs = [op for op in ports if not op.sizes]
+        self._name_outputs(outputs, {op.port for op in inputs})
+        if (size := sum(tensor.ByteSize() for tensor in self.initializers)) > MAX_FILE_BYTES * 0.99:
+            raise NpucError(f"its weights take {size:,} bytes, and one ONNX file holds under 2 GiB")
+        helper = onnx.helper
+        sides = [
+            [
+                helper.make_tensor_value_info(
+                    op.port, type_code(x.dtype), None if op in opened else x.shape
+                )
+                for op in side
+                for x in [tensor_of((*op.results, *op.operands)[0])]
+            ]
+            for side in (inputs, outputs)
+        ]
+        body = helper.make_graph(self.nodes, "main", *sides, self.initializers)
+        opsets = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
+        model = helper.make_model(
+            body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="npuc"
+        )
+        return model.SerializeToString()
+
+    def _name_outputs(self, outputs: list[graph.OutputOp], inputs: set[str]) -> None:
+        renamed: dict[str, str] = {}
+        made = {name for node in self.nodes if node.op_type != "If" for name in node.output}
+        for op in outputs:
+            self.layer, before = op.port, len(self.nodes)
+            name = self.plain(op.value, in_order(op.value))
+            if name == op.port:
+                continue
+            if op.port in inputs:
+                raise NpucError(f"an input and an output are both named {op.port!r}")
+            fresh = name in made or len(self.nodes) > before
+            nested = any(a.HasField("g") for node in self.nodes for a in node.attribute)
+            renamed[
+                name
+                if fresh and name not in renamed and not nested
+                else self.node("Identity", name)
+            ] = op.port
+        for node in self.nodes:
+            node.input[:] = [renamed.get(name, name) for name in node.input]
+            node.output[:] = [renamed.get(name, name) for name in node.output]
+
+    def nodes_of(
+        self,
+        kind: str,
+        inputs: Sequence[str | Array],
+        count: int,
+        role: str = "",
+        **attributes: Any,
+    ) -> list[str]:
+        """The layer's own name goes to the nodes without a `role`."""
+        wish = f"{self.layer}/{role}" if role else self.layer
+        outputs = [self.names.fresh(wish) for _ in range(count)]
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        domain, _, kind = kind.rpartition(".")
+        name = self.node_names.fresh(wish)
+        self.nodes.append(
+            onnx.helper.make_node(kind, names, outputs, name, domain=domain or None, **attributes)
+        )
+        return outputs
+
+    def node(self, kind: str, *inputs: str | Array, role: str = "", **attributes: Any) -> str:
+        return self.nodes_of(kind, inputs, 1, role, **attributes)[0]
+
+    def constant(self, array: Array) -> str:
+        key = array.tobytes(), array.shape, array.dtype.name
+        if key not in self._constants:
+            self._constants[key] = self.names.fresh(f"{self.layer.rpartition(';')[2]}/constant")
+            self.initializers.append(onnx.numpy_helper.from_array(array, self._constants[key]))
+        return self._constants[key]
+
+    def _coding(self, element: Element) -> tuple[Array, Array]:
+        dtype, quant = element
+        assert quant is not None
+        if dtype not in ("int8", "uint8", "int32"):
+            raise self.lacks(f"codes of {dtype}")
+        shape = () if quant.axis is None else quant.scales.shape
+        zeros = np.resize(np.array(quant.zero_points, dtype), shape)
+        return quant.scales.astype(np.float32).reshape(shape), zeros
+
+    def dequantized(self, codes: str | Array, element: Element) -> str:
+        axis = (
+            {} if not element.quant or element.quant.axis is None else {"axis": element.quant.axis}
+        )
+        return self.node(
+            "DequantizeLinear", codes, *self._coding(element), role="dequantize", **axis
+        )
+
+    def quantized(self, reals: str, element: Element) -> str:
+        return self.node("QuantizeLinear", reals, *self._coding(element), role="quantize")
+
+    def weights(self, array: Array, quant: Quant | None, axis: int | None = None) -> str:
+        """As reals. `axis` is where the scales lie now."""
+        if quant is None:
+            return self.constant(array)
+        moved = Quant(quant.scale_data, quant.zero_points, None if quant.axis is None else axis)
+        return self.dequantized(array, Element(as_dtype(array.dtype.name), moved))
+
+    def order(self, value: SSAValue) -> Order | None:
+        """None for a constant, which has any."""
+        source = value.owner.input if isinstance(value.owner, graph.DequantizeOp) else value
+        return self.stored[source].order if source in self.stored else None
+
+    def real(self, value: SSAValue, order: Order) -> str:
+        """Dequantised, if it is codes. A constant gains leading axes if `order` has more."""
+        if isinstance(value.owner, graph.DequantizeOp):
+            return self.real(value.owner.input, order)
+        if (tensor := tensor_of(value)).quant is None:
+            return self.plain(value, order)
+        if (value, order, True) not in self._forms:
+            if value in self.stored:
+                name = self.dequantized(self.plain(value, order), tensor.element)
+            else:
+                axis = (tensor.quant.axis or 0) + len(order) - tensor.rank
+                name = self.weights(
+                    _array(value, order), tensor.quant, order.index(axis) if tensor.rank else None
+                )
+            self._forms[value, order, True] = name
+        return self._forms[value, order, True]
+
+    def plain(self, value: SSAValue, order: Order) -> str:
+        """As it is stored."""
+        if isinstance(value.owner, graph.DequantizeOp):
+            return self.real(value, order)
+        if value not in self.stored:
+            return self.constant(_array(value, order))
+        (name, present), tensor = self.stored[value], tensor_of(value)
+        if order == present:
+            return name
+        if (value, order, False) not in self._forms:
+            x = self.real(value, present)
+            if long_axes(tensor.shape, order) == long_axes(tensor.shape, present):
+                x = self.node(
+                    "Reshape", x, np.array(arranged(tensor.shape, order), np.int64), role="layout"
+                )
+            else:
+                x = self.node("Transpose", x, perm=list(map(present.index, order)), role="layout")
+            self._forms[value, order, False] = (
+                self.quantized(x, tensor.element) if tensor.quant else x
+            )
+        return self._forms[value, order, False]
+
+    def finish(self, op: graph.LayerOp, name: str, order: Order) -> None:
+        """From the real result: its clamp, and its codes."""
+        low, high = real_clamp(op) if isinstance(op, graph.ClampingOp) else NO_CLAMP
+        dtype = "float32" if op.tensor.quant else op.tensor.dtype
+        role = "" if isinstance(op, graph.ClampOp) else "activation"
+        if (low, high, dtype) == (0, inf, "float32"):
+            name = self.node("Relu", name, role=role)
+        elif (low, high) != NO_CLAMP:
+            limits = ("" if abs(bound) == inf else np.array(bound, dtype) for bound in (low, high))
+            name = self.node("Clip", name, *limits, role=role)
+        coded = self.quantized(name, op.tensor.element) if op.tensor.quant else name
+        self.stored[op.result] = Stored(coded, order)
+
+
+def _array(value: SSAValue, order: Order) -> Array:
+    array = graph.constant_array(value)
+    assert array is not None
+    if not array.ndim:
+        return array
+    whole = array.reshape((1,) * (len(order) - array.ndim) + array.shape)
+    return np.ascontiguousarray(whole.transpose(order))

@@ -1,0 +1,12 @@
+"""The TFLite writer. What the reader read, it writes back with the same arithmetic."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from . import arithmetic, layers, movement, whole
+from .writer import TfliteWriter
+
+_EMITTERS = arithmetic.EMITTERS | layers.EMITTERS | movement.EMITTERS | whole.EMITTERS
+
+
+def write_tflite(module: ModuleOp) -> bytes:
+    return TfliteWriter(module, _EMITTERS).run()

@@ -1,0 +1,225 @@
+"""Element-wise operators, and those over whole axes."""
+
+from functools import partial
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from ....dialects import graph
+from ....dialects.ops import tensors_of
+from ....dialects.tensors import Element, Quant, fixed_result, tensor_of
+from ....kernels.rounding import NO_CLAMP, Clamp, bounds
+from ....kernels.tables import has_table
+from ... import expansions
+from ...builder import GraphBuilder
+from ...expansions import clamp_apart, in_float, is_coded, remade
+from ...writer import Emitter, Expansion
+from .writer import TfliteWriter, activation, clamps_to, is_unclamped
+
+_UNARY = {
+    **{name: name.upper() for name in (
+        "abs", "ceil", "cos", "elu", "exp", "floor", "gelu", "hard_swish", "leaky_relu", "log",
+        "neg", "round", "rsqrt", "sign", "sin", "sqrt", "square", "tanh",
+    )},
+    "gelu_tanh": "GELU", "not": "LOGICAL_NOT", "sigmoid": "LOGISTIC",
+}  # fmt: skip
+_BINARY = {
+    **{name: name.upper() for name in (
+        "div", "equal", "floor_div", "greater", "greater_equal", "less", "less_equal", "not_equal",
+        "pow", "prelu", "squared_difference",
+    )},
+    "and": "LOGICAL_AND", "max": "MAXIMUM", "min": "MINIMUM", "mod": "FLOOR_MOD",
+    "or": "LOGICAL_OR", "xor": "NOT_EQUAL",
+}  # fmt: skip
+_RELUS: dict[str, Clamp] = {
+    "RELU": (0, np.inf),
+    "RELU6": (0, 6),
+    "RELU_N1_TO_1": (-1, 1),
+    "RELU_0_TO_1": (0, 1),
+}
+_REDUCTIONS = {"sum": "SUM", "max": "REDUCE_MAX", "min": "REDUCE_MIN", "prod": "REDUCE_PROD"}
+
+
+def on_one_type(op: graph.LayerOp) -> bool:
+    """Whether its operands and its result are all codes of one width, or none are codes."""
+    tensors = tensors_of((*op.operands, op.result))
+    return not is_coded(op) or (
+        all(x.quant for x in tensors) and len({x.dtype for x in tensors}) == 1
+    )
+
+
+def _rescale_apart(element: Element, op: graph.RealOp, builder: GraphBuilder) -> SSAValue:
+    y = remade(op, builder, element=element, clamp=NO_CLAMP)
+    return builder.add(graph.RequantizeOp, y, element=op.tensor.element, clamp=op.clamp)
+
+
+def _quantize_constants(op: graph.RealOp, builder: GraphBuilder) -> SSAValue:
+    operands = list(op.operands)
+    for position, value in enumerate(operands):
+        if (array := graph.constant_array(value)) is not None and not tensor_of(value).quant:
+            scale = float(np.abs(array).max()) / 127 or 1.0
+            operands[position] = builder.constant(
+                np.asarray(np.rint(array / scale), np.int8), Quant.of(scale)
+            )
+    return remade(op, builder, *operands)
+
+
+def obstacle(
+    op: graph.RealOp, gives: Element | None = None, fuses: bool = False
+) -> Expansion | None:
+    """What to write instead, if TFLite's operator cannot take these types or give this result.
+
+    `gives` is the one quantisation that it can give, if there is such a rule.
+    """
+    if not on_one_type(op):
+        floats = [graph.constant_array(x) for x in op.operands if not tensor_of(x).quant]
+        finite = floats and all(x is not None and np.isfinite(x).all() for x in floats)
+        return (
+            _quantize_constants
+            if finite and op.tensor.quant and op.tensor.dtype == "int8"
+            else in_float
+        )
+    if gives and op.tensor.quant and op.arithmetic == "real" and op.tensor.element != gives:
+        return partial(_rescale_apart, gives)
+    return None if (activation(op) is not None if fuses else is_unclamped(op)) else clamp_apart
+
+
+def _arithmetic(w: TfliteWriter, op: graph.ArithmeticOp) -> Expansion | None:
+    if instead := obstacle(op, fuses=True):
+        return instead
+    options = {"FusedActivationFunction": activation(op)}
+    options |= {} if isinstance(op, graph.MulOp) else {"PotScaleInt16": False}
+    return w.define(op, op.title.upper(), op.operands, op.title.title(), **options)
+
+
+def _binary(w: TfliteWriter, op: graph.BinaryOp) -> Expansion | None:
+    picks = op.function in ("max", "min") and op.x.element == tensor_of(op.rhs).element
+    rescales = op.function == "prelu" or (op.function, op.x.dtype) == ("squared_difference", "int8")
+    if is_coded(op) and not (picks or rescales):
+        return in_float
+    if op.function not in _BINARY:
+        raise w.lacks(op.function)
+    if op.tensor.dtype != "bool" and (instead := obstacle(op, op.x.element if picks else None)):
+        return instead
+    return w.define(op, _BINARY[op.function], op.operands, "Div" * (op.function == "div"))
+
+
+def _unary(w: TfliteWriter, op: graph.UnaryOp) -> Expansion | None:
+    plain = op.function in _UNARY and (op.function != "elu" or op.alpha == 1)
+    if is_coded(op) and not (plain and has_table(op.function, op.x.dtype)):
+        return in_float
+    if not plain:
+        if not expansions.has_formula(op):
+            raise w.lacks(op.function)
+        return expansions.by_formula
+    if instead := obstacle(op, fixed_result(op.function, op.tensor.dtype)):
+        return instead
+    kind = _UNARY[op.function]
+    if kind == "LEAKY_RELU":
+        return w.define(op, kind, op.operands, "LeakyRelu", Alpha=op.alpha)
+    if kind == "GELU":
+        return w.define(op, kind, op.operands, "Gelu", Approximate=op.function == "gelu_tanh")
+    return w.define(op, kind, op.operands)
+
+
+def _by_extremes(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder) -> SSAValue:
+    y, (dtype, quant) = op.input, op.tensor.element
+    if op.x != op.tensor:
+        y = builder.add(graph.RequantizeOp, y, element=op.tensor.element)
+    for function, bound, idle in zip(
+        ("max", "min"), op.bounds, bounds(NO_CLAMP, dtype), strict=True
+    ):
+        if bound != idle:
+            limit = builder.constant(np.array(bound, dtype), quant)
+            y = builder.add(graph.BinaryOp, y, limit, function=function)
+    return y
+
+
+def _clamp(w: TfliteWriter, op: graph.ClampOp | graph.RequantizeOp) -> Expansion | None:
+    if op.x.quant and op.tensor.quant and is_unclamped(op):
+        return w.define(op, "QUANTIZE", op.operands)
+    if is_coded(op) and not (op.x.quant and op.tensor.quant):
+        return in_float
+    has_relu = op.x.dtype == op.tensor.dtype and (op.x.quant or op.x.dtype == "float32")
+    for kind, real in _RELUS.items() if has_relu else ():
+        if clamps_to(op, real):
+            return w.define(op, kind, op.operands)
+    return _by_extremes
+
+
+def _dequantize(w: TfliteWriter, op: graph.DequantizeOp) -> Expansion | None:
+    if (codes := graph.constant_array(op.input)) is not None:
+        return lambda op, builder: builder.constant(op.evaluate([codes])[0])
+    return w.define(op, "DEQUANTIZE", op.operands)
+
+
+def _reduce(w: TfliteWriter, op: graph.MeanOp | graph.ReduceOp) -> Expansion | None:
+    function = op.function if isinstance(op, graph.ReduceOp) else "mean"
+    if function in ("prod", "l2") and is_coded(op):
+        return in_float
+    if function == "l2":
+        return expansions.by_squaring
+    if op.x.dtype == "bool":
+        kind = "REDUCE_ALL" if function == "min" else "REDUCE_ANY"
+    elif instead := obstacle(op, op.x.element if function in ("max", "min") else None):
+        return instead
+    else:
+        kind = _REDUCTIONS.get(function, "MEAN")
+    return w.define(op, kind, [op.input, w.integers(op.axes)], "Reducer", KeepDims=True)
+
+
+def _arg_extreme(w: TfliteWriter, op: graph.ArgExtremeOp) -> None:
+    if op.last:
+        raise w.lacks(f"an {op.title} that picks the last index")
+    (axis,), shape = op.axes, op.tensor.shape
+    flat = op.tensor._replace(shape=shape[:axis] + shape[axis + 1 :])
+    table, dtype = f"Arg{op.function.title()}", {"int32": 2, "int64": 4}[op.tensor.dtype]
+    y = w.emit(op.title.upper(), [op.input, w.integers(axis)], flat, table, OutputType=dtype)
+    after = op.result.get_user_of_unique_use()
+    if isinstance(after, graph.ReshapeOp) and after.tensor == flat:
+        w.numbers[after.result] = y
+        w.written.add(after)
+    else:
+        w.numbers[op.result] = w.reshape(y, op.tensor)
+
+
+def _softmax(w: TfliteWriter, op: graph.SoftmaxOp) -> Expansion | None:
+    if op.log and (is_coded(op) or op.beta != 1):
+        return in_float if is_coded(op) else _scale_apart
+    if not op.is_fixed and (instead := obstacle(op, fixed_result("softmax", op.tensor.dtype))):
+        return instead
+    if op.log:
+        return w.define(op, "LOG_SOFTMAX", op.operands)
+    return w.define(op, "SOFTMAX", op.operands, "Softmax", Beta=op.beta)
+
+
+def _scale_apart(op: graph.SoftmaxOp, builder: GraphBuilder) -> SSAValue:
+    return remade(op, builder, (expansions.Formula(builder, op.input) * op.beta).value, beta=1.0)
+
+
+def _normalize(w: TfliteWriter, op: graph.NormalizeOp) -> Expansion | None:
+    own = (op.norm, op.axes) == ("l2", (op.x.rank - 1,)) and op.x.rank <= 4
+    if not own or op.x.dtype not in ("float32", "int8", "uint8"):
+        return in_float if is_coded(op) else expansions.by_moments
+    return obstacle(op, fixed_result("l2_normalize", op.tensor.dtype)) or w.define(
+        op, "L2_NORMALIZATION", op.operands, "L2Norm"
+    )
+
+
+EMITTERS: dict[type[Operation], Emitter] = {
+    graph.ArgExtremeOp: _arg_extreme,
+    graph.ArithmeticOp: _arithmetic,
+    graph.BinaryOp: _binary,
+    graph.CastOp: lambda w, op: w.define(op, "CAST", op.operands),
+    graph.ClampOp: _clamp,
+    graph.DequantizeOp: _dequantize,
+    graph.LocalResponseOp: lambda w, op: in_float if is_coded(op) else expansions.by_neighbours,
+    graph.MeanOp: _reduce,
+    graph.NormalizeOp: _normalize,
+    graph.QuantizeOp: lambda w, op: w.define(op, "QUANTIZE", op.operands),
+    graph.ReduceOp: _reduce,
+    graph.RequantizeOp: _clamp,
+    graph.SelectOp: lambda w, op: w.define(op, "SELECT_V2", [op.condition, op.chosen, op.other]),
+    graph.SoftmaxOp: _softmax,
+    graph.UnaryOp: _unary,
+}

@@ -1,0 +1,168 @@
+"""A TFLite file as plain records, and their flatbuffer."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ....dialects.tensors import Quant
+from ....kernels import Shape
+from ....support.errors import NpucError
+from ....support.limits import MAX_FILE_BYTES
+
+flatbuffers: Any = importlib.import_module("flatbuffers")
+tflite: Any = importlib.import_module("tflite")
+
+_WEIGHT_ALIGNMENT = 16
+"""Microcontrollers read weights in place."""
+
+
+@dataclass
+class TensorEntry:
+    name: str
+    shape: Shape
+    dtype: str
+    quant: Quant | None = None
+    data: bytes = b""
+    variable: bool = False
+    signature: Shape = ()
+
+
+@dataclass
+class OperatorEntry:
+    kind: str
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    version: int = 1
+    table: str = ""
+    options: dict[str, Any] | Callable[[Any], int] = field(default_factory=dict[str, Any])
+    """The fields of the table, or what packs it."""
+    intermediates: Sequence[int] = ()
+    custom_code: str = ""
+    custom_options: bytes = b""
+
+
+@dataclass
+class SubgraphEntry:
+    name: str
+    tensors: list[TensorEntry] = field(default_factory=list[TensorEntry])
+    operators: list[OperatorEntry] = field(default_factory=list[OperatorEntry])
+    inputs: list[int] = field(default_factory=list[int])
+    outputs: list[int] = field(default_factory=list[int])
+
+    def add(self, tensor: TensorEntry) -> int:
+        self.tensors.append(tensor)
+        return len(self.tensors) - 1
+
+
+def pack(subgraphs: Sequence[SubgraphEntry]) -> bytes:
+    weights = {tensor.data for subgraph in subgraphs for tensor in subgraph.tensors}
+    if (size := sum(map(len, weights))) > MAX_FILE_BYTES * 0.99:
+        raise NpucError(f"its weights take {size:,} bytes, and a flatbuffer holds under 2 GiB")
+    return _Packer(size).model(subgraphs)
+
+
+class _Packer:
+    def __init__(self, size: int) -> None:
+        self.builder = flatbuffers.Builder(size + 4096)
+        self.buffers = {b"": 0}
+        self.codes: dict[tuple[str, str, int], int] = {}
+
+    def table(self, kind: str, /, **fields: Any) -> int:
+        """Text and arrays are packed first, and None is left out."""
+        for key, value in fields.items():
+            if isinstance(value, str):
+                fields[key] = self.builder.CreateString(value, errors="replace")
+            elif isinstance(value, np.ndarray):
+                fields[key] = self.builder.CreateNumpyVector(value)
+        getattr(tflite, f"{kind}Start")(self.builder)
+        for key, value in fields.items():
+            if value is not None:
+                getattr(tflite, f"{kind}Add{key}")(self.builder, value)
+        return getattr(tflite, f"{kind}End")(self.builder)
+
+    def tables(self, offsets: Sequence[int]) -> int:
+        self.builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            self.builder.PrependUOffsetTRelative(offset)
+        return self.builder.EndVector()
+
+    def model(self, subgraphs: Sequence[SubgraphEntry]) -> bytes:
+        graphs = self.tables(list(map(self._subgraph, subgraphs)))
+        codes = self.tables([self._code(*key) for key in self.codes])
+        buffers = self.tables(list(map(self._buffer, self.buffers)))
+        root = self.table(
+            "Model",
+            Version=3,
+            Description="npuc",
+            Subgraphs=graphs,
+            OperatorCodes=codes,
+            Buffers=buffers,
+        )
+        self.builder.Finish(root, file_identifier=b"TFL3")
+        return bytes(self.builder.Output())
+
+    def _buffer(self, data: bytes) -> int:
+        self.builder.Prep(_WEIGHT_ALIGNMENT, len(data))
+        return self.table("Buffer", Data=self.builder.CreateByteVector(data) if data else None)
+
+    def _code(self, kind: str, custom: str, version: int) -> int:
+        number = getattr(tflite.BuiltinOperator, kind)
+        return self.table(
+            "OperatorCode",
+            BuiltinCode=number,
+            DeprecatedBuiltinCode=min(number, 127),
+            CustomCode=custom or None,
+            Version=version,
+        )
+
+    def _subgraph(self, subgraph: SubgraphEntry) -> int:
+        return self.table(
+            "SubGraph",
+            Name=subgraph.name,
+            Tensors=self.tables(list(map(self._tensor, subgraph.tensors))),
+            Operators=self.tables(list(map(self._operator, subgraph.operators))),
+            Inputs=np.array(subgraph.inputs, np.int32),
+            Outputs=np.array(subgraph.outputs, np.int32),
+        )
+
+    def _tensor(self, tensor: TensorEntry) -> int:
+        quantization = tensor.quant and self.table(
+            "QuantizationParameters",
+            Scale=tensor.quant.scales.astype(np.float32),
+            ZeroPoint=np.resize(
+                np.array(tensor.quant.zero_points, np.int64), len(tensor.quant.scales)
+            ),
+            QuantizedDimension=tensor.quant.axis,
+        )
+        return self.table(
+            "Tensor",
+            Name=tensor.name,
+            Shape=np.array(tensor.shape, np.int32),
+            ShapeSignature=np.array(tensor.signature, np.int32) if tensor.signature else None,
+            Type=getattr(tflite.TensorType, tensor.dtype.upper()),
+            Buffer=self.buffers.setdefault(tensor.data, len(self.buffers)),
+            Quantization=quantization,
+            IsVariable=tensor.variable,
+            HasRank=True,
+        )
+
+    def _operator(self, op: OperatorEntry) -> int:
+        options = None
+        if callable(op.options):
+            options = op.options(self.builder)
+        elif op.table:
+            options = self.table(op.table, **op.options)
+        code = op.kind, op.custom_code, op.version
+        return self.table(
+            "Operator",
+            OpcodeIndex=self.codes.setdefault(code, len(self.codes)),
+            Inputs=np.array(op.inputs, np.int32),
+            Outputs=np.array(op.outputs, np.int32),
+            Intermediates=np.array(op.intermediates, np.int32) if op.intermediates else None,
+            BuiltinOptionsType=getattr(tflite.BuiltinOptions, op.table) if op.table else None,
+            BuiltinOptions=options,
+            CustomOptions=np.frombuffer(op.custom_options, np.uint8) if op.custom_options else None,
+        )

@@ -1,0 +1,154 @@
+"""Operators that bring more than themselves: an LSTM's variables, and foreign subgraphs."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from ....dialects import graph
+from ....dialects.tensors import Quant, Tensor, tensor_of
+from ....kernels.lstm import GATES
+from ... import expansions
+from ...writer import Emitter, Expansion
+from ..excerpt import Source
+from .packing import OperatorEntry, SubgraphEntry, TensorEntry
+from .writer import TfliteWriter
+
+_TANH = 4
+
+
+def _own_update(state: SSAValue, last: SSAValue) -> Operation | None:
+    """The update, if the state is the LSTM's alone and starts as a variable tensor does."""
+    op, update = state.owner, last.get_user_of_unique_use()
+    if not (isinstance(op, graph.StateOp) and isinstance(update, graph.UpdateOp)):
+        return None
+    zero = op.tensor.quant.zero_point if op.tensor.quant and op.tensor.dtype == "int8" else 0
+    alone = update.state is state and state.uses.get_length() == 2
+    return update if alone and (op.array == zero).all() else None
+
+
+def _lstm(w: TfliteWriter, op: graph.LstmOp) -> Expansion | None:
+    updates = _own_update(op.hidden, op.last_hidden), _own_update(op.cell, op.last_cell)
+    stacks = [graph.constant_array(x) for x in (op.filter, op.recurrent_filter, op.bias)]
+    x = tensor_of(op.input)
+    if not all(updates) or any(stack is None for stack in stacks):
+        if x.quant:
+            raise w.lacks("a quantised lstm whose states are not its own")
+        return expansions.by_steps
+    gates: list[int] = []
+    for value, stack in zip(op.operands[1:4], stacks, strict=True):
+        assert stack is not None
+        quant = tensor_of(value).quant
+        scales = np.resize(quant.scales if quant else 0, len(stack))[:: len(stack) // GATES]
+        gates += [
+            w.constant(part, Quant.of(scale) if scale else None)
+            for part, scale in zip(np.split(stack, GATES), scales, strict=True)
+        ]
+    states = [w.fresh(tensor_of(state)) for state in (op.hidden, op.cell)]
+    for number, state in zip(states, (op.hidden, op.cell), strict=True):
+        w.main.tensors[number].variable = True
+        w.main.tensors[number].name = w.names.fresh(getattr(state.owner, "port", ""))
+    inputs = [op.input, *gates[:8], -1, -1, -1, *gates[8:], -1, -1, *states, -1, -1, -1, -1]
+    options = {"FusedActivationFunction": _TANH, "CellClip": op.cell_clip}
+    kind, table = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTM"
+    w.numbers[op.sequence] = w.emit(kind, inputs, tensor_of(op.sequence), table, **options)
+    if x.quant:
+        inner = [*[Tensor((0,), "float32")] * GATES, tensor_of(op.hidden)._replace(shape=(0,))]
+        w.main.operators[-1].intermediates = list(map(w.fresh, inner))
+    w.written.update(filter(None, updates))
+    return None
+
+
+def _custom(w: TfliteWriter, op: graph.CustomOp) -> None:
+    w.define(op, "CUSTOM", op.operands)
+    flexbuffers: Any = importlib.import_module("flatbuffers.flexbuffers")
+    entry = w.main.operators[-1]
+    entry.custom_code = op.kernel.name
+    entry.custom_options = bytes(flexbuffers.Dumps(dict(op.kernel.parameters())))
+
+
+def _foreign(w: TfliteWriter, op: graph.ForeignOp) -> None:
+    """Its model is a TFLite file already, whose first subgraph joins the main one."""
+    if op.runtime != "litert":
+        raise w.lacks(f"ONNX's {op.title}")
+    source = Source(op.model.array("uint8").tobytes())
+    first, *called = source.model.subgraphs
+    offset = len(w.subgraphs) - 1
+    known = {int(n): w.number(x) for n, x in zip(_listed(first.inputs), op.operands, strict=True)}
+    outputs = _copy(source, first, w.main, known, offset)
+    for number in set(known.values()) - set(map(w.number, op.operands)) - {-1}:
+        w.main.tensors[number].name = w.names.fresh(w.main.tensors[number].name)
+    results = iter(op.results)
+    for position, number in enumerate(outputs):
+        w.numbers[next(results)] = number
+        if position in op.open_results:
+            next(results)
+    for subgraph in called:
+        w.subgraphs.append(entry := SubgraphEntry(f"subgraph_{len(w.subgraphs)}"))
+        numbers: dict[int, int] = {}
+        entry.outputs = _copy(source, subgraph, entry, numbers, offset)
+        entry.inputs = [numbers[n] for n in _listed(subgraph.inputs)]
+
+
+def _listed(values: Any) -> list[int]:
+    return [] if values is None else list(map(int, values))
+
+
+def _name(enumeration: Any, code: int) -> str:
+    return next(name for name in dir(enumeration) if getattr(enumeration, name) == code)
+
+
+def _copy(
+    source: Source, old: Any, new: SubgraphEntry, numbers: dict[int, int], offset: int
+) -> list[int]:
+    """Gives the outputs' new numbers. `offset` moves the numbers of the subgraphs that it calls."""
+    schema, numbers[-1] = source.schema, -1
+    for number, tensor in enumerate(old.tensors):
+        if number not in numbers:
+            numbers[number] = new.add(_tensor(source, tensor))
+    for op in old.operators or ():
+        code, options = source.model.operatorCodes[op.opcodeIndex], op.builtinOptions
+        for key, value in getattr(options, "__dict__", dict[str, Any]()).items():
+            if key.endswith("SubgraphIndex"):
+                setattr(options, key, value + offset)
+        inputs, outputs, inner = (
+            [numbers[n] for n in _listed(side)]
+            for side in (op.inputs, op.outputs, op.intermediates)
+        )
+        kind = _name(schema.BuiltinOperator, max(code.builtinCode, code.deprecatedBuiltinCode))
+        entry = OperatorEntry(kind, inputs, outputs, code.version, intermediates=inner)
+        if options is not None:
+            entry.table, entry.options = (
+                _name(schema.BuiltinOptions, op.builtinOptionsType),
+                options.Pack,
+            )
+        entry.custom_code = (code.customCode or b"").decode(errors="replace")
+        entry.custom_options = bytes(_listed(op.customOptions))
+        new.operators.append(entry)
+    return [numbers[n] for n in _listed(old.outputs)]
+
+
+def _tensor(source: Source, tensor: Any) -> TensorEntry:
+    data, coding = source.model.buffers[tensor.buffer].data, tensor.quantization
+    quant = None
+    if coding is not None and coding.scale is not None and len(coding.scale):
+        quant = Quant.of(
+            coding.scale, np.array(_listed(coding.zeroPoint) or 0), coding.quantizedDimension
+        )
+    return TensorEntry(
+        name=(tensor.name or b"").decode(errors="replace"),
+        shape=tuple(_listed(tensor.shape)),
+        dtype=_name(source.schema.TensorType, tensor.type),
+        quant=quant,
+        data=b"" if data is None else bytes(data),
+        variable=tensor.isVariable,
+        signature=tuple(_listed(tensor.shapeSignature)),
+    )
+
+
+EMITTERS: dict[type[Operation], Emitter] = {
+    graph.CustomOp: _custom,
+    graph.ForeignOp: _foreign,
+    graph.LstmOp: _lstm,
+}

@@ -1,0 +1,173 @@
+"""The tensors, ports and variables of a TFLite file that is being written."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from ....dialects import graph
+from ....dialects.structure import ops_of
+from ....dialects.tensors import Quant, Tensor, tensor_of
+from ....kernels import Array
+from ....kernels.rounding import NO_CLAMP, Clamp, bounds
+from ...writer import Emitter, Writer
+from ..node import ACTIVATIONS
+from ..tensors import stored_clamp
+from .packing import OperatorEntry, SubgraphEntry, TensorEntry, pack
+
+_INT8_VERSIONS = {
+    "BROADCAST_TO": 3, "CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4,
+    "TRANSPOSE_CONV": 3,
+    **dict.fromkeys(
+        (
+            "ADD", "ARG_MAX", "ARG_MIN", "AVERAGE_POOL_2D", "BATCH_MATMUL", "BATCH_TO_SPACE_ND",
+            "CONCATENATION", "DEQUANTIZE", "GATHER", "L2_NORMALIZATION", "LOGISTIC", "MAXIMUM",
+            "MAX_POOL_2D", "MEAN", "MINIMUM", "MUL", "PAD", "PADV2", "RELU", "RELU6",
+            "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SOFTMAX", "SPACE_TO_BATCH_ND",
+            "SPACE_TO_DEPTH", "SPLIT_V", "STRIDED_SLICE", "SUB", "SUM", "TANH", "TRANSPOSE",
+        ),
+        2,
+    ),
+}  # fmt: skip
+"""The version in which each operator first took int8."""
+_FIRST_VERSIONS = {"BROADCAST_TO": 2}
+
+
+def clamps_to(op: graph.ClampingOp, real: Clamp) -> bool:
+    return bounds(stored_clamp(real, op.tensor.element), op.tensor.dtype) == op.bounds
+
+
+def activation(op: graph.ClampingOp) -> int | None:
+    """The code of the fused activation that gives its clamp, if one does."""
+    return next((code for code, real in ACTIVATIONS.items() if clamps_to(op, real)), None)
+
+
+def is_unclamped(op: graph.ClampingOp) -> bool:
+    return clamps_to(op, NO_CLAMP)
+
+
+class TfliteWriter(Writer):
+    FORMAT = "TFLite"
+
+    def __init__(self, module: ModuleOp, emitters: Mapping[type[Operation], Emitter]) -> None:
+        super().__init__(module, emitters)
+        self.main = SubgraphEntry("main")
+        self.subgraphs = [self.main]
+        self.numbers: dict[SSAValue, int] = {}
+        self._handles: dict[SSAValue, int] = {}
+        self._initialiser = SubgraphEntry("initialise")
+
+    def run(self) -> bytes:
+        for op in ops_of(self.model, graph.InputOp):
+            self.numbers[op.result] = self.main.add(_entry(op.port, op.tensor))
+            self.main.inputs.append(self.numbers[op.result])
+        self.write_layers()
+        for op in ops_of(self.model, graph.OutputOp):
+            if not op.sizes:
+                self._output(op)
+        updates = [op for op in ops_of(self.model, graph.UpdateOp) if op not in self.written]
+        # Every old value is read before the first is replaced.
+        for op, value in [(op, self.number(op.value)) for op in updates]:
+            self.main.operators.append(
+                OperatorEntry("ASSIGN_VARIABLE", [self._handle(op.state), value], [])
+            )
+        if self._handles:
+            options = {"InitSubgraphIndex": len(self.subgraphs)}
+            self.main.operators.insert(
+                0, OperatorEntry("CALL_ONCE", [], [], 1, "CallOnceOptions", options)
+            )
+            self.subgraphs.append(self._initialiser)
+        return pack(self.subgraphs)
+
+    def _output(self, op: graph.OutputOp) -> None:
+        number, self.layer = self.number(op.value), op.port
+        if number in (*self.main.inputs, *self.main.outputs) or self.main.tensors[number].data:
+            number = self.reshape(number, tensor_of(op.value))
+        self.main.tensors[number].name = op.port
+        self.main.outputs.append(number)
+
+    def _handle(self, state: SSAValue) -> int:
+        if state not in self._handles:
+            op = state.owner
+            assert isinstance(op, graph.StateOp)
+            for subgraph in (self._initialiser, self.main):
+                handle = subgraph.add(TensorEntry(f"{op.port}/handle", (), "resource"))
+                options = {"Container": "", "SharedName": op.port}
+                subgraph.operators.append(
+                    OperatorEntry("VAR_HANDLE", [], [handle], 1, "VarHandleOptions", options)
+                )
+                self._handles[state] = handle
+            first = self._initialiser.add(_entry(f"{op.port}/initial", op.tensor, op.array))
+            self._initialiser.operators.append(
+                OperatorEntry("ASSIGN_VARIABLE", [first - 1, first], [])
+            )
+        return self._handles[state]
+
+    def number(self, value: SSAValue) -> int:
+        """Constants and states are written when they are first read."""
+        if value not in self.numbers:
+            op = value.owner
+            if isinstance(op, graph.StateOp):
+                self.numbers[value] = self.emit("READ_VARIABLE", [self._handle(value)], op.tensor)
+            else:
+                assert isinstance(op, graph.ConstantOp)
+                self.numbers[value] = self.constant(op.array, op.tensor.quant)
+        return self.numbers[value]
+
+    def constant(self, array: Array, quant: Quant | None = None) -> int:
+        name = self.names.fresh(f"{self.layer.rpartition(';')[2]}/constant")
+        return self.main.add(
+            TensorEntry(name, array.shape, array.dtype.name, quant, array.tobytes())
+        )
+
+    def integers(self, values: Any) -> int:
+        return self.constant(np.array(values, np.int32))
+
+    def fresh(self, tensor: Tensor) -> int:
+        return self.main.add(_entry(self.names.fresh(self.layer), tensor))
+
+    def emit_many(
+        self,
+        kind: str,
+        inputs: Sequence[SSAValue | int],
+        results: Sequence[Tensor],
+        table: str = "",
+        **options: Any,
+    ) -> list[int]:
+        numbers = [x if isinstance(x, int) else self.number(x) for x in inputs]
+        outputs = list(map(self.fresh, results))
+        signed = any(self.main.tensors[n].dtype == "int8" for n in numbers if n >= 0)
+        version = (signed and _INT8_VERSIONS.get(kind)) or _FIRST_VERSIONS.get(kind, 1)
+        table = table and f"{table}Options"
+        self.main.operators.append(OperatorEntry(kind, numbers, outputs, version, table, options))
+        return outputs
+
+    def emit(
+        self,
+        kind: str,
+        inputs: Sequence[SSAValue | int],
+        result: Tensor,
+        table: str = "",
+        **options: Any,
+    ) -> int:
+        return self.emit_many(kind, inputs, [result], table, **options)[0]
+
+    def define(
+        self,
+        op: graph.LayerOp,
+        kind: str,
+        inputs: Sequence[SSAValue | int],
+        table: str = "",
+        **options: Any,
+    ) -> None:
+        self.numbers[op.result] = self.emit(kind, inputs, op.tensor, table, **options)
+
+    def reshape(self, x: SSAValue | int, result: Tensor) -> int:
+        return self.emit("RESHAPE", [x, self.integers(result.shape)], result)
+
+
+def _entry(name: str, tensor: Tensor, array: Array | None = None) -> TensorEntry:
+    data = b"" if array is None else array.tobytes()
+    return TensorEntry(name, tensor.shape, tensor.dtype, tensor.quant, data)

@@ -1,0 +1,1 @@
+"""Post-training quantisation of a float `graph`. `npuc.quantizer` gathers the ranges for it."""

@@ -1,0 +1,245 @@
+"""Which operators of a float graph go to int8, and with which scales."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import graph
+from ...dialects.structure import ops_of
+from ...dialects.tensors import fixed_result, tensor_of
+from ...kernels import Array
+from ...kernels.tables import has_table
+from ...support.errors import NpucError, UsageError, unknown
+from ..graph.chains import chain_from, exits
+from .codes import Coding, Weights, quantize_weights, weight_scales
+from .equalize import input_channels
+from .ranges import Range, Ranges, tensor_names
+
+PortType = Literal["float32", "int8", "uint8"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scheme:
+    format: Literal["onnx", "tflite"] = "onnx"
+    """TFLite has fewer int8 operators, and ties the scales of some."""
+    per_channel: bool = True
+    bias_correction: bool = True
+    keep_float: tuple[str, ...] = ()
+    """Layers, by name or by a pattern with `*`."""
+    input_types: Mapping[str, PortType] = field(default_factory=dict[str, PortType])
+    output_types: Mapping[str, PortType] = field(default_factory=dict[str, PortType])
+    output_ranges: Mapping[str, Range] = field(default_factory=dict[str, Range])
+    """For 8-bit outputs whose codes must span just this."""
+
+
+def matches(op: graph.ComputeOp, pattern: str) -> bool:
+    names = (op.layer, *op.layer.split(";"))
+    return any(name == pattern or fnmatchcase(name, pattern) for name in names)
+
+
+def data_of(op: graph.LayerOp) -> list[SSAValue]:
+    """The operands that become activations."""
+    operands = op.operands[:1] if isinstance(op, graph.WeightedOp) else op.operands
+    return [x for x in operands if tensor_of(x).dtype == "float32"]
+
+
+def _only_picks(op: graph.LayerOp) -> bool:
+    """Its results are among its operands' elements, so it adds no error of its own."""
+    pickers = graph.MovementOp | graph.SelectOp | graph.ResizeNearestOp | graph.MaxPoolOp
+    return isinstance(op, pickers | graph.ArgExtremeOp) or op.title in ("reduce_max", "reduce_min")
+
+
+class Plan:
+    def __init__(self, model: graph.ModelOp, ranges: Ranges, scheme: Scheme) -> None:
+        self.model, self.ranges, self.scheme = model, ranges, scheme
+        self.names = tensor_names(model)
+        self._check_names()
+        self.layers = self._choose_layers()
+        """Those that go to int8, in order."""
+        self._chosen = set(self.layers)
+        self.float_layers = [
+            op.layer or op.title
+            for op in ops_of(model, graph.ComputeOp)
+            if op not in self._chosen and not isinstance(op, graph.MovementOp)
+            if any(tensor_of(result).dtype == "float32" for result in op.results)
+        ]
+        self.codings: dict[SSAValue, Coding] = {}
+        """Of each tensor that they read or make."""
+        self.reads: dict[graph.LayerOp, Coding] = {}
+        """For those that need all their operands in one coding."""
+        for op in self.layers:
+            self._assign(op)
+
+    def _check_names(self) -> None:
+        for name in self.ranges.keys() - self.names.values():
+            problem = unknown("tensor", name, self.names.values())
+            raise NpucError(f"the ranges are not this model's: {problem}")
+        layers = list(ops_of(self.model, graph.ComputeOp))
+        for pattern in self.scheme.keep_float:
+            if not any(matches(op, pattern) for op in layers):
+                parts = {part for op in layers for part in op.layer.split(";")}
+                raise UsageError(f"no layer to keep in float: {unknown('layer', pattern, parts)}")
+
+    def _has_integer_form(self, op: graph.LayerOp) -> bool:
+        tflite = self.scheme.format == "tflite"
+        match op:
+            case graph.WeightedOp():
+                arrays = [graph.constant_array(x) for x in (op.filter, op.bias)]
+                return all(x is not None and np.isfinite(x).all() for x in arrays)
+            case graph.UnaryOp():
+                usual = op.function != "elu" or op.alpha == 1
+                return not tflite or (has_table(op.function, "int8") and usual)
+            case graph.BinaryOp():
+                return op.function in (
+                    "prelu",
+                    "max",
+                    "min",
+                    "squared_difference" if tflite else "pow",
+                )
+            case graph.ReduceOp():
+                return op.function != "prod" and not (tflite and op.function == "l2")
+            case graph.SoftmaxOp():
+                return not op.log
+            case graph.NormalizeOp():
+                return op.norm == "l2" and (
+                    op.axes == (op.x.rank - 1,) if tflite else len(op.axes) == 1
+                )
+            case graph.PadOp():
+                return bool(np.isfinite(op.value))
+            case _:
+                others = graph.ArithmeticOp | graph.MatMulOp | graph.ClampOp | graph.MeanOp
+                return isinstance(op, others | graph.PoolOp | graph.ResizeOp) or _only_picks(op)
+
+    def _range(self, value: SSAValue) -> Range | None:
+        """None for a tensor that is not finite, or that the user left out."""
+        if (array := graph.constant_array(value)) is None:
+            return self.ranges.get(self.names.get(value, ""))
+        return (float(array.min()), float(array.max())) if np.isfinite(array).all() else None
+
+    def _choose_layers(self) -> list[graph.LayerOp]:
+        """What only picks elements follows its neighbours: alone among floats, it stays float."""
+        able = [
+            op
+            for op in ops_of(self.model, graph.LayerOp)
+            if data_of(op) and self._has_integer_form(op)
+            if all(
+                self._range(x) for x in (*data_of(op), op.result) if tensor_of(x).dtype == "float32"
+            )
+            if not any(matches(op, pattern) for pattern in self.scheme.keep_float)
+        ]
+        chosen: set[Operation] = {op for op in able if not _only_picks(op)}
+        for op in able:
+            sources = [x.owner for x in data_of(op) if not isinstance(x.owner, graph.ConstantOp)]
+            if all(source in chosen for source in sources):
+                chosen.add(op)
+        for op in reversed(able):
+            if all(use.operation in chosen for use in op.result.uses):
+                chosen.add(op)
+        return [op for op in able if op in chosen]
+
+    def _ties_scales(self, op: graph.LayerOp) -> bool:
+        """Whether its operands and its result must have one quantisation."""
+        if self.scheme.format == "tflite" and isinstance(op, graph.PoolOp | graph.ResizeOp):
+            return True
+        return _only_picks(op) or op.title in ("max", "min")
+
+    def _needed(self, value: SSAValue) -> Range:
+        """Its range, without the ends at which all that reads it has levelled off."""
+        low, high = self._range(value) or (0.0, 0.0)
+        chain = chain_from(value)
+        ends = exits(chain)
+        if not ends or value in ends or graph.constant_array(value) is not None:
+            return low, high
+        points = np.linspace(low, high, 1025)
+        curves = chain.values(points)
+        first, last = len(points) - 1, 0
+        for curve in (curves[end] for end in ends):
+            if not np.isfinite(curve).all():
+                return low, high
+            slack = np.ptp(np.append(curve, 0)) / 255 / 4
+            first = min(first, int(np.argmax(np.abs(curve - curve[0]) > slack)) - 1)
+            last = max(last, len(points) - int(np.argmax(np.abs(curve - curve[-1])[::-1] > slack)))
+        return (
+            (float(points[max(first, 0)]), float(points[min(last, 1024)]))
+            if first < last
+            else (low, high)
+        )
+
+    def _wanted(self, value: SSAValue) -> Range:
+        """A tensor that only goes on under the same scale is made with the range needed there."""
+        low, high = self._needed(value)
+        while isinstance(user := value.get_user_of_unique_use(), graph.LayerOp):
+            if (
+                user not in self._chosen
+                or not self._ties_scales(user)
+                or user.tensor.dtype != "float32"
+            ):
+                break
+            value, (least, most) = user.result, self._needed(user.result)
+            if len(data_of(user)) > 1:
+                return self._wanted(value)
+            # A maximum leaves the low end unused, but a mean needs all that goes into it.
+            low, high = (least, most) if _only_picks(user) else (min(low, least), max(high, most))
+        return low, high
+
+    def coding(self, value: SSAValue) -> Coding:
+        if value not in self.codings:
+            self.codings[value] = Coding.covering(*self._wanted(value), self.ranges.symmetric)
+        return self.codings[value]
+
+    def _assign(self, op: graph.LayerOp) -> None:
+        if self._ties_scales(op):
+            sources = data_of(op)
+            shared = self.coding(sources[0])
+            if len(sources) > 1 or (isinstance(op, graph.PadOp) and not _holds(shared, op.value)):
+                shared = self.coding(op.result)
+            self.reads[op] = self.codings[op.result] = shared
+            return
+        inputs = [self.coding(value).scale for value in data_of(op)]
+        fixed = fixed_result(op.title, "int8")
+        if fixed and fixed.quant and self.scheme.format == "tflite":
+            self.codings[op.result] = Coding(fixed.quant.scale, fixed.quant.zero_point)
+            return
+        own = self.coding(op.result)
+        self.codings[op.result] = own._replace(scale=max(own.scale, self._finest(op, inputs)))
+
+    def _finest(self, op: graph.LayerOp, inputs: Sequence[float]) -> float:
+        """A result's scale below this tells no more, and would overflow TFLite's multipliers."""
+        if isinstance(op, graph.WeightedOp):
+            finest = inputs[0] * float(weight_scales(_filters(op), False)[0])
+        elif op.title in ("mul", "matmul", "squared_difference", "prelu"):
+            finest = inputs[0] * inputs[-1]
+        elif op.title == "hard_swish":
+            finest = inputs[0] / 64
+        else:
+            rescales = isinstance(
+                op, graph.ArithmeticOp | graph.ClampOp | graph.MeanOp | graph.ReduceOp
+            )
+            finest = max(inputs) / 1024 * (rescales or op.title in ("leaky_relu", "abs"))
+        return float(np.float32(finest))
+
+    def weights(self, op: graph.WeightedOp) -> Weights:
+        filters, means = _filters(op), None
+        known = self.ranges.channels.get(self.names.get(op.input, ""))
+        if known and self.scheme.bias_correction and known.mean.shape == op.x.shape[-1:]:
+            means = np.moveaxis(known.mean[input_channels(op)], op.CHANNEL_AXIS, 0)
+            if isinstance(op, graph.ConvTransposeOp):
+                means = means / np.prod(op.stride)  # Each result meets only so many of the taps.
+        # ONNX's grouped ConvTranspose has no axis of output channels for the scales.
+        grouped = isinstance(op, graph.ConvTransposeOp) and op.groups > 1
+        per_channel = self.scheme.per_channel and not (grouped and self.scheme.format == "onnx")
+        bias = np.asarray(graph.constant_array(op.bias), np.float64)
+        scales = self.codings[op.input].scale, self.codings[op.result].scale
+        return quantize_weights(filters, bias, *scales, per_channel, means)
+
+
+def _filters(op: graph.WeightedOp) -> Array:
+    return np.moveaxis(np.asarray(graph.constant_array(op.filter)), op.CHANNEL_AXIS, 0)
+
+
+def _holds(coding: Coding, real: float) -> bool:
+    return coding.span[0] <= real <= coding.span[1]

@@ -1,0 +1,131 @@
+"""Bring a float graph to the form that loses least to quantisation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ...dialects import graph
+from ...dialects.structure import container_of, ops_of
+from ...dialects.tensors import tensor_of
+from ...kernels import Spec, evaluate
+from ...kernels.functions import Unary
+from ...kernels.rounding import NO_CLAMP
+from ...support.errors import NpucError
+from ..graph.affine import affine_parts
+from ..graph.canonicalize import simplify
+from ..graph.chains import chain_to, exits
+from ..graph.fold import FoldConstantOperands
+from ..graph.fold_affine import FoldAffineIntoLayer
+from ..graph.fuse import FUSIONS
+from ..graph.rewriting import apply_patterns, joined_layers
+
+_POINTS = np.concatenate([np.linspace(-8, 8, 161), [-1000, -30, 30, 1000]]).astype(np.float32)
+_ACTIVATIONS = ("hard_swish", "gelu", "gelu_tanh")
+"""Those that both formats can compute with one rounding."""
+
+
+class UseFloatWeights(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.WeightedOp, rewriter: PatternRewriter, /) -> None:
+        if op.ranging:
+            reals = graph.DequantizeOp.make(op.filter)
+            rewriter.replace(op, [reals, op.remake(op.input, reals.result, op.bias, ranging=None)])
+
+
+class RecogniseActivation(RewritePattern):
+    """Exporters write these out in many ways, so they are known by their values."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.PairOp, rewriter: PatternRewriter, /) -> None:
+        roots: list[SSAValue] = list(op.operands)
+        for root in roots:
+            chain = chain_to(op.result, lambda value, root=root: value is root)
+            if chain and len(chain.ops) > 1 and set(exits(chain)) <= {root, op.result}:
+                values = chain.values(_POINTS)[op.result]
+                for function in _ACTIVATIONS:
+                    spec = Spec(_POINTS.shape, "float32")
+                    (known,) = evaluate(Unary(function=function), [_POINTS], [spec])
+                    if np.allclose(values, known, 2e-5, 2e-5):
+                        layer = joined_layers(*chain.ops)
+                        rewriter.replace(
+                            op, graph.UnaryOp.make(root, function=function, layer=layer)
+                        )
+                        return
+            if isinstance(root.owner, graph.PairOp | graph.PointwiseOp) and len(roots) < 16:
+                roots += root.owner.operands
+
+
+class MultiplyByReciprocal(RewritePattern):
+    """Neither chip divides."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.BinaryOp, rewriter: PatternRewriter, /) -> None:
+        divisor = graph.constant_array(op.rhs)
+        if op.function != "div" or divisor is None or divisor.dtype != np.float32:
+            return
+        if np.isfinite(reciprocal := np.asarray(1 / divisor)).all():
+            factor = graph.ConstantOp.of(reciprocal)
+            params: dict[str, Any] = {"clamp": op.clamp, "layer": op.layer}
+            rewriter.replace(op, [factor, graph.MulOp.make(op.lhs, factor.result, **params)])
+
+
+class TurnAffineIntoDepthwise(RewritePattern):
+    """A lone batch normalisation then rounds once, and each gain has a scale of its own."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.AddOp, rewriter: PatternRewriter, /) -> None:
+        if (affine := affine_parts(op)) and np.ptp(affine.gain) + np.ptp(affine.shift):
+            weights = rewriter.insert(
+                graph.ConstantOp.of(np.array(affine.gain).reshape(1, 1, 1, -1))
+            )
+            rewriter.replace(op, [], [affine.as_depthwise(weights.result, rewriter)])
+
+
+class TurnGlobalPoolIntoMean(RewritePattern):
+    """TFLite's pool keeps its input's scale, which is far too coarse for a mean of many values."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.AveragePoolOp, rewriter: PatternRewriter, /) -> None:
+        if op.size == op.x.shape[1:3] and not any(op.padding):
+            mean = graph.MeanOp.make(op.input, axes=(1, 2), clamp=op.clamp, layer=op.layer)
+            rewriter.replace(op, mean)
+
+
+class DropIdleArithmetic(RewritePattern):
+    """Adding 0 or multiplying by 1 would cost a rounding."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.ArithmeticOp, rewriter: PatternRewriter, /) -> None:
+        other = graph.constant_array(op.rhs)
+        idle = other is not None and (other == isinstance(op, graph.MulOp)).all()
+        if idle and op.x == op.tensor and op.clamp == NO_CLAMP:
+            rewriter.replace(op, [], [op.lhs])
+
+
+def require_float(model: graph.ModelOp) -> None:
+    for op in ops_of(model, graph.ComputeOp):
+        if any(tensor_of(result).quant for result in op.results):
+            where = f", from layer {op.layer!r} on" * bool(op.layer)
+            raise NpucError(f"the model is quantised already{where}; give its float form")
+
+
+@dataclass(frozen=True)
+class Prepare(ModulePass):
+    """Fold and fuse a float graph, so that quantising it rounds as seldom as possible."""
+
+    name = "graph-prepare-quantize"
+    changes_values = True
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        with np.errstate(all="ignore"):
+            apply_patterns(op, [UseFloatWeights(), FoldConstantOperands(dequantize=True)])
+            require_float(container_of(op, graph.ModelOp))
+            simplify(op, RecogniseActivation(), FoldAffineIntoLayer(), DropIdleArithmetic())
+            simplify(op, MultiplyByReciprocal(), TurnAffineIntoDepthwise(), FoldAffineIntoLayer())
+            apply_patterns(op, [TurnGlobalPoolIntoMean(), *FUSIONS])

@@ -1,0 +1,161 @@
+"""From a float graph to int8, by the ranges that calibration found."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects import graph
+from ...dialects.structure import container_of, ops_of
+from ...dialects.tensors import Element, Quant, tensor_of
+from ...support.errors import NpucError, UsageError, blame, unknown
+from ..graph.canonicalize import DropIdleClamp, RemoveIdentity
+from ..graph.rewriting import apply_patterns
+from .codes import Coding
+from .equalize import apply_gains
+from .plan import Plan, PortType, Scheme, data_of
+from .prepare import require_float
+from .ranges import Ranges
+
+_Port = graph.InputOp | graph.OutputOp
+
+
+def _element(coding: Coding, dtype: PortType = "int8") -> Element:
+    return Element(dtype, Quant.of(coding.scale, coding.zero_point + 128 * (dtype == "uint8")))
+
+
+class _Builder:
+    """Each int8 operator goes before its float one, which a dequantise then replaces."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.made: dict[SSAValue, SSAValue] = {}
+        self.forms: dict[tuple[SSAValue, Element], SSAValue] = {}
+
+    def insert(self, op: Operation, before: Operation) -> SSAValue:
+        Rewriter.insert_op(op, InsertPoint.before(before))
+        return op.results[0]
+
+    def codes(self, value: SSAValue, element: Element, user: Operation) -> SSAValue:
+        source = self.made.get(value, value)
+        if tensor_of(source).element == element:
+            return source
+        if (value, element) not in self.forms:
+            layer = f"{self.plan.names.get(value, '').rpartition(';')[2]}/quantize"
+            if (array := graph.constant_array(value)) is not None:
+                assert element.quant is not None
+                codes = Coding(element.quant.scale, element.quant.zero_point).codes(array)
+                op = graph.ConstantOp.of(np.asarray(codes), element.quant)
+            elif value in self.made:
+                op = graph.RequantizeOp.make(
+                    source, element=element, arithmetic="real", layer=layer
+                )
+            else:
+                op = graph.QuantizeOp.make(value, element=element, ties="even", layer=layer)
+            self.forms[value, element] = self.insert(op, user)
+        return self.forms[value, element]
+
+    def convert(self, op: graph.LayerOp) -> None:
+        plan, data, params = self.plan, data_of(op), dict[str, Any](op.params)
+        operands = [
+            self.codes(x, _element(plan.reads.get(op) or plan.codings[x]), op) if x in data else x
+            for x in op.operands
+        ]
+        result = plan.codings[op.result]
+        if isinstance(op, graph.WeightedOp):
+            codes, scales, bias = plan.weights(op)
+            quant = Quant.of(scales, 0, op.CHANNEL_AXIS)
+            filters = graph.ConstantOp.of(np.moveaxis(codes, 0, op.CHANNEL_AXIS), quant)
+            operands[1:] = self.insert(filters, op), self.insert(graph.ConstantOp.of(bias), op)
+        if isinstance(op, graph.WeightedOp | graph.MatMulOp):
+            params["rounding"] = "even"
+        if isinstance(op, graph.RealOp):
+            params["arithmetic"] = "real"
+        if isinstance(op, graph.ClampingOp):
+            params["clamp"] = result.codes(np.array(op.clamp, np.float32)).tolist()
+        if isinstance(op, graph.PadOp):
+            params["value"] = result.codes(np.array(op.value, np.float32)).item()
+        real = op.tensor.dtype == "float32"
+        element = _element(result) if real else op.tensor.element
+        made = self.insert(op.make(*operands, element=element, shape=op.tensor.shape, **params), op)
+        if real:
+            self.made[op.result] = made
+        else:
+            op.result.replace_all_uses_with(made)
+
+    def take_codes(self, op: graph.InputOp, dtype: PortType) -> None:
+        element = _element(self.plan.coding(op.result), dtype)
+        port = graph.InputOp.assemble(
+            (), [op.tensor._replace(dtype=dtype, quant=element.quant)], **op.params
+        )
+        self.made[op.result] = self.insert(port, op)
+
+    def give_codes(self, op: graph.OutputOp, dtype: PortType) -> None:
+        span = self.plan.scheme.output_ranges.get(op.port)
+        coding = Coding.covering(*span) if span else self.plan.coding(op.value)
+        op.operands = [self.codes(op.value, _element(coding, dtype), op)]
+
+    def finish(self) -> None:
+        for old, codes in self.made.items():
+            assert isinstance(old.owner, Operation)
+            layer = f"{self.plan.names[old].rpartition(';')[2]}/dequantize"
+            Rewriter.replace_op(old.owner, graph.DequantizeOp.make(codes, layer=layer))
+
+
+def _coded_ports(plan: Plan, kind: type[_Port]) -> list[tuple[Any, PortType]]:
+    role = "input" if kind is graph.InputOp else "output"
+    wanted = plan.scheme.input_types if kind is graph.InputOp else plan.scheme.output_types
+    ports = {op.port: op for op in ops_of(plan.model, kind)}
+    for name, dtype in wanted.items():
+        if name not in ports:
+            raise UsageError(unknown(role, name, ports))
+        value = (*ports[name].results, *ports[name].operands)[0]
+        if dtype != "float32" and plan.names.get(value) not in plan.ranges:
+            raise NpucError(f"{role} {name!r} cannot be {dtype}, as it is no float with a range")
+    return [(ports[name], dtype) for name, dtype in wanted.items() if dtype != "float32"]
+
+
+def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
+    model = container_of(module, graph.ModelOp)
+    require_float(model)
+    apply_gains(module, ranges.gains)
+    builder = _Builder(plan := Plan(model, ranges, scheme))
+    inputs, outputs = (_coded_ports(plan, kind) for kind in (graph.InputOp, graph.OutputOp))
+    for op, dtype in inputs:
+        builder.take_codes(op, dtype)
+    for op in plan.layers:
+        with blame(op.layer):
+            builder.convert(op)
+    for op, dtype in outputs:
+        builder.give_codes(op, dtype)
+    builder.finish()
+    apply_patterns(module, [DropIdleClamp(), RemoveIdentity()])
+    return plan
+
+
+@dataclass(frozen=True)
+class Quantize(ModulePass):
+    """Turn a float graph to int8. Run `graph-prepare-quantize` first, as calibration does."""
+
+    name = "graph-quantize"
+    changes_values = True
+
+    ranges: str
+    """The file of ranges. A tensor without one stays float, with the layers around it."""
+    format: Literal["onnx", "tflite"] = "onnx"
+    """TFLite has fewer int8 operators, and ties the scales of some."""
+    per_channel: bool = True
+    """Whether each output channel's weights have a scale of their own."""
+    bias_correction: bool = True
+    """Whether biases make up for the mean error of the weights, where the file has channels."""
+    keep_float: tuple[str, ...] = ()
+    """Layers, by name or by a pattern with `*`."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        options = {key: value for key, value in vars(self).items() if key != "ranges"}
+        quantize_module(op, Ranges.load(self.ranges), Scheme(**options))

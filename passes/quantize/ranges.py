@@ -1,0 +1,146 @@
+"""The ranges of a model's tensors, the names that they go by, and their JSON file."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any, cast
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ...dialects import graph
+from ...dialects.structure import ops_of
+from ...dialects.tensors import tensor_of
+from ...kernels import Array
+from ...support.errors import NpucError, blame, unknown
+from ...support.files import PathLike, read_file, write_atomically
+
+RANGES_VERSION = 1
+Range = tuple[float, float]
+Gains = dict[str, Array]
+"""What equalisation multiplies each channel by, under the name of the first such tensor."""
+
+
+def tensor_names(model: graph.ModelOp) -> dict[SSAValue, str]:
+    """Of the float tensors that depend on the inputs: a port's name, or else the layer's."""
+    ports = [*ops_of(model, graph.InputOp), *ops_of(model, graph.OutputOp)]
+    by_port = {(*op.results, *op.operands)[0]: op.port for op in reversed(ports)}
+    taken, names = dict.fromkeys(by_port.values(), 0), dict[SSAValue, str]()
+    for op in model.block.ops:
+        for value in () if isinstance(op, graph.ConstantOp) else op.results:
+            if tensor_of(value).dtype != "float32":
+                continue
+            if value in by_port:
+                names[value] = by_port[value]
+                continue
+            name = wish = getattr(op, "port", "") or getattr(op, "layer", "") or op.name
+            while name in taken:
+                taken[wish] += 1
+                name = f"{wish}_{taken[wish]}"
+            names[value], taken[name] = name, 0
+    return names
+
+
+@dataclass(frozen=True)
+class Channels:
+    """For each index of a tensor's last axis."""
+
+    mean: Array
+    peak: Array
+    """The greatest magnitude."""
+
+
+class Ranges(dict[str, Range]):
+    """`{tensor: (least, greatest)}`. It also carries what bias correction and equalisation need."""
+
+    def __init__(self, ranges: Mapping[str, Any] = {}) -> None:
+        super().__init__({name: _checked(name, pair) for name, pair in ranges.items()})
+        self.channels: dict[str, Channels] = dict(getattr(ranges, "channels", {}))
+        self.symmetric: bool = getattr(ranges, "symmetric", False)
+        """Whether zero points are to be 0."""
+        self.gains: Gains = dict(getattr(ranges, "gains", {}))
+        """The ranges hold once these have been applied."""
+
+    def save(self, path: PathLike) -> None:
+        channels = {
+            name: {"mean": x.mean.tolist(), "peak": x.peak.tolist()}
+            for name, x in self.channels.items()
+        }
+        lines = [f'"version": {RANGES_VERSION}', f'"symmetric": {json.dumps(self.symmetric)}']
+        gains = {name: factors.tolist() for name, factors in self.gains.items()}
+        for key, table in (("ranges", self), ("gains", gains), ("channels", channels)):
+            rows = ",\n".join(
+                f"    {json.dumps(name)}: {json.dumps(x)}" for name, x in table.items()
+            )
+            lines.append(f'"{key}": {{\n{rows}\n  }}')
+        write_atomically(path, "{\n  " + ",\n  ".join(lines) + "\n}\n")
+
+    @staticmethod
+    def load(path: PathLike) -> "Ranges":
+        """What `save` wrote, or a plain object of ranges as `json.dump` writes one."""
+        data = read_file(path)
+        with blame(str(path)):
+            try:
+                content = json.loads(data, object_pairs_hook=_without_repeats)
+            except (ValueError, RecursionError) as error:
+                raise NpucError(f"it is not JSON: {error}") from None
+            return _from_json(_table(content, "the file"))
+
+
+def _checked(name: str, pair: Any) -> Range:
+    try:
+        low, high = (float(x) for x in pair if not isinstance(x, str | bool))
+    except (TypeError, ValueError, OverflowError):
+        raise NpucError(f"the range of {name!r} must be two numbers, least and greatest") from None
+    if not (isfinite(low) and isfinite(high) and low <= high and max(-low, high) < 1e38):
+        raise NpucError(f"the range of {name!r}, {low:g} to {high:g}, must be finite and in order")
+    return low, high
+
+
+def _without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise NpucError(f"the key {key!r} is there twice")
+        table[key] = value
+    return table
+
+
+def _table(value: object, role: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise NpucError(f"{role} must be a JSON object")
+    return cast("dict[str, Any]", value)
+
+
+def _from_json(content: dict[str, Any]) -> Ranges:
+    if not any(isinstance(value, dict) for value in content.values()):
+        return Ranges(content)
+    keys = ("version", "symmetric", "ranges", "gains", "channels")
+    for key in content.keys() - keys:
+        raise NpucError(unknown("key", key, keys))
+    version, symmetric = content.get("version"), content.get("symmetric", False)
+    if type(version) is not int or not 1 <= version <= RANGES_VERSION:
+        raise NpucError(f"its version is {version!r}; this npuc reads 1 to {RANGES_VERSION}")
+    if not isinstance(symmetric, bool):
+        raise NpucError(f"symmetric must be true or false, not {symmetric!r}")
+    ranges = Ranges(_table(content.get("ranges"), "ranges"))
+    ranges.symmetric = symmetric
+    for name, factors in _table(content.get("gains", {}), "gains").items():
+        ranges.gains[name] = _numbers(factors, f"the gains of {name!r}")
+        if (ranges.gains[name] <= 0).any():
+            raise NpucError(f"the gains of {name!r} must be positive")
+    for name, entry in _table(content.get("channels", {}), "channels").items():
+        columns = _table(entry, f"the channels of {name!r}")
+        mean, peak = (
+            _numbers(columns.get(key), f"the {key} of {name!r}") for key in ("mean", "peak")
+        )
+        ranges.channels[name] = Channels(mean, peak)
+    return ranges
+
+
+def _numbers(values: object, role: str) -> Array:
+    items = cast("list[Any]", values if isinstance(values, list) else [None])
+    if not all(type(x) in (int, float) and abs(x) < 1e38 for x in items):
+        raise NpucError(f"{role} must be a list of finite numbers")
+    return np.array(items, np.float64)

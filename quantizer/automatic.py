@@ -1,0 +1,213 @@
+"""The whole job: from a float model and samples to the int8 file with the least measured error."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects import graph
+from ..dialects.structure import container_of, ops_of
+from ..dialects.tensors import tensor_of
+from ..frontends import Format, write_model
+from ..frontends.shapes import InputShapes
+from ..kernels import Array
+from ..passes.quantize.equalize import apply_gains, find_gains
+from ..passes.quantize.plan import Plan, PortType, Scheme
+from ..passes.quantize.quantize import quantize_module
+from ..passes.quantize.ranges import Gains, Ranges
+from ..reports.quantization import LayerError, QuantizationReport, Trial
+from ..support.errors import UsageError
+from ..support.files import PathLike
+from ..support.progress import counted
+from ..support.values import convert
+from .calibrator import PERCENTAGE, Calibration, require_percentage
+from .editing import snap_to_pixels
+from .fidelity import Fidelity
+from .methods import CalibrationMethod, method_named
+from .models import Model, inputs_of, prepared
+from .running import Executor
+from .samples import Data, Samples
+from .sensitivity import rank_layers
+
+_HELD_OUT_EVERY, _MOST_HELD_OUT, _RANKED_ON = 4, 64, 4
+_STRENGTHS = (0.5, 0.0, 0.8)
+"""Of equalisation. The first serves where there is nothing to measure on."""
+_METHODS = [method for method in CalibrationMethod if not method.symmetric]
+
+
+@dataclass(frozen=True)
+class Quantized:
+    model: bytes
+    report: QuantizationReport
+    ranges: Ranges
+
+
+class _Choice(NamedTuple):
+    equalization: float
+    method: CalibrationMethod
+    bias_correction: bool
+
+    def as_trial(self, decibels: float | None) -> Trial:
+        return Trial(self.method.value, self.equalization, self.bias_correction, decibels)
+
+
+class _Job:
+    def __init__(
+        self, module: ModuleOp, samples: Samples, scheme: Scheme, percentage: float
+    ) -> None:
+        self.module, self.samples, self.scheme, self.percentage = (
+            module,
+            samples,
+            scheme,
+            percentage,
+        )
+        every = max(_HELD_OUT_EVERY, -(-len(samples) // _MOST_HELD_OUT))
+        self.held_out = range(min(every, max(len(samples), 2)) - 1, len(samples), every)
+        self.calibrations: dict[float, Calibration] = {}
+        self.trials: dict[_Choice, float] = {}
+        self.gains: dict[float, Gains] = {0: {}}
+
+    def part(self, held_out: bool) -> Iterator[list[Array]]:
+        return (x for n, x in enumerate(self.samples) if (n in self.held_out) == held_out)
+
+    def calibration(self, strength: float) -> Calibration:
+        """On all but the held-out samples. Equalising needs the plain model's peaks first."""
+        if strength not in self.calibrations:
+            module = self.module
+            if strength:
+                peaks, module = (
+                    self.calibration(0).ranges(CalibrationMethod.MIN_MAX_ASYM),
+                    module.clone(),
+                )
+                self.gains[strength] = find_gains(
+                    container_of(module, graph.ModelOp), peaks, strength
+                )
+                apply_gains(module, self.gains[strength])
+            calibration = self.calibrations[strength] = Calibration(module)
+            title = f"calibrating, equalised by {strength:g}" if strength else "calibrating"
+            for inputs in counted(self.part(False), len(self.samples) - len(self.held_out), title):
+                calibration.add(inputs)
+        return self.calibrations[strength]
+
+    def ranges(self, choice: _Choice) -> Ranges:
+        ranges = self.calibration(choice.equalization).ranges(choice.method, self.percentage)
+        ranges.gains = self.gains[choice.equalization]
+        return ranges
+
+    def finish(self, choice: _Choice) -> Ranges:
+        """The held-out samples have done their work, and may now widen the ranges."""
+        for inputs in self.part(True):
+            self.calibration(choice.equalization).add(inputs)
+        return self.ranges(choice)
+
+    def best(self, choices: Sequence[_Choice]) -> _Choice:
+        fresh = [choice for choice in dict.fromkeys(choices) if choice not in self.trials]
+        candidates: list[Executor] = []
+        for choice in fresh:
+            module = self.module.clone()
+            scheme = replace(self.scheme, bias_correction=choice.bias_correction)
+            quantize_module(module, self.ranges(choice), scheme)
+            candidates.append(Executor(module))
+        exact, found = Executor(self.module), [Fidelity() for _ in fresh]
+        for inputs in counted(self.part(True), len(self.held_out), "measuring") if fresh else ():
+            expected = exact.run(inputs)
+            for candidate, fidelity in zip(candidates, found, strict=True):
+                fidelity.add(expected, candidate.run(inputs))
+        self.trials |= {choice: x.decibels for choice, x in zip(fresh, found, strict=True)}
+        return max(choices, key=self.trials.__getitem__)
+
+    def choose(self, first: _Choice, options: dict[str, Sequence[Any]]) -> _Choice:
+        """One option after another, each with the best of those before."""
+        for option, values in options.items() if self.held_out else ():
+            first = self.best([first, *(first._replace(**{option: value}) for value in values)])
+        return first
+
+
+def _float_ports(
+    module: ModuleOp, kind: type[graph.InputOp | graph.OutputOp], dtype: PortType
+) -> dict[str, PortType]:
+    ports = ops_of(container_of(module), kind)
+    return {
+        op.port: dtype
+        for op in ports
+        if tensor_of((*op.results, *op.operands)[0]).dtype == "float32"
+    }
+
+
+def quantize_model(
+    model: Model,
+    calibration_data: Data | None = None,
+    *,
+    format: Format = "onnx",
+    method: CalibrationMethod | str = "auto",
+    percentage: float = PERCENTAGE,
+    per_channel: bool = True,
+    equalize: bool | None = None,
+    bias_correction: bool | None = None,
+    keep_float: Iterable[str] = (),
+    input_type: PortType = "float32",
+    output_type: PortType = "float32",
+    input_shape: InputShapes | None = None,
+    samples: int | None = None,
+    ranges: Ranges | PathLike | None = None,
+    rank: bool = False,
+) -> Quantized:
+    """docs/quantizer.md describes the options. Those that are None are chosen by measuring."""
+    require_percentage(percentage)
+    automatic = str(method).lower() == "auto"
+    named = CalibrationMethod.SQNR_ASYM if automatic else method_named(method)
+    if calibration_data is None and (ranges is None or rank):
+        raise UsageError("give calibration data" + ", or ranges" * (not rank))
+    kept = [keep_float] if isinstance(keep_float, str) else list(keep_float)
+    scheme = convert(Scheme, {"format": format, "per_channel": per_channel, "keep_float": kept})
+    input_type, output_type = convert(tuple[PortType, PortType], (input_type, output_type))
+    module = prepared(model, input_shape)
+    Plan(container_of(module, graph.ModelOp), Ranges(), scheme)  # A misspelt layer should not wait.
+    job = None
+    if calibration_data is not None:
+        job = _Job(
+            module, Samples(calibration_data, inputs_of(module), samples), scheme, percentage
+        )
+    choice = _Choice(
+        0.0 if equalize is False else _STRENGTHS[0], named, bias_correction is not False
+    )
+    given = ranges is not None
+    if ranges is not None:
+        ranges = Ranges(ranges) if isinstance(ranges, dict) else Ranges.load(ranges)
+    else:
+        assert job is not None
+        options: dict[str, Sequence[Any]] = {
+            "equalization": [x for x in _STRENGTHS if equalize in (None, bool(x))],
+            "method": _METHODS * automatic,
+            "bias_correction": [False] * (bias_correction is None),
+        }
+        choice = job.choose(choice, options)
+        ranges = job.finish(choice)
+    scheme = replace(
+        scheme,
+        bias_correction=choice.bias_correction,
+        input_types=_float_ports(module, graph.InputOp, input_type),
+        output_types=_float_ports(module, graph.OutputOp, output_type),
+    )
+    if not given and not choice.bias_correction:
+        ranges.channels.clear()
+    layers: list[LayerError] = []
+    if job and rank:
+        some = islice(job.part(bool(job.held_out)), _RANKED_ON)
+        total = min(len(job.held_out) or 1, _RANKED_ON)
+        layers = rank_layers(module.clone(), ranges, scheme, counted(some, total, "ranking layers"))
+    snap_to_pixels(ranges, scheme.input_types)
+    plan = quantize_module(module, ranges, scheme)
+    trials = job.trials if job else {}
+    report = QuantizationReport(
+        samples=len(job.samples) if job else 0,
+        held_out=len(job.held_out) if job and trials else 0,
+        chosen=None if given else choice.as_trial(trials.get(choice)),
+        trials=[tried.as_trial(decibels) for tried, decibels in trials.items()],
+        int8_layers=len(plan.layers),
+        float_layers=plan.float_layers,
+        layers=layers,
+    )
+    return Quantized(write_model(module, format), report, ranges)

@@ -1,0 +1,88 @@
+"""Gathering the ranges of a float model's tensors from samples."""
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from ..kernels import Array
+from ..passes.quantize.ranges import Ranges, tensor_names
+from ..support.errors import InvalidInput, NpucError, UsageError, blame
+from .histogram import Observer
+from .methods import CalibrationMethod, method_named, pick_range
+from .models import Model, inputs_of, prepared
+from .running import Executor
+from .samples import checked_run
+
+PERCENTAGE = 99.99
+
+
+class NotCalibrated(NpucError, RuntimeError):
+    """No data has been collected."""
+
+
+def require_percentage(percentage: float) -> None:
+    if not 0 < percentage <= 100:
+        raise UsageError(f"the percentage {percentage:g} must be above 0 and at most 100")
+
+
+class Calibration:
+    """The statistics of one graph, from which any method can pick ranges."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.module, self.executor, self.samples = module, Executor(module), 0
+        self.names = tensor_names(self.executor.model)
+        self._seen = {value: Observer() for value in self.names}
+
+    def add(self, inputs: Sequence[Array]) -> None:
+        self.executor.run(inputs, self._watch)
+        self.samples += 1
+
+    def _watch(self, value: SSAValue, array: Array) -> None:
+        if value in self._seen:
+            self._seen[value].add(array)
+
+    def ranges(self, method: CalibrationMethod, percentage: float = PERCENTAGE) -> Ranges:
+        """A tensor that was ever infinite or NaN gets none. Ports are never clipped."""
+        ranges, ports = Ranges(), {*self.executor.inputs, *self.executor.outputs}
+        ranges.symmetric = method.symmetric
+        whole = (
+            CalibrationMethod.MIN_MAX_SYM if method.symmetric else CalibrationMethod.MIN_MAX_ASYM
+        )
+        for value, seen in self._seen.items():
+            if seen.finite:
+                name = self.names[value]
+                ranges[name] = pick_range(seen, whole if value in ports else method, percentage)
+                if channels := seen.channels():
+                    ranges.channels[name] = channels
+        return ranges
+
+
+class Calibrator:
+    """Finds each tensor's range. Its memory does not grow with the data."""
+
+    def __init__(
+        self,
+        model: Model,
+        calibration_method: CalibrationMethod | str = CalibrationMethod.MIN_MAX_ASYM,
+        *,
+        percentage: float = PERCENTAGE,
+    ) -> None:
+        require_percentage(percentage)
+        self._method, self._percentage = method_named(calibration_method), percentage
+        self._calibration = Calibration(prepared(model))
+
+    def collect_data(self, calibration_dataset: Iterable[Sequence[Array]]) -> None:
+        """Each item is one run's inputs, as a list. Further calls add to what is known."""
+        ports, before = inputs_of(self._calibration.module), self._calibration.samples
+        for number, inputs in enumerate(calibration_dataset):
+            with blame(f"sample {number}"):
+                self._calibration.add(checked_run(inputs, ports))
+        if self._calibration.samples == before:
+            raise InvalidInput("the calibration data is empty")
+
+    def compute_range(self, verbose: bool = False) -> Ranges:
+        """`{tensor: (least, greatest)}`. `verbose` is accepted, and changes nothing."""
+        if not self._calibration.samples:
+            raise NotCalibrated("no data has been collected; call collect_data first")
+        return self._calibration.ranges(self._method, self._percentage)

@@ -1,0 +1,61 @@
+"""What calibration keeps of a tensor, in memory that does not grow with the samples."""
+
+from math import frexp, inf
+
+import numpy as np
+
+from ..kernels import Array
+from ..passes.quantize.ranges import Channels
+
+BINS = 1 << 14
+_MOST_CHANNELS = 1 << 14
+
+
+class Observer:
+    """A histogram over [-reach, reach), which doubles its reach by merging bins."""
+
+    def __init__(self) -> None:
+        self.low, self.high, self.reach = inf, -inf, 0.0
+        self.finite = True
+        self.counts = np.zeros(BINS, np.int64)
+        """Without exact zeros, which every quantisation holds."""
+        self._rows = 0
+        self._sums: Array | float = 0.0
+        self._peaks: Array | float = 0.0
+
+    def add(self, values: Array) -> None:
+        low, high = float(values.min()), float(values.max())
+        self.finite &= -1e37 < low <= high < 1e37
+        if not self.finite:
+            return
+        self.low, self.high = min(self.low, low), max(self.high, high)
+        if values.ndim and values.shape[-1] <= _MOST_CHANNELS:
+            rows = values.reshape(-1, values.shape[-1])
+            self._rows += len(rows)
+            self._sums = self._sums + rows.sum(0, np.float64)
+            self._peaks = np.maximum(self._peaks, np.abs(rows).max(0))
+        if peak := max(-low, high):
+            self._widen(max(2.0 ** frexp(peak)[1], 2.0**-100))
+            bins = (values.reshape(-1) * np.float32(BINS / 2 / self.reach) + BINS // 2).astype(
+                np.intp
+            )
+            self.counts += np.bincount(np.minimum(bins, BINS - 1), minlength=BINS)
+            self.counts[BINS // 2] -= values.size - np.count_nonzero(values)
+
+    def _widen(self, reach: float) -> None:
+        while 0 < self.reach < reach:
+            self.counts = np.pad(self.counts.reshape(-1, 2).sum(1), BINS // 4)
+            self.reach *= 2
+        self.reach = max(self.reach, reach)
+
+    def bins(self) -> tuple[Array, Array]:
+        """The centres and counts of those from the least value to the greatest."""
+        filled = np.flatnonzero(self.counts)
+        span = np.arange(int(filled.min(initial=BINS)), int(filled.max(initial=0)) + 1)
+        centres = (span + 0.5 - BINS / 2) * (2 * self.reach / BINS)
+        return centres.clip(self.low, self.high), self.counts[span].astype(np.float64)
+
+    def channels(self) -> Channels | None:
+        if not self._rows:
+            return None
+        return Channels(np.asarray(self._sums) / self._rows, np.asarray(self._peaks, np.float64))

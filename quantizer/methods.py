@@ -1,0 +1,115 @@
+"""How each calibration method picks a range from a histogram."""
+
+from collections.abc import Callable
+from enum import Enum
+
+import numpy as np
+
+from ..kernels import Array
+from ..passes.quantize.codes import Coding
+from ..passes.quantize.ranges import Range
+from ..support.errors import UsageError, unknown
+from .histogram import Observer
+
+
+class CalibrationMethod(Enum):
+    MIN_MAX_ASYM = "min-max"
+    MIN_MAX_SYM = "min-max-sym"
+    ENTROPY_ASYM = "entropy"
+    ENTROPY_SYM = "entropy-sym"
+    PERCENTILE_ASYM = "percentile"
+    PERCENTILE_SYM = "percentile-sym"
+    MSE_ASYM = "mse"
+    MSE_SYM = "mse-sym"
+    SQNR_ASYM = "sqnr"
+    SQNR_SYM = "sqnr-sym"
+
+    @property
+    def symmetric(self) -> bool:
+        return self.value.endswith("-sym")
+
+
+def method_named(method: object) -> CalibrationMethod:
+    """From a member, its name or its value, in any letter case."""
+    if isinstance(method, CalibrationMethod):
+        return method
+    text = str(method).lower().replace("_", "-").replace("minmax", "min-max").removesuffix("-asym")
+    known = [member.value for member in CalibrationMethod]
+    if text not in known:
+        raise UsageError(unknown("calibration method", str(method), known))
+    return CalibrationMethod(text)
+
+
+_CLIPPING_WEIGHT = 3
+_FRACTIONS = np.geomspace(1, 1 / 64, 49)
+
+Cost = Callable[[Array, Array, Coding], float]
+
+
+def _squared_error(centres: Array, counts: Array, coding: Coding) -> float:
+    rounded = np.clip(np.rint(centres / coding.scale) * coding.scale, *coding.span)
+    return float(counts @ (rounded - centres) ** 2)
+
+
+def _noise(centres: Array, counts: Array, coding: Coding) -> float:
+    """Clipping counts extra, as its errors all have one sign and so add up in the next layer."""
+    clipped = centres - np.clip(centres, *coding.span)
+    inside = counts[clipped == 0].sum()
+    return float(_CLIPPING_WEIGHT * counts @ clipped**2 + inside * coding.scale**2 / 12)
+
+
+def _divergence(centres: Array, counts: Array, coding: Coding) -> float:
+    """Of what the codes keep from the clipped distribution, with outliers counted at its ends."""
+    codes = np.rint(centres / coding.scale).astype(np.int64) + coding.zero_point + 128
+    inside = (codes >= 0) & (codes < 256)
+    kept, codes = counts[inside], codes[inside]
+    if len(kept) < 256 or not kept.any():
+        return np.inf
+    actual, first = kept.copy(), int(np.argmax(inside))
+    actual[0] += counts[:first].sum()
+    actual[-1] += counts[first + len(kept) :].sum()
+    filled = actual > 0
+    spread = np.bincount(codes, kept)[codes] / np.maximum(np.bincount(codes, filled)[codes], 1)
+    p, q = actual[filled], np.maximum(spread[filled], 1e-4)
+    return float(p @ np.log(p / p.sum() / (q / q.sum())) / p.sum())
+
+
+_COSTS: dict[str, Cost] = {"entropy": _divergence, "mse": _squared_error, "sqnr": _noise}
+
+
+def _search(seen: Observer, cost: Cost, symmetric: bool) -> Range:
+    """Each end in turn is drawn in, as far as lowers the cost."""
+    centres, counts = seen.bins()
+    low, high = best = min(seen.low, 0.0), max(seen.high, 0.0)
+
+    def cheapest(choices: list[Range]) -> Range:
+        return min(choices, key=lambda x: cost(centres, counts, Coding.covering(*x, symmetric)))
+
+    if symmetric or not low or not high:
+        return cheapest([(low * part, high * part) for part in _FRACTIONS])
+    best = cheapest([(low, high * part) for part in _FRACTIONS])
+    return cheapest([(low * part, best[1]) for part in _FRACTIONS])
+
+
+def _percentile(seen: Observer, percentage: float, symmetric: bool) -> Range:
+    centres, counts = seen.bins()
+
+    def past_tail(sizes: Array, share: float) -> float:
+        """The greatest that is left once that share of the tail is cut off."""
+        order = np.argsort(-sizes)
+        kept = np.cumsum(counts[order]) > share * (1 - percentage / 100) * counts.sum()
+        return max(float(sizes[order][np.argmax(kept)]), 0.0)
+
+    if symmetric:
+        return -(reach := past_tail(np.abs(centres), 1)), reach
+    return -past_tail(-centres, 0.5), past_tail(centres, 0.5)
+
+
+def pick_range(seen: Observer, method: CalibrationMethod, percentage: float) -> Range:
+    family, (low, high) = method.value.removesuffix("-sym"), (seen.low, seen.high)
+    if low < high and family in _COSTS:
+        low, high = _search(seen, _COSTS[family], method.symmetric)
+    elif low < high and family == "percentile" and percentage < 100:
+        low, high = _percentile(seen, percentage, method.symmetric)
+    reach = float(max(-low, high))
+    return (-reach, reach) if method.symmetric else (float(low), float(high))

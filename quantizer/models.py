@@ -1,0 +1,47 @@
+"""A float model of any format, as the graph that calibration and quantisation both see."""
+
+from typing import Any, Protocol
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects import graph
+from ..dialects.structure import container_of, ops_of
+from ..dialects.text import new_context, verify_module
+from ..frontends import read_module
+from ..frontends.shapes import InputShapes
+from ..passes.graph.canonicalize import Canonicalize
+from ..passes.quantize.prepare import Prepare
+from ..support.errors import blame
+from ..support.files import Source, read_source
+from .samples import Ports
+
+
+class Proto(Protocol):
+    """An `onnx.ModelProto`."""
+
+    graph: Any
+    metadata_props: Any
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Model = Source | Proto
+
+
+def read_model(model: Model) -> tuple[str, bytes]:
+    serialize = getattr(model, "SerializeToString", None)
+    return read_source(serialize() if serialize else model)  # pyright: ignore[reportArgumentType]
+
+
+def prepared(model: Model, shapes: InputShapes | None = None) -> ModuleOp:
+    name, data = read_model(model)
+    with blame(name):
+        module = read_module(data, name, {k: tuple(v) for k, v in (shapes or {}).items()})
+        for step in (Canonicalize(), Prepare()):
+            step.apply(new_context(), module)
+        verify_module(module)
+    return module
+
+
+def inputs_of(module: ModuleOp) -> Ports:
+    return {op.port: op.tensor for op in ops_of(container_of(module), graph.InputOp)}

@@ -1,0 +1,257 @@
+"""Calibration data: arrays, `.npy` and `.npz` files and folders, read one sample at a time."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import IO, Any, NamedTuple, cast
+
+import numpy as np
+
+from ..dialects.tensors import Tensor
+from ..kernels import Array, Shape
+from ..support.errors import InvalidInput, NpucError, blame
+from ..support.files import PathLike
+from ..support.text import count, dimensions
+
+Ports = Mapping[str, Tensor]
+Data = PathLike | Array | Mapping[str, Array] | Sequence[Any]
+_FAULTS = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError)
+
+
+def _long(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
+def _mismatch(name: str, port: Tensor, shape: Shape) -> InvalidInput:
+    wanted, hint = _long(port.shape), ""
+    for given in (_long(shape), _long(shape[1:])):
+        if sorted(given) == sorted(wanted) and len(wanted) > 1 and given != wanted:
+            hint = "; its axes are in another order, so transpose it to the model's layout"
+        elif prod(given) == prod(wanted) and not hint:
+            hint = "; it has as many values, so reshape it"
+    sample = dimensions(port.shape[1:] if port.shape[:1] == (1,) and port.rank > 1 else port.shape)
+    return InvalidInput(
+        f"input {name!r} needs samples of {sample}, and the data is {dimensions(shape)}{hint}"
+    )
+
+
+def checked(name: str, port: Tensor, array: Array) -> Array:
+    """One run's input, in the port's type. Axes of size 1 may be missing or extra."""
+    if _long(array.shape) != _long(port.shape):
+        raise _mismatch(name, port, array.shape)
+    if array.dtype.kind not in "biuf":
+        raise InvalidInput(f"input {name!r} needs numbers, and the data is {array.dtype}")
+    with np.errstate(all="ignore"):
+        cast_to = array.astype(port.dtype).reshape(port.shape)
+    if not np.isfinite(array).all() or not np.isfinite(cast_to).all():
+        what = "NaN" if np.isnan(array).any() else "an infinite value"
+        raise InvalidInput(f"the data for input {name!r} holds {what}")
+    if cast_to.dtype.kind != "f" and not np.array_equal(cast_to.reshape(-1), array.reshape(-1)):
+        raise InvalidInput(f"input {name!r} is {port.dtype}, which cannot hold the data's values")
+    return cast_to
+
+
+class _Column(NamedTuple):
+    """One input's data."""
+
+    shape: Shape
+    pieces: Callable[[int], Iterator[Array]]
+    """Gives the elements in order, so many at a time."""
+
+    def runs(self, name: str, port: Tensor) -> int:
+        """It may be one run's input, a stack of those, or a stack of rows of a batch."""
+        shape, wanted = self.shape, _long(port.shape)
+        if 0 in shape:
+            raise InvalidInput(f"the data for input {name!r} is empty: it is {dimensions(shape)}")
+        if _long(shape) == wanted:
+            return 1
+        if _long(shape[1:]) == wanted:
+            return shape[0]
+        if port.rank and _long(shape[1:]) == _long(port.shape[1:]) and shape[0] > port.shape[0]:
+            return shape[0] // port.shape[0]
+        raise _mismatch(name, port, shape)
+
+
+def _in_memory(array: Array) -> _Column:
+    def pieces(size: int) -> Iterator[Array]:
+        return (array.flat[start : start + size] for start in range(0, array.size - size + 1, size))
+
+    return _Column(array.shape, pieces)
+
+
+def _header(stream: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
+    magic = stream.read(8)
+    if not magic.startswith(np.lib.format.MAGIC_PREFIX):
+        raise NpucError("it is not a .npy or .npz file" if magic else "the file is empty")
+    old = magic[6:7] == b"\x01"
+    try:
+        header = (
+            np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        )(stream)
+    except Exception:  # NumPy's header parser raises many kinds.
+        raise NpucError("the .npy file is truncated or corrupt") from None
+    if header[2].hasobject:
+        raise NpucError("it holds Python objects; stack the samples into one array of numbers")
+    return header
+
+
+def _streamed(opened: Callable[[], AbstractContextManager[IO[bytes]]]) -> _Column:
+    with opened() as stream:
+        shape, fortran, dtype = _header(stream)
+
+    def pieces(size: int) -> Iterator[Array]:
+        with opened() as stream:
+            _header(stream)
+            length = (prod(shape) if fortran else size) * dtype.itemsize
+            for _ in range(1 if fortran else prod(shape) // size):
+                if len(data := stream.read(length)) < length:
+                    raise NpucError("the .npy file is truncated or corrupt")
+                if fortran:  # No sample's elements lie together.
+                    yield from _in_memory(
+                        np.frombuffer(data, dtype).reshape(shape, order="F")
+                    ).pieces(size)
+                else:
+                    yield np.frombuffer(data, dtype)
+
+    return _Column(shape, pieces)
+
+
+@contextmanager
+def _opened(path: Path, member: str = "") -> Generator[IO[bytes]]:
+    try:
+        with open(path, "rb") as file:
+            if not member:
+                yield file
+                return
+            with zipfile.ZipFile(file) as archive, archive.open(member) as stream:
+                yield stream
+    except _FAULTS as error:
+        raise NpucError(f"cannot read it: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _columns_of(path: Path) -> dict[str, _Column]:
+    with _opened(path) as stream:
+        if stream.read(2) != b"PK":
+            return {"": _streamed(partial(_opened, path))}
+        members = [name for name in zipfile.ZipFile(stream).namelist() if name.endswith(".npy")]
+    return {name.removesuffix(".npy"): _streamed(partial(_opened, path, name)) for name in members}
+
+
+def _for_ports(columns: dict[str, _Column], ports: Ports) -> list[_Column]:
+    """By the inputs' names, or else in order. A lone input takes the one array that fits it."""
+    if ports.keys() <= columns.keys():
+        return [columns[name] for name in ports]
+    if not columns:
+        raise InvalidInput("the data is empty: it holds no array")
+    ordered = list(columns) == [f"arr_{n}" for n in range(len(ports))]
+    if ordered or len(columns) == len(ports) == 1:
+        return list(columns.values())
+    fitting = [
+        x for x in columns.values() if len(ports) == 1 and _fits(x, *next(iter(ports.items())))
+    ]
+    if len(fitting) == 1:
+        return fitting
+    names, held = (", ".join(map(repr, side)) for side in (ports, columns))
+    have = "a single array" if "" in columns else held
+    raise InvalidInput(
+        f"the data must be an .npz file with an array named for each input ({names}), not {have}"
+    )
+
+
+def _fits(column: _Column, name: str, port: Tensor) -> bool:
+    try:
+        return bool(column.runs(name, port))
+    except InvalidInput:
+        return False
+
+
+def _files(folder: Path) -> list[Path]:
+    try:
+        found = [
+            x for x in folder.iterdir() if x.suffix.lower() in (".npy", ".npz") and x.name[0] != "."
+        ]
+    except OSError as error:
+        raise NpucError(f"{folder}: cannot read it: {error.strerror}") from None
+    if not found:
+        raise InvalidInput(f"{folder}: the folder is empty of .npy and .npz files")
+    return sorted(found, key=lambda file: (len(file.name), file.name))
+
+
+def _sources(data: Data, ports: Ports) -> Iterator[tuple[str, Callable[[], dict[str, _Column]]]]:
+    if isinstance(data, str | os.PathLike):
+        path = Path(data)
+        yield from (
+            (str(x), partial(_columns_of, x)) for x in (_files(path) if path.is_dir() else [path])
+        )
+    elif isinstance(data, np.ndarray):
+        yield "", lambda: {"": _in_memory(data)}
+    elif isinstance(data, Mapping):
+        yield "", lambda: {name: _in_memory(np.asarray(x)) for name, x in data.items()}
+    else:
+        for item in data:
+            if isinstance(item, list | tuple):
+                item = {f"arr_{n}": x for n, x in enumerate(cast("Sequence[Array]", item))}
+            yield from _sources(item, ports)
+
+
+class Samples:
+    """It can be walked many times. Shapes are checked at once, and values as they are read."""
+
+    def __init__(self, data: Data, ports: Ports, limit: int | None = None) -> None:
+        self.ports, self._parts = ports, list[tuple[str, list[_Column], int]]()
+        if not ports:
+            raise NpucError("the model has no inputs to calibrate on")
+        for name, read in _sources(data, ports):
+            with blame(name):
+                columns = _for_ports(read(), ports)
+                runs = {x.runs(*port) for x, port in zip(columns, ports.items(), strict=True)}
+                if len(runs - {1}) > 1:
+                    raise InvalidInput(f"the inputs have {min(runs - {1})} and {max(runs)} samples")
+            self._parts.append((name, columns, max(runs)))
+        self._length = min(sum(runs for *_, runs in self._parts), limit or np.iinfo(np.int64).max)
+        if not self._length:
+            raise InvalidInput("the calibration data is empty")
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[list[Array]]:
+        left = self._length
+        for name, columns, runs in self._parts:
+            streams = [
+                x.pieces(port.spec.size)
+                for x, port in zip(columns, self.ports.values(), strict=True)
+            ]
+            pieces: list[Array] = [np.zeros(0)] * len(streams)
+            for number in range(min(runs, left)):
+                with blame(name), blame(f"sample {number}"):
+                    # An input with a single sample, such as a sampling rate, keeps it.
+                    pieces = [
+                        next(stream, old) for stream, old in zip(streams, pieces, strict=True)
+                    ]
+                    shaped = [
+                        x.reshape(port.shape)
+                        for x, port in zip(pieces, self.ports.values(), strict=True)
+                    ]
+                    sample = checked_run(shaped, self.ports)
+                yield sample
+            left -= min(runs, left)
+
+
+def checked_run(given: object, ports: Ports) -> list[Array]:
+    """The inputs of one run, as a list, by name, or alone."""
+    if isinstance(given, Mapping):
+        named = cast("Mapping[str, Array]", given)
+        given = [named[name] for name in ports if name in named]
+    arrays = list(cast("Iterable[object]", given)) if isinstance(given, list | tuple) else [given]
+    if len(arrays) != len(ports):
+        names = ", ".join(map(repr, ports))
+        raise InvalidInput(
+            f"the model takes {count(len(ports), 'input')} ({names}), not {len(arrays)}"
+        )
+    return [checked(*port, np.asarray(x)) for port, x in zip(ports.items(), arrays, strict=True)]

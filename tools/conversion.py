@@ -1,0 +1,148 @@
+"""The subcommands that write model files."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ..support.errors import NpucError, UsageError
+from ..support.files import require_writable, write_atomically
+from ..support.text import count, printable
+from .entry import as_json_text, tell
+from .options import InputShape, Load, parse_shapes, require_distinct, takes_compile_flags
+
+Output = Annotated[
+    Path, typer.Option("-o", "--output", metavar="OUT.onnx|OUT.tflite", help="The file to write.")
+]
+PortType = Literal["float32", "int8", "uint8"]
+_DATA = "A .npy or .npz file, or a folder of them."
+_METHODS = "auto, min-max, entropy, percentile, mse or sqnr. Add -sym for symmetric ranges."
+
+
+def _file(help_text: str) -> Any:
+    return typer.Option(metavar="FILE", help=help_text)
+
+
+def quantize(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A float ONNX, TFLite or Keras model.")
+    ],
+    output: Output,
+    calibration_data: Annotated[Path | None, typer.Option(metavar="DATA", help=_DATA)] = None,
+    samples: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Use only the first N samples.")
+    ] = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help=_METHODS)] = "auto",
+    percentage: Annotated[float, typer.Option(help="What `percentile` keeps.")] = 99.99,
+    per_channel: Annotated[
+        bool, typer.Option("--per-channel/--per-tensor", help="The weights' scales.")
+    ] = True,
+    equalize: Annotated[
+        bool | None,
+        typer.Option(help="Even out channels between layers.", show_default="if it helps"),
+    ] = None,
+    bias_correction: Annotated[
+        bool | None,
+        typer.Option(help="Make up for the weights' mean error.", show_default="if it helps"),
+    ] = None,
+    keep_float: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LAYER", help="A name, or a pattern with *. Repeatable."),
+    ] = None,
+    input_type: Annotated[PortType, typer.Option(help="Of the float inputs.")] = "float32",
+    output_type: Annotated[PortType, typer.Option(help="Of the float outputs.")] = "float32",
+    input_shape: InputShape = None,
+    report: Annotated[
+        Path | None, _file("Rank the layers by their error, as text or .json.")
+    ] = None,
+    save_ranges: Annotated[Path | None, _file("Write the ranges as JSON.")] = None,
+    ranges: Annotated[Path | None, _file("Use these ranges, and do not calibrate.")] = None,
+    load: Load = None,
+) -> None:
+    """Quantise a float model to int8, as QDQ ONNX or as TFLite."""
+    from ..frontends import format_of
+    from ..quantizer import quantize_model
+    from ..reports.quantization import format_quantization
+    from ..support.plugins import load_files
+
+    form = format_of(output)
+    if calibration_data is None and (ranges is None or report):
+        raise UsageError(
+            "give --calibration-data" + (", which --report needs" if ranges else ", or --ranges")
+        )
+    if ranges and (method != "auto" or equalize is not None):
+        raise UsageError(
+            "--ranges settles the method and the equalisation, so give neither with it"
+        )
+    require_distinct(
+        [model, *filter(None, (calibration_data, ranges))], [output, report, save_ranges]
+    )
+    require_writable(output, report, save_ranges)
+    load_files(load or ())
+    result = quantize_model(
+        model,
+        calibration_data,
+        format=form,
+        method=method,
+        percentage=percentage,
+        per_channel=per_channel,
+        equalize=equalize,
+        bias_correction=bias_correction,
+        keep_float=keep_float or (),
+        input_type=input_type,
+        output_type=output_type,
+        input_shape=parse_shapes(input_shape),
+        samples=samples,
+        ranges=ranges,
+        rank=report is not None,
+    )
+    write_atomically(output, result.model)
+    if save_ranges:
+        result.ranges.save(save_ranges)
+    if report:
+        as_json = report.suffix.lower() == ".json"
+        write_atomically(
+            report,
+            as_json_text(result.report) if as_json else format_quantization(result.report, True),
+        )
+    sys.stdout.write(format_quantization(result.report))
+    tell(f"wrote {output} ({count(len(result.model), 'byte')})")
+
+
+@takes_compile_flags
+def export(
+    options: dict[str, Any],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model, or graph IR.")],
+    output: Output,
+    test_data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DATA", help=f"To measure the error on. {_DATA}", show_default="seeded inputs"
+        ),
+    ] = None,
+) -> None:
+    """Rewrite what a target rejects, and write a standard model file for the vendor's tools."""
+    from ..frontends import format_of
+    from ..passes.target import load_target
+    from ..reports.scan import rejections
+    from ..workflows import export as workflow
+
+    require_distinct([model, *filter(None, [test_data])], [output])
+    require_writable(output)
+    result = workflow.export(model, format_of(output), test_data=test_data, **options)
+    write_atomically(output, result.model)
+    before, after = result.before, result.after
+    counts = [sum(layer.status == "rejected" for layer in scan.layers) for scan in (before, after)]
+    print(f"rejected on {after.target}: {count(counts[0], 'layer')} before, {counts[1]:,} after")
+    print(f"error: {result.deviation}")
+    for line in rejections(after):
+        print(printable(line))
+    tell(f"wrote {output} ({count(len(result.model), 'byte')})")
+    if after.verdict == "FAIL":
+        helps = after.rejected_after_inexact_export < counts[1] and not options.get("allow_inexact")
+        message = f"{output} still fails its scan, so {after.consequence}"
+        message += "; --allow-inexact would mend more" * helps
+        if not load_target(after.target).falls_back:
+            raise NpucError(message)
+        tell(f"npuc: warning: {message}")

@@ -1,0 +1,74 @@
+"""A quantised model, legalised for a target, as a standard model file."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..compiler.deviation import Deviation, deviation
+from ..compiler.options import Options
+from ..compiler.pipelines import pipeline_for, stage_of
+from ..compiler.running import run_passes
+from ..compiler.scan import scan
+from ..dialects import graph
+from ..dialects.structure import container_of
+from ..frontends import Format, read_module, write_model
+from ..passes.graph.fold import Fold
+from ..passes.graph.fuse_qdq import FuseQdq
+from ..passes.graph.rewriting import apply_patterns
+from ..passes.legalize.legalize import Legalize
+from ..passes.legalize.signed import use_signed_codes
+from ..passes.quantize.prepare import RecogniseActivation
+from ..quantizer.models import inputs_of
+from ..quantizer.samples import Data, Samples
+from ..reports.findings import Scan
+from ..support.errors import NpucError, UsageError, blame
+from ..support.files import Source, read_source
+
+
+@dataclass(frozen=True)
+class Exported:
+    model: bytes
+    before: Scan
+    after: Scan
+    deviation: Deviation
+    """Of the written file, read back, from the source."""
+
+
+def export(
+    source: Source, format: Format, *, test_data: Data | None = None, **options: Any
+) -> Exported:
+    """`options` are those of `compile`. Without `test_data`, seeded inputs measure the error."""
+    settings = Options.of(options)
+    name, data = read_source(source)
+    with blame(name):
+        module = read_module(data, name, settings.input_shape)
+        if (stage := stage_of(module)) != "graph":
+            raise NpucError(f"it is at the {stage} stage; export the model or its graph IR")
+        pipeline = pipeline_for(module, settings)
+        last = next((n for n, step in enumerate(pipeline) if isinstance(step, Legalize)), None)
+        if last is None:
+            raise UsageError("an export needs graph-legalize in the pipeline")
+        original = module.clone()
+        run_passes(original, pipeline[:last])
+    samples = None if test_data is None else Samples(test_data, inputs_of(original))
+    before = scan(name or data, **options)
+    judging = {"target_npu": before.target, "machine": settings.machine}
+    with blame(name):
+        apply_patterns(module, [RecogniseActivation()])
+        # No format has tables, and weights that are stored small should stay so.
+        kept = {step.name: step for step in (FuseQdq(tables=False), Fold(dequantize=False))}
+        run_passes(module, [kept.get(step.name, step) for step in pipeline[:last]])
+        if format == "tflite" and use_signed_codes(container_of(module, graph.ModelOp)):
+            apply_patterns(module, [])
+        run_passes(module, pipeline[last : last + 1])
+        written = write_model(module, format)
+        with blame("the written model"):
+            after, reread = scan(written, **judging), _compiled_form(written)
+    return Exported(written, before, after, deviation(original, reread, samples))
+
+
+def _compiled_form(model: bytes) -> ModuleOp:
+    module = read_module(model)
+    run_passes(module, pipeline_for(module, Options(target_ir="graph")))
+    return module
