@@ -1,8 +1,9 @@
 """Output SQNR of npuc's quantizer and of onnxruntime's, on the corpus's float vision models.
 
-    .venv/bin/python benchmarks/quantization.py [NAME...]
+    .venv/bin/python benchmarks/quantization.py [--swap] [NAME...]
 
-Both calibrate on the even photos and are scored on the odd ones, and onnxruntime runs both results.
+Both calibrate on the even photos and are scored on the odd ones, or with --swap the other way round.
+onnxruntime runs both results.
 The peer gets its own preprocessing, per-channel weights and every method, and keeps its best score.
 """
 
@@ -76,7 +77,8 @@ def peer_models(model, images, folder):
     onnx.save(model, source)
     quantization.quant_pre_process(source, ready, skip_symbolic_shape=True)
     for method in PEER_METHODS:
-        with contextlib.redirect_stdout(io.StringIO()):
+        # It fails on a bias of rank 2, which only a file's own form has.
+        with contextlib.suppress(ValueError), contextlib.redirect_stdout(io.StringIO()):
             quantization.quantize_static(
                 ready,
                 result,
@@ -84,7 +86,7 @@ def peer_models(model, images, folder):
                 per_channel=True,
                 calibrate_method=getattr(quantization.CalibrationMethod, method),
             )
-        yield method, result.read_bytes()
+            yield method, result.read_bytes()
 
 
 def forms_for_peer(path, shapes):
@@ -105,9 +107,10 @@ def main():
     ort.set_default_logger_severity(3)
     gains = []
     print(f"{'model':30}{'npuc':>8}{'peer':>8}{'gain':>8}  npuc's choice; the peer's")
-    for name in [x for x in MODELS if not sys.argv[1:] or any(part in x for part in sys.argv[1:])]:
+    swap, parts = "--swap" in sys.argv, [word for word in sys.argv[1:] if word != "--swap"]
+    for name in [x for x in MODELS if not parts or any(part in x for part in parts)]:
         path, images = SHARED / "models" / name, photos(name)
-        calibration, test = images[::2], images[1::2]
+        calibration, test = images[swap::2], images[1 - swap :: 2]
         shapes = {"x": (1, *images.shape[1:])} if "ppocr" in name else {}
         plain = path if path.suffix == ".onnx" else optimize_model(path).SerializeToString()
         expected = outputs(plain, test)

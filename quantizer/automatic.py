@@ -25,15 +25,17 @@ from ..support.values import convert
 from .calibrator import PERCENTAGE, Calibration, require_percentage
 from .editing import snap_to_pixels
 from .fidelity import Fidelity
-from .methods import CalibrationMethod, method_named
+from .methods import FORECAST, CalibrationMethod, Method, method_named
 from .models import Model, inputs_of, prepared
 from .running import Executor
 from .samples import Data, Samples
 from .sensitivity import rank_layers
 
 _HELD_OUT_EVERY, _MOST_HELD_OUT, _RANKED_ON = 4, 64, 4
-_STRENGTHS = (0.5, 0.0, 0.8)
+_STRENGTHS = (0.8, 0.5, 0.0)
 """Of equalisation. The first serves where there is nothing to measure on."""
+_DOUBT_DB = 8.0
+"""Over the number of held-out samples: the lead that a choice needs, as a few can mislead."""
 _METHODS = [method for method in CalibrationMethod if not method.symmetric]
 
 
@@ -46,11 +48,16 @@ class Quantized:
 
 class _Choice(NamedTuple):
     equalization: float
-    method: CalibrationMethod
+    method: Method
     bias_correction: bool
 
     def as_trial(self, decibels: float | None) -> Trial:
-        return Trial(self.method.value, self.equalization, self.bias_correction, decibels)
+        return Trial(
+            getattr(self.method, "value", FORECAST),
+            self.equalization,
+            self.bias_correction,
+            decibels,
+        )
 
 
 class _Job:
@@ -103,6 +110,7 @@ class _Job:
         return self.ranges(choice)
 
     def best(self, choices: Sequence[_Choice]) -> _Choice:
+        """The first stands, unless another clearly beats it."""
         fresh = [choice for choice in dict.fromkeys(choices) if choice not in self.trials]
         candidates: list[Executor] = []
         for choice in fresh:
@@ -116,7 +124,9 @@ class _Job:
             for candidate, fidelity in zip(candidates, found, strict=True):
                 fidelity.add(expected, candidate.run(inputs))
         self.trials |= {choice: x.decibels for choice, x in zip(fresh, found, strict=True)}
-        return max(choices, key=self.trials.__getitem__)
+        leader = max(choices, key=self.trials.__getitem__)
+        lead = self.trials[leader] - self.trials[choices[0]]
+        return leader if lead > _DOUBT_DB / len(self.held_out) else choices[0]
 
     def choose(self, first: _Choice, options: dict[str, Sequence[Any]]) -> _Choice:
         """One option after another, each with the best of those before."""
@@ -157,7 +167,7 @@ def quantize_model(
     """docs/quantizer.md describes the options. Those that are None are chosen by measuring."""
     require_percentage(percentage)
     automatic = str(method).lower() == "auto"
-    named = CalibrationMethod.SQNR_ASYM if automatic else method_named(method)
+    named = FORECAST if automatic else method_named(method)
     if calibration_data is None and (ranges is None or rank):
         raise UsageError("give calibration data" + ", or ranges" * (not rank))
     kept = [keep_float] if isinstance(keep_float, str) else list(keep_float)

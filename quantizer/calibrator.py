@@ -6,10 +6,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ..kernels import Array
-from ..passes.quantize.ranges import Ranges, tensor_names
+from ..passes.quantize.ranges import Range, Ranges, tensor_names
 from ..support.errors import InvalidInput, NpucError, UsageError, blame
 from .histogram import Observer
-from .methods import CalibrationMethod, method_named, pick_range
+from .methods import (
+    FORECAST,
+    CalibrationMethod,
+    Method,
+    fit_to_grid,
+    forecast_range,
+    method_named,
+    pick_range,
+)
 from .models import Model, inputs_of, prepared
 from .running import Executor
 from .samples import checked_run
@@ -42,20 +50,30 @@ class Calibration:
         if value in self._seen:
             self._seen[value].add(array)
 
-    def ranges(self, method: CalibrationMethod, percentage: float = PERCENTAGE) -> Ranges:
-        """A tensor that was ever infinite or NaN gets none. Ports are never clipped."""
-        ranges, ports = Ranges(), {*self.executor.inputs, *self.executor.outputs}
-        ranges.symmetric = method.symmetric
-        whole = (
-            CalibrationMethod.MIN_MAX_SYM if method.symmetric else CalibrationMethod.MIN_MAX_ASYM
-        )
+    def ranges(self, method: Method, percentage: float = PERCENTAGE) -> Ranges:
+        """A tensor that was ever infinite or NaN gets none."""
+        ranges = Ranges()
+        ranges.symmetric = method != FORECAST and method.symmetric
         for value, seen in self._seen.items():
             if seen.finite:
-                name = self.names[value]
-                ranges[name] = pick_range(seen, whole if value in ports else method, percentage)
+                ranges[self.names[value]] = self._range(value, seen, method, percentage)
                 if channels := seen.channels():
-                    ranges.channels[name] = channels
+                    ranges.channels[self.names[value]] = channels
         return ranges
+
+    def _range(self, value: SSAValue, seen: Observer, method: Method, percentage: float) -> Range:
+        """Outputs are never clipped, as the greatest score is the one that counts."""
+        given, taken = value in self.executor.inputs, value in self.executor.outputs
+        if method == FORECAST:
+            span = forecast_range(seen, clips=not (given or taken))
+            return fit_to_grid(seen, span) if given else span
+        if taken:
+            method = (
+                CalibrationMethod.MIN_MAX_SYM
+                if method.symmetric
+                else CalibrationMethod.MIN_MAX_ASYM
+            )
+        return pick_range(seen, method, percentage)
 
 
 class Calibrator:

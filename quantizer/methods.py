@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum
+from typing import Final, Literal
 
 import numpy as np
 
@@ -29,19 +30,26 @@ class CalibrationMethod(Enum):
         return self.value.endswith("-sym")
 
 
-def method_named(method: object) -> CalibrationMethod:
+FORECAST: Final = "forecast"
+"""npuc's own method, which may also widen a range past what was seen."""
+Method = CalibrationMethod | Literal["forecast"]
+
+
+def method_named(method: object) -> Method:
     """From a member, its name or its value, in any letter case."""
     if isinstance(method, CalibrationMethod):
         return method
     text = str(method).lower().replace("_", "-").replace("minmax", "min-max").removesuffix("-asym")
     known = [member.value for member in CalibrationMethod]
-    if text not in known:
-        raise UsageError(unknown("calibration method", str(method), known))
-    return CalibrationMethod(text)
+    if text not in (*known, FORECAST):
+        raise UsageError(unknown("calibration method", str(method), [*known, FORECAST]))
+    return FORECAST if text == FORECAST else CalibrationMethod(text)
 
 
 _CLIPPING_WEIGHT = 3
-_FRACTIONS = np.geomspace(1, 1 / 64, 49)
+_FRACTIONS = np.geomspace(1, 1 / 64, 65).tolist()
+_FUTURES = ((0, 0.6), (0.5, 0.25), (1.2, 0.12), (2.2, 0.03))
+"""How far the extremes go, in units of their expected growth, and how likely that is."""
 
 Cost = Callable[[Array, Array, Coding], float]
 
@@ -77,18 +85,25 @@ def _divergence(centres: Array, counts: Array, coding: Coding) -> float:
 _COSTS: dict[str, Cost] = {"entropy": _divergence, "mse": _squared_error, "sqnr": _noise}
 
 
-def _search(seen: Observer, cost: Cost, symmetric: bool) -> Range:
+def _search(centres: Array, counts: Array, cost: Cost, symmetric: bool) -> Range:
     """Each end in turn is drawn in, as far as lowers the cost."""
-    centres, counts = seen.bins()
-    low, high = best = min(seen.low, 0.0), max(seen.high, 0.0)
+    low, high = min(float(centres.min()), 0.0), max(float(centres.max()), 0.0)
 
     def cheapest(choices: list[Range]) -> Range:
         return min(choices, key=lambda x: cost(centres, counts, Coding.covering(*x, symmetric)))
 
     if symmetric or not low or not high:
         return cheapest([(low * part, high * part) for part in _FRACTIONS])
-    best = cheapest([(low, high * part) for part in _FRACTIONS])
-    return cheapest([(low * part, best[1]) for part in _FRACTIONS])
+    _, high = cheapest([(low, high * part) for part in _FRACTIONS])
+    return cheapest([(low * part, high) for part in _FRACTIONS])
+
+
+def _foreseen(seen: Observer) -> tuple[Array, Array]:
+    """The histogram, mixed with copies that are stretched as future samples may stretch it."""
+    (centres, counts), (below, above) = seen.bins(), seen.growth()
+    growth = np.where(centres < 0, below, above)
+    stretched = [centres * (1 + growth * excess) for excess, _ in _FUTURES]
+    return np.concatenate(stretched), np.concatenate([counts * odds for _, odds in _FUTURES])
 
 
 def _percentile(seen: Observer, percentage: float, symmetric: bool) -> Range:
@@ -108,8 +123,33 @@ def _percentile(seen: Observer, percentage: float, symmetric: bool) -> Range:
 def pick_range(seen: Observer, method: CalibrationMethod, percentage: float) -> Range:
     family, (low, high) = method.value.removesuffix("-sym"), (seen.low, seen.high)
     if low < high and family in _COSTS:
-        low, high = _search(seen, _COSTS[family], method.symmetric)
+        low, high = _search(*seen.bins(), _COSTS[family], method.symmetric)
     elif low < high and family == "percentile" and percentage < 100:
         low, high = _percentile(seen, percentage, method.symmetric)
     reach = float(max(-low, high))
     return (-reach, reach) if method.symmetric else (float(low), float(high))
+
+
+def forecast_range(seen: Observer, clips: bool) -> Range:
+    """The least noise on samples yet to come, which for a small tensor means room to spare."""
+    if seen.low == seen.high:
+        return seen.low, seen.high
+    low, high = _search(*_foreseen(seen), _noise, False)
+    return (low, high) if clips else (min(low, seen.low), max(high, seen.high))
+
+
+def fit_to_grid(seen: Observer, span: Range) -> Range:
+    """Pixels lie on a grid, and a range just a little wider or narrower can round them better."""
+    bins, parts = seen.bins(), [1.0, *np.linspace(0.992, 1.03, 39).tolist()]
+    choices = [(a * part, b * part) for a, b in (span, (seen.low, seen.high)) for part in parts]
+    choices += [
+        pixels for pixels in ((0.0, 1.0), (0.0, 255.0)) if 0 <= seen.low <= seen.high <= pixels[1]
+    ]
+
+    def misfit(choice: Range) -> float:
+        """About 1 for values that lie anywhere between the codes."""
+        coding = Coding.covering(*choice)
+        return 12 * _squared_error(*bins, coding) / (bins[1].sum() * coding.scale**2 + 1e-300)
+
+    best = min(choices, key=lambda choice: misfit(choice) * (choice[1] - choice[0]) ** 2)
+    return best if misfit(best) < 0.5 * misfit(span) else span

@@ -17,7 +17,7 @@ Output = Annotated[
 ]
 PortType = Literal["float32", "int8", "uint8"]
 _DATA = "A .npy or .npz file, or a folder of them."
-_METHODS = "auto, min-max, entropy, percentile, mse or sqnr. Add -sym for symmetric ranges."
+_METHODS = "auto, forecast, or min-max, entropy, percentile, mse or sqnr, each also with -sym."
 
 
 def _file(help_text: str) -> Any:

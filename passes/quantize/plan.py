@@ -16,7 +16,7 @@ from ...kernels.tables import has_table
 from ...support.errors import NpucError, UsageError, unknown
 from ..graph.chains import chain_from, exits
 from .codes import Coding, Weights, quantize_weights, weight_scales
-from .equalize import input_channels
+from .groups import input_channels
 from .ranges import Range, Ranges, tensor_names
 
 PortType = Literal["float32", "int8", "uint8"]
@@ -150,6 +150,8 @@ class Plan:
     def _needed(self, value: SSAValue) -> Range:
         """Its range, without the ends at which all that reads it has levelled off."""
         low, high = self._range(value) or (0.0, 0.0)
+        if isinstance(maker := value.owner, graph.ClampingOp):
+            low, high = np.clip((low, high), *maker.clamp).tolist()
         chain = chain_from(value)
         ends = exits(chain)
         if not ends or value in ends or graph.constant_array(value) is not None:

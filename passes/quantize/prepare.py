@@ -61,6 +61,19 @@ class RecogniseActivation(RewritePattern):
                 roots += root.owner.operands
 
 
+class WriteOutHardSigmoid(RewritePattern):
+    """Its scale and shift fold into the layer before, and its clamp into that layer's range."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.UnaryOp, rewriter: PatternRewriter, /) -> None:
+        if op.function == "hard_sigmoid" and op.clamp == NO_CLAMP and op.x.dtype == "float32":
+            y = op.input
+            for kind, number in ((graph.MulOp, op.alpha), (graph.AddOp, op.beta)):
+                constant = rewriter.insert(graph.ConstantOp.of(np.array(number, np.float32)))
+                y = rewriter.insert(kind.make(y, constant.result, layer=op.layer)).result
+            rewriter.replace(op, graph.ClampOp.make(y, clamp=(0, 1), layer=op.layer))
+
+
 class MultiplyByReciprocal(RewritePattern):
     """Neither chip divides."""
 
@@ -127,5 +140,11 @@ class Prepare(ModulePass):
             apply_patterns(op, [UseFloatWeights(), FoldConstantOperands(dequantize=True)])
             require_float(container_of(op, graph.ModelOp))
             simplify(op, RecogniseActivation(), FoldAffineIntoLayer(), DropIdleArithmetic())
-            simplify(op, MultiplyByReciprocal(), TurnAffineIntoDepthwise(), FoldAffineIntoLayer())
+            simplify(
+                op,
+                WriteOutHardSigmoid(),
+                MultiplyByReciprocal(),
+                TurnAffineIntoDepthwise(),
+                FoldAffineIntoLayer(),
+            )
             apply_patterns(op, [TurnGlobalPoolIntoMean(), *FUSIONS])

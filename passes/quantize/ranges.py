@@ -48,7 +48,7 @@ class Channels:
 
     mean: Array
     peak: Array
-    """The greatest magnitude."""
+    """The greatest magnitude to expect, up to the tensor's own."""
 
 
 class Ranges(dict[str, Range]):

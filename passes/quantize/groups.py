@@ -1,0 +1,176 @@
+"""Tensors whose channels can be scaled together without changing what the model computes."""
+
+from dataclasses import dataclass, field
+from math import inf
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects import graph
+from ...dialects.structure import ops_of
+from ...dialects.tensors import tensor_of
+from ...kernels import Array
+from .ranges import tensor_names
+
+
+@dataclass
+class Group:
+    values: list[SSAValue]
+    makers: list[graph.WeightedOp] = field(default_factory=list[graph.WeightedOp])
+    readers: list[graph.WeightedOp] = field(default_factory=list[graph.WeightedOp])
+    gates: list[graph.UnaryOp] = field(default_factory=list[graph.UnaryOp])
+    """Each hard swish, and the sigmoid of each SiLU. They need their input as it was."""
+    ceiling: float = inf
+    """The least upper clamp among them."""
+
+    @property
+    def channels(self) -> int:
+        return tensor_of(self.values[0]).shape[-1]
+
+    def rescale(self, gains: Array) -> None:
+        for op in self.makers:
+            along = np.moveaxis(array_of(op.filter), op.CHANNEL_AXIS, -1) * gains
+            _set(op, 1, np.moveaxis(along, -1, op.CHANNEL_AXIS))
+            _set(op, 2, array_of(op.bias) * gains)
+        for op in self.readers:
+            _set(op, 1, array_of(op.filter) / gains[input_channels(op)])
+        for gate in self.gates:
+            _open(gate, gains)
+
+
+def array_of(value: SSAValue) -> Array:
+    return np.asarray(graph.constant_array(value))
+
+
+def input_channels(op: graph.WeightedOp) -> Array:
+    """The channel of the input that each weight meets. It broadcasts to the filter."""
+    shape, channels = tensor_of(op.filter).shape, op.x.shape[-1]
+    if isinstance(op, graph.DenseOp):
+        return np.arange(shape[1])[None] % channels
+    if isinstance(op, graph.DepthwiseConvOp):
+        return (np.arange(shape[3]) // (shape[3] // channels)).reshape(1, 1, 1, -1)
+    firsts = np.arange(shape[0]) // (shape[0] * shape[3] // channels) * shape[3]
+    return (firsts[:, None] + np.arange(shape[3]))[:, None, None]
+
+
+def _constant(array: Array, before: Operation) -> SSAValue:
+    Rewriter.insert_op(
+        op := graph.ConstantOp.of(array.astype(np.float32)), InsertPoint.before(before)
+    )
+    return op.result
+
+
+def _set(op: graph.WeightedOp, position: int, array: Array) -> None:
+    old, op.operands[position] = op.operands[position], _constant(array, op)
+    if not old.uses and isinstance(old.owner, graph.ConstantOp):
+        Rewriter.erase_op(old.owner)
+
+
+def _open(gate: graph.UnaryOp, gains: Array) -> None:
+    """A depthwise layer undoes the gains for the gate alone. It can be a hard sigmoid too."""
+    hard = gate.function == "hard_swish"
+    weights = _constant((1 / gains / (6 if hard else 1)).reshape(1, 1, 1, -1), gate)
+    bias = _constant(np.full(len(gains), 0.5 * hard), gate)
+    layer = f"{gate.layer.rpartition(';')[2]}/gate"
+    undone = graph.DepthwiseConvOp.make(gate.input, weights, bias, layer=layer)
+    Rewriter.insert_op(undone, InsertPoint.before(gate))
+    if hard:
+        undone.clamp = 0, 1
+        Rewriter.replace_op(
+            gate, graph.MulOp.make(gate.input, undone.result, clamp=gate.clamp, layer=gate.layer)
+        )
+    else:
+        gate.operands = [undone.result]
+
+
+def _has_constants(op: graph.WeightedOp) -> bool:
+    fixed = all(graph.constant_array(x) is not None for x in (op.filter, op.bias))
+    return fixed and op.x.dtype == tensor_of(op.filter).dtype == "float32"
+
+
+def _is_gate(op: object) -> bool:
+    if not isinstance(op, graph.UnaryOp) or op.x.rank != 4:
+        return False
+    product = op.result.get_user_of_unique_use()
+    silu = (
+        op.function == "sigmoid"
+        and isinstance(product, graph.MulOp)
+        and op.input in product.operands
+    )
+    return silu or op.function == "hard_swish"
+
+
+def _is_share(value: SSAValue) -> bool:
+    """Whether it lies between 0 and 1, as what weighs another tensor's channels does."""
+    while isinstance(op := value.owner, graph.ReshapeOp):
+        value = op.input
+    return isinstance(op, graph.ClampingOp) and (op.title == "sigmoid" or op.clamp == (0, 1))
+
+
+def _scaled_alike(op: object) -> list[SSAValue]:
+    """The operands that give a result `s` times as large if they all are, channel by channel."""
+    if not isinstance(op, graph.LayerOp) or not op.operands or not op.tensor.rank:
+        return []
+    operands, last = list(op.operands), op.tensor.rank - 1
+    match op:
+        case graph.AddOp() | graph.SubOp() | graph.PoolOp() | graph.ResizeOp() | graph.ClampOp():
+            passes = True
+        case graph.ReshapeOp() | graph.ConcatOp():
+            passes = True
+        case graph.MulOp():
+            operands = [x for x in operands if not _is_share(x)]
+            passes = len(operands) == 1
+        case graph.UnaryOp():
+            passes = op.function == "leaky_relu" or (op.function == "hard_swish" and _is_gate(op))
+        case graph.MeanOp():
+            passes = last not in op.axes
+        case graph.PadOp():
+            passes = op.value == 0
+        case graph.SliceOp():
+            passes = op.step[last] == 1
+        case graph.TransposeOp():
+            passes = op.permutation[last] == last
+        case _:
+            passes = False
+    return operands * (
+        passes and all(tensor_of(x).shape[-1:] == op.tensor.shape[-1:] for x in operands)
+    )
+
+
+def _group_of(first: SSAValue) -> tuple[Group, bool]:
+    """And whether every way in and out is a layer with weights."""
+    group, closed, known = Group([first]), True, {first}
+    for value in group.values:
+        maker = value.owner
+        linked = _scaled_alike(maker)
+        if isinstance(maker, graph.WeightedOp) and _has_constants(maker):
+            group.makers.append(maker)
+        else:
+            closed &= bool(linked)
+        if isinstance(maker, graph.ClampingOp):
+            closed &= maker.clamp[0] in (0, -inf) and maker.clamp[1] > 0
+            group.ceiling = min(group.ceiling, maker.clamp[1])
+        for user in (use.operation for use in value.uses):
+            if isinstance(user, graph.UnaryOp) and _is_gate(user):
+                group.gates.append(user)
+            if isinstance(user, graph.WeightedOp) and _has_constants(user):
+                group.readers.append(user)
+            elif value in _scaled_alike(user):
+                linked.append(user.results[0])
+            else:
+                closed &= _is_gate(user)
+        group.values += [x for x in dict.fromkeys(linked) if x not in known]
+        known.update(linked)
+    return group, closed and bool(group.makers and group.readers)
+
+
+def closed_groups(model: graph.ModelOp) -> dict[str, Group]:
+    """By the name of each one's first tensor."""
+    names, seen, groups = tensor_names(model), set[SSAValue](), dict[str, Group]()
+    for op in ops_of(model, graph.WeightedOp):
+        if op.result not in seen and op.result in names:
+            group, closed = _group_of(op.result)
+            seen.update(group.values)
+            groups |= {names[op.result]: group} if closed else {}
+    return groups
