@@ -2,7 +2,7 @@
 
     .venv/bin/python benchmarks/quantization.py [--swap] [NAME...]
 
-Both calibrate on the even photos and are scored on the odd ones, or with --swap the other way round.
+Both calibrate on the even photos and are scored on the odd ones, or with --swap the reverse.
 onnxruntime runs both results.
 The peer gets its own preprocessing, per-channel weights and every method, and keeps its best score.
 """

@@ -87,7 +87,8 @@ class Calibrator:
         percentage: float = PERCENTAGE,
     ) -> None:
         require_percentage(percentage)
-        self._method, self._percentage = method_named(calibration_method), percentage
+        self._method: Method = method_named(calibration_method)
+        self._percentage = percentage
         self._calibration = Calibration(prepared(model))
 
     def collect_data(self, calibration_dataset: Iterable[Sequence[Array]]) -> None:

@@ -64,8 +64,10 @@ def concat_table(old: Quant, new: Quant) -> Array:
 
 def _rescaled_for_concat(node: Node, value: SSAValue, element: Element) -> SSAValue:
     old, new = tensor_of(value).quant, element.quant
-    if old is None or new is None or old == new or element.dtype != "uint8":
+    if old is None or new is None or old == new:
         return node.builder.reinterpret(value, element)
+    if element.dtype != "uint8":  # LiteRT refuses this. It can only mean the same real values.
+        return node.add(graph.RequantizeOp, value, element=element)
     table = node.builder.constant(concat_table(old, new))
     return node.add(graph.LookupOp, value, table, element=element)
 

@@ -71,6 +71,17 @@ class MergeReinterprets(RewritePattern):
             rewriter.replace(op, op.remake(first.input))
 
 
+class GiveInputItsQuantisation(RewritePattern):
+    """An ONNX input of plain integers learns its scale from its one reader."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.ReinterpretOp, rewriter: PatternRewriter, /) -> None:
+        port = op.input.owner
+        if isinstance(port, graph.InputOp) and not op.x.quant and op.input.has_one_use():
+            coded = rewriter.replace_value_with_new_type(op.input, op.result.type)
+            rewriter.replace(op, [], [coded])
+
+
 class TurnTransposeIntoReshape(RewritePattern):
     """Moving axes of size 1 moves no element."""
 
@@ -115,6 +126,7 @@ def simplify(module: ModuleOp, *first: RewritePattern) -> None:
         MergeReshapes(),
         MergeTransposes(),
         MergeReinterprets(),
+        GiveInputItsQuantisation(),
         TurnTransposeIntoReshape(),
         MergePads(),
         SinkTranspose(),

@@ -64,6 +64,21 @@ class MovePadIntoImage(RewritePattern):
             rewriter.replace(op, [image, moved])
 
 
+class MovePadPastTranspose(RewritePattern):
+    """A channels-first model that pads its input has the pad before the first transpose."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.TransposeOp, rewriter: PatternRewriter, /) -> None:
+        pad = op.input.owner
+        takers = graph.SlidingOp | graph.BlocksOp
+        taken = all(isinstance(use.operation, takers) for use in op.result.uses)
+        if isinstance(pad, graph.PadOp) and op.input.has_one_use() and taken:
+            early = graph.TransposeOp.make(pad.input, **op.params)
+            before, after = ([side[a] for a in op.permutation] for side in (pad.before, pad.after))
+            params: dict[str, Any] = {**pad.params, "before": before, "after": after}
+            rewriter.replace(op, [early, graph.PadOp.make(early.result, **params)])
+
+
 class FoldCropIntoConv(RewritePattern):
     """Rows and columns that only padding brought about need not be computed and then cut off."""
 
@@ -114,6 +129,7 @@ class FoldTransposeIntoDense(RewritePattern):
 FUSIONS = (
     FoldClampIntoProducer(),
     FoldCropIntoConv(),
+    MovePadPastTranspose(),
     MovePadIntoImage(),
     MergePads(),
     MergeReshapes(),

@@ -135,7 +135,9 @@ class HoistQuantize(RewritePattern):
         if isinstance(source, graph.MovementOp) and isinstance(data[0].owner, graph.InputOp):
             return  # It may be free there, and nothing lies before it to fuse with.
         element = op.tensor.element
-        early = [graph.QuantizeOp.make(value, element=element, **op.params) for value in data]
+        # A change of scale on the way into a concatenation is part of that layer.
+        layer = source.layer if isinstance(source, graph.ConcatOp) else op.layer
+        early = [graph.QuantizeOp.make(x, element=element, ties=op.ties, layer=layer) for x in data]
         rewriter.replace(op, [*early, _on_codes(source, [q.result for q in early], element)])
 
 

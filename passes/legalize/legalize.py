@@ -38,6 +38,8 @@ _REWRITES: tuple[tuple[type[graph.LayerOp], Rewrite], ...] = (
     (graph.ConcatOp, standalone.equalise_operands),
     (graph.ConcatOp, standalone.concatenate_in_pairs),
 )
+_REPEATABLE = standalone.concatenate_in_pairs, dense.turn_into_convolution
+"""Each of these leaves less to do than it found."""
 _BUDGET = 20_000
 """Of operators proposed for one that is rejected."""
 
@@ -90,10 +92,10 @@ class _Mender:
         return refusal is None or isinstance(refusal, Handover)
 
     def mend(self, op: graph.LayerOp, used: tuple[Rewrite, ...]) -> bool:
-        """What a rewrite proposes may need others in turn. Only halving is worth repeating."""
+        """What a rewrite proposes may need others in turn."""
         start = op.prev_op
         for kind, rewrite in _REWRITES:
-            repeats = rewrite in used and rewrite is not standalone.concatenate_in_pairs
+            repeats = rewrite in used and rewrite not in _REPEATABLE
             if repeats or not isinstance(op, kind):
                 continue
             for result in rewrite(op, Draft(op, self.target, self.inexact, self.joins)):

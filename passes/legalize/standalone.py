@@ -16,12 +16,17 @@ from .draft import Draft, as_image
 _MOST_REGIONS = 121
 
 
-def carry_activation(op: graph.ClampOp, draft: Draft) -> Iterator[SSAValue]:
+def _carried(op: graph.ClampOp | graph.RequantizeOp, draft: Draft) -> tuple[SSAValue, bool]:
     """On a convolution by 1. Whether that is exact is settled by trying every code."""
     rounding = "even" if op.arithmetic == "real" else "double"
     y = draft.identity(op.input, op.tensor.element, clamp=op.clamp, rounding=rounding)
     carrier = y.owner.input.owner if isinstance(y.owner, graph.ReshapeOp) else y.owner
-    if draft.inexact or _same_codes(op, carrier):
+    return y, _same_codes(op, carrier)
+
+
+def carry_activation(op: graph.ClampOp, draft: Draft) -> Iterator[SSAValue]:
+    y, exact = _carried(op, draft)
+    if exact or draft.inexact:
         yield y
 
 
@@ -98,7 +103,7 @@ def concatenate_in_pairs(op: graph.ConcatOp, draft: Draft) -> Iterator[SSAValue]
 
 
 def equalise_operands(op: graph.ConcatOp, draft: Draft) -> Iterator[SSAValue]:
-    """Where codes are joined under another scale than their own, a layer gives them that scale."""
+    """An operand of another scale gets a layer of its own that gives it the result's."""
     operands = [_relabelled(value, draft) for value in op.operands]
     if operands != list(op.operands):
         yield draft.like(*operands)
@@ -106,6 +111,9 @@ def equalise_operands(op: graph.ConcatOp, draft: Draft) -> Iterator[SSAValue]:
 
 def _relabelled(value: SSAValue, draft: Draft) -> SSAValue:
     source, tensor = value.owner, tensor_of(value)
+    if isinstance(source, graph.RequantizeOp) and source.layer == draft.layer:
+        y, exact = _carried(source, draft)
+        return y if exact else draft.insert(source.remake(layer=f"{source.layer}/rescale"))
     if not (isinstance(source, graph.ReinterpretOp) and source.x.quant and tensor.quant):
         return value
     image = draft.reshape(source.input, as_image(tensor.shape))

@@ -130,7 +130,9 @@ def like_operands(op: graph.ConcatOp) -> Refusal | None:
             "concatenate in pairs",
         )
     for source in (operand.owner for operand in op.operands):
-        if isinstance(source, graph.ReinterpretOp) and source.x.quant:
+        if not isinstance(source, graph.ReinterpretOp | graph.RequantizeOp) or not source.x.quant:
+            continue
+        if isinstance(source, graph.ReinterpretOp) or "" != source.layer == op.layer:
             return Refusal(
                 f"Axon joins tensors of one quantisation, not {source.x.element} "
                 f"and {op.tensor.element}",

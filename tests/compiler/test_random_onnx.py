@@ -13,6 +13,9 @@ from hypothesis import strategies as st
 from helpers.onnx_models import Graph, session
 from helpers.reference import build, random_inputs
 from helpers.tflite_models import random_codes
+from npuc.compiler.pipelines import parse_passes
+from npuc.compiler.running import run_passes
+from npuc.frontends import read_module, write_model
 from npuc.runtime import sync
 
 
@@ -243,3 +246,11 @@ def test_random_qdq_graphs(seed, layers, dtype, small):
     ):
         np.testing.assert_array_equal(result, actual[name])
     assert b"f32>" not in build(model, target_ir="graph")
+
+    # Written back, each layer still gives what onnxruntime made of it.
+    module = read_module(network.cut())
+    run_passes(module, parse_passes("graph-canonicalize,graph-fuse-qdq{tables=false},graph-fuse"))
+    for name, again in zip(
+        names, session(write_model(module, "onnx")).run(None, feed), strict=True
+    ):
+        assert np.abs(actual[name].astype(int) - again).max() <= 1, name

@@ -8,8 +8,12 @@ import numpy as np
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from helpers.reference import assert_equals_litert
+from helpers.reference import assert_equals_litert, assert_same, invoke, litert, random_inputs
 from helpers.tflite_models import SAME, VALID, Model, coding, random_codes, weighted_layer
+from npuc.compiler.interpreter import signature_of
+from npuc.compiler.pipelines import parse_passes
+from npuc.compiler.running import run_passes
+from npuc.frontends import read_module, write_model
 
 GRAPHS = int(os.environ.get("NPUC_RANDOM_GRAPHS", 150))
 LARGEST = 30_000
@@ -193,3 +197,7 @@ def test_random_graphs_equal_litert(model, sram):
     machine = {"memories.sram.size": sram} if sram else {}
     assert assert_equals_litert(model, targets=["warboy-2pe"], machine=machine).foreign_ops == 0
     assert_equals_litert(model, targets=["axon"])
+    module = read_module(model)
+    run_passes(module, parse_passes("graph-canonicalize,graph-fuse,graph-legalize{target=axon}"))
+    inputs = random_inputs(signature_of(module), np.random.default_rng(0))
+    assert_same(*(invoke(litert(x), inputs) for x in (write_model(module, "tflite"), model)))

@@ -83,7 +83,7 @@ def cases_run_with(word: str) -> list[Case]:
 @cache
 def passes_of(path: Path) -> list[ModulePass]:
     """What the file's first command runs."""
-    words = shlex.split(commands_of(path)[0])
+    words = shlex.split(commands_of(path)[0].replace("%S", str(path.parent)))
     return parse_passes(words[words.index("-p") + 1]) if "-p" in words else []
 
 

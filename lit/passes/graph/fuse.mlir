@@ -147,3 +147,18 @@ graph.model do {
   %3 = graph.slice %2 {start = [0, 0, 0, 0], step = [1, 1, 1, 1]} : tensor<1x1x5x1xf32>
   graph.output "y" %3
 }
+
+// -----
+
+// CHECK-LABEL: "padded first"
+// CHECK-NOT: graph.pad
+// CHECK: graph.conv {{.*}} {padding = [1, 0, 0, 2]}
+graph.model do {
+  %x = graph.input "padded first" : tensor<1x2x3x3xf32>
+  %w = graph.constant 1 : tensor<1x1x1x2xf32>
+  %b = graph.constant 0 : tensor<1xf32>
+  %0 = graph.pad %x {before = [0, 0, 1, 0], after = [0, 0, 0, 2]} : tensor<1x2x4x5xf32>
+  %1 = graph.transpose %0 {permutation = [0, 2, 3, 1]} : tensor<1x4x5x2xf32>
+  %2 = graph.conv %1, %w, %b : tensor<1x4x5x1xf32>
+  graph.output "y" %2
+}
