@@ -121,7 +121,9 @@ def _from_json(content: dict[str, Any]) -> Ranges:
         raise NpucError(unknown("key", key, keys))
     version, symmetric = content.get("version"), content.get("symmetric", False)
     if type(version) is not int or not 1 <= version <= RANGES_VERSION:
-        raise NpucError(f"its version is {version!r}; this npuc reads 1 to {RANGES_VERSION}")
+        raise NpucError(
+            f"its version is {version!r}; it must be a whole number up to {RANGES_VERSION}"
+        )
     if not isinstance(symmetric, bool):
         raise NpucError(f"symmetric must be true or false, not {symmetric!r}")
     ranges = Ranges(_table(content.get("ranges"), "ranges"))

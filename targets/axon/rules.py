@@ -21,6 +21,7 @@ ON_THE_CPU = {"batch_to_space", "resize_nearest", "sigmoid", "softmax", "space_t
 """The published operators, by their titles in `graph`. The vendor rejects a model with another."""
 
 _INTERRUPT = "put it at the end of the model, where it costs no interrupt"
+_INT8_PORTS = "let the model take and give int8"
 _LAST = "cut the model before it, and do this step in the application"
 REMEDIES = {
     "arg_max": _LAST,
@@ -46,10 +47,10 @@ def int8_only(op: graph.LayerOp) -> Refusal | None:
         if tensor.dtype == "int8":
             continue
         if isinstance(op, graph.RequantizeOp) and op.x.dtype != op.tensor.dtype:
-            return Handover(
-                f"Axon leaves converting {op.x.dtype} to {op.tensor.dtype} to its CPU",
-                "let the model take and give int8",
-            )
+            reason = f"Axon leaves converting {op.x.dtype} to {op.tensor.dtype} to its CPU"
+            return Handover(reason, _INT8_PORTS)
+        if isinstance(op, graph.ReshapeOp | graph.TransposeOp):
+            return Handover(f"a {op.title} of {tensor.dtype} stays on the CPU", _INT8_PORTS)
         if op.title in ON_THE_NPU | ON_THE_CPU:
             reason = f"Axon computes in int8, not {tensor.dtype}"
             return Refusal(reason, "quantise the layer to int8")

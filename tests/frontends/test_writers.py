@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from helpers.onnx_models import Graph, reals, session
+from helpers.onnx_models import Graph, reals, session, subgraph
 from helpers.paths import shared
 from helpers.reference import assert_same, invoke, litert, random_inputs
 from helpers.tflite_models import Model, branching_network
@@ -132,6 +132,19 @@ def test_foreign_operators_go_back_into_their_own_format():
         assert_same(outputs(written, samples), outputs(model, samples))
         with pytest.raises(NpucError, match=r"npuc cannot write \w+'s"):
             rewritten(model, other)
+
+
+def test_a_nested_graph_still_finds_the_tensors_around_it():
+    g = Graph()
+    x = g.op("Tanh", g.input((2,)))
+    port = "r", onnx.TensorProto.FLOAT, (2,)
+    branches = {
+        f"{side}_branch": subgraph([onnx.helper.make_node(kind, [x], ["r"])], [], [port])
+        for side, kind in (("then", "Neg"), ("else", "Abs"))
+    }
+    model = g.build(x, g.op("If", g.op("Greater", g.op("ReduceSum", x), 0.0), **branches))
+    written, samples = rewritten(model, "onnx")
+    assert_same(outputs(written, samples), outputs(model, samples))
 
 
 def test_ports_that_share_a_tensor_each_keep_their_name():

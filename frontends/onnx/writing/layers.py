@@ -14,8 +14,8 @@ from ....kernels.windows import Window
 from ... import expansions
 from ...expansions import in_float, is_coded
 from ...writer import Emitter, Expansion
-from ..loading import all_nodes, domain_of, onnx
-from .writer import CHANNELS_FIRST, OPSET, OnnxWriter, Stored, arranged, in_order
+from .foreign import write_foreign
+from .writer import CHANNELS_FIRST, OnnxWriter, Stored, arranged, in_order
 
 
 def _stored_weights(value: SSAValue) -> tuple[Array | None, Quant | None]:
@@ -178,44 +178,11 @@ def _custom(w: OnnxWriter, op: graph.CustomOp) -> None:
     w.stored[op.result] = Stored(y, in_order(op.result))
 
 
-def _foreign(w: OnnxWriter, op: graph.ForeignOp) -> None:
-    """Its model is ONNX already, and its nodes join the graph under names of their own."""
-    if op.runtime != "onnxruntime":
-        raise w.lacks(f"TFLite's {op.title}")
-    model = onnx.load_from_string(op.model.array("uint8").tobytes())
-    version = next((x.version for x in model.opset_import if not domain_of(x)), OPSET)
-    kinds = {node.op_type for node in all_nodes(model.graph.node) if not domain_of(node)}
-    if any(_since(kind, version) != _since(kind, OPSET) for kind in kinds):
-        try:
-            model = onnx.version_converter.convert_version(model, OPSET)
-        except Exception:
-            raise w.lacks(f"{op.title} of opset {version}") from None
-    used = {domain_of(node) for node in all_nodes(model.graph.node)} - {""}
-    w.opsets |= {x.domain: x.version for x in model.opset_import if x.domain in used}
-    body = onnx.compose.add_prefix(model, f"{w.names.fresh(w.layer)}/").graph
-    for port, value in zip(body.input, op.operands, strict=True):
-        w.nodes.append(
-            onnx.helper.make_node("Identity", [w.plain(value, in_order(value))], [port.name])
-        )
-    w.nodes += body.node
-    w.initializers += body.initializer
-    results = iter(op.results)
-    for position, port in enumerate(body.output):
-        result = next(results)
-        w.stored[result] = Stored(port.name, in_order(result))
-        if position in op.open_results:
-            next(results)
-
-
-def _since(kind: str, opset: int) -> int:
-    return onnx.defs.get_schema(kind, opset).since_version if onnx.defs.has(kind, opset) else 0
-
-
 EMITTERS: dict[type[Operation], Emitter] = {
     graph.ConvTransposeOp: _conv_transpose,
     graph.CustomOp: _custom,
     graph.DenseOp: _dense,
-    graph.ForeignOp: _foreign,
+    graph.ForeignOp: write_foreign,
     graph.LstmOp: _lstm,
     graph.MatMulOp: _matmul,
     graph.PoolOp: _pool,

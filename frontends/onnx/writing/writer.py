@@ -5,7 +5,6 @@ So a channels-first model comes out without the transposes that reading it broug
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from math import inf
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ from ....support.errors import NpucError
 from ....support.limits import MAX_FILE_BYTES
 from ...expansions import real_clamp
 from ...writer import Emitter, Names, Writer
-from ..loading import onnx
+from ..loading import onnx, subgraphs
 
 OPSET = 13
 """The newest that Warboy's tools read."""
@@ -64,6 +63,8 @@ class OnnxWriter(Writer):
         self.initializers: list[Any] = []
         self.opsets = {"": OPSET}
         self.stored: dict[SSAValue, Stored] = {}
+        self.open_shapes: dict[SSAValue, list[int | None] | None] = {}
+        """Of the results whose sizes depend on values."""
         self.node_names = Names()
         self._forms: dict[tuple[SSAValue, Order, bool], str] = {}
         self._constants: dict[tuple[bytes, Shape, str], str] = {}
@@ -75,23 +76,12 @@ class OnnxWriter(Writer):
         for op in inputs:
             self.stored[op.result] = Stored(op.port, in_order(op.result))
         self.write_layers()
-        ports = list(ops_of(self.model, graph.OutputOp))
-        opened = {before for before, op in pairwise(ports) if op.sizes}
-        outputs = [op for op in ports if not op.sizes]
+        outputs = [op for op in ops_of(self.model, graph.OutputOp) if not op.sizes]
         self._name_outputs(outputs, {op.port for op in inputs})
         if (size := sum(tensor.ByteSize() for tensor in self.initializers)) > MAX_FILE_BYTES * 0.99:
             raise NpucError(f"its weights take {size:,} bytes, and one ONNX file holds under 2 GiB")
         helper = onnx.helper
-        sides = [
-            [
-                helper.make_tensor_value_info(
-                    op.port, type_code(x.dtype), None if op in opened else x.shape
-                )
-                for op in side
-                for x in [tensor_of((*op.results, *op.operands)[0])]
-            ]
-            for side in (inputs, outputs)
-        ]
+        sides = [list(map(self._declared, side)) for side in (inputs, outputs)]
         body = helper.make_graph(self.nodes, "main", *sides, self.initializers)
         opsets = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
         model = helper.make_model(
@@ -99,23 +89,24 @@ class OnnxWriter(Writer):
         )
         return model.SerializeToString()
 
+    def _declared(self, port: graph.InputOp | graph.OutputOp) -> Any:
+        tensor = tensor_of(value := (*port.results, *port.operands)[0])
+        shape = self.open_shapes.get(value, tensor.shape)
+        return onnx.helper.make_tensor_value_info(port.port, type_code(tensor.dtype), shape)
+
     def _name_outputs(self, outputs: list[graph.OutputOp], inputs: set[str]) -> None:
         renamed: dict[str, str] = {}
-        made = {name for node in self.nodes if node.op_type != "If" for name in node.output}
+        # A nested graph reads tensors by name too, so then the outputs are copies.
+        nested = any(True for node in self.nodes for _ in subgraphs(node))
         for op in outputs:
-            self.layer, before = op.port, len(self.nodes)
+            self.layer = op.port
             name = self.plain(op.value, in_order(op.value))
             if name == op.port:
                 continue
             if op.port in inputs:
                 raise NpucError(f"an input and an output are both named {op.port!r}")
-            fresh = name in made or len(self.nodes) > before
-            nested = any(a.HasField("g") for node in self.nodes for a in node.attribute)
-            renamed[
-                name
-                if fresh and name not in renamed and not nested
-                else self.node("Identity", name)
-            ] = op.port
+            taken = name in inputs or name in renamed or name in self._constants.values()
+            renamed[self.node("Identity", name) if taken or nested else name] = op.port
         for node in self.nodes:
             node.input[:] = [renamed.get(name, name) for name in node.input]
             node.output[:] = [renamed.get(name, name) for name in node.output]
