@@ -56,4 +56,6 @@ def convert_keras(kind: str, data: bytes, path: str) -> bytes:
         return answer
     said = answer or ended.stderr.strip().rpartition(b"\n")[2] or b"it crashed"
     cause = " ".join(said.decode(errors="replace").replace(f"{folder}/", "").split())
+    if "TensorList" in cause:
+        cause = "a loop has lists of open shape; npuc unrolls it from a .keras file of fixed length"
     raise NpucError(f"TensorFlow cannot convert it: {cause[:400]}")

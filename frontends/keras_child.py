@@ -2,10 +2,14 @@
 
 import importlib
 import json
+import os
 import sys
 import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 
 def _keras_version(kind: str, source: str) -> str:
@@ -20,35 +24,80 @@ def _keras_version(kind: str, source: str) -> str:
     return version.decode() if isinstance(version, bytes) else str(version)
 
 
-def _convert(kind: str, source: str) -> bytes:
-    tf: Any = importlib.import_module("tensorflow")
-    if kind == "saved_model":
-        return tf.lite.TFLiteConverter.from_saved_model(source).convert()
-    keras: Any = importlib.import_module(
-        "keras" if _keras_version(kind, source) >= "3" else "tf_keras"
-    )
-    model = keras.models.load_model(source, compile=False)
-    # With an open batch, recurrent layers become loops over lists, which TFLite lacks.
-    specs = [
-        tf.TensorSpec([x.shape[0] or 1, *x.shape[1:]], x.dtype, x.name.partition(":")[0])
-        for x in model.inputs
-    ]
-    structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
-    by_name = dict(zip((id(x) for x in model.inputs), range(len(specs)), strict=True))
+def _fixed(tf: Any, port: Any, name: str) -> Any:
+    """With an open batch, recurrent layers become loops over lists, which TFLite lacks."""
+    shape = [size or (None if axis else 1) for axis, size in enumerate(port.shape)]
+    return tf.TensorSpec(shape, port.dtype, name.partition(":")[0])
 
-    def infer(*inputs: Any) -> Any:
-        if structure is None:
-            return model(inputs[0] if len(inputs) == 1 else list(inputs), training=False)
 
-        def given(port: object) -> Any:
-            return inputs[by_name[id(port)]]
-
-        return tf.nest.flatten(model(tf.nest.map_structure(given, structure), training=False))
-
+def _frozen(tf: Any, infer: Callable[..., Any], specs: list[Any]) -> bytes:
     freezing: Any = importlib.import_module("tensorflow.python.framework.convert_to_constants")
     function = tf.function(infer).get_concrete_function(*specs)
     frozen = freezing.convert_variables_to_constants_v2(function, lower_control_flow=False)
     return tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert()
+
+
+def _from_saved_model(tf: Any, source: str) -> bytes:
+    with suppress(Exception):  # A model that changes its variables cannot be frozen.
+        loaded = tf.saved_model.load(source)
+        serve = loaded.signatures["serving_default"]
+        ports = serve.structured_input_signature[1]
+
+        def infer(*inputs: Any) -> Any:
+            return serve(**dict(zip(ports, inputs, strict=True)))
+
+        return _frozen(tf, infer, [_fixed(tf, port, name) for name, port in ports.items()])
+    return tf.lite.TFLiteConverter.from_saved_model(source).convert()
+
+
+def _plain(config: Any) -> Any:
+    """In float32, and with recurrent layers unrolled, as a loop's inside could not be quantised."""
+    if isinstance(config, list):
+        return [_plain(item) for item in cast("list[Any]", config)]
+    if not isinstance(config, dict):
+        return "float32" if config in ("mixed_float16", "mixed_bfloat16") else config
+    table = {key: _plain(value) for key, value in cast("dict[str, Any]", config).items()}
+    return table | {"unroll": True} if "unroll" in table else table
+
+
+def _from_keras(tf: Any, kind: str, source: str) -> bytes:
+    name = "keras" if _keras_version(kind, source) >= "3" else "tf_keras"
+    keras: Any = importlib.import_module(name)
+    trusted = os.environ.get("NPUC_TRUST_KERAS") == "1"
+    try:
+        model = keras.models.load_model(source, compile=False, safe_mode=not trusted)
+    except ValueError as error:
+        if "safe_mode" not in str(error):
+            raise
+        raise ValueError("a Lambda layer holds code; to run it, set NPUC_TRUST_KERAS=1") from None
+    if any(getattr(layer, "stateful", False) for layer in model.layers):
+        return tf.lite.TFLiteConverter.from_keras_model(model).convert()
+    specs = [_fixed(tf, port, port.name) for port in model.inputs]
+    structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
+    positions = {id(port): number for number, port in enumerate(model.inputs)}
+
+    def infer(network: Any, *inputs: Any) -> Any:
+        def given(port: object) -> Any:
+            return inputs[positions[id(port)]]
+
+        plain = inputs[0] if len(inputs) == 1 else list(inputs)
+        arranged = plain if structure is None else tf.nest.map_structure(given, structure)
+        return tf.nest.flatten(network(arranged, training=False))
+
+    with suppress(Exception):  # A sequence of open length cannot be unrolled.
+        if (config := _plain(model.get_config())) != model.get_config():
+            if trusted and name == "keras":
+                keras.config.enable_unsafe_deserialization()
+            twin = model.from_config(config)
+            infer(twin, *(tf.zeros([n or 1 for n in spec.shape], spec.dtype) for spec in specs))
+            twin.set_weights(model.get_weights())
+            return _frozen(tf, partial(infer, twin), specs)
+    return _frozen(tf, partial(infer, model), specs)
+
+
+def _convert(kind: str, source: str) -> bytes:
+    tf = importlib.import_module("tensorflow")
+    return _from_saved_model(tf, source) if kind == "saved_model" else _from_keras(tf, kind, source)
 
 
 if __name__ == "__main__":

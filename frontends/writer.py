@@ -69,5 +69,5 @@ class Writer:
             if isinstance(part, graph.ComputeOp):
                 self._write(part)
 
-    def lacks(self, what: str) -> NpucError:
-        return NpucError(f"npuc cannot write {what} as {self.FORMAT}")
+    def lacks(self, what: str, way_out: str = "the other format may have it") -> NpucError:
+        return NpucError(f"npuc cannot write {what} as {self.FORMAT}; {way_out}")

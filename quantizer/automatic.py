@@ -1,5 +1,6 @@
 """The whole job: from a float model and samples to the int8 file with the least measured error."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -18,7 +19,7 @@ from ..passes.quantize.plan import Plan, PortType, Scheme
 from ..passes.quantize.quantize import quantize_module
 from ..passes.quantize.ranges import Gains, Ranges
 from ..reports.quantization import LayerError, QuantizationReport, Trial
-from ..support.errors import UsageError
+from ..support.errors import NpucWarning, UsageError
 from ..support.files import PathLike
 from ..support.progress import counted
 from ..support.values import convert
@@ -36,6 +37,7 @@ _STRENGTHS = (0.8, 0.5, 0.0)
 """Of equalisation. The first serves where there is nothing to measure on."""
 _DOUBT_DB = 8.0
 """Over the number of held-out samples: the lead that a choice needs, as a few can mislead."""
+_POOR_DB = 10.0
 _METHODS = [method for method in CalibrationMethod if not method.symmetric]
 
 
@@ -146,6 +148,18 @@ def _float_ports(
     }
 
 
+def _warn_of(report: QuantizationReport, ranges: Ranges, inputs: Iterable[str]) -> None:
+    spans = [ranges[name] for name in inputs if name in ranges]
+    decibels = report.chosen.sqnr_db if report.chosen else None
+    if spans and all(low == high for low, high in spans):
+        message = "the calibration data has one value throughout, so the ranges fit no other"
+    elif decibels is not None and decibels < _POOR_DB:
+        message = f"the outputs' SQNR is only {decibels:.1f} dB; --report finds the layers to blame"
+    else:
+        return
+    warnings.warn(message, NpucWarning, stacklevel=3)
+
+
 def quantize_model(
     model: Model,
     calibration_data: Data | None = None,
@@ -154,6 +168,7 @@ def quantize_model(
     method: CalibrationMethod | str = "auto",
     percentage: float = PERCENTAGE,
     per_channel: bool = True,
+    reduce_range: bool = False,
     equalize: bool | None = None,
     bias_correction: bool | None = None,
     keep_float: Iterable[str] = (),
@@ -171,10 +186,14 @@ def quantize_model(
     if calibration_data is None and (ranges is None or rank):
         raise UsageError("give calibration data" + ", or ranges" * (not rank))
     kept = [keep_float] if isinstance(keep_float, str) else list(keep_float)
-    scheme = convert(Scheme, {"format": format, "per_channel": per_channel, "keep_float": kept})
+    weights = {"per_channel": per_channel, "reduce_range": reduce_range}
+    scheme = convert(Scheme, {"format": format, "keep_float": kept, **weights})
     input_type, output_type = convert(tuple[PortType, PortType], (input_type, output_type))
     module = prepared(model, input_shape)
     Plan(container_of(module, graph.ModelOp), Ranges(), scheme)  # A misspelt layer should not wait.
+    if any(isinstance(op, graph.ForeignOp | graph.StateOp) for op in module.walk()):
+        with warnings.catch_warnings(action="ignore"):  # Nor should what the format cannot hold.
+            write_model(module, format)
     job = None
     if calibration_data is not None:
         job = _Job(
@@ -220,4 +239,5 @@ def quantize_model(
         float_layers=plan.float_layers,
         layers=layers,
     )
+    _warn_of(report, ranges, inputs_of(module))
     return Quantized(write_model(module, format), report, ranges)

@@ -20,7 +20,7 @@ from .methods import (
 )
 from .models import Model, inputs_of, prepared
 from .running import Executor
-from .samples import checked_run
+from .samples import Samples
 
 PERCENTAGE = 99.99
 
@@ -92,11 +92,12 @@ class Calibrator:
         self._calibration = Calibration(prepared(model))
 
     def collect_data(self, calibration_dataset: Iterable[Sequence[Array]]) -> None:
-        """Each item is one run's inputs, as a list. Further calls add to what is known."""
+        """Each item lists an array for each input, of one sample or a batch. Calls add up."""
         ports, before = inputs_of(self._calibration.module), self._calibration.samples
         for number, inputs in enumerate(calibration_dataset):
             with blame(f"sample {number}"):
-                self._calibration.add(checked_run(inputs, ports))
+                for run in Samples([inputs], ports):
+                    self._calibration.add(run)
         if self._calibration.samples == before:
             raise InvalidInput("the calibration data is empty")
 

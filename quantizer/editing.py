@@ -29,10 +29,10 @@ class TensorType(Enum):
 def optimize_model(
     model: Model,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
-    opset_version: int = OPSET,
+    opset_version: int | None = OPSET,
 ) -> Any:
     """A float `onnx.ModelProto` with fixed shapes, and with constants and batch norms folded."""
-    if opset_version != OPSET:
+    if opset_version not in (OPSET, None):
         raise UsageError(f"npuc writes opset {OPSET}, not {opset_version}")
     shapes = {name: tuple(shape) for name, shape in (input_shapes or {}).items()}
     optimised = onnx.load_from_string(write_model(prepared(model, shapes), "onnx"))

@@ -47,6 +47,8 @@ def method_named(method: object) -> Method:
 
 
 _CLIPPING_WEIGHT = 3
+_LEAST_FOR_ENTROPY = 2048
+"""Of values. Fewer make no distribution to speak of."""
 _FRACTIONS = np.geomspace(1, 1 / 64, 65).tolist()
 _FUTURES = ((0, 0.6), (0.5, 0.25), (1.2, 0.12), (2.2, 0.03))
 """How far the extremes go, in units of their expected growth, and how likely that is."""
@@ -88,6 +90,10 @@ _COSTS: dict[str, Cost] = {"entropy": _divergence, "mse": _squared_error, "sqnr"
 def _search(centres: Array, counts: Array, cost: Cost, symmetric: bool) -> Range:
     """Each end in turn is drawn in, as far as lowers the cost."""
     low, high = min(float(centres.min()), 0.0), max(float(centres.max()), 0.0)
+    if cost is not _divergence:
+        centres, counts = centres[counts > 0], counts[counts > 0]
+    elif counts.sum() < _LEAST_FOR_ENTROPY:
+        return low, high
 
     def cheapest(choices: list[Range]) -> Range:
         return min(choices, key=lambda x: cost(centres, counts, Coding.covering(*x, symmetric)))

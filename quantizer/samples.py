@@ -19,7 +19,7 @@ from ..support.files import PathLike
 from ..support.text import count, dimensions
 
 Ports = Mapping[str, Tensor]
-Data = PathLike | Array | Mapping[str, Array] | Sequence[Any]
+Data = PathLike | Array | Mapping[str, Array] | Iterable[Any] | Callable[[], Iterable[Any]]
 _FAULTS = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError)
 
 
@@ -32,7 +32,7 @@ def _mismatch(name: str, port: Tensor, shape: Shape) -> InvalidInput:
     for given in (_long(shape), _long(shape[1:])):
         if sorted(given) == sorted(wanted) and len(wanted) > 1 and given != wanted:
             hint = "; its axes are in another order, so transpose it to the model's layout"
-        elif prod(given) == prod(wanted) and not hint:
+        elif prod(given) == prod(wanted) and given != wanted and not hint:
             hint = "; it has as many values, so reshape it"
     sample = dimensions(port.shape[1:] if port.shape[:1] == (1,) and port.rank > 1 else port.shape)
     return InvalidInput(
@@ -41,17 +41,15 @@ def _mismatch(name: str, port: Tensor, shape: Shape) -> InvalidInput:
 
 
 def checked(name: str, port: Tensor, array: Array) -> Array:
-    """One run's input, in the port's type. Axes of size 1 may be missing or extra."""
-    if _long(array.shape) != _long(port.shape):
-        raise _mismatch(name, port, array.shape)
+    """One run's input, in the port's type."""
     if array.dtype.kind not in "biuf":
         raise InvalidInput(f"input {name!r} needs numbers, and the data is {array.dtype}")
     with np.errstate(all="ignore"):
-        cast_to = array.astype(port.dtype).reshape(port.shape)
+        cast_to = array.astype(port.dtype)
     if not np.isfinite(array).all() or not np.isfinite(cast_to).all():
         what = "NaN" if np.isnan(array).any() else "an infinite value"
         raise InvalidInput(f"the data for input {name!r} holds {what}")
-    if cast_to.dtype.kind != "f" and not np.array_equal(cast_to.reshape(-1), array.reshape(-1)):
+    if cast_to.dtype.kind != "f" and not np.array_equal(cast_to, array):
         raise InvalidInput(f"input {name!r} is {port.dtype}, which cannot hold the data's values")
     return cast_to
 
@@ -157,6 +155,8 @@ def _for_ports(columns: dict[str, _Column], ports: Ports) -> list[_Column]:
     if len(fitting) == 1:
         return fitting
     names, held = (", ".join(map(repr, side)) for side in (ports, columns))
+    if len(fitting) > 1:
+        raise InvalidInput(f"of its arrays ({held}), {len(fitting)} fit input {names}; keep one")
     have = "a single array" if "" in columns else held
     raise InvalidInput(
         f"the data must be an .npz file with an array named for each input ({names}), not {have}"
@@ -173,30 +173,55 @@ def _fits(column: _Column, name: str, port: Tensor) -> bool:
 def _files(folder: Path) -> list[Path]:
     try:
         found = [
-            x for x in folder.iterdir() if x.suffix.lower() in (".npy", ".npz") and x.name[0] != "."
+            x
+            for x in folder.rglob("*")
+            if x.suffix.lower() in (".npy", ".npz") and x.name[0] != "."
         ]
     except OSError as error:
         raise NpucError(f"{folder}: cannot read it: {error.strerror}") from None
     if not found:
         raise InvalidInput(f"{folder}: the folder is empty of .npy and .npz files")
-    return sorted(found, key=lambda file: (len(file.name), file.name))
+    return sorted(found, key=lambda file: (file.parent, len(file.name), file.name))
 
 
 def _sources(data: Data, ports: Ports) -> Iterator[tuple[str, Callable[[], dict[str, _Column]]]]:
     if isinstance(data, str | os.PathLike):
-        path = Path(data)
+        path = Path(cast("PathLike", data))
         yield from (
             (str(x), partial(_columns_of, x)) for x in (_files(path) if path.is_dir() else [path])
         )
-    elif isinstance(data, np.ndarray):
-        yield "", lambda: {"": _in_memory(data)}
+    elif hasattr(data, "__array__"):
+        yield "", lambda: {"": _in_memory(np.asarray(data))}
     elif isinstance(data, Mapping):
-        yield "", lambda: {name: _in_memory(np.asarray(x)) for name, x in data.items()}
+        named = cast("Mapping[str, Array]", data)
+        yield "", lambda: {name: _in_memory(np.asarray(x)) for name, x in named.items()}
     else:
-        for item in data:
+        for item in data() if callable(data) else data:
             if isinstance(item, list | tuple):
-                item = {f"arr_{n}": x for n, x in enumerate(cast("Sequence[Array]", item))}
-            yield from _sources(item, ports)
+                arrays = cast("Sequence[Array]", item)
+                if len(arrays) != len(ports):
+                    names = ", ".join(map(repr, ports))
+                    raise InvalidInput(
+                        f"the model takes {count(len(ports), 'input')} ({names}), not {len(arrays)}"
+                    )
+                item = dict(zip(ports, arrays, strict=True))
+            plain = isinstance(item, str | os.PathLike | Mapping)
+            yield from _sources(cast("Data", item) if plain else np.asarray(item), ports)
+
+
+def _grouped(columns: dict[str, _Column], ports: Ports) -> list[list[_Column]]:
+    """`numpy.savez(file, *samples)` makes an array of each sample."""
+    unnamed = list(columns) == [f"arr_{n}" for n in range(len(columns))]
+    if unnamed and len(ports) == 1 and len({x.shape for x in columns.values()}) == 1:
+        return [[column] for column in columns.values()]
+    return [_for_ports(columns, ports)]
+
+
+def _runs(columns: list[_Column], ports: Ports) -> int:
+    runs = {x.runs(*port) for x, port in zip(columns, ports.items(), strict=True)}
+    if len(runs - {1}) > 1:
+        raise InvalidInput(f"the inputs have {min(runs - {1})} and {max(runs)} samples")
+    return max(runs)
 
 
 class Samples:
@@ -208,11 +233,8 @@ class Samples:
             raise NpucError("the model has no inputs to calibrate on")
         for name, read in _sources(data, ports):
             with blame(name):
-                columns = _for_ports(read(), ports)
-                runs = {x.runs(*port) for x, port in zip(columns, ports.items(), strict=True)}
-                if len(runs - {1}) > 1:
-                    raise InvalidInput(f"the inputs have {min(runs - {1})} and {max(runs)} samples")
-            self._parts.append((name, columns, max(runs)))
+                groups = _grouped(read(), ports)
+                self._parts += [(name, columns, _runs(columns, ports)) for columns in groups]
         self._length = min(sum(runs for *_, runs in self._parts), limit or np.iinfo(np.int64).max)
         if not self._length:
             raise InvalidInput("the calibration data is empty")
@@ -229,7 +251,7 @@ class Samples:
             ]
             pieces: list[Array] = [np.zeros(0)] * len(streams)
             for number in range(min(runs, left)):
-                with blame(name), blame(f"sample {number}"):
+                with blame(name), blame(f"sample {number}" * (runs > 1)):
                     # An input with a single sample, such as a sampling rate, keeps it.
                     pieces = [
                         next(stream, old) for stream, old in zip(streams, pieces, strict=True)
@@ -238,20 +260,9 @@ class Samples:
                         x.reshape(port.shape)
                         for x, port in zip(pieces, self.ports.values(), strict=True)
                     ]
-                    sample = checked_run(shaped, self.ports)
+                    sample = [
+                        checked(*port, x)
+                        for port, x in zip(self.ports.items(), shaped, strict=True)
+                    ]
                 yield sample
             left -= min(runs, left)
-
-
-def checked_run(given: object, ports: Ports) -> list[Array]:
-    """The inputs of one run, as a list, by name, or alone."""
-    if isinstance(given, Mapping):
-        named = cast("Mapping[str, Array]", given)
-        given = [named[name] for name in ports if name in named]
-    arrays = list(cast("Iterable[object]", given)) if isinstance(given, list | tuple) else [given]
-    if len(arrays) != len(ports):
-        names = ", ".join(map(repr, ports))
-        raise InvalidInput(
-            f"the model takes {count(len(ports), 'input')} ({names}), not {len(arrays)}"
-        )
-    return [checked(*port, np.asarray(x)) for port, x in zip(ports.items(), arrays, strict=True)]

@@ -38,7 +38,9 @@ def rejections(scan: Scan) -> list[str]:
         if seen[layer.reason] <= _LISTED:
             lines.append(f"WARN: |{_explained(layer)}; {layer.remedy}|")
     more = ((count(n - _LISTED, "more layer"), why) for why, n in seen.items() if n > _LISTED)
-    return lines + [f"WARN: |{layers}, which --json lists: {why}|" for layers, why in more]
+    return lines + [
+        f"WARN: |{layers}, which `npuc scan --json` lists: {why}|" for layers, why in more
+    ]
 
 
 def _mending(scan: Scan, rejected: int) -> list[str]:

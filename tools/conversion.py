@@ -38,6 +38,9 @@ def quantize(
     per_channel: Annotated[
         bool, typer.Option("--per-channel/--per-tensor", help="The weights' scales.")
     ] = True,
+    reduce_range: Annotated[
+        bool, typer.Option("--reduce-range", help="Keep weights to 7 bits, for x86 without VNNI.")
+    ] = False,
     equalize: Annotated[
         bool | None,
         typer.Option(help="Even out channels between layers.", show_default="if it helps"),
@@ -87,6 +90,7 @@ def quantize(
         method=method,
         percentage=percentage,
         per_channel=per_channel,
+        reduce_range=reduce_range,
         equalize=equalize,
         bias_correction=bias_correction,
         keep_float=keep_float or (),
@@ -135,7 +139,7 @@ def export(
     before, after = result.before, result.after
     counts = [sum(layer.status == "rejected" for layer in scan.layers) for scan in (before, after)]
     print(f"rejected on {after.target}: {count(counts[0], 'layer')} before, {counts[1]:,} after")
-    print(f"error: {result.deviation}")
+    print(f"values: {result.deviation}")
     for line in rejections(after):
         print(printable(line))
     tell(f"wrote {output} ({count(len(result.model), 'byte')})")

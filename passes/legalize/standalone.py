@@ -13,7 +13,7 @@ from ...kernels.convolution import Weighted
 from ...kernels.elementwise import all_codes
 from .draft import Draft, as_image
 
-_MOST_REGIONS = 121
+_MOST_REGIONS = 1024
 
 
 def _carried(op: graph.ClampOp | graph.RequantizeOp, draft: Draft) -> tuple[SSAValue, bool]:

@@ -54,9 +54,9 @@ class Weights(NamedTuple):
         )
 
 
-def weight_scales(filters: Array, per_channel: bool) -> Array:
+def weight_scales(filters: Array, per_channel: bool, greatest: int) -> Array:
     peaks = np.abs(filters).reshape(len(filters), -1).max(1).astype(np.float64)
-    return (peaks if per_channel else peaks.max(keepdims=True)) / 127
+    return (peaks if per_channel else peaks.max(keepdims=True)) / greatest
 
 
 def _clear_of_ties(multipliers: Array) -> Array:
@@ -70,16 +70,24 @@ def _clear_of_ties(multipliers: Array) -> Array:
 
 
 def quantize_weights(
-    filters: Array, bias: Array, x: float, y: float, per_channel: bool, means: Array | None
+    filters: Array,
+    bias: Array,
+    x: float,
+    y: float,
+    per_channel: bool,
+    means: Array | None,
+    greatest: int = 127,
 ) -> Weights:
     """`x` and `y` are the scales around the layer, and `means` what each weight meets on average.
 
     A channel with little or no weight gets a scale at which its bias still fits 32 bits.
     """
     least = np.maximum(np.abs(bias) / (x * _BIAS_CODES), y / x * _FINEST_MULTIPLIER)
-    scales = np.maximum(weight_scales(filters, per_channel), least if per_channel else least.max())
+    scales = np.maximum(
+        weight_scales(filters, per_channel, greatest), least if per_channel else least.max()
+    )
     scales = (_clear_of_ties(scales * x / y) * y / x).astype(np.float32).astype(np.float64)
-    codes = np.clip(np.rint(filters.T / scales), -127, 127).T
+    codes = np.clip(np.rint(filters.T / scales), -greatest, greatest).T
     if means is not None:
         errors = (codes.T * scales).T - filters
         bias = bias - (errors * means).reshape(len(filters), -1).sum(1)

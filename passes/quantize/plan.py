@@ -1,5 +1,6 @@
 """Which operators of a float graph go to int8, and with which scales."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -17,7 +18,7 @@ from ...support.errors import NpucError, UsageError, unknown
 from ..graph.chains import chain_from, exits
 from .codes import Coding, Weights, quantize_weights, weight_scales
 from .groups import input_channels
-from .ranges import Range, Ranges, tensor_names
+from .ranges import REARRANGING, Range, Ranges, tensor_names
 
 PortType = Literal["float32", "int8", "uint8"]
 
@@ -27,6 +28,8 @@ class Scheme:
     format: Literal["onnx", "tflite"] = "onnx"
     """TFLite has fewer int8 operators, and ties the scales of some."""
     per_channel: bool = True
+    reduce_range: bool = False
+    """Whether weights keep to 7 bits."""
     bias_correction: bool = True
     keep_float: tuple[str, ...] = ()
     """Layers, by name or by a pattern with `*`."""
@@ -57,6 +60,7 @@ class Plan:
     def __init__(self, model: graph.ModelOp, ranges: Ranges, scheme: Scheme) -> None:
         self.model, self.ranges, self.scheme = model, ranges, scheme
         self.names = tensor_names(model)
+        self._greatest = 63 if scheme.reduce_range else 127
         self._check_names()
         self.layers = self._choose_layers()
         """Those that go to int8, in order."""
@@ -76,6 +80,8 @@ class Plan:
 
     def _check_names(self) -> None:
         for name in self.ranges.keys() - self.names.values():
+            if re.search(r"/(reshape|transpose)(_\d+)?$", name):
+                continue  # Each form of a model has its own of these.
             problem = unknown("tensor", name, self.names.values())
             raise NpucError(f"the ranges are not this model's: {problem}")
         layers = list(ops_of(self.model, graph.ComputeOp))
@@ -117,7 +123,8 @@ class Plan:
     def _range(self, value: SSAValue) -> Range | None:
         """None for a tensor that is not finite, or that the user left out."""
         if (array := graph.constant_array(value)) is None:
-            return self.ranges.get(self.names.get(value, ""))
+            own, maker = self.ranges.get(self.names.get(value, "")), value.owner
+            return self._range(maker.input) if not own and isinstance(maker, REARRANGING) else own
         return (float(array.min()), float(array.max())) if np.isfinite(array).all() else None
 
     def _choose_layers(self) -> list[graph.LayerOp]:
@@ -173,20 +180,16 @@ class Plan:
 
     def _wanted(self, value: SSAValue) -> Range:
         """A tensor that only goes on under the same scale is made with the range needed there."""
-        low, high = self._needed(value)
-        while isinstance(user := value.get_user_of_unique_use(), graph.LayerOp):
-            if (
-                user not in self._chosen
-                or not self._ties_scales(user)
-                or user.tensor.dtype != "float32"
-            ):
-                break
-            value, (least, most) = user.result, self._needed(user.result)
-            if len(data_of(user)) > 1:
-                return self._wanted(value)
-            # A maximum leaves the low end unused, but a mean needs all that goes into it.
-            low, high = (least, most) if _only_picks(user) else (min(low, least), max(high, most))
-        return low, high
+        (low, high), user = self._needed(value), value.get_user_of_unique_use()
+        if not (
+            isinstance(user, graph.LayerOp) and user in self._chosen and self._ties_scales(user)
+        ):
+            return low, high
+        if user.tensor.dtype != "float32":
+            return low, high
+        least, most = self._wanted(user.result)
+        # What a maximum or a slice drops may be clipped, but a mean needs all that goes into it.
+        return (least, most) if _only_picks(user) else (min(low, least), max(high, most))
 
     def coding(self, value: SSAValue) -> Coding:
         if value not in self.codings:
@@ -212,7 +215,7 @@ class Plan:
     def _finest(self, op: graph.LayerOp, inputs: Sequence[float]) -> float:
         """A result's scale below this tells no more, and would overflow TFLite's multipliers."""
         if isinstance(op, graph.WeightedOp):
-            finest = inputs[0] * float(weight_scales(_filters(op), False)[0])
+            finest = inputs[0] * float(weight_scales(_filters(op), False, self._greatest)[0])
         elif op.title in ("mul", "matmul", "squared_difference", "prelu"):
             finest = inputs[0] * inputs[-1]
         elif op.title == "hard_swish":
@@ -236,7 +239,7 @@ class Plan:
         per_channel = self.scheme.per_channel and not (grouped and self.scheme.format == "onnx")
         bias = np.asarray(graph.constant_array(op.bias), np.float64)
         scales = self.codings[op.input].scale, self.codings[op.result].scale
-        return quantize_weights(filters, bias, *scales, per_channel, means)
+        return quantize_weights(filters, bias, *scales, per_channel, means, self._greatest)
 
 
 def _filters(op: graph.WeightedOp) -> Array:

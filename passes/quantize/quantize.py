@@ -151,6 +151,8 @@ class Quantize(ModulePass):
     """TFLite has fewer int8 operators, and ties the scales of some."""
     per_channel: bool = True
     """Whether each output channel's weights have a scale of their own."""
+    reduce_range: bool = False
+    """Whether weights keep to 7 bits."""
     bias_correction: bool = True
     """Whether biases make up for the mean error of the weights, where the file has channels."""
     keep_float: tuple[str, ...] = ()

@@ -17,13 +17,17 @@ from ...support.errors import NpucError, blame, unknown
 from ...support.files import PathLike, read_file, write_atomically
 
 RANGES_VERSION = 1
+REARRANGING = graph.ReshapeOp | graph.TransposeOp
 Range = tuple[float, float]
 Gains = dict[str, Array]
 """What equalisation multiplies each channel by, under the name of the first such tensor."""
 
 
 def tensor_names(model: graph.ModelOp) -> dict[SSAValue, str]:
-    """Of the float tensors that depend on the inputs: a port's name, or else the layer's."""
+    """Of the float tensors that depend on the inputs: a port's name, or else the layer's.
+
+    Of fused layers the first counts, which stays the same when the model is written and read back.
+    """
     ports = [*ops_of(model, graph.InputOp), *ops_of(model, graph.OutputOp)]
     by_port = {(*op.results, *op.operands)[0]: op.port for op in reversed(ports)}
     taken, names = dict.fromkeys(by_port.values(), 0), dict[SSAValue, str]()
@@ -34,7 +38,8 @@ def tensor_names(model: graph.ModelOp) -> dict[SSAValue, str]:
             if value in by_port:
                 names[value] = by_port[value]
                 continue
-            name = wish = getattr(op, "port", "") or getattr(op, "layer", "") or op.name
+            first = getattr(op, "port", "") or getattr(op, "layer", "").partition(";")[0] or op.name
+            name = wish = f"{first}/{op.title}" if isinstance(op, REARRANGING) else first
             while name in taken:
                 taken[wish] += 1
                 name = f"{wish}_{taken[wish]}"

@@ -12,13 +12,15 @@ from npuc.runtime import NpucError, sync
 SAVE = """
 import keras, numpy as np
 a, b = keras.Input((6, 3), name="sound"), keras.Input((4,), name="extra")
-y = keras.layers.GlobalAveragePooling1D()(keras.layers.Conv1D(4, 3, activation="relu")(a))
+y = keras.layers.GRU(4)(keras.layers.Conv1D(4, 3, activation="relu")(a))
 y = keras.layers.Add()([y, b])
 model = keras.Model([a, b], [keras.layers.Dense(2)(y), y])
 model.save("m.h5")
 inputs = [np.random.default_rng(0).normal(size=(1, *x.shape[1:])).astype("f") for x in (a, b)]
 np.savez("io.npz", *inputs, *model(inputs))
 keras.Model([a], keras.layers.Dense(2)(a)).export("saved")
+keras.config.set_dtype_policy("mixed_float16")
+keras.Sequential([keras.Input((6, 3)), keras.layers.LSTM(2)]).save("mixed.keras")
 model.save_weights("m.weights.h5")
 """
 
@@ -28,8 +30,11 @@ def test_h5_and_saved_models(tmp_path):
     values = list(np.load(tmp_path / "io.npz").values())
     runner = sync.create_runner(build(tmp_path / "m.h5"))
     assert [port.name for port in runner.inputs] == ["sound", "extra"]
+    assert runner.estimate().foreign_ops == 0
     assert_same(runner.run(values[:2]), values[2:])
-    assert sync.create_runner(build(tmp_path / "saved")).run(values[:1])[0].shape == (1, 6, 2)
+    saved = sync.create_runner(build(tmp_path / "saved"))
+    assert (saved.inputs[0].name, saved.run(values[:1])[0].shape) == ("sound", (1, 6, 2))
+    assert sync.create_runner(build(tmp_path / "mixed.keras")).estimate().foreign_ops == 0
     with pytest.raises(NpucError, match="holds only weights"):
         build(tmp_path / "m.weights.h5")
 

@@ -13,6 +13,7 @@ from npuc.compiler.pipelines import parse_passes
 from npuc.compiler.running import run_passes
 from npuc.frontends import read_module, write_model
 from npuc.runtime import NpucError
+from npuc.support.errors import NpucWarning
 
 
 def rewritten(model, form):
@@ -144,6 +145,15 @@ def test_a_nested_graph_still_finds_the_tensors_around_it():
     }
     model = g.build(x, g.op("If", g.op("Greater", g.op("ReduceSum", x), 0.0), **branches))
     written, samples = rewritten(model, "onnx")
+    assert_same(outputs(written, samples), outputs(model, samples))
+
+
+def test_a_foreign_operator_of_a_later_opset_lifts_the_file():
+    g = Graph(16)
+    y = g.op("GridSample", g.op("Tanh", g.input((1, 2, 4, 4))), g.input((1, 3, 3, 2)))
+    model = g.build(g.op("ReduceMean", y, axes=[1]), y)
+    with pytest.warns(NpucWarning, match="needs opset 16"):
+        written, samples = rewritten(model, "onnx")
     assert_same(outputs(written, samples), outputs(model, samples))
 
 

@@ -97,6 +97,18 @@ def test_memory_does_not_grow_with_the_samples(tmp_path):
     assert peaks[2] < peaks[1] + 800 * 4096 * 4 / 20
 
 
+def test_batches_count_as_their_samples_and_ranges_serve_both_forms_of_a_model():
+    model = uneven_network()
+    optimised, calibrator = quantizer.optimize_model(model), Calibrator(model)
+    calibrator.collect_data([batch] for batch in np.split(images(0), 4))
+    assert calibrator.compute_range() == calibrated(model, images(0))
+    results = [
+        run_onnx(quantizer.quantize(form, calibrated(other, images(0))), images(1))
+        for form, other in ((model, optimised), (optimised, model))
+    ]
+    np.testing.assert_array_equal(*results)
+
+
 def test_a_calibrator_needs_data():
     calibrator = Calibrator(uneven_network(), CalibrationMethod.MSE_SYM)
     with pytest.raises(RuntimeError, match="call collect_data first"):

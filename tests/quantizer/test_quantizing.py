@@ -3,14 +3,16 @@
 import json
 
 import numpy as np
+import onnxruntime as ort
 import pytest
 
 from helpers.float_models import decibels, images, run_onnx, uneven_network
-from helpers.onnx_models import Graph, assert_equals_onnxruntime, reals
+from helpers.onnx_models import Graph, assert_equals_onnxruntime, reals, session
 from helpers.paths import DIGITS, command, shared
 from helpers.reference import assert_equals_litert, invoke, litert
 from npuc.compiler.scan import scan
 from npuc.quantizer import quantize_model
+from npuc.support.errors import NpucWarning
 
 
 def run(model, samples):
@@ -45,6 +47,7 @@ def test_real_models_keep_their_accuracy(name, data, form, least, tmp_path):
     assert scan(path, target_npu="axon").verdict == "PASS"
 
 
+@pytest.mark.filterwarnings("ignore:the outputs. SQNR is only")
 @pytest.mark.parametrize("activation", ["Relu", "SiLU", "HardSwish"])
 @pytest.mark.parametrize("form", ["onnx", "tflite"])
 def test_equalising_saves_narrow_channels(activation, form):
@@ -57,6 +60,32 @@ def test_written_files_equal_the_simulator():
     assert_equals_litert(quantize_model(model, images(0), format="tflite").model)
     coded = quantize_model(model, images(0), output_type="int8").model
     assert assert_equals_onnxruntime(coded).npu_mac_share == 1
+
+
+def test_onnxruntimes_integer_kernels_agree_too():
+    """Its default ones saturate on x86 without VNNI, unless the weights have 7 bits."""
+    feed = {"image": images(1)[:1]}
+    for narrow in (False, True):
+        model = quantize_model(uneven_network(), images(0), reduce_range=narrow).model
+        fused = ort.InferenceSession(model) if narrow else session(model, fused=True)
+        np.testing.assert_array_equal(fused.run(None, feed), session(model).run(None, feed))
+
+
+@pytest.mark.parametrize("after", ["Concat", "MaxPool", "Identity"])
+def test_what_goes_into_a_pool_is_not_clipped_to_the_range_of_its_means(after):
+    g = Graph()
+    y = g.op("Relu", g.op("Conv", g.input((1, 3, 10, 10)), reals(0, 4, 3, 1, 1)))
+    y = g.op("AveragePool", y, kernel_shape=[5, 5])
+    options = {"Concat": {"axis": 1}, "MaxPool": {"kernel_shape": [2, 2]}}.get(after, {})
+    assert (
+        score(g.build(g.op(after, *[y] * (1 + (after == "Concat")), **options)), format="tflite")
+        > 30
+    )
+
+
+def test_data_of_one_value_gets_a_warning():
+    with pytest.warns(NpucWarning, match="one value throughout"):
+        quantize_model(uneven_network(), images(0) * 0)
 
 
 def test_per_channel_weights_and_bias_correction_each_help():
@@ -82,7 +111,8 @@ def test_per_channel_weights_and_bias_correction_each_help():
 def test_auto_measures_on_samples_that_it_did_not_calibrate_on():
     data = images(0, 40)
     data[3::4] *= 8  # Just the held-out ones, which every range then clips.
-    report = quantize_model(uneven_network(), data).report
+    with pytest.warns(NpucWarning, match="the outputs' SQNR is only"):
+        report = quantize_model(uneven_network(), data).report
     assert (report.samples, report.held_out) == (40, 10)
     assert max(trial.sqnr_db for trial in report.trials) < 10
     assert len({trial.method for trial in report.trials}) == 6

@@ -6,24 +6,33 @@ from typing import Any
 from ....dialects import graph
 from ....kernels.foreign import onnx_session
 from ..loading import all_nodes, domain_of, onnx, subgraphs
-from .writer import OPSET, OnnxWriter, Stored, in_order
+from .writer import OPSET, STAND_IN, OnnxWriter, Stored, in_order
 
 
 def write_foreign(w: OnnxWriter, op: graph.ForeignOp) -> None:
     if op.runtime != "onnxruntime":
-        raise w.lacks(f"TFLite's {op.title}")
+        raise w.lacks(f"TFLite's {op.title}", "write TFLite")
     data = op.model.array("uint8").tobytes()
     model = onnx.load_from_string(data)
     version = next((x.version for x in model.opset_import if not domain_of(x)), OPSET)
-    if (model := _at_opset(model, version)) is None:
+    converted = _at_opset(onnx.load_from_string(data), version)
+    if converted is None and version < OPSET:
         raise w.lacks(f"{op.title} of opset {version}")
+    model = converted or model
     used = {domain_of(node) for node in all_nodes(model.graph.node)} - {""}
     w.opsets |= {x.domain: x.version for x in model.opset_import if x.domain in used}
     _prefix(body := model.graph, f"{w.names.fresh(w.layer)}/")
     for port, value in zip(body.input, op.operands, strict=True):
         source = w.plain(value, in_order(value))
         w.nodes.append(onnx.helper.make_node("Identity", [source], [port.name]))
-    w.nodes += body.node
+    if converted is None:
+        name, w.opsets[STAND_IN] = w.node_names.fresh(w.layer), 1
+        reads = [x.name for x in (*body.input, *body.initializer)]
+        gives = [x.name for x in body.output]
+        w.nodes.append(onnx.helper.make_node("Foreign", reads, gives, name, domain=STAND_IN))
+        w.later[name] = version, list(body.node)
+    else:
+        w.nodes += body.node
     w.initializers += body.initializer
     results = iter(op.results)
     for position, port in enumerate(body.output):

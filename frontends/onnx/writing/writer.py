@@ -4,6 +4,7 @@ A transpose of the graph only changes that order, and a node is written when a r
 So a channels-first model comes out without the transposes that reading it brought in.
 """
 
+import warnings
 from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from ....dialects.structure import ops_of
 from ....dialects.tensors import Element, Quant, as_dtype, tensor_of
 from ....kernels import Array, Shape
 from ....kernels.rounding import NO_CLAMP
-from ....support.errors import NpucError
+from ....support.errors import NpucError, NpucWarning
 from ....support.limits import MAX_FILE_BYTES
 from ...expansions import real_clamp
 from ...writer import Emitter, Names, Writer
@@ -26,6 +27,7 @@ from ..loading import onnx, subgraphs
 OPSET = 13
 """The newest that Warboy's tools read."""
 _IR_VERSION = 7
+STAND_IN = "npuc.later"
 CHANNELS_FIRST = (0, 3, 1, 2)
 
 Order = Shape
@@ -65,6 +67,8 @@ class OnnxWriter(Writer):
         self.stored: dict[SSAValue, Stored] = {}
         self.open_shapes: dict[SSAValue, list[int | None] | None] = {}
         """Of the results whose sizes depend on values."""
+        self.later: dict[str, tuple[int, list[Any]]] = {}
+        """By stand-in, the opset and nodes of each foreign operator that needs a later one."""
         self.node_names = Names()
         self._forms: dict[tuple[SSAValue, Order, bool], str] = {}
         self._constants: dict[tuple[bytes, Shape, str], str] = {}
@@ -87,7 +91,26 @@ class OnnxWriter(Writer):
         model = helper.make_model(
             body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="npuc"
         )
-        return model.SerializeToString()
+        return (self._lifted(model) if self.later else model).SerializeToString()
+
+    def _lifted(self, model: Any) -> Any:
+        """At the opset that the foreign operators need, each in the place of its stand-in."""
+        opset = max(version for version, _ in self.later.values())
+        message = f"a foreign operator needs opset {opset}, and Warboy's tools read up to {OPSET}"
+        try:
+            model = onnx.version_converter.convert_version(model, opset)
+        except Exception:
+            raise NpucError(f"{message}; the rest does not convert to that") from None
+        warnings.warn(message, NpucWarning, stacklevel=2)
+        nodes = list(model.graph.node)
+        del model.graph.node[:]
+        for node in nodes:
+            model.graph.node.extend(self.later[node.name][1] if node.domain == STAND_IN else [node])
+        kept = [entry for entry in model.opset_import if entry.domain != STAND_IN]
+        del model.opset_import[:]
+        model.opset_import.extend(kept)
+        model.ir_version = onnx.helper.find_min_ir_version_for(kept, ignore_unknown=True)
+        return model
 
     def _declared(self, port: graph.InputOp | graph.OutputOp) -> Any:
         tensor = tensor_of(value := (*port.results, *port.operands)[0])
@@ -97,7 +120,7 @@ class OnnxWriter(Writer):
     def _name_outputs(self, outputs: list[graph.OutputOp], inputs: set[str]) -> None:
         renamed: dict[str, str] = {}
         # A nested graph reads tensors by name too, so then the outputs are copies.
-        nested = any(True for node in self.nodes for _ in subgraphs(node))
+        nested = self.later or any(True for node in self.nodes for _ in subgraphs(node))
         for op in outputs:
             self.layer = op.port
             name = self.plain(op.value, in_order(op.value))
@@ -136,9 +159,13 @@ class OnnxWriter(Writer):
     def constant(self, array: Array) -> str:
         key = array.tobytes(), array.shape, array.dtype.name
         if key not in self._constants:
-            self._constants[key] = self.names.fresh(f"{self.layer.rpartition(';')[2]}/constant")
-            self.initializers.append(onnx.numpy_helper.from_array(array, self._constants[key]))
+            self._constants[key] = self._initializer(array)
         return self._constants[key]
+
+    def _initializer(self, array: Array) -> str:
+        name = self.names.fresh(f"{self.layer.rpartition(';')[2]}/constant")
+        self.initializers.append(onnx.numpy_helper.from_array(array, name))
+        return name
 
     def _coding(self, element: Element) -> tuple[Array, Array]:
         dtype, quant = element
@@ -153,9 +180,12 @@ class OnnxWriter(Writer):
         axis = (
             {} if not element.quant or element.quant.axis is None else {"axis": element.quant.axis}
         )
-        return self.node(
-            "DequantizeLinear", codes, *self._coding(element), role="dequantize", **axis
-        )
+        scale, zero = self._coding(element)
+        if isinstance(codes, str):
+            return self.node("DequantizeLinear", codes, scale, zero, role="dequantize", **axis)
+        # onnxruntime may convert weights and their zero points in place, so it cannot share them.
+        inputs = self._initializer(codes), scale, self._initializer(zero)
+        return self.node("DequantizeLinear", *inputs, role="dequantize", **axis)
 
     def quantized(self, reals: str, element: Element) -> str:
         return self.node("QuantizeLinear", reals, *self._coding(element), role="quantize")

@@ -71,7 +71,7 @@ def _custom(w: TfliteWriter, op: graph.CustomOp) -> None:
 def _foreign(w: TfliteWriter, op: graph.ForeignOp) -> None:
     """Its model is a TFLite file already, whose first subgraph joins the main one."""
     if op.runtime != "litert":
-        raise w.lacks(f"ONNX's {op.title}")
+        raise w.lacks(f"ONNX's {op.title}", "write ONNX")
     source = Source(op.model.array("uint8").tobytes())
     first, *called = source.model.subgraphs
     offset = len(w.subgraphs) - 1
