@@ -12,6 +12,7 @@ import io
 import logging
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +106,7 @@ def forms_for_peer(path, shapes):
 def main():
     logging.disable(logging.WARNING)
     ort.set_default_logger_severity(3)
+    warnings.simplefilter("ignore")
     gains = []
     print(f"{'model':30}{'npuc':>8}{'peer':>8}{'gain':>8}  npuc's choice; the peer's")
     swap, parts = "--swap" in sys.argv, [word for word in sys.argv[1:] if word != "--swap"]

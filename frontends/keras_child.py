@@ -89,7 +89,8 @@ def _from_keras(tf: Any, kind: str, source: str) -> bytes:
             if trusted and name == "keras":
                 keras.config.enable_unsafe_deserialization()
             twin = model.from_config(config)
-            infer(twin, *(tf.zeros([n or 1 for n in spec.shape], spec.dtype) for spec in specs))
+            if not twin.built:
+                twin.build(tuple(model.inputs[0].shape))
             twin.set_weights(model.get_weights())
             return _frozen(tf, partial(infer, twin), specs)
     return _frozen(tf, partial(infer, model), specs)
