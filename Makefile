@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/.base
 	$(BIN)/python examples/digits/demo.py
 
-test: lint lit unit
+test: .venv/.dev
+	$(MAKE) -j2 lint lit
+	$(MAKE) unit
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -39,7 +41,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[dev]'
+	$(BIN)/python -m pip install -q --no-compile -e '.[dev]'
 	touch .venv/.base $@
 
 clean:

@@ -37,7 +37,8 @@ def _frozen(tf: Any, infer: Callable[..., Any], specs: list[Any]) -> bytes:
     return tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert()
 
 
-def _from_saved_model(tf: Any, source: str) -> bytes:
+def _from_saved_model(source: str) -> bytes:
+    tf: Any = importlib.import_module("tensorflow")
     with suppress(Exception):  # A model that changes its variables cannot be frozen.
         loaded = tf.saved_model.load(source)
         serve = loaded.signatures["serving_default"]
@@ -60,8 +61,9 @@ def _plain(config: Any) -> Any:
     return table | {"unroll": True} if "unroll" in table else table
 
 
-def _from_keras(tf: Any, kind: str, source: str) -> bytes:
+def _from_keras(kind: str, source: str) -> bytes:
     name = "keras" if _keras_version(kind, source) >= "3" else "tf_keras"
+    tf: Any = importlib.import_module("tensorflow")
     keras: Any = importlib.import_module(name)
     trusted = os.environ.get("NPUC_TRUST_KERAS") == "1"
     try:
@@ -97,8 +99,7 @@ def _from_keras(tf: Any, kind: str, source: str) -> bytes:
 
 
 def _convert(kind: str, source: str) -> bytes:
-    tf = importlib.import_module("tensorflow")
-    return _from_saved_model(tf, source) if kind == "saved_model" else _from_keras(tf, kind, source)
+    return _from_saved_model(source) if kind == "saved_model" else _from_keras(kind, source)
 
 
 if __name__ == "__main__":

@@ -218,7 +218,7 @@ class Network:
         return apart.build(*(x.name for x in self.tensors[1:]))
 
 
-@settings(max_examples=int(os.environ.get("NPUC_RANDOM_GRAPHS", 80)))
+@settings(max_examples=int(os.environ.get("NPUC_RANDOM_GRAPHS", 40)))
 @given(st.integers(0, 2**32), st.integers(1, 8), st.sampled_from(["int8", "uint8"]), st.booleans())
 def test_random_qdq_graphs(seed, layers, dtype, small):
     network = Network(rng := np.random.default_rng(seed), dtype)

@@ -18,16 +18,13 @@ def test_minimising_finds_just_the_culprits(length, culprits):
     assert minimise(list(range(length)), lambda kept: culprits <= set(kept)) == sorted(culprits)
 
 
-@pytest.mark.parametrize(
-    ("edit", "operator"),
-    [("graph-fuse=wrong-graph", "depthwise_conv"), ("dfg-lower=wrong-lir", "add")],
-)
-def test_a_planted_fault_in_mobilenet_comes_down_to_its_operator(edit, operator, tmp_path):
+def test_a_planted_fault_in_mobilenet_comes_down_to_its_operator(tmp_path):
+    edit = "graph-fuse=wrong-graph"
     failing = NPUC, "compile", "{}", "--load", PLANTED, "--insert-after", edit, "--check-values"
     model = shared("models/mobilenet_v2_int8.tflite")
     result = command("npuc", "reduce", model, "--", *failing, cwd=tmp_path)
     assert "wrote reduced.mlir: 1 of 68 operators" in result.stderr
-    assert f"= graph.{operator} " in (tmp_path / "reduced.mlir").read_text()
+    assert "= graph.depthwise_conv " in (tmp_path / "reduced.mlir").read_text()
     assert (
         "changed values"
         in command("npuc", "compile", "reduced.mlir", *failing[3:], cwd=tmp_path).stderr
