@@ -74,6 +74,11 @@ def stage_of(module: ModuleOp) -> Stage:
             return "graph"
 
 
+def require_graph(module: ModuleOp, way_out: str) -> None:
+    if (stage := stage_of(module)) != "graph":
+        raise NpucError(f"it is at the {stage} stage; {way_out}")
+
+
 def pipeline_for(module: ModuleOp, options: Options) -> list[ModulePass]:
     """The passes that take `module` from its stage to the one that is asked for."""
     if options.passes is not None:

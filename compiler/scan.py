@@ -23,7 +23,7 @@ from ..support.errors import NpucError, UsageError, blame
 from ..support.files import Source, read_source
 from .emit import emit
 from .options import Options
-from .pipelines import partition_of, pipeline_for, stage_of
+from .pipelines import partition_of, pipeline_for, require_graph
 from .running import run_passes
 from .transposed import passes_transposed
 
@@ -41,8 +41,7 @@ def scan(source: Source, **options: Any) -> Scan:
     name, data = read_source(source)
     with blame(name):
         module = read_module(data, name, settings.input_shape)
-        if (stage := stage_of(module)) != "graph":
-            raise NpucError(f"it is at the {stage} stage; a scan needs the model or its graph IR")
+        require_graph(module, "a scan needs the model or its graph IR")
         pipeline = pipeline_for(module, settings)
         split = next((n for n, step in enumerate(pipeline) if isinstance(step, _FOR_TARGET)), None)
         if split is None:

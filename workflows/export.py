@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..compiler.deviation import Deviation, deviation
 from ..compiler.options import Options
-from ..compiler.pipelines import pipeline_for, stage_of
+from ..compiler.pipelines import pipeline_for, require_graph
 from ..compiler.running import run_passes
 from ..compiler.scan import scan
 from ..dialects import graph
@@ -22,7 +22,7 @@ from ..passes.quantize.prepare import RecogniseActivation
 from ..quantizer.models import inputs_of
 from ..quantizer.samples import Data, Samples
 from ..reports.findings import Scan
-from ..support.errors import NpucError, UsageError, blame
+from ..support.errors import UsageError, blame
 from ..support.files import Source, read_source
 
 
@@ -43,8 +43,7 @@ def export(
     name, data = read_source(source)
     with blame(name):
         module = read_module(data, name, settings.input_shape)
-        if (stage := stage_of(module)) != "graph":
-            raise NpucError(f"it is at the {stage} stage; export the model or its graph IR")
+        require_graph(module, "export the model or its graph IR")
         pipeline = pipeline_for(module, settings)
         last = next((n for n, step in enumerate(pipeline) if isinstance(step, Legalize)), None)
         if last is None:

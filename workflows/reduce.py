@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ..compiler.pipelines import stage_of
+from ..compiler.pipelines import require_graph
 from ..dialects import graph
 from ..dialects.structure import container_of
 from ..dialects.tensors import Tensor, tensor_of
@@ -56,8 +56,7 @@ def reduce(
     name, data = read_source(source)
     with blame(name):
         module = read_module(data, name, input_shape)
-        if (stage := stage_of(module)) != "graph":
-            raise NpucError(f"it is at the {stage} stage; reduce the model or its graph IR")
+        require_graph(module, "reduce the model or its graph IR")
     model = container_of(module, graph.ModelOp)
     ops = [op for op in model.block.ops if not isinstance(op, _Frame)]
     with tempfile.TemporaryDirectory(prefix="npuc-reduce-") as folder:

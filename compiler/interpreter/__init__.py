@@ -27,8 +27,9 @@ def interpret(module: ModuleOp, samples: Sequence[Sequence[Array]]) -> list[Trac
         traces = run_model(model, samples)
     if isinstance(model, dfg.ModelOp) and model.tiled:
         _check_plan(model)
+    codings = codings_of(module)
     for trace in traces:
-        trace.codings = codings_of(module)
+        trace.codings = codings
     return traces
 
 
