@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
 
-.PHONY: demo test lint unit lit bench docs format clean
+.PHONY: demo test lint unit lit bench calibrate docs format clean
 
 demo: .venv/.base
 	$(BIN)/python examples/digits/demo.py
@@ -29,6 +29,9 @@ unit: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/simulation_speed.py
+
+calibrate: .venv/.dev
+	$(BIN)/python benchmarks/calibration.py
 
 docs: .venv/.dev
 	$(BIN)/python docs/generate

@@ -24,6 +24,7 @@ _COMMENTS = {
     "bandwidth": "bytes a cycle, shared by all engines",
     "alignment": "of each buffer, in bytes",
     "elastic": "if true, a program that needs more gets only a warning",
+    "picocoulombs_per_byte": "drawn by its traffic, if the machine has power",
     "engines": "each runs its own queue, one instruction at a time",
     "device": "npu or host",
     "units": "any of mac, vector, table, transfer and host",
@@ -34,6 +35,11 @@ _COMMENTS = {
     "row_lanes": "a grid's multipliers along an output row",
     "channel_lanes": "a grid's multipliers along output channels",
     "pass_cycles": "lost each time that a grid moves to new outputs",
+    "step_cycles": "of one step, in which each multiplier works once",
+    "lane_cycles": "added to a step for each row lane at work",
+    "fetch_cycles": "a convolution's stall for each row of input",
+    "weight_cycles": "a convolution's stall for each weight",
+    "halo_cycles": "for each input byte of a window wider than a pixel",
     "lanes": "elements a cycle",
     "row_cycles": "lost at the start of each unbroken run",
     "width": "bytes a cycle",
@@ -46,6 +52,12 @@ _COMMENTS = {
     "spill": "takes what does not fit the working memory, if any",
     "host": "where the host keeps tensors",
     "state_memory": "holds what lasts from one run to the next",
+    "driver": "the host's work around each inference",
+    "call_cycles": "to start the NPU and learn that it has ended",
+    "conversion_cycles": "for each byte of an input or output",
+    "free_row": "a last axis that is a multiple of this needs none; 0 for never",
+    "power": "the supply and the steady current; null gives no energy",
+    "calibration": "from `npuc calibrate`; any other change voids it",
 }
 _NAMED = ("memories", "engines", "units", "kernels")
 _BARE = re.compile(r"(?!(true|false|null|none)$)([a-z_]|\d-)([\w .-]*\w)?", re.ASCII | re.I)

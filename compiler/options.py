@@ -18,6 +18,8 @@ class Options:
     target_npu: str | None = None
     """`warboy-2pe`, unless the source is IR that already has a target."""
     target_ir: Stage = "enf"
+    optimize_level: int = 2
+    """From 0 to 3. Level 1 schedules as the vendors do, and the calibration rests on it."""
     machine: Mapping[str, object] = field(default_factory=dict[str, object])
     """Changes to the target's machine description: `{"memories.sram.size": 65536}`."""
     machine_file: str | None = None
@@ -48,6 +50,8 @@ class Options:
             given = {**given, "machine_file": fspath(given["machine_file"])}
         try:
             options = convert(Options, dict(given))
+            if not 0 <= options.optimize_level <= 3:
+                raise NpucError(f"the level {options.optimize_level} is not 0, 1, 2 or 3")
             if options.batch_size is not None:
                 require_batch_size(options.batch_size)
         except NpucError as error:

@@ -13,6 +13,7 @@ from ..passes import find_pass, pass_names
 from ..passes.dfg.assign_layouts import AssignLayouts, has_layouts
 from ..passes.dfg.batch import Batch as BatchKernels
 from ..passes.dfg.lower import Lower
+from ..passes.dfg.merge_tables import MergeTables
 from ..passes.dfg.partition import Partition
 from ..passes.dfg.schedule import Schedule
 from ..passes.dfg.tile import Tile
@@ -25,30 +26,39 @@ from ..passes.graph.fuse_qdq import FuseQdq
 from ..passes.legalize.legalize import Legalize
 from ..passes.lir.allocate import Allocate
 from ..passes.lir.insert_waits import InsertWaits
+from ..passes.lir.prefetch import Prefetch
 from ..passes.target import DEFAULT_TARGET
 from ..support.errors import NpucError, UsageError, unknown
 from .options import STAGES, Options, Stage
 from .pass_text import configure, parse_specs
 
+_FAR_AHEAD = 64
 
-def _stages(
-    partition: Partition, batch_size: int | None, inexact: bool
-) -> dict[Stage, list[ModulePass]]:
-    batch = [Batch(batch_size)] if batch_size else []
-    legalize = Legalize(partition.target, partition.machine, inexact)
-    return {
+
+def _stages(partition: Partition, options: Options) -> dict[Stage, list[ModulePass]]:
+    batch = [Batch(options.batch_size)] if options.batch_size else []
+    legalize = Legalize(partition.target, partition.machine, options.allow_inexact)
+    common: dict[Stage, list[ModulePass]] = {
         "graph": [Canonicalize(), FoldAffine(), FuseQdq(), *batch],
-        "dfg": [Fold(), Fuse(), legalize, partition, AssignLayouts()],
+        "dfg": [Fold(), Fuse(), legalize, partition, MergeTables(), AssignLayouts()],
         "cdfg": [Schedule(), Tile()],
-        "gir": [Lower()],
+        "gir": [Lower(), Prefetch(_FAR_AHEAD)],
         "lir": [Allocate(), InsertWaits()],
     }
+    by_level: dict[int, dict[Stage, list[ModulePass]]] = {
+        0: {
+            "dfg": [Fold(), Fuse(), legalize, partition, AssignLayouts()],
+            "cdfg": [Tile(resident_weights=False, overlap=False)],
+            "gir": [Lower()],
+        },
+        1: {"cdfg": [Tile()], "gir": [Lower(), Prefetch(1)]},
+    }
+    return common | by_level.get(options.optimize_level, {})
 
 
 def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
     machine = tuple(f"{path}={json.dumps(value)}" for path, value in options.machine.items())
-    partition = Partition(options.target_npu or DEFAULT_TARGET, machine)
-    return _stages(partition, options.batch_size, options.allow_inexact)
+    return _stages(Partition(options.target_npu or DEFAULT_TARGET, machine), options)
 
 
 def partition_of(passes: Iterable[ModulePass]) -> Partition:
@@ -58,7 +68,7 @@ def partition_of(passes: Iterable[ModulePass]) -> Partition:
 
 def onward(module: ModuleOp, partition: Partition) -> list[ModulePass]:
     """npuc's own passes from the module's stage on, for a graph with this target."""
-    stages = list(_stages(partition, None, False).values())
+    stages = list(_stages(partition, Options()).values())
     if stage_of(module) == "graph":
         return [step for stage in stages for step in stage]
     return pipeline_for(module, Options())
@@ -123,7 +133,7 @@ def parse_passes(text: str) -> list[ModulePass]:
     for spec in parse_specs(text):
         if spec.name in NAMED_PIPELINES:
             chosen = configure(_PipelineOptions, spec)
-            stages = _stages(Partition(chosen.target, chosen.machine), None, False)
+            stages = _stages(Partition(chosen.target, chosen.machine), Options())
             passes += [step for stage in NAMED_PIPELINES[spec.name] for step in stages[stage]]
         elif spec.name in pass_names():
             passes.append(configure(find_pass(spec.name), spec))

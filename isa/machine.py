@@ -3,9 +3,11 @@
 It is plain data, and travels in every ENF. Times are in cycles of the NPU's clock.
 """
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, fields, is_dataclass, replace
+from hashlib import sha256
+from typing import Any, Literal, cast, get_args
 
 from ..support.errors import NpucError, unknown
 from ..support.values import InvalidValue, Keys, convert, located, plain
@@ -28,6 +30,15 @@ def _check_numbers(record: Any, *positive: str) -> None:
             raise InvalidValue(problem, item.name)
 
 
+def _without_defaults(value: Any) -> Any:
+    if is_dataclass(value):
+        given = ((item, getattr(value, item.name)) for item in fields(value))
+        return {item.name: _without_defaults(x) for item, x in given if x != item.default}
+    if isinstance(value, Mapping):
+        return {key: _without_defaults(x) for key, x in cast("Mapping[str, Any]", value).items()}
+    return float(value) if type(value) is int else value
+
+
 @dataclass(frozen=True, kw_only=True)
 class Memory:
     size: int
@@ -37,6 +48,8 @@ class Memory:
     """Of each buffer."""
     elastic: bool = False
     """Whether a program may need more than `size`, and get a warning rather than an error."""
+    picocoulombs_per_byte: float = 0.0
+    """What its traffic draws on top of the machine's steady current."""
 
     def __post_init__(self) -> None:
         _check_numbers(self, "size", "bandwidth", "alignment")
@@ -50,7 +63,8 @@ class _Pipeline:
     """Cycles from the last operand until the last result has landed."""
 
     def __post_init__(self) -> None:
-        _check_numbers(self, "slices", "row_lanes", "channel_lanes", "lanes", "width", "burst")
+        counts = "slices", "row_lanes", "channel_lanes", "lanes"
+        _check_numbers(self, *counts, "step_cycles", "width", "burst")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +77,25 @@ class MacArray(_Pipeline):
     channel_lanes: int = 1
     pass_cycles: float = 0.0
     """Lost each time that the grid moves on to new outputs."""
+    step_cycles: float = 1.0
+    """Of one step, in which each multiplier of a grid works once."""
+    lane_cycles: float = 0.0
+    """Added to a step for each row lane at work, to fetch its input."""
+    fetch_cycles: float = 0.0
+    """A convolution stalls this long for each row of input, which a window's columns share."""
+    weight_cycles: float = 0.0
+    """A convolution stalls this long for each weight, once for each sample."""
+    halo_cycles: float = 0.0
+    """For each input byte of a window wider than a pixel, to pad it and share it among slices."""
+
+    @property
+    def multipliers(self) -> int:
+        return self.slices * self.row_lanes * self.channel_lanes
+
+    @property
+    def sustained_macs(self) -> float:
+        """In a cycle, with every lane at work."""
+        return self.multipliers / (self.step_cycles + self.row_lanes * self.lane_cycles)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +155,11 @@ class Engine:
             if name not in get_args(UnitName):
                 raise InvalidValue(unknown("unit", name, get_args(UnitName)), "units", name)
 
+    @property
+    def copies(self) -> bool:
+        unit = self.units.get("transfer")
+        return unit is None or unit.kernels is None or "copy" in unit.kernels
+
 
 @dataclass(frozen=True, kw_only=True)
 class Storage:
@@ -131,6 +169,46 @@ class Storage:
     constants: str
     spill: str | None = None
     """Takes what does not fit the working memory. Such tensors come in tile by tile."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Driver:
+    """What the host spends on each inference, outside the program."""
+
+    call_cycles: int = 0
+    """To start the NPU and to learn that it has ended."""
+    conversion_cycles: float = 0.0
+    """For each byte of an input or output, between the caller's layout and the NPU's."""
+    free_row: int = 0
+    """If not 0, a port whose last axis is a multiple of this needs no conversion."""
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Power:
+    volts: float
+    milliamps: float
+    """Throughout an inference."""
+
+    def __post_init__(self) -> None:
+        _check_numbers(self, "volts")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """How far predictions lay from measured times, each by a fit that had left it out."""
+
+    mean_error: float
+    worst_error: float
+    times: int
+    digest: str
+    """Of the machine that was fitted. The errors hold for no other."""
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +222,9 @@ class Machine:
     host: Storage
     state_memory: str
     """Holds what lasts from one run to the next."""
+    driver: Driver = Driver()
+    power: Power | None = None
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         _check_numbers(self, "clock_mhz")
@@ -167,17 +248,29 @@ class Machine:
     def storage(self, device: Device) -> Storage:
         return self.npu if device == "npu" else self.host
 
-    def workers(self, device: Device, unit: UnitName) -> list[str]:
-        """The device's engines that can do such work on its working memory."""
+    def workers(self, device: Device, unit: UnitName, kernel: str = "") -> list[str]:
+        """The device's engines that can do such work on its working memory.
+
+        For a `kernel`, the units that name it come before those that take any, and those before
+        the units that refuse it. Only the first such group counts.
+        """
         working = self.storage(device).working
-        return [
-            name
+        units = {
+            name: engine.units[unit].kernels
             for name, engine in self.engines.items()
             if engine.device == device
             and unit in engine.units
             and working in engine.reads
             and working in engine.writes
-        ]
+        }
+        naming = [name for name, kernels in units.items() if kernels and kernel in kernels]
+        general = [name for name, kernels in units.items() if kernel and kernels is None]
+        return naming or general or list(units)
+
+    def digest(self) -> str:
+        """Of all that can affect an estimate. Defaults are left out, so later fields keep it."""
+        essence = _without_defaults(replace(self, name="", calibration=None))
+        return sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:16]
 
     def reach(self, engines: Sequence[str]) -> tuple[set[str], set[str]]:
         """The memories that all of some engines read, and those that all write."""
@@ -193,6 +286,7 @@ class Machine:
         reached = {source}
         # The host copies only where no transfer engine can.
         movers = [n for u in ("transfer", "host") for n, e in self.engines.items() if u in e.units]
+        movers.sort(key=lambda name: not self.engines[name].copies)
         for memory, path in paths:
             for name in movers:
                 engine = self.engines[name]

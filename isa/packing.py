@@ -35,22 +35,28 @@ def _number(number: int, out: bytearray) -> None:
 
 def _pack(value: object, parts: list[Any]) -> None:
     out = parts[-1]
-    if value is None or isinstance(value, bool):
+    if isinstance(value, tuple | list):
+        items = cast("tuple[object, ...]", value)
+        _number(len(items) << 3 | _LIST, out)
+        for item in items:
+            if type(item) is not int or item < 0:
+                _pack(item, parts)
+                out = parts[-1]
+            elif item < 32:  # Commands are mostly small numbers.
+                out.append(item << 2)
+            else:
+                _number(item << 2, out)
+    elif value is None or isinstance(value, bool):
         _number(_SPECIALS.index(value) << 3 | _SPECIAL, out)
     elif isinstance(value, int):
         _number((value << 1 if value >= 0 else ~(value << 1)) << 1, out)
     elif isinstance(value, float):
         _number(_FLOAT << 3 | _SPECIAL, out)
         out += struct.pack("<d", value)
-    elif isinstance(value, str | bytes):
-        data, tag = (value.encode(), _TEXT) if isinstance(value, str) else (value, _BYTES)
-        _number(len(data) << 3 | tag, out)
-        parts += data, bytearray()
     else:
-        items = cast("tuple[object, ...]", value)
-        _number(len(items) << 3 | _LIST, out)
-        for item in items:
-            _pack(item, parts)
+        data, tag = (value.encode(), _TEXT) if isinstance(value, str) else (value, _BYTES)
+        _number(len(cast("bytes", data)) << 3 | tag, out)
+        parts += data, bytearray()
 
 
 def unpack(data: bytes | memoryview) -> Any:

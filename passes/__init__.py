@@ -20,10 +20,12 @@ PASSES = {
     "graph-legalize": ".legalize.legalize:Legalize",
     "dfg-partition": ".dfg.partition:Partition",
     "dfg-batch": ".dfg.batch:Batch",
+    "dfg-merge-tables": ".dfg.merge_tables:MergeTables",
     "dfg-assign-layouts": ".dfg.assign_layouts:AssignLayouts",
     "dfg-schedule": ".dfg.schedule:Schedule",
     "dfg-tile": ".dfg.tile:Tile",
     "dfg-lower": ".dfg.lower:Lower",
+    "lir-prefetch": ".lir.prefetch:Prefetch",
     "lir-allocate": ".lir.allocate:Allocate",
     "lir-insert-waits": ".lir.insert_waits:InsertWaits",
 }

@@ -9,6 +9,7 @@ from ..dialects import graph
 from ..dialects.structure import TargetedOp
 from ..isa.machine import Machine
 from ..isa.overrides import recorded
+from ..isa.parameters import Parameter
 from ..isa.views import DType, packed_strides
 from ..kernels import Shape
 from ..simulator.limits import Refusal
@@ -46,6 +47,8 @@ class Target:
     """What the vendor's tools do with a model that fails a scan."""
     falls_back: bool = True
     """Whether they still take such a model. If not, `npuc export` fails for it."""
+    free_parameters: Sequence[Parameter] = ()
+    """The values of the machine that `npuc calibrate` fits."""
 
     def broken_rule(self, op: graph.ComputeOp) -> Refusal | None:
         for kind, rules in self.rules.items():

@@ -3,5 +3,6 @@
 from ..simulator import Fault
 from ..support.errors import InvalidInput, NpucError
 from .errors import SessionClosed
+from .loading import estimate
 
-__all__ = ["Fault", "InvalidInput", "NpucError", "SessionClosed"]
+__all__ = ["Fault", "InvalidInput", "NpucError", "SessionClosed", "estimate"]

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..isa.enf import is_enf, read_enf
 from ..isa.program import Program
-from ..simulator import Simulation
+from ..simulator import Estimate, Simulation
 from ..support.errors import NpucError, blame
 from ..support.files import Source, read_source
 
@@ -26,12 +26,21 @@ def load_program(source: Source, **options: Any) -> Program:
         target = options.pop("target_npu", None)
         if target not in (None, program.target):
             raise NpucError(f"it was compiled for {program.target}, not {target}")
-        if given := [key for key, value in options.items() if value and key != "no_cache"]:
+        options.pop("no_cache", None)
+        if given := [key for key, value in options.items() if value or type(value) is int]:
             raise NpucError(f"it is compiled already, so {given[0]} cannot apply; give the model")
         return program
 
 
-def load_simulation(source: Source, **options: Any) -> Simulation:
+def load_simulation(source: Source, hazards: bool = True, /, **options: Any) -> Simulation:
     program = load_program(source, **options)
     with blame("" if isinstance(source, bytes | bytearray | memoryview) else str(source)):
-        return Simulation(program)
+        return Simulation(program, hazards)
+
+
+def estimate(model: Source, **options: Any) -> Estimate:
+    """The figures of an ENF, or of a model compiled with `options`, by timing alone.
+
+    No value is computed and no hazard is looked for, so this is fast enough for a search.
+    """
+    return load_simulation(model, False, **options).estimate()

@@ -1,10 +1,15 @@
 """The figures that a timed program yields. docs/simulator.md defines each."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..isa.enf import command_bytes
-from ..isa.program import Program
+from ..isa.machine import MacArray, Machine
+from ..isa.program import Layer, Program
+from .attribution import Charge, attribute, driver_cycles
+from .lanes import empty_lanes
+from .steps import Step
 from .timing import Timeline
 
 
@@ -15,9 +20,22 @@ class LayerFigures:
     device: str
     reason: str
     cycles: int
-    """By how much the layer's steps move the end of the run on. They add up to the run's cycles."""
+    """In which the run was waiting for this layer. With the driver's, they add up to the run's."""
     macs: int
     instructions: int
+    utilisation: float
+    limit: str
+    causes: dict[str, int]
+    lanes: str
+    traffic_bytes: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    calibrated: bool
+    statement: str
+    mean_error: float | None = None
+    worst_error: float | None = None
 
 
 @dataclass(frozen=True)
@@ -34,8 +52,14 @@ class Estimate:
     target: str
     cycles: int
     latency_us: float
+    npu_us: float
+    transfer_us: float
+    host_us: float
+    driver_cycles: dict[str, int]
     cold_cycles: int
     cold_latency_us: float
+    energy_uj: float | None
+    accuracy: Accuracy
     macs: int
     npu_mac_share: float
     host_ops: int
@@ -50,34 +74,36 @@ class Estimate:
 
 
 def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
-    machine = program.machine
-    cycles, macs, instructions = Counter[int](), Counter[int](), Counter[int]()
-    traffic, device_macs = Counter[str](), Counter[str]()
+    machine, driver = program.machine, driver_cycles(program)
+    parts, charges = attribute(machine, run)
+    steps: list[list[Step]] = [[] for _ in program.layers]
+    device_macs, traffic = Counter[str](), _traffic(span.step for span in run.spans)
     on_host: set[int] = set()
     foreign: set[int] = set()
-    frontier = 0
-    for step, _, end in sorted(run.spans, key=lambda span: span.end):
+    for step, _, _ in run.spans:
         layer, device = step.instruction.layer, machine.engines[step.engine].device
-        cycles[layer] += end - frontier
-        frontier = end
-        macs[layer] += step.cost.macs
+        steps[layer].append(step)
         device_macs[device] += step.cost.macs
-        instructions[layer] += 1
-        traffic.update(dict(step.cost.traffic))
         if device == "host":
             on_host.add(layer)
         if step.kernel.name == "foreign":
             foreign.add(layer)
-    total_macs = macs.total()
-    cold = load.cycles + run.cycles
+    multipliers = sum(array.multipliers for array in arrays_of(machine))
+    macs, cycles = device_macs.total(), run.cycles + sum(driver)
     return Estimate(
         target=program.target,
-        cycles=run.cycles,
-        latency_us=run.cycles / machine.clock_mhz,
-        cold_cycles=cold,
-        cold_latency_us=cold / machine.clock_mhz,
-        macs=total_macs,
-        npu_mac_share=device_macs["npu"] / total_macs if total_macs else float(not on_host),
+        cycles=cycles,
+        latency_us=cycles / machine.clock_mhz,
+        npu_us=parts["npu"] / machine.clock_mhz,
+        transfer_us=parts["transfer"] / machine.clock_mhz,
+        host_us=(parts["host"] + sum(driver)) / machine.clock_mhz,
+        driver_cycles=driver._asdict(),
+        cold_cycles=load.cycles + cycles,
+        cold_latency_us=(load.cycles + cycles) / machine.clock_mhz,
+        energy_uj=_energy_uj(machine, cycles, traffic),
+        accuracy=_accuracy(machine),
+        macs=macs,
+        npu_mac_share=device_macs["npu"] / macs if macs else float(not on_host),
         host_ops=len(on_host),
         foreign_ops=len(foreign),
         instructions=len(run.spans),
@@ -88,9 +114,72 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
             name: MemoryFigures(machine.memories[name].size, resident, state, work, traffic[name])
             for name, resident, state, work in program.footprints
         },
-        engines={name: dict(account.most_common()) for name, account in run.accounts.items()},
+        engines={
+            name: dict((account + Counter(idle=sum(driver))).most_common())
+            for name, account in run.accounts.items()
+        },
         layers=[
-            LayerFigures(*layer, cycles[number], macs[number], instructions[number])
+            _layer_figures(
+                machine, multipliers, layer, steps[number], charges.get(number, Charge())
+            )
             for number, layer in enumerate(program.layers)
         ],
     )
+
+
+def arrays_of(machine: Machine) -> list[MacArray]:
+    costs = (machine.engines[name].units["mac"].cost for name in machine.workers("npu", "mac"))
+    return [cost for cost in costs if isinstance(cost, MacArray)]
+
+
+def _traffic(steps: Iterable[Step]) -> Counter[str]:
+    traffic = Counter[str]()
+    for step in steps:
+        for memory, size in step.cost.traffic:
+            traffic[memory] += size
+    return traffic
+
+
+def _layer_figures(
+    machine: Machine, multipliers: int, layer: Layer, steps: list[Step], charge: Charge
+) -> LayerFigures:
+    causes, macs = charge.whole_causes(), sum(step.cost.macs for step in steps)
+    if macs and multipliers and layer.device == "npu":
+        used = macs / multipliers
+    else:
+        used = sum(causes.get(cause, 0) for cause in ("compute", "movement"))
+    costliest = max(steps, key=lambda step: step.cost.causes["lanes"], default=None)
+    return LayerFigures(
+        *layer,
+        cycles=charge.cycles,
+        macs=macs,
+        instructions=len(steps),
+        utilisation=min(1.0, used / charge.cycles) if charge.cycles else 0.0,
+        limit=next(iter(causes), ""),
+        causes=causes,
+        lanes=empty_lanes(machine, costliest) if costliest and "lanes" in causes else "",
+        traffic_bytes=dict(_traffic(steps)),
+    )
+
+
+def _energy_uj(machine: Machine, cycles: int, traffic: Counter[str]) -> float | None:
+    if machine.power is None:
+        return None
+    nanocoulombs = machine.power.milliamps * cycles / machine.clock_mhz
+    for name, size in traffic.items():
+        nanocoulombs += size * machine.memories[name].picocoulombs_per_byte / 1e3
+    return nanocoulombs * machine.power.volts / 1e3
+
+
+def _accuracy(machine: Machine) -> Accuracy:
+    fit = machine.calibration
+    if fit is None:
+        return Accuracy(False, "no measured error, as the machine is not calibrated")
+    if fit.digest != machine.digest():
+        return Accuracy(
+            False, "no measured error, as the machine has changed since its calibration"
+        )
+    errors = f"{fit.mean_error:.1%} on average and {fit.worst_error:.1%} at worst"
+    statement = f"{errors}, on {fit.times} measured times that each fit left out"
+    statement += f"; {fit.note}" if fit.note else ""
+    return Accuracy(True, statement, fit.mean_error, fit.worst_error)

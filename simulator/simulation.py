@@ -18,10 +18,10 @@ class Simulation:
     """Making one raises `Fault` if the program is wrong for its machine.
 
     Neither timing nor hazards depend on values, so both are worked out here, once, and hold for
-    every run.
+    every run. Without `hazards`, only the timing is, and the program is taken on trust.
     """
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, hazards: bool = True) -> None:
         self.program = program
         check_footprints(program)
         for memory, address, data in program.segments:
@@ -37,7 +37,8 @@ class Simulation:
         self.load = simulate_timing(program.machine, expand(program, program.load))
         self.run = simulate_timing(program.machine, expand(program, program.run))
         self._order = [[span.step for span in part.spans] for part in (self.load, self.run)]
-        check_hazards(program, *self._order)
+        if hazards:
+            check_hazards(program, *self._order)
 
     def estimate(self) -> Estimate:
         return summarise(self.program, self.load, self.run)

@@ -1,12 +1,13 @@
 """From a program's commands to the checked, priced steps in each engine's queue."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from ..isa.disassembler import describe_view
 from ..isa.encoding import Encoder
 from ..isa.instructions import Instruction, Repeat, Wait, unrolled_length
+from ..isa.machine import Machine
 from ..isa.program import Piece, Program
 from ..isa.views import View
 from ..kernels import Kernel
@@ -15,6 +16,8 @@ from ..support.limits import MAX_INSTRUCTIONS
 from .costs import Cost, price
 from .faults import Fault
 from .limits import admit
+
+Fetch = tuple[str, int]
 
 
 class Step(NamedTuple):
@@ -27,6 +30,8 @@ class Step(NamedTuple):
     """It starts only once each of these engines has finished that many steps."""
     kernel: Kernel
     cost: Cost
+    fetch: Fetch | None = None
+    """The memory that holds the instruction, and its size there, if fetching it takes bandwidth."""
 
     @property
     def engine(self) -> str:
@@ -46,7 +51,7 @@ def expand(program: Program, pieces: Sequence[Piece]) -> list[Step]:
     if (length := unrolled_length(commands)) > MAX_INSTRUCTIONS:
         message = f"it issues {length:,} instructions; npuc simulates {MAX_INSTRUCTIONS:,}"
         raise Fault("past limits", message)
-    encoder = Encoder()
+    preparer = _Preparer(program)
     steps: list[Step] = []
     issued = Counter[str]()
     pending: dict[str, list[tuple[str, int]]] = {}
@@ -55,7 +60,7 @@ def expand(program: Program, pieces: Sequence[Piece]) -> list[Step]:
         prepared = [
             _check_wait(program, item)
             if isinstance(item, Wait)
-            else (item, *_prepare(program, item, times, encoder))
+            else (item, *preparer.prepare(item, times))
             for item in body
         ]
         for iteration in range(times):
@@ -64,11 +69,11 @@ def expand(program: Program, pieces: Sequence[Piece]) -> list[Step]:
                     target = (item.on, issued[item.on] - item.lag)
                     pending.setdefault(item.engine, []).append(target)
                     continue
-                instruction, kernel, cost = item
+                instruction, kernel, cost, fetch = item
                 engine = instruction.engine
                 waits = tuple(wait for wait in pending.pop(engine, ()) if wait[1] > 0)
                 moved = instruction.at_iteration(iteration) if iteration else instruction
-                steps.append(Step(moved, issued[engine], waits, kernel, cost))
+                steps.append(Step(moved, issued[engine], waits, kernel, cost, fetch))
                 issued[engine] += 1
     return steps
 
@@ -80,18 +85,54 @@ def _check_wait(program: Program, wait: Wait) -> Wait:
     return wait
 
 
-def _prepare(
-    program: Program, instruction: Instruction, times: int, encoder: Encoder
-) -> tuple[Kernel, Cost]:
-    if not 0 <= instruction.layer < len(program.layers):
-        raise Fault("malformed", f"an instruction names layer {instruction.layer}, which is absent")
-    with blame(program.layers[instruction.layer].name):
-        kernel = admit(program.machine, instruction)
-        for view in (*instruction.inputs, *instruction.outputs):
-            check_bounds(program, view)
-            if view.step:
-                check_bounds(program, view.at_iteration(times - 1))
-    engine = program.machine.engines[instruction.engine]
-    fetch = (engine.fetches_from, encoder.size(instruction)) if engine.fetches_from else None
-    unit = engine.units[instruction.unit]
-    return kernel, price(unit, kernel, instruction.inputs, instruction.outputs, fetch)
+class _Preparer:
+    """Instructions that differ only in their addresses are checked and priced once."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.encoder = program, Encoder()
+        self.sizes = {footprint.memory: footprint.size for footprint in program.footprints}
+        self.known: dict[Hashable, tuple[Kernel, Cost, Fetch | None]] = {}
+        self.twins: dict[str, str] = {}
+        """For each engine, the first that equals it."""
+        engines = program.machine.engines
+        for name, engine in engines.items():
+            self.twins[name] = next(other for other, twin in engines.items() if twin == engine)
+
+    def prepare(self, instruction: Instruction, times: int) -> tuple[Kernel, Cost, Fetch | None]:
+        program = self.program
+        unit, name, call, inputs, outputs, layer = instruction
+        if not 0 <= layer < len(program.layers):
+            raise Fault("malformed", f"an instruction names layer {layer}, which is absent")
+        engine, views = program.machine.engines.get(name), inputs + outputs
+        source = engine and engine.fetches_from
+        form = [(view.memory, *view[2:5], view.ring) for view in views]
+        # The text of the parameters tells 1 from true, which a kernel may refuse.
+        key = unit, self.twins.get(name), repr(call), len(inputs), *form
+        if key not in self.known or source:  # The size of an instruction depends on its addresses.
+            with blame(program.layers[layer].name):
+                known = self.known.get(key)
+                kernel = known[0] if known else admit(program.machine, instruction)
+            fetch = (source, self.encoder.size(instruction)) if source else None
+            assert engine
+            self.known[key] = (
+                kernel,
+                price(engine.units[unit], kernel, inputs, outputs, fetch),
+                fetch,
+            )
+        for view in views:
+            for moved in (view, view.at_iteration(times - 1)) if view.step else (view,):
+                if moved.address < 0 or moved.end > self.sizes.get(view.memory, -1):
+                    with blame(program.layers[layer].name):
+                        check_bounds(program, moved)
+        return self.known[key]
+
+
+def repriced(steps: Sequence[Step], machine: Machine) -> list[Step]:
+    """The same steps on a machine that differs only in its costs."""
+    costs: dict[int, Cost] = {}  # By the old cost, which like instructions share.
+    for step in steps:
+        if id(step.cost) not in costs:
+            unit, _, _, inputs, outputs, _ = step.instruction
+            unit = machine.engines[step.engine].units[unit]
+            costs[id(step.cost)] = price(unit, step.kernel, inputs, outputs, step.fetch)
+    return [step._replace(cost=costs[id(step.cost)]) for step in steps]

@@ -33,8 +33,8 @@ class Timeline(NamedTuple):
     spans: list[Span]
     """In order of start, so each comes after everything that it waited for."""
     accounts: dict[str, Counter[str]]
-    """Each engine's cycles by cause: `useful`, `lanes`, `fill`, `drain`, `bandwidth:MEMORY`,
-    `wait:ENGINE` and `idle`. They add up to `cycles`."""
+    """Each engine's cycles by cause: `useful`, `lanes`, `fetch`, `weights`, `halo`, `fill`,
+    `drain`, `bandwidth:MEMORY`, `wait:ENGINE` and `idle`. They add up to `cycles`."""
 
 
 @dataclass(slots=True)
@@ -101,8 +101,8 @@ def _change_phase(engine: _Engine, now: int, spans: list[Span]) -> None:
             for memory, size in cost.traffic:
                 quanta = size * QUANTA_PER_BYTE
                 engine.flows.append(_Flow(memory, quanta, -(-quanta // cost.busy)))
-            engine.account["useful"] += cost.useful
-            engine.account["lanes"] += cost.busy - cost.useful
+            for cause, cycles in cost.causes.items():
+                engine.account[cause] += cycles
         elif engine.phase == "stream":
             engine.phase, engine.until = "drain", now + cost.drain
         else:
@@ -129,12 +129,16 @@ def _start(engine: _Engine, engines: dict[str, _Engine], now: int, spans: list[S
 
 def _share(flows: list[_Flow], supply: dict[str, int]) -> None:
     """Max-min fairness: the modest get all that they ask for, and the rest split what is left."""
-    left = dict(supply)
-    rivals = Counter(flow.memory for flow in flows)
-    for flow in sorted(flows, key=lambda flow: flow.demand):
-        flow.rate = min(flow.demand, left[flow.memory] // rivals[flow.memory])
-        left[flow.memory] -= flow.rate
-        rivals[flow.memory] -= 1
+    asked: dict[str, int] = {}
+    for flow in flows:
+        flow.rate = flow.demand
+        asked[flow.memory] = asked.get(flow.memory, 0) + flow.demand
+    for memory, total in asked.items():
+        if total > (left := supply[memory]):
+            rivals = sorted((x for x in flows if x.memory == memory), key=lambda x: x.demand)
+            for served, flow in enumerate(rivals):
+                flow.rate = min(flow.demand, left // (len(rivals) - served))
+                left -= flow.rate
 
 
 def _advance(engine: _Engine, now: int, elapsed: int) -> None:

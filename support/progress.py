@@ -11,11 +11,13 @@ T = TypeVar("T")
 _SECONDS_APART = 2.0
 
 
-def counted(items: Iterable[T], total: int, title: str) -> Iterator[T]:
+def counted(items: Iterable[T], total: int, title: str, noun: str = "samples") -> Iterator[T]:
     """A line at the end, and one every few seconds before it."""
     last = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
         if done == total or time.monotonic() - last > _SECONDS_APART:
             last = time.monotonic()
-            log.info("%s: %d of %d samples", title, done, total, extra={"unfinished": done < total})
+            log.info(
+                "%s: %d of %d %s", title, done, total, noun, extra={"unfinished": done < total}
+            )

@@ -8,15 +8,11 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.text import count, dimensions, printable
-from . import conversion, research
+from . import conversion, profiling, research
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
-from .options import AsJson, require_distinct, takes_compile_flags
+from .options import AsJson, Program, require_distinct, takes_compile_flags
 
 app = new_app()
-
-Program = Annotated[
-    Path, typer.Argument(metavar="PROGRAM", help="An ENF file, or a model or IR to compile first.")
-]
 
 
 @app.callback()
@@ -106,17 +102,7 @@ def run(
     print(f"{latency_line(runner.estimate())} (simulated)")
 
 
-@app.command()
-@takes_compile_flags
-def estimate(
-    options: dict[str, Any], program: Program, as_json: AsJson = False, verbose: Verbose = False
-) -> None:
-    """Show a program's cycles and memory, without computing values."""
-    from ..reports.summary import summarise
-    from ..runtime.loading import load_simulation
-
-    figures = load_simulation(program, **options).estimate()
-    sys.stdout.write(as_json_text(figures) if as_json else summarise(figures))
+app.command()(profiling.estimate)
 
 
 @app.command("scan")
@@ -151,6 +137,7 @@ def disassemble(options: dict[str, Any], program: Program) -> None:
 for command in (
     conversion.quantize,
     conversion.export,
+    profiling.calibrate,
     research.compare,
     research.reduce,
     research.machine,

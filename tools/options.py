@@ -31,6 +31,9 @@ Load = Annotated[
 Settings = Annotated[
     list[str] | None, _option("Change one value of the machine. Repeatable.", "PATH=VALUE", "--set")
 ]
+Program = Annotated[
+    Path, typer.Argument(metavar="PROGRAM", help="An ENF file, or a model or IR to compile first.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")]
 
 
@@ -38,6 +41,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print every figure as JSON
 class CompileFlags:
     target_npu: Annotated[
         str | None, _option("warboy-2pe (the default), warboy, axon or a plugin.", "NAME")
+    ] = None
+    optimize_level: Annotated[
+        int | None,
+        _option(
+            "1 schedules as the vendors do. The default is 2.", "0..3", "-O", "--optimize-level"
+        ),
     ] = None
     input_shape: InputShape = None
     batch_size: Annotated[
@@ -84,6 +93,7 @@ class CompileFlags:
             settings = dict(map(parse_setting, self.settings))
         options = {
             "target_npu": self.target_npu,
+            "optimize_level": self.optimize_level,
             "input_shape": parse_shapes(self.input_shape),
             "batch_size": self.batch_size,
             "machine_file": self.machine and str(self.machine),

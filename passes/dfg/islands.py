@@ -97,7 +97,7 @@ def _compute_cycles(island: Island, calls: Calls, target: Target, device: Device
         if isinstance(kernel, Copy):
             continue  # It mostly becomes a view.
         name = kernel.unit if device == "npu" else "host"
-        unit = machine.engines[machine.workers(device, name)[0]].units[name]
+        unit = machine.engines[machine.workers(device, name, kernel.name)[0]].units[name]
         inputs = [_view(memory, spec, layout) for spec in operand_specs(calls[op])]
         outputs = [_view(memory, tensor.spec, layout) for tensor in tensors_of(op.results)]
         cycles += price(unit, kernel, inputs, outputs).cycles

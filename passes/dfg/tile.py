@@ -19,7 +19,7 @@ from ...kernels.movement import Copy
 from ...simulator.costs import price
 from ...support.errors import NpucError
 from ...support.limits import MAX_INSTRUCTIONS
-from ..lir.allocate import assign_addresses
+from ..lir.allocate import plan_addresses
 from ..lir.placement import LiveRange
 from ..target import Target, target_of
 from .assign_layouts import require_layouts
@@ -42,11 +42,13 @@ class Tile(ModulePass):
 
     resident_weights: bool = True
     """Whether weights may stay in working memory from one run to the next."""
+    overlap: bool = True
+    """Whether kernels are cut up to share engines and hide transfers, and not only to fit."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
         require_layouts(model)
-        planner = _Planner(model, target_of(model), self.resident_weights)
+        planner = _Planner(model, target_of(model), self)
         if planner.machine.npu.spill is None:
             planner.tile_kernels([planner.capacity] * len(planner.steps))
         else:
@@ -55,7 +57,8 @@ class Tile(ModulePass):
 
 
 class _Planner:
-    def __init__(self, model: dfg.ModelOp, target: Target, resident_weights: bool) -> None:
+    def __init__(self, model: dfg.ModelOp, target: Target, options: Tile) -> None:
+        self.options = options
         self.model, self.target, self.machine = model, target, target.machine
         self.working = self.machine.npu.working
         self.capacity = self.machine.memories[self.working].size
@@ -70,7 +73,7 @@ class _Planner:
             if not isinstance(op, dfg.ConstantOp):
                 if op.memory == self.working:
                     self.activations[op] = LiveRange(size, first[op], last[op])
-            elif dfg.device_of(op) == "npu" and resident_weights:
+            elif dfg.device_of(op) == "npu" and options.resident_weights:
                 self.weights[op] = size
 
     def fit(self) -> None:
@@ -84,7 +87,7 @@ class _Planner:
             ):
                 return
             program = lower_model(self.model, self.target)
-            if assign_addresses(program, self.machine).get(self.working, 0) <= self.capacity:
+            if plan_addresses(program, self.machine).needs.get(self.working, 0) <= self.capacity:
                 return
         raise NpucError(f"the model does not fit {self.capacity:,} bytes of {self.working}")
 
@@ -113,11 +116,11 @@ class _Planner:
             if op.device == "host":
                 op.engines = tuple(self.machine.workers("host", "host")[:1])
                 continue
-            workers = self.machine.workers("npu", op.kernel.unit)
+            workers = self.machine.workers("npu", op.kernel.unit, op.kernel.name)
             if not workers:
                 raise NpucError(f"{op.layer}: {self.machine.name} cannot run {op.kernel.name}")
             problem = self._problem(op, workers)
-            tiling = choose_tiling(problem, budget)
+            tiling = choose_tiling(problem, budget, self.options.overlap)
             op.tile = () if tiling.tile == problem.output.shape else tiling.tile
             op.channels_outer, op.buffers = tiling.channels_outer, tiling.buffers
             op.engines = tuple(workers[: tiling.engines])

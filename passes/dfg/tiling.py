@@ -95,7 +95,7 @@ class Problem:
     """For one part of a whole tensor."""
 
 
-def choose_tiling(problem: Problem, budget: int) -> Tiling:
+def choose_tiling(problem: Problem, budget: int, overlap: bool = True) -> Tiling:
     """A fast tiling whose staging fits `budget`, or failing that the one that needs least.
 
     Tiles are halved one axis at a time. Of all that just fit, the fastest is halved further while
@@ -103,6 +103,7 @@ def choose_tiling(problem: Problem, budget: int) -> Tiling:
     """
     search = _Search(problem)
     whole = Tiling(problem.output.shape, False, problem.engines, 2 if any(problem.staged) else 1)
+    whole = whole if overlap else Tiling(whole.tile)
     seen = dict.fromkeys([whole])
     if search.size(whole) > budget:
         leaner = replace(whole, buffers=1), replace(whole, engines=1), Tiling(whole.tile)
@@ -115,7 +116,7 @@ def choose_tiling(problem: Problem, budget: int) -> Tiling:
             queue += fresh
     fitting = [tiling for tiling in seen if search.size(tiling) <= budget]
     best = min(fitting, key=search.cycles) if fitting else min(seen, key=search.size)
-    while options := [half for half in search.halves(best) if search.size(half) <= budget]:
+    while overlap and (options := [x for x in search.halves(best) if search.size(x) <= budget]):
         if search.cycles(fastest := min(options, key=search.cycles)) > 0.98 * search.cycles(best):
             break
         best = fastest

@@ -70,7 +70,7 @@ def _machine_refusal(
     target: Target, op: graph.LayerOp, invocation: graph.Invocation
 ) -> Refusal | None:
     machine, kernel, inputs = target.machine, invocation.kernel, operand_specs(invocation)
-    workers = machine.workers("npu", kernel.unit)
+    workers = machine.workers("npu", kernel.unit, kernel.name)
     if not workers:
         return Refusal(f"{machine.name} has no unit for {op.title}")
     # A unit's types bind the first input and the outputs. These have a second activation.

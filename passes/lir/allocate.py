@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -38,20 +39,26 @@ class Allocate(ModulePass):
 
 
 def allocate(program: lir.ProgramOp, machine: Machine) -> None:
-    for name, size in assign_addresses(program, machine).items():
+    plan = plan_addresses(program, machine)
+    for name, size in plan.needs.items():
         memory = machine.memories[name]
         if size > memory.size and not memory.elastic:
             raise NpucError(
                 f"the program needs {size:,} bytes of {name}, "
                 f"and {machine.name} has {memory.size:,}"
             )
+    for buffer, address in plan.addresses.items():
+        buffer.address = address
 
 
-def live_spans(program: lir.ProgramOp) -> dict[SSAValue, tuple[int, int]]:
-    """The first and last step at which each buffer is used. A whole repeat is one step."""
+def live_spans(program: lir.ProgramOp, only: str | None = None) -> dict[SSAValue, tuple[int, int]]:
+    """The first and last step at which each buffer is used. A whole repeat is one step.
+
+    The steps are the load-time code unless `only` is `run`, the inputs, the run and the outputs.
+    """
 
     def code(when: str) -> list[list[SSAValue]]:
-        parts = [part for part in ops_of(program, lir.PartOp) if part.when == when]
+        parts = [p for p in ops_of(program, lir.PartOp) if p.when == when == (only or when)]
         return [[x for i in op.walk() for x in i.operands] for p in parts for op in p.block.ops]
 
     inputs = [port.buffer for port in ops_of(program, lir.InputOp)]
@@ -63,27 +70,31 @@ def live_spans(program: lir.ProgramOp) -> dict[SSAValue, tuple[int, int]]:
     return spans
 
 
-def assign_addresses(program: lir.ProgramOp, machine: Machine) -> dict[str, int]:
-    """Returns the bytes that each memory needs."""
+class AddressPlan(NamedTuple):
+    addresses: dict[lir.BufferOp, int]
+    needs: dict[str, int]
+    """The bytes that each memory needs."""
+
+
+def plan_addresses(program: lir.ProgramOp, machine: Machine) -> AddressPlan:
     spans = live_spans(program)
     groups: dict[str, list[lir.BufferOp]] = {}
     for buffer in ops_of(program, lir.BufferOp):
         if buffer.memory not in machine.memories:
             raise NpucError(unknown("memory", buffer.memory, machine.memories))
         groups.setdefault(buffer.memory, []).append(buffer)
-    needs: dict[str, int] = {}
+    plan = AddressPlan({}, {})
     for name, buffers in groups.items():
         alignment = machine.memories[name].alignment
         base = 0
         for buffer in (b for role in ("resident", "state") for b in buffers if b.role == role):
-            buffer.address = base
+            plan.addresses[buffer] = base
             base += align(buffer.size, alignment)
         working = [buffer for buffer in buffers if buffer.role == "working"]
         ranges = [
             LiveRange(align(b.size, alignment), *spans.get(b.result, (0, 0))) for b in working
         ]
         offsets = place(ranges)
-        for buffer, offset in zip(working, offsets, strict=True):
-            buffer.address = base + offset
-        needs[name] = base + height(ranges, offsets)
-    return needs
+        plan.addresses.update((b, base + at) for b, at in zip(working, offsets, strict=True))
+        plan.needs[name] = base + height(ranges, offsets)
+    return plan

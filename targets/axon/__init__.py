@@ -2,7 +2,7 @@
 
 from ...passes.target import Target
 from .layout import axon_strides
-from .machine import MACHINE, NOTES
+from .machine import FREE_PARAMETERS, MACHINE, NOTES
 from .model_rules import MODEL_RULES
 from .rules import RULES
 
@@ -14,4 +14,5 @@ AXON = Target(
     notes=NOTES,
     on_failure="the vendor's compiler would reject the whole model",
     falls_back=False,
+    free_parameters=FREE_PARAMETERS,
 )

@@ -1,6 +1,9 @@
-"""Warboy's machine description. Each number is marked published, derived or assumed."""
+"""Warboy's machine description. Each number is marked published, derived, fitted or assumed."""
+
+from pathlib import Path
 
 from ...isa.machine import (
+    Driver,
     Engine,
     MacArray,
     Machine,
@@ -11,6 +14,7 @@ from ...isa.machine import (
     Unit,
     VectorLanes,
 )
+from ...isa.parameters import Parameter, with_stored_fit
 
 CLOCK_MHZ = 2000  # published
 SLICES = 64  # published, for one PE
@@ -23,14 +27,56 @@ ALIGNMENT = 64  # published, for I/O; assumed elsewhere
 
 CODES = ("int8", "uint8")  # published: INT8 only, with uint8 models accepted
 
+ISSUE_CYCLES = 20 + 2 * SLICES  # derived: the published warm-up, and 2 cycles a hop between slices
+
+# The first prior is the published peak. Others read the published widths as bytes a cycle: 16 for
+# fetching a row of 32, 2 for gathering on each slice, and 8 for the transpose engine.
+FREE_PARAMETERS = (
+    Parameter(
+        "step_cycles",
+        "cycles for a slice to multiply a row by a weight of each of four channels",
+        1,
+        ["engines.pe*.units.mac.cost.step_cycles"],
+    ),
+    Parameter(
+        "fetch_cycles",
+        "cycles to fetch a row into the shift register, where a window's columns share it",
+        2,
+        ["engines.pe*.units.mac.cost.fetch_cycles"],
+    ),
+    Parameter(
+        "halo_cycles",
+        "cycles a byte for a PE to pad a window's input and share its edges among slices",
+        1 / (2 * SLICES),
+        ["engines.pe*.units.mac.cost.halo_cycles"],
+    ),
+    Parameter(
+        "issue_cycles",
+        "cycles to set the slices up for an instruction",
+        ISSUE_CYCLES,
+        ["engines.pe*.units.*.cost.fill", "engines.shuffle.units.*.cost.fill"],
+    ),
+    Parameter(
+        "shuffle_width",
+        "bytes a cycle that move between slices, to join, split, transpose or resize",
+        8,
+        ["engines.shuffle.units.transfer.cost.width"],
+    ),
+    Parameter(
+        "call_cycles",
+        "cycles for the host to start an inference and learn of its end",
+        100 * CLOCK_MHZ,
+        ["driver.call_cycles"],
+    ),
+)
+
 MAC = Unit(
     cost=MacArray(
         slices=SLICES,
         row_lanes=32,  # published as the MAC width; that it lies along the row is assumed
         channel_lanes=4,  # published as the MAC height; that it spans outputs is assumed
         pass_cycles=2,  # assumed
-        fill=20 + 2 * SLICES,  # derived: the published warm-up, and 2 cycles a hop between slices
-        drain=2 * SLICES,  # derived likewise
+        drain=2 * SLICES,  # derived from the published 2 cycles a hop
     ),
     types=CODES,
     kernels={
@@ -42,9 +88,8 @@ MAC = Unit(
     },
 )
 _LANES = VectorLanes(
-    lanes=SLICES * 8,  # assumed: one SRAM access of the published 8 bytes a slice
-    fill=20 + 2 * SLICES,  # derived, as for the MAC array
-)
+    lanes=SLICES * 2
+)  # derived: the published access width and table ports, 2 each
 VECTOR = Unit(
     cost=_LANES,
     types=CODES,
@@ -68,7 +113,8 @@ VECTOR = Unit(
     },
 )
 TABLE = Unit(cost=_LANES, types=CODES)  # published: the machine has table ports
-SHUFFLE = Unit(cost=Stream(width=SLICES * 8, fill=_LANES.fill), types=CODES)  # assumed
+PAD = Unit(cost=Stream(width=SLICES * 2), types=CODES, kernels={"pad": {}})  # derived, as the halo
+SHUFFLE = Unit(cost=Stream(width=8), types=CODES)  # fitted; that fused PEs have only one is assumed
 DMA = Unit(
     cost=Stream(
         width=DRAM_BANDWIDTH,
@@ -94,13 +140,13 @@ def warboy_machine(pes: int) -> Machine:
             device="npu", reads=("sram", "dram"), writes=("dram",), units={"transfer": DMA}
         ),
     }
-    for pe in range(pes):
-        engines[f"mac{pe}"] = engine("sram", "sram", mac=MAC)
-        engines[f"vector{pe}"] = engine(
-            "sram", "sram", vector=VECTOR, table=TABLE, transfer=SHUFFLE
+    for pe in range(pes):  # One engine each, as the published operator times add up to the run's.
+        engines[f"pe{pe}"] = engine(
+            "sram", "sram", mac=MAC, vector=VECTOR, table=TABLE, transfer=PAD
         )
+    engines["shuffle"] = engine("sram", "sram", transfer=SHUFFLE)
     slices = SLICES * pes
-    return Machine(
+    unfitted = Machine(
         name="Warboy",
         clock_mhz=CLOCK_MHZ,
         memories={
@@ -116,4 +162,9 @@ def warboy_machine(pes: int) -> Machine:
         npu=Storage(working="sram", constants="dram", spill="dram"),
         host=Storage(working="host", constants="host"),
         state_memory="dram",
+        driver=Driver(
+            conversion_cycles=0.46,  # derived: 0.28 ms for a published input of 1.2 MB
+            free_row=32,  # published: the NPU converts such rows itself
+        ),
     )
+    return with_stored_fit(unfitted, FREE_PARAMETERS, Path(__file__).with_name("fitted.json"))

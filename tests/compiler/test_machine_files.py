@@ -18,7 +18,7 @@ from npuc.support.errors import NpucError, UsageError
 SMALL = FIXTURES / "machine1/small.yaml"
 TEXT = SMALL.read_text()
 HEAD = "version: 1\ntarget: warboy\n"
-MAC = "engines.mac0.units.mac"
+MAC = "engines.pe0.units.mac"
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def test_a_changed_machine_is_described_as_it_is(name, file):
 def test_settings_add_and_remove_every_kind_of_part():
     settings = [
         "memories.l2={size: 1MiB, bandwidth: 64}",
-        "engines.vector0=null",
+        "engines.shuffle=null",
         "engines.tables={device: npu, reads: [sram], writes: [sram], units: {}}",
         "engines.tables.units.table={cost: {kind: lanes, lanes: 4}, kernels: {lookup: {}}}",
         "engines.tables.units.table.kernels.lookup=null",
@@ -102,9 +102,9 @@ def test_settings_add_and_remove_every_kind_of_part():
     ]
     enf = build(DIGITS, "warboy", machine=dict(map(parse_setting, settings)))
     machine = read_enf(enf).machine
-    mac = machine.engines["mac0"].units["mac"]
+    mac = machine.engines["pe0"].units["mac"]
     assert machine.memories["l2"].size == 1 << 20
-    assert "vector0" not in machine.engines
+    assert "shuffle" not in machine.engines
     assert machine.engines["tables"].units["table"].kernels == {}
     assert "matmul" not in mac.kernels
     assert mac.kernels["conv"] == {"group count": 128, "filter height": 3}
@@ -262,8 +262,8 @@ def test_a_file_for_another_target_is_refused():
         ("engines.load.units.transfer.kernels={}", "it needs copy, to move inputs"),
         ("engines.host=null", "the machine needs a host engine"),
         ("engines.host.units.host.types=[int8]", "any layer may fall back here"),
-        ("engines.mac0.device=host", "an engine of the host cannot have a mac unit"),
-        ("engines.vector0.units.table.kernels.lookup={}", "the unit takes every kernel"),
+        ("engines.pe0.device=host", "an engine of the host cannot have a mac unit"),
+        ("engines.shuffle.units.table.kernels.lookup={}", "the unit takes every kernel"),
         ("memories.l2.size=1", "to add one, set it to a whole table"),
         ("memories.dram=null", "unknown memory 'dram'"),
     ],

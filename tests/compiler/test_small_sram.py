@@ -75,5 +75,5 @@ def test_only_the_part_that_a_layer_reads_is_staged():
 
 
 def test_engines_of_unequal_reach_share_only_what_both_can_read():
-    machine = {"memories.sram.size": 60_000, "engines.mac0.reads": ["sram", "dram"]}
+    machine = {"memories.sram.size": 60_000, "engines.pe0.reads": ["sram", "dram"]}
     assert_equals_litert(branching_network(), targets=["warboy-2pe"], machine=machine)

@@ -24,8 +24,8 @@ def instructions(program):
 def test_two_pes_share_a_layer():
     model = one_layer((1, 56, 56, 32), "conv", 64, (3, 3))
     one, two = (assert_equals_litert(model, targets=[t]) for t in ("warboy", "warboy-2pe"))
-    work = one.engines["mac0"]["useful"]
-    for engine in ("mac0", "mac1"):
+    work = one.engines["pe0"]["useful"]
+    for engine in ("pe0", "pe1"):
         assert two.engines[engine]["useful"] == pytest.approx(work / 2, rel=0.05)
     assert two.cycles < one.cycles
 

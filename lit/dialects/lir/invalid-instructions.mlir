@@ -5,7 +5,7 @@ lir.program "warboy" do {
   %l = lir.layer "copy" "npu"
   lir.part "run" do {
     // expected-error {{copy needs a lir.transfer}}
-    lir.mac "mac0" copy (%a 4xi8) -> (%a[4] 4xi8) for %l
+    lir.mac "pe0" copy (%a 4xi8) -> (%a[4] 4xi8) for %l
   }
 }
 

@@ -33,20 +33,20 @@ lir.program "warboy" do {
     lir.transfer "load" copy (%far[0] 2x256xi8 strides [256, 1] step 0) -> (%a 512xi8) for %l
   }
   lir.part "run" do {
-    lir.mac "mac0" dense<input_zero = -1> (%b 1x4xi8, %a 2x4xi8, %a[8] 2xi32, %a[16] 1x2xi32) -> (%b[8] 1x2xi8) for %l
-    lir.wait "vector0" {on = "mac0"}
-    lir.vector "vector0" clip<clamp = [0, 6]> (%b[8] 2xi8) -> (%b[8] 2xi8) for %l
-    lir.table "vector0" lookup (%b[8] 2xi8, %a[256] 256xui8) -> (%b[16] 2xui8) for %l
+    lir.mac "pe0" dense<input_zero = -1> (%b 1x4xi8, %a 2x4xi8, %a[8] 2xi32, %a[16] 1x2xi32) -> (%b[8] 1x2xi8) for %l
+    lir.wait "pe1" {on = "pe0"}
+    lir.vector "pe1" clip<clamp = [0, 6]> (%b[8] 2xi8) -> (%b[8] 2xi8) for %l
+    lir.table "pe1" lookup (%b[8] 2xi8, %a[256] 256xui8) -> (%b[16] 2xui8) for %l
     lir.host "host" copy (%b[16] ui8) -> (%b[32] ui8) for %l
   }
 }
 // CHECK-LABEL: lir.part "load" do {
 // CHECK-NEXT: lir.transfer "load" copy (%far 2x256xi8) -> (%a 512xi8) for %l
 // CHECK: lir.part "run" do {
-// CHECK-NEXT: lir.mac "mac0" dense<input_zero = -1> (%b 1x4xi8, %a 2x4xi8, %a[8] 2xi32, %a[16] 1x2xi32) -> (%b[8] 1x2xi8) for %l
-// CHECK-NEXT: lir.wait "vector0" {on = "mac0"}
-// CHECK-NEXT: lir.vector "vector0" clip<clamp = [0, 6]> (%b[8] 2xi8) -> (%b[8] 2xi8) for %l
-// CHECK-NEXT: lir.table "vector0" lookup (%b[8] 2xi8, %a[256] 256xui8) -> (%b[16] 2xui8) for %l
+// CHECK-NEXT: lir.mac "pe0" dense<input_zero = -1> (%b 1x4xi8, %a 2x4xi8, %a[8] 2xi32, %a[16] 1x2xi32) -> (%b[8] 1x2xi8) for %l
+// CHECK-NEXT: lir.wait "pe1" {on = "pe0"}
+// CHECK-NEXT: lir.vector "pe1" clip<clamp = [0, 6]> (%b[8] 2xi8) -> (%b[8] 2xi8) for %l
+// CHECK-NEXT: lir.table "pe1" lookup (%b[8] 2xi8, %a[256] 256xui8) -> (%b[16] 2xui8) for %l
 // CHECK-NEXT: lir.host "host" copy (%b[16] ui8) -> (%b[32] ui8) for %l
 
 // -----

@@ -6,7 +6,7 @@ dfg.model "warboy" {tiled = true} do {
   %near = dfg.move %x {memory = "sram"} : tensor<4xi8, #dfg.strides<[1]>>
   dfg.region "npu" do {
     %table = dfg.constant 0 {memory = "sram"} : tensor<256xi8, #dfg.strides<[1]>>
-    %a = dfg.kernel lookup %near, %table {memory = "sram", operator = "clamp", engines = ["vector0"]} : tensor<4xi8, #dfg.strides<[1]>> from "relu"
+    %a = dfg.kernel lookup %near, %table {memory = "sram", operator = "clamp", engines = ["pe0"]} : tensor<4xi8, #dfg.strides<[1]>> from "relu"
     dfg.yield
   }
   dfg.region "host" do {
@@ -28,7 +28,7 @@ dfg.model "warboy" {tiled = true} do {
 // CHECK: lir.part "run"
 // CHECK-NEXT: lir.transfer "upload" copy ([[X]] 4xi8) -> ([[HOP]] 4xi8)
 // CHECK-NEXT: lir.transfer "load" copy ([[HOP]] 4xi8) -> ([[NEAR]] 4xi8)
-// CHECK-NEXT: lir.table "vector0" lookup ([[NEAR]] 4xi8, [[TABLE]] 256xi8) -> {{.*}} for [[RELU]]
+// CHECK-NEXT: lir.table "pe0" lookup ([[NEAR]] 4xi8, [[TABLE]] 256xi8) -> {{.*}} for [[RELU]]
 // CHECK-NEXT: lir.host "host" clip<clamp = [0, 6]> ([[X]] 4xi8) -> {{.*}} for [[SLOW]]
 
 // -----
@@ -50,14 +50,14 @@ dfg.model "warboy-2pe" {tiled = true} do {
   // Two tiles make no repeat.
   %x = dfg.input "halo" {memory = "sram"} : tensor<1x8x1x1xi8, #dfg.strides<[8, 1, 1, 1]>>
   dfg.region "npu" do {
-    %y = dfg.kernel max_pool<size = [3, 1], padding = [1, 1, 0, 0]> %x {memory = "sram", tile = [1, 4, 1, 1], engines = ["vector0", "vector1"]} : tensor<1x8x1x1xi8, #dfg.strides<[8, 1, 1, 1]>>
+    %y = dfg.kernel max_pool<size = [3, 1], padding = [1, 1, 0, 0]> %x {memory = "sram", tile = [1, 4, 1, 1], engines = ["pe0", "pe1"]} : tensor<1x8x1x1xi8, #dfg.strides<[8, 1, 1, 1]>>
     dfg.yield
   }
 }
 // CHECK-LABEL: "halo"
 // CHECK: lir.part "run"
-// CHECK-NEXT: "vector0" max_pool<size = [3, 1], padding = [1, 0, 0, 0]> (%0 1x5x1x1xi8 {{.*}}) -> (%1 1x4x1x1xi8
-// CHECK-NEXT: "vector1" max_pool<size = [3, 1], padding = [0, 1, 0, 0]> (%0[3] 1x5x1x1xi8 {{.*}}) -> (%1[4] 1x4x1x1xi8
+// CHECK-NEXT: "pe0" max_pool<size = [3, 1], padding = [1, 0, 0, 0]> (%0 1x5x1x1xi8 {{.*}}) -> (%1 1x4x1x1xi8
+// CHECK-NEXT: "pe1" max_pool<size = [3, 1], padding = [0, 1, 0, 0]> (%0[3] 1x5x1x1xi8 {{.*}}) -> (%1[4] 1x4x1x1xi8
 
 // -----
 
@@ -67,7 +67,7 @@ dfg.model "warboy" {tiled = true} do {
   %x = dfg.input "staged" {memory = "dram"} : tensor<36xi8, #dfg.strides<[1]>>
   dfg.region "npu" do {
     %table = dfg.constant 0 {memory = "dram"} : tensor<256xi8, #dfg.strides<[1]>>
-    %y = dfg.kernel lookup %x, %table {memory = "dram", tile = [8], engines = ["vector0"]} : tensor<36xi8, #dfg.strides<[1]>>
+    %y = dfg.kernel lookup %x, %table {memory = "dram", tile = [8], engines = ["pe0"]} : tensor<36xi8, #dfg.strides<[1]>>
     dfg.yield
   }
 }
@@ -92,7 +92,7 @@ dfg.model "warboy" {tiled = true} do {
 dfg.model "warboy" {tiled = true} do {
   %x = dfg.input "double" {memory = "dram"} : tensor<2x8xi8, #dfg.strides<[8, 1]>>
   dfg.region "npu" do {
-    %y = dfg.kernel copy %x {memory = "sram", tile = [1, 4], channels_outer = true, engines = ["vector0"], buffers = 2} : tensor<2x8xi8, #dfg.strides<[8, 1]>>
+    %y = dfg.kernel copy %x {memory = "sram", tile = [1, 4], channels_outer = true, engines = ["pe0"], buffers = 2} : tensor<2x8xi8, #dfg.strides<[8, 1]>>
     dfg.yield
   }
 }
@@ -140,8 +140,8 @@ dfg.model "warboy" {tiled = true} do {
 dfg.model "warboy" {tiled = true} do {
   %x = dfg.input "x" {memory = "sram"} : tensor<4xi8, #dfg.strides<[1]>>
   dfg.region "npu" do {
-    // expected-error {{second: unknown engine 'vector1'}}
-    %y = dfg.kernel copy %x {memory = "sram", engines = ["vector1"]} : tensor<4xi8, #dfg.strides<[1]>> from "second"
+    // expected-error {{second: unknown engine 'pe1'}}
+    %y = dfg.kernel copy %x {memory = "sram", engines = ["pe1"]} : tensor<4xi8, #dfg.strides<[1]>> from "second"
     dfg.yield
   }
 }

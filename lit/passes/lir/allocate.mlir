@@ -21,8 +21,8 @@ lir.program "warboy" do {
   %c = lir.buffer "sram" 64
   %l = lir.layer "copy" "npu"
   lir.part "run" do {
-    lir.transfer "vector0" copy (%chain 64xi8) -> (%b 64xi8) for %l
-    lir.transfer "vector0" copy (%b 64xi8) -> (%c 64xi8) for %l
+    lir.transfer "shuffle" copy (%chain 64xi8) -> (%b 64xi8) for %l
+    lir.transfer "shuffle" copy (%b 64xi8) -> (%c 64xi8) for %l
   }
 }
 // CHECK-LABEL: %chain = lir.buffer "sram" 64 {address = 0}
@@ -39,8 +39,8 @@ lir.program "warboy" do {
   %l = lir.layer "copy" "npu"
   lir.part "run" do {
     lir.repeat 2 do {
-      lir.transfer "vector0" copy (%looped 64xi8) -> (%b 64xi8) for %l
-      lir.transfer "vector0" copy (%b 64xi8) -> (%c 64xi8) for %l
+      lir.transfer "shuffle" copy (%looped 64xi8) -> (%b 64xi8) for %l
+      lir.transfer "shuffle" copy (%b 64xi8) -> (%c 64xi8) for %l
     }
   }
 }

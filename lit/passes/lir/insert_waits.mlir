@@ -7,20 +7,20 @@ lir.program "warboy" do {
   %l = lir.layer "copy" "npu" from "hazards"
   lir.part "run" do {
     lir.transfer "load" copy (%far 8xi8) -> (%a 8xi8) for %l
-    lir.transfer "vector0" copy (%a 8xi8) -> (%a[8] 8xi8) for %l
+    lir.transfer "shuffle" copy (%a 8xi8) -> (%a[8] 8xi8) for %l
     lir.transfer "load" copy (%far 8xi8) -> (%a 8xi8) for %l
-    lir.transfer "vector0" copy (%a[8] 8xi8) -> (%a 8xi8) for %l
+    lir.transfer "shuffle" copy (%a[8] 8xi8) -> (%a 8xi8) for %l
   }
 }
 // CHECK: lir.program "warboy" {version = 1, synchronised = true}
 // CHECK: lir.part
 // CHECK-NEXT: lir.transfer "load"
-// CHECK-NEXT: lir.wait "vector0" {on = "load"}
-// CHECK-NEXT: lir.transfer "vector0"
-// CHECK-NEXT: lir.wait "load" {on = "vector0"}
+// CHECK-NEXT: lir.wait "shuffle" {on = "load"}
+// CHECK-NEXT: lir.transfer "shuffle"
+// CHECK-NEXT: lir.wait "load" {on = "shuffle"}
 // CHECK-NEXT: lir.transfer "load"
-// CHECK-NEXT: lir.wait "vector0" {on = "load"}
-// CHECK-NEXT: lir.transfer "vector0"
+// CHECK-NEXT: lir.wait "shuffle" {on = "load"}
+// CHECK-NEXT: lir.transfer "shuffle"
 
 // -----
 
@@ -34,9 +34,9 @@ lir.program "warboy" do {
     lir.transfer "load" copy (%far 8xi8) -> (%a 8xi8) for %l
   }
   lir.part "run" do {
-    lir.transfer "vector0" copy (%a 8xi8) -> (%a[8] 8xi8) for %l
-    lir.transfer "vector0" copy (%a[8] 8xi8) -> (%a[16] 8xi8) for %l
-    lir.wait "store" {on = "vector0"}
+    lir.transfer "shuffle" copy (%a 8xi8) -> (%a[8] 8xi8) for %l
+    lir.transfer "shuffle" copy (%a[8] 8xi8) -> (%a[16] 8xi8) for %l
+    lir.wait "store" {on = "shuffle"}
     lir.transfer "store" copy (%a 8xi8) -> (%far[8] 8xi8) for %l
     lir.transfer "load" copy (%far 8xi8) -> (%a[24] 8xi8) for %l
   }
@@ -55,12 +55,12 @@ lir.program "warboy" do {
   lir.part "run" do {
     lir.transfer "load" copy (%far 8xi8) -> (%a 8xi8) for %l
     lir.transfer "load" copy (%far 8xi8) -> (%a[8] 8xi8) for %l
-    lir.transfer "vector0" copy (%alias 8xi8) -> (%alias[16] 8xi8) for %l
+    lir.transfer "shuffle" copy (%alias 8xi8) -> (%alias[16] 8xi8) for %l
   }
 }
 // CHECK-LABEL: "lag"
-// CHECK: lir.wait "vector0" {on = "load", lag = 1}
-// CHECK-NEXT: lir.transfer "vector0"
+// CHECK: lir.wait "shuffle" {on = "load", lag = 1}
+// CHECK-NEXT: lir.transfer "shuffle"
 
 // -----
 
@@ -71,13 +71,13 @@ lir.program "warboy" do {
   %l = lir.layer "copy" "npu" from "implied"
   lir.part "run" do {
     lir.transfer "load" copy (%far 8xi8) -> (%a 8xi8) for %l
-    lir.transfer "vector0" copy (%a 8xi8) -> (%a[8] 8xi8) for %l
+    lir.transfer "shuffle" copy (%a 8xi8) -> (%a[8] 8xi8) for %l
     lir.transfer "store" copy (%a[8] 8xi8) -> (%far 8xi8) for %l
   }
 }
 // CHECK-LABEL: "implied"
-// CHECK: lir.transfer "vector0"
-// CHECK-NEXT: lir.wait "store" {on = "vector0"}
+// CHECK: lir.transfer "shuffle"
+// CHECK-NEXT: lir.wait "store" {on = "shuffle"}
 // CHECK-NEXT: lir.transfer "store"
 
 // -----
@@ -93,17 +93,17 @@ lir.program "warboy" do {
     lir.transfer "upload" copy (%host 64xi8) -> (%far 64xi8) for %l
     lir.repeat 8 do {
       lir.transfer "load" copy (%far 8xi8 step 8) -> (%rows 1x8xi8 ring [0, 2, 0, 1]) for %l
-      lir.transfer "vector0" copy (%rows 1x8xi8 ring [0, 2, 0, 1]) -> (%out 8xi8 step 8) for %l
+      lir.transfer "shuffle" copy (%rows 1x8xi8 ring [0, 2, 0, 1]) -> (%out 8xi8 step 8) for %l
     }
   }
 }
 // CHECK-LABEL: "ring"
 // CHECK: lir.wait "load" {on = "upload"}
 // CHECK-NEXT: lir.repeat 8
-// CHECK-NEXT: lir.wait "load" {on = "vector0", lag = 1}
+// CHECK-NEXT: lir.wait "load" {on = "shuffle", lag = 1}
 // CHECK-NEXT: lir.transfer "load"
-// CHECK-NEXT: lir.wait "vector0" {on = "load"}
-// CHECK-NEXT: lir.transfer "vector0"
+// CHECK-NEXT: lir.wait "shuffle" {on = "load"}
+// CHECK-NEXT: lir.transfer "shuffle"
 
 // -----
 
@@ -112,7 +112,7 @@ lir.program "warboy" do {
   %a = lir.buffer "sram" 64
   %l = lir.layer "copy" "npu"
   lir.part "run" do {
-    lir.transfer "vector0" copy (%a 8xi8) -> (%a[8] 8xi8) for %l
+    lir.transfer "shuffle" copy (%a 8xi8) -> (%a[8] 8xi8) for %l
   }
 }
 
@@ -144,7 +144,7 @@ lir.program "warboy" {synchronised = true} do {
   lir.part "run" do {
     lir.transfer "load" copy (%far 8xi8) -> (%a 8xi8) for %l
     lir.transfer "load" copy (%far 8xi8) -> (%a[8] 8xi8) for %l
-    lir.wait "vector0" {on = "load"}
-    lir.transfer "vector0" copy (%a 16xi8) -> (%a[16] 16xi8) for %l
+    lir.wait "shuffle" {on = "load"}
+    lir.transfer "shuffle" copy (%a 16xi8) -> (%a[16] 16xi8) for %l
   }
 }

@@ -1,0 +1,74 @@
+"""MLPerf Inference's vision networks, without softmax or box decoding.
+
+Their ports are channels-last, as the published times leave out the conversion of the input.
+"""
+
+import onnx
+
+from .builder import Network, Tensor
+
+
+def _resnet_stem(net: Network, size: int) -> Tensor:
+    return net.max_pool(net.conv(net.image(size, channels_last=True), 64, 7, 2), 3, 2)
+
+
+def _joined(net: Network, x: Tensor, y: Tensor, stride: int) -> Tensor:
+    if stride > 1 or x.channels != y.channels:
+        x = net.conv(x, y.channels, 1, stride, activation=None)
+    return net.add(y, x, "relu")
+
+
+def resnet50(net: Network) -> onnx.ModelProto:
+    """Version 1.5, which strides in the 3x3 layer of a block."""
+    x = _resnet_stem(net, 224)
+    for width, blocks, first_stride in ((64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)):
+        for stride in (first_stride, *[1] * (blocks - 1)):
+            y = net.conv(net.conv(x, width), width, 3, stride)
+            x = _joined(net, x, net.conv(y, 4 * width, activation=None), stride)
+    return net.model([net.conv(net.average(x), 1000, activation=None)], channels_last=True)
+
+
+def _mobilenet_features(net: Network, size: int) -> list[Tensor]:
+    features = [net.conv(net.image(size, channels_last=True), 32, 3, 2)]
+    early = (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2)
+    for channels, stride in (*early, *[(512, 1)] * 5, (1024, 2), (1024, 1)):
+        x = features[-1]
+        features.append(net.conv(net.conv(x, x.channels, 3, stride, groups=x.channels), channels))
+    return features
+
+
+def mobilenet_v1(net: Network) -> onnx.ModelProto:
+    pooled = net.average(_mobilenet_features(net, 224)[-1])
+    return net.model([net.conv(pooled, 1001, activation=None)], channels_last=True)
+
+
+def ssd_mobilenet_v1(net: Network) -> onnx.ModelProto:
+    backbone = _mobilenet_features(net, 300)
+    maps = [backbone[11], backbone[13]]
+    for channels in (512, 256, 256, 128):
+        maps.append(net.conv(net.conv(maps[-1], channels // 2), channels, 3, 2))
+    heads = [
+        net.conv(x, anchors * values, activation=None)
+        for x, anchors in zip(maps, (3, 6, 6, 6, 6, 6), strict=True)
+        for values in (4, 91)
+    ]
+    return net.model(heads, channels_last=True)
+
+
+def ssd_resnet34(net: Network) -> onnx.ModelProto:
+    x = _resnet_stem(net, 1200)
+    for width, blocks, first_stride in ((64, 3, 1), (128, 4, 2), (256, 6, 1)):
+        for stride in (first_stride, *[1] * (blocks - 1)):
+            y = net.conv(net.conv(x, width, 3, stride), width, 3, activation=None)
+            x = _joined(net, x, y, stride)
+    maps = [x]
+    extras = (512, 2, 1), (512, 2, 1), (256, 2, 1), (256, 2, 0), (256, 1, 0)
+    for channels, stride, padding in extras:
+        narrow = net.conv(maps[-1], channels // 2)
+        maps.append(net.conv(narrow, channels, 3, stride, padding=padding))
+    heads = [
+        net.conv(x, anchors * values, 3, 3, activation=None)
+        for x, anchors in zip(maps, (4, 6, 6, 6, 4, 4), strict=True)
+        for values in (4, 81)
+    ]
+    return net.model(heads, channels_last=True)

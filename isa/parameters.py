@@ -1,0 +1,81 @@
+"""The free parameters of a machine: the values that calibration fits."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, cast
+
+from ..support.errors import NpucError
+from ..support.values import Keys, convert, undotted
+from .machine import Calibration, Machine
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One positive quantity, which may stand in several places of the description."""
+
+    name: str
+    meaning: str
+    prior: float
+    """What is believed before any measurement."""
+    paths: Sequence[str]
+    """Dotted paths that take the value. In each key, `*` matches any text."""
+    divides: Mapping[str, float] = field(default_factory=dict[str, float])
+    """Paths that take a number over the value, as a bandwidth does for a time."""
+
+    def value_in(self, machine: Machine) -> float:
+        for value in _values(machine, undotted(self.paths[0])):
+            if type(value) in (int, float):
+                return value
+        raise NpucError(f"{machine.name} has no number at {self.paths[0]}")
+
+
+def with_parameters(
+    machine: Machine, parameters: Sequence[Parameter], values: Sequence[float]
+) -> Machine:
+    for parameter, value in zip(parameters, values, strict=True):
+        settings = dict.fromkeys(parameter.paths, value)
+        settings |= {path: number / value for path, number in parameter.divides.items()}
+        for path, setting in settings.items():
+            machine = _with_value(machine, undotted(path), setting)
+    return machine
+
+
+def with_stored_fit(machine: Machine, parameters: Sequence[Parameter], path: Path) -> Machine:
+    """`path` holds JSON: the `parameters` by name, and each fitted machine's `calibrations`."""
+    stored = json.loads(path.read_text())
+    values = [stored["parameters"].get(free.name, free.prior) for free in parameters]
+    fitted = with_parameters(machine, parameters, values)
+    digest = fitted.digest()
+    found = (convert(Calibration, x) for x in stored["calibrations"] if x["digest"] == digest)
+    return replace(fitted, calibration=next(found, None))
+
+
+def _matches(table: Any, pattern: str) -> dict[str, Any]:
+    if is_dataclass(table):
+        table = {item.name: getattr(table, item.name) for item in fields(table)}
+    entries = cast("Mapping[str, Any]", table if isinstance(table, Mapping) else {})
+    return {key: value for key, value in entries.items() if fnmatchcase(key, pattern)}
+
+
+def _values(table: Any, keys: Keys) -> Iterator[Any]:
+    for value in _matches(table, keys[0]).values():
+        yield from _values(value, keys[1:]) if keys[1:] else [value]
+
+
+def _with_value(table: Any, keys: Keys, value: float) -> Any:
+    changes: dict[str, Any] = {}
+    for key, old in _matches(table, keys[0]).items():
+        if keys[1:]:
+            changes[key] = _with_value(old, keys[1:], value)
+        elif type(old) in (int, float):
+            record = is_dataclass(table)
+            real = record and any(item.name == key and item.type is float for item in fields(table))
+            changes[key] = float(f"{value:.4g}") if real else max(1, round(value))
+    if not changes:
+        return table
+    if isinstance(table, Mapping):
+        return {**cast("Mapping[str, Any]", table), **changes}
+    return replace(table, **changes)

@@ -1,0 +1,116 @@
+"""Start the loads of weights while earlier layers still compute."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects import lir
+from ...dialects.lir.declarations import buffer_of
+from ...dialects.structure import container_of, ops_of
+from ...isa.machine import Machine
+from ...isa.views import align
+from ...support.errors import NpucError
+from ..target import target_of
+from .allocate import live_spans, plan_addresses
+
+_SHARES = (0.97, 0.9, 0.75, 0.5, 0.0)
+"""Of the working memory, to fill in turn. Gaps between buffers can defeat a plan that adds up."""
+
+
+@dataclass(frozen=True)
+class Prefetch(ModulePass):
+    """Move each load of constants into working memory up the stream, as far as there is room.
+
+    An engine's instructions keep their order. It runs before addresses are given.
+    """
+
+    name = "lir-prefetch"
+
+    distance: int = 1
+    """The most layers of multiply-accumulates that a load passes."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = container_of(op, lir.ProgramOp)
+        if self.distance < 0:
+            raise NpucError(f"the distance is {self.distance}; it must be zero or more")
+        machine = target_of(program).machine
+        parts = [part for part in ops_of(program, lir.PartOp) if part.when == "run"]
+        placed = any(buffer.address is not None for buffer in ops_of(program, lir.BufferOp))
+        if len(parts) != 1 or placed or any(ops_of(program, lir.WaitOp)):
+            return
+        block, working = parts[0].block, machine.npu.working
+        stream = list(block.ops)
+        if not any(_loads_constant(command, working) for command in stream):
+            return
+        planner = _Planner(program, machine, stream)
+        for share in _SHARES:
+            order = planner.order(share, self.distance)
+            block.add_ops([block.detach_op(command) for command in order])
+            if plan_addresses(program, machine).needs[working] <= machine.memories[working].size:
+                return
+
+
+def _loads_constant(op: Operation, working: str) -> bool:
+    if not isinstance(op, lir.TransferOp) or len(op.buffers) != 2:
+        return False
+    source, landing = map(buffer_of, op.buffers)
+    near = landing.role == "working" and landing.memory == working
+    return near and source.role == "resident" and source.memory != working
+
+
+def _instructions(command: Operation) -> list[lir.InstructionOp]:
+    return [op for op in command.walk() if isinstance(op, lir.InstructionOp)]
+
+
+class _Planner:
+    def __init__(self, program: lir.ProgramOp, machine: Machine, stream: Sequence[Operation]):
+        self.stream, self.working = stream, machine.npu.working
+        self.memory = machine.memories[self.working]
+        self.room = self.memory.size
+        self.live = np.zeros(len(stream), np.int64)
+        spans = live_spans(program, "run")
+        for buffer in ops_of(program, lir.BufferOp):
+            size = align(buffer.size, self.memory.alignment) * (buffer.memory == self.working)
+            if buffer.role != "working":
+                self.room -= size
+            elif span := spans.get(buffer.result):
+                self.live[max(span[0] - 1, 0) : span[1]] += size  # Step 0 is that of the inputs.
+
+    def order(self, share: float, distance: int) -> list[Operation]:
+        live = self.live.copy()
+        goes_before = list(range(len(self.stream)))
+        barriers: dict[SSAValue | str, int] = {}
+        """By buffer and by engine, the earliest place for its next instruction."""
+        starts: dict[SSAValue, int] = {}
+        """Where each layer's first multiply-accumulates are."""
+        firsts: list[int] = []
+        for step, command in enumerate(self.stream):
+            if _loads_constant(command, self.working):
+                assert isinstance(command, lir.TransferOp)
+                landing = command.buffers[1]
+                passed = distance + (command.source_layer in starts)
+                earliest = max(
+                    (firsts[-passed:] if distance and firsts else [step])[0],
+                    barriers.get(command.engine, 0),
+                    barriers.get(landing, 0),
+                )
+                size = align(buffer_of(landing).size, self.memory.alignment)
+                size *= landing not in barriers  # A buffer that takes turns is live already.
+                full = np.flatnonzero(live[earliest:step] + size > share * self.room)
+                place = goes_before[step] = earliest + (int(full[-1]) + 1 if len(full) else 0)
+                live[place:step] += size
+                barriers[command.engine] = barriers[landing] = place
+                continue
+            for op in _instructions(command):
+                barriers.update(dict.fromkeys([op.engine, *op.buffers], step + 1))
+                if isinstance(op, lir.MacOp) and starts.setdefault(op.source_layer, step) == step:
+                    firsts += [step] * (firsts[-1:] != [step])
+        steps = sorted(
+            range(len(self.stream)), key=lambda n: (goes_before[n], goes_before[n] == n, n)
+        )
+        return [self.stream[step] for step in steps]

@@ -1,0 +1,132 @@
+"""What would make a program faster, read off its figures. Each item says how much is at stake."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..simulator import Estimate, Simulation
+from ..simulator.costs import price
+from ..simulator.figures import LayerFigures
+from ..support.text import count, short_name
+
+LEAST_SHARE = 0.02
+"""Of the run's cycles. Less is not worth a change of the model."""
+
+
+class Advice(NamedTuple):
+    cycles: int
+    """The most that following it could save."""
+    finding: str
+    remedy: str
+
+
+def advise(simulation: Simulation, estimate: Estimate) -> list[Advice]:
+    """Most cycles first."""
+    found = [*_on_layers(estimate), *_on_transfers(simulation, estimate), *_on_driver(estimate)]
+    found.append(_on_orientation(simulation, estimate))
+    worthwhile = (x for x in found if x.cycles >= max(1, LEAST_SHARE * estimate.cycles))
+    return sorted(worthwhile, key=lambda advice: -advice.cycles)
+
+
+def _losses(
+    estimate: Estimate, cause: str, key: Callable[[LayerFigures], str] = lambda layer: ""
+) -> Iterator[tuple[int, str, str]]:
+    """For each value of `key`: the cycles lost to `cause`, the layers in words, and that value."""
+    groups: dict[str, list[LayerFigures]] = {}
+    for layer in estimate.layers:
+        if cause in layer.causes:
+            groups.setdefault(key(layer), []).append(layer)
+    for value, layers in groups.items():
+        worst = max(layers, key=lambda layer: layer.causes[cause])
+        others = f" and {count(len(layers) - 1, 'other layer')}" * (len(layers) > 1)
+        names = (short_name(worst.name, 60) or worst.operator) + others
+        yield sum(layer.causes[cause] for layer in layers), names, value
+
+
+def _on_layers(estimate: Estimate) -> Iterator[Advice]:
+    for cycles, names, misfit in _losses(estimate, "lanes", lambda layer: layer.lanes):
+        remedy = "Choose sizes that fill the lanes."
+        if misfit.startswith("a group"):
+            remedy = "A convolution with fewer groups does more in the same time."
+        if misfit:
+            yield Advice(cycles, f"In {names}, {misfit}.", remedy)
+    for cycles, names, _ in _losses(estimate, "weights"):
+        finding = f"The array stalls to fetch weights in {names}."
+        yield Advice(cycles, finding, "Fewer channels on larger planes use each weight more often.")
+    for cycles, names, _ in _losses(estimate, "fetch"):
+        finding = f"The array stalls to fetch rows of input in {names}."
+        yield Advice(cycles, finding, "A wider filter at stride 1 does more with each row.")
+    for cycles, names, _ in _losses(estimate, "halo"):
+        finding = f"Padding inputs and sharing their edges takes time in {names}."
+        yield Advice(
+            cycles, finding, "Reduce the image earlier, or use 1x1 filters while it is large."
+        )
+    for cycles, _, _ in _losses(estimate, "overhead"):
+        finding = f"Each of the {count(estimate.instructions, 'instruction')} has to be set up."
+        yield Advice(cycles, finding, "Use fewer and larger layers.")
+    for cycles, names, operator in _losses(estimate, "movement", lambda layer: layer.operator):
+        finding = f"The operator {operator} only moves data, in {names}."
+        yield Advice(cycles, finding, "Do without it, or apply it to smaller tensors.")
+    for cycles, names, reason in _losses(estimate, "host", lambda layer: layer.reason):
+        finding = f"The host runs {names}{f': {reason}' * bool(reason)}."
+        yield Advice(cycles, finding, "`npuc scan` gives the way out for each layer.")
+    for memory in estimate.memories:
+        for cycles, names, _ in _losses(estimate, f"bandwidth:{memory}"):
+            finding = f"The bandwidth of {memory} holds up {names}."
+            yield Advice(cycles, finding, "Read fewer bytes: its weights or operands set the pace.")
+
+
+def _on_transfers(simulation: Simulation, estimate: Estimate) -> Iterator[Advice]:
+    machine = simulation.program.machine
+    host, working = machine.host.working, machine.npu.working
+    for name in estimate.memories:
+        for cycles, names, moves in _losses(estimate, f"transfer:{name}", _is_move):
+            if moves:
+                finding = f"Tensors pass through {name} between the host and the NPU, for {names}."
+                remedy = (
+                    "Make inputs and outputs smaller and 8-bit, and keep all layers on the NPU."
+                )
+                if name == host:
+                    finding = f"Tensors cross the link between the host and the NPU, for {names}."
+            else:
+                finding = f"Computing waits for transfers from or to {name} in {names}."
+                size = machine.memories[working].size
+                remedy = f"What fits the {size:,} bytes of {working} stays there."
+            yield Advice(cycles, finding, remedy)
+
+
+def _is_move(layer: LayerFigures) -> str:
+    return "move" * (layer.operator == "move")
+
+
+def _on_driver(estimate: Estimate) -> Iterator[Advice]:
+    driver = estimate.driver_cycles
+    yield Advice(
+        driver["call"],
+        "The host takes a fixed time to start each inference.",
+        "A batch pays that once.",
+    )
+    yield Advice(
+        driver["inputs"] + driver["outputs"],
+        "The host converts inputs and outputs between the caller's layout and the NPU's.",
+        "Make them smaller and 8-bit.",
+    )
+
+
+def _on_orientation(simulation: Simulation, estimate: Estimate) -> Advice:
+    """Prices each image's multiply-accumulates again, with the lanes along its other axis."""
+    machine, saved = simulation.program.machine, 0
+    for step, _, _ in simulation.run.spans:
+        _, engine, _, inputs, (output, *_), _ = step.instruction
+        if step.instruction.unit == "mac" and len(output.shape) == 4:
+            batch, row, column, channel = output.strides
+            turned = output._replace(strides=(batch, column, row, channel))
+            saved += (
+                step.cost.busy
+                - price(machine.engines[engine].units["mac"], step.kernel, inputs, [turned]).busy
+            )
+    engines = len(machine.workers("npu", "mac")) or 1
+    return Advice(
+        min(saved // engines, estimate.cycles),
+        "The images' heights would fill the lanes better than their widths do.",
+        "Swap height and width in the model.",
+    )

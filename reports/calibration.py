@@ -1,0 +1,90 @@
+"""The result of a calibration, as text and as a plot."""
+
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+
+from ..isa.machine import Calibration
+from ..support.text import printable, shorten
+from .charts import PALETTE, LogPlot
+from .tables import table
+
+
+@dataclass(frozen=True)
+class FittedValue:
+    name: str
+    meaning: str
+    start: float
+    value: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    model: str
+    target: str
+    scope: str
+    group: str
+    use: str
+    """`left out` of the fit that predicts it, a `check` that no fit saw, or `in sample`."""
+    macs: int
+    measured_us: float
+    predicted_us: float
+    error: float
+    line_error: float
+    """Of a straight line in MACs through the same times."""
+
+    @property
+    def name(self) -> str:
+        return PureWindowsPath(self.model).stem
+
+
+@dataclass(frozen=True)
+class Fit:
+    target: str
+    parameters: list[FittedValue]
+    predictions: list[Prediction]
+    mean_error: float | None
+    line_error: float | None
+    calibrations: dict[str, Calibration | None]
+    """By target."""
+    machine_file: str
+
+
+def format_fit(fit: Fit) -> str:
+    values = [[x.name, f"{x.start:.6g}", f"{x.value:.6g}"] for x in fit.parameters]
+    rows = table([["parameter", "start", "fitted"], *values], 1)
+    meanings = ["", *(x.meaning for x in fit.parameters)]
+    lines = [f"{row}  {meaning}".rstrip() for row, meaning in zip(rows, meanings, strict=True)]
+    times = [
+        [
+            *(shorten(x.name, 40), x.target, x.scope, x.use),
+            *(f"{x.measured_us:,.1f}", f"{x.predicted_us:,.1f}"),
+            *(f"{x.error:+.1%}", f"{x.line_error:+.1%}"),
+        ]
+        for x in fit.predictions
+    ]
+    header = ["model", "target", "scope", "use", "measured us", "predicted us", "error", "line"]
+    lines += ["", *table([header, *times], 4)]
+    if fit.mean_error is not None:
+        line = f"a straight line in MACs has {fit.line_error:.1%}"
+        lines += ["", f"mean absolute error of the times left out: {fit.mean_error:.1%}; {line}"]
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def plot_fit(fit: Fit) -> str:
+    """An SVG file of predicted against measured times."""
+    times = [t / 1e3 for x in fit.predictions for t in (x.measured_us, x.predicted_us)]
+    span = low, high = min(times) / 1.6, max(times) * 1.6
+    plot = LogPlot(span, span, "measured, ms", "predicted, ms", width=560, height=440, legend=150)
+    band = (low, low * 0.8), (high, high * 0.8), (high, high * 1.2), (low, low * 1.2)
+    plot.area(band)
+    plot.line([(low, low), (high, high)], "#555")
+    groups = list(dict.fromkeys(x.group for x in fit.predictions if x.use != "check"))
+    colours = {group: PALETTE[n % len(PALETTE)] for n, group in enumerate(groups)}
+    for x in fit.predictions:
+        title = f"{x.name} on {x.target}: {x.error:+.1%}"
+        colour = "white" if x.use == "check" else colours[x.group]
+        plot.dot(x.measured_us / 1e3, x.predicted_us / 1e3, 5, colour, title)
+    keys = [(shorten(PureWindowsPath(g).name, 18), colours[g]) for g in groups[: len(PALETTE)]]
+    keys += [("never fitted", "white")] * any(x.use == "check" for x in fit.predictions)
+    plot.legend([*keys, ("within 20%", "#e3e7ec")])
+    return plot.svg(f"Predicted against measured times on {fit.target}")

@@ -1,0 +1,118 @@
+"""Small charts in SVG, with no library behind them."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from math import ceil, floor, log10
+
+from ..support.text import printable
+
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c6d31", "#777777")
+"""Mostly Okabe and Ito's colours, which colour-blind readers can tell apart."""
+
+Point = tuple[float, float]
+
+
+def text(content: str) -> str:
+    """A user's text, safe in an element or a quoted attribute."""
+    return escape(printable(content))
+
+
+def round_ticks(end: float, most: int = 8) -> list[float]:
+    """Multiples of 1, 2 or 5 times a power of ten, from 0 to `end`."""
+    power = 10.0 ** floor(log10(end / most))
+    step = next(power * factor for factor in (1, 2, 5, 10) if end / (power * factor) <= most)
+    return [step * number for number in range(int(end / step) + 1)]
+
+
+def _log_ticks(low: float, high: float) -> list[float]:
+    factors = (1, 2, 5) if high / low < 1e3 else (1,)
+    powers = range(floor(log10(low)), ceil(log10(high)) + 1)
+    return [tick for p in powers for f in factors if low <= (tick := f * 10.0**p) <= high]
+
+
+class LogPlot:
+    """Both axes are logarithmic."""
+
+    LEFT, TOP, BOTTOM = 66, 14, 46
+
+    def __init__(
+        self,
+        xs: Point,
+        ys: Point,
+        x_title: str,
+        y_title: str,
+        *,
+        width: int,
+        height: int,
+        legend: int,
+    ) -> None:
+        self.xs, self.ys, self.width, self.height = xs, ys, width, height
+        self.right, self.bottom = width - legend, height - self.BOTTOM
+        self.inside: list[str] = []
+        self.outside: list[str] = []
+        for tick in _log_ticks(*xs):
+            self.line([(tick, ys[0]), (tick, ys[1])], "#ececec")
+            self._text(self._at(tick, ys[0])[0], self.bottom + 16, f"{tick:,.6g}", "middle")
+        for tick in _log_ticks(*ys):
+            self.line([(xs[0], tick), (xs[1], tick)], "#ececec")
+            self._text(self.LEFT - 6, self._at(xs[0], tick)[1] + 4, f"{tick:,.6g}", "end")
+        self._text((self.LEFT + self.right) / 2, height - 8, x_title, "middle")
+        self._text(-(self.TOP + self.bottom) / 2, 14, y_title, "middle", 'transform="rotate(-90)"')
+
+    def area(self, points: Iterable[Point]) -> None:
+        self.inside.append(f'<polygon points="{self._path(points)}" fill="#e3e7ec"/>')
+
+    def line(self, points: Iterable[Point], colour: str, dashed: bool = False) -> None:
+        style = f'fill="none" stroke="{colour}"' + ' stroke-dasharray="5 4"' * dashed
+        self.inside.append(f'<polyline points="{self._path(points)}" {style}/>')
+
+    def dot(self, x: float, y: float, radius: float, colour: str, title: str) -> None:
+        left, top = self._at(x, y)
+        self.inside.append(
+            f'<circle cx="{left:.1f}" cy="{top:.1f}" r="{radius:.1f}" fill="{colour}" '
+            f'fill-opacity=".8" stroke="#333" stroke-width=".7">'
+            f"<title>{text(title)}</title></circle>"
+        )
+
+    def legend(self, keys: Sequence[tuple[str, str]]) -> None:
+        for number, (name, colour) in enumerate(keys):
+            top = self.TOP + 10 + 20 * number
+            self.outside.append(
+                f'<circle cx="{self.right + 18}" cy="{top}" r="5" fill="{colour}" stroke="#333" '
+                'stroke-width=".7"/>'
+            )
+            self._text(self.right + 29, top + 4, name, "start")
+
+    def svg(self, label: str) -> str:
+        frame = (
+            f'x="{self.LEFT}" y="{self.TOP}" width="{self.right - self.LEFT}" '
+            f'height="{self.bottom - self.TOP}"'
+        )
+        return "\n".join(
+            [
+                f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {self.width} {self.height}" '
+                f'width="{self.width}" role="img" aria-label="{text(label)}" '
+                'font-family="sans-serif" font-size="12">',
+                '<rect width="100%" height="100%" fill="white"/>',
+                f'<clipPath id="frame"><rect {frame}/></clipPath><g clip-path="url(#frame)">',
+                *self.inside,
+                f'</g><rect {frame} fill="none" stroke="#999"/>',
+                *self.outside,
+                "</svg>\n",
+            ]
+        )
+
+    def _at(self, x: float, y: float) -> Point:
+        across, up = (
+            log10(v / lo) / log10(hi / lo) for v, (lo, hi) in ((x, self.xs), (y, self.ys))
+        )
+        return self.LEFT + across * (self.right - self.LEFT), self.bottom - up * (
+            self.bottom - self.TOP
+        )
+
+    def _path(self, points: Iterable[Point]) -> str:
+        return " ".join("{:.1f},{:.1f}".format(*self._at(*point)) for point in points)
+
+    def _text(self, x: float, y: float, content: str, anchor: str, more: str = "") -> None:
+        place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" {more}'.rstrip()
+        self.outside.append(f"<text {place}>{text(content)}</text>")

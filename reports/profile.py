@@ -1,0 +1,136 @@
+"""Where a program's time goes, as one HTML page."""
+
+from ..simulator import Estimate, Simulation
+from ..simulator.figures import LayerFigures
+from ..support.text import count, short_name
+from .advice import LEAST_SHARE, advise
+from .charts import text
+from .page import Cell, cards, page, percentage, section, sortable, whole_number
+from .roofline import roofline
+from .timeline import timeline
+
+MOST_ROWS = 2000
+_LIMITS = (
+    "The limit is the largest part of a layer's cycles: compute (lanes at work), lanes (empty), "
+    "fetch, weights or halo (stalls), overhead (setting instructions up), movement, bandwidth, "
+    "transfer or host. Utilisation is the share of all multipliers at work or, for other layers, "
+    "of the time."
+)
+
+
+def profile_page(name: str, simulation: Simulation, estimate: Estimate) -> str:
+    numbered = sorted(enumerate(estimate.layers), key=lambda item: -item[1].cycles)[:MOST_ROWS]
+    roofs = roofline(simulation.program.machine, [layer for _, layer in numbered])
+    sections = [
+        _headline(estimate),
+        section("advice", "Advice", "", _advice(simulation, estimate)),
+        section("timeline", "Timeline", "One warm inference.", timeline(simulation, estimate)),
+        section(
+            "roofline",
+            "Roofline",
+            "A dot is a layer, sized by its cycles. Its bytes and its colour are those of the "
+            "memory that it needs for longest."
+            if roofs
+            else "No layer multiplies on the NPU.",
+            roofs,
+        ),
+        _layers(estimate, numbered),
+        _fallbacks(estimate),
+        _memories(estimate),
+    ]
+    subtitle = f"Simulated by npuc. Error: {estimate.accuracy.statement}."
+    return page(f"{name} on {estimate.target}", subtitle, sections)
+
+
+def duration(microseconds: float) -> str:
+    return f"{microseconds:,.1f} µs" if microseconds < 1e3 else f"{microseconds / 1e3:,.2f} ms"
+
+
+def _headline(estimate: Estimate) -> str:
+    whole = estimate.latency_us or 1
+    parts = (
+        ("NPU", estimate.npu_us),
+        ("Transfers", estimate.transfer_us),
+        ("Host", estimate.host_us),
+    )
+    energy = estimate.energy_uj
+    return cards(
+        [
+            ("Latency", duration(estimate.latency_us), count(estimate.cycles, "cycle")),
+            *((name, duration(time), f"{time / whole:.0%} of the time") for name, time in parts),
+            ("Cold run", duration(estimate.cold_latency_us), "with loading"),
+            *([] if energy is None else [("Energy", f"{energy:,.1f} µJ", "for each inference")]),
+            ("MACs", f"{estimate.macs:,}", f"{estimate.npu_mac_share:.1%} on the NPU"),
+            ("Working memory", f"{estimate.peak_activation_bytes:,}", "bytes at the peak"),
+        ]
+    )
+
+
+def _advice(simulation: Simulation, estimate: Estimate) -> str:
+    items = [
+        f"<li><b>Up to {x.cycles / estimate.cycles:.0%}.</b> "
+        f"{text(x.finding)} {text(x.remedy)}</li>"
+        for x in advise(simulation, estimate)
+    ]
+    nothing = f"<p>No single loss reaches {LEAST_SHARE:.0%} of the time.</p>"
+    return f"<ul>{''.join(items)}</ul>" if items else nothing
+
+
+def _name(layer: LayerFigures) -> Cell:
+    return Cell(short_name(layer.name, 44), whole=short_name(layer.name, 500))
+
+
+def _layers(estimate: Estimate, numbered: list[tuple[int, LayerFigures]]) -> str:
+    rows = [
+        [
+            *(whole_number(number), _name(x), Cell(x.operator), Cell(x.device)),
+            *(whole_number(x.cycles), percentage(x.cycles / max(estimate.cycles, 1))),
+            *(whole_number(x.macs), percentage(x.utilisation)),
+            Cell(x.limit, whole=", ".join(f"{cause} {n:,}" for cause, n in x.causes.items())),
+            Cell(x.lanes),
+        ]
+        for number, x in numbered
+    ]
+    header = [
+        "#",
+        "Layer",
+        "Operator",
+        "Device",
+        "Cycles",
+        "Share",
+        "MACs",
+        "Utilisation",
+        "Limit",
+        "Empty lanes",
+    ]
+    cut = f" These are the costliest {MOST_ROWS:,}." * (len(estimate.layers) > MOST_ROWS)
+    return section(
+        "layers", "Layers", f"Click a heading to sort. {_LIMITS}{cut}", sortable(header, rows)
+    )
+
+
+def _fallbacks(estimate: Estimate) -> str:
+    layers = sorted((x for x in estimate.layers if x.reason), key=lambda x: -x.cycles)
+    rows = [
+        [_name(x), Cell(x.operator), whole_number(x.cycles), Cell(x.reason)]
+        for x in layers[:MOST_ROWS]
+    ]
+    if not rows:
+        return section("fallbacks", "Fallbacks", "No layer falls back to the host.")
+    note = f"{count(len(layers), 'layer')} on the host. Their times are not calibrated."
+    return section(
+        "fallbacks", "Fallbacks", note, sortable(["Layer", "Operator", "Cycles", "Reason"], rows)
+    )
+
+
+def _memories(estimate: Estimate) -> str:
+    rows = [
+        [
+            Cell(name),
+            *map(whole_number, (m.resident_bytes, m.state_bytes, m.working_bytes)),
+            *map(whole_number, (m.capacity, m.traffic_bytes)),
+        ]
+        for name, m in estimate.memories.items()
+    ]
+    header = ["Memory", "Resident", "State", "Working", "Capacity", "Traffic"]
+    return section("memories", "Memories", "In bytes.", sortable(header, rows))

@@ -1,0 +1,126 @@
+"""Where a run's time goes: to the NPU, transfers or the host, to which layer, and for what cause.
+
+Steps overlap, so each cycle goes to the step that ranks first among those that are running.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from ..isa.machine import Machine
+from ..isa.program import Port, Program
+from .steps import Step
+from .timing import Span, Timeline
+
+ROLES = {"compute": "npu", "movement": "npu", "host": "host", "link": "transfer", "dma": "npu"}
+"""What a step may be doing, first in rank first, and the part of the time that it counts to."""
+_RANKS = {role: rank for rank, role in enumerate(ROLES)}
+
+
+class DriverCycles(NamedTuple):
+    """The host's work outside the program. Only `outputs` comes after the instructions."""
+
+    inputs: int
+    call: int
+    outputs: int
+
+
+def driver_cycles(program: Program) -> DriverCycles:
+    driver = program.machine.driver
+
+    def conversion(ports: tuple[Port, ...]) -> int:
+        free = driver.free_row
+        converted = (p for p in ports if not (free and p.shape and p.shape[-1] % free == 0))
+        return round(driver.conversion_cycles * sum(port.view.bytes for port in converted))
+
+    return DriverCycles(conversion(program.inputs), driver.call_cycles, conversion(program.outputs))
+
+
+def role_of(machine: Machine, step: Step) -> str:
+    instruction = step.instruction
+    if instruction.unit != "transfer":
+        return "host" if instruction.unit == "host" else "compute"
+    if machine.engines[step.engine].device == "host":
+        return "host"
+    memories = {view.memory for view in (*instruction.inputs, *instruction.outputs)}
+    if memories == {machine.npu.working}:
+        return "movement"
+    return "link" if machine.host.working in memories - {machine.npu.working} else "dma"
+
+
+@dataclass
+class Charge:
+    """The cycles of one layer."""
+
+    cycles: int = 0
+    causes: dict[str, float] = field(default_factory=dict[str, float])
+
+    def whole_causes(self) -> dict[str, int]:
+        """Largest first, and rounded so that they add up."""
+        ranked = sorted(self.causes.items(), key=lambda item: -item[1])
+        whole = {cause: int(cycles + 1e-6) for cause, cycles in ranked}
+        if ranked:
+            whole[ranked[0][0]] += self.cycles - sum(whole.values())
+        return {cause: cycles for cause, cycles in whole.items() if cycles}
+
+
+def _shares(machine: Machine, run: Timeline) -> list[tuple[Span, str, int]]:
+    """Each span with its role, and the cycles in which it ranked first."""
+    spans = run.spans
+    roles = [role_of(machine, span.step) for span in spans]
+    cycles = [0] * len(spans)
+    running: list[tuple[int, int]] = []
+    now = 0
+    for number, start in enumerate([*(span.start for span in spans), run.cycles]):
+        while running and now < start:
+            first = running[0][1]
+            until = max(now, min(spans[first].end, start))
+            cycles[first] += until - now
+            now = until
+            if spans[first].end <= now:
+                heappop(running)
+        if number < len(spans):
+            heappush(running, (_RANKS[roles[number]], number))
+    return list(zip(spans, roles, cycles, strict=True))
+
+
+def split_time(machine: Machine, run: Timeline) -> Counter[str]:
+    """The run's cycles as `npu`, `transfer` and `host`."""
+    parts = Counter[str]()
+    for _, role, cycles in _shares(machine, run):
+        parts[ROLES[role]] += cycles
+    return parts
+
+
+def attribute(machine: Machine, run: Timeline) -> tuple[Counter[str], dict[int, Charge]]:
+    """As `split_time`, and each layer's charge."""
+    parts, charges = Counter[str](), dict[int, Charge]()
+    for span, role, cycles in _shares(machine, run):
+        if not cycles:
+            continue
+        parts[ROLES[role]] += cycles
+        charge = charges.setdefault(span.step.instruction.layer, Charge())
+        charge.cycles += cycles
+        for cause, own in causes_of(machine, span, role).items():
+            share = own * cycles / (span.end - span.start)
+            charge.causes[cause] = charge.causes.get(cause, 0) + share
+    return parts, charges
+
+
+def causes_of(machine: Machine, span: Span, role: str) -> dict[str, int]:
+    """All cycles of one step."""
+    cost, length = span.step.cost, span.end - span.start
+    if role == "host":
+        return {"host": length}
+    if role in ("link", "dma"):
+        others = [memory for memory, _ in cost.traffic if memory != machine.npu.working]
+        far = machine.host.working if role == "link" else next(iter(others), machine.npu.working)
+        return {f"transfer:{far}": length}
+    causes = cost.causes
+    causes[role] = causes.pop("useful")
+    causes["overhead"] = cost.fill + cost.drain
+    if length > cost.cycles:
+        slowest, _ = max(cost.traffic, key=lambda use: use[1] / machine.memories[use[0]].bandwidth)
+        causes[f"bandwidth:{slowest}"] = length - cost.cycles
+    return {cause: cycles for cause, cycles in causes.items() if cycles}

@@ -1,0 +1,105 @@
+"""The page in a real browser, and the trace in the engine of Chromium's Performance panel."""
+
+import json
+
+import pytest
+from selenium.webdriver import ActionChains
+
+from helpers.browser import chromium, show
+from helpers.paths import DIGITS, command
+from npuc.compiler import compile
+
+NASTY = "</title></script><img src=x onerror=alert(1)> & co"
+READ_TRACE = """
+const [text, done] = arguments;
+import("./models/trace/trace.js").then(async (trace) => {
+  const model = trace.TraceModel.Model.createWithAllHandlers();
+  await model.parse(JSON.parse(text).traceEvents);
+  const data = model.parsedTrace().data ?? model.parsedTrace();
+  const threads = [...data.Renderer.processes.values()].flatMap((p) => [...p.threads.values()]);
+  const tracks = threads.map((t) => [t.name, t.entries.length, t.tree.maxDepth]);
+  return [data.Meta.traceBounds.range, tracks];
+}).then(done, (error) => done(String(error)));
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as driver:
+        yield driver
+
+
+def profile(folder, model, *flags):
+    files = "--report", folder / "p.html", "--trace", folder / "t.json"
+    done = command("npuc", "estimate", model, "--json", *files, *flags)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def column(browser, number):
+    cells = browser.find_elements("css selector", f"#layers td:nth-child({number})")
+    return [cell.get_attribute("textContent") for cell in cells]
+
+
+def test_the_page_shows_the_figures_sorts_and_keeps_names_as_text(browser, tmp_path):
+    lines = compile(DIGITS, target_ir="graph").decode().splitlines()
+    named = [
+        f'{x.rpartition(" from ")[0]} from "{NASTY}"' if "graph.conv" in x else x for x in lines
+    ]
+    (tmp_path / "m.mlir").write_text("\n".join(named))
+    figures = profile(tmp_path, tmp_path / "m.mlir", "--target-npu", "axon", "-O1")
+    show(browser, tmp_path / "p.html")
+    words = browser.find_element("tag name", "body").text
+    for expected in (
+        f"{figures['cycles']:,} cycles",
+        figures["accuracy"]["statement"],
+        f"{figures['energy_uj']:.1f} µJ",
+        "Axon leaves softmax to its CPU",
+        "width 4 fills 4 of 8 lanes",
+        NASTY,
+    ):
+        assert expected in words
+    assert not browser.find_elements("tag name", "img")
+
+    cycles = sorted(layer["cycles"] for layer in figures["layers"])
+    assert column(browser, 5) == [f"{n:,}" for n in reversed(cycles)]
+    heading = browser.find_element("css selector", "#layers th:nth-child(7) button")
+    macs = [f"{n:,}" for n in sorted(layer["macs"] for layer in figures["layers"])]
+    for expected in (macs[::-1], macs):
+        heading.click()
+        assert column(browser, 7) == expected
+
+    dots = browser.find_elements("css selector", "#roofline circle[data-tip]")
+    assert len(dots) == sum(layer["macs"] > 0 for layer in figures["layers"])
+    bars = browser.find_elements("css selector", "#timeline rect")
+    widest = max(bars, key=lambda bar: bar.rect["width"])
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", widest)
+    ActionChains(browser).move_to_element(widest).perform()
+    assert NASTY in browser.find_element("id", "tip").text
+    width = widest.rect["width"]
+    browser.find_element("css selector", "#timeline input").send_keys("\ue014" * 2)  # Right arrows.
+    assert widest.rect["width"] == pytest.approx(2 * width, 0.02)
+
+
+@pytest.mark.parametrize("flags", [("--target-npu", "axon"), ("--set", "memories.sram.size=2KiB")])
+def test_a_trace_reader_finds_one_flat_track_for_each_engine(browser, tmp_path, flags):
+    figures = profile(tmp_path, DIGITS, *flags)
+    browser.get("devtools://devtools/bundled/devtools_app.html")
+    length, threads = browser.execute_async_script(READ_TRACE, (tmp_path / "t.json").read_text())
+    browser.get("about:blank")
+    browser.get_log("browser")
+    assert length == pytest.approx(figures["latency_us"], abs=0.002)
+    assert {name for name, _, _ in threads} == {"(driver)", *figures["engines"]}
+    assert sum(n for name, n, _ in threads if name != "(driver)") == figures["instructions"]
+    assert {depth for _, _, depth in threads} == {1}
+
+
+def test_the_text_lists_the_costliest_layers_and_advice_that_follows_the_machine():
+    def printed(*flags):
+        return command("npuc", "estimate", DIGITS, "--target-npu", "axon", "-O1", *flags).stdout
+
+    text = printed()
+    assert "costliest layers" in text and "limited by" in text
+    assert "width 4 fills 4 of 8 lanes" in text
+    narrow = printed("--set", "engines.npu.units.mac.cost.row_lanes=4")
+    assert "fills" not in narrow and "has changed since its calibration" in narrow

@@ -1,0 +1,72 @@
+"""The shipped fits against the vendors' figures. `make calibrate` measures the errors in full."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from helpers.paths import DIGITS, ROOT, TARGETS, shared
+from npuc.passes.target import load_target
+from npuc.runtime import estimate
+from npuc.workflows.calibration import calibrate
+
+DATASHEET = {  # Milliseconds and milliamperes.
+    "kws_int8": (4.5, 3.0),
+    "ad_int8": (1.3, 3.5),
+    "vww_int8": (14.4, 2.8),
+    "ic_resnet8_int8": (17.9, 2.7),
+}
+
+
+def on_axon(name):
+    return estimate(shared(f"models/{name}.tflite"), target_npu="axon", optimize_level=1)
+
+
+@pytest.mark.parametrize(("target", "most"), zip(TARGETS, (8, 8, 3), strict=True))
+def test_each_chip_has_few_parameters_and_a_fit_for_its_present_machine(target, most):
+    assert 0 < len(load_target(target).free_parameters) <= most
+    accuracy = estimate(DIGITS, target_npu=target).accuracy
+    assert accuracy.calibrated, "the machine has changed; run `make calibrate`"
+    assert f"**{accuracy.mean_error:.1%}**" in (ROOT / "docs/calibration.md").read_text()
+
+
+def test_a_changed_machine_has_no_error():
+    accuracy = estimate(DIGITS, target_npu="axon", machine={"clock_mhz": 64}).accuracy
+    assert (accuracy.calibrated, accuracy.mean_error) == (False, None)
+    assert "has changed" in accuracy.statement
+    assert estimate(DIGITS, target_npu="axon", machine={"name": "Mine"}).accuracy.calibrated
+
+
+def test_refitting_axon_gives_the_stored_fit_and_beats_the_line():
+    shared("models")
+    fit = calibrate(ROOT / "benchmarks/published/axon.csv", from_priors=True)
+    stored = json.loads((ROOT / "targets/axon/fitted.json").read_text())
+    assert {x.name: x.value for x in fit.parameters} == pytest.approx(stored["parameters"], 0.01)
+    assert [x.use for x in fit.predictions] == ["left out"] * 4
+    assert fit.mean_error < 0.15
+    assert fit.line_error == pytest.approx(0.185, abs=0.001)
+
+
+@pytest.mark.parametrize("name", DATASHEET)
+def test_axon_takes_the_datasheets_time_and_current(name):
+    figures, (milliseconds, milliamperes) = on_axon(name), DATASHEET[name]
+    assert figures.latency_us == pytest.approx(milliseconds * 1e3, 0.05)
+    assert figures.energy_uj / 3.3 / figures.latency_us * 1e3 == pytest.approx(milliamperes, 0.07)
+
+
+def test_the_keyword_models_layers_have_their_published_shares():
+    alone = [699, *[197, 1023] * 4, 150, 77, 72]  # Microseconds, each with a call of about 61.
+    figures = on_axon("kws_int8")
+    shares = [layer.cycles / figures.cycles for layer in figures.layers]
+    assert shares == pytest.approx([(time - 61) / 5213 for time in alone], 0.12)
+
+
+def test_warboy_takes_the_published_times_of_the_rebuilt_networks(tmp_path):
+    published = {"mobilenet_v1": ("npu_us", 119.1), "ssd_mobilenet_v1": ("latency_us", 364)}
+    script = ROOT / "benchmarks/build_networks.py"
+    subprocess.run([sys.executable, script, tmp_path, *published], check=True)
+    for (name, (scope, time)), macs in zip(published.items(), (569e6, 1235e6), strict=True):
+        figures = estimate(tmp_path / f"{name}.onnx", optimize_level=1)
+        assert (figures.macs, figures.host_ops) == (pytest.approx(macs, 0.01), 0)
+        assert getattr(figures, scope) == pytest.approx(time, 0.2)

@@ -1,0 +1,120 @@
+import json
+import xml.etree.ElementTree as ET
+
+import numpy as np
+import pytest
+
+from helpers.paths import DIGITS, command
+from helpers.tflite_models import branching_network
+from npuc.compiler import compile
+from npuc.runtime import NpucError, estimate
+from npuc.support.errors import NpucWarning
+from npuc.workflows.calibration import calibrate
+from npuc.workflows.calibration.fitting import fit, folds, straight_line
+from npuc.workflows.calibration.measurements import read_measurements
+
+CALL, WIDTH = "driver.call_cycles", "engines.npu.units.mac.cost.lane_cycles"
+BOARD = {CALL: 20_000, WIDTH: 0.4}
+
+
+def write_times(path, factors=(1, 1, 1, 1)):
+    """What a board would measure if it were the machine `BOARD`."""
+    rows = ["model,batch,us"]
+    for batch, factor in zip((1, 2, 4, 8), factors, strict=True):
+        options = {"target_npu": "axon", "optimize_level": 1, "batch_size": batch, "machine": BOARD}
+        rows.append(f"{DIGITS},{batch},{estimate(DIGITS, **options).latency_us * factor}")
+    path.write_text("\n".join(rows))
+    return path
+
+
+def test_the_command_recovers_a_machine_and_writes_a_file_that_carries_its_error(tmp_path):
+    board, plot = tmp_path / "board.yaml", tmp_path / "board.svg"
+    flags = "--target-npu", "axon", "--free", CALL, "--free", "lane_cycles", "--json"
+    done = command(
+        "npuc", "calibrate", write_times(tmp_path / "t.csv"), *flags, "-o", board, "--plot", plot
+    )
+    result = json.loads(done.stdout)
+    assert [x["value"] for x in result["parameters"]] == pytest.approx(list(BOARD.values()), 0.1)
+    assert len(ET.parse(plot).findall(".//{*}circle/{*}title")) == 4
+    figures = estimate(compile(DIGITS, machine_file=board, optimize_level=1))
+    assert figures.accuracy.mean_error == pytest.approx(result["mean_error"], abs=1e-4)
+    assert figures.latency_us == pytest.approx(result["predictions"][0]["measured_us"], 0.02)
+    board.write_text(board.read_text().replace("row_lanes: 8", "row_lanes: 16"))
+    assert not estimate(DIGITS, machine_file=board).accuracy.calibrated
+
+
+def test_a_time_takes_no_part_in_its_own_prediction(tmp_path):
+    honest, tripled = (
+        calibrate(write_times(tmp_path / "t.csv", (1, 1, 1, last)), target_npu="axon").predictions
+        for last in (1, 3)
+    )
+    assert tripled[3].predicted_us == honest[3].predicted_us
+    assert tripled[2].predicted_us > 1.1 * honest[2].predicted_us
+
+
+def test_one_time_is_fitted_but_gives_no_error_and_a_check_is_not_fitted(tmp_path):
+    (tmp_path / "b.tflite").write_bytes(branching_network())
+    (tmp_path / "t.csv").write_text(f"model,us,use\n{DIGITS},300,\nb.tflite,1e9,check\n")
+    with pytest.warns(NpucWarning, match="no measured error"):
+        result = calibrate(tmp_path / "t.csv", target_npu="warboy")
+    assert [x.use for x in result.predictions] == ["in sample", "check"]
+    assert abs(result.predictions[0].error) < 0.02
+    assert "calibration: null" in result.machine_file
+
+
+def test_times_in_the_wrong_unit_get_a_warning(tmp_path):
+    with pytest.warns(NpucWarning, match="check the times' unit"):
+        calibrate(write_times(tmp_path / "t.csv", [1000] * 4), target_npu="axon")
+
+
+def test_what_the_times_cannot_tell_stays_at_its_prior():
+    sizes = np.array([1.0, 2, 5, 9])
+    values = fit(lambda p: p[0] + p[1] * sizes, 3 + 7 * sizes, np.array([1.0, 1, 42]))
+    assert values == pytest.approx([3, 7, 42], 0.05)
+
+
+def test_the_line_and_the_folds():
+    assert straight_line(np.array([1.0, 3]), np.array([5.0, 9]), 10) == pytest.approx(23)
+    assert folds("abacd", 3) == [[0, 2, 4], [1], [3]]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"model,ms\nsub/a b.tflite,1.5\n",
+        b"\xef\xbb\xbfModel;Time (ms);Notes\r\nsub\\a b.tflite;1,5;x\r\n;;\r\n",
+        'My board\n\n# note\n"MODEL", "latency_us"\n"sub/a b.tflite", "1,500.0"\n'.encode("utf-16"),
+        b"s\tmodel\n1.5e-3\tsub/a b.tflite",
+        "model,µs\nsub/a b.tflite,1500 µs,,\n".encode(),
+    ],
+)
+def test_tables_as_users_save_them(tmp_path, data):
+    (tmp_path / "t.csv").write_bytes(data)
+    (row,) = read_measurements(tmp_path / "t.csv")
+    assert (row.path, row.microseconds) == (tmp_path / "sub/a b.tflite", pytest.approx(1500))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "needs a header"),
+        ("model,time\nM,1", "model and ms"),
+        ("model,ms", "it has 0 times"),
+        ("model,ms,us\nM,1,1", "two columns for the time"),
+        ("model,ms,scop\nM,1,npu", "did you mean 'scope'"),
+        ("model;ms\nM;1,234", "t.csv:2: the comma in the time 1,234 is ambiguous"),
+        ("model,ms\nM,1,5", "t.csv:2: it has 3 cells"),
+        ("model,ms\nM,nan", "not a positive number"),
+        ("model,ms\nM,-1", "not a positive number"),
+        ("model,ms\n,1", "the model is missing"),
+        ("model,ms\nabsent.onnx,1", "t.csv:2: .*cannot read it"),
+        ("model,ms,scope\nM,1,chip", "unknown scope 'chip'"),
+        ("model,ms,batch\nM,1,two", "not a whole number"),
+        ("model,ms,use\nM,1,check", "none to fit"),
+        ("model,ms,target\nM,1,warboy", "different chips"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text.replace("M", str(DIGITS)))
+    with pytest.raises(NpucError, match=message):
+        calibrate(tmp_path / "t.csv", target_npu="axon")

@@ -1,0 +1,87 @@
+"""The subcommands about time: `estimate` and `calibrate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..support.files import require_writable, write_atomically
+from .entry import Verbose, as_json_text, tell
+from .options import AsJson, Program, require_distinct, takes_compile_flags
+
+
+def _output(help_text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar="FILE", help=help_text)
+
+
+@takes_compile_flags
+def estimate(
+    options: dict[str, Any],
+    program: Program,
+    as_json: AsJson = False,
+    trace: Annotated[Path | None, _output("Write a Chrome trace, for Perfetto.")] = None,
+    report: Annotated[Path | None, _output("Write a profile as one HTML page.")] = None,
+    verbose: Verbose = False,
+) -> None:
+    """Show a program's time and memory, and where they go, without computing values."""
+    from ..reports.summary import summarise
+    from ..runtime.loading import load_simulation
+
+    require_distinct([program], [trace, report])
+    require_writable(trace, report)
+    simulation = load_simulation(program, **options)
+    figures = simulation.estimate()
+    if trace:
+        from ..reports.trace import chrome_trace
+
+        write_atomically(trace, chrome_trace(simulation))
+        tell(f"wrote {trace}")
+    if report:
+        from ..reports.profile import profile_page
+
+        write_atomically(report, profile_page(program.name, simulation, figures))
+        tell(f"wrote {report}")
+    sys.stdout.write(as_json_text(figures) if as_json else summarise(simulation, figures))
+
+
+@takes_compile_flags
+def calibrate(
+    options: dict[str, Any],
+    times: Annotated[
+        Path, typer.Argument(metavar="TIMES.csv", help="With the columns model and ms, or us.")
+    ],
+    output: Annotated[Path | None, _output("Write the fitted machine.", "-o", "--output")] = None,
+    plot: Annotated[Path | None, _output("Draw predicted against measured, as SVG.")] = None,
+    free: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME|PATH",
+            help="Fit this parameter, or this value of the machine. Repeatable.",
+            show_default="the target's parameters",
+        ),
+    ] = None,
+    from_priors: Annotated[
+        bool, typer.Option("--from-priors", help="Forget the machine's present fit.")
+    ] = False,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="To show beside the error.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Fit a machine to measured times, and find its error by leaving each model out.
+
+    Models are compiled at -O1, unless -O says otherwise.
+    """
+    from ..reports.calibration import format_fit, plot_fit
+    from ..workflows import calibration
+
+    require_distinct([times], [output, plot])
+    require_writable(output, plot)
+    fit = calibration.calibrate(
+        times, free=free or (), from_priors=from_priors, note=note, **options
+    )
+    if output:
+        write_atomically(output, fit.machine_file)
+        tell(f"wrote {output}; use it with --machine {output}")
+    if plot:
+        write_atomically(plot, plot_fit(fit))
+    sys.stdout.write(as_json_text(fit) if as_json else format_fit(fit))

@@ -1,0 +1,206 @@
+"""The steps of a calibration."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...compiler.machine_text import format_machine
+from ...compiler.options import Options
+from ...isa.machine import Calibration, Machine
+from ...isa.parameters import Parameter, with_parameters
+from ...kernels import Array
+from ...passes.target import DEFAULT_TARGET, load_target
+from ...reports.calibration import Fit, FittedValue, Prediction
+from ...support.errors import NpucError, NpucWarning, UsageError, blame
+from ...support.files import PathLike
+from ...support.progress import counted
+from ...support.text import count
+from .fitting import fit, folds, straight_line
+from .measurements import Measurement, read_measurements
+from .trials import Trial, require_model
+
+MOST_FOLDS = 10
+_SUSPECT_FACTOR = 10
+
+
+def calibrate(
+    times: PathLike,
+    *,
+    free: Sequence[str] = (),
+    from_priors: bool = False,
+    note: str = "",
+    **options: Any,
+) -> Fit:
+    """Fit to the CSV file `times`. `options` are those of `compile`, at level 1 by default.
+
+    `free` names the target's parameters to fit, or dotted paths in the machine; by default all of
+    the former. The fit starts from the machine's values, or with `from_priors` from the priors.
+    """
+    settings = Options.of(options)
+    rows = read_measurements(times)
+    named = [row.target for row in rows if row.target]
+    if not settings.target_npu and not named:
+        raise UsageError("name the chip that was measured, with --target-npu or a target column")
+    target = settings.target_npu or (DEFAULT_TARGET if DEFAULT_TARGET in named else named[0])
+    rows = [replace(row, target=row.target or target) for row in rows]
+    for row in rows:
+        with blame(f"{times}:{row.line}"):
+            require_model(row)
+            _require_sibling(row.target, target)
+    if all(row.check for row in rows):
+        raise NpucError(f"{times}: every time is only a check, so there is none to fit")
+    machines = {
+        name: load_target(name, settings.machine).machine
+        for name in dict.fromkeys([target, *(row.target for row in rows)])
+    }
+    parameters = _parameters(target, machines[target], free, from_priors)
+    own = {key: value for key, value in options.items() if key != "machine_file"}
+    study = _Study(str(times), rows, machines, parameters, {"optimize_level": 1} | own)
+    level = f"measured at -O{study.options['optimize_level']}"
+    return study.result(target, "; ".join(filter(None, (level, note))))
+
+
+def _require_sibling(name: str, target: str) -> None:
+    if load_target(name).free_parameters != load_target(target).free_parameters:
+        raise NpucError(f"{name} and {target} are different chips; give each a file of its own")
+
+
+def _parameters(
+    target: str, machine: Machine, free: Sequence[str], from_priors: bool
+) -> list[Parameter]:
+    declared = {free.name: free for free in load_target(target).free_parameters}
+    if not declared and not free:
+        raise UsageError(f"{target} declares no free parameters; name each with --free PATH")
+    chosen: list[Parameter] = []
+    for name in dict.fromkeys(free or declared):
+        parameter = declared.get(name) or Parameter(name, "", 0, [name])
+        try:
+            value = parameter.value_in(machine)
+        except NpucError as error:
+            others = f", or one of {', '.join(declared)}" * bool(declared)
+            raise UsageError(f"{error}; --free takes a path from `npuc machine`{others}") from None
+        start = parameter.prior if from_priors and name in declared else value
+        if start <= 0:
+            raise UsageError(f"{name} is 0; give it a first guess with --set")
+        chosen.append(replace(parameter, prior=start))
+    return chosen
+
+
+class _Study:
+    def __init__(
+        self,
+        source: str,
+        rows: list[Measurement],
+        machines: Mapping[str, Machine],
+        parameters: list[Parameter],
+        options: Mapping[str, Any],
+    ) -> None:
+        self.source, self.rows, self.base = source, rows, machines
+        self.parameters, self.options = parameters, options
+        self.priors = np.array([parameter.prior for parameter in parameters], float)
+        self.fitted = [row for row in rows if not row.check]
+        start = self.machines(self.priors)
+        self.trials = {
+            row: self.trial(row, start)
+            for row in counted(self.fitted, len(self.fitted), "compiling", "models")
+        }
+
+    def machines(self, values: Array) -> dict[str, Machine]:
+        return {
+            name: with_parameters(machine, self.parameters, values.tolist())
+            for name, machine in self.base.items()
+        }
+
+    def trial(self, row: Measurement, machines: Mapping[str, Machine]) -> Trial:
+        with blame(f"{self.source}:{row.line}"):
+            return Trial(row, machines[row.target], self.options)
+
+    def fit(self, rows: Sequence[Measurement]) -> Array:
+        def predict(values: Array) -> Array:
+            machines, key = self.machines(values), tuple(values.tolist())
+            return np.array([self.trials[x].microseconds(machines[x.target], key) for x in rows])
+
+        values = fit(predict, np.array([row.microseconds for row in rows]), self.priors)
+        return np.array([float(f"{value:.4g}") for value in values])
+
+    def predict(self, row: Measurement, values: Array, seen: Sequence[Measurement]) -> Prediction:
+        """The model is compiled afresh, as it would be for a user of that fit."""
+        machines = self.machines(values)
+        trial = self.trial(row, machines)
+        alike = [other for other in seen if other.target == row.target]
+        alike = alike if len(alike) > 1 else seen
+        line = straight_line(
+            np.array([self.trials[other].macs for other in alike], float),
+            np.array([other.microseconds for other in alike]),
+            trial.macs,
+        )
+        predicted = trial.microseconds(machines[row.target])
+        return Prediction(
+            model=row.model,
+            target=row.target,
+            scope=row.scope,
+            group=row.group,
+            use="check" if row.check else "in sample" if row in seen else "left out",
+            macs=trial.macs,
+            measured_us=row.microseconds,
+            predicted_us=predicted,
+            error=predicted / row.microseconds - 1,
+            line_error=line / row.microseconds - 1,
+        )
+
+    def result(self, target: str, note: str) -> Fit:
+        values = self.fit(self.fitted)
+        sources = dict.fromkeys(self.rows, (values, self.fitted))
+        parts = folds([row.group for row in self.fitted], MOST_FOLDS)
+        for part in counted(parts, len(parts), "fitting", "folds") if len(parts) > 1 else ():
+            seen = [row for number, row in enumerate(self.fitted) if number not in part]
+            sources |= dict.fromkeys((self.fitted[n] for n in part), (self.fit(seen), seen))
+        predictions = [
+            self.predict(row, *sources[row])
+            for row in counted(self.rows, len(self.rows), "predicting", "models")
+        ]
+        left_out = [x for x in predictions if x.use == "left out"]
+        errors = [abs(x.error) for x in left_out]
+        if checks := [abs(x.error) for x in predictions if x.use == "check"]:
+            note += f"; {np.mean(checks):.1%} on {count(len(checks), 'check')} that no fit used"
+        machines = self.machines(values)
+        for name, machine in machines.items():
+            record = None
+            if errors:
+                mean, worst = round(float(np.mean(errors)), 4), round(max(errors), 4)
+                record = Calibration(
+                    mean_error=mean,
+                    worst_error=worst,
+                    times=len(errors),
+                    digest=machine.digest(),
+                    note=note,
+                )
+            machines[name] = replace(machine, calibration=record)
+        self._warn(values, bool(errors))
+        return Fit(
+            target=target,
+            parameters=[
+                FittedValue(free.name, free.meaning, free.prior, value)
+                for free, value in zip(self.parameters, values.tolist(), strict=True)
+            ],
+            predictions=predictions,
+            mean_error=float(np.mean(errors)) if errors else None,
+            line_error=float(np.mean([abs(x.line_error) for x in left_out])) if errors else None,
+            calibrations={name: machine.calibration for name, machine in machines.items()},
+            machine_file=format_machine(target, machines[target]),
+        )
+
+    def _warn(self, values: Array, tested: bool) -> None:
+        if not tested:
+            message = "one model or group cannot be left out, so the machine has no measured error"
+            warnings.warn(message, NpucWarning, stacklevel=1)
+        for parameter, factor in zip(self.parameters, values / self.priors, strict=True):
+            if not 1 / _SUSPECT_FACTOR < factor < _SUSPECT_FACTOR:
+                message = (
+                    f"{parameter.name} came out at {factor:.3g} times its start; "
+                    "check the times' unit, scope and target"
+                )
+                warnings.warn(message, NpucWarning, stacklevel=1)
