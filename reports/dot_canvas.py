@@ -88,7 +88,8 @@ class Canvas:
         rows = [f'<td colspan="{len(_HEAT)}"><b>{html.escape(title)}</b></td>']
         if self.total:
             rows += [
-                f'<td colspan="{len(_HEAT)}">Share of {self.total:,} cycles. {_SHARE}</td>',
+                f'<td colspan="{len(_HEAT)}">'
+                f"Share of the layers' {self.total:,} cycles. {_SHARE}</td>",
                 "".join(f'<td border="1" bgcolor="{c}">{text}</td>' for _, text, c in _HEAT),
             ]
         body = "".join(f"<tr>{row}</tr>" for row in rows)

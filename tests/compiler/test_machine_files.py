@@ -263,7 +263,7 @@ def test_a_file_for_another_target_is_refused():
         ("engines.host=null", "the machine needs a host engine"),
         ("engines.host.units.host.types=[int8]", "any layer may fall back here"),
         ("engines.pe0.device=host", "an engine of the host cannot have a mac unit"),
-        ("engines.shuffle.units.table.kernels.lookup={}", "the unit takes every kernel"),
+        ("engines.pe0.units.table.kernels.lookup={}", "the unit takes every kernel"),
         ("memories.l2.size=1", "to add one, set it to a whole table"),
         ("memories.dram=null", "unknown memory 'dram'"),
     ],

@@ -184,7 +184,7 @@ def test_a_custom_operator_in_tflite_has_its_own_shape_rule_and_cost(tmp_path):
     np.save(tmp_path / "x.npy", np.int8([[9, 1, 5, 3, 7, 2, 8, 4, 6]]))
     assert "[5 3 5 3 7 4 6]" in run("run", 3, "--input", "x.npy").stdout
     small, large = (json.loads(run("estimate", size, "--json").stdout) for size in (3, 5))
-    assert large["cycles"] - small["cycles"] == 10 * (5 * 25 - 7 * 9)
+    assert large["layers"][0]["cycles"] - small["layers"][0]["cycles"] == 10 * (5 * 25 - 7 * 9)
     assert (large["host_ops"], large["foreign_ops"]) == (1, 0)
     assert "size 4 must be odd" in run("compile", 4).stderr
     assert "give it with --load" in run("run", 3, plugin=POOL_FIRST).stderr

@@ -56,8 +56,9 @@ def test_graphviz_draws_every_stage(stage, tmp_path):
     assert devices == (set() if stage == "graph" else {"NPU", "host"})
     assert ("why: Axon leaves softmax to its CPU" in lines(svg)) == (stage != "graph")
     assert all(lines(edge)[0].endswith(" int8") for edge in parts(svg, "edge"))
-    cycles = sync.create_runner(build(branching_network(), "axon")).estimate().cycles
-    assert any(line.startswith(f"Share of {cycles:,} cycles") for line in lines(svg))
+    layers = sync.create_runner(build(branching_network(), "axon")).estimate().layers
+    cycles = sum(layer.cycles for layer in layers)
+    assert any(line.startswith(f"Share of the layers' {cycles:,} cycles") for line in lines(svg))
 
 
 @pytest.mark.parametrize("target", ["warboy-2pe", "axon"])

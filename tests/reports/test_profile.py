@@ -55,7 +55,7 @@ def test_the_page_shows_the_figures_sorts_and_keeps_names_as_text(browser, tmp_p
         figures["accuracy"]["statement"],
         f"{figures['energy_uj']:.1f} µJ",
         "Axon leaves softmax to its CPU",
-        "width 4 fills 4 of 8 lanes",
+        "width 2 fills 2 of 8 lanes",
         NASTY,
     ):
         assert expected in words
@@ -100,6 +100,6 @@ def test_the_text_lists_the_costliest_layers_and_advice_that_follows_the_machine
 
     text = printed()
     assert "costliest layers" in text and "limited by" in text
-    assert "width 4 fills 4 of 8 lanes" in text
-    narrow = printed("--set", "engines.npu.units.mac.cost.row_lanes=4")
+    assert "width 2 fills 2 of 8 lanes" in text
+    narrow = printed("--set", "engines.npu.units.mac.cost.row_lanes=2")
     assert "fills" not in narrow and "has changed since its calibration" in narrow

@@ -23,7 +23,7 @@ def on_axon(name):
     return estimate(shared(f"models/{name}.tflite"), target_npu="axon", optimize_level=1)
 
 
-@pytest.mark.parametrize(("target", "most"), zip(TARGETS, (8, 8, 3), strict=True))
+@pytest.mark.parametrize(("target", "most"), [*zip(TARGETS, (8, 8, 3), strict=True)])
 def test_each_chip_has_few_parameters_and_a_fit_for_its_present_machine(target, most):
     assert 0 < len(load_target(target).free_parameters) <= most
     accuracy = estimate(DIGITS, target_npu=target).accuracy

@@ -58,7 +58,9 @@ def test_estimate():
         command("npuc", "estimate", DIGITS, "--target-npu", "axon", "--json").stdout
     )
     assert figures["latency_us"] == figures["cycles"] / 128
-    assert figures["cycles"] == sum(layer["cycles"] for layer in figures["layers"])
+    assert figures["cycles"] - sum(figures["driver_cycles"].values()) == sum(
+        layer["cycles"] for layer in figures["layers"]
+    )
     assert figures["macs"] == 64 * 16 * (9 + 9 + 16) + 4 * 32 * 144 + 1280
     assert (figures["npu_mac_share"], figures["host_ops"], figures["foreign_ops"]) == (1, 1, 0)
     text = command("npuc", "estimate", DIGITS, "--target-npu", "axon").stdout

@@ -59,7 +59,9 @@ def test_the_pipeline_prints_without_a_model():
     whole = command(
         "npuc", "compile", "--print-pipeline", "--insert-after", "gir-pipeline=dfg-tile"
     )
-    assert whole.stdout.endswith(",dfg-lower,dfg-tile,lir-allocate,lir-insert-waits\n")
+    assert whole.stdout.endswith(
+        ",lir-prefetch{distance=64},dfg-tile,lir-allocate,lir-insert-waits\n"
+    )
 
 
 def test_reals_may_be_written_as_python_writes_them():
@@ -87,7 +89,7 @@ def test_dumps_on_standard_error_parse_too():
     flags = "--print-ir-after", "all", "--check-values", "--statistics"
     dumps = command("npuc-opt", DIGITS, "-p", "dfg-pipeline", *flags).stderr
     again = command("npuc-opt", "--split-input-file", input=dumps).stdout
-    assert (again.count("graph.model"), again.count("dfg.model")) == (3, 2)
+    assert (again.count("graph.model"), again.count("dfg.model")) == (3, 3)
 
 
 def test_statistics_count_what_each_pass_did():
@@ -108,7 +110,7 @@ def test_a_picture_after_each_pass(tmp_path):
 def test_a_graphs_picture_is_timed_on_the_pipelines_target(tmp_path):
     command("npuc-opt", DIGITS, "-p", "compile-pipeline{target=axon}", "--dot-dir", tmp_path)
     first, *_, last = (path.read_text() for path in sorted(tmp_path.iterdir()))
-    total = re.compile(r"Share of \S+ cycles")
+    total = re.compile(r"Share of .* \S+ cycles")
     assert ("timed on axon" in first, total.findall(first)) == (True, total.findall(last))
 
 

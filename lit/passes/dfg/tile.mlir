@@ -59,7 +59,7 @@ dfg.model "warboy-2pe" do {
   %x = dfg.input "engines" {memory = "sram"} : tensor<1024x1024xi8, #dfg.strides<[1024, 1]>>
   %h = dfg.input "far" {memory = "host"} : tensor<1024x1024xi8, #dfg.strides<[1024, 1]>>
   dfg.region "npu" do {
-    %a = dfg.kernel transpose<permutation = [1, 0]> %x {memory = "sram"} : tensor<1024x1024xi8, #dfg.strides<[1024, 1]>>
+    %a = dfg.kernel clip<clamp = [0, 9]> %x {memory = "sram"} : tensor<1024x1024xi8, #dfg.strides<[1024, 1]>>
     dfg.yield
   }
   dfg.region "host" do {
