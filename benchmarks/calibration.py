@@ -16,10 +16,8 @@ ROOT = Path(__file__).parents[1]
 NPUC = Path(sys.executable).with_name("npuc")
 NOTES = {
     "axon": "they also shaped the cost model, so expect more",
-    "warboy": "left out by family",
+    "warboy": "left out by family, and mostly of the NPU's time alone",
 }
-IN_SAMPLE = {"keyword spotting": "in sample"}
-"""The keyword model's layer times gave some fixed costs, so no fit has wholly left it out."""
 
 
 def refit(chip: str) -> dict:
@@ -48,17 +46,20 @@ def tables(fit: dict) -> str:
     ]
     groups: dict[str, list[dict]] = {}
     for x in fit["predictions"]:
-        if x["use"] == "left out":
-            groups.setdefault(x["group"], []).append(x)
+        for key in (x["group"], f"on {x['target']}") if x["use"] != "check" else ():
+            groups.setdefault(key, []).append(x)
+        batch = f", batch {x['batch']}" * (x["batch"] > 1)
         lines.append(
-            f"| {Path(x['model']).stem} | {x['target']} | {x['scope']} "
-            f"| {IN_SAMPLE.get(x['group'], x['use'])} "
+            f"| {Path(x['model']).stem}{batch} | {x['target']} | {x['scope']} "
+            f"| {x['use']} "
             f"| {x['measured_us'] / 1e3:.4g} | {x['predicted_us'] / 1e3:.4g} "
             f"| {x['error']:+.1%} | {x['line_error']:+.1%} |"
         )
-    for name, rows in groups.items():
+    for name, rows in sorted(groups.items()):
         errors = (f"{mean(abs(x[key]) for x in rows):.1%}" for key in ("error", "line_error"))
-        lines += [f"| Mean absolute, {name} | | | | | | {' | '.join(errors)} |"] * (len(rows) > 1)
+        lines += [f"| Mean absolute, {name} | | | | | | {' | '.join(errors)} |"] * (
+            1 < len(rows) < len(fit["predictions"])
+        )
     totals = f"**{fit['mean_error']:.1%}** | {fit['line_error']:.1%}"
     return "\n".join([*lines, f"| **Mean absolute, all but checks** | | | | | | {totals} |"])
 

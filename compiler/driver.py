@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -19,18 +19,20 @@ from ..isa.enf import command_bytes, write_enf
 from ..passes.dfg.partition import Partition
 from ..passes.dfg.verdicts import FLOAT
 from ..passes.legalize.legalize import Legalize
+from ..passes.lir.emit import emit
 from ..passes.target import DEFAULT_TARGET, load_target
-from ..simulator import Simulation
 from ..simulator.limits import check_footprints, oversize
 from ..support.errors import NpucError, NpucWarning, blame
-from ..support.files import PathLike, Source, read_source, write_atomically
+from ..support.files import PathLike, Source, read_source, require_writable, write_atomically
 from .checking import ValueCheck
 from .deviation import deviation
-from .emit import emit
 from .options import Options
 from .pass_text import format_passes
-from .pipelines import onward, partition_of, pipeline_for, stage_of, stage_pipelines
+from .pipelines import partition_of, pipeline_for, stage_of, stage_pipelines
 from .running import Instrument, run_passes
+
+if TYPE_CHECKING:
+    from ..reports.frontier import Point
 
 log = logging.getLogger("npuc")
 
@@ -40,6 +42,7 @@ def compile(
     *,
     output: PathLike | None = None,
     dot_graph: PathLike | None = None,
+    analyze_memory: PathLike | None = None,
     **options: Any,
 ) -> bytes:
     """Compile a model, or IR of any stage, given by path or as bytes.
@@ -53,6 +56,7 @@ def compile(
         from ..reports.dot import renderer_for
 
         renderer_for(dot_graph)
+    require_writable(analyze_memory)
     with blame(name):
         module = read()
         instruments = [ValueCheck(), progress] if settings.check_values else [progress]
@@ -66,12 +70,38 @@ def compile(
         warnings.warn("; and ".join(progress.concerns), NpucWarning, stacklevel=2)
     if output is not None:
         write_atomically(output, result)
+    partition = partition_of([*pipeline, *stage_pipelines(settings)["dfg"]])
     if dot_graph is not None:
         from ..reports.dot import write_picture
+        from .analysis import layer_cycles
 
-        partition = partition_of([*pipeline, *stage_pipelines(settings)["dfg"]])
-        write_picture(dot_graph, module, layer_cycles(module, partition), partition.target)
+        write_picture(
+            dot_graph, module, layer_cycles(module, partition, settings), partition.target
+        )
+    if analyze_memory is not None:
+        from .analysis import memory_report
+
+        with blame(name):
+            points = _frontier(read, settings)
+            report = memory_report(analyze_memory, name, module, partition, settings, points)
+        write_atomically(analyze_memory, report)
     return result
+
+
+def frontier(source: Source, **options: Any) -> list["Point"]:
+    """A few programs from the fastest to the smallest. None below -O2, or for tiled IR."""
+    settings, name, read = _prepare(source, options)
+    with blame(name):
+        return _frontier(read, settings)
+
+
+def _frontier(read: Callable[[], ModuleOp], settings: Options) -> list["Point"]:
+    from .analysis import trace_frontier
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NpucWarning)  # Compiling has given them already.
+        module = read()
+        return trace_frontier(module, pipeline_for(module, replace(settings, target_ir="enf")))
 
 
 def pipeline_text(source: Source | None, **options: Any) -> str:
@@ -81,20 +111,6 @@ def pipeline_text(source: Source | None, **options: Any) -> str:
     settings, name, read = _prepare(source, options)
     with blame(name):
         return format_passes(pipeline_for(read(), settings))
-
-
-def layer_cycles(module: ModuleOp, partition: Partition) -> dict[str, int] | None:
-    """Each layer's cycles if the module were compiled onward. None if it cannot be."""
-    module = module.clone()
-    try:
-        run_passes(module, onward(module, partition))
-        layers = Simulation(emit(container_of(module, lir.ProgramOp))).estimate().layers
-    except NpucError:
-        return None
-    cycles = Counter[str]()
-    for layer in layers:
-        cycles[layer.name] += layer.cycles
-    return cycles
 
 
 def _prepare(
@@ -178,5 +194,8 @@ def _encode(module: ModuleOp, concerns: list[str]) -> bytes:
         if layer.reason:
             log.info("%s: %s; it runs on the host", layer.name, layer.reason)
     if excesses := oversize(program, command_bytes(program)):
-        concerns.append(f"{'; '.join(excesses)}; it simulates, but would not fit the chip")
+        working = program.machine.npu.working
+        hint = any(f" of {working}," in excess for excess in excesses)
+        way_out = f" (try --memory-limit {program.machine.memories[working].size})" * hint
+        concerns.append(f"{'; '.join(excesses)}; it simulates, but would not fit the chip{way_out}")
     return write_enf(program)

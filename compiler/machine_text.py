@@ -56,6 +56,9 @@ _COMMENTS = {
     "call_cycles": "to start the NPU and learn that it has ended",
     "conversion_cycles": "for each byte of an input or output",
     "free_row": "a last axis that is a multiple of this needs none; 0 for never",
+    "instruction_memory": "a larger program is loaded in parts; null for no limit",
+    "local_bytes": "of an input that it can hold, to convolve in place",
+    "packs_samples": "if true, a batch's rows share the row lanes",
     "power": "the supply and the steady current; null gives no energy",
     "calibration": "from `npuc calibrate`; any other change voids it",
 }

@@ -20,6 +20,9 @@ class Options:
     target_ir: Stage = "enf"
     optimize_level: int = 2
     """From 0 to 3. Level 1 schedules as the vendors do, and the calibration rests on it."""
+    optimize_for: Literal["latency", "memory"] = "latency"
+    memory_limit: int | None = None
+    """The most working bytes, as `peak_activation_bytes` counts them."""
     machine: Mapping[str, object] = field(default_factory=dict[str, object])
     """Changes to the target's machine description: `{"memories.sram.size": 65536}`."""
     machine_file: str | None = None
@@ -52,6 +55,10 @@ class Options:
             options = convert(Options, dict(given))
             if not 0 <= options.optimize_level <= 3:
                 raise NpucError(f"the level {options.optimize_level} is not 0, 1, 2 or 3")
+            if options.optimize_for == "memory" and options.optimize_level < 2:
+                raise NpucError("optimising for memory needs -O2 or -O3")
+            if options.memory_limit is not None and options.memory_limit < 1:
+                raise NpucError(f"the memory limit is {options.memory_limit}; it must be positive")
             if options.batch_size is not None:
                 require_batch_size(options.batch_size)
         except NpucError as error:

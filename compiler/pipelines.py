@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -12,9 +12,12 @@ from ..dialects.structure import container_of
 from ..passes import find_pass, pass_names
 from ..passes.dfg.assign_layouts import AssignLayouts, has_layouts
 from ..passes.dfg.batch import Batch as BatchKernels
+from ..passes.dfg.elide_copies import ElideCopies
 from ..passes.dfg.lower import Lower
 from ..passes.dfg.merge_tables import MergeTables
+from ..passes.dfg.orient import Orient
 from ..passes.dfg.partition import Partition
+from ..passes.dfg.plan_memory import PlanMemory
 from ..passes.dfg.schedule import Schedule
 from ..passes.dfg.tile import Tile
 from ..passes.graph.batch import Batch
@@ -24,36 +27,53 @@ from ..passes.graph.fold_affine import FoldAffine
 from ..passes.graph.fuse import Fuse
 from ..passes.graph.fuse_qdq import FuseQdq
 from ..passes.legalize.legalize import Legalize
-from ..passes.lir.allocate import Allocate
+from ..passes.lir.allocate import QUICK, Allocate
 from ..passes.lir.insert_waits import InsertWaits
-from ..passes.lir.prefetch import Prefetch
+from ..passes.lir.prefetch import FAR_AHEAD, Prefetch
+from ..passes.lir.split import Split
 from ..passes.target import DEFAULT_TARGET
 from ..support.errors import NpucError, UsageError, unknown
 from .options import STAGES, Options, Stage
 from .pass_text import configure, parse_specs
 
-_FAR_AHEAD = 64
+
+def memory_planner(options: Options) -> PlanMemory:
+    planner = PlanMemory(options.optimize_for, options.memory_limit)
+    return (
+        replace(planner, longest_cascade=32, thorough=True)
+        if options.optimize_level > 2
+        else planner
+    )
 
 
 def _stages(partition: Partition, options: Options) -> dict[Stage, list[ModulePass]]:
     batch = [Batch(options.batch_size)] if options.batch_size else []
     legalize = Legalize(partition.target, partition.machine, options.allow_inexact)
-    common: dict[Stage, list[ModulePass]] = {
+    kernels = [Fold(), Fuse(), legalize, partition]
+    planner, limit = memory_planner(options), options.memory_limit
+    # The planner's own trials tile in one way, and its figures must hold.
+    trials = 0 if planner.frugal else 6 if planner.thorough else 1
+    optimised: dict[Stage, list[ModulePass]] = {
         "graph": [Canonicalize(), FoldAffine(), FuseQdq(), *batch],
-        "dfg": [Fold(), Fuse(), legalize, partition, MergeTables(), AssignLayouts()],
-        "cdfg": [Schedule(), Tile()],
-        "gir": [Lower(), Prefetch(_FAR_AHEAD)],
-        "lir": [Allocate(), InsertWaits()],
+        "dfg": [*kernels, MergeTables(), Orient(), AssignLayouts()],
+        "cdfg": [ElideCopies(), Schedule(), planner, Tile(trials=trials)],
+        "gir": [Lower(), Prefetch(FAR_AHEAD, planner.prefetch_limit)],
+        "lir": [Allocate(planner.rounds or QUICK, limit), InsertWaits(), Split()],
     }
-    by_level: dict[int, dict[Stage, list[ModulePass]]] = {
-        0: {
-            "dfg": [Fold(), Fuse(), legalize, partition, AssignLayouts()],
-            "cdfg": [Tile(resident_weights=False, overlap=False)],
-            "gir": [Lower()],
-        },
-        1: {"cdfg": [Tile()], "gir": [Lower(), Prefetch(1)]},
+    vendor_like: dict[Stage, list[ModulePass]] = {
+        **optimised,
+        "dfg": [*kernels, MergeTables(), AssignLayouts()],
+        "cdfg": [Tile()],
+        "gir": [Lower(), Prefetch(1, limit)],
+        "lir": [Allocate(limit=limit), InsertWaits(), Split()],
     }
-    return common | by_level.get(options.optimize_level, {})
+    simplest: dict[Stage, list[ModulePass]] = {
+        **vendor_like,
+        "dfg": [*kernels, AssignLayouts()],
+        "cdfg": [Tile(resident_weights=False, overlap=False)],
+        "gir": [Lower()],
+    }
+    return (simplest, vendor_like, optimised, optimised)[options.optimize_level]
 
 
 def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
@@ -66,12 +86,13 @@ def partition_of(passes: Iterable[ModulePass]) -> Partition:
     return next((step for step in passes if isinstance(step, Partition)), Partition())
 
 
-def onward(module: ModuleOp, partition: Partition) -> list[ModulePass]:
+def onward(module: ModuleOp, partition: Partition, options: Options) -> list[ModulePass]:
     """npuc's own passes from the module's stage on, for a graph with this target."""
-    stages = list(_stages(partition, Options()).values())
+    level, goal, limit = options.optimize_level, options.optimize_for, options.memory_limit
+    options = Options(optimize_level=level, optimize_for=goal, memory_limit=limit)
     if stage_of(module) == "graph":
-        return [step for stage in stages for step in stage]
-    return pipeline_for(module, Options())
+        return [step for stage in _stages(partition, options).values() for step in stage]
+    return pipeline_for(module, options)
 
 
 def stage_of(module: ModuleOp) -> Stage:

@@ -77,6 +77,8 @@ class MacArray(_Pipeline):
     channel_lanes: int = 1
     pass_cycles: float = 0.0
     """Lost each time that the grid moves on to new outputs."""
+    packs_samples: bool = False
+    """Whether the same row of each sample in a batch lies side by side along the lanes."""
     step_cycles: float = 1.0
     """Of one step, in which each multiplier of a grid works once."""
     lane_cycles: float = 0.0
@@ -137,6 +139,8 @@ class Unit:
     """The kernels that it implements, each with the most that a measure may be. None for all."""
     types: tuple[DType, ...] | None = None
     """The element types of the activations that it takes. None for all."""
+    local_bytes: int = 0
+    """What it can hold of an input. With enough, a convolution can overwrite its input."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,6 +191,19 @@ class Driver:
 
 
 @dataclass(frozen=True, kw_only=True)
+class InstructionMemory:
+    """A program in several parts stops between them, while the next is loaded."""
+
+    size: int
+    width: float
+    """Bytes a cycle, when it is loaded."""
+    fill: int = 0
+
+    def __post_init__(self) -> None:
+        _check_numbers(self, "size", "width")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Power:
     volts: float
     milliamps: float
@@ -223,6 +240,7 @@ class Machine:
     state_memory: str
     """Holds what lasts from one run to the next."""
     driver: Driver = Driver()
+    instruction_memory: InstructionMemory | None = None
     power: Power | None = None
     calibration: Calibration | None = None
 

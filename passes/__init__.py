@@ -21,13 +21,17 @@ PASSES = {
     "dfg-partition": ".dfg.partition:Partition",
     "dfg-batch": ".dfg.batch:Batch",
     "dfg-merge-tables": ".dfg.merge_tables:MergeTables",
+    "dfg-orient": ".dfg.orient:Orient",
     "dfg-assign-layouts": ".dfg.assign_layouts:AssignLayouts",
     "dfg-schedule": ".dfg.schedule:Schedule",
+    "dfg-elide-copies": ".dfg.elide_copies:ElideCopies",
+    "dfg-plan-memory": ".dfg.plan_memory:PlanMemory",
     "dfg-tile": ".dfg.tile:Tile",
     "dfg-lower": ".dfg.lower:Lower",
     "lir-prefetch": ".lir.prefetch:Prefetch",
     "lir-allocate": ".lir.allocate:Allocate",
     "lir-insert-waits": ".lir.insert_waits:InsertWaits",
+    "lir-split": ".lir.split:Split",
 }
 """Where each pass is. It is imported when it is first named."""
 

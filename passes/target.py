@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from ..dialects import graph
@@ -49,6 +50,8 @@ class Target:
     """Whether they still take such a model. If not, `npuc export` fails for it."""
     free_parameters: Sequence[Parameter] = ()
     """The values of the machine that `npuc calibrate` fits."""
+    turns: bool = False
+    """Whether the NPU can also work on images whose height and width are swapped in its layout."""
 
     def broken_rule(self, op: graph.ComputeOp) -> Refusal | None:
         for kind, rules in self.rules.items():
@@ -91,6 +94,17 @@ def _parse_override(text: str) -> tuple[str, object]:
 
 def target_of(model: TargetedOp) -> Target:
     try:
-        return load_target(model.target, dict(model.machine))
+        target = load_target(model.target, dict(model.machine))
     except NpucError as error:  # The name came from a file, not from the command line.
         raise NpucError(str(error)) from None
+    turned = getattr(model, "turned", False)
+    return replace(target, layout=partial(_turned, target.layout)) if turned else target
+
+
+def swapped(sizes: Shape) -> Shape:
+    """With an image's height and width in each other's place."""
+    return (sizes[0], sizes[2], sizes[1], sizes[3]) if len(sizes) == 4 else sizes
+
+
+def _turned(layout: Callable[[Shape, DType], Shape], shape: Shape, dtype: DType) -> Shape:
+    return swapped(layout(swapped(shape), dtype))

@@ -21,7 +21,11 @@ class Advice(NamedTuple):
 
 def advise(simulation: Simulation, estimate: Estimate) -> list[Advice]:
     """Most cycles first."""
-    found = [*_on_layers(estimate), *_on_transfers(simulation, estimate), *_on_driver(estimate)]
+    found = [
+        *_on_layers(estimate),
+        *_on_transfers(simulation, estimate),
+        *_on_driver(simulation, estimate),
+    ]
     found.append(_on_orientation(simulation, estimate))
     worthwhile = (x for x in found if x.cycles >= max(1, LEAST_SHARE * estimate.cycles))
     return sorted(worthwhile, key=lambda advice: -advice.cycles)
@@ -54,7 +58,9 @@ def _on_layers(estimate: Estimate) -> Iterator[Advice]:
         yield Advice(cycles, finding, "Fewer channels on larger planes use each weight more often.")
     for cycles, names, _ in _losses(estimate, "fetch"):
         finding = f"The array stalls to fetch rows of input in {names}."
-        yield Advice(cycles, finding, "A wider filter at stride 1 does more with each row.")
+        yield Advice(
+            cycles, finding, "Narrow filters and strides pay most, so merge or thin those."
+        )
     for cycles, names, _ in _losses(estimate, "halo"):
         finding = f"Padding inputs and sharing their edges takes time in {names}."
         yield Advice(
@@ -65,7 +71,10 @@ def _on_layers(estimate: Estimate) -> Iterator[Advice]:
         yield Advice(cycles, finding, "Use fewer and larger layers.")
     for cycles, names, operator in _losses(estimate, "movement", lambda layer: layer.operator):
         finding = f"The operator {operator} only moves data, in {names}."
-        yield Advice(cycles, finding, "Do without it, or apply it to smaller tensors.")
+        remedy = "Do without it, or apply it to smaller tensors. Its price is among the least sure."
+        if operator == "transpose":
+            remedy = "The NPU works channels-last, so inputs and outputs in that order need none."
+        yield Advice(cycles, finding, remedy)
     for cycles, names, reason in _losses(estimate, "host", lambda layer: layer.reason):
         finding = f"The host runs {names}{f': {reason}' * bool(reason)}."
         yield Advice(cycles, finding, "`npuc scan` gives the way out for each layer.")
@@ -82,15 +91,13 @@ def _on_transfers(simulation: Simulation, estimate: Estimate) -> Iterator[Advice
         for cycles, names, moves in _losses(estimate, f"transfer:{name}", _is_move):
             if moves:
                 finding = f"Tensors pass through {name} between the host and the NPU, for {names}."
-                remedy = (
-                    "Make inputs and outputs smaller and 8-bit, and keep all layers on the NPU."
-                )
+                remedy = "Give inputs and outputs fewer bytes, and keep all layers on the NPU."
                 if name == host:
                     finding = f"Tensors cross the link between the host and the NPU, for {names}."
             else:
                 finding = f"Computing waits for transfers from or to {name} in {names}."
                 size = machine.memories[working].size
-                remedy = f"What fits the {size:,} bytes of {working} stays there."
+                remedy = f"From -O1 on, what fits the {size:,} bytes of {working} stays there."
             yield Advice(cycles, finding, remedy)
 
 
@@ -98,8 +105,8 @@ def _is_move(layer: LayerFigures) -> str:
     return "move" * (layer.operator == "move")
 
 
-def _on_driver(estimate: Estimate) -> Iterator[Advice]:
-    driver = estimate.driver_cycles
+def _on_driver(simulation: Simulation, estimate: Estimate) -> Iterator[Advice]:
+    driver, row = estimate.driver_cycles, simulation.program.machine.driver.free_row
     yield Advice(
         driver["call"],
         "The host takes a fixed time to start each inference.",
@@ -108,7 +115,7 @@ def _on_driver(estimate: Estimate) -> Iterator[Advice]:
     yield Advice(
         driver["inputs"] + driver["outputs"],
         "The host converts inputs and outputs between the caller's layout and the NPU's.",
-        "Make them smaller and 8-bit.",
+        f"Give them fewer bytes{f', or a last axis that is a multiple of {row}' * bool(row)}.",
     )
 
 

@@ -20,6 +20,7 @@ class FittedValue:
 @dataclass(frozen=True)
 class Prediction:
     model: str
+    batch: int
     target: str
     scope: str
     group: str
@@ -34,7 +35,7 @@ class Prediction:
 
     @property
     def name(self) -> str:
-        return PureWindowsPath(self.model).stem
+        return PureWindowsPath(self.model).stem + f", batch {self.batch}" * (self.batch > 1)
 
 
 @dataclass(frozen=True)
@@ -74,17 +75,21 @@ def plot_fit(fit: Fit) -> str:
     """An SVG file of predicted against measured times."""
     times = [t / 1e3 for x in fit.predictions for t in (x.measured_us, x.predicted_us)]
     span = low, high = min(times) / 1.6, max(times) * 1.6
-    plot = LogPlot(span, span, "measured, ms", "predicted, ms", width=560, height=440, legend=150)
+    plot = LogPlot(span, span, "measured, ms", "predicted, ms", width=630, height=440, legend=220)
     band = (low, low * 0.8), (high, high * 0.8), (high, high * 1.2), (low, low * 1.2)
     plot.area(band)
     plot.line([(low, low), (high, high)], "#555")
     groups = list(dict.fromkeys(x.group for x in fit.predictions if x.use != "check"))
     colours = {group: PALETTE[n % len(PALETTE)] for n, group in enumerate(groups)}
     for x in fit.predictions:
-        title = f"{x.name} on {x.target}: {x.error:+.1%}"
+        title = f"{x.name} on {x.target}: {x.error:+.1%}, {x.use}"
         colour = "white" if x.use == "check" else colours[x.group]
         plot.dot(x.measured_us / 1e3, x.predicted_us / 1e3, 5, colour, title)
-    keys = [(shorten(PureWindowsPath(g).name, 18), colours[g]) for g in groups[: len(PALETTE)]]
+    marks = {x.group: " (in sample)" for x in fit.predictions if x.use == "in sample"}
+    keys = [
+        (shorten(PureWindowsPath(group).name, 18) + marks.get(group, ""), colours[group])
+        for group in groups[: len(PALETTE)]
+    ]
     keys += [("never fitted", "white")] * any(x.use == "check" for x in fit.predictions)
     plot.legend([*keys, ("within 20%", "#e3e7ec")])
     return plot.svg(f"Predicted against measured times on {fit.target}")

@@ -25,6 +25,8 @@ def round_ticks(end: float, most: int = 8) -> list[float]:
 
 
 def _log_ticks(low: float, high: float) -> list[float]:
+    if high / low < 5:
+        return [tick for tick in round_ticks(high, round(6 * high / (high - low))) if tick >= low]
     factors = (1, 2, 5) if high / low < 1e3 else (1,)
     powers = range(floor(log10(low)), ceil(log10(high)) + 1)
     return [tick for p in powers for f in factors if low <= (tick := f * 10.0**p) <= high]
@@ -52,7 +54,7 @@ class LogPlot:
         self.outside: list[str] = []
         for tick in _log_ticks(*xs):
             self.line([(tick, ys[0]), (tick, ys[1])], "#ececec")
-            self._text(self._at(tick, ys[0])[0], self.bottom + 16, f"{tick:,.6g}", "middle")
+            self._text(self._at(tick, ys[0])[0], self.bottom + 16, f"{tick:,.12g}", "middle")
         for tick in _log_ticks(*ys):
             self.line([(xs[0], tick), (xs[1], tick)], "#ececec")
             self._text(self.LEFT - 6, self._at(xs[0], tick)[1] + 4, f"{tick:,.6g}", "end")

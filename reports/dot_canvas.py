@@ -96,13 +96,16 @@ class Canvas:
         return f'<<table border="0" cellspacing="2" cellpadding="3">{body}</table>>'
 
     @contextmanager
-    def cluster(self, first: Operation, device: Device) -> Generator[None]:
-        title, fill, line = _DEVICES[device]
-        with self.root.subgraph(name=f"cluster_{self.names[first]}") as self.current:
+    def cluster(self, first: Operation, device: Device, cascade: str = "") -> Generator[None]:
+        """A cascade's lies within its device's."""
+        (title, fill, line), outer = _DEVICES[device], self.current
+        title, fill = (cascade, "white") if cascade else (title, fill)
+        name = f"cluster_{self.names[first]}{'_cascade' * bool(cascade)}"
+        with outer.subgraph(name=name) as self.current:
             self.current.attr(label=title, labeljust="l", style="rounded,filled", fontsize="12")
             self.current.attr(fillcolor=fill, color=line, fontcolor=line)
             yield
-        self.current = self.root
+        self.current = outer
 
     def box(self, op: Operation, look: str, lines: Sequence[str], name: str, timed: bool) -> None:
         """`name` shows in full when the pointer rests on the box of an SVG."""

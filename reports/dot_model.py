@@ -1,6 +1,8 @@
 """The picture of `graph` and `dfg`: a box for each operator, and an arrow for each tensor."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
+from itertools import groupby
 from math import ceil, prod
 
 from xdsl.ir import Operation, SSAValue
@@ -31,11 +33,20 @@ def _is_constant(op: object) -> bool:
     return isinstance(op, DataOp) and not isinstance(op, StateBase)
 
 
+def _draw_region(canvas: Canvas, region: dfg.RegionOp, kernels: set[str]) -> None:
+    ops = (op for op in region.block.ops if not _is_constant(op))
+    for cascade, group in groupby(ops, lambda op: getattr(op, "cascade", None)):
+        members = list(group)
+        title = cascade and f"cascade of {('rows', 'columns', 'channels')[cascade[1] - 1]}"
+        with canvas.cluster(members[0], region.device, title) if title else nullcontext():
+            _draw_boxes(canvas, members, kernels)
+
+
 def _draw_boxes(canvas: Canvas, ops: Iterable[Operation], kernels: set[str]) -> None:
     for op in ops:
         if isinstance(op, dfg.RegionOp):
             with canvas.cluster(op, op.device):
-                _draw_boxes(canvas, op.block.ops, kernels)
+                _draw_region(canvas, op, kernels)
         elif not isinstance(op, Op):  # Of a plugin's dialect.
             canvas.box(op, "layer", [op.name], "", timed=False)
         elif (port := op.params.get("port")) is not None:
@@ -73,6 +84,8 @@ def _describe(op: Op) -> list[str]:
 
 def _placement(op: dfg.KernelOp) -> str:
     engines = f"on {', '.join(op.engines)}" if op.engines else ""
+    engines += ", in place" * (op.overwrites is not None) + f", keeping {op.slots}" * bool(op.slots)
+    engines += f", {len(op.joined)} of {len(op.operands)} without a copy" * bool(op.joined)
     if not op.tile:
         return engines
     shape = tensor_of(op.results[0]).shape

@@ -83,5 +83,5 @@ def whole_number(number: int) -> Cell:
     return Cell(f"{number:,}", number)
 
 
-def percentage(share: float) -> Cell:
-    return Cell(f"{share:.1%}", share)
+def percentage(share: float | None) -> Cell:
+    return Cell("-", -1) if share is None else Cell(f"{share:.1%}", share)

@@ -5,6 +5,7 @@ from ..simulator.figures import LayerFigures
 from ..support.text import count, short_name
 from .advice import LEAST_SHARE, advise
 from .charts import text
+from .frontier import Point, frontier_section
 from .page import Cell, cards, page, percentage, section, sortable, whole_number
 from .roofline import roofline
 from .timeline import timeline
@@ -18,7 +19,9 @@ _LIMITS = (
 )
 
 
-def profile_page(name: str, simulation: Simulation, estimate: Estimate) -> str:
+def profile_page(
+    name: str, simulation: Simulation, estimate: Estimate, frontier: list[Point]
+) -> str:
     numbered = sorted(enumerate(estimate.layers), key=lambda item: -item[1].cycles)[:MOST_ROWS]
     roofs = roofline(simulation.program.machine, [layer for _, layer in numbered])
     sections = [
@@ -37,6 +40,7 @@ def profile_page(name: str, simulation: Simulation, estimate: Estimate) -> str:
         _layers(estimate, numbered),
         _fallbacks(estimate),
         _memories(estimate),
+        frontier_section(frontier, estimate.peak_activation_bytes, estimate.cycles),
     ]
     subtitle = f"Simulated by npuc. Error: {estimate.accuracy.statement}."
     return page(f"{name} on {estimate.target}", subtitle, sections)

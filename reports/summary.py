@@ -65,7 +65,11 @@ def _layer_lines(estimate: Estimate) -> list[str]:
     rows = [
         [
             *(printable(short_name(x.name, 36)), printable(shorten(x.operator, 16))),
-            *(f"{x.cycles:,}", f"{x.cycles / estimate.cycles:.1%}", f"{x.utilisation:.0%}"),
+            *(
+                f"{x.cycles:,}",
+                f"{x.cycles / estimate.cycles:.1%}",
+                "-" if x.utilisation is None else f"{x.utilisation:.0%}",
+            ),
         ]
         for x in layers
     ]

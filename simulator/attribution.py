@@ -44,9 +44,10 @@ def role_of(machine: Machine, step: Step) -> str:
     if machine.engines[step.engine].device == "host":
         return "host"
     memories = {view.memory for view in (*instruction.inputs, *instruction.outputs)}
-    if memories == {machine.npu.working}:
-        return "movement"
-    return "link" if machine.host.working in memories - {machine.npu.working} else "dma"
+    far = memories - {machine.npu.working}
+    if machine.host.working in far:
+        return "link"
+    return "dma" if far & {machine.npu.constants, machine.npu.spill} else "movement"
 
 
 @dataclass
@@ -102,8 +103,9 @@ def attribute(machine: Machine, run: Timeline) -> tuple[Counter[str], dict[int, 
         parts[ROLES[role]] += cycles
         charge = charges.setdefault(span.step.instruction.layer, Charge())
         charge.cycles += cycles
-        for cause, own in causes_of(machine, span, role).items():
-            share = own * cycles / (span.end - span.start)
+        causes = causes_of(machine, span, role) | {"program": span.step.pause}
+        for cause, own in causes.items():
+            share = own * cycles / (span.end - span.start + span.step.pause)
             charge.causes[cause] = charge.causes.get(cause, 0) + share
     return parts, charges
 
@@ -114,8 +116,9 @@ def causes_of(machine: Machine, span: Span, role: str) -> dict[str, int]:
     if role == "host":
         return {"host": length}
     if role in ("link", "dma"):
-        others = [memory for memory, _ in cost.traffic if memory != machine.npu.working]
-        far = machine.host.working if role == "link" else next(iter(others), machine.npu.working)
+        views = span.step.instruction.inputs + span.step.instruction.outputs
+        others = [x.memory for x in views if x.memory != machine.npu.working]
+        far = machine.host.working if role == "link" else others[0]
         return {f"transfer:{far}": length}
     causes = cost.causes
     causes[role] = causes.pop("useful")

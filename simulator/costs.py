@@ -110,7 +110,8 @@ def map_onto(array: MacArray, work: Work, output: View) -> Mapping:
         return Mapping("depth", work.depth, channels, passes, ceil(work.depth / array.row_lanes))
     # The row lanes lie along the spatial axis that is stored innermost.
     axis, name = (1, "height") if output.strides[1] < output.strides[2] else (2, "width")
-    row = output.shape[axis]
+    row = output.shape[axis] * (output.shape[0] if array.packs_samples else 1)
+    name += " times batch" * (row > output.shape[axis])
     return Mapping(name, row, channels, passes // row * ceil(row / array.row_lanes), work.depth)
 
 

@@ -12,6 +12,9 @@ from .lanes import empty_lanes
 from .steps import Step
 from .timing import Timeline
 
+_MOST_UNCALIBRATED = 0.1
+"""The share of a run that the host's layers may take, for the measured error to hold."""
+
 
 @dataclass(frozen=True)
 class LayerFigures:
@@ -23,7 +26,7 @@ class LayerFigures:
     """In which the run was waiting for this layer. With the driver's, they add up to the run's."""
     macs: int
     instructions: int
-    utilisation: float
+    utilisation: float | None
     limit: str
     causes: dict[str, int]
     lanes: str
@@ -101,7 +104,7 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
         cold_cycles=load.cycles + cycles,
         cold_latency_us=(load.cycles + cycles) / machine.clock_mhz,
         energy_uj=_energy_uj(machine, cycles, traffic),
-        accuracy=_accuracy(machine),
+        accuracy=_accuracy(machine, parts["host"] / max(cycles, 1)),
         macs=macs,
         npu_mac_share=device_macs["npu"] / macs if macs else float(not on_host),
         host_ops=len(on_host),
@@ -147,14 +150,14 @@ def _layer_figures(
     if macs and multipliers and layer.device == "npu":
         used = macs / multipliers
     else:
-        used = sum(causes.get(cause, 0) for cause in ("compute", "movement"))
+        used = causes.get("compute", 0)
     costliest = max(steps, key=lambda step: step.cost.causes["lanes"], default=None)
     return LayerFigures(
         *layer,
         cycles=charge.cycles,
         macs=macs,
         instructions=len(steps),
-        utilisation=min(1.0, used / charge.cycles) if charge.cycles else 0.0,
+        utilisation=min(1.0, used / charge.cycles) if charge.cycles and used else None,
         limit=next(iter(causes), ""),
         causes=causes,
         lanes=empty_lanes(machine, costliest) if costliest and "lanes" in causes else "",
@@ -171,7 +174,7 @@ def _energy_uj(machine: Machine, cycles: int, traffic: Counter[str]) -> float | 
     return nanocoulombs * machine.power.volts / 1e3
 
 
-def _accuracy(machine: Machine) -> Accuracy:
+def _accuracy(machine: Machine, host_share: float) -> Accuracy:
     fit = machine.calibration
     if fit is None:
         return Accuracy(False, "no measured error, as the machine is not calibrated")
@@ -179,6 +182,9 @@ def _accuracy(machine: Machine) -> Accuracy:
         return Accuracy(
             False, "no measured error, as the machine has changed since its calibration"
         )
+    if host_share > _MOST_UNCALIBRATED:
+        cause = f"{host_share:.0%} of the time is in layers on the host, which is not calibrated"
+        return Accuracy(False, f"no measured error, as {cause}")
     errors = f"{fit.mean_error:.1%} on average and {fit.worst_error:.1%} at worst"
     statement = f"{errors}, on {fit.times} measured times that each fit left out"
     statement += f"; {fit.note}" if fit.note else ""

@@ -14,6 +14,7 @@ from ..isa.views import ITEM_BYTES, View
 from ..support.errors import blame
 from .conflicts import History, overlap, overlaps_itself
 from .faults import Fault
+from .in_place import may_overwrite
 from .steps import Step
 from .values import Window
 
@@ -64,6 +65,7 @@ def _check_part(
     for step in steps:
         inputs, outputs = step.instruction.inputs, step.instruction.outputs
         name = f"{step.engine} #{step.position}"
+        unit = program.machine.engines[step.engine].units[step.instruction.unit]
         clock = history.clock(step.engine)
         for engine, count in step.waits:
             history.learn(clock, engine, count)
@@ -78,7 +80,11 @@ def _check_part(
             for view in inputs:
                 written.require(name, view)
             for number, view in enumerate(outputs):
-                read = [x for x in inputs if not (step.kernel.in_place and x == view)]
+                read = [
+                    x
+                    for n, x in enumerate(inputs)
+                    if not may_overwrite(unit, step.kernel, inputs, n, view)
+                ]
                 _check_write(name, view, [*read, *outputs[:number]], resident)
                 written.mark(view)
         history.record(step.engine, clock, inputs, outputs)

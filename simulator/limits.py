@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..isa.encoding import Encoder
 from ..isa.instructions import Instruction
 from ..isa.machine import Machine, Unit
 from ..isa.program import Program
@@ -101,6 +102,14 @@ def check_footprints(program: Program) -> None:
     if total > MAX_MEMORY_BYTES:
         message = f"it needs {total:,} bytes of memory; npuc simulates {MAX_MEMORY_BYTES:,}"
         raise Fault("past limits", message)
+
+
+def check_parts(program: Program) -> None:
+    store, encoder = program.machine.instruction_memory, Encoder()
+    for piece in (*program.load, *program.run) if store else ():
+        if store and (size := len(encoder.piece(piece))) > store.size:
+            message = f"a part of {size:,} bytes overflows the instruction memory of {store.size:,}"
+            raise Fault("past limits", message)
 
 
 def oversize(program: Program, command_bytes: int) -> list[str]:

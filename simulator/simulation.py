@@ -8,7 +8,7 @@ from ..isa.views import View
 from .faults import Fault
 from .figures import Estimate, summarise
 from .hazards import check_hazards
-from .limits import check_footprints, check_view
+from .limits import check_footprints, check_parts, check_view
 from .steps import check_bounds, expand
 from .timing import simulate_timing
 from .values import Memories
@@ -38,6 +38,7 @@ class Simulation:
         self.run = simulate_timing(program.machine, expand(program, program.run))
         self._order = [[span.step for span in part.spans] for part in (self.load, self.run)]
         if hazards:
+            check_parts(program)
             check_hazards(program, *self._order)
 
     def estimate(self) -> Estimate:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from math import ceil
 from typing import NamedTuple
 
 from ..isa.disassembler import describe_view
@@ -32,6 +33,8 @@ class Step(NamedTuple):
     cost: Cost
     fetch: Fetch | None = None
     """The memory that holds the instruction, and its size there, if fetching it takes bandwidth."""
+    pause: int = 0
+    """If it opens a part that has to be loaded, the cycles of that. All engines stop for it."""
 
     @property
     def engine(self) -> str:
@@ -55,7 +58,10 @@ def expand(program: Program, pieces: Sequence[Piece]) -> list[Step]:
     steps: list[Step] = []
     issued = Counter[str]()
     pending: dict[str, list[tuple[str, int]]] = {}
-    for command in commands:
+    pauses = _pauses(program, pieces)
+    pause = 0
+    for number, command in enumerate(commands):
+        pause += pauses.get(number, 0)
         times, body = command if isinstance(command, Repeat) else (1, (command,))
         prepared = [
             _check_wait(program, item)
@@ -73,9 +79,20 @@ def expand(program: Program, pieces: Sequence[Piece]) -> list[Step]:
                 engine = instruction.engine
                 waits = tuple(wait for wait in pending.pop(engine, ()) if wait[1] > 0)
                 moved = instruction.at_iteration(iteration) if iteration else instruction
-                steps.append(Step(moved, issued[engine], waits, kernel, cost, fetch))
+                steps.append(Step(moved, issued[engine], waits, kernel, cost, fetch, pause))
+                pause = 0
                 issued[engine] += 1
     return steps
+
+
+def _pauses(program: Program, pieces: Sequence[Piece]) -> dict[int, int]:
+    """By the number of the command that opens it, the cycles to load each part."""
+    store, pauses, number = program.machine.instruction_memory, dict[int, int](), 0
+    for piece in pieces if store and len(pieces) > 1 else ():
+        assert store
+        pauses[number] = store.fill + ceil(len(Encoder().piece(piece)) / store.width)
+        number += len(piece)
+    return pauses
 
 
 def _check_wait(program: Program, wait: Wait) -> Wait:

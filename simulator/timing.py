@@ -34,7 +34,7 @@ class Timeline(NamedTuple):
     """In order of start, so each comes after everything that it waited for."""
     accounts: dict[str, Counter[str]]
     """Each engine's cycles by cause: `useful`, `lanes`, `fetch`, `weights`, `halo`, `fill`,
-    `drain`, `bandwidth:MEMORY`, `wait:ENGINE` and `idle`. They add up to `cycles`."""
+    `drain`, `bandwidth:MEMORY`, `wait:ENGINE`, `program` and `idle`. They add up to `cycles`."""
 
 
 @dataclass(slots=True)
@@ -61,9 +61,12 @@ class _Engine:
 
 def simulate_timing(machine: Machine, steps: Sequence[Step]) -> Timeline:
     engines = {name: _Engine() for name in machine.engines}
+    parts: deque[list[Step]] = deque()
     for step in steps:
-        engines[step.engine].queue.append(step)
-    used = [engine for engine in engines.values() if engine.queue]
+        parts += [[]] * (not parts or step.pause > 0)
+        parts[-1].append(step)
+    names = {step.engine for step in steps}
+    used = [engine for name, engine in engines.items() if name in names]
     supply = {
         name: max(1, round(memory.bandwidth * QUANTA_PER_BYTE))
         for name, memory in machine.memories.items()
@@ -77,6 +80,13 @@ def simulate_timing(machine: Machine, steps: Sequence[Step]) -> Timeline:
             if engine.step is None:
                 _start(engine, engines, now, spans)
         running = [engine for engine in used if engine.step is not None]
+        if not running and parts and not any(engine.queue for engine in used):
+            now += (pause := parts[0][0].pause)
+            for engine in used:
+                engine.account["program"] += pause
+            for step in parts.popleft():
+                engines[step.engine].queue.append(step)
+            continue
         if not running:
             break
         flows = [flow for engine in running for flow in engine.flows]

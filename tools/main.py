@@ -39,6 +39,9 @@ def compile_command(
     dot_graph: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw that stage as .dot, .svg or .png.")
     ] = None,
+    analyze_memory: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Show the use of memory, as .html or .json.")
+    ] = None,
     print_pipeline: Annotated[
         bool, typer.Option("--print-pipeline", help="Print the passes that would run, and stop.")
     ] = False,
@@ -54,8 +57,15 @@ def compile_command(
     if source is None:
         raise UsageError("give a SOURCE: a TFLite or ONNX model, or IR")
     output = output or Path(f"output.{target_ir}")
-    require_distinct([source], [output, dot_graph])
-    result = compile(source, output=output, dot_graph=dot_graph, target_ir=target_ir, **options)
+    require_distinct([source], [output, dot_graph, analyze_memory])
+    result = compile(
+        source,
+        output=output,
+        dot_graph=dot_graph,
+        analyze_memory=analyze_memory,
+        target_ir=target_ir,
+        **options,
+    )
     tell(f"wrote {output} ({count(len(result), 'byte')})")
 
 

@@ -11,8 +11,8 @@ import typer
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..compiler.analysis import layer_cycles
 from ..compiler.checking import ValueCheck
-from ..compiler.driver import layer_cycles
 from ..compiler.instruments import Dumps, Statistics, file_in, write_ir
 from ..compiler.pass_text import format_passes
 from ..compiler.pipelines import NAMED_PIPELINES, members, parse_passes, partition_of

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from ..support.errors import UsageError
+from ..support.errors import NpucError, UsageError
 from ..support.plugins import load_files
+from ..support.quantities import parse_quantity
 from .entry import new_app
 
 _COMPILING, _RESEARCH = "Compiling", "Changing the compiler"
@@ -47,6 +48,13 @@ class CompileFlags:
         _option(
             "1 schedules as the vendors do. The default is 2.", "0..3", "-O", "--optimize-level"
         ),
+    ] = None
+    optimize_for: Annotated[
+        Literal["latency", "memory"] | None,
+        _option("Fewest cycles (the default), or least memory within 1.25 times those.", None),
+    ] = None
+    memory_limit: Annotated[
+        str | None, _option("The fastest program within this working memory.", "BYTES")
     ] = None
     input_shape: InputShape = None
     batch_size: Annotated[
@@ -94,6 +102,8 @@ class CompileFlags:
         options = {
             "target_npu": self.target_npu,
             "optimize_level": self.optimize_level,
+            "optimize_for": self.optimize_for,
+            "memory_limit": None if self.memory_limit is None else _bytes(self.memory_limit),
             "input_shape": parse_shapes(self.input_shape),
             "batch_size": self.batch_size,
             "machine_file": self.machine and str(self.machine),
@@ -140,6 +150,18 @@ def parse_flags(text: str) -> dict[str, Any]:
         return parser(args=shlex.split(text), standalone_mode=False)
     except (ValueError, typer.TyperException) as error:
         raise UsageError(f"in the flags {text!r}: {error}") from None
+
+
+def _bytes(text: str) -> int:
+    """Messages print sizes with commas between thousands, so those are taken too."""
+    plain = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
+    try:
+        size = parse_quantity(plain.strip())
+    except NpucError as error:
+        raise UsageError(f"--memory-limit: {error}") from None
+    if size is None or not abs(size) < 1 << 62 or size != int(size):
+        raise UsageError(f"--memory-limit {text!r} is not a size; write it as 40000 or 64KiB")
+    return int(size)
 
 
 def _by_pass(flag: str, texts: list[str] | None) -> dict[str, str]:

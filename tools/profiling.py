@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..support.files import require_writable, write_atomically
+from ..isa.enf import is_enf
+from ..support.files import read_source, require_writable, write_atomically
 from .entry import Verbose, as_json_text, tell
 from .options import AsJson, Program, require_distinct, takes_compile_flags
 
@@ -40,9 +41,20 @@ def estimate(
     if report:
         from ..reports.profile import profile_page
 
-        write_atomically(report, profile_page(program.name, simulation, figures))
+        write_atomically(
+            report, profile_page(program.name, simulation, figures, _frontier(program, options))
+        )
         tell(f"wrote {report}")
     sys.stdout.write(as_json_text(figures) if as_json else summarise(simulation, figures))
+
+
+def _frontier(program: Path, options: dict[str, Any]) -> list[Any]:
+    """An ENF has none, and a pipe cannot be read again."""
+    if not (program.is_file() or program.is_dir()) or is_enf(read_source(program)[1]):
+        return []
+    from ..compiler.driver import frontier
+
+    return frontier(program, **options)
 
 
 @takes_compile_flags

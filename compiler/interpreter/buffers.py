@@ -11,12 +11,12 @@ from ...dialects.structure import ops_of
 from ...isa.instructions import Call, Instruction
 from ...isa.views import View
 from ...kernels import Array, evaluate
+from ...passes.lir.emit import emit
 from ...passes.target import target_of
 from ...simulator import Simulation
 from ...simulator.limits import admit, specs
 from ...simulator.values import Window
 from ...support.errors import blame
-from ..emit import emit
 from .signature import outer_shape
 from .trace import LayerValues, Sources, Trace
 

@@ -35,6 +35,8 @@ class ModelOp(TargetedOp):
 
     tiled: bool = param(False)
     """Whether this is the cdfg stage, at which every tensor has a memory and every kernel tiles."""
+    turned: bool = param(False)
+    """Whether images lie in the target's layout with their height and width swapped."""
 
     def check(self) -> None:
         super().check()
@@ -155,6 +157,14 @@ class KernelOp(StoredOp):
     """They take the tiles in turn."""
     buffers: int = param(1)
     """Staging buffers for each engine and operand. With two, transfers overlap computing."""
+    joined: tuple[int, ...] = param(())
+    """The operands of a concatenation that are computed straight into its result."""
+    overwrites: int | None = param(None)
+    """The operand whose bytes the result takes over. In a cascade, that is the last result."""
+    cascade: tuple[int, int] | None = param(None)
+    """A number and an axis. Neighbours that share them take turns, a tile at a time."""
+    slots: int = param(0)
+    """In a cascade, the rows of the result that are kept at a time. 0 for all."""
 
     @property
     def device(self) -> Device:
@@ -173,8 +183,6 @@ class KernelOp(StoredOp):
 
     def check(self) -> None:
         require(isinstance(self.parent_op(), RegionOp), "a kernel must lie in a dfg.region")
-        for tensor in tensors_of(self.results):
-            tensor.check()
         inputs, outputs = self.specs
         with blame(self.kernel.name):
             self.kernel.verify(inputs, outputs)
@@ -187,6 +195,42 @@ class KernelOp(StoredOp):
             )
             message = f"the tile {list(self.tile)} is not a multiple of {list(granule)}"
             require(valid, f"{message} within {list(shape)}")
+        if self.params.keys() & {"joined", "overwrites", "cascade", "slots"}:
+            self._check_sharing()
+        for tensor in tensors_of(self.results):
+            tensor._replace(shape=self.kept(tensor.shape)).check()
+
+    def kept(self, shape: Shape) -> Shape:
+        """As much of a result's shape as has bytes at one time."""
+        axis = self.cascade[1] if self.cascade else 0
+        return (*shape[:axis], self.slots, *shape[axis + 1 :]) if self.slots else shape
+
+    def _check_sharing(self) -> None:
+        operands, result = range(len(self.operands)), self.tensor
+        axis = self.cascade[1] if self.cascade else -1
+        striped = (
+            len(self.tile) == 4 and axis in (1, 2, 3) and 0 <= self.slots <= result.shape[axis]
+        )
+        plain = not self.cascade and not self.slots
+        require(
+            plain or striped,
+            "a cascade needs an image, a tile, an axis of 1 to 3 and slots within it",
+        )
+        require(
+            self.overwrites in (None, *operands),
+            f"it has no operand {self.overwrites} to overwrite",
+        )
+        for number in self.joined:
+            piece = self.operands[number] if number in operands else None
+            fits = (
+                piece
+                and isinstance(piece.owner, KernelOp)
+                and tensor_of(piece).strides == result.strides
+            )
+            joins = fits and self.kernel.name == "concat"
+            require(
+                joins, f"operand {number} is no kernel's result with the strides of a concatenation"
+            )
 
 
 @irdl_op_definition

@@ -79,6 +79,8 @@ class BufferOp(Op):
     address: int | None = param(None)
     data: Blob | None = param(None)
     """What a resident buffer holds from the start."""
+    tie: tuple[int, int] | None = param(None)
+    """A group and a shift. A group is placed as one, each buffer at its shift, and may overlap."""
 
     @classmethod
     def implied_type(cls) -> Attribute:
@@ -86,7 +88,10 @@ class BufferOp(Op):
 
     def check(self) -> None:
         require_top_level(self)
-        require(min(self.size, self.address or 0) >= 0, "its size or address is negative")
+        require(
+            min(self.size, self.address or 0, *self.tie or ()) >= 0,
+            "its size or address is negative",
+        )
         if self.data is not None:
             require(self.role == "resident", "only a resident buffer can have data")
             if (payload := self.data.payload) is not None:

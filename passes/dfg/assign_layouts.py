@@ -1,6 +1,5 @@
 """Give each tensor its strides and its first choice of memory."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,10 +13,12 @@ from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
 from ...isa.views import ITEM_BYTES, packed_strides
+from ...kernels import Shape
 from ...kernels.movement import Copy, Transpose
 from ...support.errors import NpucError
 from ..target import Target, target_of
 from .layouts import free_reshape, reshaped_strides
+from .liveness import users
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,22 @@ class AssignLayouts(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
         if not has_layouts(model):
-            _Assigner(target_of(model)).assign(model)
+            assign_layouts(model)
+
+
+def assign_layouts(model: dfg.ModelOp) -> None:
+    _Assigner(target_of(model)).assign(model)
+
+
+def lay_out(value: SSAValue, strides: Shape) -> SSAValue:
+    """The value with other strides, also where it leaves its region."""
+    value = Rewriter.replace_value_with_new_type(
+        value, tensor_of(value)._replace(strides=strides).type
+    )
+    for use in value.uses:
+        if isinstance(use.operation, dfg.YieldOp) and (region := use.operation.parent_op()):
+            Rewriter.replace_value_with_new_type(region.results[use.index], value.type)
+    return value
 
 
 def has_layouts(model: dfg.ModelOp) -> bool:
@@ -45,16 +61,8 @@ def require_layouts(model: dfg.ModelOp) -> None:
         raise NpucError("a tensor has no layout or memory; run dfg-assign-layouts first")
 
 
-def _users(value: SSAValue) -> Iterator[Operation]:
-    for use in value.uses:
-        if isinstance(use.operation, dfg.YieldOp) and (region := use.operation.parent_op()):
-            yield from _users(region.results[use.index])
-        else:
-            yield use.operation
-
-
 def _read_by_npu(value: SSAValue) -> bool:
-    return any(dfg.device_of(user) == "npu" for user in _users(value))
+    return any(dfg.device_of(user) == "npu" for user in users(value))
 
 
 class _Assigner:

@@ -32,7 +32,7 @@ def choose_spills(ranges: Sequence[LiveRange], budget: int) -> set[int]:
 def live_bytes(ranges: Sequence[LiveRange], steps: int) -> list[int]:
     """The bytes in use at each step."""
     changes = [0] * (steps + 1)
-    for size, first, last in ranges:
+    for size, first, last, _ in ranges:
         changes[first] += size
         changes[last + 1] -= size
     return list(accumulate(changes))[:steps]

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from ...isa.instructions import Command, Instruction, Repeat
+from ...isa.views import View
 
 _LONGEST_BODY = 32
 _LEAST_TIMES = 3
@@ -14,10 +15,12 @@ def roll(instructions: Sequence[Instruction]) -> list[Command]:
         return list(instructions)
     kinds: dict[Hashable, int] = {}
     shapes = [kinds.setdefault(_without_addresses(i), len(kinds)) for i in instructions]
-    addresses = [[view.address for view in i.inputs + i.outputs] for i in instructions]
+    places = [[_place(view) for view in i.inputs + i.outputs] for i in instructions]
 
-    def steps(at: int, period: int) -> list[int]:
-        return [b - a for a, b in zip(addresses[at], addresses[at + period], strict=True)]
+    def steps(at: int, period: int) -> list[tuple[int, int]]:
+        """Of each view's address, and of the start of its ring."""
+        pairs = zip(places[at], places[at + period], strict=True)
+        return [(b[0] - a[0], (b[1] - a[1]) % a[2]) for a, b in pairs]
 
     def times(start: int, period: int) -> int:
         at = start
@@ -47,13 +50,20 @@ def roll(instructions: Sequence[Instruction]) -> list[Command]:
     return commands
 
 
+def _place(view: View) -> tuple[int, int, int]:
+    return (view.address, view.ring.start, view.ring.slots) if view.ring else (view.address, 0, 1)
+
+
 def _without_addresses(instruction: Instruction) -> Hashable:
-    views = tuple((view.memory, *view[2:]) for view in instruction.inputs + instruction.outputs)
-    return instruction.unit, instruction.engine, instruction.call, instruction.layer, views
-
-
-def _stepping(instruction: Instruction, steps: Sequence[int]) -> Instruction:
     views = instruction.inputs + instruction.outputs
-    moving = tuple(view._replace(step=step) for view, step in zip(views, steps, strict=True))
+    forms = tuple((view.memory, *view[2:6], view.ring and view.ring[:2]) for view in views)
+    return instruction.unit, instruction.engine, instruction.call, instruction.layer, forms
+
+
+def _stepping(instruction: Instruction, steps: Sequence[tuple[int, int]]) -> Instruction:
+    moving = tuple(
+        view._replace(step=step, ring=view.ring and view.ring._replace(step=turn))
+        for view, (step, turn) in zip(instruction.inputs + instruction.outputs, steps, strict=True)
+    )
     split = len(instruction.inputs)
     return instruction._replace(inputs=moving[:split], outputs=moving[split:])

@@ -1,7 +1,8 @@
 """Fit a model into the NPU's working memory, and share each kernel among the engines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
 
@@ -11,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects import dfg
 from ...dialects.structure import container_of, ops_of
-from ...dialects.tensors import as_dtype, tensor_of
+from ...dialects.tensors import as_dtype
 from ...isa.machine import Unit
 from ...isa.views import View
 from ...kernels import Kernel, Spec
@@ -20,18 +21,24 @@ from ...simulator.costs import price
 from ...support.errors import NpucError
 from ...support.limits import MAX_INSTRUCTIONS
 from ..lir.allocate import plan_addresses
-from ..lir.placement import LiveRange
+from ..lir.placement import LiveRange, height, place
 from ..target import Target, target_of
 from .assign_layouts import require_layouts
-from .lower import lower_model, stored_bytes
+from .liveness import Liveness, stored_bytes
+from .lower import lower_model
 from .residency import choose_spills, live_bytes
 from .tiling import Problem, choose_tiling
+from .trial import measure
 
 _ATTEMPTS = ((0.75, 1.0), (0.65, 0.8), (0.5, 0.7), (0.25, 0.6), (0.0, 1.0), (0.0, 0.5), (0.0, 0.0))
 """The share of the memory for whole tensors, and of the remainder for staging tiles.
 
 Gaps between buffers can defeat a plan that fits by its sums, so each leaves more room.
 """
+_RESIDENCIES = (0.1, 1.0, 0.5, 0.02, 0.25, 0.75)
+_LONGEST_TRIAL = 2000
+"""In instructions. Longer programs come from memories so small that weights hardly matter."""
+_COLD_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,13 @@ class Tile(ModulePass):
     overlap: bool = True
     """Whether kernels are cut up to share engines and hide transfers, and not only to fit."""
 
+    residency: float = 1.0
+    """The share of the room beside the activations that resident weights may take."""
+    prefetched: bool = False
+    """Whether to count on `lir-prefetch` to hide the loading of weights that fit as a whole."""
+    trials: int = 0
+    """If the weights do not all fit, how many other settings of those two to compile and time."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
         require_layouts(model)
@@ -52,54 +66,80 @@ class Tile(ModulePass):
         if planner.machine.npu.spill is None:
             planner.tile_kernels([planner.capacity] * len(planner.steps))
         else:
+            if self.trials and planner.weights and planner.peak > planner.capacity:
+                planner.options = self._best_on_trial(model)
             planner.fit()
         model.tiled = True
+
+    def _best_on_trial(self, model: dfg.ModelOp) -> "Tile":
+        """Resident weights that a prefetch would have hidden only slow the cold run."""
+        best = replace(self, trials=0)
+        first = measure(model.clone(), best)
+        if first.instructions > _LONGEST_TRIAL:
+            return best
+        scores = {best: first}
+        for residency in _RESIDENCIES[: self.trials]:
+            rival = replace(best, residency=residency, prefetched=True)
+            with suppress(NpucError):
+                scores[rival] = measure(model.clone(), rival)
+        no_slower = (tile for tile, outcome in scores.items() if outcome.cycles <= first.cycles)
+        return min(no_slower, key=lambda x: scores[x].cycles + _COLD_WEIGHT * scores[x].cold_cycles)
 
 
 class _Planner:
     def __init__(self, model: dfg.ModelOp, target: Target, options: Tile) -> None:
-        self.options = options
-        self.model, self.target, self.machine = model, target, target.machine
+        self.model, self.target, self.machine, self.options = model, target, target.machine, options
         self.working = self.machine.npu.working
         self.capacity = self.machine.memories[self.working].size
-        self.steps = [op for op in model.walk() if not isinstance(op, dfg.ViewOp | dfg.YieldOp)]
-        first = {op: step for step, op in enumerate(self.steps)}
-        last = dict(first)
-        last.update((dfg.owner(x), step) for step, op in enumerate(self.steps) for x in op.operands)
-        self.activations: dict[dfg.StoredOp, LiveRange] = {}
-        self.weights: dict[dfg.StoredOp, int] = {}
-        for op in ops_of(model, dfg.StoredOp):
-            size = sum(stored_bytes(tensor_of(r), self.machine, self.working) for r in op.results)
-            if not isinstance(op, dfg.ConstantOp):
-                if op.memory == self.working:
-                    self.activations[op] = LiveRange(size, first[op], last[op])
-            elif dfg.device_of(op) == "npu" and options.resident_weights:
-                self.weights[op] = size
+        liveness = Liveness(model, self.machine)
+        self.steps = liveness.steps
+        self.activations: dict[tuple[dfg.StoredOp, ...], LiveRange] = {}
+        for block in liveness.blocks.values():
+            makers = tuple(block.makers)  # The results of one kernel share their memory.
+            if makers[0].memory == self.working:
+                size, _, last, _ = self.activations.get(makers, LiveRange(0, 0, 0))
+                self.activations[makers] = LiveRange(
+                    size + block.size, block.first, max(last, block.last)
+                )
+        self.weights = {
+            op: stored_bytes(op.result, self.machine, self.working)
+            for op in ops_of(model, dfg.ConstantOp)
+            if dfg.device_of(op) == "npu" and options.resident_weights
+        }
+        live = live_bytes(list(self.activations.values()), len(self.steps))
+        self.peak = max(live, default=0) + sum(self.weights.values())
 
     def fit(self) -> None:
-        ranges = list(self.activations.values())
-        peak = max(live_bytes(ranges, len(self.steps)), default=0) + sum(self.weights.values())
-        for whole, staging in ((1.0, 1.0),) * (peak <= self.capacity) + _ATTEMPTS:
+        total = sum(live_range.size for live_range in self.activations.values())
+        for whole, staging in ((1.0, 1.0),) * (self.peak <= self.capacity) + _ATTEMPTS:
             live, resident = self._choose_homes(int(whole * self.capacity))
             budgets = [int((self.capacity - resident - used) * staging) for used in live]
-            if not self.tile_kernels(budgets) and (
-                resident + sum(live_range.size for live_range in ranges) <= self.capacity
-            ):
+            staged = self.tile_kernels(budgets)
+            if not staged and resident + self._placed_height(total, resident) <= self.capacity:
                 return
-            program = lower_model(self.model, self.target)
-            if plan_addresses(program, self.machine).needs.get(self.working, 0) <= self.capacity:
+            needs = plan_addresses(lower_model(self.model, self.target), self.machine).needs
+            if needs.get(self.working, 0) <= self.capacity:
                 return
         raise NpucError(f"the model does not fit {self.capacity:,} bytes of {self.working}")
+
+    def _placed_height(self, total: int, resident: int) -> int:
+        """At most. With room for three times the height that a first fit finds, no order of the
+        instructions is likely to matter, and `lir-allocate` can still search."""
+        if resident + total <= self.capacity:
+            return total
+        ranges = list(self.activations.values())
+        return min(total, 3 * height(ranges, place(ranges)))
 
     def _choose_homes(self, budget: int) -> tuple[list[int], int]:
         """Activations come first, as spilling one costs a write and a read in every run."""
         npu = self.machine.npu
         ranges = list(self.activations.values())
         spilled = choose_spills(ranges, budget)
-        for number, op in enumerate(self.activations):
-            op.memory = (npu.spill if number in spilled else None) or self.working
+        for number, makers in enumerate(self.activations):
+            for op in makers:
+                op.memory = (npu.spill if number in spilled else None) or self.working
         live = live_bytes([r for n, r in enumerate(ranges) if n not in spilled], len(self.steps))
-        room, resident = budget - max(live, default=0), 0
+        room, resident = (budget - max(live, default=0)) * self.options.residency, 0
         # Small constants first: each one that is staged pays a transfer's latency.
         for op, size in sorted(self.weights.items(), key=lambda item: item[1]):
             stays = resident + size <= room
@@ -120,7 +160,13 @@ class _Planner:
             if not workers:
                 raise NpucError(f"{op.layer}: {self.machine.name} cannot run {op.kernel.name}")
             problem = self._problem(op, workers)
+            if op.cascade or op.joined:  # Its stripes are set, or it only copies.
+                op.engines, op.buffers = tuple(workers), 1 + any(problem.staged)
+                staging |= any(problem.staged)
+                continue
             tiling = choose_tiling(problem, budget, self.options.overlap)
+            if tiling.tile != problem.output.shape and not op.kernel.in_place:
+                op.overwrites = None
             op.tile = () if tiling.tile == problem.output.shape else tiling.tile
             op.channels_outer, op.buffers = tiling.channels_outer, tiling.buffers
             op.engines = tuple(workers[: tiling.engines])
@@ -138,6 +184,7 @@ class _Planner:
         reads, writes = self.machine.reach(workers)
         inputs, outputs = op.specs
         staged = [dfg.owner(operand).memory not in reads for operand in op.operands]
+        constant = [self.options.prefetched and dfg.owner(x) in self.weights for x in op.operands]
         return Problem(
             kernel=op.kernel,
             inputs=tuple(inputs),
@@ -148,6 +195,7 @@ class _Planner:
             alignment=self.machine.memories[self.working].alignment,
             compute_cycles=partial(self._cycles, engine.units[op.kernel.unit]),
             transfer_cycles=self._transfer_cycles,
+            hidden=frozenset(number for number, flag in enumerate(constant) if flag),
         )
 
     def _view(self, part: Spec, whole: Spec) -> View:

@@ -93,6 +93,8 @@ class Problem:
     compute_cycles: Callable[[Kernel, Sequence[Spec], Spec], float]
     transfer_cycles: Callable[[Spec, Spec], float]
     """For one part of a whole tensor."""
+    hidden: frozenset[int] = frozenset()
+    """The inputs whose first load for each engine happens while earlier kernels run."""
 
 
 def choose_tiling(problem: Problem, budget: int, overlap: bool = True) -> Tiling:
@@ -128,6 +130,7 @@ class _Staged(NamedTuple):
     size: int
     cycles: float
     axes: frozenset[int]
+    hidden: bool
 
 
 class _Search:
@@ -143,9 +146,12 @@ class _Search:
         operands = zip(demands, (*p.inputs, p.output), p.staged, strict=False)
         return [
             _Staged(
-                staging_bytes(part, p.layout, p.alignment), p.transfer_cycles(part, whole), axes
+                staging_bytes(part, p.layout, p.alignment),
+                p.transfer_cycles(part, whole),
+                axes,
+                n in p.hidden,
             )
-            for (part, axes), whole, outside in operands
+            for n, ((part, axes), whole, outside) in enumerate(operands)
             if outside
         ]
 
@@ -164,7 +170,10 @@ class _Search:
         counts = tiling.counts(self.problem.output.shape)
         compute = -(-prod(counts) // tiling.engines) * self.compute(tiling.tile)
         parts = self.staged(tiling.tile)
-        transfer = sum(_loads(tiling, counts, part.axes) * part.cycles for part in parts)
+        transfer = sum(
+            max(_loads(tiling, counts, x.axes) - x.hidden * tiling.engines, 0) * x.cycles
+            for x in parts
+        )
         exposed = min(compute, transfer) / (prod(counts) if tiling.buffers > 1 else 1)
         return max(compute, transfer) + exposed
 

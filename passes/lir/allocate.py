@@ -1,5 +1,6 @@
 """Give every buffer an address."""
 
+import logging
 import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,7 +16,12 @@ from ...isa.machine import Machine
 from ...isa.views import align
 from ...support.errors import NpucError, NpucWarning, unknown
 from ..target import target_of
-from .placement import LiveRange, height, place
+from .placement import LiveRange, height, lower_bound, place
+
+QUICK, PATIENT, THOROUGH = 30, 600, 6000
+"""Rounds of the placer's search, for a fast compilation, a small program and the smallest."""
+
+log = logging.getLogger("npuc.placement")
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,11 @@ class Allocate(ModulePass):
 
     name = "lir-allocate"
 
+    rounds: int = 0
+    """Of the search past first fit. A memory that would overflow gets more."""
+    limit: int | None = None
+    """The most working bytes, of all memories together."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = container_of(op, lir.ProgramOp)
         placed = [buffer.address is not None for buffer in ops_of(program, lir.BufferOp)]
@@ -35,11 +46,20 @@ class Allocate(ModulePass):
         if any(placed):
             message = "only some buffers have addresses, so all are placed afresh"
             warnings.warn(message, NpucWarning, stacklevel=1)
-        allocate(program, target_of(program).machine)
+        allocate(program, target_of(program).machine, self.rounds, self.limit)
 
 
-def allocate(program: lir.ProgramOp, machine: Machine) -> None:
-    plan = plan_addresses(program, machine)
+def allocate(
+    program: lir.ProgramOp, machine: Machine, rounds: int = 0, limit: int | None = None
+) -> None:
+    plan = plan_addresses(program, machine, rounds, PATIENT)
+    for name, (size, bound) in plan.working.items():
+        excess = f"{size / bound - 1:.1%} above" if size > bound else "at"
+        log.info("%s: %s working bytes, %s the lower bound", name, f"{size:,}", excess)
+    if limit is not None and (total := sum(size for size, _ in plan.working.values())) > limit:
+        raise NpucError(
+            f"the program needs {total:,} bytes of working memory, above the limit of {limit:,}"
+        )
     for name, size in plan.needs.items():
         memory = machine.memories[name]
         if size > memory.size and not memory.elastic:
@@ -74,16 +94,20 @@ class AddressPlan(NamedTuple):
     addresses: dict[lir.BufferOp, int]
     needs: dict[str, int]
     """The bytes that each memory needs."""
+    working: dict[str, tuple[int, int]]
+    """Of each memory with working buffers: their height, and its lower bound."""
 
 
-def plan_addresses(program: lir.ProgramOp, machine: Machine) -> AddressPlan:
+def plan_addresses(
+    program: lir.ProgramOp, machine: Machine, rounds: int = 0, rounds_if_full: int = 0
+) -> AddressPlan:
     spans = live_spans(program)
     groups: dict[str, list[lir.BufferOp]] = {}
     for buffer in ops_of(program, lir.BufferOp):
         if buffer.memory not in machine.memories:
             raise NpucError(unknown("memory", buffer.memory, machine.memories))
         groups.setdefault(buffer.memory, []).append(buffer)
-    plan = AddressPlan({}, {})
+    plan = AddressPlan({}, {}, {})
     for name, buffers in groups.items():
         alignment = machine.memories[name].alignment
         base = 0
@@ -92,9 +116,15 @@ def plan_addresses(program: lir.ProgramOp, machine: Machine) -> AddressPlan:
             base += align(buffer.size, alignment)
         working = [buffer for buffer in buffers if buffer.role == "working"]
         ranges = [
-            LiveRange(align(b.size, alignment), *spans.get(b.result, (0, 0))) for b in working
+            LiveRange(align(b.size, alignment), *spans.get(b.result, (0, 0)), b.tie)
+            for b in working
         ]
-        offsets = place(ranges)
+        offsets, bound = place(ranges, rounds), lower_bound(ranges)
+        room = machine.memories[name].size - base
+        if bound <= room < height(ranges, offsets) and rounds_if_full > rounds:
+            offsets = place(ranges, rounds_if_full, room)
+        if bound:
+            plan.working[name] = height(ranges, offsets), bound
         plan.addresses.update((b, base + at) for b, at in zip(working, offsets, strict=True))
         plan.needs[name] = base + height(ranges, offsets)
     return plan

@@ -18,6 +18,7 @@ from ...support.errors import NpucError
 from ..target import target_of
 from .allocate import live_spans, plan_addresses
 
+FAR_AHEAD = 64
 _SHARES = (0.97, 0.9, 0.75, 0.5, 0.0)
 """Of the working memory, to fill in turn. Gaps between buffers can defeat a plan that adds up."""
 
@@ -33,6 +34,8 @@ class Prefetch(ModulePass):
 
     distance: int = 1
     """The most layers of multiply-accumulates that a load passes."""
+    limit: int | None = None
+    """The most working bytes, of all memories together, to which it may raise the peak."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = container_of(op, lir.ProgramOp)
@@ -47,11 +50,16 @@ class Prefetch(ModulePass):
         stream = list(block.ops)
         if not any(_loads_constant(command, working) for command in stream):
             return
-        planner = _Planner(program, machine, stream)
+        room = machine.memories[working].size
+        if self.limit is not None:
+            before = plan_addresses(program, machine)
+            spare = self.limit - sum(size for size, _ in before.working.values())
+            room = min(room, before.needs[working] + max(spare, 0))
+        planner = _Planner(program, machine, stream, room)
         for share in _SHARES:
             order = planner.order(share, self.distance)
             block.add_ops([block.detach_op(command) for command in order])
-            if plan_addresses(program, machine).needs[working] <= machine.memories[working].size:
+            if plan_addresses(program, machine).needs[working] <= room:
                 return
 
 
@@ -68,10 +76,12 @@ def _instructions(command: Operation) -> list[lir.InstructionOp]:
 
 
 class _Planner:
-    def __init__(self, program: lir.ProgramOp, machine: Machine, stream: Sequence[Operation]):
+    def __init__(
+        self, program: lir.ProgramOp, machine: Machine, stream: Sequence[Operation], room: int
+    ) -> None:
         self.stream, self.working = stream, machine.npu.working
         self.memory = machine.memories[self.working]
-        self.room = self.memory.size
+        self.room = room
         self.live = np.zeros(len(stream), np.int64)
         spans = live_spans(program, "run")
         for buffer in ops_of(program, lir.BufferOp):

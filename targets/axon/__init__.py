@@ -15,4 +15,5 @@ AXON = Target(
     on_failure="the vendor's compiler would reject the whole model",
     falls_back=False,
     free_parameters=FREE_PARAMETERS,
+    turns=True,  # published, as the vendor's transposed kernels
 )

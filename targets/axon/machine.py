@@ -51,6 +51,7 @@ FREE_PARAMETERS = (
 
 MAC = Unit(
     cost=MacArray(row_lanes=LANES, fill=ISSUE_CYCLES),  # The rest is fitted.
+    local_bytes=1024,  # assumed: its published buffer sizes leave room for only one of two tensors
     types=CODES,
     kernels={
         "conv": TENSOR | FILTER | {"group count": 1, "dilation": 31},

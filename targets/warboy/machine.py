@@ -5,6 +5,7 @@ from pathlib import Path
 from ...isa.machine import (
     Driver,
     Engine,
+    InstructionMemory,
     MacArray,
     Machine,
     Memory,
@@ -75,6 +76,7 @@ MAC = Unit(
         slices=SLICES,
         row_lanes=32,  # published as the MAC width; that it lies along the row is assumed
         channel_lanes=4,  # published as the MAC height; that it spans outputs is assumed
+        packs_samples=True,  # assumed: the published throughputs at batch 8 call for it
         pass_cycles=2,  # assumed
         drain=2 * SLICES,  # derived from the published 2 cycles a hop
     ),
@@ -162,6 +164,11 @@ def warboy_machine(pes: int) -> Machine:
         npu=Storage(working="sram", constants="dram", spill="dram"),
         host=Storage(working="host", constants="host"),
         state_memory="dram",
+        instruction_memory=InstructionMemory(
+            size=256 * 1024,  # published
+            width=DRAM_BANDWIDTH,
+            fill=DMA.cost.fill,
+        ),
         driver=Driver(
             conversion_cycles=0.46,  # derived: 0.28 ms for a published input of 1.2 MB
             free_row=32,  # published: the NPU converts such rows itself

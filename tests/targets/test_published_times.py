@@ -28,7 +28,13 @@ def test_each_chip_has_few_parameters_and_a_fit_for_its_present_machine(target, 
     assert 0 < len(load_target(target).free_parameters) <= most
     accuracy = estimate(DIGITS, target_npu=target).accuracy
     assert accuracy.calibrated, "the machine has changed; run `make calibrate`"
-    assert f"**{accuracy.mean_error:.1%}**" in (ROOT / "docs/calibration.md").read_text()
+    rows = (ROOT / "docs/calibration.md").read_text().splitlines()
+    assert any(x.startswith(("| Mean", "| **")) and f"{accuracy.mean_error:.1%}" in x for x in rows)
+
+
+def test_a_run_that_is_mostly_the_hosts_has_no_error():
+    accuracy = on_axon("mnist_lstm_int8").accuracy
+    assert not accuracy.calibrated and "layers on the host" in accuracy.statement
 
 
 def test_a_changed_machine_has_no_error():
@@ -43,7 +49,7 @@ def test_refitting_axon_gives_the_stored_fit_and_beats_the_line():
     fit = calibrate(ROOT / "benchmarks/published/axon.csv", from_priors=True)
     stored = json.loads((ROOT / "targets/axon/fitted.json").read_text())
     assert {x.name: x.value for x in fit.parameters} == pytest.approx(stored["parameters"], 0.01)
-    assert [x.use for x in fit.predictions] == ["left out"] * 4
+    assert [x.use for x in fit.predictions] == ["in sample"] + ["left out"] * 3
     assert fit.mean_error < 0.15
     assert fit.line_error == pytest.approx(0.185, abs=0.001)
 

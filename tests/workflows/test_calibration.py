@@ -19,10 +19,12 @@ BOARD = {CALL: 20_000, WIDTH: 0.4}
 
 def write_times(path, factors=(1, 1, 1, 1)):
     """What a board would measure if it were the machine `BOARD`."""
-    rows = ["model,batch,us"]
+    rows = ["model,us"]
     for batch, factor in zip((1, 2, 4, 8), factors, strict=True):
-        options = {"target_npu": "axon", "optimize_level": 1, "batch_size": batch, "machine": BOARD}
-        rows.append(f"{DIGITS},{batch},{estimate(DIGITS, **options).latency_us * factor}")
+        model = path.with_name(f"{batch}.mlir")
+        compile(DIGITS, batch_size=batch, target_ir="graph", output=model)
+        figures = estimate(model, target_npu="axon", optimize_level=1, machine=BOARD)
+        rows.append(f"{model.name},{figures.latency_us * factor}")
     path.write_text("\n".join(rows))
     return path
 
@@ -62,6 +64,21 @@ def test_one_time_is_fitted_but_gives_no_error_and_a_check_is_not_fitted(tmp_pat
     assert "calibration: null" in result.machine_file
 
 
+def test_a_copy_of_a_model_does_not_predict_it(tmp_path):
+    (tmp_path / "copy.tflite").write_bytes(DIGITS.read_bytes())
+    (tmp_path / "t.csv").write_text(f"model,us,batch\n{DIGITS},300,\ncopy.tflite,500,2\n")
+    with pytest.warns(NpucWarning, match="no measured error"):
+        assert calibrate(tmp_path / "t.csv", target_npu="axon").mean_error is None
+
+
+def test_a_value_with_no_effect_and_a_model_on_the_host_are_named(tmp_path):
+    times = write_times(tmp_path / "t.csv")
+    with pytest.warns(NpucWarning, match="memories.nvm.size affects none"):
+        calibrate(times, target_npu="axon", free=["memories.nvm.size"])
+    with pytest.raises(NpucError, match=r"t.csv:2: 1.mlir runs mostly on the host"):
+        calibrate(times, target_npu="axon", machine={"engines.npu.units.mac.kernels.conv": None})
+
+
 def test_times_in_the_wrong_unit_get_a_warning(tmp_path):
     with pytest.warns(NpucWarning, match="check the times' unit"):
         calibrate(write_times(tmp_path / "t.csv", [1000] * 4), target_npu="axon")
@@ -76,6 +93,7 @@ def test_what_the_times_cannot_tell_stays_at_its_prior():
 def test_the_line_and_the_folds():
     assert straight_line(np.array([1.0, 3]), np.array([5.0, 9]), 10) == pytest.approx(23)
     assert folds("abacd", 3) == [[0, 2, 4], [1], [3]]
+    assert folds(["ab", "c", "d", "bd"], 9) == [[0, 2, 3], [1]]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Fitting mathematics: positive parameters to measured times, on relative error."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -59,10 +60,16 @@ def straight_line(macs: Array, measured: Array, at: float) -> float:
     return float(base + slope * at / unit)
 
 
-def folds(groups: Sequence[str], most: int) -> list[list[int]]:
-    """The rows to leave out in turn. With more than `most` groups, several go out together."""
-    numbers = {group: number % most for number, group in enumerate(dict.fromkeys(groups))}
-    found: dict[int, list[int]] = {}
-    for row, group in enumerate(groups):
-        found.setdefault(numbers[group], []).append(row)
-    return list(found.values())
+def folds(labels: Sequence[Sequence[str]], most: int) -> list[list[int]]:
+    """The rows to leave out in turn. Rows that share a label, or are linked so, go out together.
+
+    With more than `most` such sets, several go out at once.
+    """
+    sets: list[tuple[set[str], list[int]]] = []
+    for row, own in enumerate(labels):
+        linked = [found for found in sets if found[0] & set(own)]
+        sets = [found for found in sets if found not in linked]
+        members = [*(member for _, rows in linked for member in rows), row]
+        sets.append((set(own).union(*(names for names, _ in linked)), members))
+    ordered = sorted(sorted(rows) for _, rows in sets)
+    return [sorted(chain(*ordered[start::most])) for start in range(min(most, len(ordered)))]

@@ -33,11 +33,15 @@ class Measurement:
     target: str
     scope: Scope
     group: str
-    """A group is left out as a whole."""
+    """Rows of one group are left out together, and so are those of one model."""
     batch: int | None
-    check: bool
-    """Whether it is only predicted, and never fitted."""
+    use: str
+    """`fit`; `shaped` if it also gave fixed costs; or `check` if it is only predicted."""
     line: int
+
+    @property
+    def check(self) -> bool:
+        return self.use == "check"
 
 
 def read_measurements(path: PathLike) -> list[Measurement]:
@@ -112,7 +116,7 @@ def _measurement(row: dict[str, str], unit: str, folder: Path, line: int) -> Mea
     scope, use = row["scope"].lower() or "total", row["use"].lower() or "fit"
     for column, value, choices in (
         ("scope", scope, get_args(Scope)),
-        ("use", use, ("fit", "check")),
+        ("use", use, ("fit", "shaped", "check")),
     ):
         if value not in choices:
             raise NpucError(unknown(column, shorten(value, 40), choices))
@@ -124,9 +128,9 @@ def _measurement(row: dict[str, str], unit: str, folder: Path, line: int) -> Mea
         microseconds=_microseconds(row["time"], unit),
         target=row["target"],
         scope=next(known for known in get_args(Scope) if known == scope),
-        group=row["group"] or f"{row['model']} {row['batch']}".strip(),
+        group=row["group"] or row["model"],
         batch=int(re.split("[.,]", row["batch"])[0]) if row["batch"] else None,
-        check=use == "check",
+        use=use,
         line=line,
     )
 

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -17,10 +19,10 @@ from ...reports.calibration import Fit, FittedValue, Prediction
 from ...support.errors import NpucError, NpucWarning, UsageError, blame
 from ...support.files import PathLike
 from ...support.progress import counted
-from ...support.text import count
+from ...support.text import count, shorten
 from .fitting import fit, folds, straight_line
 from .measurements import Measurement, read_measurements
-from .trials import Trial, require_model
+from .trials import Trial, model_digest
 
 MOST_FOLDS = 10
 _SUSPECT_FACTOR = 10
@@ -38,6 +40,7 @@ def calibrate(
 
     `free` names the target's parameters to fit, or dotted paths in the machine; by default all of
     the former. The fit starts from the machine's values, or with `from_priors` from the priors.
+    Those that measure the error always start from the priors, as the machine may know the times.
     """
     settings = Options.of(options)
     rows = read_measurements(times)
@@ -46,9 +49,10 @@ def calibrate(
         raise UsageError("name the chip that was measured, with --target-npu or a target column")
     target = settings.target_npu or (DEFAULT_TARGET if DEFAULT_TARGET in named else named[0])
     rows = [replace(row, target=row.target or target) for row in rows]
+    digests: dict[Measurement, str] = {}
     for row in rows:
         with blame(f"{times}:{row.line}"):
-            require_model(row)
+            digests[row] = model_digest(row)
             _require_sibling(row.target, target)
     if all(row.check for row in rows):
         raise NpucError(f"{times}: every time is only a check, so there is none to fit")
@@ -56,11 +60,12 @@ def calibrate(
         name: load_target(name, settings.machine).machine
         for name in dict.fromkeys([target, *(row.target for row in rows)])
     }
-    parameters = _parameters(target, machines[target], free, from_priors)
+    parameters = _parameters(target, machines[target], free)
+    starts = [x.prior if from_priors else x.value_in(machines[target]) for x in parameters]
     own = {key: value for key, value in options.items() if key != "machine_file"}
-    study = _Study(str(times), rows, machines, parameters, {"optimize_level": 1} | own)
+    study = _Study(str(times), digests, machines, parameters, {"optimize_level": 1} | own)
     level = f"measured at -O{study.options['optimize_level']}"
-    return study.result(target, "; ".join(filter(None, (level, note))))
+    return study.result(target, np.array(starts, float), "; ".join(filter(None, (level, note))))
 
 
 def _require_sibling(name: str, target: str) -> None:
@@ -68,9 +73,7 @@ def _require_sibling(name: str, target: str) -> None:
         raise NpucError(f"{name} and {target} are different chips; give each a file of its own")
 
 
-def _parameters(
-    target: str, machine: Machine, free: Sequence[str], from_priors: bool
-) -> list[Parameter]:
+def _parameters(target: str, machine: Machine, free: Sequence[str]) -> list[Parameter]:
     declared = {free.name: free for free in load_target(target).free_parameters}
     if not declared and not free:
         raise UsageError(f"{target} declares no free parameters; name each with --free PATH")
@@ -82,10 +85,9 @@ def _parameters(
         except NpucError as error:
             others = f", or one of {', '.join(declared)}" * bool(declared)
             raise UsageError(f"{error}; --free takes a path from `npuc machine`{others}") from None
-        start = parameter.prior if from_priors and name in declared else value
-        if start <= 0:
+        if value <= 0:
             raise UsageError(f"{name} is 0; give it a first guess with --set")
-        chosen.append(replace(parameter, prior=start))
+        chosen.append(parameter if name in declared else replace(parameter, prior=value))
     return chosen
 
 
@@ -93,15 +95,15 @@ class _Study:
     def __init__(
         self,
         source: str,
-        rows: list[Measurement],
+        digests: dict[Measurement, str],
         machines: Mapping[str, Machine],
         parameters: list[Parameter],
         options: Mapping[str, Any],
     ) -> None:
-        self.source, self.rows, self.base = source, rows, machines
+        self.source, self.digests, self.rows, self.base = source, digests, [*digests], machines
         self.parameters, self.options = parameters, options
         self.priors = np.array([parameter.prior for parameter in parameters], float)
-        self.fitted = [row for row in rows if not row.check]
+        self.fitted = [row for row in self.rows if not row.check]
         start = self.machines(self.priors)
         self.trials = {
             row: self.trial(row, start)
@@ -116,14 +118,16 @@ class _Study:
 
     def trial(self, row: Measurement, machines: Mapping[str, Machine]) -> Trial:
         with blame(f"{self.source}:{row.line}"):
-            return Trial(row, machines[row.target], self.options)
+            host_is_free = any(not parameter.meaning for parameter in self.parameters)
+            return Trial(row, machines[row.target], self.options, host_is_free)
 
-    def fit(self, rows: Sequence[Measurement]) -> Array:
-        def predict(values: Array) -> Array:
-            machines, key = self.machines(values), tuple(values.tolist())
-            return np.array([self.trials[x].microseconds(machines[x.target], key) for x in rows])
+    def times(self, rows: Sequence[Measurement], values: Array) -> Array:
+        machines, key = self.machines(values), tuple(values.tolist())
+        return np.array([self.trials[x].microseconds(machines[x.target], key) for x in rows])
 
-        values = fit(predict, np.array([row.microseconds for row in rows]), self.priors)
+    def fit(self, rows: Sequence[Measurement], start: Array) -> Array:
+        measured = np.array([row.microseconds for row in rows])
+        values = fit(partial(self.times, rows), measured, start)
         return np.array([float(f"{value:.4g}") for value in values])
 
     def predict(self, row: Measurement, values: Array, seen: Sequence[Measurement]) -> Prediction:
@@ -140,10 +144,15 @@ class _Study:
         predicted = trial.microseconds(machines[row.target])
         return Prediction(
             model=row.model,
+            batch=row.batch or 1,
             target=row.target,
             scope=row.scope,
             group=row.group,
-            use="check" if row.check else "in sample" if row in seen else "left out",
+            use="check"
+            if row.check
+            else "in sample"
+            if row in seen or row.use == "shaped"
+            else "left out",
             macs=trial.macs,
             measured_us=row.microseconds,
             predicted_us=predicted,
@@ -151,56 +160,72 @@ class _Study:
             line_error=line / row.microseconds - 1,
         )
 
-    def result(self, target: str, note: str) -> Fit:
-        values = self.fit(self.fitted)
+    def result(self, target: str, start: Array, note: str) -> Fit:
+        values = self.fit(self.fitted, start)
         sources = dict.fromkeys(self.rows, (values, self.fitted))
-        parts = folds([row.group for row in self.fitted], MOST_FOLDS)
+        parts = folds([(row.group, self.digests[row]) for row in self.fitted], MOST_FOLDS)
         for part in counted(parts, len(parts), "fitting", "folds") if len(parts) > 1 else ():
             seen = [row for number, row in enumerate(self.fitted) if number not in part]
-            sources |= dict.fromkeys((self.fitted[n] for n in part), (self.fit(seen), seen))
+            own = self.fit(seen, self.priors), seen
+            sources |= dict.fromkeys((self.fitted[number] for number in part), own)
         predictions = [
             self.predict(row, *sources[row])
             for row in counted(self.rows, len(self.rows), "predicting", "models")
         ]
-        left_out = [x for x in predictions if x.use == "left out"]
-        errors = [abs(x.error) for x in left_out]
-        if checks := [abs(x.error) for x in predictions if x.use == "check"]:
-            note += f"; {np.mean(checks):.1%} on {count(len(checks), 'check')} that no fit used"
-        machines = self.machines(values)
-        for name, machine in machines.items():
-            record = None
-            if errors:
-                mean, worst = round(float(np.mean(errors)), 4), round(max(errors), 4)
-                record = Calibration(
-                    mean_error=mean,
-                    worst_error=worst,
-                    times=len(errors),
-                    digest=machine.digest(),
-                    note=note,
-                )
-            machines[name] = replace(machine, calibration=record)
-        self._warn(values, bool(errors))
+        left_out = [x for x in predictions if x.use != "check"] if len(parts) > 1 else []
+        machines = {
+            name: replace(machine, calibration=_record(machine, name, left_out, predictions, note))
+            for name, machine in self.machines(values).items()
+        }
+        self._warn(values, start, bool(left_out))
         return Fit(
             target=target,
             parameters=[
-                FittedValue(free.name, free.meaning, free.prior, value)
-                for free, value in zip(self.parameters, values.tolist(), strict=True)
+                FittedValue(free.name, free.meaning, first, value)
+                for free, first, value in zip(
+                    self.parameters, start.tolist(), values.tolist(), strict=True
+                )
             ],
             predictions=predictions,
-            mean_error=float(np.mean(errors)) if errors else None,
-            line_error=float(np.mean([abs(x.line_error) for x in left_out])) if errors else None,
+            mean_error=fmean(abs(x.error) for x in left_out) if left_out else None,
+            line_error=fmean(abs(x.line_error) for x in left_out) if left_out else None,
             calibrations={name: machine.calibration for name, machine in machines.items()},
             machine_file=format_machine(target, machines[target]),
         )
 
-    def _warn(self, values: Array, tested: bool) -> None:
-        if not tested:
-            message = "one model or group cannot be left out, so the machine has no measured error"
-            warnings.warn(message, NpucWarning, stacklevel=1)
-        for parameter, factor in zip(self.parameters, values / self.priors, strict=True):
+    def _warn(self, values: Array, start: Array, tested: bool) -> None:
+        messages = ["one model or group cannot be left out, so the machine has no measured error"]
+        messages *= not tested
+        for number, (parameter, factor) in enumerate(
+            zip(self.parameters, values / start, strict=True)
+        ):
+            doubled = values * (1 + (np.arange(len(values)) == number))
             if not 1 / _SUSPECT_FACTOR < factor < _SUSPECT_FACTOR:
-                message = (
+                messages.append(
                     f"{parameter.name} came out at {factor:.3g} times its start; "
                     "check the times' unit, scope and target"
                 )
-                warnings.warn(message, NpucWarning, stacklevel=1)
+            elif (
+                not parameter.meaning
+                and (self.times(self.fitted, doubled) == self.times(self.fitted, values)).all()
+            ):
+                messages.append(f"{parameter.name} affects none of the times, so it is not fitted")
+        for message in messages:
+            warnings.warn(message, NpucWarning, stacklevel=1)
+
+
+def _record(
+    machine: Machine, target: str, left_out: list[Prediction], every: list[Prediction], note: str
+) -> Calibration | None:
+    """Each target has the errors of its own times."""
+    errors = [abs(x.error) for x in left_out if x.target == target]
+    if not errors:
+        return None
+    if shaped := [x.name for x in left_out if x.target == target and x.use == "in sample"]:
+        note += f"; {shorten(', '.join(shaped), 80)} in sample"
+    if checks := [abs(x.error) for x in every if x.target == target and x.use == "check"]:
+        note += f"; {fmean(checks):.1%} on {count(len(checks), 'check')} that no fit used"
+    mean, worst = round(fmean(errors), 4), round(max(errors), 4)
+    return Calibration(
+        mean_error=mean, worst_error=worst, times=len(errors), digest=machine.digest(), note=note
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
 from ...compiler import compile
@@ -22,15 +23,20 @@ def overrides_for(target: str, machine: Machine) -> dict[str, object]:
     return difference(plain(load_target(target).machine), plain(machine))
 
 
-def require_model(measurement: Measurement) -> None:
-    if is_enf(read_source(measurement.path)[1]):
+def model_digest(measurement: Measurement) -> str:
+    """The same for two copies of a model."""
+    data = read_source(measurement.path)[1]
+    if is_enf(data):
         raise NpucError(f"{measurement.model} is compiled already; give its model")
+    return sha256(data).hexdigest()
 
 
 class Trial:
     """One model, compiled for one machine. Timing it under other costs keeps its schedule."""
 
-    def __init__(self, row: Measurement, machine: Machine, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, row: Measurement, machine: Machine, options: Mapping[str, Any], host_is_free: bool
+    ) -> None:
         own: dict[str, Any] = {
             "target_npu": row.target,
             "machine": overrides_for(row.target, machine),
@@ -40,6 +46,14 @@ class Trial:
         self.scope, self.program = row.scope, replace(program, segments=())
         self.steps = expand(program, program.run)
         self.macs = sum(step.cost.macs for step in self.steps)
+        run = simulate_timing(machine, self.steps)
+        parts = split_time(machine, run)
+        hosted = not parts["npu"] or (row.scope != "npu" and parts["host"] > run.cycles / 2)
+        if hosted and not host_is_free:
+            raise NpucError(
+                f"{row.model} runs mostly on the host, so its time says little of the NPU; "
+                "`npuc scan` tells why"
+            )
         self.known: dict[Sequence[float], float] = {}
 
     def microseconds(self, machine: Machine, key: tuple[float, ...] = ()) -> float:

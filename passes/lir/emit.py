@@ -2,16 +2,17 @@
 
 from xdsl.ir import SSAValue
 
-from ..dialects import lir
-from ..dialects.structure import ops_of
-from ..isa.machine import Machine
-from ..isa.program import Footprint, Layer, Piece, Port, Program, Segment
-from ..isa.views import align
-from ..passes.target import target_of
-from ..support.errors import NpucError, unknown
+from ...dialects import lir
+from ...dialects.structure import ops_of
+from ...isa.machine import Machine
+from ...isa.program import Footprint, Layer, Piece, Port, Program, Segment
+from ...isa.views import align
+from ...support.errors import NpucError, unknown
+from ..target import target_of
 
 
-def emit(program: lir.ProgramOp) -> Program:
+def emit(program: lir.ProgramOp, constants: bool = True) -> Program:
+    """Without `constants` it can be timed but not run, and the weights may be elided."""
     machine = target_of(program).machine
     buffers = list(ops_of(program, lir.BufferOp))
     layers = list(ops_of(program, lir.LayerOp))
@@ -27,7 +28,9 @@ def emit(program: lir.ProgramOp) -> Program:
         inputs=tuple(map(_port, ops_of(program, lir.InputOp))),
         outputs=tuple(map(_port, ops_of(program, lir.OutputOp))),
         footprints=_footprints(buffers, machine),
-        segments=tuple(Segment(b.memory, b.address or 0, b.data.data) for b in buffers if b.data),
+        segments=tuple(
+            Segment(b.memory, b.address or 0, b.data.data) for b in buffers if b.data and constants
+        ),
         layers=tuple(Layer(op.layer, op.operator, op.device, op.reason) for op in layers),
         load=pieces("load"),
         run=pieces("run"),

@@ -1,0 +1,86 @@
+"""What `compile` can say beside its result: each layer's cycles, the memory, and the frontier."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..dialects import dfg, lir
+from ..dialects.structure import container_of
+from ..passes.dfg.partition import Partition
+from ..passes.dfg.plan_memory import PlanMemory, Search
+from ..passes.lir.emit import emit
+from ..reports.frontier import Point
+from ..reports.memory import analyse
+from ..reports.memory_page import memory_page
+from ..simulator import Simulation
+from ..support.errors import NpucError
+from ..support.files import PathLike
+from .options import Options
+from .pipelines import onward
+from .running import run_passes
+
+_POINTS = 7
+
+
+def _finished(module: ModuleOp, partition: Partition, options: Options) -> lir.ProgramOp:
+    module = module.clone()
+    run_passes(module, onward(module, partition, options))
+    return container_of(module, lir.ProgramOp)
+
+
+def layer_cycles(
+    module: ModuleOp, partition: Partition, options: Options | None = None
+) -> dict[str, int] | None:
+    """Each layer's cycles if the module were compiled onward. None if it cannot be."""
+    try:
+        layers = (
+            Simulation(emit(_finished(module, partition, options or Options()))).estimate().layers
+        )
+    except NpucError:
+        return None
+    cycles = Counter[str]()
+    for layer in layers:
+        cycles[layer.name] += layer.cycles
+    return cycles
+
+
+def trace_frontier(module: ModuleOp, passes: Sequence[ModulePass]) -> list[Point]:
+    """A few programs from the fastest to the smallest. `module` is used up."""
+    at = next((n for n, step in enumerate(passes) if isinstance(step, PlanMemory)), None)
+    if at is None or not isinstance(planner := passes[at], PlanMemory):
+        return []
+    run_passes(module, passes[:at])
+    search = Search(container_of(module, dfg.ModelOp), replace(planner, goal="memory", limit=None))
+    plans = search.frontier.plans()
+    # Evenly along the frontier, with both its ends.
+    picks = sorted({round(n * (len(plans) - 1) / (_POINTS - 1)) for n in range(_POINTS)})
+    points: list[Point] = []
+    for plan in (plans[number] for number in picks):
+        if outcome := search.outcome(plan):
+            cascades = sum(option.axis is not None for option in plan.options)
+            points.append(Point(outcome.bytes, outcome.cycles, cascades))
+    best: list[Point] = []
+    for point in sorted(points, key=lambda x: (x.cycles, x.peak_activation_bytes)):
+        best += [point] * (not best or point.peak_activation_bytes < best[-1].peak_activation_bytes)
+    return best
+
+
+def memory_report(
+    path: PathLike,
+    name: str,
+    module: ModuleOp,
+    partition: Partition,
+    options: Options,
+    frontier: list[Point],
+) -> str:
+    """JSON if the path ends in .json, and otherwise HTML."""
+    program = _finished(module, partition, options)
+    analysis = analyse(program, Simulation(emit(program), hazards=False), frontier)
+    if os.fspath(path).lower().endswith(".json"):
+        return f"{json.dumps(asdict(analysis), indent=2)}\n"
+    return memory_page(os.path.basename(name) or "the model", analysis)

@@ -1,0 +1,100 @@
+"""Slice, split and concatenate without moving data."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ...dialects import dfg
+from ...dialects.structure import container_of, ops_of
+from ...dialects.tensors import Tensor, tensor_of
+from ...isa.views import ITEM_BYTES
+from ...kernels.movement import Concat, Copy, Slice
+from ...simulator.costs import price
+from ..target import Target, target_of
+from .assign_layouts import lay_out, require_layouts
+from .liveness import pieces, users, view_of
+from .pricing import kernel_cycles, unit_for
+
+
+@dataclass(frozen=True)
+class ElideCopies(ModulePass):
+    """Make slices views, and let kernels compute straight into the concatenations that take them.
+
+    Rows keep their alignment, and a kernel joins only where its wider strides cost less than the
+    copy.
+    """
+
+    name = "dfg-elide-copies"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, dfg.ModelOp)
+        require_layouts(model)
+        target = target_of(model)
+        kernels = [x for x in ops_of(model, dfg.KernelOp) if x.device == "npu"]
+        if model.tiled or any(x.joined or x.cascade or x.overwrites is not None for x in kernels):
+            return
+        taken: set[SSAValue] = set()
+        for kernel in reversed(kernels):  # The outer of nested concatenations sets the strides.
+            if isinstance(kernel.kernel, Concat):
+                _join(kernel, kernel.kernel.axis, target, taken)
+        for kernel in kernels:
+            if isinstance(kernel.kernel, Slice) and kernel.results[0] not in taken:
+                _view_slice(kernel, kernel.kernel, target)
+
+
+def _free_to_lay_out(value: SSAValue) -> bool:
+    """A view's strides were worked out from its source's, and DMA wants whole runs."""
+    return all(isinstance(user, dfg.KernelOp) for user in users(value))
+
+
+def _keeps_rows(tensor: Tensor, axis: int, start: int, target: Target) -> bool:
+    """Whether a part that starts there has its rows on the layout's boundaries."""
+    row = max(target.layout((1,) * max(tensor.rank, 2), tensor.dtype))
+    return start * (tensor.strides or ())[axis] % row == 0
+
+
+def _view_slice(op: dfg.KernelOp, kernel: Slice, target: Target) -> None:
+    source = tensor_of(op.operands[0])
+    strides, item = source.strides or (), ITEM_BYTES[source.dtype]
+    for axis, (start, step) in enumerate(zip(kernel.start, kernel.step, strict=True)):
+        skips = step != 1 and op.tensor.shape[axis] > 1 and (step < 0 or strides[axis] == item)
+        if skips or not _keeps_rows(source, axis, start, target):
+            return
+    if dfg.owner(op.operands[0]).memory == op.memory and _free_to_lay_out(op.results[0]):
+        offset = sum(start * stride for start, stride in zip(kernel.start, strides, strict=True))
+        steps = tuple(abs(step) * stride for step, stride in zip(kernel.step, strides, strict=True))
+        result = lay_out(op.results[0], steps)
+        view = dfg.ViewOp.assemble(op.operands, [result.type], offset=offset, layer=op.layer)
+        Rewriter.replace_op(op, view)
+
+
+def _join(op: dfg.KernelOp, axis: int, target: Target, taken: set[SSAValue]) -> None:
+    machine, strides = target.machine, op.tensor.strides or ()
+    unit = unit_for(op, machine)
+    if unit is None:
+        return
+    joined: list[int] = []
+    gain = kernel_cycles(op, machine)
+    for number, (value, span) in enumerate(pieces(op)):
+        maker, spread = value.owner, view_of(value)._replace(strides=strides)
+        cycles = price(unit, Copy(), [view_of(value)], [spread]).cycles
+        if (
+            isinstance(maker, dfg.KernelOp)
+            and not isinstance(maker.kernel, Slice)
+            and (len(maker.results), maker.memory) == (1, op.memory)
+            and value not in taken
+            and op.operands[:].count(value) == 1
+            and _free_to_lay_out(value)
+            and _keeps_rows(op.tensor, axis, span.start, target)
+        ):
+            extra = kernel_cycles(maker, machine, outputs=[spread]) - kernel_cycles(maker, machine)
+            joined += [number] * (extra < cycles)
+            cycles = min(cycles, extra)
+        gain -= cycles
+    if joined and gain > 0:
+        taken.update(lay_out(op.operands[number], strides) for number in joined)
+        op.joined = tuple(joined)

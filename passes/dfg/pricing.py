@@ -1,0 +1,41 @@
+"""What kernels cost by the simulator's own prices, before they are tiled or placed."""
+
+from collections.abc import Sequence
+
+from ...dialects import dfg
+from ...isa.machine import Machine, Unit
+from ...isa.views import View
+from ...kernels import Box
+from ...simulator.costs import price
+from .liveness import view_of
+
+
+def workers_for(op: dfg.KernelOp, machine: Machine) -> list[str]:
+    if op.device == "host":
+        return machine.workers("host", "host")[:1]
+    return machine.workers("npu", op.kernel.unit, op.kernel.name)
+
+
+def unit_for(op: dfg.KernelOp, machine: Machine) -> Unit | None:
+    engines = (machine.engines[name] for name in workers_for(op, machine))
+    return next((x.units["host" if op.device == "host" else op.kernel.unit] for x in engines), None)
+
+
+def kernel_cycles(
+    op: dfg.KernelOp, machine: Machine, box: Box | None = None, outputs: Sequence[View] = ()
+) -> float:
+    """For `box` of the output or all of it, shared evenly among the engines that can run it.
+
+    `outputs` stand in for the results' own layouts.
+    """
+    unit = unit_for(op, machine)
+    if unit is None:
+        return 0
+    kernel, inputs = op.kernel, [view_of(value) for value in op.operands]
+    outputs = outputs or [view_of(value) for value in op.results]
+    if box is not None:
+        kernel, boxes = kernel.tile(box, op.specs[0], op.specs[1][0])
+        inputs = [view.window(part) for view, part in zip(inputs, boxes, strict=True)]
+        outputs = [outputs[0].window(box)]
+    cost = price(unit, kernel, inputs, outputs)
+    return cost.fill + cost.drain + cost.busy / len(workers_for(op, machine))

@@ -1,0 +1,48 @@
+"""Trying a choice out: compile a copy of the model to its end, and time it on the simulator."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...dialects import dfg, lir
+from ...dialects.structure import container_of
+from ...simulator import Simulation
+from ...simulator.attribution import driver_cycles
+from ..lir.allocate import Allocate
+from ..lir.emit import emit
+from ..lir.insert_waits import InsertWaits
+from ..lir.prefetch import FAR_AHEAD, Prefetch
+from ..lir.split import Split
+from .lower import Lower
+
+
+class Outcome(NamedTuple):
+    bytes: int
+    """The working areas of all memories."""
+    near_bytes: int
+    """That of the NPU's working memory."""
+    cycles: int
+    cold_cycles: int
+    instructions: int
+
+
+def measure(
+    copy: dfg.ModelOp, tiler: ModulePass, prefetch_limit: int | None = None, rounds: int = 0
+) -> Outcome:
+    """`copy` is used up. Raises `NpucError` if it does not compile."""
+    module, context = ModuleOp([copy]), Context()
+    passes: Sequence[ModulePass] = (
+        *(tiler, Lower(), Prefetch(FAR_AHEAD, prefetch_limit)),
+        *(Allocate(rounds), InsertWaits(), Split()),
+    )
+    for step in passes:
+        step.apply(context, module)
+    program = emit(container_of(module, lir.ProgramOp), constants=False)
+    timed = Simulation(program, hazards=False)
+    cycles = timed.run.cycles + sum(driver_cycles(program))
+    areas = {footprint.memory: footprint.working for footprint in program.footprints}
+    near = areas.get(program.machine.npu.working, 0)
+    return Outcome(sum(areas.values()), near, cycles, cycles + timed.load.cycles, len(timed.run.spans))

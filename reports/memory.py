@@ -1,0 +1,203 @@
+"""What lies where in each memory, and when: the figures of `--analyze-memory`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from xdsl.ir import SSAValue
+
+from ..dialects import lir
+from ..dialects.structure import ops_of
+from ..isa.machine import Machine
+from ..isa.views import align
+from ..passes.lir.allocate import live_spans
+from ..passes.lir.placement import LiveRange, live_sets, live_total
+from ..simulator import Simulation
+from ..simulator.attribution import driver_cycles
+from .frontier import Point
+
+ANALYSIS_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Buffer:
+    layer: str
+    """That writes it, or for a constant that reads it. For an input, its own name."""
+    kind: str
+    address: int
+    bytes: int
+    start: int
+    end: int
+    in_place: bool
+    at_peak: bool
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    capacity: int
+    resident_bytes: int
+    state_bytes: int
+    working_bytes: int
+    lower_bound_bytes: int
+    """The most working bytes that are live together, below which no placement can go."""
+    peak_cycle: int
+    peak_layer: str
+    buffers: list[Buffer]
+
+
+@dataclass(frozen=True)
+class Spill:
+    layer: str
+    memory: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class MemoryAnalysis:
+    version: int
+    target: str
+    clock_mhz: float
+    cycles: int
+    peak_activation_bytes: int
+    memories: dict[str, MemoryUse]
+    spills: list[Spill]
+    frontier: list[Point]
+
+
+@dataclass
+class _History:
+    """Of one buffer, in a run."""
+
+    start: int
+    end: int
+    layer: str = ""
+    rolls: bool = False
+    sources: list[lir.BufferOp] = field(default_factory=list[lir.BufferOp])
+    """From which it is copied, in other memories."""
+    sinks: list[lir.BufferOp] = field(default_factory=list[lir.BufferOp])
+
+
+def analyse(
+    program: lir.ProgramOp, simulation: Simulation, frontier: list[Point]
+) -> MemoryAnalysis:
+    machine, cycles = (
+        simulation.program.machine,
+        simulation.run.cycles + sum(driver_cycles(simulation.program)),
+    )
+    histories, spans = _histories(program, simulation, cycles), live_spans(program)
+    kinds = {op: _kind(op, history, machine) for op, history in histories.items()}
+    for kind, ports in (("input", lir.InputOp), ("output", lir.OutputOp)):
+        for port in ops_of(program, ports):
+            op = lir.buffer_of(port.buffer)
+            history = histories.setdefault(op, _History(0, cycles))
+            kinds[op], history.layer = (
+                kind,
+                port.port if kind == "input" else history.layer or port.port,
+            )
+            history.start, history.end = (
+                (0, history.end) if kind == "input" else (history.start, cycles)
+            )
+    memories: dict[str, MemoryUse] = {}
+    for name, resident, state, working in simulation.program.footprints:
+        ops = [op for op in histories if op.memory == name]
+        bound, peak = _peak([op for op in ops if op.role == "working"], spans, machine)
+        buffers = [
+            Buffer(
+                *(histories[op].layer, kinds[op], op.address or 0, op.size),
+                *(
+                    (histories[op].start, histories[op].end)
+                    if op.role == "working"
+                    else (0, cycles)
+                ),
+                in_place=op.tie is not None,
+                at_peak=op in peak,
+            )
+            for op in ops
+        ]
+        last = histories[peak[-1]] if peak else _History(0, 0)
+        size = machine.memories[name].size
+        memories[name] = MemoryUse(
+            size, resident, state, working, bound, last.start, last.layer, buffers
+        )
+    return MemoryAnalysis(
+        version=ANALYSIS_VERSION,
+        target=program.target,
+        clock_mhz=machine.clock_mhz,
+        cycles=cycles,
+        peak_activation_bytes=sum(use.working_bytes for use in memories.values()),
+        memories=memories,
+        spills=[
+            Spill(histories[op].layer, op.memory, op.size)
+            for op in histories
+            if kinds[op] == "spill"
+        ],
+        frontier=frontier,
+    )
+
+
+def _executions(program: lir.ProgramOp, when: str) -> Iterator[lir.InstructionOp]:
+    for part in ops_of(program, lir.PartOp):
+        for command in part.block.ops if part.when == when else ():
+            times = command.times if isinstance(command, lir.RepeatOp) else 1
+            yield from list(ops_of(command, lir.InstructionOp)) * times
+
+
+def _histories(
+    program: lir.ProgramOp, simulation: Simulation, cycles: int
+) -> dict[lir.BufferOp, _History]:
+    begin = sum(driver_cycles(simulation.program)[:2])
+    queues = {
+        name: iter([x for x in simulation.run.spans if x.step.engine == name])
+        for name in simulation.run.accounts
+    }
+    histories: dict[lir.BufferOp, _History] = {}
+    for op in _executions(program, "run"):
+        _, start, end = next(queues[op.engine])
+        reads, writes = ([(lir.buffer_of(x), view) for x, view in side] for side in op.accesses())
+        for buffer, view in (*writes, *reads):
+            history = histories.setdefault(buffer, _History(begin + start, 0, _layer(op)))
+            history.start, history.end = (
+                min(history.start, begin + start),
+                max(history.end, begin + end),
+            )
+            history.rolls |= view.ring is not None
+        if (
+            op.kernel.name == "copy"
+            and (source := reads[0][0]).memory != (sink := writes[0][0]).memory
+        ):
+            histories[sink].sources.append(source)
+            histories[source].sinks.append(sink)
+    for op in _executions(program, "load"):
+        for buffer in map(lir.buffer_of, op.buffers):
+            if buffer.role != "working":
+                histories.setdefault(buffer, _History(0, cycles, _layer(op)))
+    return histories
+
+
+def _layer(op: lir.InstructionOp) -> str:
+    return getattr(op.source_layer.owner, "layer", "")
+
+
+def _kind(op: lir.BufferOp, history: _History, machine: Machine) -> str:
+    if op.role != "working":
+        return "constant" if op.role == "resident" else "state"
+    if any(source.role == "resident" for source in history.sources):
+        return "weights"
+    if op.memory == machine.npu.spill:
+        passes_through = any(
+            x.memory == machine.host.working for x in (*history.sources, *history.sinks)
+        )
+        return "transit" if passes_through and op.memory != machine.host.working else "spill"
+    return "rolling" if history.rolls else "activation"
+
+
+def _peak(
+    ops: list[lir.BufferOp], spans: dict[SSAValue, tuple[int, int]], machine: Machine
+) -> tuple[int, list[lir.BufferOp]]:
+    """The most bytes that are live together, and their buffers, with the youngest last."""
+    ranges = [
+        LiveRange(align(op.size, machine.memories[op.memory].alignment), *spans[op.result], op.tie)
+        for op in ops
+    ]
+    totals = ((live_total([ranges[n] for n in live]), live) for live in live_sets(ranges))
+    total, live = max(totals, key=lambda item: item[0], default=(0, list[int]()))
+    return total, [ops[number] for number in live]
