@@ -61,7 +61,8 @@ def compile(
         module = read()
         instruments = [ValueCheck(), progress] if settings.check_values else [progress]
         pipeline = pipeline_for(module, settings)
-        run_passes(module, pipeline, instruments, read)
+        own = all(type(step).__module__.startswith("npuc.") for step in pipeline)
+        run_passes(module, pipeline, instruments, read, own and not settings.check_values)
         if settings.target_ir == "enf":
             result = _encode(module, progress.concerns)
         else:

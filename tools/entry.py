@@ -94,7 +94,7 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
 
     logging.getLogger("npuc").addHandler(_Progress())
     logging.getLogger("npuc.progress").setLevel(logging.INFO)  # Shown even without -v.
-    gc.set_threshold(50_000)  # IR is many small objects that stay, which each sweep would revisit.
+    gc.set_threshold(400_000)  # IR is many small objects that stay, which each sweep would revisit.
     warnings.showwarning = warn
     warnings.simplefilter("always", NpucWarning)
     try:
@@ -118,4 +118,5 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
         if not plugin_frames(error):
             raise
         fail(f"a plugin failed: {describe(error)}", 1)
+    gc.freeze()  # Or Python would sweep all of it once more on its way out.
     sys.exit(status or 0)

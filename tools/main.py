@@ -158,4 +158,8 @@ for command in (
 def main() -> None:
     if len(sys.argv) == 1:
         sys.argv.append("--help")
+    # Typer builds a validator for each option of each command, which takes a tenth of a second.
+    commands = app.registered_commands
+    named = [x for x in commands if sys.argv[1] == (x.name or getattr(x.callback, "__name__", ""))]
+    app.registered_commands = named or commands
     run_app(app, "npuc")

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from ..isa.enf import is_enf
 from ..support.files import read_source, require_writable, write_atomically
 from .entry import Verbose, as_json_text, tell
 from .options import AsJson, Program, require_distinct, takes_compile_flags
@@ -50,6 +49,8 @@ def estimate(
 
 def _frontier(program: Path, options: dict[str, Any]) -> list[Any]:
     """An ENF has none, and a pipe cannot be read again."""
+    from ..isa.enf import is_enf
+
     if not (program.is_file() or program.is_dir()) or is_enf(read_source(program)[1]):
         return []
     from ..compiler.driver import frontier

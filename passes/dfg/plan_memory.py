@@ -128,12 +128,19 @@ class Search:
         return outcome.cycles if (outcome := self.outcome(plan)) else inf
 
     def _fastest(self) -> Plan:
-        """Cascades cost cycles, and pay only where the model would not fit without them."""
+        """Cascades cost cycles, and pay only where the model would not fit without them.
+
+        Working in place is free, unless it packs buffers so that the host and the NPU take turns.
+        """
         machine = self.target.machine
         memory = machine.memories[machine.npu.working]
         room = memory.size
         if machine.npu.spill is None:
             room = inf if memory.elastic else room
+            if self.plain.peak <= room and self.stretches.devices_can_overlap():
+                apart = [x for x in self.singles if x.overwrites is None]
+                roomy = Frontier(len(self.stretches.steps), apart).fastest(room)
+                return min(self.plain, roomy or self.plain, key=self._cycles)
             return (
                 self.plain if self.plain.peak <= room else self.frontier.fastest(room) or self.plain
             )

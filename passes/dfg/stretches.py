@@ -67,6 +67,20 @@ class Stretches:
                     yield Option(step, step, peak, cycles, None, 0, number, reads_last)
                     break
 
+    def devices_can_overlap(self) -> bool:
+        """Whether some kernel of the host and some of the NPU need nothing of each other."""
+        ancestors: dict[object, int] = {}  # Sets of steps, as bits.
+        earlier = {"host": 0, "npu": 0}
+        for step, op in enumerate(self.steps):
+            ancestors[op] = 1 << step
+            for value in op.operands:
+                ancestors[op] |= ancestors.get(dfg.storage(value).owner, 0)
+            if isinstance(op, dfg.KernelOp):
+                if earlier["host" if op.device == "npu" else "npu"] & ~ancestors[op]:
+                    return True
+                earlier[op.device] |= 1 << step
+        return False
+
     def cascades(self, longest: int, thorough: bool) -> Iterator[Option]:
         for last, op in enumerate(self.steps):
             for axis in (1, 2, 3):
@@ -159,11 +173,11 @@ class Stretches:
         if not (source and result and (read := demands.get(source.value))) or axis == 3:
             return None
         fresh = source.first == first - 1 and self._may_give_up(source, first, last)
-        if not fresh or result.last != last + 1 or len(self.steps[last + 1].results) != 1:
+        # Only the next step knows of the result's new layout, so no later one may overwrite it.
+        if not fresh or result.last not in (last + 1, len(self.steps) - 1):
             return None
-        if not all(
-            isinstance(user, dfg.KernelOp) for x in (source, result) for user in users(x.value)
-        ):
+        readers = (user for block in (source, result) for user in users(block.value))
+        if not all(isinstance(user, dfg.KernelOp | dfg.OutputOp) for user in readers):
             return None
         rows_in, rows_out = (self._row_by_row(x.value, axis)[axis] for x in (source, result))
         length_in, length_out = (tensor_of(x.value).shape[axis] for x in (source, result))
@@ -203,12 +217,7 @@ class Stretches:
 
     def _reaches(self, step: int, axis: int) -> list[Reach | None] | None:
         op = self.steps[step]
-        if (
-            not isinstance(op, dfg.KernelOp)
-           
-            or op.joined
-            or len(op.results) != 1
-        ):
+        if not isinstance(op, dfg.KernelOp) or op.joined or len(op.results) != 1:
             return None
         shape, dtype, _, strides = op.tensor
         if len(shape) != 4 or shape[axis] < 2 or not strides:

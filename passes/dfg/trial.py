@@ -1,6 +1,5 @@
 """Trying a choice out: compile a copy of the model to its end, and time it on the simulator."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.context import Context
@@ -11,11 +10,12 @@ from ...dialects import dfg, lir
 from ...dialects.structure import container_of
 from ...simulator import Simulation
 from ...simulator.attribution import driver_cycles
-from ..lir.allocate import Allocate
+from ..lir.allocate import QUICK, allocate
 from ..lir.emit import emit
 from ..lir.insert_waits import InsertWaits
 from ..lir.prefetch import FAR_AHEAD, Prefetch
 from ..lir.split import Split
+from ..target import target_of
 from .lower import Lower
 
 
@@ -34,15 +34,17 @@ def measure(
 ) -> Outcome:
     """`copy` is used up. Raises `NpucError` if it does not compile."""
     module, context = ModuleOp([copy]), Context()
-    passes: Sequence[ModulePass] = (
-        *(tiler, Lower(), Prefetch(FAR_AHEAD, prefetch_limit)),
-        *(Allocate(rounds), InsertWaits(), Split()),
-    )
-    for step in passes:
+    for step in (tiler, Lower(), Prefetch(FAR_AHEAD, prefetch_limit)):
         step.apply(context, module)
-    program = emit(container_of(module, lir.ProgramOp), constants=False)
+    lowered = container_of(module, lir.ProgramOp)
+    allocate(lowered, target_of(lowered).machine, rounds or QUICK)
+    for step in (InsertWaits(), Split()):
+        step.apply(context, module)
+    program = emit(lowered, constants=False)
     timed = Simulation(program, hazards=False)
     cycles = timed.run.cycles + sum(driver_cycles(program))
     areas = {footprint.memory: footprint.working for footprint in program.footprints}
     near = areas.get(program.machine.npu.working, 0)
-    return Outcome(sum(areas.values()), near, cycles, cycles + timed.load.cycles, len(timed.run.spans))
+    return Outcome(
+        sum(areas.values()), near, cycles, cycles + timed.load.cycles, len(timed.run.spans)
+    )

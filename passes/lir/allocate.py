@@ -46,16 +46,16 @@ class Allocate(ModulePass):
         if any(placed):
             message = "only some buffers have addresses, so all are placed afresh"
             warnings.warn(message, NpucWarning, stacklevel=1)
-        allocate(program, target_of(program).machine, self.rounds, self.limit)
+        plan = allocate(program, target_of(program).machine, self.rounds, self.limit)
+        for name, (size, bound) in plan.working.items():
+            excess = f"{size / bound - 1:.1%} above" if size > bound else "at"
+            log.info("%s: %s working bytes, %s the lower bound", name, f"{size:,}", excess)
 
 
 def allocate(
     program: lir.ProgramOp, machine: Machine, rounds: int = 0, limit: int | None = None
-) -> None:
+) -> "AddressPlan":
     plan = plan_addresses(program, machine, rounds, PATIENT)
-    for name, (size, bound) in plan.working.items():
-        excess = f"{size / bound - 1:.1%} above" if size > bound else "at"
-        log.info("%s: %s working bytes, %s the lower bound", name, f"{size:,}", excess)
     if limit is not None and (total := sum(size for size, _ in plan.working.values())) > limit:
         raise NpucError(
             f"the program needs {total:,} bytes of working memory, above the limit of {limit:,}"
@@ -69,6 +69,7 @@ def allocate(
             )
     for buffer, address in plan.addresses.items():
         buffer.address = address
+    return plan
 
 
 def live_spans(program: lir.ProgramOp, only: str | None = None) -> dict[SSAValue, tuple[int, int]]:

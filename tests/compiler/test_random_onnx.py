@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers.onnx_models import Graph, session
-from helpers.reference import build, random_inputs
+from helpers.reference import BUILDS, build, random_inputs
 from helpers.tflite_models import random_codes
 from npuc.compiler.pipelines import parse_passes
 from npuc.compiler.running import run_passes
@@ -242,7 +242,9 @@ def test_random_qdq_graphs(seed, layers, dtype, small):
     # With fewer outputs more is fused and more memory is reused, and nothing may change.
     model = network.g.build(*some)
     for name, result in zip(
-        some, sync.create_runner(build(model, **builds[1])).run(inputs), strict=True
+        some,
+        sync.create_runner(build(model, **builds[1], **network.pick(BUILDS))).run(inputs),
+        strict=True,
     ):
         np.testing.assert_array_equal(result, actual[name])
     assert b"f32>" not in build(model, target_ir="graph")

@@ -8,7 +8,14 @@ import numpy as np
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from helpers.reference import assert_equals_litert, assert_same, invoke, litert, random_inputs
+from helpers.reference import (
+    BUILDS,
+    assert_equals_litert,
+    assert_same,
+    invoke,
+    litert,
+    random_inputs,
+)
 from helpers.tflite_models import SAME, VALID, Model, coding, random_codes, weighted_layer
 from npuc.compiler.interpreter import signature_of
 from npuc.compiler.pipelines import parse_passes
@@ -192,11 +199,14 @@ def models(draw):
 @settings(
     max_examples=GRAPHS, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
-@given(models(), st.sampled_from([None, None, 3_000, 12_000]))
-def test_random_graphs_equal_litert(model, sram):
+@given(models(), st.sampled_from([None, None, 3_000, 12_000]), st.sampled_from(BUILDS))
+def test_random_graphs_equal_litert(model, sram, options):
     machine = {"memories.sram.size": sram} if sram else {}
-    assert assert_equals_litert(model, targets=["warboy-2pe"], machine=machine).foreign_ops == 0
-    assert_equals_litert(model, targets=["axon"])
+    assert (
+        assert_equals_litert(model, targets=["warboy-2pe"], machine=machine, **options).foreign_ops
+        == 0
+    )
+    assert_equals_litert(model, targets=["axon"], **options)
     module = read_module(model)
     run_passes(module, parse_passes("graph-canonicalize,graph-fuse,graph-legalize{target=axon}"))
     inputs = random_inputs(signature_of(module), np.random.default_rng(0))

@@ -11,6 +11,9 @@ from npuc.support.errors import NpucWarning
 
 from .tflite_models import random_codes
 
+BUILDS = [{}, {"optimize_for": "memory"}, *({"optimize_level": n} for n in (0, 1, 3))]
+"""Every level, and both goals."""
+
 
 def litert(model, **options):
     interpreter = Interpreter(

@@ -166,3 +166,36 @@ dfg.model "warboy" do {
   // expected-error {{the offset -1 is negative}}
   %y = dfg.view %x {offset = -1} : tensor<2xi8, #dfg.strides<[1]>>
 }
+
+// -----
+
+dfg.model "warboy" do {
+  %x = dfg.input "x" : tensor<4xi8>
+  dfg.region "npu" do {
+    // expected-error {{a cascade needs an image, a tile}}
+    %y = dfg.kernel copy %x {cascade = [0, 1]} : tensor<4xi8>
+    dfg.yield
+  }
+}
+
+// -----
+
+dfg.model "warboy" do {
+  %x = dfg.input "x" : tensor<4xi8>
+  dfg.region "npu" do {
+    // expected-error {{it has no operand 1 to overwrite}}
+    %y = dfg.kernel copy %x {overwrites = 1} : tensor<4xi8>
+    dfg.yield
+  }
+}
+
+// -----
+
+dfg.model "warboy" do {
+  %x = dfg.input "x" : tensor<4xi8>
+  dfg.region "npu" do {
+    // expected-error {{operand 0 is no kernel's result}}
+    %y = dfg.kernel concat<axis = 0> %x {joined = [0]} : tensor<4xi8>
+    dfg.yield
+  }
+}

@@ -1,0 +1,100 @@
+"""npuc beside Vela and TFLite Micro: working memory, and the time of a whole compiling process.
+
+PEERS is a Python that has ethos-u-vela and tflite-micro.
+"""
+
+import argparse
+import csv
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import networks
+
+from npuc.runtime import estimate
+
+MODELS = Path(__file__).parents[2] / "shared/models"
+NPUC = Path(sys.executable).with_name("npuc")
+TINY = ("kws_int8", "ic_resnet8_int8", "vww_int8", "ad_int8", "sww_int8")
+VELA_FLAGS = (
+    "--accelerator-config ethos-u55-128 --config Arm/vela.ini --memory-mode Shared_Sram "
+    "--system-config Ethos_U55_High_End_Embedded --optimise Size --output-dir"
+)
+MICRO = """\
+import sys
+from tflite_micro.python.tflite_micro import runtime
+interpreter = runtime.Interpreter.from_file(sys.argv[1], arena_size=2**22)
+interpreter.invoke()
+interpreter.print_allocations()
+"""
+
+
+def run(command: list) -> tuple[float, float, str]:
+    """Wall seconds, peak GiB and all that it prints. Both sides may cache their bytecode."""
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    start = time.perf_counter()
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, env=environment, **streams) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(printed)
+    return time.perf_counter() - start, usage.ru_maxrss / 2**20, printed
+
+
+def memory(peers: Path, vela: list, folder: Path) -> None:
+    print(
+        f"{'working bytes':20}{'TFLM':>8}{'Vela':>8}{'npuc':>8}  /TFLM  /Vela  cycles/latency build"
+    )
+    for name in (*TINY, "yolo_fastest_int8"):
+        model = MODELS / f"{name}.tflite"
+        head = int(re.search(r"head (\d+)", run([peers, "-c", MICRO, model])[2])[1])
+        run([*vela, model])
+        (row,) = csv.DictReader(next(folder.glob(f"{name}_summary*")).read_text().splitlines())
+        theirs = round(float(row["sram_memory_used"]) * 1024)
+        fast, lean = (
+            estimate(model, target_npu="axon", optimize_for=x) for x in ("latency", "memory")
+        )
+        ours = lean.peak_activation_bytes
+        ratios = f"{ours / head:7.2f}{ours / theirs:7.2f}{lean.cycles / fast.cycles:8.2f}"
+        print(f"{name:20}{head:8,}{theirs:8,}{ours:8,}{ratios}")
+
+
+def speed(vela: list, folder: Path, runs: int) -> None:
+    print(f"\n{'seconds':20}{'Vela':>8}{'axon':>8}  ratio{'warboy-2pe':>12}  ratio")
+    ours = [NPUC, "compile", "--no-cache", "-o", folder / "out.enf", "--target-npu"]
+    for name in (*TINY, "mobilenet_v2_int8"):
+        commands = [
+            [*x, MODELS / f"{name}.tflite"] for x in (vela, [*ours, "axon"], [*ours, "warboy-2pe"])
+        ]
+        turns = [[run(command)[0] for command in commands] for _ in range(runs + 1)][1:]
+        theirs, axon, warboy = map(statistics.median, zip(*turns, strict=True))
+        sides = f"{axon:8.2f}{axon / theirs:7.2f}{warboy:12.2f}{warboy / theirs:7.2f}"
+        print(f"{name:20}{theirs:8.2f}{sides}")
+    resnet = networks.write("resnet50", folder)[0]
+    for target in ("warboy-2pe", "warboy"):
+        seconds, peak, _ = sorted(run([*ours, target, resnet]) for _ in range(3))[1]
+        ratio = f"{seconds / theirs:.1f}x Vela's last"
+        print(f"ResNet-50 on {target}: {seconds:.2f} s, {ratio}, {peak:.2f} GiB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peers", type=Path, metavar="PEERS")
+    parser.add_argument("--runs", type=int, default=5)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as name:
+        vela = [args.peers.with_name("vela"), *VELA_FLAGS.split(), name]
+        memory(args.peers, vela, Path(name))
+        speed(vela, Path(name), args.runs)
+
+
+if __name__ == "__main__":
+    main()
