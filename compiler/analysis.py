@@ -24,8 +24,6 @@ from .options import Options
 from .pipelines import onward
 from .running import run_passes
 
-_POINTS = 7
-
 
 def _finished(module: ModuleOp, partition: Partition, options: Options) -> lir.ProgramOp:
     module = module.clone()
@@ -55,15 +53,14 @@ def trace_frontier(module: ModuleOp, passes: Sequence[ModulePass]) -> list[Point
     if at is None or not isinstance(planner := passes[at], PlanMemory):
         return []
     run_passes(module, passes[:at])
-    search = Search(container_of(module, dfg.ModelOp), replace(planner, goal="memory", limit=None))
-    plans = search.frontier.plans()
-    # Evenly along the frontier, with both its ends.
-    picks = sorted({round(n * (len(plans) - 1) / (_POINTS - 1)) for n in range(_POINTS)})
-    points: list[Point] = []
-    for plan in (plans[number] for number in picks):
-        if outcome := search.outcome(plan):
-            cascades = sum(option.axis is not None for option in plan.options)
-            points.append(Point(outcome.bytes, outcome.cycles, cascades))
+    # A limit that nothing meets shows each plan at its smallest.
+    search = Search(container_of(module, dfg.ModelOp), replace(planner, goal="latency", limit=1))
+    builds = [search.latency_build, *((plan, search.outcome(plan)) for plan in search.landmarks)]
+    points = [
+        Point(outcome.bytes, outcome.cycles, sum(x.axis is not None for x in plan.options))
+        for plan, outcome in builds
+        if outcome
+    ]
     best: list[Point] = []
     for point in sorted(points, key=lambda x: (x.cycles, x.peak_activation_bytes)):
         best += [point] * (not best or point.peak_activation_bytes < best[-1].peak_activation_bytes)

@@ -19,6 +19,7 @@ from ..isa.enf import command_bytes, write_enf
 from ..passes.dfg.partition import Partition
 from ..passes.dfg.verdicts import FLOAT
 from ..passes.legalize.legalize import Legalize
+from ..passes.lir.allocate import require_within
 from ..passes.lir.emit import emit
 from ..passes.target import DEFAULT_TARGET, load_target
 from ..simulator.limits import check_footprints, oversize
@@ -64,7 +65,7 @@ def compile(
         own = all(type(step).__module__.startswith("npuc.") for step in pipeline)
         run_passes(module, pipeline, instruments, read, own and not settings.check_values)
         if settings.target_ir == "enf":
-            result = _encode(module, progress.concerns)
+            result = _encode(module, progress.concerns, settings.memory_limit)
         else:
             result = print_module(module, weights=True).encode()
     if progress.concerns:
@@ -186,11 +187,12 @@ def _macs(op: dfg.KernelOp) -> int:
     return op.kernel.work(inputs, outputs[0]).depth * outputs[0].size
 
 
-def _encode(module: ModuleOp, concerns: list[str]) -> bytes:
+def _encode(module: ModuleOp, concerns: list[str], limit: int | None) -> bytes:
     if (stage := stage_of(module)) != "lir":
         raise NpucError(f"the passes end at the {stage} stage, and an ENF needs lir")
     program = emit(container_of(module, lir.ProgramOp))
     check_footprints(program)
+    require_within(sum(footprint.working for footprint in program.footprints), limit)
     for layer in program.layers:
         if layer.reason:
             log.info("%s: %s; it runs on the host", layer.name, layer.reason)

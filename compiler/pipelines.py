@@ -27,9 +27,9 @@ from ..passes.graph.fold_affine import FoldAffine
 from ..passes.graph.fuse import Fuse
 from ..passes.graph.fuse_qdq import FuseQdq
 from ..passes.legalize.legalize import Legalize
-from ..passes.lir.allocate import QUICK, Allocate
+from ..passes.lir.allocate import Allocate
 from ..passes.lir.insert_waits import InsertWaits
-from ..passes.lir.prefetch import FAR_AHEAD, Prefetch
+from ..passes.lir.prefetch import Prefetch
 from ..passes.lir.split import Split
 from ..passes.target import DEFAULT_TARGET
 from ..support.errors import NpucError, UsageError, unknown
@@ -51,14 +51,12 @@ def _stages(partition: Partition, options: Options) -> dict[Stage, list[ModulePa
     legalize = Legalize(partition.target, partition.machine, options.allow_inexact)
     kernels = [Fold(), Fuse(), legalize, partition]
     planner, limit = memory_planner(options), options.memory_limit
-    # The planner's own trials tile in one way, and its figures must hold.
-    trials = 0 if planner.frugal else 6 if planner.thorough else 1
     optimised: dict[Stage, list[ModulePass]] = {
         "graph": [Canonicalize(), FoldAffine(), FuseQdq(), *batch],
         "dfg": [*kernels, MergeTables(), Orient(), AssignLayouts()],
-        "cdfg": [ElideCopies(), Schedule(), planner, Tile(trials=trials)],
-        "gir": [Lower(), Prefetch(FAR_AHEAD, planner.prefetch_limit)],
-        "lir": [Allocate(planner.rounds or QUICK, limit), InsertWaits(), Split()],
+        "cdfg": [ElideCopies(), Schedule(), planner, planner.tiler],
+        "gir": [Lower(), planner.prefetcher],
+        "lir": [Allocate(planner.rounds, limit), InsertWaits(), Split()],
     }
     vendor_like: dict[Stage, list[ModulePass]] = {
         **optimised,
@@ -129,7 +127,8 @@ def pipeline_for(module: ModuleOp, options: Options) -> list[ModulePass]:
             "give the model, or its graph or dfg IR"
         )
     elif start == "dfg" and not has_layouts(container_of(module, dfg.ModelOp)):
-        passes.append(AssignLayouts())
+        steps = pipelines["dfg"]
+        passes += steps[steps.index(partition_of(steps)) + 1 :]
     for stage in STAGES[first + 1 : last + 1]:
         passes += pipelines.get(stage, [])
     return _edited(passes, options)

@@ -9,7 +9,7 @@ from ..support.errors import NpucError, blame
 from ..support.values import convert, plain
 from .encoding import Encoder, decode_piece
 from .machine import Machine
-from .packing import pack_in_parts, unpack
+from .packing import pack, pack_in_parts, unpack
 from .program import Footprint, Layer, Port, Program, Segment
 
 MAGIC = b"\x89NPUCENF"
@@ -43,6 +43,13 @@ def write_enf(program: Program) -> bytes:
         body += _SECTION.pack(tag, sum(map(len, parts))), *parts
     checksum = reduce(lambda running, part: zlib.crc32(part, running), body, 0)
     return b"".join([_HEADER.pack(MAGIC, VERSION, checksum, sum(map(len, body))), *body])
+
+
+def code_sections(program: Program) -> tuple[bytes, bytes, bytes]:
+    """The content of NAME, LOAD and CODE, which is all that an executor needs of the commands."""
+    encoder = Encoder()
+    load, run = (pack([encoder.piece(x) for x in part]) for part in (program.load, program.run))
+    return pack(tuple(encoder.names)), load, run
 
 
 def command_bytes(program: Program) -> int:

@@ -71,6 +71,7 @@ class _History:
     end: int
     layer: str = ""
     rolls: bool = False
+    hosted: bool = False
     sources: list[lir.BufferOp] = field(default_factory=list[lir.BufferOp])
     """From which it is copied, in other memories."""
     sinks: list[lir.BufferOp] = field(default_factory=list[lir.BufferOp])
@@ -159,6 +160,7 @@ def _histories(
                 min(history.start, begin + start),
                 max(history.end, begin + end),
             )
+            history.hosted |= isinstance(op, lir.HostOp)
             history.rolls |= view.ring is not None
         if (
             op.kernel.name == "copy"
@@ -182,7 +184,7 @@ def _kind(op: lir.BufferOp, history: _History, machine: Machine) -> str:
         return "constant" if op.role == "resident" else "state"
     if any(source.role == "resident" for source in history.sources):
         return "weights"
-    if op.memory == machine.npu.spill:
+    if op.memory == machine.npu.spill and not history.hosted:
         passes_through = any(
             x.memory == machine.host.working for x in (*history.sources, *history.sinks)
         )

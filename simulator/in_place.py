@@ -30,19 +30,19 @@ def may_overwrite(
         )
     ):
         return False
-    return kernel.stride == (1, 1) and _held_bytes(unit, kernel, inputs, output) <= unit.local_bytes
+    lanes = unit.cost.row_lanes if isinstance(unit.cost, MacArray) else 1
+    return kernel.stride == (1, 1) and held_bytes(lanes, kernel, inputs, output) <= unit.local_bytes
 
 
-def _held_bytes(
-    unit: Unit, kernel: Conv | DepthwiseConv, inputs: Sequence[View], output: View
+def held_bytes(
+    lanes: int, kernel: Conv | DepthwiseConv, inputs: Sequence[View], output: View
 ) -> int:
+    """What a convolution in place keeps of its input, if it computes `lanes` pixels at a time."""
     x, weights = inputs[:2]
     across, along = (2, 1) if x.strides[1] < x.strides[2] else (1, 2)
     one_plane = isinstance(kernel, DepthwiseConv) and x.shape[3] == output.shape[3]
     pixel = ITEM_BYTES[x.dtype] * (1 if one_plane else x.shape[3])
     if weights.shape[1:3] == (1, 1):
-        return pixel * min(
-            unit.cost.row_lanes if isinstance(unit.cost, MacArray) else 1, x.shape[along]
-        )
+        return pixel * min(lanes, x.shape[along])
     rows_behind = kernel.padding[2 * (across - 1)]
     return pixel * x.shape[along] * (rows_behind + 1)

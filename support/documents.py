@@ -42,7 +42,8 @@ class Document:
         return next((self.lines[outer] for outer in around if outer in self.lines), 1)
 
 
-def read_document(data: bytes) -> Document:
+def read_document(data: bytes, typed: bool = True) -> Document:
+    """Unless it is `typed`, every scalar is text, and a missing value is empty text."""
     import yaml
 
     library: Any = yaml  # Its nodes and events have no useful annotations.
@@ -61,7 +62,7 @@ def read_document(data: bytes) -> Document:
         raise DocumentError(f"the character {error.character:#x} is not text", line) from None
     except (ValueError, OverflowError):
         raise DocumentError("not valid YAML: an escape or a directive is out of range") from None
-    reader = _Reader()
+    reader = _Reader(typed)
     return Document(None if root is None else reader.read(root, (), 0), reader.lines)
 
 
@@ -100,7 +101,8 @@ def _check_events(yaml: Any, text: str) -> None:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, typed: bool) -> None:
+        self.typed = typed
         self.lines: dict[Keys, int] = {}
         self.count = 0
 
@@ -112,7 +114,9 @@ class _Reader:
             _refuse(f"aliases nest values more than {MAX_NESTING} deep", node, ())
         if node.id == "sequence":
             return [self.read(item, keys, depth + 1) for item in node.value]
-        return self._table(node, keys, depth) if node.id == "mapping" else _scalar(node, keys)
+        if node.id == "mapping":
+            return self._table(node, keys, depth)
+        return _scalar(node, keys) if self.typed else str(node.value)
 
     def _table(self, node: Any, keys: Keys, depth: int) -> dict[str, object]:
         table: dict[str, object] = {}

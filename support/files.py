@@ -63,3 +63,10 @@ def write_atomically(path: PathLike, content: bytes | str) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise NpucError(f"{path}: cannot write it: {error.strerror}") from None
+
+
+def make_folder(path: PathLike) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise NpucError(f"{path}: cannot make the folder: {error.strerror}") from None

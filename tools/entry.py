@@ -48,10 +48,10 @@ class _Progress(logging.Handler):
             tell(record.getMessage())
             return
         # On a terminal, each count takes the place of the one before.
-        end = "\r" if getattr(record, "unfinished", False) else "\n"
-        print(
-            f"\x1b[K{_margin}{printable(record.getMessage())}", end=end, file=sys.stderr, flush=True
-        )
+        share = getattr(record, "share", 1)
+        bar = f"[{'#' * int(20 * share):20}] " * (share < 1)
+        line = f"\x1b[K{_margin}{bar}{printable(record.getMessage())}"
+        print(line, end="\r" if bar else "\n", file=sys.stderr, flush=True)
 
 
 def _be_verbose(verbose: bool) -> None:

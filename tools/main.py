@@ -8,7 +8,7 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.text import count, dimensions, printable
-from . import conversion, profiling, research
+from . import conversion, embedded, profiling, research
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
 from .options import AsJson, Program, require_distinct, takes_compile_flags
 
@@ -89,9 +89,9 @@ def run(
     import numpy as np
 
     from ..reports.summary import latency_line
+    from ..runtime.arrays import read_array, write_arrays
     from ..runtime.sync import create_runner
     from ..support.samples import random_inputs
-    from .arrays import read_array, write_arrays
 
     require_distinct([program, *(inputs or [])], [output])
     if output and output.suffix.lower() not in (".npz", ".npy"):
@@ -148,6 +148,8 @@ for command in (
     conversion.quantize,
     conversion.export,
     profiling.calibrate,
+    embedded.build,
+    embedded.c_runtime,
     research.compare,
     research.reduce,
     research.machine,
@@ -160,6 +162,10 @@ def main() -> None:
         sys.argv.append("--help")
     # Typer builds a validator for each option of each command, which takes a tenth of a second.
     commands = app.registered_commands
-    named = [x for x in commands if sys.argv[1] == (x.name or getattr(x.callback, "__name__", ""))]
+    named = [
+        x
+        for x in commands
+        if sys.argv[1] == (x.name or getattr(x.callback, "__name__", "").replace("_", "-"))
+    ]
     app.registered_commands = named or commands
     run_app(app, "npuc")

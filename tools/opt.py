@@ -23,10 +23,10 @@ from ..passes.catalogue import describe_passes
 from ..passes.dfg.partition import Partition
 from ..reports.dot import to_dot, write_picture
 from ..reports.passes import format_pass_list, format_statistics
+from ..runtime.arrays import read_array
 from ..support.errors import NpucWarning, UsageError, blame
 from ..support.files import read_file, write_atomically
 from ..support.plugins import broken_plugins, load_files
-from .arrays import read_array
 from .entry import Version, new_app, run_app, tell, tell_in_comments
 from .expectations import SEPARATOR, process_parts
 from .options import InputShape, Load, parse_shapes

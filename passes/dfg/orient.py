@@ -31,6 +31,9 @@ class Orient(ModulePass):
 
     name = "dfg-orient"
 
+    always: bool = False
+    """Whether to turn them even if that saves nothing."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
         target = target_of(model)
@@ -38,12 +41,16 @@ class Orient(ModulePass):
             return
         kernels = list(ops_of(model, dfg.KernelOp))
         shapes = {tensor_of(x).shape for op in kernels for x in (*op.operands[:1], *op.results)}
-        if all(len(shape) != 4 or shape[1] == shape[2] for shape in shapes):
+        if not self.always and all(len(shape) != 4 or shape[1] == shape[2] for shape in shapes):
             return
         if all(_can_turn(kernel, target.machine) for kernel in kernels):
-            (cycles, size), (turned_cycles, turned_size) = (_costs(model, x) for x in (False, True))
-            faster = turned_cycles < (1 - _LEAST_GAIN) * cycles
-            model.turned = faster or (turned_cycles <= cycles and turned_size < size)
+            model.turned = self.always or _gains(model)
+
+
+def _gains(model: dfg.ModelOp) -> bool:
+    (cycles, size), (turned_cycles, turned_size) = (_costs(model, x) for x in (False, True))
+    faster = turned_cycles < (1 - _LEAST_GAIN) * cycles
+    return faster or (turned_cycles <= cycles and turned_size < size)
 
 
 def _can_turn(op: dfg.KernelOp, machine: Machine) -> bool:

@@ -1,8 +1,7 @@
 """Trade memory against cycles, by working in place and in cascades."""
 
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from typing import Literal
@@ -14,16 +13,18 @@ from xdsl.passes import ModulePass
 from ...dialects import dfg
 from ...dialects.structure import container_of, ops_of
 from ...support.errors import NpucError
-from ..lir.allocate import PATIENT, THOROUGH
+from ..lir.allocate import PATIENT, QUICK, THOROUGH
+from ..lir.prefetch import FAR_AHEAD, Prefetch
 from ..target import target_of
 from .assign_layouts import require_layouts
 from .frontier import Frontier, Option, Plan
 from .stretches import Stretches
-from .tile import Tile
+from .tile import LONGEST_TRIAL, Tile
 from .trial import Outcome, measure
 
 Goal = Literal["latency", "memory"]
 _TRIALS = 6
+_LANDMARKS = 6
 _GAPS = 1.03
 _ROOM_FOR_STAGING = 0.3
 """The share of a working memory that a plan leaves for the tiles of weights."""
@@ -61,16 +62,19 @@ class PlanMemory(ModulePass):
             search.stretches.apply(search.choose().options)
 
     @property
-    def frugal(self) -> bool:
-        return self.goal == "memory" or self.limit is not None
+    def tiler(self) -> Tile:
+        """This and the next two are for the later passes, with which every trial is made too."""
+        trials = 0 if self.goal == "memory" else 6 if self.thorough else 1
+        return Tile(trials=trials, limit=self.limit)
 
     @property
-    def prefetch_limit(self) -> int | None:
-        return 0 if self.goal == "memory" else self.limit
+    def prefetcher(self) -> Prefetch:
+        return Prefetch(1 if self.goal == "memory" else FAR_AHEAD, self.limit)
 
     @property
     def rounds(self) -> int:
-        return THOROUGH if self.thorough else PATIENT * self.frugal
+        frugal = self.goal == "memory" or self.limit is not None
+        return THOROUGH if self.thorough else PATIENT if frugal else QUICK
 
 
 class Search:
@@ -109,17 +113,31 @@ class Search:
                 return lean
         return self._fastest() if limit is None else self._within(limit)
 
-    def outcome(self, plan: Plan) -> Outcome | None:
+    def outcome(self, plan: Plan, options: PlanMemory | None = None) -> Outcome | None:
         """None if the plan does not compile, as when its stripes and weights overflow together."""
-        key = tuple(plan.options)
+        options = options or self.options
+        key = options, *plan.options
         if key not in self.outcomes:
             copy, self.outcomes[key] = self.model.clone(), None
             Stretches(copy, self.target).apply(plan.options)
             with suppress(NpucError):
                 self.outcomes[key] = measure(
-                    copy, Tile(), self.options.prefetch_limit, self.options.rounds
+                    copy, options.tiler, options.prefetcher, options.rounds
                 )
         return self.outcomes[key]
+
+    @cached_property
+    def landmarks(self) -> list[Plan]:
+        """A few plans along the frontier, with both its ends. They do not depend on the limit, so
+        one that is as large as an error or a report says is always met."""
+        plans, plain = self.frontier.plans(), self.outcome(self.plain)
+        steps = 1 if plain and plain.instructions > LONGEST_TRIAL else _LANDMARKS - 1
+        picks = {round(number * (len(plans) - 1) / steps) for number in range(steps + 1)}
+        return [
+            self.plain,
+            *(plans[n] for n in sorted(picks)),
+            self._tidy_frontier.smallest() or self.plain,
+        ]
 
     def _bytes(self, plan: Plan) -> float:
         return outcome.bytes if (outcome := self.outcome(plan)) else inf
@@ -149,49 +167,57 @@ class Search:
             return self.plain
         return min(self.plain, unspilled, key=self._cycles)
 
-    def _leanest(self) -> Plan:
-        lean = self._leanest_of(self.frontier)
-        outcome = self.outcome(lean)
-        if outcome and outcome.near_bytes > _GAPS * lean.peak and lean is not self.plain:
-            return min(lean, self._leanest_of(self._tidy_frontier), key=self._bytes)
-        return lean
+    @cached_property
+    def latency_build(self) -> tuple[Plan, Outcome | None]:
+        options = replace(self.options, goal="latency", limit=None)
+        search = self if options == self.options else Search(self.model, options)
+        plan = search._fastest()
+        return plan, search.outcome(plan)
 
-    def _leanest_of(self, frontier: Frontier) -> Plan:
+    def _leanest(self) -> Plan:
+        """Where the prices miss much, as with staged tiles or awkward ties, it tries more."""
+        _, fastest = self.latency_build
+        most = self.options.slowdown * fastest.cycles if fastest else inf
+        plans = [self.plain, lean := self._leanest_of(self.frontier, most)]
+        outcome = self.outcome(lean)
+        if not outcome or outcome.near_bytes > _GAPS * lean.peak:
+            plans += self._leanest_of(self._tidy_frontier, most), *self.landmarks
+        quick = [plan for plan in plans if self._cycles(plan) <= most] or [self.latency_build[0]]
+        return min(quick, key=lambda plan: (self._bytes(plan), self._cycles(plan)))
+
+    def _leanest_of(self, frontier: Frontier, most: float) -> Plan:
         """The prices leave out waits and bandwidth, so a plan may turn out too slow."""
-        fastest = self._fastest()
-        base = self._cycles(fastest)
-        allowed = spare = (self.options.slowdown - 1) * base
-        for _ in range(_TRIALS if base < inf else 0):
-            plan = frontier.smallest(fastest.cycles + spare) or fastest
+        start = self.latency_build[0]
+        base = self._cycles(start)
+        allowed = spare = most - base
+        for _ in range(_TRIALS if base < most < inf else 0):
+            plan = frontier.smallest(start.cycles + spare) or start
             extra = self._cycles(plan) - base
             if extra <= allowed:
-                return min(self.plain, plan, key=self._bytes)
-            spare = (plan.cycles - fastest.cycles) * max(0.5, 0.99 * allowed / extra)
-        return self.plain
+                return plan
+            spare = (plan.cycles - start.cycles) * max(0.5, 0.99 * allowed / extra)
+        return start
 
     def _within(self, limit: int) -> Plan:
-        for plan in self._descent(limit):
-            if self._bytes(plan) <= limit:
-                return plan
-        least = min(map(self._bytes, self._last_resorts()))
-        if least == inf:
+        """It tries ever smaller plans, allowing for what the last needed beyond its figure."""
+        plan: Plan | None = self._fastest()
+        if self._bytes(plan) <= limit:
+            return plan
+        for _ in range(_TRIALS):
+            excess = self._bytes(plan) - limit if self.outcome(plan) else plan.peak / 4
+            if (
+                not (plan := self.frontier.fastest(plan.peak - excess))
+                or self._bytes(plan) <= limit
+            ):
+                break
+        outcome = plan and self.outcome(plan)
+        if plan and outcome and outcome.bytes <= limit and outcome.near_bytes <= _GAPS * plan.peak:
+            return plan
+        plans = [*filter(None, [plan]), *self.landmarks]
+        if fitting := [x for x in plans if self._bytes(x) <= limit]:
+            return min(fitting, key=self._cycles)
+        if (least := min(map(self._bytes, self.landmarks))) == inf:
             return self.plain  # The later passes will say why nothing compiles.
         raise NpucError(
             f"no program fits in {limit:,} bytes of working memory; the smallest needs {least:,}"
         )
-
-    def _descent(self, limit: int) -> Iterator[Plan]:
-        """Ever smaller plans, each allowing for what the one before needed beyond its figure."""
-        plan: Plan | None = self.plain
-        for _ in range(_TRIALS):
-            yield plan
-            excess = min(
-                self._bytes(plan) - limit, plan.peak / 4 if not self.outcome(plan) else inf
-            )
-            if not (plan := self.frontier.fastest(plan.peak - excess)):
-                break
-        yield from sorted(self._last_resorts(), key=lambda plan: plan.cycles)
-
-    def _last_resorts(self) -> list[Plan]:
-        """The same for every limit, so a limit of the size that an error names is always met."""
-        return [self.plain, self.frontier.smallest() or self.plain, self._leanest()]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from math import prod
+from math import inf, prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -22,6 +22,7 @@ from ...support.errors import NpucError
 from ...support.limits import MAX_INSTRUCTIONS
 from ..lir.allocate import plan_addresses
 from ..lir.placement import LiveRange, height, place
+from ..lir.prefetch import FAR_AHEAD, Prefetch
 from ..target import Target, target_of
 from .assign_layouts import require_layouts
 from .liveness import Liveness, stored_bytes
@@ -36,7 +37,7 @@ _ATTEMPTS = ((0.75, 1.0), (0.65, 0.8), (0.5, 0.7), (0.25, 0.6), (0.0, 1.0), (0.0
 Gaps between buffers can defeat a plan that fits by its sums, so each leaves more room.
 """
 _RESIDENCIES = (0.1, 1.0, 0.5, 0.02, 0.25, 0.75)
-_LONGEST_TRIAL = 2000
+LONGEST_TRIAL = 2000
 """In instructions. Longer programs come from memories so small that weights hardly matter."""
 _COLD_WEIGHT = 0.1
 
@@ -58,6 +59,8 @@ class Tile(ModulePass):
     """Whether to count on `lir-prefetch` to hide the loading of weights that fit as a whole."""
     trials: int = 0
     """If the weights do not all fit, how many other settings of those two to compile and time."""
+    limit: int | None = None
+    """The most working bytes that one of those may need."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
@@ -73,17 +76,18 @@ class Tile(ModulePass):
 
     def _best_on_trial(self, model: dfg.ModelOp) -> "Tile":
         """Resident weights that a prefetch would have hidden only slow the cold run."""
-        best = replace(self, trials=0)
-        first = measure(model.clone(), best)
-        if first.instructions > _LONGEST_TRIAL:
+        best, prefetcher = replace(self, trials=0), Prefetch(FAR_AHEAD, self.limit)
+        first = measure(model.clone(), best, prefetcher)
+        if first.instructions > LONGEST_TRIAL:
             return best
         scores = {best: first}
         for residency in _RESIDENCIES[: self.trials]:
             rival = replace(best, residency=residency, prefetched=True)
             with suppress(NpucError):
-                scores[rival] = measure(model.clone(), rival)
-        no_slower = (tile for tile, outcome in scores.items() if outcome.cycles <= first.cycles)
-        return min(no_slower, key=lambda x: scores[x].cycles + _COLD_WEIGHT * scores[x].cold_cycles)
+                outcome = measure(model.clone(), rival, prefetcher)
+                if outcome.cycles <= first.cycles and outcome.bytes <= (self.limit or inf):
+                    scores[rival] = outcome
+        return min(scores, key=lambda x: scores[x].cycles + _COLD_WEIGHT * scores[x].cold_cycles)
 
 
 class _Planner:

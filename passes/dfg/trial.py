@@ -13,7 +13,7 @@ from ...simulator.attribution import driver_cycles
 from ..lir.allocate import QUICK, allocate
 from ..lir.emit import emit
 from ..lir.insert_waits import InsertWaits
-from ..lir.prefetch import FAR_AHEAD, Prefetch
+from ..lir.prefetch import Prefetch
 from ..lir.split import Split
 from ..target import target_of
 from .lower import Lower
@@ -30,14 +30,14 @@ class Outcome(NamedTuple):
 
 
 def measure(
-    copy: dfg.ModelOp, tiler: ModulePass, prefetch_limit: int | None = None, rounds: int = 0
+    copy: dfg.ModelOp, tiler: ModulePass, prefetcher: Prefetch, rounds: int = QUICK
 ) -> Outcome:
     """`copy` is used up. Raises `NpucError` if it does not compile."""
     module, context = ModuleOp([copy]), Context()
-    for step in (tiler, Lower(), Prefetch(FAR_AHEAD, prefetch_limit)):
+    for step in (tiler, Lower(), prefetcher):
         step.apply(context, module)
     lowered = container_of(module, lir.ProgramOp)
-    allocate(lowered, target_of(lowered).machine, rounds or QUICK)
+    allocate(lowered, target_of(lowered).machine, rounds)
     for step in (InsertWaits(), Split()):
         step.apply(context, module)
     program = emit(lowered, constants=False)

@@ -56,10 +56,7 @@ def allocate(
     program: lir.ProgramOp, machine: Machine, rounds: int = 0, limit: int | None = None
 ) -> "AddressPlan":
     plan = plan_addresses(program, machine, rounds, PATIENT)
-    if limit is not None and (total := sum(size for size, _ in plan.working.values())) > limit:
-        raise NpucError(
-            f"the program needs {total:,} bytes of working memory, above the limit of {limit:,}"
-        )
+    require_within(sum(size for size, _ in plan.working.values()), limit)
     for name, size in plan.needs.items():
         memory = machine.memories[name]
         if size > memory.size and not memory.elastic:
@@ -70,6 +67,13 @@ def allocate(
     for buffer, address in plan.addresses.items():
         buffer.address = address
     return plan
+
+
+def require_within(size: int, limit: int | None) -> None:
+    if limit is not None and size > limit:
+        raise NpucError(
+            f"the program needs {size:,} bytes of working memory, above the limit of {limit:,}"
+        )
 
 
 def live_spans(program: lir.ProgramOp, only: str | None = None) -> dict[SSAValue, tuple[int, int]]:

@@ -151,6 +151,22 @@ def test_each_point_of_the_frontier_is_what_its_limit_gives():
         assert figures.cycles <= point.cycles
 
 
+def test_goals_and_limits_hold_where_weights_are_streamed():
+    model = branching_network()
+    options = {"target_npu": "warboy", "machine": {"memories.sram.size": 60_000}}
+    fast = estimate(model, **options)
+    assert estimate(model, memory_limit=1 << 30, **options).cycles == fast.cycles
+    assert estimate(model, optimize_for="memory", **options).cycles <= 1.25 * fast.cycles
+    points = frontier(model, **options)
+    assert points[0].cycles <= fast.cycles
+    assert points[-1].peak_activation_bytes == smallest(model, "warboy", machine=options["machine"])
+
+
+def test_a_limit_binds_finished_ir_too():
+    with pytest.raises(NpucError, match="above the limit of 100"):
+        build(build(DIGITS, "axon", target_ir="lir"), "axon", memory_limit=100)
+
+
 def test_a_tall_model_is_turned_and_its_caller_does_not_see_it():
     m, rng = Model(), np.random.default_rng(0)
     model = m.build(weighted_layer(m, rng, m.input((1, 32, 2, 3), "int8", 0.05), "conv", 8, (3, 1)))

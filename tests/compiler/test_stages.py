@@ -56,13 +56,12 @@ def test_odd_layer_names_survive_to_the_enf():
 
 def test_passes_run_one_at_a_time_through_text_give_the_same_bytes():
     module = read_module(DIGITS.read_bytes())
-    for step in parse_passes(
-        "graph-canonicalize, graph-fold, graph-fuse, dfg-partition{target=axon},"
-        "dfg-assign-layouts, dfg-schedule, dfg-tile, dfg-lower, lir-allocate, lir-insert-waits"
-    ):
+    for step in parse_passes("compile-pipeline{target=axon}"):
         run_passes(module, [step])
         text = print_module(module, weights=True)
-        assert build(text.encode(), "axon") == build(DIGITS, "axon")
+        if step.name != "dfg-lower":  # What resumes from there has no lir-prefetch.
+            same = build(text.encode(), "axon") == build(DIGITS, "axon")
+            assert same, step.name
         module = parse_module(text)
 
 

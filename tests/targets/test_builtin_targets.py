@@ -38,7 +38,8 @@ def test_warboy_loads_weights_once():
 
 
 def test_axon_keeps_channel_planes_with_4_byte_rows_in_one_buffer():
-    program = read_enf(build(one_layer((1, 7, 5, 3), "conv", 2), "axon"))
+    enf = build(one_layer((1, 7, 5, 3), "conv", 2), "axon", optimize_level=1)
+    program = read_enf(enf)
     (conv,) = instructions(program)
     assert conv.inputs[0].strides[1:] == (8, 1, 56)
     assert [view.memory for view in conv.inputs + conv.outputs] == [
@@ -46,12 +47,7 @@ def test_axon_keeps_channel_planes_with_4_byte_rows_in_one_buffer():
         *["nvm"] * 3,
         "interlayer",
     ]
-    assert (
-        sync.create_runner(build(one_layer((1, 7, 5, 3), "conv", 2), "axon"))
-        .estimate()
-        .peak_activation_bytes
-        == 5 * 56
-    )
+    assert sync.create_runner(enf).estimate().peak_activation_bytes == 5 * 56
 
 
 def test_axon_fetches_commands_from_non_volatile_memory():
@@ -68,8 +64,8 @@ def test_a_fallback_records_the_rule_and_the_value():
 
 
 def test_a_model_too_large_for_axon_warns_and_runs():
-    model = one_layer((1, 300, 300, 3), "conv", 4)
-    with pytest.warns(NpucWarning, match="630,000 bytes of interlayer, and Axon has 524,288"):
+    model = one_layer((1, 380, 380, 3), "conv", 4)
+    with pytest.warns(NpucWarning, match=r"[\d,]+ bytes of interlayer, and Axon has 524,288"):
         sync.create_runner(model, compiler_config={"target_npu": "axon"})
     assert_equals_litert(model, targets=["axon"])
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from helpers.paths import DIGITS, ROOT
+from npuc.runtime.c_runtime import SOURCES
 
 
 def call(*line, cwd):
@@ -20,7 +21,8 @@ def call(*line, cwd):
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_installed_copy_compiles_and_runs(route, tmp_path):
     source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "*.egg-info"))
+    shutil.rmtree(source / "build", ignore_errors=True)
     shutil.copy(ROOT / ".gitignore", source)
     if route == "wheel":
         call(sys.executable, "-m", "build", "--outdir", tmp_path, source, cwd=tmp_path)
@@ -43,6 +45,11 @@ def test_an_installed_copy_compiles_and_runs(route, tmp_path):
         )
         assert theirs == ours
     shutil.rmtree(source)
+    call(tools / "npuc", "c-runtime", "c", cwd=tmp_path)
+    theirs, ours = (
+        {p.relative_to(root) for p in root.rglob("*")} for root in (tmp_path / "c", SOURCES)
+    )
+    assert theirs == ours
     for target in ("warboy-2pe", "axon"):
         call(tools / "npuc", "compile", DIGITS, "--target-npu", target, cwd=tmp_path)
         assert f"us on {target}" in call(tools / "npuc", "run", "output.enf", cwd=tmp_path)

@@ -1,4 +1,4 @@
-"""NumPy files on the command line. Nothing is ever unpickled."""
+"""NumPy files of inputs and outputs. Nothing is ever unpickled."""
 
 import io
 import re

@@ -1,0 +1,241 @@
+#include "npuc_axon.h"
+
+#include "../executor/instruction.h"
+
+typedef nrf_axon_nn_compiled_model_s model_s;
+typedef nrf_axon_nn_model_async_inference_wrapper_s wrapper_s;
+
+enum { INTERLAYER, CONSTANTS, STATE, MEMORIES };
+#define WORDS(bytes) ((bytes) > 0 ? ((bytes) + 3) / 4 : 1)
+
+uint32_t nrf_axon_interlayer_buffer[WORDS(NRF_AXON_INTERLAYER_BUFFER_SIZE)];
+uint32_t nrf_axon_psum_buffer[WORDS(NRF_AXON_PSUM_BUFFER_SIZE)];
+
+static npuc_memory memory_of(const model_s *model, unsigned number)
+{
+    npuc_memory memory = {"nvm", NULL, NULL, 0};
+    if (number == CONSTANTS) {
+        memory.data = model->model_const_ptr;
+        memory.size = model->model_const_size;
+        return memory;
+    }
+    memory.name = number == STATE ? "persistent" : "interlayer";
+    memory.data = memory.writable =
+        number == STATE ? model->persistent_vars.buf_ptr : (uint8_t *)nrf_axon_interlayer_buffer;
+    memory.size =
+        number == STATE ? model->persistent_vars.buf_size : model->interlayer_buffer_needed;
+    return memory;
+}
+
+static unsigned port_count(const model_s *model)
+{
+    return model->input_cnt + 1u + model->extra_output_cnt;
+}
+
+/* The checks that are cheap enough for every call. */
+static nrf_axon_result_e admit(const model_s *model)
+{
+    const uint32_t interlayer = NRF_AXON_INTERLAYER_BUFFER_SIZE, psum = NRF_AXON_PSUM_BUFFER_SIZE;
+    if (!model || model->npuc.version < 1 || model->npuc.version > NPUC_AXON_RUNTIME ||
+        !model->npuc.ports)
+        return NRF_AXON_RESULT_INVALID_MODEL;
+    if (model->interlayer_buffer_needed > interlayer || model->psum_buffer_needed > psum)
+        return NRF_AXON_RESULT_BUFFER_TOO_SMALL;
+    for (unsigned n = 0; n < port_count(model); n++) {
+        const npuc_axon_port *port = &model->npuc.ports[n];
+        npuc_memory memory = memory_of(model, port->memory);
+        if (!npuc_layout_fits(&port->layout, memory.size) ||
+            (n < model->input_cnt && !memory.writable) ||
+            (uint64_t)port->height * port->width * port->channels !=
+                npuc_element_count(&port->layout))
+            return NRF_AXON_RESULT_INVALID_MODEL;
+    }
+    return NRF_AXON_RESULT_SUCCESS;
+}
+
+static nrf_axon_result_e perform(const model_s *model, npuc_bytes code,
+                                 npuc_status (*action)(const npuc_machine *, npuc_bytes,
+                                                       npuc_bytes *))
+{
+    npuc_memory memories[MEMORIES];
+    npuc_machine machine;
+    npuc_status status;
+    for (unsigned n = 0; n < MEMORIES; n++) memories[n] = memory_of(model, n);
+    machine.names = model->npuc.names;
+    machine.memories = memories;
+    machine.memory_count = MEMORIES;
+    machine.local = model->psum_buffer_needed ? (uint8_t *)nrf_axon_psum_buffer : NULL;
+    machine.local_size = model->psum_buffer_needed;
+    status = action(&machine, code, NULL);
+    return status == NPUC_OK          ? NRF_AXON_RESULT_SUCCESS
+           : status == NPUC_BAD_INDEX ? NRF_AXON_RESULT_FAILURE
+                                      : NRF_AXON_RESULT_INVALID_MODEL;
+}
+
+/* The address of the element at some place in the packed order. */
+static size_t address_of(const npuc_axon_port *port, size_t place)
+{
+    size_t area = (size_t)port->height * port->width, pixel = place % area;
+    if (port->transposed) pixel = pixel % port->height * port->width + pixel / port->height;
+    return npuc_element_address(&port->layout, pixel * port->channels + place / area);
+}
+
+nrf_axon_result_e nrf_axon_platform_init(void) { return NRF_AXON_RESULT_SUCCESS; }
+
+void nrf_axon_platform_close(void) {}
+
+bool nrf_axon_platform_reserve_for_user(void) { return true; }
+
+void nrf_axon_platform_free_reservation_from_user(void) {}
+
+void nrf_axon_platform_generate_user_event(void) {}
+
+void nrf_axon_platform_wait_for_user_event(void) {}
+
+nrf_axon_result_e nrf_axon_nn_model_validate(const model_s *model)
+{
+    nrf_axon_result_e result = admit(model);
+    if (!result) result = perform(model, model->npuc.load, npuc_check);
+    return result ? result : perform(model, model->npuc.run, npuc_check);
+}
+
+int nrf_axon_nn_model_init_vars(const model_s *model)
+{
+    nrf_axon_result_e result = admit(model);
+    return result ? result : perform(model, model->npuc.load, npuc_execute);
+}
+
+nrf_axon_result_e npuc_axon_set_input(const model_s *model, unsigned number, const void *input)
+{
+    nrf_axon_result_e result = admit(model);
+    if (!result && input && number >= model->input_cnt) result = NRF_AXON_RESULT_FAILURE;
+    if (!result && input) {
+        const npuc_axon_port *port = &model->npuc.ports[number];
+        size_t size = npuc_type_size(port->layout.type), count = npuc_element_count(&port->layout);
+        uint8_t *memory = memory_of(model, port->memory).writable;
+        for (size_t n = 0; n < count; n++)
+            npuc_move(memory + address_of(port, n), (const uint8_t *)input + n * size, size);
+    }
+    return result;
+}
+
+nrf_axon_result_e nrf_axon_nn_populate_input_vector(const model_s *model, const int8_t *input)
+{
+    return npuc_axon_set_input(model, 0, input);
+}
+
+size_t npuc_axon_output_size(const model_s *model, unsigned number)
+{
+    const npuc_layout *layout;
+    if (admit(model) || number > model->extra_output_cnt) return 0;
+    layout = &model->npuc.ports[model->input_cnt + number].layout;
+    return npuc_element_count(layout) * npuc_type_size(layout->type);
+}
+
+int nrf_axon_nn_offset_to_output_ndx(const model_s *model, uint8_t number)
+{
+    size_t offset = 0;
+    if (admit(model) || number > model->extra_output_cnt) return -1;
+    for (unsigned n = 0; n < number; n++) offset += (npuc_axon_output_size(model, n) + 3) / 4 * 4;
+    return (int)offset;
+}
+
+void nrf_axon_nn_copy_output_to_packed_buffer(const model_s *model, void *packed)
+{
+    if (!packed || admit(model)) return;
+    for (unsigned number = 0; number <= model->extra_output_cnt; number++) {
+        const npuc_axon_port *port = &model->npuc.ports[model->input_cnt + number];
+        size_t size = npuc_type_size(port->layout.type), count = npuc_element_count(&port->layout);
+        const uint8_t *memory = memory_of(model, port->memory).data;
+        uint8_t *to = (uint8_t *)packed + nrf_axon_nn_offset_to_output_ndx(model, (uint8_t)number);
+        for (size_t n = 0; n < count; n++)
+            npuc_move(to + n * size, memory + address_of(port, n), size);
+    }
+}
+
+nrf_axon_result_e nrf_axon_nn_model_infer_sync(const model_s *model, const int8_t *input,
+                                               int8_t *output)
+{
+    nrf_axon_result_e result = nrf_axon_nn_populate_input_vector(model, input);
+    if (!result) result = perform(model, model->npuc.run, npuc_execute);
+    if (!result) nrf_axon_nn_copy_output_to_packed_buffer(model, output);
+    return result;
+}
+
+nrf_axon_result_e nrf_axon_nn_model_async_init(wrapper_s *wrapper, const model_s *model)
+{
+    if (!wrapper) return NRF_AXON_RESULT_FAILURE;
+    wrapper->compiled_model = model;
+    wrapper->infer_status = NRF_AXON_NN_ASYNC_INFERENCE_STATUS_IDLE;
+    return nrf_axon_nn_model_validate(model);
+}
+
+nrf_axon_result_e nrf_axon_nn_model_infer_async(wrapper_s *wrapper, const int8_t *input,
+                                                int8_t *output,
+                                                void (*callback)(nrf_axon_result_e, void *),
+                                                void *context)
+{
+    static wrapper_s *queue;
+    static bool serving;
+    wrapper_s **end = &queue;
+    nrf_axon_result_e result = wrapper ? admit(wrapper->compiled_model) : NRF_AXON_RESULT_FAILURE;
+    if (result) return result;
+    if (wrapper->infer_status == NRF_AXON_NN_ASYNC_INFERENCE_STATUS_ACTIVE)
+        return NRF_AXON_RESULT_NOT_FINISHED;
+    wrapper->infer_status = NRF_AXON_NN_ASYNC_INFERENCE_STATUS_ACTIVE;
+    wrapper->input = input;
+    wrapper->output = output;
+    wrapper->callback = callback;
+    wrapper->context = context;
+    wrapper->next = NULL;
+    while (*end) end = &(*end)->next;
+    *end = wrapper;
+    if (serving) return NRF_AXON_RESULT_SUCCESS;
+    for (serving = true; queue;) {
+        wrapper_s *job = queue;
+        queue = job->next;
+        result = nrf_axon_nn_model_infer_sync(job->compiled_model, job->input, job->output);
+        job->infer_status = NRF_AXON_NN_ASYNC_INFERENCE_STATUS_COMPLETE;
+        if (job->callback) job->callback(result, job->context);
+    }
+    serving = false;
+    return NRF_AXON_RESULT_SUCCESS;
+}
+
+nrf_axon_nn_async_inference_status_e
+nrf_axon_nn_get_model_async_infer_status(const wrapper_s *wrapper)
+{
+    return wrapper->infer_status;
+}
+
+int16_t nrf_axon_nn_get_classification(const model_s *model, const int8_t *packed_output,
+                                       const char **label, int32_t *score)
+{
+    const npuc_axon_port *port;
+    size_t count, winner = 0;
+    int64_t best = INT64_MIN;
+    if (admit(model)) return NRF_AXON_RESULT_INVALID_MODEL;
+    port = &model->npuc.ports[model->input_cnt];
+    count = npuc_element_count(&port->layout);
+    if (npuc_is_real(port->layout.type) || count > INT16_MAX + 1u) return NRF_AXON_RESULT_FAILURE;
+    for (size_t n = 0; n < count; n++) {
+        const uint8_t *at =
+            packed_output ? (const uint8_t *)packed_output + n * npuc_type_size(port->layout.type)
+                          : memory_of(model, port->memory).data + address_of(port, n);
+        int64_t value = npuc_load(at, port->layout.type);
+        if (value > best) best = value, winner = n;
+    }
+    if (label) *label = winner < model->label_cnt ? model->labels[winner] : NULL;
+    if (score) *score = (int32_t)best;
+    return (int16_t)winner;
+}
+
+const nrf_axon_nn_compiled_model_input_s *nrf_axon_nn_model_1st_external_input(const model_s *model)
+{
+    return model && model->input_cnt ? &model->inputs[0] : NULL;
+}
+
+int8_t nrf_axon_nn_model_1st_external_input_ndx(const model_s *model)
+{
+    return model && model->input_cnt ? 0 : -1;
+}

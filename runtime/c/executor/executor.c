@@ -1,0 +1,151 @@
+/* Runs commands in the order of their stream, which is one that every wait allows. */
+#include "instruction.h"
+
+enum { LAST_UNIT = 4, WAIT, REPEAT };
+#define MOST_COMMANDS 1000000
+
+/* What a kernel's first input and first output may hold. */
+typedef enum { CODES, INTEGERS, ANYTHING } operands;
+
+static const struct {
+    const char *name;
+    npuc_kernel *run;
+    uint8_t inputs, outputs; /* At least. */
+    operands takes;
+} kernels[] = {
+    {"add", npuc_add, 2, 1, CODES},
+    {"arg_extreme", npuc_arg_extreme, 1, 1, INTEGERS},
+    {"average_pool", npuc_average_pool, 1, 1, CODES},
+    {"binary", npuc_binary, 2, 1, INTEGERS},
+    {"blocks", npuc_blocks, 1, 1, ANYTHING},
+    {"broadcast", npuc_spread, 1, 1, ANYTHING},
+    {"cast", npuc_cast, 1, 1, INTEGERS},
+    {"clip", npuc_clip, 1, 1, INTEGERS},
+    {"concat", npuc_concat, 1, 1, ANYTHING},
+    {"conv", npuc_conv, 3, 1, CODES},
+    {"conv_transpose", npuc_conv_transpose, 3, 1, CODES},
+    {"copy", npuc_copy, 1, 1, ANYTHING},
+    {"dense", npuc_dense, 3, 1, CODES},
+    {"depthwise_conv", npuc_depthwise_conv, 3, 1, CODES},
+    {"dequantize", npuc_dequantize, 1, 1, ANYTHING},
+    {"fixed_lstm", npuc_fixed_lstm, 6, 3, CODES},
+    {"gather", npuc_gather, 2, 1, ANYTHING},
+    {"gather_nd", npuc_gather_nd, 2, 1, ANYTHING},
+    {"lookup", npuc_lookup, 2, 1, ANYTHING},
+    {"matmul", npuc_matmul, 2, 1, INTEGERS},
+    {"max_pool", npuc_max_pool, 1, 1, INTEGERS},
+    {"mul", npuc_mul, 2, 1, CODES},
+    {"pad", npuc_pad, 1, 1, ANYTHING},
+    {"prelu", npuc_prelu, 2, 1, CODES},
+    {"quantize", npuc_quantize, 1, 1, ANYTHING},
+    {"reduce", npuc_reduce, 1, 1, INTEGERS},
+    {"requantize", npuc_requantize, 1, 1, CODES},
+    {"resize_codes", npuc_resize_codes, 1, 1, CODES},
+    {"resize_linear", npuc_resize_linear, 1, 1, CODES},
+    {"resize_nearest", npuc_resize_nearest, 1, 1, ANYTHING},
+    {"select", npuc_select, 3, 1, ANYTHING},
+    {"slice", npuc_slice, 1, 1, ANYTHING},
+    {"softmax", npuc_softmax, 1, 1, CODES},
+    {"softmax16", npuc_softmax16, 1, 1, CODES},
+    {"squared_difference", npuc_squared_difference, 2, 1, CODES},
+    {"sub", npuc_sub, 2, 1, CODES},
+    {"sum", npuc_sum, 1, 1, CODES},
+    {"transpose", npuc_transpose, 1, 1, ANYTHING},
+    {"unary", npuc_unary, 1, 1, INTEGERS},
+    {"unit_length", npuc_unit_length, 1, 1, CODES},
+};
+#define KERNEL_COUNT (sizeof kernels / sizeof *kernels)
+
+static int allows(operands takes, unsigned type)
+{
+    return takes == CODES ? npuc_is_code(type)
+                          : takes == ANYTHING || (!npuc_is_real(type) && type != NPUC_UINT64);
+}
+
+static void run_instruction(npuc_op *op, npuc_reader *reader, npuc_bytes *name)
+{
+    size_t number = 0;
+    npuc_view further;
+    npuc_skip(reader, 1); /* The engine. */
+    *name = npuc_name(op, npuc_read_integer(reader));
+    while (number < KERNEL_COUNT && !npuc_equals(*name, kernels[number].name)) number++;
+    if (!npuc_require(op, number < KERNEL_COUNT, NPUC_UNSUPPORTED)) return;
+    op->parameters = *reader;
+    npuc_skip(reader, 1);
+    op->input_count = npuc_read_list(reader);
+    op->inputs = *reader;
+    for (size_t n = 0; n < op->input_count && op->status == NPUC_OK; n++)
+        npuc_read_view(op, reader, n < NPUC_INPUTS ? &op->in[n] : &further);
+    op->output_count = npuc_read_list(reader);
+    npuc_require(op,
+                 op->input_count >= kernels[number].inputs &&
+                     op->output_count == kernels[number].outputs,
+                 NPUC_MALFORMED);
+    for (size_t n = 0; n < op->output_count && op->status == NPUC_OK; n++) {
+        npuc_read_view(op, reader, &op->out[n]);
+        npuc_require(op, op->out[n].memory && op->out[n].memory->writable, NPUC_OUT_OF_BOUNDS);
+    }
+    npuc_skip(reader, 1); /* The layer. */
+    if (!npuc_require(op, !reader->failed, NPUC_MALFORMED)) return;
+    if (npuc_require(op,
+                     allows(kernels[number].takes, op->in[0].at.type) &&
+                         allows(kernels[number].takes, op->out[0].at.type),
+                     NPUC_UNSUPPORTED))
+        kernels[number].run(op);
+}
+
+static void run_list(npuc_op *op, npuc_reader *reader, int nested, long *budget, npuc_bytes *name)
+{
+    for (size_t left = npuc_read_list(reader); left && op->status == NPUC_OK; left--) {
+        size_t fields = npuc_read_list(reader);
+        int64_t opcode = npuc_read_integer(reader);
+        if (!npuc_require(op, !reader->failed && --*budget >= 0, NPUC_MALFORMED)) return;
+        if (opcode == WAIT && fields == 4) {
+            npuc_skip(reader, 3);
+        } else if (opcode == REPEAT && fields == 3 && !nested) {
+            int64_t times = npuc_read_integer(reader);
+            npuc_reader body = *reader;
+            npuc_require(op, times > 0 && times <= *budget, NPUC_MALFORMED);
+            for (op->iteration = 0; op->iteration < times && op->status == NPUC_OK;
+                 op->iteration++) {
+                *reader = body;
+                --*budget;
+                run_list(op, reader, 1, budget, name);
+            }
+            op->iteration = 0;
+        } else if (npuc_require(op, opcode >= 0 && opcode <= LAST_UNIT && fields == 7,
+                                NPUC_MALFORMED)) {
+            run_instruction(op, reader, name);
+        }
+    }
+    npuc_require(op, !reader->failed, NPUC_MALFORMED);
+}
+
+static npuc_status run(const npuc_machine *machine, npuc_bytes code, npuc_bytes *kernel,
+                       int only_checking)
+{
+    static const npuc_op blank;
+    npuc_op op = blank;
+    npuc_reader parts = npuc_read(code);
+    npuc_bytes name = {NULL, 0};
+    long budget = 2L * MOST_COMMANDS; /* Each turn of a repeat counts too. */
+    op.machine = machine;
+    op.only_checking = only_checking;
+    for (size_t left = npuc_read_list(&parts); left && op.status == NPUC_OK; left--) {
+        npuc_reader part = npuc_read(npuc_read_bytes(&parts));
+        run_list(&op, &part, 0, &budget, &name);
+    }
+    npuc_require(&op, !parts.failed, NPUC_MALFORMED);
+    if (kernel) *kernel = name;
+    return op.status;
+}
+
+npuc_status npuc_execute(const npuc_machine *machine, npuc_bytes code, npuc_bytes *kernel)
+{
+    return run(machine, code, kernel, 0);
+}
+
+npuc_status npuc_check(const npuc_machine *machine, npuc_bytes code, npuc_bytes *kernel)
+{
+    return run(machine, code, kernel, 1);
+}

@@ -1,0 +1,169 @@
+/* Running the models of `npuc build`, through the application-level calls of Nordic's Axon driver.
+ *
+ * The work is done on the CPU, by npuc's executor. Data is packed as channel, height, width; for a
+ * model built with transpose_kernel, as channel, width, height. */
+#ifndef NPUC_AXON_H
+#define NPUC_AXON_H
+
+#include <stdbool.h>
+
+#include "npuc.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NPUC_AXON_RUNTIME 1 /* The newest format of model header that this runtime takes. */
+
+#if !defined(NRF_AXON_INTERLAYER_BUFFER_SIZE) && defined(CONFIG_NRF_AXON_INTERLAYER_BUFFER_SIZE)
+#define NRF_AXON_INTERLAYER_BUFFER_SIZE CONFIG_NRF_AXON_INTERLAYER_BUFFER_SIZE
+#elif !defined(NRF_AXON_INTERLAYER_BUFFER_SIZE)
+#define NRF_AXON_INTERLAYER_BUFFER_SIZE 125000
+#endif
+#if !defined(NRF_AXON_PSUM_BUFFER_SIZE) && defined(CONFIG_NRF_AXON_PSUM_BUFFER_SIZE)
+#define NRF_AXON_PSUM_BUFFER_SIZE CONFIG_NRF_AXON_PSUM_BUFFER_SIZE
+#elif !defined(NRF_AXON_PSUM_BUFFER_SIZE)
+#define NRF_AXON_PSUM_BUFFER_SIZE 0
+#endif
+
+/* All models share these, so only one may run at a time. */
+extern uint32_t nrf_axon_interlayer_buffer[];
+extern uint32_t nrf_axon_psum_buffer[];
+
+typedef enum {
+    NRF_AXON_RESULT_NOT_FINISHED = 1,
+    NRF_AXON_RESULT_SUCCESS = 0,
+    NRF_AXON_RESULT_FAILURE = -1,
+    NRF_AXON_RESULT_BUFFER_TOO_SMALL = -18,
+    NRF_AXON_RESULT_INVALID_MODEL = -202
+} nrf_axon_result_e;
+
+typedef struct {
+    uint32_t height, width, channel_cnt;
+    uint8_t byte_width;
+} nrf_axon_nn_model_layer_dimensions_s;
+
+/* `ptr` is NULL if the tensor does not lie in the buffer as planes of rows `stride` bytes apart.
+ * A real value is code = real * quant_mult / 2^quant_round + quant_zp. */
+typedef struct {
+    int8_t *ptr;
+    nrf_axon_nn_model_layer_dimensions_s dimensions;
+    uint32_t stride, quant_mult;
+    uint8_t quant_round;
+    int32_t quant_zp;
+    bool is_external;
+} nrf_axon_nn_compiled_model_input_s;
+
+/* real = (code - dequant_zp) * dequant_mult / 2^dequant_round */
+typedef struct {
+    int8_t *ptr;
+    nrf_axon_nn_model_layer_dimensions_s dimensions;
+    uint32_t stride, dequant_mult;
+    uint8_t dequant_round;
+    int32_t dequant_zp;
+} nrf_axon_nn_compiled_model_output_s;
+
+typedef struct {
+    uint8_t memory; /* 0 for the interlayer buffer, 1 for the constants, 2 for the state. */
+    npuc_layout layout;
+    uint32_t height, width, channels; /* As in the source model. */
+    bool transposed;
+} npuc_axon_port;
+
+typedef struct {
+    const char *model_name;
+    const char *const *labels;
+    size_t label_cnt;
+    bool is_layer_model;
+
+    nrf_axon_nn_compiled_model_input_s inputs[2];
+    uint8_t input_cnt;
+    int8_t external_input_ndx;
+
+    int8_t *output_ptr, *packed_output_buf;
+    nrf_axon_nn_model_layer_dimensions_s output_dimensions;
+    uint32_t output_stride, output_dequant_mult;
+    uint8_t output_dequant_round;
+    int32_t output_dequant_zp;
+    uint8_t extra_output_cnt;
+    const nrf_axon_nn_compiled_model_output_s *extra_outputs;
+
+    uint32_t interlayer_buffer_needed, psum_buffer_needed;
+    const uint8_t *model_const_ptr;
+    uint32_t model_const_size;
+    struct {
+        uint8_t *buf_ptr;
+        uint32_t buf_size;
+    } persistent_vars;
+
+    struct {
+        unsigned version;
+        npuc_bytes names, load, run;
+        const npuc_axon_port *ports; /* The inputs, then the outputs. */
+    } npuc;
+} nrf_axon_nn_compiled_model_s;
+
+nrf_axon_result_e nrf_axon_platform_init(void);
+void nrf_axon_platform_close(void);
+bool nrf_axon_platform_reserve_for_user(void);
+void nrf_axon_platform_free_reservation_from_user(void);
+/* An inference has ended by the time that its call returns, so there is never a wait. */
+void nrf_axon_platform_generate_user_event(void);
+void nrf_axon_platform_wait_for_user_event(void);
+
+nrf_axon_result_e nrf_axon_nn_model_validate(const nrf_axon_nn_compiled_model_s *model);
+/* Gives a streaming model its initial state. Call it before the first inference. */
+int nrf_axon_nn_model_init_vars(const nrf_axon_nn_compiled_model_s *model);
+/* With a NULL input or output, the caller uses the interlayer buffer itself. */
+nrf_axon_result_e nrf_axon_nn_model_infer_sync(const nrf_axon_nn_compiled_model_s *model,
+                                               const int8_t *input, int8_t *output);
+
+typedef enum {
+    NRF_AXON_NN_ASYNC_INFERENCE_STATUS_IDLE,
+    NRF_AXON_NN_ASYNC_INFERENCE_STATUS_ACTIVE,
+    NRF_AXON_NN_ASYNC_INFERENCE_STATUS_COMPLETE
+} nrf_axon_nn_async_inference_status_e;
+
+typedef struct nrf_axon_nn_model_async_inference_wrapper_s {
+    const nrf_axon_nn_compiled_model_s *compiled_model;
+    nrf_axon_nn_async_inference_status_e infer_status;
+    const int8_t *input;
+    int8_t *output;
+    void (*callback)(nrf_axon_result_e result, void *context);
+    void *context;
+    struct nrf_axon_nn_model_async_inference_wrapper_s *next;
+} nrf_axon_nn_model_async_inference_wrapper_s;
+
+nrf_axon_result_e nrf_axon_nn_model_async_init(nrf_axon_nn_model_async_inference_wrapper_s *wrapper,
+                                               const nrf_axon_nn_compiled_model_s *model);
+/* It computes, and calls back, before it returns. From within a callback it only joins the queue.
+ */
+nrf_axon_result_e nrf_axon_nn_model_infer_async(
+    nrf_axon_nn_model_async_inference_wrapper_s *wrapper, const int8_t *input, int8_t *output,
+    void (*callback)(nrf_axon_result_e result, void *context), void *context);
+nrf_axon_nn_async_inference_status_e nrf_axon_nn_get_model_async_infer_status(
+    const nrf_axon_nn_model_async_inference_wrapper_s *wrapper);
+
+/* The index of the first output's greatest element. With NULL it looks in the interlayer buffer. */
+int16_t nrf_axon_nn_get_classification(const nrf_axon_nn_compiled_model_s *model,
+                                       const int8_t *packed_output, const char **label,
+                                       int32_t *score);
+const nrf_axon_nn_compiled_model_input_s *
+nrf_axon_nn_model_1st_external_input(const nrf_axon_nn_compiled_model_s *model);
+int8_t nrf_axon_nn_model_1st_external_input_ndx(const nrf_axon_nn_compiled_model_s *model);
+nrf_axon_result_e nrf_axon_nn_populate_input_vector(const nrf_axon_nn_compiled_model_s *model,
+                                                    const int8_t *input);
+/* Each output starts on a 4-byte boundary of the packed buffer. */
+void nrf_axon_nn_copy_output_to_packed_buffer(const nrf_axon_nn_compiled_model_s *model,
+                                              void *packed);
+int nrf_axon_nn_offset_to_output_ndx(const nrf_axon_nn_compiled_model_s *model, uint8_t number);
+
+/* npuc's own: for a model with two inputs, and the packed bytes of an output. */
+nrf_axon_result_e npuc_axon_set_input(const nrf_axon_nn_compiled_model_s *model, unsigned number,
+                                      const void *input);
+size_t npuc_axon_output_size(const nrf_axon_nn_compiled_model_s *model, unsigned number);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

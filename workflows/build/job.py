@@ -1,0 +1,289 @@
+"""One job of a build file: every variant compiled, tested and written."""
+
+import io
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ...compiler.scan import scan
+from ...dialects import graph
+from ...dialects.structure import ops_of
+from ...isa.enf import read_enf
+from ...isa.program import Port
+from ...kernels import Array
+from ...runtime import sync
+from ...runtime.c_runtime import refusal
+from ...support.errors import NpucError
+from ...support.files import make_folder, write_atomically
+from . import headers, models, results
+from .data import TestSet, call_handler, load_handler, load_test_set
+from .journal import BuildError, Code, Journal, coded
+from .layers import lone_layers
+from .model_source import ModelSource
+from .results import VariantResult
+from .scoring import compare_with_litert, run_samples, score
+from .settings import Settings
+from .variants import Variant
+
+
+class Job:
+    """Files are gathered first, and written only if every variant has succeeded."""
+
+    def __init__(self, settings: Settings, journal: Journal) -> None:
+        self.settings, self.journal = settings, journal
+        self.files: dict[str, bytes | str | None] = {}
+        """By path in the workspace. None for what an earlier build may have left."""
+        self.floats = models.float_graph(settings)
+        self.model = models.quantised_model(settings, self.floats, journal)
+        self.module = models.read_graph(settings, self.model)
+        self.stateful = models.is_stateful(self.module)
+        inputs = list(ops_of(self.module, graph.InputOp))
+        if not 1 <= len(inputs) <= (1 if settings.test_data else 2):
+            rule = "a header takes one or two, and test_data only one"
+            raise BuildError(Code.UNSUPPORTED, f"the model has {len(inputs)} inputs; {rule}")
+        if settings.user_handle_accuracy_results:
+            load_handler(settings, settings.user_handle_accuracy_results)
+        self.input = inputs[0].tensor
+        self.tests = load_test_set(settings, self.input)
+        self.answers: dict[tuple[bool, bool], tuple[Array, Port]] = {}
+
+    def run(self, variants: list[Variant]) -> list[VariantResult]:
+        settings, stem = self.settings, headers.file_stem(self.settings.model_name.lower())
+        found = [self._build(variant, variants) for variant in variants]
+        self._remark(variants)
+        figures, best = results.as_yaml(found)
+        self.files[f"intermediate/{stem}variants_result_.yml"] = figures
+        self.files[f"intermediate/{stem}compare_variants_result_.yml"] = best
+        if settings.tflite_model is None:
+            self.files[f"outputs/{settings.model_name}.tflite"] = self.model
+        if settings.get_quantized_data and self.tests:
+            np.save(content := io.BytesIO(), self.tests.codes.reshape(-1, *self.input.shape[1:]))
+            self.files[f"outputs/{settings.model_name}_q_data.npy"] = content.getvalue()
+        with coded(Code.WRITING):
+            for name, content in self.files.items():
+                path = settings.workspace / name
+                if content is not None:
+                    make_folder(path.parent)
+                    write_atomically(path, content)
+                    self.journal.note("debug", f"wrote {name}")
+                elif path.is_file():
+                    path.unlink()
+        return found
+
+    def _remark(self, variants: list[Variant]) -> None:
+        settings, note = self.settings, self.journal.note
+        if "normalize_scaleshift" in settings.axes:
+            note(
+                "warn",
+                "normalize_scaleshift has no effect in npuc, which keeps the model's arithmetic",
+            )
+        if {"conv2d_setting", "psum_buffer_placement"} & settings.axes.keys():
+            effect = "only choose whether the psum buffer is used"
+            note("warn", f"conv2d_setting and psum_buffer_placement {effect}")
+        if settings.op_radix > 0 and not any(x.disable_op_quantization for x in variants):
+            note("warn", "op_radix has no effect without disable_op_quantization")
+        if settings.header_file_test_vector_cnt and not self.tests:
+            note("warn", "header_file_test_vector_cnt has no effect without test_data")
+        with coded(Code.COMPILER):
+            verdict = scan(models.graph_text(self.module), target_npu=models.TARGET)
+        reasons = [
+            x.reason
+            for x in (*verdict.problems, *(x for x in verdict.layers if x.status == "rejected"))
+        ]
+        if reasons:
+            note(
+                "warn",
+                f"Axon's own compiler would reject this model, as `npuc scan` shows: {reasons[0]}",
+            )
+
+    def _build(self, variant: Variant, variants: list[Variant]) -> VariantResult:
+        settings, stem = self.settings, headers.file_stem(variant.name)
+        module = models.variant_graph(self.module, variant, settings.op_radix)
+        enf = models.compile_variant(module, variant, settings.memory_limit or None)
+        program = read_enf(enf)
+        if why := refusal(program) or (
+            len(program.outputs) > 255 and "the model has more than 255 outputs"
+        ):
+            raise BuildError(Code.UNSUPPORTED, why)
+        source = ModelSource(
+            variant.name, program, variant.transpose_kernel, variant.uses_psum_buffer
+        )
+        runner = sync.create_runner(enf)
+        interlayer, _, state = source.sizes.values()
+        result = VariantResult(
+            variant.name,
+            runner.estimate().cycles,
+            source.flash_bytes,
+            interlayer,
+            source.psum_bytes,
+            state,
+        )
+        self.journal.note(
+            "info", f"{variant.name} needs an interlayer buffer of {interlayer:,} bytes"
+        )
+        for key, size, code in (
+            ("interlayer_buffer_size", interlayer, Code.INTERLAYER_BUFFER),
+            ("psum_buffer_size", source.psum_bytes, Code.PSUM_BUFFER),
+        ):
+            if size > (most := getattr(settings, key)):
+                self.journal.note(
+                    "error",
+                    f"{variant.name} needs {size:,} bytes, above the {key} of {most:,}",
+                    code,
+                )
+        names = self._class_names(program.outputs[0])
+        self.files[f"outputs/{stem}.h"] = headers.model_header(source, names)
+        self.files[f"intermediate/{stem}.enf"] = enf
+        stale = "test_vectors_.h", "layers_.h", "test_inference_labels_.csv"
+        self.files |= dict.fromkeys(f"outputs/{stem}{ending}" for ending in stale)
+        if self.tests is None:
+            return result
+        self._write_vectors(source, module, variant, runner, self.tests)
+        return self._evaluate(result, module, variant, variants, self.tests)
+
+    def _class_names(self, port: Port) -> tuple[str, ...]:
+        names, classes = self.settings.classification_labels, int(np.prod(port.shape))
+        if names and len(names) != classes and (len(names), classes) != (2, 1):
+            self.journal.note(
+                "warn", f"there are {len(names)} classification_labels for {classes} outputs"
+            )
+        return names or tuple(
+            f"label_x{n}" for n in range(classes * bool(self.settings.test_labels))
+        )
+
+    def _write_vectors(
+        self,
+        source: ModelSource,
+        module: ModuleOp,
+        variant: Variant,
+        runner: sync.Runner,
+        tests: TestSet,
+    ) -> None:
+        samples = tests.codes[: self.settings.header_file_test_vector_cnt]
+        if not len(samples):
+            return
+        vectors = [
+            (source.packed(runner.inputs, [x]), source.packed(runner.outputs, runner.run(x)))
+            for x in samples
+        ]
+        lone: list[tuple[str, ModelSource]] = []
+        values: list[tuple[list[bytes], bytes]] = []
+        for number, (title, program, inputs, outputs) in enumerate(
+            lone_layers(module, variant, samples[0])
+        ):
+            layer = ModelSource(
+                f"{variant.name}_layer_{number}", program, variant.transpose_kernel, False
+            )
+            lone.append((title, layer))
+            taken = [
+                layer.packed([port], [x]) for port, x in zip(program.inputs, inputs, strict=True)
+            ]
+            values.append((taken, layer.packed(program.outputs, outputs)))
+        stem = f"outputs/{headers.file_stem(variant.name)}"
+        self.files[f"{stem}test_vectors_.h"] = headers.vectors_header(variant.name, vectors, values)
+        self.files[f"{stem}layers_.h"] = headers.layers_header(variant.name, lone)
+
+    def _outputs(self, module: ModuleOp, variant: Variant, tests: TestSet) -> tuple[Array, Port]:
+        """Only two of a variant's choices can change its values."""
+        key = variant.skip_softmax_op, variant.disable_op_quantization
+        if key not in self.answers:
+            with coded(Code.COMPILER):
+                self.answers[key] = run_samples(
+                    models.graph_text(module), tests.codes, variant.name, self.stateful
+                )
+            if self.settings.perform_bit_comparison and not any(key):
+                self.journal.note(
+                    "info", compare_with_litert(self.model, tests.codes, list(self.answers[key][0]))
+                )
+        return self.answers[key]
+
+    def _evaluate(
+        self,
+        result: VariantResult,
+        module: ModuleOp,
+        variant: Variant,
+        variants: list[Variant],
+        tests: TestSet,
+    ) -> VariantResult:
+        settings, stem = self.settings, headers.file_stem(variant.name)
+        outputs, port = self._outputs(module, variant, tests)
+        demands = settings.precision_threshold, settings.precision_margin
+        if any(demands) and not models.ends_in_softmax(module):
+            self.journal.note(
+                "warn",
+                "precision_threshold and precision_margin need a last softmax with 8-bit output",
+            )
+            demands = 0, 0
+        scored = score(outputs, port, tests.labels, *demands)
+        table = results.answers_csv(tests, scored.predictions, outputs, self._class_names(port))
+        self.files[f"outputs/{stem}test_inference_labels_.csv"] = table
+        result, report = replace(result, samples=len(outputs)), ""
+        if settings.user_handle_accuracy_results:
+            report = self._handle(variant, variants, tests, outputs, port)
+        elif tests.labels is not None:
+            if tests.labels.max() >= max(outputs.shape[1], 2):
+                problem = (
+                    f"a label is {tests.labels.max()}, and the model has {outputs.shape[1]} classes"
+                )
+                raise BuildError(Code.LABELS_FORMAT, f"{settings.test_labels}: {problem}")
+            plain, full = score(outputs, port, tests.labels, 0, 0).accuracy, self._float_accuracy
+            result = replace(
+                result,
+                correct=scored.correct,
+                inconclusive=len(outputs) - scored.conclusive,
+                accuracy=scored.accuracy,
+                precision=scored.precision,
+                quantization_loss=1 - plain / full if full else None,
+            )
+            report = f"{scored.correct:,} of {len(outputs):,} correct"
+            report += f", {result.inconclusive:,} inconclusive"
+            report += f"; the float model's accuracy is {full:.2%}" if full is not None else ""
+        if report:
+            self.journal.note("info", f"{variant.name}: {report}")
+        self.files[f"intermediate/{stem}accuracy_results_.txt"] = f"{report}\n" if report else None
+        return result
+
+    def _handle(
+        self, variant: Variant, variants: list[Variant], tests: TestSet, outputs: Array, port: Port
+    ) -> str:
+        name, settings = self.settings.user_handle_accuracy_results, dict(vars(self.settings))
+        by_name = {other.name: other for other in variants}
+        inputs = tests.codes.reshape(-1, *self.input.shape[1:]).copy()
+        arguments = (
+            settings,
+            inputs,
+            tests.labels,
+            outputs.copy(),
+            port.shape,
+            by_name,
+            variant.name,
+        )
+        returned = call_handler(self.settings, name, *arguments)
+        if (
+            not isinstance(returned, tuple | list)
+            or len(pair := cast("tuple[Any, ...]", returned)) != 2
+        ):
+            raise BuildError(Code.HANDLER, f"the handler {name} must return a status and a text")
+        status, text = pair
+        if status is False or (isinstance(status, int | np.integer) and status < 0):
+            raise BuildError(Code.GENERIC, f"the handler {name} gave the status {status}: {text}")
+        self.journal.tell(f"{variant.name}: {text}")
+        return str(text)
+
+    @cached_property
+    def _float_accuracy(self) -> float | None:
+        if self.floats is None or self.tests is None:
+            return None
+        reals, quant = self.tests.given.astype(np.float32), self.input.quant
+        if quant and self.tests.given.dtype.name == self.input.dtype:
+            reals = (reals - quant.zero_point) * np.float32(quant.scale)
+        try:
+            outputs, port = run_samples(self.floats, reals, "the float model", self.stateful)
+        except (NpucError, ValueError) as error:
+            raise BuildError(
+                Code.PREPROCESSING, f"float_model does not take test_data: {error}"
+            ) from None
+        return score(outputs, port, self.tests.labels, 0, 0).accuracy

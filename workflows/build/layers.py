@@ -1,0 +1,59 @@
+"""Each layer of a model as a model of its own, with its values for one sample."""
+
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from ...compiler.interpreter.tensors import run_model
+from ...dialects import graph
+from ...dialects.structure import container_of, ops_of
+from ...isa.enf import read_enf
+from ...isa.program import Program
+from ...kernels import Array
+from .models import compile_variant
+from .variants import Variant
+
+
+class LoneLayer(NamedTuple):
+    title: str
+    program: Program
+    inputs: list[Array]
+    outputs: list[Array]
+
+
+def lone_layers(module: ModuleOp, variant: Variant, sample: Array) -> list[LoneLayer]:
+    """The values come from interpreting the graph. The driver's models take at most two inputs,
+    so a layer with more is left out."""
+    model = container_of(module, graph.ModelOp)
+    layers = list(ops_of(model, graph.ComputeOp))
+    (trace,) = run_model(model, [[sample]])
+    results = (result for op in layers for result in op.results)
+    values: dict[SSAValue, Array] = dict(
+        zip(results, (x.values for x in trace.layers), strict=True)
+    )
+    values |= {op.result: sample for op in ops_of(model, graph.InputOp)}
+    values |= {op.result: op.array for op in ops_of(model, graph.StateOp)}
+    found: list[LoneLayer] = []
+    for op in layers:
+        variables = [value for value in dict.fromkeys(op.operands) if value in values]
+        if 1 <= len(variables) <= 2:
+            program = read_enf(compile_variant(_alone(op, variables), variant))
+            sides = ([values[value] for value in side] for side in (variables, op.results))
+            found.append(LoneLayer(f"{op.title} {op.layer}", program, *sides))
+    return found
+
+
+def _alone(op: graph.ComputeOp, variables: list[SSAValue]) -> ModuleOp:
+    body: list[Operation] = []
+    twins: dict[SSAValue, SSAValue] = {}
+    for number, value in enumerate(dict.fromkeys(op.operands)):
+        if value in variables:
+            body.append(graph.InputOp.assemble((), [value.type], port=f"x{number}"))
+        else:
+            assert isinstance(value.owner, graph.ConstantOp)
+            body.append(value.owner.clone())
+        twins[value] = body[-1].results[0]
+    body.append(twin := op.clone(twins))
+    body += (graph.OutputOp.assemble([y], port=f"y{n}") for n, y in enumerate(twin.results))
+    return ModuleOp([graph.ModelOp.assemble((), (), body)])

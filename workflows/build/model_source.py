@@ -1,0 +1,155 @@
+"""One program as C definitions, for runtime/c/include/npuc_axon.h."""
+
+from collections.abc import Sequence
+from math import floor, log2, prod
+
+from ...isa.enf import code_sections
+from ...isa.instructions import Instruction, Repeat
+from ...isa.program import Port, Program
+from ...isa.views import ITEM_BYTES, align
+from ...kernels import Array, build_kernel
+from ...kernels.convolution import Conv, DepthwiseConv
+from ...simulator.in_place import held_bytes
+from .c_text import braces, byte_array, string
+
+MEMORIES = ("interlayer", "nvm", "persistent")
+"""In the order in which the runtime numbers them."""
+
+
+def _sizes(port: Port) -> tuple[int, int, int]:
+    """Height, width and channels. Only an image has channels, and any batch adds to its height."""
+    shape = port.shape
+    if len(shape) == 4:
+        return shape[0] * shape[1], shape[2], shape[3]
+    return prod(shape[:-1]), prod(shape[-1:]), 1
+
+
+def _scaling(factor: float, bits: int) -> tuple[int, int]:
+    """A multiplier below `2**bits`, and a shift that a 32-bit integer can make."""
+    shift = min(max(bits - 1 - floor(log2(factor)), 0), 30)
+    return min(round(factor * 2**shift), (1 << 32) - 1), shift
+
+
+class ModelSource:
+    def __init__(self, name: str, program: Program, transposed: bool, dedicated_psum: bool) -> None:
+        self.name, self.program, self.transposed = name, program, transposed
+        self.sections = code_sections(program)
+        self.sizes = dict.fromkeys(MEMORIES, 0) | {x.memory: x.size for x in program.footprints}
+        self.psum_bytes = self._held_bytes() if dedicated_psum else 0
+        self.output_bytes = sum(align(port.view.bytes, 4) for port in program.outputs)
+        self.output_bytes -= -program.outputs[-1].view.bytes % 4
+        self.flash_bytes = self.sizes["nvm"] + sum(map(len, self.sections))
+
+    def packed(self, ports: Sequence[Port], arrays: Sequence[Array]) -> bytes:
+        """As the application passes them: channel planes, each tensor on a 4-byte boundary."""
+        data = b""
+        for port, array in zip(ports, arrays, strict=True):
+            order = (2, 1, 0) if self._turns(port) else (2, 0, 1)
+            data += bytes(-len(data) % 4) + array.reshape(_sizes(port)).transpose(order).tobytes()
+        return data
+
+    def definitions(self, title: str, labels: Sequence[str] = (), is_layer: bool = False) -> str:
+        name, program, macro = self.name, self.program, f"NRF_AXON_MODEL_{self.name.upper()}"
+        constants = bytearray(self.sizes["nvm"])
+        for _, address, data in program.segments:
+            constants[address : address + len(data)] = data
+        ports = ",\n    ".join(map(self._port, (*program.inputs, *program.outputs)))
+        lines = [
+            byte_array(f"const uint8_t axon_model_const_{name}", bytes(constants)),
+            byte_array(f"const uint8_t cmd_buffer_{name}", b"".join(self.sections)),
+            f"const npuc_axon_port ports_{name}[] = {{\n    {ports},\n}};",
+        ]
+        first, *extras = (self._tensor(port, port.scale or 1, 23) for port in program.outputs)
+        inputs = (
+            braces([*self._tensor(x, 1 / (x.scale or 1), 30), "true"]) for x in program.inputs
+        )
+        starts = [sum(map(len, self.sections[:number])) for number in range(3)]
+        code = (
+            f"{{cmd_buffer_{name} + {at}, {len(x)}}}"
+            for at, x in zip(starts, self.sections, strict=True)
+        )
+        outputs = "ptr", "dimensions", "stride", "dequant_mult", "dequant_round", "dequant_zp"
+        fields: dict[str, object] = {
+            "model_name": string(title),
+            "is_layer_model": str(is_layer).lower(),
+            "inputs": f"{{{', '.join(inputs) or braces(['.ptr = NULL'])}}}",
+            "input_cnt": len(program.inputs),
+            **{f"output_{key}": value for key, value in zip(outputs, first, strict=True)},
+            "interlayer_buffer_needed": self.sizes["interlayer"],
+            "psum_buffer_needed": self.psum_bytes,
+            "model_const_ptr": f"axon_model_const_{name}",
+            "model_const_size": len(constants),
+            "npuc": braces([1, *code, f"ports_{name}"]),
+        }
+        if labels:
+            lines.append(f"const char *const labels_{name}[] = {braces(map(string, labels))};")
+            fields |= {"labels": f"labels_{name}", "label_cnt": len(labels)}
+        if extras:
+            kind = "nrf_axon_nn_compiled_model_output_s"
+            lines.append(f"const {kind} extra_outputs_{name}[] = {braces(map(braces, extras))};")
+            fields |= {"extra_outputs": f"extra_outputs_{name}", "extra_output_cnt": len(extras)}
+        if state := self.sizes["persistent"]:
+            lines.append(f"uint8_t persistent_vars_{name}[{state}];")
+            fields["persistent_vars"] = braces([f"persistent_vars_{name}", state])
+        members = [f"    .{key} = {value}," for key, value in fields.items()]
+        if not is_layer:
+            wanted = "#if defined(NRF_AXON_MODEL_ALLOCATE_PACKED_OUTPUT_BUFFER)"
+            lines += (
+                wanted,
+                f"uint32_t packed_output_{name}[({macro}_PACKED_OUTPUT_SIZE + 3) / 4];",
+                "#endif",
+            )
+            members += wanted, f"    .packed_output_buf = (int8_t *)packed_output_{name},", "#endif"
+        return "\n".join(
+            [*lines, f"const nrf_axon_nn_compiled_model_s model_{name} = {{", *members, "};"]
+        )
+
+    def _turns(self, port: Port) -> bool:
+        return self.transposed and len(port.shape) > 2
+
+    def _port(self, port: Port) -> str:
+        view = port.view
+        layout = (
+            view.address,
+            f"NPUC_{view.dtype.upper()}",
+            len(view.shape),
+            *map(braces, view[3:5]),
+        )
+        turns = str(self._turns(port)).lower()
+        return braces([MEMORIES.index(view.memory), braces(layout), *_sizes(port), turns])
+
+    def _tensor(self, port: Port, factor: float, bits: int) -> list[object]:
+        """The fields that an input and an output share, in their order."""
+        view, item = port.view, ITEM_BYTES[port.dtype]
+        height, width, channels = _sizes(port)
+        # From one element to the next along each of the three, if the view has the port's axes.
+        steps = view.strides[1:] if len(view.shape) == 4 else (0, 0, *view.strides[-2:], 0)[-3:]
+        if self._turns(port):
+            height, width, steps = width, height, (steps[1], steps[0], steps[2])
+        stride = align(width * item, 4)
+        planar = zip((height, width, channels), steps, (stride, item, height * stride), strict=True)
+        direct = view.memory == MEMORIES[0] and _sizes(port) == _sizes(
+            port._replace(shape=view.shape)
+        )
+        direct &= all(size == 1 or step == wanted for size, step, wanted in planar)
+        pointer = f"(int8_t *)nrf_axon_interlayer_buffer + {view.address}" if direct else "NULL"
+        return [
+            pointer,
+            braces([height, width, channels, item]),
+            stride,
+            *_scaling(factor, bits),
+            port.zero_point,
+        ]
+
+    def _held_bytes(self) -> int:
+        """The most that the executor keeps of the input of a convolution in place."""
+        commands = (command for piece in self.program.run for command in piece)
+        most = 0
+        for item in (x for c in commands for x in (c.body if isinstance(c, Repeat) else (c,))):
+            if isinstance(item, Instruction) and isinstance(
+                kernel := build_kernel(*item.call), Conv | DepthwiseConv
+            ):
+                x, y = item.inputs[0], item.outputs[0]
+                if x[:2] == y[:2] and not x.ring and not y.ring:
+                    most = max(most, held_bytes(1, kernel, item.inputs, y))
+        return most

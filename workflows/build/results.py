@@ -1,0 +1,117 @@
+"""What a build found: the comparison of variants, and each sample's answer."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from ...kernels import Array
+from ...reports.tables import table
+from .data import TestSet
+from .scoring import INCONCLUSIVE
+
+
+@dataclass(frozen=True)
+class VariantResult:
+    name: str
+    cycles: int
+    flash_bytes: int
+    interlayer_bytes: int
+    psum_bytes: int
+    state_bytes: int
+    samples: int = 0
+    correct: int | None = None
+    inconclusive: int | None = None
+    accuracy: float | None = None
+    precision: float | None = None
+    quantization_loss: float | None = None
+    """The share of the float model's accuracy that is lost."""
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.interlayer_bytes + self.psum_bytes + self.state_bytes
+
+
+def winners(results: Sequence[VariantResult]) -> dict[str, str]:
+    """The first wins a tie."""
+    found = {
+        "lowest_memory": min(results, key=lambda x: x.flash_bytes + x.ram_bytes),
+        "lowest_ram": min(results, key=lambda x: x.ram_bytes),
+        "best_performance": min(results, key=lambda x: x.cycles),
+    }
+    if any(x.accuracy is not None for x in results):
+        found["highest_accuracy"] = max(results, key=lambda x: x.accuracy or 0)
+    return {title: result.name for title, result in found.items()}
+
+
+def comparison(results: Sequence[VariantResult]) -> str:
+    def percent(share: float | None) -> str:
+        return "-" if share is None else f"{share:.2%}"
+
+    header = [
+        "variant",
+        "cycles",
+        "flash",
+        "RAM",
+        "total",
+        "correct",
+        "accuracy",
+        "precision",
+        "quantisation loss",
+    ]
+    rows = [
+        [
+            x.name,
+            *(
+                f"{n:,}"
+                for n in (x.cycles, x.flash_bytes, x.ram_bytes, x.flash_bytes + x.ram_bytes)
+            ),
+            "-" if x.correct is None else f"{x.correct:,} of {x.samples:,}",
+            *map(percent, (x.accuracy, x.precision, x.quantization_loss)),
+        ]
+        for x in results
+    ]
+    titles = {title.replace("_ram", " RAM"): name for title, name in winners(results).items()}
+    best = (f"{title.replace('_', ' ')}: {name}" for title, name in titles.items())
+    return "".join(
+        f"{line}\n" for line in (*table([header, *rows], 1), *(best if len(results) > 1 else ()))
+    )
+
+
+def as_yaml(results: Sequence[VariantResult]) -> tuple[str, str]:
+    """Each variant's figures, and the winners."""
+    import yaml
+
+    figures = {
+        x.name: {key: value for key, value in asdict(x).items() if key != "name"} for x in results
+    }
+    return yaml.safe_dump(figures, sort_keys=False), yaml.safe_dump(
+        winners(results), sort_keys=False
+    )
+
+
+def answers_csv(tests: TestSet, predictions: Array, outputs: Array, names: Sequence[str]) -> bytes:
+    """With a byte order mark, from which spreadsheets know UTF-8."""
+
+    def named(number: int) -> str:
+        name = (
+            "inconclusive"
+            if number == INCONCLUSIVE
+            else names[number]
+            if number < len(names)
+            else ""
+        )
+        is_formula = re.match(r"[=@\t\r]|[-+](?![\d.]*$)", name)
+        return f"'{name}" if is_formula else name
+
+    text = io.StringIO()
+    writer = csv.writer(text)
+    columns = (f"output_{number}" for number in range(outputs.shape[1]))
+    writer.writerow(["index", "label", "label_name", "predicted", "predicted_name", *columns])
+    for row, index in enumerate(tests.indices):
+        truth = ("", "") if tests.labels is None else (tests.labels[row], named(tests.labels[row]))
+        writer.writerow(
+            [index, *truth, predictions[row], named(predictions[row]), *outputs[row].tolist()]
+        )
+    return text.getvalue().encode("utf-8-sig", errors="replace")

@@ -1,0 +1,99 @@
+"""Running a test set, and scoring the answers."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...compiler import compile
+from ...isa.program import Port
+from ...kernels import Array
+from ...runtime import estimate, sync
+from ...support.errors import NpucError, NpucWarning
+from ...support.progress import counted
+from .models import TARGET
+
+INCONCLUSIVE = -1
+_BATCH_BYTES = 1 << 20
+_LARGEST_BATCH = 50
+_COMPARED = 16
+
+
+def run_samples(source: bytes, samples: Array, title: str, stateful: bool) -> tuple[Array, Port]:
+    """The first output for each sample, and its port. A model with state takes them one by one."""
+    with warnings.catch_warnings(action="ignore", category=NpucWarning):
+        program, size = compile(source, target_npu=TARGET, optimize_level=1), 1
+        single = sync.create_runner(program)
+        room = _BATCH_BYTES // max(estimate(program).peak_activation_bytes, 1)
+        if not stateful and samples.shape[1:2] == (1,) and min(room, len(samples)) > 1:
+            try:
+                batches = -(-len(samples) // min(room, _LARGEST_BATCH))
+                wanted = -(-len(samples) // batches)
+                program = compile(source, target_npu=TARGET, optimize_level=1, batch_size=wanted)
+                size = wanted
+            except NpucError:
+                pass  # Some operators mix samples, and such a model cannot be batched.
+    runner, results = sync.create_runner(program), list[Array]()
+    for index in counted(range(len(samples)), len(samples), title):
+        if index % size == 0:
+            batch = samples.take(range(index, index + size), axis=0, mode="clip")
+            results.append(runner.run(batch.reshape(runner.inputs[0].shape))[0].reshape(size, -1))
+    return np.concatenate(results)[: len(samples)], single.outputs[0]
+
+
+class Score(NamedTuple):
+    predictions: Array
+    correct: int
+    conclusive: int
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / len(self.predictions)
+
+    @property
+    def precision(self) -> float | None:
+        return self.correct / self.conclusive if self.conclusive else None
+
+
+def score(
+    outputs: Array, port: Port, labels: Array | None, threshold: float, margin: float
+) -> Score:
+    """The first index wins a tie. An inconclusive answer is wrong for accuracy, and not counted
+    for precision. A lone output is the probability of class 1."""
+    reals = (outputs.astype(np.float64) - port.zero_point) * (port.scale or 1)
+    if reals.shape[1] == 1:
+        reals = np.concatenate([1 - reals, reals], axis=1)
+    second, first = np.sort(reals, axis=1)[:, -2:].T
+    unsure = (first < threshold if threshold else False) | (first - second < margin)
+    predictions = np.where(unsure, INCONCLUSIVE, reals.argmax(axis=1))
+    correct = 0 if labels is None else int((predictions == labels).sum())
+    return Score(predictions, correct, int((predictions != INCONCLUSIVE).sum()))
+
+
+def compare_with_litert(model: bytes, codes: Array, outputs: Sequence[Array]) -> str:
+    """A histogram of the differences on the first few samples, or why there is none."""
+    try:
+        litert: Any = import_module("ai_edge_litert.interpreter")
+    except ImportError:
+        return "no comparison with LiteRT, as npuc's `foreign` extra is not installed"
+    steps = Counter[int]()
+    try:
+        resolver = litert.OpResolverType.BUILTIN_REF
+        peer = litert.Interpreter(model_content=model, experimental_op_resolver_type=resolver)
+        peer.allocate_tensors()
+        taken, given = peer.get_input_details()[0], peer.get_output_details()[0]
+        if (taken["dtype"], given["dtype"]) != (codes.dtype, outputs[0].dtype):
+            return "no comparison with LiteRT, as the model's own input or output is float"
+        for sample, output in zip(codes[:_COMPARED], outputs, strict=False):
+            peer.set_tensor(taken["index"], sample)
+            peer.invoke()
+            steps.update(
+                np.abs(peer.get_tensor(given["index"]).reshape(-1).astype(int) - output).tolist()
+            )
+    except (ValueError, RuntimeError) as error:
+        return f"no comparison with LiteRT, which failed: {error}"
+    histogram = ", ".join(f"{number:,} by {step}" for step, number in sorted(steps.items()))
+    return f"on {min(len(codes), _COMPARED)} samples, outputs differ from LiteRT's: {histogram}"
