@@ -1,5 +1,6 @@
 """Comparing npuc with LiteRT's reference kernels."""
 
+import shutil
 import warnings
 
 import numpy as np
@@ -9,6 +10,7 @@ from npuc.compiler import compile
 from npuc.runtime import sync
 from npuc.support.errors import NpucWarning
 
+from .c_programs import assert_c_gives
 from .tflite_models import random_codes
 
 BUILDS = [{}, {"optimize_for": "memory"}, *({"optimize_level": n} for n in (0, 1, 3))]
@@ -57,11 +59,18 @@ def assert_same(actual, expected, tolerance=1e-4):
 
 
 def assert_equals_litert(model, samples=None, targets=("warboy-2pe", "axon"), **options):
-    """`samples` is a list of input lists, run in sequence. Returns the last target's estimate."""
+    """`samples` is a list of input lists, run in sequence. Returns the last target's estimate.
+
+    Where the model is quantised, the C runtime must give the simulator's bytes too.
+    """
     for target in targets:
         interpreter, rng = litert(model), np.random.default_rng(0)
-        with sync.create_runner(build(model, target, **options)) as runner:
-            for inputs in samples or [random_inputs(runner.inputs, rng) for _ in range(2)]:
-                assert_same(runner.run(inputs), invoke(interpreter, inputs))
+        with sync.create_runner(enf := build(model, target, **options)) as runner:
+            given = samples or [random_inputs(runner.inputs, rng) for _ in range(2)]
+            outputs = [runner.run(inputs) for inputs in given]
+            for inputs, actual in zip(given, outputs, strict=True):
+                assert_same(actual, invoke(interpreter, inputs))
             estimate = runner.estimate()
+        if shutil.which("gcc") and any(port.dtype != "float32" for port in runner.inputs):
+            assert_c_gives(enf, given, outputs)
     return estimate
