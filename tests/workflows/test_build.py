@@ -118,10 +118,29 @@ def test_label_formats(form, labels, tmp_path, reference):
 
 
 def test_a_handler_takes_over_the_scoring(tmp_path, reference):
-    handler = "def judge(settings, x, y, outputs, *rest): return 0, f'sum {outputs.sum()}'"
-    (tmp_path / "user_handler_functions.py").write_text(handler)
-    _, told = build_job(tmp_path, user_handle_accuracy_results="judge", **TESTED)
-    assert f"m: sum {reference.sum()}" in told
+    (tmp_path / "neighbour.py").write_text("KEYS = 'frames', 'op_radix', 'test_vectors'")
+    (tmp_path / "user_handler_functions.py").write_text(
+        "from neighbour import KEYS\n"
+        "def judge(settings, x, y, outputs, *rest):\n"
+        "    return 0, f'{[settings[k] for k in KEYS]} {len(x)} {y} {outputs.sum()}'"
+    )
+    settings = {"user_handle_accuracy_results": "judge", "frames": 196, "test_vectors": "18-20"}
+    data = {"test_data": SAMPLES, "test_labels": np.array([0.5])}
+    _, told = build_job(tmp_path, disable_op_quantization=True, **settings, **data)
+    total = (reference[18:].astype(int) + 128).sum() << 16
+    assert f"m: [196, 24, [18, 19]] 20 [0.5] {total}" in told
+    assert "a range includes its end" in told
+
+
+def test_keys_that_need_test_data_only_get_a_notice_without_it(tmp_path):
+    job, told = build_job(tmp_path, user_handle_accuracy_results="absent.f", test_labels="y.npy")
+    assert job.code == 0
+    assert "no effect of test_labels, user_handle_accuracy_results" in told
+
+
+def test_a_variant_key_may_be_a_set(tmp_path):
+    text = f"a:\n  tflite_model: {DIGITS}\n  transpose_kernel: {{True, False}}"
+    assert len(build_text(tmp_path, text)[0][0].variants) == 2
 
 
 @pytest.mark.parametrize(
@@ -188,11 +207,13 @@ def test_reshape_input(tmp_path, reference):
         ({"tflite_model": None}, -904, "give tflite_model"),
         ({"tflite_model": DIGITS.read_bytes()[:300]}, -919, "tflite_model.bin"),
         ({"model_name": "../up"}, -916, "letters, digits"),
+        ({"user_handle_test_labels": "..f"}, -916, "module.function"),
+        ({"tflite_model": ".\tiny\net.tflite"}, -916, "single quotes"),
         ({"precision_margin": 1.5}, -916, "whole percentage"),
         ({"test_labels_format": "one_hot"}, -905, "one_hot"),
         ({"test_data": SAMPLES.reshape(20, -1)}, -907, "reshape_input"),
         ({"test_data": np.array([{}], object)}, -907, "test_data.npy"),
-        (TESTED | {"test_vectors": "18-20"}, -907, "names 20"),
+        (TESTED | {"test_vectors": "18-21"}, -907, "names 21"),
         (TESTED | {"test_labels": LABELS[:5]}, -907, "5 labels for 20"),
         (TESTED | {"test_labels": LABELS + 5}, -905, "10 classes"),
         (TESTED | {"user_handle_accuracy_results": "absent.f"}, -915, "absent.py"),

@@ -144,3 +144,30 @@ def test_labels_come_through_c_and_csv_intact(tmp_path):
     path = tmp_path / "outputs/nrf_axon_model_m_test_inference_labels_.csv"
     with path.open(encoding="utf-8-sig", newline="") as file:
         assert [row["label_name"] for row in csv.DictReader(file)] == [names[n] for n in LABELS]
+
+
+IN_PLACE = """
+int main(void)
+{
+    const nrf_axon_nn_compiled_model_input_s *in = nrf_axon_nn_model_1st_external_input(&model_m);
+    for (uint32_t row = 0; row < 3; row++)
+        for (uint32_t n = 0; n < 5; n++) {
+            uint32_t product = (uint32_t)(50.25f * (float)(row + n / 2) * (float)in->quant_mult);
+            int code = (int)(product >> in->quant_round) + in->quant_zp;
+            in->ptr[row * in->stride + n] = (int8_t)code;
+        }
+    if (nrf_axon_nn_model_infer_sync(&model_m, NULL, NULL)) return 1;
+    return !fwrite(model_m.output_ptr, 4, 1, stdout);
+}
+"""
+
+
+def test_an_application_quantises_in_32_bits_and_works_in_place(tmp_path):
+    m = Model()
+    x = m.input((1, 3, 5, 1), "int8", 0.9, -128)
+    model = m.build(weighted_layer(m, np.random.default_rng(0), x, "dense", 4))
+    (result,) = variants(tmp_path, tflite_model=model)
+    reals = 50.25 * (np.arange(3)[:, None] + np.arange(5) // 2)
+    codes = (reals // 0.9 - 128).astype("int8").reshape(1, 3, 5, 1)
+    got = run_embedded(application(tmp_path, IN_PLACE, "m"), tmp_path, result.interlayer_bytes)
+    assert got == invoke(litert(model), [codes])[0].tobytes()

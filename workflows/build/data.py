@@ -1,10 +1,6 @@
 """A job's test data, its labels, and the user's handlers."""
 
-import sys
-import types
-from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from math import prod
 from typing import Any
 
@@ -15,10 +11,9 @@ from ...kernels import Array, Spec, evaluate
 from ...kernels.elementwise import Quantize
 from ...runtime.arrays import read_array
 from ...support.errors import NpucError
-from ...support.files import read_file
-from ...support.plugins import describe
 from ...support.text import dimensions
-from .journal import BuildError, Code, coded
+from .handlers import call_handler
+from .journal import BuildError, Code, Journal, coded
 from .settings import Settings
 
 
@@ -29,24 +24,30 @@ class TestSet:
     """The chosen samples as the file has them, each in the shape of the model's input."""
     codes: Array
     labels: Array | None
+    """Class numbers. None too where a handler judges the results."""
+    whole: tuple[Array, Any]
+    """All the data and labels as they were read, for such a handler."""
 
 
-def load_test_set(settings: Settings, port: Tensor) -> TestSet | None:
+def load_test_set(settings: Settings, port: Tensor, journal: Journal) -> TestSet | None:
     if settings.test_data is None:
         return None
     with coded(Code.PREPROCESSING):
-        samples = _shaped(read_array(settings.test_data), port, settings)
-        chosen = settings.test_vectors or (range(len(samples)),)
-        if (end := max(span.stop for span in chosen)) > len(samples):
-            raise NpucError(
-                f"test_vectors names {end - 1}, and the last of test_data is {len(samples) - 1}"
-            )
-        indices = list(dict.fromkeys(index for span in chosen for index in span))
-        labels = _labels(settings, len(samples))
+        samples = _shaped(data := read_array(settings.test_data), port, settings)
+        count = len(samples)
+        chosen = settings.test_vectors or (range(count),)
+        for span in (span for span in chosen if span.stop > count):
+            problem = f"test_vectors names {span[-1]}, and the last of test_data is {count - 1}"
+            # Files for the vendor's tool, whose ranges leave their end out, go one too far.
+            if span[-1] > count or span[0] == count:
+                raise NpucError(problem)
+            journal.note("warn", f"{problem}; a range includes its end")
+        indices = list(dict.fromkeys(index for span in chosen for index in span if index < count))
+        read, labels = _read_labels(settings), None
+        if settings.test_labels and not settings.user_handle_accuracy_results:
+            labels = _classes(settings, read, count)[indices]
         given = samples[indices]
-        return TestSet(
-            indices, given, _quantised(given, port), None if labels is None else labels[indices]
-        )
+        return TestSet(indices, given, _quantised(given, port), labels, (data, read))
 
 
 def _shaped(data: Array, port: Tensor, settings: Settings) -> Array:
@@ -73,20 +74,22 @@ def _quantised(samples: Array, port: Tensor) -> Array:
     return evaluate(kernel, [samples.astype(np.float32)], [Spec(samples.shape, port.dtype)])[0]
 
 
-def _labels(settings: Settings, count: int) -> Array | None:
-    path, form = settings.test_labels, settings.test_labels_format
-    if path is None:
+def _read_labels(settings: Settings) -> Any:
+    if settings.test_labels is None:
         return None
-    if form == "custom":
-        if not settings.user_handle_test_labels:
-            raise BuildError(Code.LABELS_FORMAT, "the format custom needs user_handle_test_labels")
-        returned = call_handler(settings, settings.user_handle_test_labels, str(path))
-        try:
-            table = np.asarray(returned)
-        except ValueError:
-            table = np.array(None)
-    else:
-        table = read_array(path)
+    if settings.test_labels_format != "custom":
+        return read_array(settings.test_labels)
+    if not settings.user_handle_test_labels:
+        raise BuildError(Code.LABELS_FORMAT, "the format custom needs user_handle_test_labels")
+    return call_handler(settings, settings.user_handle_test_labels, str(settings.test_labels))
+
+
+def _classes(settings: Settings, read: Any, count: int) -> Array:
+    path, form = settings.test_labels, settings.test_labels_format
+    try:
+        table = np.asarray(read)
+    except ValueError:
+        table = np.array(None)
     if table.dtype.kind not in "fiub" or not table.ndim or not table.size:
         raise BuildError(Code.LABELS_FORMAT, f"{path}: the labels must be an array of numbers")
     if len(table) != count:
@@ -102,31 +105,3 @@ def _labels(settings: Settings, count: int) -> Array | None:
     if len(wrong):
         raise BuildError(Code.LABELS_FORMAT, f"{path}: as {form}, it gives the class {wrong[0]:g}")
     return labels.astype(np.int64)
-
-
-def load_handler(settings: Settings, name: str) -> Callable[..., Any]:
-    """`module.function`, from the workspace if the module is there."""
-    module_name, _, function = name.rpartition(".")
-    module_name = module_name or "user_handler_functions"
-    path = settings.workspace.joinpath(*module_name.split(".")).with_suffix(".py")
-    try:
-        if path.is_file():
-            module = types.ModuleType(f"npuc_handlers_{module_name}")
-            module.__file__, sys.modules[module.__name__] = str(path), module
-            exec(compile(read_file(path), path, "exec"), vars(module))
-        else:
-            module = import_module(module_name)
-        return getattr(module, function)
-    except (Exception, SystemExit) as error:
-        where = f"; put {path.name} beside the YAML file" * (not path.is_file())
-        raise BuildError(
-            Code.HANDLER, f"the handler {name} does not load: {describe(error)}{where}"
-        ) from None
-
-
-def call_handler(settings: Settings, name: str, *arguments: Any) -> Any:
-    handler = load_handler(settings, name)
-    try:
-        return handler(*arguments)
-    except (Exception, SystemExit) as error:
-        raise BuildError(Code.HANDLER, f"the handler {name} failed: {describe(error)}") from None

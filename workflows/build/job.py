@@ -1,14 +1,15 @@
 """One job of a build file: every variant compiled, tested and written."""
 
 import io
-from dataclasses import replace
+from copy import deepcopy
+from dataclasses import asdict, replace
 from functools import cached_property
+from math import log2
 from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ...compiler.scan import scan
 from ...dialects import graph
 from ...dialects.structure import ops_of
 from ...isa.enf import read_enf
@@ -19,10 +20,12 @@ from ...runtime.c_runtime import refusal
 from ...support.errors import NpucError
 from ...support.files import make_folder, write_atomically
 from . import headers, models, results
-from .data import TestSet, call_handler, load_handler, load_test_set
+from .data import TestSet, load_test_set
+from .handlers import call_handler, load_handler
 from .journal import BuildError, Code, Journal, coded
 from .layers import lone_layers
 from .model_source import ModelSource
+from .notices import idle_settings, vendor_objections
 from .results import VariantResult
 from .scoring import compare_with_litert, run_samples, score
 from .settings import Settings
@@ -44,16 +47,21 @@ class Job:
         if not 1 <= len(inputs) <= (1 if settings.test_data else 2):
             rule = "a header takes one or two, and test_data only one"
             raise BuildError(Code.UNSUPPORTED, f"the model has {len(inputs)} inputs; {rule}")
-        if settings.user_handle_accuracy_results:
+        if settings.user_handle_accuracy_results and settings.test_data:
             load_handler(settings, settings.user_handle_accuracy_results)
         self.input = inputs[0].tensor
-        self.tests = load_test_set(settings, self.input)
+        if self.input.dtype.startswith("float"):
+            advice = "to quantise the model, give it as float_model, with train_data"
+            raise BuildError(Code.UNSUPPORTED, f"the model computes on floats; {advice}")
+        self.tests = load_test_set(settings, self.input, journal)
         self.answers: dict[tuple[bool, bool], tuple[Array, Port]] = {}
 
     def run(self, variants: list[Variant]) -> list[VariantResult]:
         settings, stem = self.settings, headers.file_stem(self.settings.model_name.lower())
         found = [self._build(variant, variants) for variant in variants]
-        self._remark(variants)
+        objections = vendor_objections(models.graph_text(self.module))
+        for notice in (*idle_settings(settings, variants), *objections):
+            self.journal.note("warn", notice)
         figures, best = results.as_yaml(found)
         self.files[f"intermediate/{stem}variants_result_.yml"] = figures
         self.files[f"intermediate/{stem}compare_variants_result_.yml"] = best
@@ -73,32 +81,6 @@ class Job:
                     path.unlink()
         return found
 
-    def _remark(self, variants: list[Variant]) -> None:
-        settings, note = self.settings, self.journal.note
-        if "normalize_scaleshift" in settings.axes:
-            note(
-                "warn",
-                "normalize_scaleshift has no effect in npuc, which keeps the model's arithmetic",
-            )
-        if {"conv2d_setting", "psum_buffer_placement"} & settings.axes.keys():
-            effect = "only choose whether the psum buffer is used"
-            note("warn", f"conv2d_setting and psum_buffer_placement {effect}")
-        if settings.op_radix > 0 and not any(x.disable_op_quantization for x in variants):
-            note("warn", "op_radix has no effect without disable_op_quantization")
-        if settings.header_file_test_vector_cnt and not self.tests:
-            note("warn", "header_file_test_vector_cnt has no effect without test_data")
-        with coded(Code.COMPILER):
-            verdict = scan(models.graph_text(self.module), target_npu=models.TARGET)
-        reasons = [
-            x.reason
-            for x in (*verdict.problems, *(x for x in verdict.layers if x.status == "rejected"))
-        ]
-        if reasons:
-            note(
-                "warn",
-                f"Axon's own compiler would reject this model, as `npuc scan` shows: {reasons[0]}",
-            )
-
     def _build(self, variant: Variant, variants: list[Variant]) -> VariantResult:
         settings, stem = self.settings, headers.file_stem(variant.name)
         module = models.variant_graph(self.module, variant, settings.op_radix)
@@ -111,6 +93,10 @@ class Job:
         source = ModelSource(
             variant.name, program, variant.transpose_kernel, variant.uses_psum_buffer
         )
+        for port in (*program.inputs, *program.outputs):
+            if not source.has_pointer(port):
+                advice = "so its pointer is NULL; give the inference call your own buffer"
+                self.journal.note("warn", f"{variant.name}: {port.name} is not planar, {advice}")
         runner = sync.create_runner(enf)
         interlayer, _, state = source.sizes.values()
         result = VariantResult(
@@ -249,18 +235,14 @@ class Job:
     def _handle(
         self, variant: Variant, variants: list[Variant], tests: TestSet, outputs: Array, port: Port
     ) -> str:
-        name, settings = self.settings.user_handle_accuracy_results, dict(vars(self.settings))
+        name = self.settings.user_handle_accuracy_results
+        settings = self.settings.written | vars(self.settings) | asdict(variant)
+        settings["test_vectors"] = list(tests.indices)
+        if variant.disable_op_quantization:
+            settings["op_radix"] = round(-log2(port.scale or 1))
         by_name = {other.name: other for other in variants}
-        inputs = tests.codes.reshape(-1, *self.input.shape[1:]).copy()
-        arguments = (
-            settings,
-            inputs,
-            tests.labels,
-            outputs.copy(),
-            port.shape,
-            by_name,
-            variant.name,
-        )
+        data, labels = deepcopy(tests.whole)
+        arguments = settings, data, labels, outputs.copy(), port.shape, by_name, variant.name
         returned = call_handler(self.settings, name, *arguments)
         if (
             not isinstance(returned, tuple | list)

@@ -14,6 +14,8 @@ from .c_text import braces, byte_array, string
 
 MEMORIES = ("interlayer", "nvm", "persistent")
 """In the order in which the runtime numbers them."""
+_INTERFACE = "0x010400"
+"""The version of the vendor's interface that the runtime follows."""
 
 
 def _sizes(port: Port) -> tuple[int, int, int]:
@@ -24,10 +26,22 @@ def _sizes(port: Port) -> tuple[int, int, int]:
     return prod(shape[:-1]), prod(shape[-1:]), 1
 
 
-def _scaling(factor: float, bits: int) -> tuple[int, int]:
-    """A multiplier below `2**bits`, and a shift that a 32-bit integer can make."""
-    shift = min(max(bits - 1 - floor(log2(factor)), 0), 30)
-    return min(round(factor * 2**shift), (1 << 32) - 1), shift
+def _scaling(factor: float, bits: int, most_shift: int) -> tuple[int, int]:
+    """A multiplier below `2**bits`, and a shift."""
+    shift = max(min(bits - 1 - floor(log2(factor)), most_shift), 0)
+    multiplier = min(round(factor * 2**shift), (1 << 32) - 1)
+    while shift and multiplier and multiplier % 2 == 0:
+        multiplier, shift = multiplier // 2, shift - 1
+    return multiplier, shift
+
+
+def _quantising(port: Port) -> tuple[int, int]:
+    """Applications multiply in 32 bits, which must hold a code that is shifted up."""
+    return _scaling(1 / (port.scale or 1), 31, 31 - 8 * ITEM_BYTES[port.dtype])
+
+
+def _dequantising(port: Port) -> tuple[int, int]:
+    return _scaling(port.scale or 1, 15 if port.dtype == "int16" else 23, 30)
 
 
 class ModelSource:
@@ -37,7 +51,6 @@ class ModelSource:
         self.sizes = dict.fromkeys(MEMORIES, 0) | {x.memory: x.size for x in program.footprints}
         self.psum_bytes = self._held_bytes() if dedicated_psum else 0
         self.output_bytes = sum(align(port.view.bytes, 4) for port in program.outputs)
-        self.output_bytes -= -program.outputs[-1].view.bytes % 4
         self.flash_bytes = self.sizes["nvm"] + sum(map(len, self.sections))
 
     def packed(self, ports: Sequence[Port], arrays: Sequence[Array]) -> bytes:
@@ -59,10 +72,8 @@ class ModelSource:
             byte_array(f"const uint8_t cmd_buffer_{name}", b"".join(self.sections)),
             f"const npuc_axon_port ports_{name}[] = {{\n    {ports},\n}};",
         ]
-        first, *extras = (self._tensor(port, port.scale or 1, 23) for port in program.outputs)
-        inputs = (
-            braces([*self._tensor(x, 1 / (x.scale or 1), 30), "true"]) for x in program.inputs
-        )
+        first, *extras = (self._tensor(port, _dequantising(port)) for port in program.outputs)
+        inputs = (braces([*self._tensor(x, _quantising(x)), "true"]) for x in program.inputs)
         starts = [sum(map(len, self.sections[:number])) for number in range(3)]
         code = (
             f"{{cmd_buffer_{name} + {at}, {len(x)}}}"
@@ -70,6 +81,8 @@ class ModelSource:
         )
         outputs = "ptr", "dimensions", "stride", "dequant_mult", "dequant_round", "dequant_zp"
         fields: dict[str, object] = {
+            "compiler_version": _INTERFACE,
+            "min_driver_version_required": _INTERFACE,
             "model_name": string(title),
             "is_layer_model": str(is_layer).lower(),
             "inputs": f"{{{', '.join(inputs) or braces(['.ptr = NULL'])}}}",
@@ -77,26 +90,28 @@ class ModelSource:
             **{f"output_{key}": value for key, value in zip(outputs, first, strict=True)},
             "interlayer_buffer_needed": self.sizes["interlayer"],
             "psum_buffer_needed": self.psum_bytes,
+            "cmd_buffer_ptr": f"cmd_buffer_{name}",
+            "cmd_buffer_len": -(-sum(map(len, self.sections)) // 4),
             "model_const_ptr": f"axon_model_const_{name}",
             "model_const_size": len(constants),
             "npuc": braces([1, *code, f"ports_{name}"]),
         }
         if labels:
-            lines.append(f"const char *const labels_{name}[] = {braces(map(string, labels))};")
+            lines.append(f"const char *labels_{name}[] = {braces(map(string, labels))};")
             fields |= {"labels": f"labels_{name}", "label_cnt": len(labels)}
         if extras:
-            kind = "nrf_axon_nn_compiled_model_output_s"
+            kind = "nrf_axon_compiled_model_output_s"
             lines.append(f"const {kind} extra_outputs_{name}[] = {braces(map(braces, extras))};")
             fields |= {"extra_outputs": f"extra_outputs_{name}", "extra_output_cnt": len(extras)}
         if state := self.sizes["persistent"]:
             lines.append(f"uint8_t persistent_vars_{name}[{state}];")
-            fields["persistent_vars"] = braces([f"persistent_vars_{name}", state])
+            fields["persistent_vars"] = braces([f"persistent_vars_{name}", state, "NULL", 0])
         members = [f"    .{key} = {value}," for key, value in fields.items()]
         if not is_layer:
-            wanted = "#if defined(NRF_AXON_MODEL_ALLOCATE_PACKED_OUTPUT_BUFFER)"
+            wanted = "#if NRF_AXON_MODEL_ALLOCATE_PACKED_OUTPUT_BUFFER"
             lines += (
                 wanted,
-                f"uint32_t packed_output_{name}[({macro}_PACKED_OUTPUT_SIZE + 3) / 4];",
+                f"uint32_t packed_output_{name}[{macro}_PACKED_OUTPUT_SIZE / 4];",
                 "#endif",
             )
             members += wanted, f"    .packed_output_buf = (int8_t *)packed_output_{name},", "#endif"
@@ -118,7 +133,11 @@ class ModelSource:
         turns = str(self._turns(port)).lower()
         return braces([MEMORIES.index(view.memory), braces(layout), *_sizes(port), turns])
 
-    def _tensor(self, port: Port, factor: float, bits: int) -> list[object]:
+    def has_pointer(self, port: Port) -> bool:
+        """Whether it lies in the buffer as an application that works in place expects."""
+        return self._tensor(port, (1, 0))[0] != "NULL"
+
+    def _tensor(self, port: Port, scaling: tuple[int, int]) -> list[object]:
         """The fields that an input and an output share, in their order."""
         view, item = port.view, ITEM_BYTES[port.dtype]
         height, width, channels = _sizes(port)
@@ -126,7 +145,7 @@ class ModelSource:
         steps = view.strides[1:] if len(view.shape) == 4 else (0, 0, *view.strides[-2:], 0)[-3:]
         if self._turns(port):
             height, width, steps = width, height, (steps[1], steps[0], steps[2])
-        stride = align(width * item, 4)
+        stride = steps[0] if height > 1 and steps[0] >= width * item else align(width * item, 4)
         planar = zip((height, width, channels), steps, (stride, item, height * stride), strict=True)
         direct = view.memory == MEMORIES[0] and _sizes(port) == _sizes(
             port._replace(shape=view.shape)
@@ -137,7 +156,7 @@ class ModelSource:
             pointer,
             braces([height, width, channels, item]),
             stride,
-            *_scaling(factor, bits),
+            *scaling,
             port.zero_point,
         ]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, cast
@@ -36,6 +37,8 @@ class Settings:
     workspace: Path
     axes: dict[str, list[Any]]
     """The values of each variant key."""
+    written: dict[str, Any]
+    """Every key that has a value, in lower case. A handler may read keys of the user's own."""
     model_name: str = _key(values.text, "")
     tflite_model: Path | None = _key(values.text)
     float_model: Path | None = _key(values.text)
@@ -53,8 +56,8 @@ class Settings:
     precision_margin: float = _key(values.margin, 0.0)
     reshape_input: bool = _key(values.truth, False)
     log_level: str = _key(values.choice(*LEVELS, warning="warn"), "info")
-    user_handle_test_labels: str = _key(values.text, "")
-    user_handle_accuracy_results: str = _key(values.text, "")
+    user_handle_test_labels: str = _key(values.function, "")
+    user_handle_accuracy_results: str = _key(values.function, "")
     get_quantized_data: bool = _key(values.truth, False)
     perform_bit_comparison: bool = _key(values.truth, True)
     run_all_variants: str = _key(values.choice(*SWEEPS, yes="true", no="false"), "false")
@@ -69,7 +72,8 @@ def read_jobs(path: Path) -> Document:
     try:
         document = read_document(read_file(path), typed=False)
     except DocumentError as error:
-        raise NpucError(f"{path}:{error.line}: {error}") from None
+        advice = f"; {values.QUOTING}" * ("escape" in str(error))
+        raise NpucError(f"{path}:{error.line}: {error}{advice}") from None
     value = document.value
     table = cast("dict[str, object]", value) if isinstance(value, dict) else {}
     jobs = {name: job for name, job in table.items() if name.lower() != "default_values"}
@@ -88,9 +92,11 @@ def read_settings(path: Path, document: Document, job: str, journal: Journal) ->
         )
     given: dict[str, Any] = {}
     axes: dict[str, list[Any]] = {}
+    present: dict[str, Any] = {}
     for written, value in cast("dict[str, object]", table).items():
         key = written.lower().replace("conv2d_settings", "conv2d_setting")
         place = f"{path}:{document.line_of((job, written))}: {written}"
+        present[key] = value
         try:
             if key in _NO_EFFECT:
                 journal.note("warn", f"{key} has no effect in npuc")
@@ -118,4 +124,20 @@ def read_settings(path: Path, document: Document, job: str, journal: Journal) ->
     if not _IDENTIFIER.fullmatch(name):
         rule = "up to 64 letters, digits and underscores, with no digit first"
         raise BuildError(Code.SETTING, f"{path}: model_name {name[:80]!r} must be {rule}")
-    return Settings(path.parent, axes, **given)
+    return Settings(path.parent, axes, _typed(present), **given)
+
+
+def _typed(table: dict[str, Any]) -> dict[str, Any]:
+    """With numbers and truth values as a YAML reader would give them."""
+
+    def typed(value: Any) -> Any:
+        if isinstance(value, list):
+            return [typed(x) for x in cast("list[Any]", value)]
+        if isinstance(value, str) and value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        for kind in (int, float) if isinstance(value, str) else ():
+            with suppress(ValueError):
+                return kind(value)
+        return value
+
+    return {key: typed(x) for key, x in table.items() if not values.is_empty(x) and x != []}

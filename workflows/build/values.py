@@ -10,6 +10,7 @@ from ...support.errors import NpucError, unknown
 from ...support.quantities import parse_quantity
 from ...support.text import shorten
 
+QUOTING = "write a Windows path in single quotes, or with forward slashes"
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
@@ -21,6 +22,12 @@ def text(value: object) -> str:
     if not isinstance(value, str):
         raise NpucError("it must be one value, not a list or a table")
     return value
+
+
+def function(value: object) -> str:
+    if not all(part.isidentifier() for part in text(value).split(".")):
+        raise NpucError(f"it must be module.function, not {shorten(text(value), 40)!r}")
+    return text(value)
 
 
 def truth(value: object) -> bool:
@@ -72,6 +79,10 @@ def choice(*words: str, **aliases: str) -> Callable[[object], str]:
 
 
 def listed(value: object) -> list[object]:
+    """From one value, a list, or a set as in `{a, b}`."""
+    if isinstance(value, dict):
+        table = cast("dict[object, object]", value)
+        return list(table) if all(map(is_empty, table.values())) else [table]
     return cast("list[object]", value) if isinstance(value, list) else [value]
 
 
@@ -99,6 +110,8 @@ def located(workspace: Path, written: str) -> Path:
     if "\0" in written or len(written) > 1024:
         raise NpucError("it is not a path")
     path = workspace / written
+    if not written.isprintable() and not os.path.exists(path):
+        raise NpucError(f"{shorten(written, 80)!r} has a control character; {QUOTING}")
     if "\\" not in written or os.path.exists(path):
         return path
     windows = PureWindowsPath(written)

@@ -15,6 +15,8 @@ extern "C" {
 
 #define NPUC_AXON_RUNTIME 1 /* The newest format of model header that this runtime takes. */
 
+#define NRF_AXON_VERSION 0x010400 /* The version of Nordic's interface that it follows. */
+
 #if !defined(NRF_AXON_INTERLAYER_BUFFER_SIZE) && defined(CONFIG_NRF_AXON_INTERLAYER_BUFFER_SIZE)
 #define NRF_AXON_INTERLAYER_BUFFER_SIZE CONFIG_NRF_AXON_INTERLAYER_BUFFER_SIZE
 #elif !defined(NRF_AXON_INTERLAYER_BUFFER_SIZE)
@@ -61,7 +63,7 @@ typedef struct {
     uint32_t stride, dequant_mult;
     uint8_t dequant_round;
     int32_t dequant_zp;
-} nrf_axon_nn_compiled_model_output_s;
+} nrf_axon_compiled_model_output_s;
 
 typedef struct {
     uint8_t memory; /* 0 for the interlayer buffer, 1 for the constants, 2 for the state. */
@@ -71,8 +73,9 @@ typedef struct {
 } npuc_axon_port;
 
 typedef struct {
+    uint32_t compiler_version, min_driver_version_required;
     const char *model_name;
-    const char *const *labels;
+    const char **labels;
     size_t label_cnt;
     bool is_layer_model;
 
@@ -86,14 +89,18 @@ typedef struct {
     uint8_t output_dequant_round;
     int32_t output_dequant_zp;
     uint8_t extra_output_cnt;
-    const nrf_axon_nn_compiled_model_output_s *extra_outputs;
+    const nrf_axon_compiled_model_output_s *extra_outputs;
 
     uint32_t interlayer_buffer_needed, psum_buffer_needed;
+    const uint8_t *cmd_buffer_ptr; /* npuc's commands, which are not Axon's. */
+    uint32_t cmd_buffer_len;       /* In words of 4 bytes. */
     const uint8_t *model_const_ptr;
     uint32_t model_const_size;
     struct {
         uint8_t *buf_ptr;
         uint32_t buf_size;
+        const void *vars; /* NULL, and `count` 0: the commands give the state its first values. */
+        uint32_t count;
     } persistent_vars;
 
     struct {
