@@ -25,7 +25,7 @@ lit: .venv/.dev
 	$(BIN)/lit --succinct --no-progress-bar --verbose lit examples/pool_first
 
 unit: .venv/.dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/simulation_speed.py

@@ -13,8 +13,13 @@ from npuc.isa.enf import read_enf
 from npuc.isa.instructions import Repeat
 
 
+UNSEARCHED = {"optimize_level": 1}
+"""Without the trials, which take most of the time where there are thousands of tiles."""
+
+
 def cut_axes(model, target, machine):
-    module = parse_module(build(model, target, machine=machine, target_ir="cdfg").decode())
+    text = build(model, target, machine=machine, target_ir="cdfg", **UNSEARCHED)
+    module = parse_module(text.decode())
     return [
         {axis for axis, size in enumerate(op.tile) if size < op.specs[1][0].shape[axis]}
         for op in ops_of(module, dfg.KernelOp)
@@ -25,7 +30,8 @@ def cut_axes(model, target, machine):
 @pytest.mark.parametrize(("target", "dtype"), [("warboy", "int8"), ("warboy-2pe", "uint8")])
 def test_a_branching_network(target, dtype, sram):
     model, machine = branching_network(dtype), {"memories.sram.size": sram}
-    estimate = assert_equals_litert(model, targets=[target], machine=machine)
+    options = UNSEARCHED if sram < 9_000 else {}
+    estimate = assert_equals_litert(model, targets=[target], machine=machine, **options)
     used = estimate.memories["sram"]
     assert used.resident_bytes + used.working_bytes <= sram
     assert estimate.npu_mac_share == 1
@@ -39,15 +45,17 @@ def test_a_branching_network(target, dtype, sram):
 def test_real_models(name, sram):
     model = shared(f"models/{name}.tflite").read_bytes()
     estimate = assert_equals_litert(
-        model, targets=["warboy-2pe"], machine={"memories.sram.size": sram}
+        model, targets=["warboy-2pe"], machine={"memories.sram.size": sram}, **UNSEARCHED
     )
     assert estimate.npu_mac_share == 1
 
 
 def test_tiles_are_rolled_into_repeats_and_cost_cycles():
     small = {"memories.sram.size": 6_000}
-    (commands,) = read_enf(build(branching_network(), machine=small)).run
-    tiled = assert_equals_litert(branching_network(), targets=["warboy-2pe"], machine=small)
+    (commands,) = read_enf(build(branching_network(), machine=small, **UNSEARCHED)).run
+    tiled = assert_equals_litert(
+        branching_network(), targets=["warboy-2pe"], machine=small, **UNSEARCHED
+    )
     roomy = assert_equals_litert(branching_network(), targets=["warboy-2pe"])
     assert any(isinstance(command, Repeat) for command in commands)
     assert tiled.macs == roomy.macs
