@@ -12,7 +12,6 @@ from npuc.dialects.text import parse_module
 from npuc.isa.enf import read_enf
 from npuc.isa.instructions import Repeat
 
-
 UNSEARCHED = {"optimize_level": 1}
 """Without the trials, which take most of the time where there are thousands of tiles."""
 
