@@ -1,16 +1,18 @@
 """The headers of `npuc build`, under real C compilers."""
 
 import csv
+import shutil
 
 import numpy as np
 import pytest
 
 from helpers.c_programs import EXECUTOR, STRICT, call, run_embedded, succeed
-from helpers.paths import DIGITS, command, shared
+from helpers.paths import DIGITS, FIXTURES, command, shared
 from helpers.reference import invoke, litert
 from helpers.tflite_models import Model, random_codes, weighted_layer
 from helpers.workspaces import LABELS, SAMPLES, variants
 from npuc.runtime.c_runtime import SOURCES
+from npuc.workflows.build import build
 
 MODEL_TEST = SOURCES / "test/model_test.c"
 
@@ -38,6 +40,13 @@ def test_test_vectors_pass_in_a_buffer_of_the_reported_size(name, tmp_path):
         assert run_embedded(MODEL_TEST, tmp_path, result.interlayer_bytes, flag).endswith(b"PASS\n")
     assert "outputs differ from LiteRT's" in (log := (tmp_path / "logs/job.log").read_text())
     assert " by 1" not in log
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("build*")), ids=lambda path: path.name)
+def test_stored_headers_run_and_their_file_builds(folder, tmp_path):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    assert run_embedded(MODEL_TEST, tmp_path, 1000, "-DNPUC_MODEL=tiny") == b"PASS\n"
+    assert [job.code for job in build(tmp_path / "input.yaml")] == [0]
 
 
 def test_the_keyword_model_passes_on_a_cortex_m33(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from ...support.errors import NpucError, NpucWarning
 from ...support.files import PathLike, make_folder, write_atomically
+from ...support.plugins import describe
 from .job import Job
 from .journal import BuildError, Code, Journal, coded
 from .results import VariantResult, comparison
@@ -51,9 +52,12 @@ def build(path: PathLike, tell: Callable[[str], None] = lambda message: None) ->
                             )
                             raise BuildError(Code.SETTING, problem)
                     done.append(JobResult(job, 0, "", Job(settings, journal).run(variants)))
-            except BuildError as error:
-                journal.note("critical", str(error), error.code)
-                done.append(JobResult(job, error.code.value, str(error), []))
+            except Exception as error:  # Even a fault of npuc's own must not stop the other jobs.
+                code, message = Code.GENERIC, f"internal error: {describe(error)}"
+                if isinstance(error, BuildError):
+                    code, message = error.code, str(error)
+                journal.note("critical", message, code)
+                done.append(JobResult(job, code.value, message, []))
         for line in comparison(done[-1].variants).splitlines() if done[-1].variants else ():
             journal.note("info", line)
         name = re.sub(r"[^\w-]", "_", job, flags=re.ASCII).lower()[:80] or "_"

@@ -51,7 +51,9 @@ class ModelSource:
         self.sizes = dict.fromkeys(MEMORIES, 0) | {x.memory: x.size for x in program.footprints}
         self.psum_bytes = self._held_bytes() if dedicated_psum else 0
         self.output_bytes = sum(align(port.view.bytes, 4) for port in program.outputs)
-        self.flash_bytes = self.sizes["nvm"] + sum(map(len, self.sections))
+        commands = b"".join(self.sections)
+        self.commands = commands + bytes(-len(commands) % 4)
+        self.flash_bytes = self.sizes["nvm"] + len(self.commands)
 
     def packed(self, ports: Sequence[Port], arrays: Sequence[Array]) -> bytes:
         """As the application passes them: channel planes, each tensor on a 4-byte boundary."""
@@ -69,7 +71,7 @@ class ModelSource:
         ports = ",\n    ".join(map(self._port, (*program.inputs, *program.outputs)))
         lines = [
             byte_array(f"const uint8_t axon_model_const_{name}", bytes(constants)),
-            byte_array(f"const uint8_t cmd_buffer_{name}", b"".join(self.sections)),
+            byte_array(f"const uint8_t cmd_buffer_{name}", self.commands),
             f"const npuc_axon_port ports_{name}[] = {{\n    {ports},\n}};",
         ]
         first, *extras = (self._tensor(port, _dequantising(port)) for port in program.outputs)
@@ -91,7 +93,7 @@ class ModelSource:
             "interlayer_buffer_needed": self.sizes["interlayer"],
             "psum_buffer_needed": self.psum_bytes,
             "cmd_buffer_ptr": f"cmd_buffer_{name}",
-            "cmd_buffer_len": -(-sum(map(len, self.sections)) // 4),
+            "cmd_buffer_len": len(self.commands) // 4,
             "model_const_ptr": f"axon_model_const_{name}",
             "model_const_size": len(constants),
             "npuc": braces([1, *code, f"ports_{name}"]),
