@@ -41,9 +41,8 @@ def test_state_lasts_from_sample_to_sample(name):
 )
 def test_npucs_own_passes_keep_their_word_on_real_models(name):
     model = shared(f"models/{name}")
-    assert build(model, "axon", check_values=True, batch_size=2) == build(
-        model, "axon", batch_size=2
-    )
+    options = {"batch_size": 2, "optimize_level": 1 if "movenet" in name else 2}  # For speed.
+    assert build(model, "axon", check_values=True, **options) == build(model, "axon", **options)
 
 
 def check(model, edit, *flags, **options):

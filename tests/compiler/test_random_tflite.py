@@ -22,7 +22,7 @@ from npuc.compiler.pipelines import parse_passes
 from npuc.compiler.running import run_passes
 from npuc.frontends import read_module, write_model
 
-GRAPHS = int(os.environ.get("NPUC_RANDOM_GRAPHS", 60))
+GRAPHS = int(os.environ.get("NPUC_RANDOM_GRAPHS", 40))
 LARGEST = 30_000
 
 

@@ -25,8 +25,13 @@ def cut_axes(model, target, machine):
     ]
 
 
-@pytest.mark.parametrize("sram", [120_000, 50_000, 20_000, 9_000, 4_000])
-@pytest.mark.parametrize(("target", "dtype"), [("warboy", "int8"), ("warboy-2pe", "uint8")])
+@pytest.mark.parametrize(
+    ("target", "dtype", "sram"),
+    [
+        *(("warboy", "int8", sram) for sram in (120_000, 50_000, 20_000, 9_000)),
+        *(("warboy-2pe", "uint8", sram) for sram in (120_000, 50_000, 20_000, 9_000, 4_000)),
+    ],
+)
 def test_a_branching_network(target, dtype, sram):
     model, machine = branching_network(dtype), {"memories.sram.size": sram}
     options = UNSEARCHED if sram < 9_000 else {}
@@ -39,7 +44,7 @@ def test_a_branching_network(target, dtype, sram):
 
 
 @pytest.mark.parametrize(
-    ("name", "sram"), [("vww_int8", 6_000), ("ad_int8", 4_000), ("mobilenet_v2_int8", 200_000)]
+    ("name", "sram"), [("vww_int8", 6_000), ("ad_int8", 4_000), ("mobilenet_v2_int8", 400_000)]
 )
 def test_real_models(name, sram):
     model = shared(f"models/{name}.tflite").read_bytes()

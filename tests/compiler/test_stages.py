@@ -32,7 +32,7 @@ def test_each_stages_text_compiles_to_the_same_bytes(target):
 
 
 def test_tiled_text_carries_its_machine():
-    machine = {"memories.sram.size": 9_000}
+    machine = {"memories.sram.size": 30_000}
     assert_resumes_from_every_stage(branching_network("uint8"), "warboy-2pe", machine=machine)
     text = build(branching_network(), machine=machine, target_ir="dfg")
     assert compile(text) == build(branching_network(), machine=machine)

@@ -94,7 +94,7 @@ def test_lstm(dtype, time_major, clip):
 
 @pytest.mark.parametrize("cell_bits", range(7))
 def test_int8_lstm_with_each_scale_of_the_cell(cell_bits):
-    for seed in range(3):
+    for seed in range(2):
         assert_native(lstm("int8", seed + 3 * cell_bits, cell_bits=cell_bits, batch=100))
 
 

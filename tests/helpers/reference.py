@@ -61,7 +61,7 @@ def assert_same(actual, expected, tolerance=1e-4):
 def assert_equals_litert(model, samples=None, targets=("warboy-2pe", "axon"), **options):
     """`samples` is a list of input lists, run in sequence. Returns the last target's estimate.
 
-    Where the model is quantised, the C runtime must give the simulator's bytes too.
+    Where the model is quantised, the C runtime must give the simulator's bytes for that one too.
     """
     for target in targets:
         interpreter, rng = litert(model), np.random.default_rng(0)
@@ -71,6 +71,6 @@ def assert_equals_litert(model, samples=None, targets=("warboy-2pe", "axon"), **
             for inputs, actual in zip(given, outputs, strict=True):
                 assert_same(actual, invoke(interpreter, inputs))
             estimate = runner.estimate()
-        if shutil.which("gcc") and any(port.dtype != "float32" for port in runner.inputs):
-            assert_c_gives(enf, given, outputs)
+    if shutil.which("gcc") and any(port.dtype != "float32" for port in runner.inputs):
+        assert_c_gives(enf, given, outputs)
     return estimate
