@@ -69,5 +69,13 @@ def unroll(commands: Iterable[Command]) -> Iterator[Instruction | Wait]:
                 yield item if isinstance(item, Wait) else item.at_iteration(iteration)
 
 
+def written_instructions(pieces: Iterable[Iterable[Command]]) -> Iterator[Instruction]:
+    """Each as it is written, so a repeat's body comes once."""
+    for piece in pieces:
+        for command in piece:
+            body = command.body if isinstance(command, Repeat) else (command,)
+            yield from (item for item in body if isinstance(item, Instruction))
+
+
 def unrolled_length(commands: Iterable[Command]) -> int:
     return sum(c.times * max(len(c.body), 1) if isinstance(c, Repeat) else 1 for c in commands)

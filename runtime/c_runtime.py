@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..isa.instructions import Instruction, Repeat
+from ..isa.instructions import Instruction, written_instructions
 from ..isa.program import Program
 from ..support.errors import NpucError
 from ..support.files import PathLike, make_folder, write_atomically
@@ -24,12 +24,10 @@ _ON_SCALED_CODES = {"add", "sub", "mul", "div", "max", "min", "prelu", "squared_
 
 def refusal(program: Program) -> str | None:
     """The first layer that the C runtime cannot run, and why."""
-    commands = (command for piece in (*program.load, *program.run) for command in piece)
-    for command in commands:
-        for item in command.body if isinstance(command, Repeat) else (command,):
-            if isinstance(item, Instruction) and (why := _refusal(item)):
-                layer = program.layers[item.layer]
-                return f"{layer.name}: the C runtime has no {layer.operator}{why}"
+    for item in written_instructions((*program.load, *program.run)):
+        if why := _refusal(item):
+            layer = program.layers[item.layer]
+            return f"{layer.name}: the C runtime has no {layer.operator}{why}"
     return None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import floor, log2, prod
 
 from ...isa.enf import code_sections
-from ...isa.instructions import Instruction, Repeat
+from ...isa.instructions import written_instructions
 from ...isa.program import Port, Program
 from ...isa.views import ITEM_BYTES, align
 from ...kernels import Array, build_kernel
@@ -164,12 +164,9 @@ class ModelSource:
 
     def _held_bytes(self) -> int:
         """The most that the executor keeps of the input of a convolution in place."""
-        commands = (command for piece in self.program.run for command in piece)
         most = 0
-        for item in (x for c in commands for x in (c.body if isinstance(c, Repeat) else (c,))):
-            if isinstance(item, Instruction) and isinstance(
-                kernel := build_kernel(*item.call), Conv | DepthwiseConv
-            ):
+        for item in written_instructions(self.program.run):
+            if isinstance(kernel := build_kernel(*item.call), Conv | DepthwiseConv):
                 x, y = item.inputs[0], item.outputs[0]
                 if x[:2] == y[:2] and not x.ring and not y.ring:
                     most = max(most, held_bytes(1, kernel, item.inputs, y))
