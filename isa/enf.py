@@ -23,16 +23,22 @@ def is_enf(data: bytes) -> bool:
     return bool(data) and MAGIC.startswith(data[: len(MAGIC)])
 
 
-def write_enf(program: Program) -> bytes:
+def _encoded(program: Program) -> tuple[tuple[str, ...], list[bytes], list[bytes]]:
+    """The names, and the pieces of the load and of the run that refer to them."""
     encoder = Encoder()
-    code = [[encoder.piece(piece) for piece in part] for part in (program.load, program.run)]
+    load, run = ([encoder.piece(piece) for piece in part] for part in (program.load, program.run))
+    return tuple(encoder.names), load, run
+
+
+def write_enf(program: Program) -> bytes:
+    names, load, run = _encoded(program)
     description = {"target": program.target, "machine": plain(program.machine)}
     values = {
         b"SIGN": (program.inputs, program.outputs),
         b"MEMS": program.footprints,
-        b"NAME": tuple(encoder.names),
-        b"LOAD": code[0],
-        b"CODE": code[1],
+        b"NAME": names,
+        b"LOAD": load,
+        b"CODE": run,
         b"LAYR": program.layers,
         b"DATA": program.segments,
     }
@@ -47,15 +53,14 @@ def write_enf(program: Program) -> bytes:
 
 def code_sections(program: Program) -> tuple[bytes, bytes, bytes]:
     """The content of NAME, LOAD and CODE, which is all that an executor needs of the commands."""
-    encoder = Encoder()
-    load, run = (pack([encoder.piece(x) for x in part]) for part in (program.load, program.run))
-    return pack(tuple(encoder.names)), load, run
+    names, load, run = _encoded(program)
+    return pack(names), pack(load), pack(run)
 
 
 def command_bytes(program: Program) -> int:
     """The size of the encoded instructions, of both parts."""
-    encoder = Encoder()
-    return sum(len(encoder.piece(piece)) for piece in (*program.load, *program.run))
+    _, load, run = _encoded(program)
+    return sum(map(len, (*load, *run)))
 
 
 def read_enf(data: bytes) -> Program:

@@ -27,6 +27,7 @@ from ..target import Target, target_of
 from .assign_layouts import require_layouts
 from .liveness import Liveness, stored_bytes
 from .lower import lower_model
+from .pricing import workers_for
 from .residency import choose_spills, live_bytes
 from .tiling import Problem, choose_tiling
 from .trial import measure
@@ -158,9 +159,9 @@ class _Planner:
             if not isinstance(op, dfg.KernelOp):
                 continue
             if op.device == "host":
-                op.engines = tuple(self.machine.workers("host", "host")[:1])
+                op.engines = tuple(workers_for(op, self.machine))
                 continue
-            workers = self.machine.workers("npu", op.kernel.unit, op.kernel.name)
+            workers = workers_for(op, self.machine)
             if not workers:
                 raise NpucError(f"{op.layer}: {self.machine.name} cannot run {op.kernel.name}")
             problem = self._problem(op, workers)
