@@ -25,7 +25,7 @@ NPUC = Path(sys.executable).with_name("npuc")
 
 def compile_alone(model: Path, output: Path) -> str:
     start = time.perf_counter()
-    command = [NPUC, "compile", model, "-o", output]
+    command = [NPUC, "compile", model, "--no-cache", "-o", output]
     process = subprocess.Popen(command, stderr=subprocess.PIPE)
     messages = process.stderr.read()
     _, status, usage = os.wait4(process.pid, 0)

@@ -84,16 +84,32 @@ def speed(vela: list, folder: Path, runs: int) -> None:
         print(f"ResNet-50 on {target}: {seconds:.2f} s, {ratio}, {peak:.2f} GiB")
 
 
+def cache_hits(vela: list, folder: Path, runs: int) -> None:
+    print(f"\n{'seconds':20}{'Vela':>8}{'a hit':>8}  ratio")
+    os.environ |= {"FC_CACHE_ENABLED": "1", "FC_CACHE_STORE_URL": str(folder / "cache")}
+    ours = [NPUC, "compile", "-o", folder / "out.enf"]
+    for name in (*TINY, "mobilenet_v2_int8"):
+        commands = [[*x, MODELS / f"{name}.tflite"] for x in (vela, ours)]
+        turns = [[run(command)[0] for command in commands] for _ in range(runs + 1)][1:]
+        theirs, hit = map(statistics.median, zip(*turns, strict=True))
+        print(f"{name:20}{theirs:8.2f}{hit:8.2f}{hit / theirs:7.2f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peers", type=Path, metavar="PEERS")
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--only", choices=("memory", "speed", "cache"))
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         vela = [args.peers.with_name("vela"), *VELA_FLAGS.split(), name]
-        memory(args.peers, vela, Path(name))
-        speed(vela, Path(name), args.runs)
+        if args.only in (None, "memory"):
+            memory(args.peers, vela, Path(name))
+        if args.only in (None, "speed"):
+            speed(vela, Path(name), args.runs)
+        if args.only in (None, "cache"):
+            cache_hits(vela, Path(name), args.runs)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,10 @@ WORK = """
 import sys, time
 from npuc.compiler import compile
 from npuc.runtime import sync
-compile(sys.argv[1], target_npu=sys.argv[3])  # A short chain first, so that imports do not count.
+options = {"target_npu": sys.argv[3], "no_cache": True}
+compile(sys.argv[1], **options)  # A short chain first, so that imports do not count.
 start = time.process_time()
-sync.create_runner(compile(sys.argv[2], target_npu=sys.argv[3]))
+sync.create_runner(compile(sys.argv[2], **options))
 print(time.process_time() - start)
 """
 

@@ -87,7 +87,7 @@ def against_scale_sim(folder: Path, python: Path) -> None:
     net = Network()
     layer = net.conv(net.image(56, channels_last=True, channels=64), 64, 3, padding=0)
     model = net.model([layer], channels_last=True).SerializeToString()
-    ours = seconds(lambda: estimate(model, optimize_level=1))
+    ours = seconds(lambda: estimate(model, optimize_level=1, no_cache=True))
     (folder / "scale.cfg").write_text(SCALE_SIM)
     (folder / "layer.csv").write_text("header\nconv, 56, 56, 3, 3, 64, 64, 1,\n")
     (folder / "layout.csv").write_text(f"header\nconv, {'1, ' * 20}\n")

@@ -1,6 +1,6 @@
 """Compilation from Python: `compile` is what `npuc compile` runs."""
 
-from .driver import compile
+from .entry import compile
 from .options import Options
 
 __all__ = ["Options", "compile"]

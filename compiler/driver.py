@@ -21,10 +21,12 @@ from ..passes.dfg.verdicts import FLOAT
 from ..passes.legalize.legalize import Legalize
 from ..passes.lir.allocate import require_within
 from ..passes.lir.emit import emit
-from ..passes.target import DEFAULT_TARGET, load_target
+from ..passes.target import load_target
 from ..simulator.limits import check_footprints, oversize
 from ..support.errors import NpucError, NpucWarning, blame
 from ..support.files import PathLike, Source, read_source, require_writable, write_atomically
+from ..support.plugins import DEFAULT_TARGET
+from ..support.trail import note, recording, warn
 from .checking import ValueCheck
 from .deviation import deviation
 from .options import Options
@@ -38,20 +40,16 @@ if TYPE_CHECKING:
 log = logging.getLogger("npuc")
 
 
-def compile(
-    source: Source,
-    *,
-    output: PathLike | None = None,
-    dot_graph: PathLike | None = None,
-    analyze_memory: PathLike | None = None,
-    **options: Any,
+def compile_afresh(
+    name: str,
+    data: bytes,
+    options: Options,
+    output: PathLike | None,
+    dot_graph: PathLike | None,
+    analyze_memory: PathLike | None,
 ) -> bytes:
-    """Compile a model, or IR of any stage, given by path or as bytes.
-
-    `options` are the fields of `Options`. The result is the ENF or, with `target_ir`, that stage's
-    text in UTF-8. It is written to `output` too, if that is given.
-    """
-    settings, name, read = _prepare(source, options)
+    settings = options.resolved()
+    read = _reader(name, data, settings)
     progress = _Progress()
     if dot_graph is not None:
         from ..reports.dot import renderer_for
@@ -69,7 +67,7 @@ def compile(
         else:
             result = print_module(module, weights=True).encode()
     if progress.concerns:
-        warnings.warn("; and ".join(progress.concerns), NpucWarning, stacklevel=2)
+        warn("; and ".join(progress.concerns))
     if output is not None:
         write_atomically(output, result)
     partition = partition_of([*pipeline, *stage_pipelines(settings)["dfg"]])
@@ -100,7 +98,7 @@ def frontier(source: Source, **options: Any) -> list["Point"]:
 def _frontier(read: Callable[[], ModuleOp], settings: Options) -> list["Point"]:
     from .analysis import trace_frontier
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), recording():
         warnings.simplefilter("ignore", NpucWarning)  # Compiling has given them already.
         module = read()
         return trace_frontier(module, pipeline_for(module, replace(settings, target_ir="enf")))
@@ -119,16 +117,20 @@ def _prepare(
     source: Source, options: dict[str, Any]
 ) -> tuple[Options, str, Callable[[], ModuleOp]]:
     settings = Options.of(options)
+    name, data = read_source(source)
+    return settings, name, _reader(name, data, settings)
+
+
+def _reader(name: str, data: bytes, settings: Options) -> Callable[[], ModuleOp]:
     if settings.target_npu:
         load_target(settings.target_npu)  # A misspelt name should not wait for a slow import.
-    name, data = read_source(source)
 
     def read() -> ModuleOp:
         module = read_module(data, name, settings.input_shape)
         _check_target(module, settings)
         return module
 
-    return settings, name, read
+    return read
 
 
 def _check_target(module: ModuleOp, options: Options) -> None:
@@ -195,7 +197,7 @@ def _encode(module: ModuleOp, concerns: list[str], limit: int | None) -> bytes:
     require_within(sum(footprint.working for footprint in program.footprints), limit)
     for layer in program.layers:
         if layer.reason:
-            log.info("%s: %s; it runs on the host", layer.name, layer.reason)
+            note(f"{layer.name}: {layer.reason}; it runs on the host")
     if excesses := oversize(program, command_bytes(program)):
         working = program.machine.npu.working
         hint = any(f" of {working}," in excess for excess in excesses)

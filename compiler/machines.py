@@ -8,7 +8,7 @@ from ..isa.overrides import apply, difference, recorded
 from ..passes.machine_checks import check_machine
 from ..passes.target import load_target
 from ..support.documents import Document, DocumentError, read_document
-from ..support.errors import NpucError, UsageError, unknown
+from ..support.errors import NpucError, unknown
 from ..support.files import PathLike, read_file
 from ..support.values import InvalidValue, Keys, convert, located, plain, undotted
 from .machine_text import MACHINE_FILE_VERSION, format_machine
@@ -20,18 +20,6 @@ _WAY_IN = "`npuc machine NAME` prints a file to start from"
 def describe_machine(target: str, overrides: Mapping[str, object] | None = None) -> str:
     """The target's whole machine, as a machine file."""
     return format_machine(target, load_target(target, overrides).machine)
-
-
-def parse_setting(text: str) -> tuple[str, object]:
-    """From `PATH=VALUE`, with the value written as in a machine file."""
-    path, equals, value = (part.strip() for part in text.partition("="))
-    if not (path and equals and value):
-        raise UsageError(f"the setting {text!r} is not of the form PATH=VALUE")
-    try:
-        document = read_document(value.encode(errors="surrogateescape"))
-    except DocumentError as error:
-        raise UsageError(f"the setting {text!r}: {error}") from None
-    return path, document.value
 
 
 def resolve_machine(

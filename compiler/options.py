@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, fields, replace
 from os import PathLike, fspath
 from typing import Any, Literal, get_args
 
-from ..passes.widening import require_batch_size
 from ..support.errors import NpucError, UsageError, unknown
+from ..support.limits import require_batch_size
 from ..support.values import convert
 
 Stage = Literal["graph", "dfg", "cdfg", "gir", "lir", "enf"]
@@ -45,6 +45,11 @@ class Options:
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Options":
+        return Options.checked(given).resolved()
+
+    @staticmethod
+    def checked(given: Mapping[str, Any]) -> "Options":
+        """As far as they can be checked without loading a target."""
         known = [option.name for option in fields(Options)]
         for name in given:
             if name not in known:
@@ -63,9 +68,13 @@ class Options:
                 require_batch_size(options.batch_size)
         except NpucError as error:
             raise UsageError(str(error)) from None
-        if options.machine_file is None and not options.machine:
-            return options
+        return options
+
+    def resolved(self) -> "Options":
+        """With the machine file turned into a target and changes to its machine."""
+        if self.machine_file is None and not self.machine:
+            return self
         from .machines import resolve_machine
 
-        target, machine = resolve_machine(options.target_npu, options.machine_file, options.machine)
-        return replace(options, target_npu=target, machine=machine, machine_file=None)
+        target, machine = resolve_machine(self.target_npu, self.machine_file, self.machine)
+        return replace(self, target_npu=target, machine=machine, machine_file=None)

@@ -31,8 +31,8 @@ from ..passes.lir.allocate import Allocate
 from ..passes.lir.insert_waits import InsertWaits
 from ..passes.lir.prefetch import Prefetch
 from ..passes.lir.split import Split
-from ..passes.target import DEFAULT_TARGET
 from ..support.errors import NpucError, UsageError, unknown
+from ..support.plugins import DEFAULT_TARGET
 from .options import STAGES, Options, Stage
 from .pass_text import configure, parse_specs
 

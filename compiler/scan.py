@@ -17,11 +17,12 @@ from ..passes.dfg.islands import macs_of
 from ..passes.dfg.partition import Partition, peel_reshapes
 from ..passes.legalize.legalize import Legalize
 from ..passes.lir.emit import emit
-from ..passes.target import DEFAULT_TARGET, Handover, Target, load_target
+from ..passes.target import Handover, Target, load_target
 from ..reports.findings import Problem, Scan, ScannedLayer, ScannedPort, Status
 from ..simulator.limits import check_footprints, oversize
 from ..support.errors import NpucError, UsageError, blame
 from ..support.files import Source, read_source
+from ..support.plugins import DEFAULT_TARGET
 from .options import Options
 from .pipelines import partition_of, pipeline_for, require_graph
 from .running import run_passes

@@ -24,6 +24,7 @@ config.environment["PATH"] = os.pathsep.join(
 ROUNDTRIP = "npuc-opt {0} %s --split-input-file | npuc-opt {0} --split-input-file | filecheck %s"
 CUSTOM = f"--load {shlex.quote(str(root / 'custom_operators.py'))}"
 
+config.environment["FC_CACHE_ENABLED"] = "0"
 config.substitutions += [
     ("%roundtrip_custom", ROUNDTRIP.format(CUSTOM)),
     ("%roundtrip", ROUNDTRIP.format("")),

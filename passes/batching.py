@@ -24,8 +24,8 @@ from ..dialects.tensors import Tensor, tensor_of
 from ..kernels.base import require
 from ..kernels.movement import Concat, Copy, Movement, Slice
 from ..support.errors import NpucError, blame
-from ..support.limits import MAX_OPERATORS
-from .widening import require_batch_size, widened
+from ..support.limits import MAX_OPERATORS, require_batch_size
+from .widening import widened
 
 
 class Batcher:

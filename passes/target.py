@@ -19,8 +19,6 @@ from ..support.plugins import load_plugin
 from ..support.values import located
 from .machine_checks import check_machine
 
-DEFAULT_TARGET = "warboy-2pe"
-
 Rule = Callable[[Any], Refusal | None]
 """Takes a graph operator, and says why the NPU does not take it."""
 ModelRule = Callable[[graph.ModelOp], Refusal | None]

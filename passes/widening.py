@@ -6,13 +6,6 @@ from ..kernels import Box, Kernel, Shape, Spec
 from ..kernels.movement import Copy
 from ..support.errors import NpucError
 
-MAX_BATCH = 4096
-
-
-def require_batch_size(size: int) -> None:
-    if not 1 <= size <= MAX_BATCH:
-        raise NpucError(f"the batch size is {size}; it must be from 1 to {MAX_BATCH}")
-
 
 def widened(shape: Shape, size: int) -> Shape:
     """Of `size` tensors joined along their first axis. Scalars become a vector."""

@@ -1,72 +1,181 @@
-"""The blocking API."""
+"""The blocking API. Threads may share each of its objects."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import wait
+from typing import Any, NamedTuple, Self
 
-from ..isa.program import Port
 from ..kernels import Array
-from ..simulator import Estimate, Memories, Simulation
-from ..support.files import Source
-from ..support.samples import check_inputs
-from .errors import SessionClosed
-from .loading import load_simulation
+from . import recording
+from .errors import InvalidSessionOption, QueueWaitTimeout, SessionClosed, SessionTerminated
+from .executor import Timed
+from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
+from .queues import Answer, Queues, Sizes
+from .signature import Inputs
+from .station import ModelSource, Station
 
-__all__ = ["Runner", "create_runner"]
+__all__ = ["Receiver", "Runner", "Runtime", "Submitter", "create_queue", "create_runner"]
+
+Config = Mapping[str, Any] | None
 
 
-class Runner:
-    """A program, loaded on a simulated machine of its own. Threads may share it."""
-
-    def __init__(self, simulation: Simulation) -> None:
-        self._simulation = simulation
-        self._memories: Memories | None = simulation.memories()
-        self._lock = threading.Lock()
-
-    @property
-    def inputs(self) -> Sequence[Port]:
-        """Each has `name`, `shape`, `dtype`, `scale` (0 if not quantised) and `zero_point`."""
-        return self._simulation.program.inputs
-
-    @property
-    def outputs(self) -> Sequence[Port]:
-        """For an output whose shape depends on values, `shape` is the most that it can hold."""
-        return [port for port in self._simulation.program.outputs if not port.sizes]
-
-    def run(self, inputs: Array | Sequence[Array]) -> list[Array]:
-        """One inference. Arrays have the source model's order, shape, layout and dtype."""
-        arrays = check_inputs(self.inputs, inputs)
-        with self._lock:
-            return self._open().infer(arrays)
-
-    def reset(self) -> None:
-        """Return a stateful model to its initial state."""
-        with self._lock:
-            self._open().reset()
-
-    def estimate(self) -> Estimate:
-        """The cycles and memory of each run, as `npuc estimate` reports them."""
-        return self._simulation.estimate()
-
-    def close(self) -> None:
-        with self._lock:
-            self._memories = None
+class _Closing:
+    def close(self) -> bool:
+        raise NotImplementedError
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def _open(self) -> Memories:
-        if self._memories is None:
-            raise SessionClosed("the runner is closed")
-        return self._memories
+        warn_unless(self.close())
 
 
-def create_runner(model: Source, *, compiler_config: Mapping[str, Any] | None = None) -> Runner:
+class Runner(Handle, _Closing):
+    def run(self, inputs: Inputs) -> list[Array]:
+        """One inference. Arrays have the source model's order, shape, layout and dtype."""
+        return self.run_timed(inputs).outputs
+
+    def run_timed(self, inputs: Inputs) -> Timed:
+        executor = self._executor
+        request = executor.accept(executor.check(inputs, copy=False), recording.origin())
+        return executor.deliver(request.booking, executor.compute(request))
+
+    def reset(self) -> None:
+        """Return a stateful model to its initial state."""
+        self._executor.reset()
+
+    def close(self) -> bool:
+        """Whether the inferences that had begun ended in time."""
+        return self._executor.close()
+
+
+def _seconds(timeout: float | None) -> float | None:
+    if timeout is not None and not timeout >= 0:
+        raise InvalidSessionOption(f"the timeout is {timeout!r}; it must be 0 or more")
+    return None if timeout is None or timeout >= threading.TIMEOUT_MAX / 2 else timeout
+
+
+class Submitter(SubmittingHalf, _Closing):
+    def submit(self, inputs: Inputs, context: Any = None, *, timeout: float | None = None) -> None:
+        """Blocks while the input queue is full. After a timeout, the request is not in it."""
+        seconds = _seconds(timeout)
+        with self._queues.offer(inputs, context) as admitted:
+            if not admitted.done() and wait([admitted], seconds).not_done and admitted.cancel():
+                raise QueueWaitTimeout(f"the input queue stayed full for {timeout} s")
+            admitted.result()
+
+    def close(self) -> bool:
+        """What has been submitted is still answered."""
+        return self._queues.close_submitter()
+
+
+class Receiver(ReceivingHalf, _Closing):
+    def recv(self, timeout: float | None = None) -> Answer:
+        seconds, began = _seconds(timeout), time.monotonic()
+        while (answer := self._queues.take()) is None:
+            left = None if seconds is None else began + seconds - time.monotonic()
+            if left is not None and left <= 0:
+                raise QueueWaitTimeout(f"no answer came in {timeout} s")
+            with self._queues.news() as news:
+                wait([news], left)
+        return answer
+
+    def __iter__(self) -> Iterator[Answer]:
+        return self
+
+    def __next__(self) -> Answer:
+        try:
+            return self.recv()
+        except (SessionClosed, SessionTerminated):
+            raise StopIteration from None
+
+    def close(self) -> bool:
+        """Requests that have no answer yet are dropped."""
+        return self._queues.close_receiver()
+
+
+class Halves(NamedTuple):
+    submitter: Submitter
+    receiver: Receiver
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        warn_unless(self.receiver.close())
+
+    @staticmethod
+    def of(queues: Queues) -> "Halves":
+        return Halves(Submitter(queues), Receiver(queues))
+
+
+class Runtime(_Closing):
+    """Devices that several models share. It claims them, if any are named."""
+
+    def __init__(self, device: str | None = None) -> None:
+        self._station = Station(device)
+
+    def create_runner(
+        self,
+        model: ModelSource,
+        *,
+        worker_num: int | None = None,
+        batch_size: int | None = None,
+        compiler_config: Config = None,
+    ) -> Runner:
+        return Runner(self._station.load(model, worker_num, batch_size, compiler_config))
+
+    def create_queue(
+        self,
+        model: ModelSource,
+        *,
+        worker_num: int | None = None,
+        batch_size: int | None = None,
+        compiler_config: Config = None,
+        input_queue_size: int | None = None,
+        output_queue_size: int | None = None,
+    ) -> Halves:
+        sizes = Sizes.of(input_queue_size, output_queue_size)
+        executor = self._station.load(model, worker_num, batch_size, compiler_config)
+        return Halves.of(Queues(executor, sizes))
+
+    def close(self) -> bool:
+        """Close its runners and queues, and free its devices."""
+        return self._station.close()
+
+
+def create_runner(
+    model: ModelSource,
+    *,
+    device: str | None = None,
+    worker_num: int | None = None,
+    batch_size: int | None = None,
+    compiler_config: Config = None,
+) -> Runner:
     """Load an ENF, or compile a model with the options in `compiler_config` and load that.
 
     `model` is a path or bytes. The program is checked for hazards here, once for all runs.
     """
-    return Runner(load_simulation(model, **(compiler_config or {})))
+    return Runner(Station(device).load(model, worker_num, batch_size, compiler_config, owns=True))
+
+
+def create_queue(
+    model: ModelSource,
+    *,
+    device: str | None = None,
+    worker_num: int | None = None,
+    batch_size: int | None = None,
+    compiler_config: Config = None,
+    input_queue_size: int | None = None,
+    output_queue_size: int | None = None,
+) -> Halves:
+    """A submitter and a receiver. The pair is a context manager too."""
+    sizes = Sizes.of(input_queue_size, output_queue_size)
+    executor = Station(device).load(model, worker_num, batch_size, compiler_config, owns=True)
+    return Halves.of(Queues(executor, sizes))
+
+
+def private_runner(model: ModelSource, options: Config = None) -> Runner:
+    """For npuc's own commands, which follow the program's target whatever the environment names."""
+    return Runner(Station(None, private=()).load(model, None, None, options, owns=True))

@@ -4,6 +4,7 @@ Steps overlap, so each cycle goes to the step that ranks first among those that 
 """
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import NamedTuple
@@ -66,24 +67,30 @@ class Charge:
         return {cause: cycles for cause, cycles in whole.items() if cycles}
 
 
-def _shares(machine: Machine, run: Timeline) -> list[tuple[Span, str, int]]:
-    """Each span with its role, and the cycles in which it ranked first."""
+def leaders(roles: Sequence[str], run: Timeline) -> Iterator[tuple[int, int]]:
+    """In order of time, the number of the span that ranks first, and for how many cycles."""
     spans = run.spans
-    roles = [role_of(machine, span.step) for span in spans]
-    cycles = [0] * len(spans)
     running: list[tuple[int, int]] = []
     now = 0
     for number, start in enumerate([*(span.start for span in spans), run.cycles]):
         while running and now < start:
             first = running[0][1]
             until = max(now, min(spans[first].end, start))
-            cycles[first] += until - now
+            yield first, until - now
             now = until
             if spans[first].end <= now:
                 heappop(running)
         if number < len(spans):
             heappush(running, (_RANKS[roles[number]], number))
-    return list(zip(spans, roles, cycles, strict=True))
+
+
+def _shares(machine: Machine, run: Timeline) -> list[tuple[Span, str, int]]:
+    """Each span with its role, and the cycles in which it ranked first."""
+    roles = [role_of(machine, span.step) for span in run.spans]
+    cycles = [0] * len(roles)
+    for number, led in leaders(roles, run):
+        cycles[number] += led
+    return list(zip(run.spans, roles, cycles, strict=True))
 
 
 def split_time(machine: Machine, run: Timeline) -> Counter[str]:

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from .errors import NpucError
+from .errors import NpucError, UsageError
 from .limits import MAX_NESTING
 from .quantities import parse_quantity
 from .text import printable, shorten
@@ -64,6 +64,18 @@ def read_document(data: bytes, typed: bool = True) -> Document:
         raise DocumentError("not valid YAML: an escape or a directive is out of range") from None
     reader = _Reader(typed)
     return Document(None if root is None else reader.read(root, (), 0), reader.lines)
+
+
+def parse_setting(text: str) -> tuple[str, object]:
+    """From `PATH=VALUE`, with the value written as in a document."""
+    path, equals, value = (part.strip() for part in text.partition("="))
+    if not (path and equals and value):
+        raise UsageError(f"the setting {text!r} is not of the form PATH=VALUE")
+    try:
+        document = read_document(value.encode(errors="surrogateescape"))
+    except DocumentError as error:
+        raise UsageError(f"the setting {text!r}: {error}") from None
+    return path, document.value
 
 
 def _decode(data: bytes) -> str:

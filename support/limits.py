@@ -1,5 +1,7 @@
 """The sizes past which npuc refuses an input. docs/limits.md lists them."""
 
+from .errors import NpucError
+
 MAX_FILE_BYTES = 2 << 30
 MAX_TENSOR_BYTES = 1 << 30
 MAX_FOLDED_BYTES = 1 << 30
@@ -12,3 +14,9 @@ MAX_INSTRUCTIONS = 1_000_000
 """Executed in one run, with repeats written out."""
 MAX_NESTING = 32
 """Of brackets in IR text, and of values in an ENF file."""
+MAX_BATCH = 4096
+
+
+def require_batch_size(size: int) -> None:
+    if not 1 <= size <= MAX_BATCH:
+        raise NpucError(f"the batch size is {size}; it must be from 1 to {MAX_BATCH}")

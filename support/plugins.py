@@ -16,7 +16,7 @@ from .errors import NpucError, NpucWarning, UsageError, unknown
 from .files import PathLike, read_file
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
+    from importlib.metadata import EntryPoint, EntryPoints
 
 Kind = Literal["pass", "dialect", "target", "operator"]
 GROUPS: dict[Kind, str] = {
@@ -25,24 +25,47 @@ GROUPS: dict[Kind, str] = {
     "target": "npuc.targets",
     "operator": "npuc.operators",
 }
+DEFAULT_TARGET = "warboy-2pe"
 
 _added: dict[tuple[Kind, str], object] = {}
 loaded_files: list[Path] = []
 _published_files: set[Path] = set()
+_from_files: list[object] = []
+
+
+@cache
+def _entry_points() -> "EntryPoints":
+    from importlib.metadata import EntryPoints, distributions  # Slow, and an ENF rarely needs it.
+
+    # `entry_points()` also works out each distribution's name, to drop repeats.
+    return EntryPoints(entry for found in distributions() for entry in found.entry_points)
 
 
 @cache
 def _published(kind: Kind) -> dict[str, "EntryPoint"]:
     """If two packages use one name, npuc's own stands, and otherwise the first by its value."""
-    from importlib.metadata import entry_points  # Slow, and running an ENF rarely needs it.
-
-    entries = entry_points(group=GROUPS[kind])
+    entries = _entry_points().select(group=GROUPS[kind])
     ranked = sorted(entries, key=lambda entry: (not entry.value.startswith("npuc."), entry.value))
     return {entry.name: entry for entry in reversed(ranked)}
 
 
 def plugin_names(kind: Kind) -> list[str]:
     return sorted({*_published(kind), *(name for of, name in _added if of == kind)})
+
+
+def published_by_others() -> list["EntryPoint"]:
+    entries = (entry for kind in GROUPS for _, entry in sorted(_published(kind).items()))
+    return [entry for entry in entries if not entry.value.startswith("npuc.")]
+
+
+def added(kind: Kind) -> list[object]:
+    return [plugin for (of, _), plugin in _added.items() if of == kind]
+
+
+def fileless() -> str | None:
+    """The name of a plugin that the running program added itself, if there is one."""
+    known = set(map(id, _from_files))
+    return next((name for (_, name), plugin in _added.items() if id(plugin) not in known), None)
 
 
 def add_plugin(kind: Kind, name: str, plugin: object) -> None:
@@ -120,6 +143,7 @@ def load_file(path: PathLike) -> None:
         problem = f"does not load: {describe(error)}"
     else:
         if _added != before:
+            _from_files.extend(x for key, x in _added.items() if before.get(key) is not x)
             return
         problem = "adds nothing; call npuc.plugins.add_pass, or one of its relatives"
     warnings.warn(f"the plugin {path} {problem}", NpucWarning, stacklevel=3)

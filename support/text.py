@@ -1,5 +1,6 @@
 """Small pieces of text that messages and reports share."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -34,3 +35,9 @@ def shorten(text: str, width: int) -> str:
         return text
     head = (width - 1) // 2
     return f"{text[:head]}…{text[head + 1 - width :]}"
+
+
+def as_cell(value: object) -> object:
+    """For a CSV file, where a spreadsheet would take some text for a formula."""
+    is_formula = isinstance(value, str) and re.match(r"[=@\t\r]|[-+](?![\d.]*$)", value)
+    return f"'{value}" if is_formula else value

@@ -6,10 +6,20 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Tests see no setting of the user's, and compile afresh unless they ask for a cache.
+for name in [x for x in os.environ if x.startswith(("FC_CACHE", "FURIOSA", "NPU_", "NPUC_CARDS"))]:
+    del os.environ[name]
+os.environ["FC_CACHE_ENABLED"] = "0"
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def own_devices(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("NPUC_DEVICE_DIR", str(tmp_path_factory.getbasetemp() / "devices"))
 
 
 @pytest.hookimpl(wrapper=True)

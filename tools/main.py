@@ -8,7 +8,7 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.text import count, dimensions, printable
-from . import conversion, embedded, profiling, research
+from . import caching, conversion, embedded, profiling, research, running
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
 from .options import AsJson, Program, require_distinct, takes_compile_flags
 
@@ -49,9 +49,11 @@ def compile_command(
     version: Version = False,
 ) -> None:
     """Compile a model to an ENF program, or to the IR of a stage."""
-    from ..compiler.driver import compile, pipeline_text
+    from ..compiler import compile
 
     if print_pipeline:
+        from ..compiler.driver import pipeline_text
+
         print(pipeline_text(source, target_ir=target_ir, **options))
         return
     if source is None:
@@ -90,14 +92,14 @@ def run(
 
     from ..reports.summary import latency_line
     from ..runtime.arrays import read_array, write_arrays
-    from ..runtime.sync import create_runner
+    from ..runtime.sync import private_runner
     from ..support.samples import random_inputs
 
     require_distinct([program, *(inputs or [])], [output])
     if output and output.suffix.lower() not in (".npz", ".npy"):
         raise UsageError(f"--output {output} must end in .npz, or in .npy for a lone output")
     arrays = [read_array(path) for path in inputs or []]
-    runner = create_runner(program, compiler_config=options)
+    runner = private_runner(program, options)
     if not inputs and runner.inputs:
         tell("no --input was given, so the inputs are random")
         arrays = random_inputs(runner.inputs)
@@ -148,6 +150,10 @@ for command in (
     conversion.quantize,
     conversion.export,
     profiling.calibrate,
+    running.bench,
+    running.litmus,
+    running.devices,
+    caching.cache,
     embedded.build,
     embedded.c_runtime,
     research.compare,

@@ -60,7 +60,11 @@ class CompileFlags:
     batch_size: Annotated[
         int | None,
         _option(
-            "Multiply the first dimension of each input and output.", "N", "-b", "--batch-size"
+            "Multiply the first dimension of each input and output.",
+            "N",
+            "-b",
+            "--batch-size",
+            "--batch",
         ),
     ] = None
     machine: Annotated[
@@ -96,14 +100,16 @@ class CompileFlags:
         """Those that were given, as `compile` takes them, and under `load` the plugin files."""
         settings: dict[str, object] = {}
         if self.settings:
-            from ..compiler.machines import parse_setting
+            from ..support.documents import parse_setting
 
             settings = dict(map(parse_setting, self.settings))
         options = {
             "target_npu": self.target_npu,
             "optimize_level": self.optimize_level,
             "optimize_for": self.optimize_for,
-            "memory_limit": None if self.memory_limit is None else _bytes(self.memory_limit),
+            "memory_limit": None
+            if self.memory_limit is None
+            else parse_size("--memory-limit", self.memory_limit),
             "input_shape": parse_shapes(self.input_shape),
             "batch_size": self.batch_size,
             "machine_file": self.machine and str(self.machine),
@@ -152,15 +158,15 @@ def parse_flags(text: str) -> dict[str, Any]:
         raise UsageError(f"in the flags {text!r}: {error}") from None
 
 
-def _bytes(text: str) -> int:
+def parse_size(flag: str, text: str) -> int:
     """Messages print sizes with commas between thousands, so those are taken too."""
     plain = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
     try:
         size = parse_quantity(plain.strip())
     except NpucError as error:
-        raise UsageError(f"--memory-limit: {error}") from None
+        raise UsageError(f"{flag}: {error}") from None
     if size is None or not abs(size) < 1 << 62 or size != int(size):
-        raise UsageError(f"--memory-limit {text!r} is not a size; write it as 40000 or 64KiB")
+        raise UsageError(f"{flag} {text!r} is not a size; write it as 40000 or 64KiB")
     return int(size)
 
 

@@ -114,7 +114,8 @@ def machine(
     load: Load = None,
 ) -> None:
     """Write a target's machine description, to change and give back with --machine."""
-    from ..compiler.machines import describe_machine, parse_setting
+    from ..compiler.machines import describe_machine
+    from ..support.documents import parse_setting
 
     load_files(load or ())
     text = describe_machine(target, dict(map(parse_setting, settings or ())))

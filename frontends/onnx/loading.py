@@ -2,10 +2,8 @@
 
 import graphlib
 import importlib
-import os
 from collections.abc import Iterator
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +13,7 @@ from ...isa.views import DType
 from ...kernels import Array
 from ...kernels.base import require
 from ...support.errors import NpucError, blame
+from ...support.external import read_external
 from ...support.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_OPERATORS, MAX_TENSOR_BYTES
 
 onnx: Any = importlib.import_module("onnx")  # Protobuf's generated classes defeat type checking.
@@ -104,31 +103,10 @@ def _load_external_data(model: Any, path: str) -> None:
             continue
         with blame(f"tensor {text(tensor.name)!r}"):
             entries = {entry.key: text(entry.value) for entry in tensor.external_data}
-            tensor.raw_data = data = _read_external(entries, path, MAX_FILE_BYTES - total)
+            tensor.raw_data = data = read_external(entries, path, MAX_FILE_BYTES - total)
         total += len(data)
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
-
-
-def _read_external(entries: dict[str, str], path: str, room: int) -> bytes:
-    location = entries.get("location", "")
-    require(path, f"its data is in the file {location!r}, so the model must be given by its path")
-    try:
-        file = (Path(path).parent / location.replace("\\", "/")).resolve()
-        # A download cache keeps the model and its data as links into one other folder.
-        folders = Path(path).parent.resolve(), Path(path).resolve().parent
-        inside = any(map(file.is_relative_to, folders))
-        require(inside, f"its external data {location!r} lies outside the model's folder")
-        require(file.is_file(), f"its external data {location!r} is missing")
-        with open(file, "rb") as stream:
-            size, offset = os.fstat(stream.fileno()).st_size, int(entries.get("offset", 0))
-            length = int(entries.get("length", size - offset))
-            require(0 <= offset <= offset + length <= size, f"{location!r} is too short for it")
-            require(length <= room, f"the external data is above {MAX_FILE_BYTES:,} bytes")
-            stream.seek(offset)
-            return stream.read(length)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise NpucError(f"its external data {location!r} is unreadable: {error}") from None
 
 
 def reads(node: Any) -> list[str]:

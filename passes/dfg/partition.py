@@ -17,7 +17,8 @@ from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
 from ...kernels import Array, Shape
 from ...support.errors import NpucError
-from ..target import DEFAULT_TARGET, Target, configured_target
+from ...support.plugins import DEFAULT_TARGET
+from ..target import Target, configured_target
 from .devices import choose_devices
 from .islands import layers_before
 

@@ -11,11 +11,12 @@ from xdsl.rewriter import Rewriter
 from ...dialects import graph
 from ...dialects.structure import container_of, ops_of
 from ...support.errors import blame
+from ...support.plugins import DEFAULT_TARGET
 from ..dfg.verdicts import judge
 from ..graph.canonicalize import RemoveIdentity
 from ..graph.fuse import FUSIONS
 from ..graph.rewriting import apply_patterns
-from ..target import DEFAULT_TARGET, Handover, Target, configured_target
+from ..target import Handover, Target, configured_target
 from . import channels, convolutions, dense, standalone
 from .draft import Draft, Rewrite
 from .signed import use_signed_codes

@@ -1,7 +1,6 @@
 """Give every buffer an address."""
 
 import logging
-import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +13,8 @@ from ...dialects import lir
 from ...dialects.structure import container_of, ops_of
 from ...isa.machine import Machine
 from ...isa.views import align
-from ...support.errors import NpucError, NpucWarning, unknown
+from ...support.errors import NpucError, unknown
+from ...support.trail import warn
 from ..target import target_of
 from .placement import LiveRange, height, lower_bound, place
 
@@ -44,8 +44,7 @@ class Allocate(ModulePass):
         if all(placed):
             return
         if any(placed):
-            message = "only some buffers have addresses, so all are placed afresh"
-            warnings.warn(message, NpucWarning, stacklevel=1)
+            warn("only some buffers have addresses, so all are placed afresh")
         plan = allocate(program, target_of(program).machine, self.rounds, self.limit)
         for name, (size, bound) in plan.working.items():
             excess = f"{size / bound - 1:.1%} above" if size > bound else "at"

@@ -97,7 +97,7 @@ class Job:
             if not source.has_pointer(port):
                 advice = "so its pointer is NULL; give the inference call your own buffer"
                 self.journal.note("warn", f"{variant.name}: {port.name} is not planar, {advice}")
-        runner = sync.create_runner(enf)
+        runner = sync.private_runner(enf)
         interlayer, _, state = source.sizes.values()
         result = VariantResult(
             variant.name,

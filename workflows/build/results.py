@@ -2,12 +2,12 @@
 
 import csv
 import io
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from ...kernels import Array
 from ...reports.tables import table
+from ...support.text import as_cell
 from .data import TestSet
 from .scoring import INCONCLUSIVE
 
@@ -102,8 +102,7 @@ def answers_csv(tests: TestSet, predictions: Array, outputs: Array, names: Seque
             if number < len(names)
             else ""
         )
-        is_formula = re.match(r"[=@\t\r]|[-+](?![\d.]*$)", name)
-        return f"'{name}" if is_formula else name
+        return str(as_cell(name))
 
     text = io.StringIO()
     writer = csv.writer(text)

@@ -26,7 +26,7 @@ def run_samples(source: bytes, samples: Array, title: str, stateful: bool) -> tu
     """The first output for each sample, and its port. A model with state takes them one by one."""
     with warnings.catch_warnings(action="ignore", category=NpucWarning):
         program, size = compile(source, target_npu=TARGET, optimize_level=1), 1
-        single = sync.create_runner(program)
+        single = sync.private_runner(program)
         room = _BATCH_BYTES // max(estimate(program).peak_activation_bytes, 1)
         if not stateful and samples.shape[1:2] == (1,) and min(room, len(samples)) > 1:
             try:
@@ -36,7 +36,7 @@ def run_samples(source: bytes, samples: Array, title: str, stateful: bool) -> tu
                 size = wanted
             except NpucError:
                 pass  # Some operators mix samples, and such a model cannot be batched.
-    runner, results = sync.create_runner(program), list[Array]()
+    runner, results = sync.private_runner(program), list[Array]()
     for index in counted(range(len(samples)), len(samples), title):
         if index % size == 0:
             batch = samples.take(range(index, index + size), axis=0, mode="clip")

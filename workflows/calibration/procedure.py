@@ -14,10 +14,11 @@ from ...compiler.options import Options
 from ...isa.machine import Calibration, Machine
 from ...isa.parameters import Parameter, with_parameters
 from ...kernels import Array
-from ...passes.target import DEFAULT_TARGET, load_target
+from ...passes.target import load_target
 from ...reports.calibration import Fit, FittedValue, Prediction
 from ...support.errors import NpucError, NpucWarning, UsageError, blame
 from ...support.files import PathLike
+from ...support.plugins import DEFAULT_TARGET
 from ...support.progress import counted
 from ...support.text import count, shorten
 from .fitting import fit, folds, straight_line

@@ -1,0 +1,132 @@
+"""One compilation's place in the cache."""
+
+import json
+import logging
+import os
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+from typing import TypeVar
+
+from ...support.errors import NpucError, NpucWarning
+from ...support.external import read_external
+from ...support.files import SAVED_MODEL, read_file
+from ...support.trail import Trail, note, warn
+from ...support.values import plain
+from ..options import Options
+from . import settings
+from .code import Unkeyable, code_digest
+from .patience import Patience
+from .records import Label, decode, encode
+
+log = logging.getLogger("npuc")
+T = TypeVar("T")
+_REST_SECONDS = 60
+_resting: dict[tuple[str, str], float] = {}
+"""By store and by `read` or `write`, until when it is left alone after a failure."""
+
+
+def _key(name: str, data: bytes, options: Options) -> str:
+    files: dict[str, str] = {}
+    if machine := options.machine_file:
+        if not os.path.isfile(machine):
+            raise Unkeyable(f"{machine} cannot be read twice")
+        files["machine"] = sha256(read_file(machine)).hexdigest()
+    if name and (os.path.isdir(name) or Path(name).name == SAVED_MODEL):
+        folder = Path(name) if os.path.isdir(name) else Path(name).parent
+        for path in sorted(filter(Path.is_file, folder.glob("variables/*"))):
+            files[f"variables/{path.name}"] = sha256(read_file(path)).hexdigest()
+    try:
+        chosen = json.dumps(plain(replace(options, machine_file=None)))
+    except (TypeError, ValueError):
+        raise Unkeyable("an option is not plain data") from None
+    parts = code_digest(), chosen, files, sha256(data).hexdigest()
+    return sha256(json.dumps(parts).encode()).hexdigest()
+
+
+class Slot:
+    """A store that fails costs one warning, and never the compilation."""
+
+    def __init__(self, name: str, data: bytes, options: Options) -> None:
+        self._store, self._lifetime = settings.store(), settings.lifetime()
+        self._name, self._data, self._options = name, data, options
+        self._key = _key(name, data, options)
+        self._patience = Patience()
+
+    @staticmethod
+    def of(name: str, data: bytes, options: Options) -> "Slot | None":
+        if options.no_cache or not settings.is_enabled():
+            return None
+        try:
+            return Slot(name, data, options)
+        except Unkeyable as reason:
+            log.info("the cache is not used, as %s", reason)
+            return None
+
+    def get(self) -> bytes | None:
+        """The result, with its warnings and notes given again."""
+        key, progress = self._key, self._patience.progress
+        if self._lifetime.seconds == 0:
+            return None
+        data = self._attempt("read", lambda: self._store.get(key, progress))
+        if not data or not (entry := decode(key, data)):
+            return None
+        label, trail, result = entry
+        alive = self._lifetime.admits(time.time() - label.created, label.lifetime)
+        if not alive or not self._reads_the_same(trail):
+            return None
+        log.info("found in the cache %s; --no-cache runs the passes", self._store.name)
+        for message in trail.notes:
+            note(message)
+        for message in trail.warnings:
+            warn(message)
+        return result
+
+    def _reads_the_same(self, trail: Trail) -> bool:
+        """Only onnx could find a model's external data, so the entry says where that was."""
+        try:
+            return all(
+                sha256(read_external(entries, self._name)).hexdigest() == digest
+                for entries, digest in trail.excerpts
+            )
+        except NpucError:
+            return False
+
+    def put(self, result: bytes, trail: Trail) -> None:
+        key, store, seconds = self._key, self._store, self._lifetime.when_written
+        if seconds == 0:
+            self._attempt("write", lambda: store.delete(key))
+            return
+        try:
+            if _key(self._name, self._data, self._options) != key:
+                return  # A file changed while the compiler ran.
+        except (Unkeyable, NpucError):
+            return
+        model, target = os.path.basename(self._name)[:100], (self._options.target_npu or "")[:100]
+        data = encode(key, Label(model, target, time.time(), seconds), trail, result)
+        self._attempt("write", lambda: store.put(key, data, seconds, self._patience.progress))
+        if (store.name, "write") not in _resting:
+            with suppress(OSError):
+                self._patience.call(store.tidy)
+
+    def _attempt(self, action: str, work: Callable[[], T]) -> T | None:
+        name = self._store.name
+        if time.monotonic() < max(_resting.get((name, x), 0) for x in ("read", action)):
+            return None
+        try:
+            self._store.prepare()
+            result = self._patience.call(work)
+        except OSError as error:
+            warned = any(store == name for store, _ in _resting)
+            _resting[name, action] = time.monotonic() + _REST_SECONDS
+            if not warned:
+                cause = (error.strerror or str(error)).rstrip(". ,")
+                message = f"cannot {action} the cache {name}: {cause}; going on without it"
+                warnings.warn(message, NpucWarning, stacklevel=4)
+            return None
+        _resting.pop((name, action), None)
+        return result

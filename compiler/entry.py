@@ -1,0 +1,38 @@
+"""`compile`, which asks the cache before it imports the compiler."""
+
+from typing import Any
+
+from ..support.files import PathLike, Source, read_source, write_atomically
+from ..support.trail import recording
+from .cache import Slot
+from .options import Options
+
+
+def compile(
+    source: Source,
+    *,
+    output: PathLike | None = None,
+    dot_graph: PathLike | None = None,
+    analyze_memory: PathLike | None = None,
+    **options: Any,
+) -> bytes:
+    """Compile a model, or IR of any stage, given by path or as bytes.
+
+    `options` are the fields of `Options`. The result is the ENF or, with `target_ir`, that stage's
+    text in UTF-8. It is written to `output` too, if that is given.
+    """
+    settings = Options.checked(options)
+    name, data = read_source(source)
+    slot = Slot.of(name, data, settings)
+    # Pictures and reports are made from the IR, which the cache does not hold.
+    if slot and dot_graph is analyze_memory is None and (result := slot.get()) is not None:
+        if output is not None:
+            write_atomically(output, result)
+        return result
+    from .driver import compile_afresh
+
+    with recording() as trail:
+        result = compile_afresh(name, data, settings, output, dot_graph, analyze_memory)
+    if slot:
+        slot.put(result, trail)
+    return result

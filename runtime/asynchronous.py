@@ -1,0 +1,222 @@
+"""The asyncio API, which `npuc.runtime` exports. No call blocks the event loop."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Generator, Mapping
+from concurrent.futures import Future
+from contextvars import copy_context
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
+
+from ..kernels import Array
+from . import recording
+from .errors import SessionClosed, SessionTerminated
+from .executor import Executor, Timed
+from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
+from .queues import Answer, Queues, Sizes
+from .signature import Inputs
+from .station import ModelSource, Station
+from .threads import Threads
+
+Config = Mapping[str, Any] | None
+T = TypeVar("T")
+
+
+def _start(work: Callable[[], T], threads: Threads | None = None) -> Future[T]:
+    future, context = Future[T](), copy_context()
+
+    def settle() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(context.run(work))
+            except BaseException as error:
+                future.set_exception(error)
+
+    (threads or Threads(1)).start(settle)
+    return future
+
+
+async def _to_the_end(work: Callable[[], T]) -> T:
+    """Even if the caller is cancelled."""
+    return await asyncio.shield(asyncio.wrap_future(_start(work)))
+
+
+class _Closing:
+    async def close(self) -> bool:
+        raise NotImplementedError
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        warn_unless(await self.close())
+
+
+class Runner(Handle, _Closing):
+    def __init__(self, executor: Executor) -> None:
+        super().__init__(executor)
+        self._threads = Threads(executor.threads)
+
+    async def run(self, inputs: Inputs) -> list[Array]:
+        """One inference. A stateful model runs its requests in the order of the calls."""
+        return (await self.run_timed(inputs)).outputs
+
+    async def run_timed(self, inputs: Inputs) -> Timed:
+        executor = self._executor
+        request = executor.accept(executor.check(inputs, copy=True), recording.origin())
+        computing = _start(partial(executor.compute, request), self._threads)
+        return executor.deliver(request.booking, await asyncio.wrap_future(computing))
+
+    async def reset(self) -> None:
+        """Return a stateful model to its initial state, after the runs before this call."""
+        await asyncio.wrap_future(_start(self._executor.reset, self._threads))
+
+    async def close(self) -> bool:
+        """Whether the inferences that had begun ended in time."""
+        return await _to_the_end(self._executor.close)
+
+
+class Submitter(SubmittingHalf, _Closing):
+    async def submit(self, inputs: Inputs, context: Any = None) -> None:
+        """Waits while the input queue is full."""
+        with self._queues.offer(inputs, context) as admitted:
+            if not admitted.done():
+                await asyncio.wrap_future(admitted)
+            admitted.result()
+
+    async def close(self) -> bool:
+        """What has been submitted is still answered."""
+        return self._queues.close_submitter()
+
+
+class Receiver(ReceivingHalf, _Closing):
+    async def recv(self) -> Answer:
+        """Cancelling it, as `asyncio.timeout` does, loses no answer."""
+        while (answer := self._queues.take()) is None:
+            with self._queues.news() as news:
+                await asyncio.wrap_future(news)
+        return answer
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Answer:
+        try:
+            return await self.recv()
+        except (SessionClosed, SessionTerminated):
+            raise StopAsyncIteration from None
+
+    async def close(self) -> bool:
+        """Requests that have no answer yet are dropped."""
+        return await _to_the_end(self._queues.close_receiver)
+
+
+class Opening(Coroutine[Any, Any, T], Generic[T]):
+    """To be awaited, or entered with `async with`."""
+
+    def __init__(self, load: Callable[[], Executor], wrap: Callable[[Executor], T]) -> None:
+        self._executor: Executor | None = None
+        self._coroutine = self._open(load, wrap)
+
+    async def _open(self, load: Callable[[], Executor], wrap: Callable[[Executor], T]) -> T:
+        loading = _start(load)
+        try:
+            self._executor = executor = await asyncio.wrap_future(loading)
+        except asyncio.CancelledError:
+            loading.add_done_callback(_close_unwanted)
+            raise
+        return wrap(executor)
+
+    def __await__(self) -> Generator[Any, Any, T]:
+        return self._coroutine.__await__()
+
+    def send(self, value: Any, /) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *error: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return self._coroutine.throw(*error)
+
+    def close(self) -> None:
+        self._coroutine.close()
+
+    async def __aenter__(self) -> T:
+        self._entered = await self
+        return self._entered
+
+    async def __aexit__(self, *exception: object) -> None:
+        assert self._executor
+        warn_unless(await _to_the_end(self._executor.close))
+
+
+def _close_unwanted(loading: Future[Executor]) -> None:
+    if not loading.cancelled() and not loading.exception():
+        loading.result().close(0)
+
+
+def _halves(sizes: Sizes, executor: Executor) -> tuple[Submitter, Receiver]:
+    queues = Queues(executor, sizes)
+    return Submitter(queues), Receiver(queues)
+
+
+class Runtime(_Closing):
+    """Devices that several models share. It claims them, if any are named."""
+
+    def __init__(self, device: str | None = None) -> None:
+        self._station = Station(device)
+
+    def create_runner(
+        self,
+        model: ModelSource,
+        *,
+        worker_num: int | None = None,
+        batch_size: int | None = None,
+        compiler_config: Config = None,
+    ) -> Opening[Runner]:
+        load = partial(self._station.load, model, worker_num, batch_size, compiler_config)
+        return Opening(load, Runner)
+
+    def create_queue(
+        self,
+        model: ModelSource,
+        *,
+        worker_num: int | None = None,
+        batch_size: int | None = None,
+        compiler_config: Config = None,
+        input_queue_size: int | None = None,
+        output_queue_size: int | None = None,
+    ) -> Opening[tuple[Submitter, Receiver]]:
+        load = partial(self._station.load, model, worker_num, batch_size, compiler_config)
+        return Opening(load, partial(_halves, Sizes.of(input_queue_size, output_queue_size)))
+
+    async def close(self) -> bool:
+        """Close its runners and queues, and free its devices."""
+        return await _to_the_end(self._station.close)
+
+
+def _alone(device: str | None, *arguments: Any) -> Callable[[], Executor]:
+    return lambda: Station(device).load(*arguments, owns=True)
+
+
+def create_runner(
+    model: ModelSource,
+    *,
+    device: str | None = None,
+    worker_num: int | None = None,
+    batch_size: int | None = None,
+    compiler_config: Config = None,
+) -> Opening[Runner]:
+    """Load an ENF, or compile a model with the options in `compiler_config` and load that."""
+    return Opening(_alone(device, model, worker_num, batch_size, compiler_config), Runner)
+
+
+def create_queue(
+    model: ModelSource,
+    *,
+    device: str | None = None,
+    worker_num: int | None = None,
+    batch_size: int | None = None,
+    compiler_config: Config = None,
+    input_queue_size: int | None = None,
+    output_queue_size: int | None = None,
+) -> Opening[tuple[Submitter, Receiver]]:
+    load = _alone(device, model, worker_num, batch_size, compiler_config)
+    return Opening(load, partial(_halves, Sizes.of(input_queue_size, output_queue_size)))

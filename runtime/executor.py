@@ -1,0 +1,119 @@
+"""One loaded model: it books each request in simulated time, and computes its values."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ..kernels import Array
+from ..simulator import Memories, Simulation
+from . import recording
+from .devices import Device
+from .errors import SessionClosed
+from .schedule import PS_PER_US, Booking, Clock, Scheduler, phases_of
+from .signature import Inputs, Signature
+
+CLOSE_SECONDS = 10.0
+
+
+class Request(NamedTuple):
+    arrays: list[Array]
+    booking: Booking
+    origin: recording.Origin | None
+
+
+class Timed(NamedTuple):
+    outputs: list[Array]
+    simulated_latency_us: float
+    """From the request's arrival, so with its waits for a worker and for the device."""
+    device: str
+
+
+class Executor:
+    def __init__(
+        self,
+        simulations: Mapping[Device, Simulation],
+        signature: Signature,
+        workers: int,
+        clock: Clock,
+        clock_lock: threading.Lock,
+    ) -> None:
+        self.simulations, self.signature, self.workers = simulations, signature, workers
+        self.first = next(iter(simulations.values()))
+        self.clock, self._clock_lock = clock, clock_lock
+        phases = {simulation: phases_of(simulation) for simulation in set(simulations.values())}
+        self._phases = {device: phases[simulation] for device, simulation in simulations.items()}
+        self._scheduler = self.scheduler(clock)
+        self.threads = min(workers, os.cpu_count() or 1)
+        """How many requests have their values computed at once, each in memories of its own."""
+        self._idle: dict[Simulation, list[Memories]] = {x: [] for x in simulations.values()}
+        self._idle[self.first].append(self.first.memories())
+        self._busy, self.closed = 0, False
+        self._changed = threading.Condition()
+        self.on_close: list[Callable[[], object]] = []
+
+    def scheduler(self, clock: Clock) -> Scheduler:
+        return Scheduler(clock, self._phases, self.workers)
+
+    def check(self, inputs: Inputs, copy: bool) -> list[Array]:
+        self.require_open()
+        arrays = self.signature.check(inputs)
+        return [array.copy() for array in arrays] if copy else arrays
+
+    def accept(self, arrays: list[Array], origin: recording.Origin | None) -> Request:
+        with self._clock_lock:
+            return Request(arrays, self._scheduler.book(self.clock.now), origin)
+
+    def compute(self, request: Request) -> list[Array]:
+        simulation = self.simulations[request.booking.device]
+        with self._memories(simulation) as memories:
+            began = time.perf_counter_ns()
+            outputs = memories.infer(request.arrays)
+        if request.origin:
+            recording.inference(request.origin, began, simulation, request.booking)
+        return outputs
+
+    def deliver(self, booking: Booking, outputs: list[Array]) -> Timed:
+        """Whatever the caller asks for next cannot arrive before this answer's time."""
+        with self._clock_lock:
+            self.clock.now = max(self.clock.now, booking.end)
+        return Timed(outputs, (booking.end - booking.arrival) / PS_PER_US, booking.device.name)
+
+    def reset(self) -> None:
+        with self._memories(self.first) as memories:
+            memories.reset()
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise SessionClosed("the runner is closed")
+
+    @contextmanager
+    def _memories(self, simulation: Simulation) -> Generator[Memories]:
+        """A stateful model has one worker, and so only ever its first memories."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.closed or self._busy < self.threads)
+            self.require_open()
+            idle = self._idle[simulation]
+            memories = idle.pop() if idle else simulation.memories()
+            self._busy += 1
+        try:
+            yield memories
+        finally:
+            with self._changed:
+                idle.extend([] if self.closed else [memories])
+                self._busy -= 1
+                self._changed.notify_all()
+
+    def close(self, seconds: float = CLOSE_SECONDS) -> bool:
+        """Whether the inferences that had begun ended in time. All others fail."""
+        with self._changed:
+            callbacks, self.on_close, self.closed = self.on_close, [], True
+            for idle in self._idle.values():
+                idle.clear()
+            self._changed.notify_all()
+        for callback in callbacks:
+            callback()
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._busy, seconds)

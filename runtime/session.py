@@ -1,0 +1,119 @@
+"""The older API of the Warboy SDK, over `sync`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from ..kernels import Array
+from ..support.errors import unknown
+from . import sync
+from .errors import InvalidInput, TensorNameNotFound
+from .handles import warn_unless
+from .model import Model
+from .signature import Inputs
+from .station import ModelSource
+from .tensor import Tensor, TensorArray
+
+__all__ = ["AsyncSession", "CompletionQueue", "Session", "create", "create_async"]
+
+_QUEUE_SIZE = 1 << 16
+"""These queues once had no bound, so programs submit everything before they receive."""
+
+
+def _tensors(arrays: Iterable[Array]) -> TensorArray:
+    return TensorArray(array.view(Tensor) for array in arrays)
+
+
+class _Older(Model):
+    def __init__(self, handle: sync.Runner | sync.Submitter | sync.Receiver) -> None:
+        self.model, self.close = handle.model, handle.close
+        super().__init__(self.model.inputs(), self.model.outputs(), self.model.stateful)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        warn_unless(self.close())
+
+
+class Session(_Older):
+    def __init__(self, runner: sync.Runner) -> None:
+        super().__init__(runner)
+        self._runner = runner
+
+    def run(self, inputs: Inputs) -> TensorArray:
+        return _tensors(self._runner.run(inputs))
+
+    def run_with(self, outputs: Sequence[str], inputs: Mapping[str, Array]) -> TensorArray:
+        """The named outputs, from all inputs by name."""
+        takes, gives = ([x.name for x in side] for side in (self.inputs(), self.outputs()))
+        for kind, asked, known in (("input", inputs, takes), ("output", outputs, gives)):
+            for name in asked:
+                if name not in known:
+                    raise TensorNameNotFound(unknown(kind, str(name), known))
+        if missing := [name for name in takes if name not in inputs]:
+            raise InvalidInput(f"input {missing[0]!r} is missing")
+        results = self._runner.run([inputs[name] for name in takes])
+        return _tensors(results[gives.index(name)] for name in outputs)
+
+
+class AsyncSession(_Older):
+    def __init__(self, submitter: sync.Submitter) -> None:
+        super().__init__(submitter)
+        self._submitter = submitter
+
+    def submit(self, inputs: Inputs, context: Any = None) -> None:
+        self._submitter.submit(inputs, context)
+
+
+class CompletionQueue(_Older):
+    def __init__(self, receiver: sync.Receiver) -> None:
+        super().__init__(receiver)
+        self._receiver = receiver
+
+    def recv(self, timeout: float | None = None) -> tuple[Any, TensorArray]:
+        """`timeout` is in milliseconds."""
+        context, outputs = self._receiver.recv(None if timeout is None else timeout / 1000)
+        return context, _tensors(outputs)
+
+    def __iter__(self) -> Iterator[tuple[Any, TensorArray]]:
+        return ((context, _tensors(outputs)) for context, outputs in self._receiver)
+
+
+def create(
+    model: ModelSource,
+    device: str | None = None,
+    worker_num: int | None = None,
+    batch_size: int | None = None,
+    compiler_config: sync.Config = None,
+    compiler_hints: bool | None = None,
+) -> Session:
+    """`compiler_hints` has no effect."""
+    counts = {"worker_num": worker_num, "batch_size": batch_size}
+    return Session(
+        sync.create_runner(model, device=device, compiler_config=compiler_config, **counts)
+    )
+
+
+def create_async(
+    model: ModelSource,
+    *,
+    context_ty: type | None = None,
+    device: str | None = None,
+    worker_num: int | None = None,
+    batch_size: int | None = None,
+    input_queue_size: int | None = None,
+    output_queue_size: int | None = None,
+    compiler_config: sync.Config = None,
+    compiler_hints: bool | None = None,
+) -> tuple[AsyncSession, CompletionQueue]:
+    """`context_ty` and `compiler_hints` have no effect."""
+    submitter, receiver = sync.create_queue(
+        model,
+        device=device,
+        worker_num=worker_num,
+        batch_size=batch_size,
+        compiler_config=compiler_config,
+        input_queue_size=_QUEUE_SIZE if input_queue_size is None else input_queue_size,
+        output_queue_size=_QUEUE_SIZE if output_queue_size is None else output_queue_size,
+    )
+    return AsyncSession(submitter), CompletionQueue(receiver)

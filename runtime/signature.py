@@ -1,0 +1,55 @@
+"""Between the arrays that a caller gives and those that a program takes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from ..isa.program import Port, Program
+from ..kernels import Array
+from ..support.samples import check_inputs
+from ..support.text import count
+from .errors import InvalidCompilerConfig, InvalidInput
+from .model import DataType, Model, TensorDesc
+
+Inputs = Array | Iterable[Array]
+
+
+class Signature:
+    def __init__(self, program: Program, permutations: Sequence[Sequence[int]] = ()) -> None:
+        """With `permutations`, each input comes transposed so."""
+        self.inputs = list(program.inputs)
+        self.outputs = [port for port in program.outputs if not port.sizes]
+        if permutations and len(permutations) != len(self.inputs):
+            inputs = count(len(self.inputs), "input")
+            raise InvalidCompilerConfig(f"permute_input needs a list for each of {inputs}")
+        for number, order in enumerate(permutations):
+            port = self.inputs[number]
+            if sorted(order) != list(range(len(port.shape))):
+                axes = f"the {len(port.shape)} axes of {port.name!r}"
+                raise InvalidCompilerConfig(f"permute_input: {list(order)} does not order {axes}")
+            self.inputs[number] = port._replace(shape=tuple(port.shape[axis] for axis in order))
+        self._undoing = [np.argsort(order) for order in permutations]
+        stateful = any(footprint.state for footprint in program.footprints)
+        self.model = Model(_described(self.inputs), _described(self.outputs), stateful)
+
+    def check(self, given: Inputs) -> list[Array]:
+        if isinstance(given, Mapping):
+            names = ", ".join(repr(port.name) for port in self.inputs)
+            raise InvalidInput(f"give the inputs as a list, in the order {names}")
+        several = hasattr(given, "__iter__") and not _is_array(given)
+        items = cast("Iterable[Any]", given if several and not isinstance(given, str) else [given])
+        arrays = check_inputs(self.inputs, [np.asarray(x) if _is_array(x) else x for x in items])
+        return (
+            [x.transpose(self._undoing[n]) for n, x in enumerate(arrays)]
+            if self._undoing
+            else arrays
+        )
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(value, "__array_interface__") or hasattr(value, "__array__")
+
+
+def _described(ports: Iterable[Port]) -> list[TensorDesc]:
+    return [TensorDesc(p.name, p.shape, DataType(p.dtype), p.scale, p.zero_point) for p in ports]

@@ -1,0 +1,49 @@
+"""What a compilation reads and says beside its source and its result, for the cache to repeat."""
+
+import logging
+import warnings
+from collections.abc import Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from .errors import NpucWarning
+
+Excerpt = tuple[dict[str, str], str]
+"""An ONNX tensor's entries of external data, and the digest of the bytes that they led to."""
+
+
+@dataclass
+class Trail:
+    warnings: list[str] = field(default_factory=list[str])
+    notes: list[str] = field(default_factory=list[str])
+    excerpts: list[Excerpt] = field(default_factory=list[Excerpt])
+
+
+_current = ContextVar[Trail | None]("trail", default=None)
+
+
+@contextmanager
+def recording() -> Generator[Trail]:
+    token = _current.set(trail := Trail())
+    try:
+        yield trail
+    finally:
+        _current.reset(token)
+
+
+def current() -> Trail | None:
+    return _current.get()
+
+
+def warn(message: str) -> None:
+    if trail := current():
+        trail.warnings.append(message)
+    warnings.warn(message, NpucWarning, stacklevel=4)
+
+
+def note(message: str) -> None:
+    """A fact about the result, which `-v` shows."""
+    if trail := current():
+        trail.notes.append(message)
+    logging.getLogger("npuc").info("%s", message)

@@ -1,0 +1,69 @@
+"""`npuc cache`."""
+
+import re
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from ..support.errors import UsageError
+from ..support.text import count, printable
+from .entry import as_json_text
+from .options import AsJson, parse_size
+
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def _parse_age(text: str) -> float:
+    if not (found := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?([dhms]?)", text.strip())):
+        raise UsageError(f"--older-than {text!r} is not an age; write it as 90s, 30m, 12h or 7d")
+    return float(found[1]) * _SECONDS[found[2] or "s"]
+
+
+def _age(seconds: float | None, otherwise: str) -> str:
+    if seconds is None:
+        return otherwise
+    unit = next((unit for unit, size in _SECONDS.items() if seconds >= 2 * size), "s")
+    return f"{max(seconds, 0) / _SECONDS[unit]:.0f}{unit}"
+
+
+def cache(
+    action: Annotated[
+        Literal["list", "prune", "clear"],
+        typer.Argument(help="`prune` removes what has expired, and `clear` everything."),
+    ] = "list",
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Also prune what is older, such as 7d.")
+    ] = None,
+    max_size: Annotated[
+        str | None, typer.Option(metavar="BYTES", help="Also prune the oldest, down to this.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List or prune the compiler cache that FC_CACHE_STORE_URL names."""
+    from ..compiler.cache import upkeep
+    from ..reports.tables import table
+
+    if action != "prune" and (older_than is not None or max_size is not None):
+        raise UsageError("--older-than and --max-size are for `npuc cache prune`")
+    age = None if older_than is None else _parse_age(older_than)
+    size = None if max_size is None else parse_size("--max-size", max_size)
+    found = (
+        upkeep.list_entries()
+        if action == "list"
+        else upkeep.prune(age, -1 if action == "clear" else size)
+    )
+    if as_json:
+        sys.stdout.write(as_json_text(found))
+        return
+    if action == "list" and found.entries:
+        rows = [["key", "model", "target", "status", "age", "lifetime", "bytes"]]
+        for x in found.entries:
+            names = x.key[:12], x.model or "(bytes)", x.target or "(default)", x.status
+            times = _age(x.age_s, ""), _age(x.lifetime_s, "for ever" * (x.age_s is not None))
+            rows.append([*map(printable, names), *times, f"{x.bytes:,}"])
+        print(*table(rows, 4), sep="\n")
+    amount = count(len(found.entries), "result")
+    amount += f" of {count(sum(entry.bytes for entry in found.entries), 'byte')}"
+    summary = f"{amount} in" if action == "list" else f"removed {amount} from"
+    print(printable(f"{summary} {found.store}"))

@@ -1,0 +1,153 @@
+"""The subcommands around the runtime: `bench`, `litmus` and `devices`."""
+
+import json
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..support.errors import UsageError
+from ..support.files import require_writable, write_atomically
+from ..support.plugins import load_files
+from ..support.text import printable
+from .entry import Verbose, as_json_text, tell
+from .options import AsJson, Load, Program, require_distinct, takes_compile_flags
+
+_WORKLOADS = {"l": "latency", "latency": "latency", "t": "throughput", "throughput": "throughput"}
+
+
+def _option(metavar: str, help_text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text)
+
+
+@takes_compile_flags
+def bench(
+    options: dict[str, Any],
+    program: Program,
+    workload: Annotated[
+        str, _option("L|T", "Latency, with one query at a time, or throughput.")
+    ] = "L",
+    devices: Annotated[
+        str | None, _option("DEVICES", "Claim these, such as 'warboy*2'.", "-d", "--devices")
+    ] = None,
+    queries: Annotated[int, _option("N", "At least this many.", "-n", "--queries")] = 1000,
+    duration: Annotated[float, _option("SECONDS", "At least this much simulated time.")] = 0,
+    workers: Annotated[
+        int | None, _option("N", "Queries in work at once.", "-w", "--workers")
+    ] = None,
+    io_threads: Annotated[
+        int | None, _option("N", "Clients, each with one query out.", "-t", "--io-threads")
+    ] = None,
+    rate: Annotated[float | None, _option("QPS", "Let queries arrive at random instead.")] = None,
+    compiler_config: Annotated[
+        Path | None, _option("FILE", "`compiler_config` as YAML.", "-C", "--compiler-config")
+    ] = None,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Recommend PEs and a batch size, up to -b or 16.")
+    ] = False,
+    latency_limit: Annotated[
+        float | None, _option("MS", "The most p99 latency that --sweep may recommend.")
+    ] = None,
+    reference: Annotated[
+        float | None, _option("RATE", "Measured samples a second, to show the error against.")
+    ] = None,
+    values: Annotated[bool, typer.Option(help="Compute a few queries, for the wall time.")] = True,
+    trace_output: Annotated[
+        Path | None, _option("FILE", "A Chrome trace of the first queries.", "-T", "--trace-output")
+    ] = None,
+    output: Annotated[
+        Path | None, _option("FILE", "The figures as JSON.", "-o", "--output")
+    ] = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Find latency and throughput under load, in simulated time."""
+    from ..reports.bench import format_bench, format_sweep
+    from ..runtime.settings import read_config_file
+    from ..workflows import bench as workflow
+
+    require_distinct([program, *filter(None, [compiler_config])], [trace_output, output])
+    require_writable(trace_output, output)
+    config = (read_config_file(compiler_config) if compiler_config else {}) | options
+    kind: Any = _WORKLOADS.get(workload.lower())
+    if kind is None:
+        raise UsageError(f"--workload is {workload!r}; it must be L or T")
+    if sweep:
+        if devices or io_threads or rate or reference or trace_output or duration:
+            raise UsageError("--sweep chooses its own devices and workloads, and writes no trace")
+        limit = None if latency_limit is None else latency_limit * 1e3
+        result = workflow.sweep(
+            program, worker_num=workers, compiler_config=config, latency_limit_us=limit
+        )
+        text = format_sweep(result)
+    elif latency_limit is not None:
+        raise UsageError("--latency-limit needs --sweep")
+    else:
+        result = workflow.bench(
+            program,
+            workflow.Load(kind, queries, duration, io_threads, rate),
+            device=devices,
+            worker_num=workers,
+            compiler_config=config,
+            values=values,
+            reference=reference,
+            trace=trace_output,
+        )
+        text = format_bench(result)
+    if output:
+        write_atomically(output, as_json_text(result))
+    sys.stdout.write(as_json_text(result) if as_json else text)
+
+
+@takes_compile_flags
+def litmus(
+    options: dict[str, Any],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A TFLite, ONNX or Keras model.")],
+    dump: Annotated[str | None, _option("PREFIX", "Zip the reports as PREFIX-<epoch>.zip.")] = None,
+    skip_quantization: Annotated[
+        bool, typer.Option("--skip-quantization", help="Compile a float model as it is.")
+    ] = False,
+    verbose: Verbose = False,
+) -> None:
+    """Try a model: load it, quantise it on random data, compile it and run it."""
+    from ..workflows import litmus as workflow
+
+    archive = None if dump is None else Path(f"{dump}-{int(time.time())}.zip")
+    require_writable(archive)
+
+    def show(step: workflow.Step) -> None:
+        print(printable(f"{step.name:9}{step.status:9}{step.detail}"), flush=True)
+
+    result = workflow.litmus(model, skip_quantization=skip_quantization, watch=show, **options)
+    if archive:
+        while archive.exists():  # An earlier run in the same second.
+            time.sleep(0.2)
+            archive = Path(f"{dump}-{int(time.time())}.zip")
+        write_atomically(archive, result.archive())
+        tell(f"wrote {archive}")
+    if not result.passed:
+        raise typer.Exit(1)
+
+
+def devices(as_json: AsJson = False, load: Load = None) -> None:
+    """List the simulated PEs, and who holds each. NPUC_CARDS sets the cards."""
+    from ..reports.tables import table
+    from ..runtime.claims import holders
+
+    load_files(load or ())
+    found = holders()
+    if as_json:
+        records = [
+            {"pe": pe.name, "family": pe.family, "holder": holder and asdict(holder)}
+            for pe, holder in found
+        ]
+        print(json.dumps(records, indent=2))
+        return
+    rows = [["simulated PE", "family", "held as", "process", "command"]]
+    for pe, holder in found:
+        who = [holder.device, str(holder.pid), printable(holder.command)] if holder else None
+        rows.append([pe.name, pe.family, *(who or ["free", "", ""])])
+    print(*table(rows, len(rows[0])), sep="\n")

@@ -1,0 +1,207 @@
+"""Workloads in simulated time, through the runtime's scheduler."""
+
+import logging
+import random
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from heapq import heapreplace
+from itertools import islice
+from typing import Any, Literal
+
+import numpy as np
+
+from ..isa.enf import command_bytes
+from ..reports.bench import Arrangement, Bench, Reference, Simulated, Sweep, Wall
+from ..runtime import sync
+from ..runtime.devices import divide, family_of, fusions
+from ..runtime.errors import CompilationFailed, IncompatibleModel
+from ..runtime.executor import Executor
+from ..runtime.schedule import HOST, NPU, PS_PER_US, Booking, Clock
+from ..runtime.settings import MAX_WORKERS, positive
+from ..runtime.spans import chrome_trace, spans_of_bookings
+from ..runtime.station import Station
+from ..simulator.limits import oversize
+from ..support.errors import NpucError, NpucWarning, UsageError
+from ..support.files import PathLike, Source, write_atomically
+from ..support.samples import random_inputs
+
+log = logging.getLogger("npuc.progress")
+
+MAX_QUERIES = 5_000_000
+_PS_PER_S = 10**6 * PS_PER_US
+_TRACED = 32
+_WALL_SECONDS, _WALL_QUERIES = 0.5, 100
+_SWEPT_BATCH = 16
+_AS_GOOD = 0.98
+"""A smaller batch wins if it comes this close to the best throughput."""
+
+
+@dataclass(frozen=True)
+class Load:
+    workload: Literal["latency", "throughput"] = "latency"
+    queries: int = 1000
+    duration: float = 0.0
+    """In simulated seconds. Both this and `queries` are minimums."""
+    clients: int | None = None
+    """Each asks again when it has its answer. By default one, or for throughput one a worker."""
+    rate: float | None = None
+    """Queries a second that arrive at random, whether or not the earlier ones are answered."""
+
+
+def _bookings(executor: Executor, load: Load) -> Iterator[Booking]:
+    scheduler, dice = executor.scheduler(Clock()), random.Random(0)
+    usual = 1 if load.workload == "latency" else executor.workers
+    arrivals = [0] * positive("the number of clients", load.clients, usual, MAX_WORKERS)
+    made = 0
+    while made < load.queries or arrivals[0] < load.duration * _PS_PER_S:
+        yield (booking := scheduler.book(arrivals[0]))
+        made += 1
+        if load.rate is None:
+            heapreplace(arrivals, max(booking.end, booking.arrival + 1))
+        else:
+            arrivals = [arrivals[0] + round(dice.expovariate(load.rate) * _PS_PER_S)]
+        # Past the first few, the pace is known well enough to refuse a run that is too long.
+        if made == 2 * MAX_WORKERS and arrivals[0] * MAX_QUERIES < made * load.duration * _PS_PER_S:
+            raise UsageError(f"{load.duration:g} s would take more than {MAX_QUERIES:,} queries")
+
+
+def _simulate(executor: Executor, load: Load, batch: int) -> Simulated:
+    latencies, busy, end = list[int](), Counter[str](), 1
+    for booking in _bookings(executor, load):
+        latencies.append(booking.end - booking.arrival)
+        end, device = max(end, booking.end), booking.device
+        for place, _, length in booking.pieces:
+            if place != HOST:
+                link = f"{place.partition(':')[2]} of npu:{device.card}"
+                busy[device.name if place == NPU else link] += length
+        busy["workers"] += (booking.end - booking.start) // executor.workers
+    times, seconds = np.array(latencies, float) / PS_PER_US, end / _PS_PER_S
+    shares = {"p50": 50, "p95": 95, "p99": 99, "p99.9": 99.9, "max": 100}
+    return Simulated(
+        queries=len(times),
+        duration_s=seconds,
+        queries_per_s=len(times) / seconds,
+        samples_per_s=batch * len(times) / seconds,
+        latency_us={"min": float(times.min()), "mean": float(times.mean())}
+        | {k: float(np.percentile(times, x, method="higher")) for k, x in shares.items()},
+        busy={name: taken / end for name, taken in busy.most_common()},
+        accuracy=executor.first.estimate().accuracy.statement,
+    )
+
+
+def _wall_speed(runner: sync.Runner) -> tuple[int, float]:
+    inputs, began, done = random_inputs(runner.inputs), time.perf_counter(), 0
+    while not done or (done < _WALL_QUERIES and time.perf_counter() - began < _WALL_SECONDS):
+        runner.run(inputs)
+        done += 1
+    return done, done / (time.perf_counter() - began)
+
+
+def _check(load: Load, **figures: float | None) -> None:
+    positive("the number of queries", load.queries, 1, MAX_QUERIES)
+    for name, value in {"rate": load.rate, "duration": load.duration or None, **figures}.items():
+        if value is not None and not 1e-6 <= value <= 1e12:
+            raise UsageError(f"the {name} is {value:g}; it must be from 1e-6 to 1e12")
+    if load.rate is not None and load.clients is not None:
+        raise UsageError("give a rate of arrivals or a number of clients, not both")
+
+
+def bench(
+    model: Source,
+    load: Load | None = None,
+    *,
+    device: str | None = None,
+    worker_num: int | None = None,
+    compiler_config: Mapping[str, Any] | None = None,
+    values: bool = True,
+    reference: float | None = None,
+    trace: PathLike | None = None,
+) -> Bench:
+    """With `values`, a few queries are computed too. `reference` is in samples a second."""
+    _check(load := load or Load(), reference=reference)
+    began = time.perf_counter()
+    executor = Station(device).load(model, worker_num, None, compiler_config, owns=True)
+    with sync.Runner(executor) as runner:
+        loaded, batch = time.perf_counter() - began, _batch_size(executor, compiler_config)
+        simulated = _simulate(executor, load, batch)
+        wall = Wall(loaded, *(_wall_speed(runner) if values else (0, None)))
+    if trace:
+        some = islice(_bookings(executor, load), _TRACED)
+        write_atomically(trace, chrome_trace(spans_of_bookings(executor.simulations, some)))
+    return Bench(
+        workload=load.workload if load.rate is None else "random",
+        devices=runner.devices,
+        targets=sorted({device.target for device in executor.simulations}),
+        batch_size=batch,
+        workers=executor.workers,
+        simulated=simulated,
+        wall=wall,
+        reference=Reference(reference, simulated.samples_per_s / reference - 1)
+        if reference
+        else None,
+    )
+
+
+def _batch_size(executor: Executor, config: Mapping[str, Any] | None) -> int:
+    """Without the option, as for an ENF, the first dimension that all ports share."""
+    ports = *executor.signature.inputs, *executor.signature.outputs
+    firsts = {port.shape[0] if len(port.shape) > 1 else 1 for port in ports}
+    return firsts.pop() if len(firsts) == 1 else (config or {}).get("batch_size") or 1
+
+
+def sweep(
+    model: Source,
+    *,
+    worker_num: int | None = None,
+    compiler_config: Mapping[str, Any] | None = None,
+    latency_limit_us: float | None = None,
+) -> Sweep:
+    """Each way to divide one card, at batches of 1, 2, 4 and so on up to the config's."""
+    _check(Load(), **{"limit on latency": latency_limit_us})
+    config = dict(compiler_config or {})
+    most = positive("the batch size", config.pop("batch_size", None), _SWEPT_BATCH, 1 << 62)
+    with sync.private_runner(model, config) as runner:
+        estimate = runner.estimate()
+    if "machine_file" not in config:
+        config.pop("target_npu", None)
+    family, own = family_of(estimate.target)
+    rows: list[Arrangement] = []
+    for size in [own] if "machine_file" in config else reversed(fusions(family)):
+        devices = divide(family, 0, size)
+        for batch in sorted({most, *(1 << n for n in range(most.bit_length()))}):
+            row = Arrangement(f"{family}({size})*{len(devices)}", batch)
+            log.info("%s at batch %d", row.device, batch)
+            try:
+                with warnings.catch_warnings(action="ignore", category=NpucWarning):
+                    executor = Station(None, private=devices).load(model, worker_num, batch, config)
+            except (CompilationFailed, IncompatibleModel) as error:
+                rows.append(replace(row, failure=str(error)))
+                break
+            rows.append(_measured(row, executor))
+            if rows[-1].failure:
+                break
+    if not (usable := [row for row in rows if not row.failure]):
+        raise NpucError(rows[0].failure)
+    quickest = min(usable, key=lambda row: (row.simulated_latency_us, row.batch_size))
+    within = [row for row in usable if (row.simulated_p99_us or 0) <= (latency_limit_us or np.inf)]
+    best = max((row.simulated_samples_per_s or 0 for row in within), default=0)
+    good = [row for row in within if (row.simulated_samples_per_s or 0) >= _AS_GOOD * best]
+    chosen = min(good, key=lambda row: (row.batch_size, row.simulated_p99_us), default=None)
+    return Sweep(rows, quickest, chosen, estimate.accuracy.statement)
+
+
+def _measured(row: Arrangement, executor: Executor) -> Arrangement:
+    program = executor.first.program
+    if excesses := oversize(program, command_bytes(program)):
+        return replace(row, failure=f"{'; '.join(excesses)}; it would not fit the chip")
+    batch = _batch_size(executor, {"batch_size": row.batch_size})
+    alone, full = (_simulate(executor, x, batch) for x in (Load(queries=1), Load("throughput")))
+    return replace(
+        row,
+        simulated_latency_us=alone.latency_us["max"],
+        simulated_samples_per_s=full.samples_per_s,
+        simulated_p99_us=full.latency_us["p99"],
+    )
