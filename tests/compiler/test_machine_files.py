@@ -9,10 +9,11 @@ from helpers.paths import DIGITS, FIXTURES, TARGETS
 from helpers.reference import assert_equals_litert, build
 from helpers.tflite_models import branching_network
 from npuc.compiler import compile
-from npuc.compiler.machines import describe_machine, parse_setting, resolve_machine
+from npuc.compiler.machines import describe_machine, resolve_machine
 from npuc.isa.enf import read_enf
 from npuc.passes.machine_checks import builtin_kernels, limit_names
 from npuc.passes.target import load_target
+from npuc.support.documents import parse_setting
 from npuc.support.errors import NpucError, UsageError
 
 SMALL = FIXTURES / "machine1/small.yaml"
