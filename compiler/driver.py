@@ -29,6 +29,7 @@ from ..support.plugins import DEFAULT_TARGET
 from ..support.trail import note, recording, warn
 from .checking import ValueCheck
 from .deviation import deviation
+from .kept import Keeper
 from .options import Options
 from .pass_text import format_passes
 from .pipelines import partition_of, pipeline_for, stage_of, stage_pipelines
@@ -43,12 +44,11 @@ log = logging.getLogger("npuc")
 def compile_afresh(
     name: str,
     data: bytes,
-    options: Options,
+    settings: Options,
     output: PathLike | None,
     dot_graph: PathLike | None,
     analyze_memory: PathLike | None,
 ) -> bytes:
-    settings = options.resolved()
     read = _reader(name, data, settings)
     progress = _Progress()
     if dot_graph is not None:
@@ -58,8 +58,10 @@ def compile_afresh(
     require_writable(analyze_memory)
     with blame(name):
         module = read()
-        instruments = [ValueCheck(), progress] if settings.check_values else [progress]
         pipeline = pipeline_for(module, settings)
+        keeper = Keeper(settings, pipeline) if settings.keep_outputs and output else None
+        checker = ValueCheck() if settings.check_values else None
+        instruments = list(filter(None, (checker, progress, keeper)))
         own = all(type(step).__module__.startswith("npuc.") for step in pipeline)
         run_passes(module, pipeline, instruments, read, own and not settings.check_values)
         if settings.target_ir == "enf":
@@ -71,6 +73,13 @@ def compile_afresh(
     if output is not None:
         write_atomically(output, result)
     partition = partition_of([*pipeline, *stage_pipelines(settings)["dfg"]])
+    if keeper and output:
+        from .analysis import memory_report
+
+        if stage_of(module) == "lir":
+            report = memory_report("memory.json", name, module, partition, settings, [])
+            keeper.files["memory.json"] = report
+        keeper.write_beside(output)
     if dot_graph is not None:
         from ..reports.dot import write_picture
         from .analysis import layer_cycles

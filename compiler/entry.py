@@ -18,19 +18,21 @@ def compile(
 ) -> bytes:
     """Compile a model, or IR of any stage, given by path or as bytes.
 
-    `options` are the fields of `Options`. The result is the ENF or, with `target_ir`, that stage's
-    text in UTF-8. It is written to `output` too, if that is given.
+    `options` are the fields of `Options`, and `config`, a file of them. The result is the ENF or,
+    with `target_ir`, that stage's text in UTF-8. It is written to `output` too, if that is given.
     """
     settings = Options.checked(options)
     name, data = read_source(source)
     slot = Slot.of(name, data, settings)
     # Pictures and reports are made from the IR, which the cache does not hold.
-    if slot and dot_graph is analyze_memory is None and (result := slot.get()) is not None:
+    reports = dot_graph or analyze_memory or (settings.keep_outputs and output)
+    if slot and not reports and (result := slot.get()) is not None:
         if output is not None:
             write_atomically(output, result)
         return result
     from .driver import compile_afresh
 
+    settings = settings.resolved()
     with recording() as trail:
         result = compile_afresh(name, data, settings, output, dot_graph, analyze_memory)
     if slot:

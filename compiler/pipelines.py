@@ -16,6 +16,7 @@ from ..passes.dfg.elide_copies import ElideCopies
 from ..passes.dfg.lower import Lower
 from ..passes.dfg.merge_tables import MergeTables
 from ..passes.dfg.orient import Orient
+from ..passes.dfg.parallelize import Parallelize
 from ..passes.dfg.partition import Partition
 from ..passes.dfg.plan_memory import PlanMemory
 from ..passes.dfg.schedule import Schedule
@@ -33,7 +34,8 @@ from ..passes.lir.prefetch import Prefetch
 from ..passes.lir.split import Split
 from ..support.errors import NpucError, UsageError, unknown
 from ..support.plugins import DEFAULT_TARGET
-from .options import STAGES, Options, Stage
+from .fe_args import find_fe_arg, parse_fe_args
+from .options import DECLARED, STAGES, Options, Stage
 from .pass_text import configure, parse_specs
 
 
@@ -49,29 +51,40 @@ def memory_planner(options: Options) -> PlanMemory:
 def _stages(partition: Partition, options: Options) -> dict[Stage, list[ModulePass]]:
     batch = [Batch(options.batch_size)] if options.batch_size else []
     legalize = Legalize(partition.target, partition.machine, options.allow_inexact)
+    partition = replace(partition, threshold=options.threshold_gops_percent or partition.threshold)
     kernels = [Fold(), Fuse(), legalize, partition]
+    storage = options.preferred_data_storage
+    turning = [Orient(longer=True)] * (storage == "vectorized")
+    by_cost = [Orient()] * (storage == "auto")
+    sharing = [x for x in [Parallelize(options.dp_size, options.tp_size)] if x != Parallelize()]
     planner, limit = memory_planner(options), options.memory_limit
     optimised: dict[Stage, list[ModulePass]] = {
         "graph": [Canonicalize(), FoldAffine(), FuseQdq(), *batch],
-        "dfg": [*kernels, MergeTables(), Orient(), AssignLayouts()],
-        "cdfg": [ElideCopies(), Schedule(), planner, planner.tiler],
+        "dfg": [*kernels, MergeTables(), *turning, *by_cost, AssignLayouts()],
+        "cdfg": [*sharing, ElideCopies(), Schedule(), planner, planner.tiler],
         "gir": [Lower(), planner.prefetcher],
         "lir": [Allocate(planner.rounds, limit), InsertWaits(), Split()],
     }
     vendor_like: dict[Stage, list[ModulePass]] = {
         **optimised,
-        "dfg": [*kernels, MergeTables(), AssignLayouts()],
-        "cdfg": [Tile()],
+        "dfg": [*kernels, MergeTables(), *turning, AssignLayouts()],
+        "cdfg": [*sharing, Tile()],
         "gir": [Lower(), Prefetch(1, limit)],
         "lir": [Allocate(limit=limit), InsertWaits(), Split()],
     }
     simplest: dict[Stage, list[ModulePass]] = {
         **vendor_like,
-        "dfg": [*kernels, AssignLayouts()],
-        "cdfg": [Tile(resident_weights=False, overlap=False)],
+        "dfg": [*kernels, *turning, AssignLayouts()],
+        "cdfg": [*sharing, Tile(resident_weights=False, overlap=False)],
         "gir": [Lower()],
     }
-    return (simplest, vendor_like, optimised, optimised)[options.optimize_level]
+    stages = (simplest, vendor_like, optimised, optimised)[options.optimize_level]
+    for name, value in sorted(parse_fe_args(options.fe_args).items()):
+        option = find_fe_arg(name)
+        if option.edit and value != option.default:
+            for stage, passes in stages.items():
+                stages[stage] = option.edit(list(passes), value)
+    return stages
 
 
 def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
@@ -86,8 +99,8 @@ def partition_of(passes: Iterable[ModulePass]) -> Partition:
 
 def onward(module: ModuleOp, partition: Partition, options: Options) -> list[ModulePass]:
     """npuc's own passes from the module's stage on, for a graph with this target."""
-    level, goal, limit = options.optimize_level, options.optimize_for, options.memory_limit
-    options = Options(optimize_level=level, optimize_for=goal, memory_limit=limit)
+    kept = {name: getattr(options, name) for name in (*DECLARED, "fe_args", "memory_limit")}
+    options = Options(**kept)
     if stage_of(module) == "graph":
         return [step for stage in _stages(partition, options).values() for step in stage]
     return pipeline_for(module, options)

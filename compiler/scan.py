@@ -34,7 +34,11 @@ _FOR_TARGET = Legalize | Partition
 
 def scan(source: Source, **options: Any) -> Scan:
     """Judge a model, or graph IR, given by path or as bytes. `options` are those of `compile`."""
-    settings = Options.of(options)
+    return survey(source, Options.of(options), compiles=True)
+
+
+def survey(source: Source, settings: Options, compiles: bool) -> Scan:
+    """Unless it `compiles`, a PASS promises nothing."""
     if settings.target_ir != "enf":
         raise UsageError("a scan covers the whole compilation, so it takes no target_ir")
     target_name = settings.target_npu or DEFAULT_TARGET
@@ -52,13 +56,14 @@ def scan(source: Source, **options: Any) -> Scan:
         problems = [Problem(*found) for rule in target.model_rules if (found := rule(model))]
         inputs = [_port(op) for op in ops_of(model, graph.InputOp)]
         outputs = [_port(op) for op in ops_of(model, graph.OutputOp) if not op.sizes]
-        layers = _layers(model, target)
+        partition = partition_of(pipeline)
+        layers = _layers(model, target, partition)
         foreign = Counter(op.title for op in ops_of(model, graph.ForeignOp))
         transposed_passes = not problems and passes_transposed(model, target)
         passed = not problems and all(layer.status != "rejected" for layer in layers)
-        left = [0, 0] if passed else _left_after_legalising(module, partition_of(pipeline), target)
+        left = [0, 0] if passed else _left_after_legalising(module, partition, target)
     warnings: list[str] = []
-    if passed:  # PASS promises that the model compiles, so it must.
+    if passed and compiles:  # PASS promises that the model compiles, so it must.
         try:
             run_passes(module, pipeline[split:])
             warnings = _excesses(module)
@@ -97,7 +102,7 @@ def _left_after_legalising(module: ModuleOp, partition: Partition, target: Targe
     module, counts = module.clone(), list[int]()
     for inexact in (False, True):
         run_passes(module, [Legalize(partition.target, partition.machine, inexact)])
-        layers = _layers(container_of(module, graph.ModelOp).clone(), target)
+        layers = _layers(container_of(module, graph.ModelOp).clone(), target, partition)
         counts.append(sum(layer.status == "rejected" for layer in layers))
     return counts
 
@@ -109,9 +114,10 @@ def _port(op: graph.InputOp | graph.OutputOp) -> ScannedPort:
     return ScannedPort(op.port, shape, dtype, quant.scale, quant.zero_point)
 
 
-def _layers(model: graph.ModelOp, target: Target) -> list[ScannedLayer]:
+def _layers(model: graph.ModelOp, target: Target, partition: Partition) -> list[ScannedLayer]:
     peel_reshapes(model)
-    return [_layer(n, *item) for n, item in enumerate(choose_devices(model, target).items())]
+    choices = choose_devices(model, target, partition.keep_islands, partition.threshold)
+    return [_layer(n, *item) for n, item in enumerate(choices.items())]
 
 
 def _layer(index: int, op: graph.ComputeOp, choice: Choice) -> ScannedLayer:

@@ -12,6 +12,7 @@ from ..isa.enf import is_enf
 from ..kernels.base import require
 from ..support.errors import NpucError, UsageError, unknown
 from ..support.files import PathLike
+from ..support.trail import recording
 from .keras import convert_keras, keras_kind
 from .shapes import InputShapes
 
@@ -55,6 +56,19 @@ def read_module(data: bytes, path: str = "", shapes: InputShapes | None = None) 
 
         return read_onnx(data, path, shapes)
     raise NpucError("it is not a TFLite, ONNX or Keras model, or npuc IR text")
+
+
+def self_contained(data: bytes, path: str) -> bytes:
+    """The model as bytes that need no other file, and no TensorFlow."""
+    if kind := keras_kind(data, path):
+        return convert_keras(kind, data, path)
+    if data[:1] and data[0] in _ONNX_FIELDS and data[4:8] != b"TFL3":
+        from .onnx.loading import load_model
+
+        with recording() as trail:
+            model = load_model(data, path)
+        return model.SerializeToString() if trail.excerpts else data
+    return data
 
 
 Format = Literal["onnx", "tflite"]

@@ -1,4 +1,4 @@
-"""Adding passes, dialects, targets and custom operators to npuc without packaging them.
+"""Adding passes, dialects, targets, custom operators and options to npuc without a package.
 
 Call these from a file that `--load` names, or from any Python program. A package publishes the same
 objects through entry points instead: see docs/plugins.md.
@@ -11,6 +11,7 @@ from ..kernels import Spec, Work
 from ..kernels.base import is_builtin, require
 from ..kernels.custom import CustomOperator
 from ..support.errors import NpucError
+from ..support.option import Option, dropping, inserting, setting
 from ..support.plugins import add_plugin
 from ..support.plugins import load_file as load
 
@@ -23,13 +24,18 @@ if TYPE_CHECKING:  # A plugin that holds only operators must not make running an
 __all__ = [
     "CustomOperator",
     "NpucError",
+    "Option",
     "Spec",
     "Work",
     "add_dialect",
     "add_operator",
+    "add_option",
     "add_pass",
     "add_target",
+    "dropping",
+    "inserting",
     "load",
+    "setting",
 ]
 
 PassT = TypeVar("PassT", bound="type[ModulePass]")
@@ -75,3 +81,11 @@ def add_dialect(dialect: "Dialect") -> None:
 def add_target(name: str, target: "Target") -> None:
     """Make `--target-npu NAME` choose it."""
     add_plugin("target", name, target)
+
+
+def add_option(option: Option) -> None:
+    """Make `fe_args` take it, and `npuc tune` try it."""
+    form = "an option's name has letters, digits and dashes"
+    require(re.fullmatch(r"[A-Za-z][A-Za-z0-9-]*", option.name), f"{form}, not {option.name!r}")
+    require(option.edit, f"the option {option.name!r} needs an `edit`")
+    add_plugin("option", option.name, option)

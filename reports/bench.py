@@ -50,6 +50,8 @@ class Bench:
 class Arrangement:
     device: str
     batch_size: int
+    workers: int | None = None
+    limited_by: str = ""
     simulated_latency_us: float | None = None
     """Of a lone query."""
     simulated_samples_per_s: float | None = None
@@ -67,6 +69,14 @@ class Sweep:
     accuracy: str
 
 
+def limit_of(simulated: Simulated) -> str:
+    """What holds the throughput back. Workers are always taken while they wait for the rest."""
+    name = max(simulated.busy.keys() - {"workers"}, key=simulated.busy.__getitem__, default="")
+    if name and simulated.busy[name] > 0.9:
+        return "the link" if " of " in name else "the NPU"
+    return "the workers" if simulated.busy["workers"] > 0.9 else "the load"
+
+
 def format_bench(bench: Bench) -> str:
     simulated, wall = bench.simulated, bench.wall
     samples = f"{simulated.samples_per_s:,.1f} samples a second"
@@ -75,6 +85,7 @@ def format_bench(bench: Bench) -> str:
         ["throughput", f"{samples} ({simulated.queries_per_s:,.1f} queries)"],
         ["latency, us", ", ".join(f"{k} {x:,.1f}" for k, x in simulated.latency_us.items())],
         ["busy", ", ".join(f"{name} {share:.0%}" for name, share in simulated.busy.items())],
+        ["limited by", limit_of(simulated)],
         ["error", simulated.accuracy],
     ]
     if given := bench.reference:
@@ -103,12 +114,24 @@ def format_bench(bench: Bench) -> str:
 
 
 def format_sweep(sweep: Sweep) -> str:
-    rows = [["device", "batch", "alone, us", "samples a second", "p99 at that rate, us"]]
+    rows = [
+        [
+            "device",
+            "limited by",
+            "batch",
+            "workers",
+            "alone, us",
+            "samples a second",
+            "p99 at that rate, us",
+        ]
+    ]
     failures: list[str] = []
     for row in sweep.arrangements:
         figures = row.simulated_latency_us, row.simulated_samples_per_s, row.simulated_p99_us
         cells = ("-" if figure is None else f"{figure:,.1f}" for figure in figures)
-        rows.append([row.device, str(row.batch_size), *cells])
+        rows.append(
+            [row.device, row.limited_by, str(row.batch_size), str(row.workers or "-"), *cells]
+        )
         if row.failure:
             failures.append(printable(f"{row.device} at batch {row.batch_size}: {row.failure}"))
 
@@ -119,7 +142,7 @@ def format_sweep(sweep: Sweep) -> str:
 
     lines = [
         "simulated time, on one card",
-        *table(rows, 1),
+        *table(rows, 2),
         *failures,
         f"error: {sweep.accuracy}",
         f"for latency: {flags(sweep.for_latency)}",

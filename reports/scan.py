@@ -10,7 +10,7 @@ _LISTED = 10
 
 
 def format_scan(scan: Scan) -> str:
-    lines = [f"INFO: {line}" for line in _facts(scan)]
+    lines = [f"INFO: {line}" for line in model_facts(scan)]
     rejected = [layer for layer in scan.layers if layer.status == "rejected"]
     lines += rejections(scan)
     lines += [f"WARN: |Model: {warning}|" for warning in scan.warnings]
@@ -55,7 +55,7 @@ def _mending(scan: Scan, rejected: int) -> list[str]:
     return lines
 
 
-def _facts(scan: Scan) -> list[str]:
+def model_facts(scan: Scan) -> list[str]:
     lines = [f"input {_port(port)}" for port in scan.inputs]
     lines += [f"output {_port(port)}" for port in scan.outputs]
     on_npu = Counter(layer.operator for layer in scan.layers if layer.device == "npu")

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Generator, Mapping
 from concurrent.futures import Future
+from contextlib import closing
 from contextvars import copy_context
 from functools import partial
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from ..kernels import Array
-from . import recording
 from .errors import SessionClosed, SessionTerminated
 from .executor import Executor, Timed
 from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
@@ -62,9 +62,9 @@ class Runner(Handle, _Closing):
 
     async def run_timed(self, inputs: Inputs) -> Timed:
         executor = self._executor
-        request = executor.accept(executor.check(inputs, copy=True), recording.origin())
+        request = executor.accept(executor.check(inputs, copy=True))
         computing = _start(partial(executor.compute, request), self._threads)
-        return executor.deliver(request.booking, await asyncio.wrap_future(computing))
+        return executor.deliver(await asyncio.wrap_future(computing))
 
     async def reset(self) -> None:
         """Return a stateful model to its initial state, after the runs before this call."""
@@ -77,11 +77,10 @@ class Runner(Handle, _Closing):
 
 class Submitter(SubmittingHalf, _Closing):
     async def submit(self, inputs: Inputs, context: Any = None) -> None:
-        """Waits while the input queue is full."""
-        with self._queues.offer(inputs, context) as admitted:
-            if not admitted.done():
-                await asyncio.wrap_future(admitted)
-            admitted.result()
+        """Waits while the input queue is full. If it is cancelled, nothing was submitted."""
+        with closing(self._queues.offer(inputs, context)) as turns:
+            for turn in turns:
+                await asyncio.wrap_future(turn)
 
     async def close(self) -> bool:
         """What has been submitted is still answered."""
@@ -102,7 +101,8 @@ class Receiver(ReceivingHalf, _Closing):
     async def __anext__(self) -> Answer:
         try:
             return await self.recv()
-        except (SessionClosed, SessionTerminated):
+        except (SessionClosed, SessionTerminated) as error:
+            self._raise_unless_the_end(error)
             raise StopAsyncIteration from None
 
     async def close(self) -> bool:
@@ -110,23 +110,35 @@ class Receiver(ReceivingHalf, _Closing):
         return await _to_the_end(self._queues.close_receiver)
 
 
-class Opening(Coroutine[Any, Any, T], Generic[T]):
+class Halves(NamedTuple):
+    submitter: Submitter
+    receiver: Receiver
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        warn_unless(await self.receiver.close())
+
+
+_Opened = TypeVar("_Opened", Runner, Halves)
+
+
+class Opening(Coroutine[Any, Any, _Opened], Generic[_Opened]):
     """To be awaited, or entered with `async with`."""
 
-    def __init__(self, load: Callable[[], Executor], wrap: Callable[[Executor], T]) -> None:
-        self._executor: Executor | None = None
-        self._coroutine = self._open(load, wrap)
+    def __init__(self, load: Callable[[], Executor], wrap: Callable[[Executor], _Opened]) -> None:
+        async def opened() -> _Opened:
+            loading = _start(load)
+            try:
+                return wrap(await asyncio.wrap_future(loading))
+            except asyncio.CancelledError:
+                loading.add_done_callback(_close_unwanted)
+                raise
 
-    async def _open(self, load: Callable[[], Executor], wrap: Callable[[Executor], T]) -> T:
-        loading = _start(load)
-        try:
-            self._executor = executor = await asyncio.wrap_future(loading)
-        except asyncio.CancelledError:
-            loading.add_done_callback(_close_unwanted)
-            raise
-        return wrap(executor)
+        self._coroutine = opened()
 
-    def __await__(self) -> Generator[Any, Any, T]:
+    def __await__(self) -> Generator[Any, Any, _Opened]:
         return self._coroutine.__await__()
 
     def send(self, value: Any, /) -> Any:
@@ -138,13 +150,12 @@ class Opening(Coroutine[Any, Any, T], Generic[T]):
     def close(self) -> None:
         self._coroutine.close()
 
-    async def __aenter__(self) -> T:
+    async def __aenter__(self) -> _Opened:
         self._entered = await self
         return self._entered
 
     async def __aexit__(self, *exception: object) -> None:
-        assert self._executor
-        warn_unless(await _to_the_end(self._executor.close))
+        await self._entered.__aexit__(*exception)
 
 
 def _close_unwanted(loading: Future[Executor]) -> None:
@@ -152,9 +163,9 @@ def _close_unwanted(loading: Future[Executor]) -> None:
         loading.result().close(0)
 
 
-def _halves(sizes: Sizes, executor: Executor) -> tuple[Submitter, Receiver]:
+def _halves(sizes: Sizes, executor: Executor) -> Halves:
     queues = Queues(executor, sizes)
-    return Submitter(queues), Receiver(queues)
+    return Halves(Submitter(queues), Receiver(queues))
 
 
 class Runtime(_Closing):
@@ -183,7 +194,7 @@ class Runtime(_Closing):
         compiler_config: Config = None,
         input_queue_size: int | None = None,
         output_queue_size: int | None = None,
-    ) -> Opening[tuple[Submitter, Receiver]]:
+    ) -> Opening[Halves]:
         load = partial(self._station.load, model, worker_num, batch_size, compiler_config)
         return Opening(load, partial(_halves, Sizes.of(input_queue_size, output_queue_size)))
 
@@ -217,6 +228,6 @@ def create_queue(
     compiler_config: Config = None,
     input_queue_size: int | None = None,
     output_queue_size: int | None = None,
-) -> Opening[tuple[Submitter, Receiver]]:
+) -> Opening[Halves]:
     load = _alone(device, model, worker_num, batch_size, compiler_config)
     return Opening(load, partial(_halves, Sizes.of(input_queue_size, output_queue_size)))

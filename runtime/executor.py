@@ -20,8 +20,13 @@ CLOSE_SECONDS = 10.0
 
 class Request(NamedTuple):
     arrays: list[Array]
-    booking: Booking
+    arrival: int
     origin: recording.Origin | None
+
+
+class Computed(NamedTuple):
+    outputs: list[Array]
+    booking: Booking
 
 
 class Timed(NamedTuple):
@@ -62,21 +67,25 @@ class Executor:
         arrays = self.signature.check(inputs)
         return [array.copy() for array in arrays] if copy else arrays
 
-    def accept(self, arrays: list[Array], origin: recording.Origin | None) -> Request:
-        with self._clock_lock:
-            return Request(arrays, self._scheduler.book(self.clock.now), origin)
+    def accept(self, arrays: list[Array]) -> Request:
+        return Request(arrays, self.clock.now, recording.origin())
 
-    def compute(self, request: Request) -> list[Array]:
-        simulation = self.simulations[request.booking.device]
+    def compute(self, request: Request) -> Computed:
+        """It is booked only now, so that a cancelled request takes no simulated time."""
+        with self._clock_lock:
+            self.require_open()
+            booking = self._scheduler.book(request.arrival)
+        simulation = self.simulations[booking.device]
         with self._memories(simulation) as memories:
             began = time.perf_counter_ns()
             outputs = memories.infer(request.arrays)
         if request.origin:
-            recording.inference(request.origin, began, simulation, request.booking)
-        return outputs
+            recording.inference(request.origin, began, simulation, booking)
+        return Computed(outputs, booking)
 
-    def deliver(self, booking: Booking, outputs: list[Array]) -> Timed:
+    def deliver(self, computed: Computed) -> Timed:
         """Whatever the caller asks for next cannot arrive before this answer's time."""
+        outputs, booking = computed
         with self._clock_lock:
             self.clock.now = max(self.clock.now, booking.end)
         return Timed(outputs, (booking.end - booking.arrival) / PS_PER_US, booking.device.name)

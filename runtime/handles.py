@@ -10,6 +10,7 @@ from ..isa.program import Port
 from ..kernels import Array
 from ..simulator import Estimate
 from ..support.errors import NpucWarning
+from .errors import SessionClosed
 from .executor import Executor
 from .model import Model
 from .queues import Queues
@@ -68,6 +69,11 @@ class ReceivingHalf(Handle):
         super().__init__(queues.executor)
         self._queues = queues
         weakref.finalize(self, queues.close_receiver, 0).atexit = False
+
+    def _raise_unless_the_end(self, error: Exception) -> None:
+        """A loop must not seem complete if its runtime was closed under it."""
+        if isinstance(error, SessionClosed) and not self._queues.dismissed:
+            raise error
 
 
 def warn_unless(closed: bool) -> None:

@@ -6,16 +6,18 @@ from typing import Any
 from ..isa.enf import is_enf, read_enf
 from ..isa.program import Program
 from ..simulator import Estimate, Simulation
-from ..support.errors import NpucError, blame
+from ..support.errors import NpucError, UsageError, blame
 from ..support.files import Source, read_source
 
 
-def load_program(source: Source, **options: Any) -> Program:
+def load_program(source: Source, /, **options: Any) -> Program:
     """Anything but an ENF is compiled first, with `options`."""
     name, data = read_source(source)
     if data and not is_enf(data):
-        from ..compiler import compile
+        from ..compiler import Options, compile
 
+        if Options.checked(options).target_ir != "enf":
+            raise UsageError("only an ENF can run, so target_ir cannot be set")
         # External data and a SavedModel's variables lie beside the file. A pipe reads only once.
         if os.path.isfile(name) or os.path.isdir(name):
             return read_enf(compile(name, **options))
@@ -27,9 +29,17 @@ def load_program(source: Source, **options: Any) -> Program:
         if target not in (None, program.target):
             raise NpucError(f"it was compiled for {program.target}, not {target}")
         options.pop("no_cache", None)
+        if _has_batch(program, options.get("batch_size")):
+            del options["batch_size"]
         if given := [key for key, value in options.items() if value or type(value) is int]:
             raise NpucError(f"it is compiled already, so {given[0]} cannot apply; give the model")
         return program
+
+
+def _has_batch(program: Program, size: object) -> bool:
+    """An ENF does not record its batch size, but its ports rule most sizes out."""
+    firsts = (port.shape[0] if port.shape else 1 for port in program.inputs)
+    return type(size) is int and size > 0 and not any(first % size for first in firsts)
 
 
 def load_simulation(source: Source, hazards: bool = True, /, **options: Any) -> Simulation:

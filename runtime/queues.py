@@ -6,16 +6,14 @@ So threads and asyncio tasks wait alike, and either can give up without losing a
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Generator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..kernels import Array
-from . import recording
 from .errors import SessionClosed, SessionTerminated
-from .executor import Executor, Request
-from .schedule import Booking
+from .executor import Computed, Executor, Request
 from .settings import MAX_QUEUE, positive
 from .signature import Inputs
 from .threads import Threads
@@ -37,33 +35,48 @@ class Sizes(NamedTuple):
         )
 
 
+def _end(future: Future[None]) -> None:
+    with suppress(InvalidStateError):  # It has ended already, or been cancelled.
+        future.set_result(None)
+
+
 class Queues:
     def __init__(self, executor: Executor, sizes: Sizes) -> None:
         self.executor, self._sizes = executor, sizes
         self._threads = Threads(executor.threads)
         self._lock = threading.RLock()  # The garbage collector may close a half at any moment.
-        self._blocked = OrderedDict[Future[None], tuple[list[Array], Any, Any]]()
+        self._blocked = OrderedDict[object, Future[None]]()
         self._pending = deque[tuple[Request, Any]]()
         self._running = 0
-        self._done = deque[tuple[Booking, Any, list[Array] | Exception]]()
+        self._done = deque[tuple[Any, Computed | Exception]]()
         self._listeners: set[Future[None]] = set()
         self._submitting = self._receiving = True
+        self.dismissed = False
+        """Whether the receiver itself was closed, and not only its runtime."""
         executor.on_close.append(self._abandon)
 
-    @contextmanager
     def offer(self, inputs: Inputs, context: Any) -> Generator[Future[None]]:
-        """The future ends when the request is in the queue. Blocked requests keep their order."""
+        """Gives futures to wait for, and ends when the request is in the queue.
+
+        Only the caller's own step puts it there, so one that gives up has submitted nothing.
+        Blocked requests keep their order.
+        """
         self._require_submitting()
-        arrays, admitted = self.executor.check(inputs, copy=True), Future[None]()
-        with self._lock:
-            self._require_submitting()
-            self._blocked[admitted] = arrays, context, recording.origin()
-            self._advance()
+        arrays, ticket = self.executor.check(inputs, copy=True), object()
         try:
-            yield admitted
+            while True:
+                with self._lock:
+                    self._require_submitting()
+                    first = next(iter(self._blocked), ticket)
+                    if first is ticket and len(self._pending) < self._sizes.inputs:
+                        self._pending.append((self.executor.accept(arrays), context))
+                        return
+                    turn = self._blocked[ticket] = Future[None]()
+                yield turn
         finally:
             with self._lock:
-                self._blocked.pop(admitted, None)
+                self._blocked.pop(ticket, None)
+                self._advance()
 
     def _require_submitting(self) -> None:
         if not self._submitting:
@@ -72,18 +85,12 @@ class Queues:
     def _advance(self) -> None:
         """A worker keeps an answer for which the output queue has no room."""
         workers = self.executor.workers
-        while True:
-            taken = self._running + len(self._done)
-            if self._pending and self._running < workers and taken < self._sizes.outputs + workers:
-                self._running += 1
-                self._threads.start(partial(self._work, *self._pending.popleft()))
-            elif self._blocked and len(self._pending) < self._sizes.inputs:
-                admitted, (arrays, context, origin) = self._blocked.popitem(last=False)
-                if admitted.set_running_or_notify_cancel():
-                    self._pending.append((self.executor.accept(arrays, origin), context))
-                    admitted.set_result(None)
-            else:
-                return
+        room = min(workers, self._sizes.outputs + workers - len(self._done))
+        while self._pending and self._running < room:
+            self._running += 1
+            self._threads.start(partial(self._work, *self._pending.popleft()))
+        if self._blocked and len(self._pending) < self._sizes.inputs:
+            _end(next(iter(self._blocked.values())))
 
     def _work(self, request: Request, context: Any) -> None:
         try:
@@ -93,15 +100,14 @@ class Queues:
         with self._lock:
             self._running -= 1
             if self._receiving:
-                self._done.append((request.booking, context, outcome))
+                self._done.append((context, outcome))
             self._advance()
             self._wake()
 
     def _wake(self) -> None:
         listeners, self._listeners = self._listeners, set()
         for listener in listeners:
-            if listener.set_running_or_notify_cancel():
-                listener.set_result(None)
+            _end(listener)
 
     @property
     def _drained(self) -> bool:
@@ -111,19 +117,18 @@ class Queues:
         """None if no answer is ready. A request that failed raises its error, with `context`."""
         with self._lock:
             if not self._receiving:
-                raise SessionClosed("the receiver is closed")
+                raise SessionClosed(f"the {'receiver' if self.dismissed else 'runtime'} is closed")
             if self._drained:
                 raise SessionTerminated("the submitter is closed, and every answer was received")
             if not self._done:
                 return None
-            booking, context, outcome = self._done.popleft()
-            self.executor.deliver(booking, [])
+            context, outcome = self._done.popleft()
             self._advance()
             self._close_if_drained()
         if isinstance(outcome, Exception):
             vars(outcome)["context"] = context
             raise outcome
-        return context, outcome
+        return context, self.executor.deliver(outcome).outputs
 
     @contextmanager
     def news(self) -> Generator[Future[None]]:
@@ -142,10 +147,8 @@ class Queues:
     def close_submitter(self) -> bool:
         with self._lock:
             self._submitting = False
-            while self._blocked:
-                admitted, _ = self._blocked.popitem()
-                if admitted.set_running_or_notify_cancel():
-                    admitted.set_exception(SessionClosed("the queue closed while it was full"))
+            for turn in list(self._blocked.values()):
+                _end(turn)
             self._close_if_drained()
         return True
 
@@ -165,5 +168,6 @@ class Queues:
             self._wake()
 
     def close_receiver(self, *seconds: float) -> bool:
+        self.dismissed = True
         self._abandon()
         return self.executor.close(*seconds)

@@ -46,6 +46,10 @@ def read_config(config: Mapping[str, Any] | None, batch_size: int | None) -> Con
                     warnings.warn(message, NpucWarning, stacklevel=2)
             if take("allow_precision_error", bool):
                 options["allow_inexact"] = True
+            if "config" in options:
+                from ..compiler.options import with_config
+
+                options = with_config(options)
             permutations = take("permute_input", tuple[tuple[int, ...], ...], ())
     except NpucError as error:
         raise InvalidCompilerConfig(str(error)) from None

@@ -74,6 +74,7 @@ def spans_of(recorder: Recorder) -> list[Span]:
     notes = sorted(recorder.notes, key=lambda note: note.start)
     numbers, executions = count(1 + max((note.number for note in notes), default=0)), count()
     steps, spans = cache(_steps), list[Span]()
+    models: dict[Simulation, int] = {}
     for note in notes:
         start, end = note.start - recorder.began, note.end - recorder.began
         identity = note.trace, note.parent, note.number, start, end, "Runtime", note.name
@@ -81,9 +82,15 @@ def spans_of(recorder: Recorder) -> list[Span]:
         spans.append(Span(*identity, str(note.thread), *blank, end - start, "wall", "", "record"))
         if note.inference:
             simulation, booking = note.inference
+            first = len(spans)
             spans += _simulated(
                 note.trace, note.number, booking, steps(simulation), next(executions), numbers
             )
+            # Another model may be on another runtime's clock, so it has tracks of its own.
+            if model := models.setdefault(simulation, len(models)):
+                spans[first:] = (
+                    x._replace(thread=f"model {model}: {x.thread}") for x in spans[first:]
+                )
     return spans
 
 

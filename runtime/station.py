@@ -13,7 +13,7 @@ from ..support.errors import NpucError, UsageError
 from ..support.files import Source, read_source
 from . import recording
 from .claims import Claim
-from .devices import Device, family_of, named_devices
+from .devices import Device, family_of, fusions, named_devices
 from .errors import (
     CompilationFailed,
     IncompatibleModel,
@@ -143,6 +143,7 @@ def _require_compatible(model: Source, device: Device, target: str | None) -> No
         target = read_enf(data).target if is_enf(data) else None
     if target not in (None, device.target):
         family, pes = family_of(str(target))
+        fusions(family)  # It refuses a misspelt name.
         raise IncompatibleModel(
             f"the program is for {target}, and {device.name} runs {device.target}; "
             f"compile it for that, or ask for the device {family}({pes})*1"

@@ -1,13 +1,13 @@
 """The blocking API. Threads may share each of its objects."""
 
-import threading
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
+from contextlib import closing
+from math import inf
 from typing import Any, NamedTuple, Self
 
 from ..kernels import Array
-from . import recording
 from .errors import InvalidSessionOption, QueueWaitTimeout, SessionClosed, SessionTerminated
 from .executor import Timed
 from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
@@ -38,8 +38,8 @@ class Runner(Handle, _Closing):
 
     def run_timed(self, inputs: Inputs) -> Timed:
         executor = self._executor
-        request = executor.accept(executor.check(inputs, copy=False), recording.origin())
-        return executor.deliver(request.booking, executor.compute(request))
+        request = executor.accept(executor.check(inputs, copy=False))
+        return executor.deliver(executor.compute(request))
 
     def reset(self) -> None:
         """Return a stateful model to its initial state."""
@@ -50,20 +50,26 @@ class Runner(Handle, _Closing):
         return self._executor.close()
 
 
-def _seconds(timeout: float | None) -> float | None:
-    if timeout is not None and not timeout >= 0:
-        raise InvalidSessionOption(f"the timeout is {timeout!r}; it must be 0 or more")
-    return None if timeout is None or timeout >= threading.TIMEOUT_MAX / 2 else timeout
+class _Deadline:
+    def __init__(self, timeout: float | None, complaint: str) -> None:
+        if timeout is not None and not timeout >= 0:
+            raise InvalidSessionOption("a timeout must be 0 or more")
+        self._end = time.monotonic() + (inf if timeout is None else timeout)
+        self._complaint = f"{complaint} {timeout} s"
+
+    def wait(self, future: Future[None]) -> None:
+        if (left := self._end - time.monotonic()) <= 0:
+            raise QueueWaitTimeout(self._complaint)
+        wait([future], min(left, 3600))
 
 
 class Submitter(SubmittingHalf, _Closing):
     def submit(self, inputs: Inputs, context: Any = None, *, timeout: float | None = None) -> None:
         """Blocks while the input queue is full. After a timeout, the request is not in it."""
-        seconds = _seconds(timeout)
-        with self._queues.offer(inputs, context) as admitted:
-            if not admitted.done() and wait([admitted], seconds).not_done and admitted.cancel():
-                raise QueueWaitTimeout(f"the input queue stayed full for {timeout} s")
-            admitted.result()
+        deadline = _Deadline(timeout, "the input queue stayed full for")
+        with closing(self._queues.offer(inputs, context)) as turns:
+            for turn in turns:
+                deadline.wait(turn)
 
     def close(self) -> bool:
         """What has been submitted is still answered."""
@@ -72,13 +78,10 @@ class Submitter(SubmittingHalf, _Closing):
 
 class Receiver(ReceivingHalf, _Closing):
     def recv(self, timeout: float | None = None) -> Answer:
-        seconds, began = _seconds(timeout), time.monotonic()
+        deadline = _Deadline(timeout, "no answer came in")
         while (answer := self._queues.take()) is None:
-            left = None if seconds is None else began + seconds - time.monotonic()
-            if left is not None and left <= 0:
-                raise QueueWaitTimeout(f"no answer came in {timeout} s")
             with self._queues.news() as news:
-                wait([news], left)
+                deadline.wait(news)
         return answer
 
     def __iter__(self) -> Iterator[Answer]:
@@ -87,7 +90,8 @@ class Receiver(ReceivingHalf, _Closing):
     def __next__(self) -> Answer:
         try:
             return self.recv()
-        except (SessionClosed, SessionTerminated):
+        except (SessionClosed, SessionTerminated) as error:
+            self._raise_unless_the_end(error)
             raise StopIteration from None
 
     def close(self) -> bool:

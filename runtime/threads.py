@@ -4,6 +4,7 @@
 before Python may exit.
 """
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -15,12 +16,18 @@ class Threads:
     """They start when there is work, and end when there has been none for a while."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._alive, self._idle = most, 0, 0
+        self._most = most
+        self._begin()
+
+    def _begin(self) -> None:
+        self._process, self._alive, self._idle = os.getpid(), 0, 0
         self._work = deque[Callable[[], None]]()
         self._changed = threading.Condition()
 
     def start(self, work: Callable[[], None]) -> None:
         """`work` must raise nothing."""
+        if self._process != os.getpid():  # A fork leaves the threads behind.
+            self._begin()
         with self._changed:
             self._work.append(work)
             self._changed.notify()

@@ -47,7 +47,7 @@ def read_document(data: bytes, typed: bool = True) -> Document:
     import yaml
 
     library: Any = yaml  # Its nodes and events have no useful annotations.
-    text = _without_tabs(_decode(data))
+    text = _without_tabs(_tidy_json(_decode(data)))
     try:
         _check_events(library, text)
         root = library.compose(text, library.SafeLoader)
@@ -88,6 +88,14 @@ def _decode(data: bytes) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise DocumentError("this is not UTF-8 text; save it as UTF-8", line) from None
     return re.sub(r"\r+\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _tidy_json(text: str) -> str:
+    """JSON is YAML, but for tabs and the comments that editors allow."""
+    if not re.match(r"(?:\s++|//[^\n]*+)*+\{", text):
+        return text
+    string_or_comment = r'("(?:\\.|[^"\\\n])*+")|(?<![^\s,{\[])//[^\n]*'
+    return re.sub(string_or_comment, lambda found: found[1] or "", text).replace("\t", " ")
 
 
 def _without_tabs(text: str) -> str:

@@ -1,10 +1,12 @@
 """Reading and writing users' files."""
 
 import os
+from hashlib import sha256
 from pathlib import Path
 
 from .errors import NpucError
 from .limits import MAX_FILE_BYTES
+from .trail import current
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | bytes | bytearray | memoryview
@@ -22,6 +24,8 @@ def read_file(path: PathLike) -> bytes:
         raise NpucError(f"{path}: cannot read it: {error.strerror}") from None
     if max(size, len(data)) > MAX_FILE_BYTES:
         raise NpucError(f"{path}: the file is above the limit of {MAX_FILE_BYTES:,} bytes")
+    if trail := current():
+        trail.files[os.fspath(path)] = sha256(data).hexdigest()
     return data
 
 

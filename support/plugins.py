@@ -18,12 +18,13 @@ from .files import PathLike, read_file
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint, EntryPoints
 
-Kind = Literal["pass", "dialect", "target", "operator"]
+Kind = Literal["pass", "dialect", "target", "operator", "option"]
 GROUPS: dict[Kind, str] = {
     "pass": "npuc.passes",
     "dialect": "npuc.dialects",
     "target": "npuc.targets",
     "operator": "npuc.operators",
+    "option": "npuc.options",
 }
 DEFAULT_TARGET = "warboy-2pe"
 

@@ -18,6 +18,8 @@ class Trail:
     warnings: list[str] = field(default_factory=list[str])
     notes: list[str] = field(default_factory=list[str])
     excerpts: list[Excerpt] = field(default_factory=list[Excerpt])
+    files: dict[str, str] = field(default_factory=dict[str, str])
+    """The digest of each file that a pass read, by its path."""
 
 
 _current = ContextVar[Trail | None]("trail", default=None)

@@ -8,7 +8,7 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.text import count, dimensions, printable
-from . import caching, conversion, embedded, profiling, research, running
+from . import caching, conversion, embedded, profiling, research, running, tuning
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
 from .options import AsJson, Program, require_distinct, takes_compile_flags
 
@@ -150,6 +150,8 @@ for command in (
     conversion.quantize,
     conversion.export,
     profiling.calibrate,
+    tuning.tune,
+    tuning.sweep,
     running.bench,
     running.litmus,
     running.devices,

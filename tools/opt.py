@@ -99,7 +99,7 @@ def opt(
     if list_passes:
         named = {name: format_passes(parse_passes(name)) for name in NAMED_PIPELINES}
         sys.stdout.write(format_pass_list(describe_passes(), named))
-        for problem in broken_plugins(("dialect", "target", "operator")):
+        for problem in broken_plugins(("dialect", "target", "operator", "option")):
             warnings.warn(problem, NpucWarning, stacklevel=1)
         return
     if print_pipeline:

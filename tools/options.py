@@ -56,6 +56,9 @@ class CompileFlags:
     memory_limit: Annotated[
         str | None, _option("The fastest program within this working memory.", "BYTES")
     ] = None
+    config: Annotated[
+        Path | None, _option("A JSON file of options. Flags come on top.", "FILE")
+    ] = None
     input_shape: InputShape = None
     batch_size: Annotated[
         int | None,
@@ -110,6 +113,7 @@ class CompileFlags:
             "memory_limit": None
             if self.memory_limit is None
             else parse_size("--memory-limit", self.memory_limit),
+            "config": self.config,
             "input_shape": parse_shapes(self.input_shape),
             "batch_size": self.batch_size,
             "machine_file": self.machine and str(self.machine),
@@ -136,6 +140,10 @@ def takes_compile_flags(command: Callable[..., Any], load: bool = True) -> Calla
         given = CompileFlags(**{name: arguments.pop(name) for name in flags})
         options = given.options()
         load_files(options.pop("load", ()) if load else ())
+        if load and "config" in options:  # After the plugins, whose options it may set.
+            from ..compiler.options import with_config
+
+            options = with_config(options)
         return command(options=options, **arguments)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *flags.values())]

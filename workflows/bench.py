@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..isa.enf import command_bytes
-from ..reports.bench import Arrangement, Bench, Reference, Simulated, Sweep, Wall
+from ..reports.bench import Arrangement, Bench, Reference, Simulated, Sweep, Wall, limit_of
 from ..runtime import sync
 from ..runtime.devices import divide, family_of, fusions
 from ..runtime.errors import CompilationFailed, IncompatibleModel
@@ -125,7 +125,7 @@ def bench(
     began = time.perf_counter()
     executor = Station(device).load(model, worker_num, None, compiler_config, owns=True)
     with sync.Runner(executor) as runner:
-        loaded, batch = time.perf_counter() - began, _batch_size(executor, compiler_config)
+        loaded, batch = time.perf_counter() - began, (compiler_config or {}).get("batch_size") or 1
         simulated = _simulate(executor, load, batch)
         wall = Wall(loaded, *(_wall_speed(runner) if values else (0, None)))
     if trace:
@@ -143,13 +143,6 @@ def bench(
         if reference
         else None,
     )
-
-
-def _batch_size(executor: Executor, config: Mapping[str, Any] | None) -> int:
-    """Without the option, as for an ENF, the first dimension that all ports share."""
-    ports = *executor.signature.inputs, *executor.signature.outputs
-    firsts = {port.shape[0] if len(port.shape) > 1 else 1 for port in ports}
-    return firsts.pop() if len(firsts) == 1 else (config or {}).get("batch_size") or 1
 
 
 def sweep(
@@ -197,10 +190,13 @@ def _measured(row: Arrangement, executor: Executor) -> Arrangement:
     program = executor.first.program
     if excesses := oversize(program, command_bytes(program)):
         return replace(row, failure=f"{'; '.join(excesses)}; it would not fit the chip")
-    batch = _batch_size(executor, {"batch_size": row.batch_size})
+    batch, used = row.batch_size, len(executor.simulations)
     alone, full = (_simulate(executor, x, batch) for x in (Load(queries=1), Load("throughput")))
     return replace(
         row,
+        device=f"{row.device.rpartition('*')[0]}*{used}",
+        workers=executor.workers,
+        limited_by=limit_of(full),
         simulated_latency_us=alone.latency_us["max"],
         simulated_samples_per_s=full.samples_per_s,
         simulated_p99_us=full.latency_us["p99"],

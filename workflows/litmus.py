@@ -74,13 +74,12 @@ class _Port:
 class _Trial:
     def __init__(self, model: PathLike, options: dict[str, Any], folder: Path) -> None:
         self.options, self.folder = options, folder
-        self.name, self.data = read_source(model)
-        self.source = (
-            self.name if os.path.isfile(self.name) or os.path.isdir(self.name) else self.data
-        )
-        self.files: dict[str, bytes] = {}
+        self.model, self.data, self.files = model, b"", dict[str, bytes]()
 
     def load(self) -> str:
+        self.name, self.data = read_source(self.model)
+        rereadable = os.path.isfile(self.name) or os.path.isdir(self.name)
+        self.source = self.name if rereadable else self.data
         with blame(self.name):
             module = read_module(self.data, self.name, self.options.get("input_shape"))
             layers = list(ops_of(container_of(module, graph.ModelOp), graph.ComputeOp))

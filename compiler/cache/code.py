@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
@@ -102,16 +103,27 @@ def _distributions() -> list[str]:
     return sorted(found)
 
 
+def _own_files() -> Iterator[tuple[str, str]]:
+    root = str(Path(__file__).parents[2])
+    for folder in _FOLDERS.split():
+        paths = _files(os.path.join(root, folder))
+        yield from ((x.removeprefix(root), x) for x in paths if x.endswith((".py", ".json")))
+
+
+@cache
+def own_digest() -> str:
+    """Of npuc's compiler alone, to tell whether two processes would give the same programs."""
+    contents = (Path(path).read_bytes() for _, path in _own_files())
+    return sha256(b"".join(contents)).hexdigest()[:16]
+
+
 def code_digest() -> str:
     if name := plugins.fileless():
         raise Unkeyable(f"the plugin {name!r} was added by this program, not by a loaded file")
-    digest, root = _Digest(), str(Path(__file__).parents[2])
-    published = plugins.published_by_others()
+    digest, published = _Digest(), plugins.published_by_others()
     try:
-        for folder in _FOLDERS.split():
-            for path in _files(os.path.join(root, folder)):
-                if path.endswith((".py", ".json")):
-                    digest.add_file(path, path.removeprefix(root))
+        for name, path in _own_files():
+            digest.add_file(path, name)
         for entry in published:
             digest.add_text(f"{entry.group} {entry.name} {entry.value}")
             digest.add_module(entry.module, installed_too=True)

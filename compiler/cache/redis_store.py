@@ -15,23 +15,22 @@ from .store import CHUNK_BYTES, Listed, Progress
 _PREFIX, _DRAFTS = "npuc:cache:", "npuc:draft:"
 _DRAFT_SECONDS = 600
 _SOCKET_SECONDS = 3
-_ADDRESS = re.compile(
-    r"(\[[\da-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?/?(?:(?<=/)(\d{1,6}))?(?:\?(.*))?"
-)
-_PARAMETERS = ("password", "ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+_ADDRESS = re.compile(r"(\[[\da-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?/?(?:(?<=/)(\d{1,6}))?")
+_PARAMETERS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 
 class RedisStore:
     def __init__(self, url: str) -> None:
         """The last @ ends the password, so it may hold any character unescaped but %."""
         scheme, _, rest = url.partition("://")
+        rest, *query = re.split(r"\?(?=(?:password|ssl_\w+)=)", rest, maxsplit=1)
         credentials, _, address = rest.rpartition("@")
         found = _ADDRESS.fullmatch(address)
         if not found or int(found[2] or 0) > 65535:
             form = f"{scheme}://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]"
             raise UsageError(f"FC_CACHE_STORE_URL is malformed; write it as {form}")
-        host, port, database, query = found.groups("")
-        parameters = dict(parse_qsl(query))
+        host, port, database = found.groups("")
+        parameters = dict(parse_qsl("".join(query)))
         if not parameters.keys() <= set(_PARAMETERS):
             known = ", ".join(_PARAMETERS)
             raise UsageError(f"FC_CACHE_STORE_URL has an unknown parameter; it takes {known}")

@@ -15,6 +15,7 @@ from typing import TypeVar
 from ...support.errors import NpucError, NpucWarning
 from ...support.external import read_external
 from ...support.files import SAVED_MODEL, read_file
+from ...support.plugins import DEFAULT_TARGET
 from ...support.trail import Trail, note, warn
 from ...support.values import plain
 from ..options import Options
@@ -40,6 +41,9 @@ def _key(name: str, data: bytes, options: Options) -> str:
         folder = Path(name) if os.path.isdir(name) else Path(name).parent
         for path in sorted(filter(Path.is_file, folder.glob("variables/*"))):
             files[f"variables/{path.name}"] = sha256(read_file(path)).hexdigest()
+    is_model = data[4:8] == b"TFL3" or data[:1] == b"\x08"  # IR may have a target of its own.
+    if is_model and not (options.target_npu or machine or options.machine):
+        options = replace(options, target_npu=DEFAULT_TARGET)
     try:
         chosen = json.dumps(plain(replace(options, machine_file=None)))
     except (TypeError, ValueError):
@@ -87,11 +91,14 @@ class Slot:
         return result
 
     def _reads_the_same(self, trail: Trail) -> bool:
-        """Only onnx could find a model's external data, so the entry says where that was."""
+        """Only the compiler could find what else it reads, so the entry says where that was."""
         try:
             return all(
                 sha256(read_external(entries, self._name)).hexdigest() == digest
                 for entries, digest in trail.excerpts
+            ) and all(
+                os.path.isfile(path) and sha256(read_file(path)).hexdigest() == digest
+                for path, digest in trail.files.items()
             )
         except NpucError:
             return False

@@ -41,7 +41,8 @@ def _opened() -> Generator[Store]:
 
 
 def list_entries() -> Listing:
-    lifetime, now, entries = settings.lifetime(), time.time(), list[Entry]()
+    """Each is judged by the lifetime that it was written with, as others may share the store."""
+    lifetime, now, entries = settings.Lifetime(None), time.time(), list[Entry]()
     with _opened() as store:
         for key, size, start in store.entries():
             if (label := label_of(start)) is None:

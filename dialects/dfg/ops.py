@@ -37,9 +37,14 @@ class ModelOp(TargetedOp):
     """Whether this is the cdfg stage, at which every tensor has a memory and every kernel tiles."""
     turned: bool = param(False)
     """Whether images lie in the target's layout with their height and width swapped."""
+    dp: int = param(1)
+    """The groups of engines that take different samples."""
+    tp: int = param(0)
+    """The engines of a group that may share a kernel. 0 for all."""
 
     def check(self) -> None:
         super().check()
+        require(self.dp > 0 and self.tp >= 0, "dp must be positive, and tp zero or more")
         for op in self.walk():
             for result in op.results:
                 tensor = tensor_of(result)

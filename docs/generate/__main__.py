@@ -5,11 +5,13 @@ from pathlib import Path
 
 import dialect_reference
 import operator_table
+import option_reference
 import pass_reference
 
 PAGES = {
     "dialects.md": dialect_reference.page,
     "operators.md": operator_table.page,
+    "options.md": option_reference.page,
     "passes.md": pass_reference.page,
 }
 

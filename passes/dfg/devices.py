@@ -9,7 +9,7 @@ from ...kernels.movement import Copy
 from ...simulator.limits import Refusal
 from ...support.errors import blame
 from ..target import Target
-from .islands import costly_islands, layers_before
+from .islands import costly_islands, layers_before, minor_islands
 from .verdicts import judge
 
 
@@ -21,7 +21,7 @@ class Choice(NamedTuple):
 
 
 def choose_devices(
-    model: graph.ModelOp, target: Target, keep_islands: bool = False
+    model: graph.ModelOp, target: Target, keep_islands: bool = False, threshold: float = 0
 ) -> dict[graph.ComputeOp, Choice]:
     invocations: dict[graph.ComputeOp, graph.Invocation] = {}
     refusals: dict[graph.ComputeOp, Refusal] = {}
@@ -42,8 +42,9 @@ def choose_devices(
         users = [use.operation for use in op.results[0].uses]
         after = {devices[user] for user in users if isinstance(user, graph.ComputeOp)}
         devices[op] = "npu" if "npu" in after else "host"
-    if not keep_islands:
-        on_npu = {op: call for op, call in invocations.items() if devices[op] == "npu"}
-        for op, refusal in costly_islands(on_npu, target).items():
-            devices[op], refusals[op] = "host", refusal
+    on_npu = {op: call for op, call in invocations.items() if devices[op] == "npu"}
+    handed = {} if keep_islands else costly_islands(on_npu, target)
+    handed |= minor_islands(on_npu, invocations, threshold) if threshold else {}
+    for op, refusal in handed.items():
+        devices[op], refusals[op] = "host", refusal
     return {op: Choice(call, devices[op], refusals.get(op)) for op, call in invocations.items()}

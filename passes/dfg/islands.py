@@ -60,6 +60,24 @@ def costly_islands(on_npu: Calls, target: Target) -> dict[graph.ComputeOp, Hando
     return found
 
 
+def island_shares(on_npu: Calls, every: Calls) -> list[tuple[Island, float]]:
+    """Each island, with its percentage of the model's MACs. None if the model has no MACs."""
+    total = _macs(list(every), every)
+    return [(x, 100 * _macs(x, on_npu) / total) for x in _islands(on_npu)] if total else []
+
+
+def minor_islands(on_npu: Calls, every: Calls, percent: float) -> dict[graph.ComputeOp, Handover]:
+    found: dict[graph.ComputeOp, Handover] = {}
+    for island, share in island_shares(on_npu, every):
+        if share < percent:
+            reason = (
+                f"its island of {count(len(island), 'layer')} has {share:.3g}% of the MACs, "
+                f"below the threshold of {percent:g}%"
+            )
+            found |= dict.fromkeys(island, Handover(reason, "lower threshold_gops_percent"))
+    return found
+
+
 def _islands(on_npu: Calls) -> Iterator[Island]:
     seen: set[graph.ComputeOp] = set()
     for first in on_npu:

@@ -33,18 +33,28 @@ class Orient(ModulePass):
 
     always: bool = False
     """Whether to turn them even if that saves nothing."""
+    longer: bool = False
+    """Whether to turn them, on any target, exactly if their height is the longer side."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
         target = target_of(model)
-        if not target.turns or has_layouts(model) or model.turned:
+        if not (target.turns or self.longer) or has_layouts(model) or model.turned:
             return
         kernels = list(ops_of(model, dfg.KernelOp))
         shapes = {tensor_of(x).shape for op in kernels for x in (*op.operands[:1], *op.results)}
         if not self.always and all(len(shape) != 4 or shape[1] == shape[2] for shape in shapes):
             return
         if all(_can_turn(kernel, target.machine) for kernel in kernels):
-            model.turned = self.always or _gains(model)
+            model.turned = self.always or (_are_tall(kernels) if self.longer else _gains(model))
+
+
+def _are_tall(kernels: list[dfg.KernelOp]) -> bool:
+    """Each image on the NPU votes with its size."""
+    images = (op.tensor for op in kernels if op.device == "npu" and op.tensor.rank == 4)
+    return (
+        sum(x.bytes * ((x.shape[1] > x.shape[2]) - (x.shape[1] < x.shape[2])) for x in images) > 0
+    )
 
 
 def _gains(model: dfg.ModelOp) -> bool:

@@ -35,11 +35,13 @@ class Partition(ModulePass):
     """Changes to the machine description, each as `"memories.sram.size=65536"`."""
     keep_islands: bool = False
     """Whether layers stay on the NPU where moving their data there costs more than it saves."""
+    threshold: float = 0.0
+    """The percentage of the model's MACs below which an island of NPU layers goes to the host."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, graph.ModelOp)
         target, overrides = configured_target(self.target, self.machine)
-        body = _Converter(model, target, self.keep_islands).convert()
+        body = _Converter(model, target, self).convert()
         machine = tuple(overrides.items())
         Rewriter.replace_op(
             model, dfg.ModelOp.assemble((), (), body, target=self.target, machine=machine)
@@ -85,10 +87,10 @@ def _plain(value: SSAValue) -> Tensor:
 
 
 class _Converter:
-    def __init__(self, model: graph.ModelOp, target: Target, keep_islands: bool) -> None:
+    def __init__(self, model: graph.ModelOp, target: Target, options: Partition) -> None:
         self.model = model
         self.outer_shapes = peel_reshapes(model)
-        self.choices = choose_devices(model, target, keep_islands)
+        self.choices = choose_devices(model, target, options.keep_islands, options.threshold)
         self.values: dict[SSAValue, SSAValue] = {}
         self.body: list[Operation] = []
 

@@ -13,7 +13,23 @@ from .liveness import view_of
 def workers_for(op: dfg.KernelOp, machine: Machine) -> list[str]:
     if op.device == "host":
         return machine.workers("host", "host")[:1]
-    return machine.workers("npu", op.kernel.unit, op.kernel.name)
+    workers, model = machine.workers("npu", op.kernel.unit, op.kernel.name), _model_of(op)
+    if model is None or (model.dp, model.tp) == (1, 0):
+        return workers
+    return workers[: sample_groups(op) * (model.tp or max(len(workers) // model.dp, 1))]
+
+
+def _model_of(op: dfg.KernelOp) -> dfg.ModelOp | None:
+    model = (region := op.parent_op()) and region.parent_op()
+    return model if isinstance(model, dfg.ModelOp) else None
+
+
+def sample_groups(op: dfg.KernelOp) -> int:
+    """Among how many groups of engines the model wants the kernel's samples divided."""
+    if (model := _model_of(op)) is None or model.dp == 1 or not op.tensor.shape:
+        return 1
+    inputs, outputs = op.specs
+    return max(min(model.dp, op.tensor.shape[0] // op.kernel.granule(inputs, outputs[0])[0]), 1)
 
 
 def unit_for(op: dfg.KernelOp, machine: Machine) -> Unit | None:

@@ -27,7 +27,7 @@ from ..target import Target, target_of
 from .assign_layouts import require_layouts
 from .liveness import Liveness, stored_bytes
 from .lower import lower_model
-from .pricing import workers_for
+from .pricing import sample_groups, workers_for
 from .residency import choose_spills, live_bytes
 from .tiling import Problem, choose_tiling
 from .trial import measure
@@ -201,6 +201,7 @@ class _Planner:
             compute_cycles=partial(self._cycles, engine.units[op.kernel.unit]),
             transfer_cycles=self._transfer_cycles,
             hidden=frozenset(number for number, flag in enumerate(constant) if flag),
+            groups=min(sample_groups(op), len(workers)),
         )
 
     def _view(self, part: Spec, whole: Spec) -> View:

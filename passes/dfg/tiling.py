@@ -95,6 +95,8 @@ class Problem:
     """For one part of a whole tensor."""
     hidden: frozenset[int] = frozenset()
     """The inputs whose first load for each engine happens while earlier kernels run."""
+    groups: int = 1
+    """Into how many parts, at least, the first axis is cut."""
 
 
 def choose_tiling(problem: Problem, budget: int, overlap: bool = True) -> Tiling:
@@ -104,8 +106,11 @@ def choose_tiling(problem: Problem, budget: int, overlap: bool = True) -> Tiling
     that still saves cycles, by sharing work among engines or by overlapping transfers.
     """
     search = _Search(problem)
-    whole = Tiling(problem.output.shape, False, problem.engines, 2 if any(problem.staged) else 1)
-    whole = whole if overlap else Tiling(whole.tile)
+    shape = problem.output.shape
+    if problem.groups > 1:
+        shape = (align(-(-shape[0] // problem.groups), search.granule[0]), *shape[1:])
+    whole = Tiling(shape, False, problem.engines, 2 if any(problem.staged) else 1)
+    whole = whole if overlap else Tiling(whole.tile, engines=problem.groups)
     seen = dict.fromkeys([whole])
     if search.size(whole) > budget:
         leaner = replace(whole, buffers=1), replace(whole, engines=1), Tiling(whole.tile)

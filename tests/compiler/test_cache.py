@@ -17,6 +17,7 @@ from helpers.paths import DIGITS, ROOT, command
 from helpers.servers import PASSWORD, eventually, free_port, redis_server
 from npuc.compiler import compile, driver
 from npuc.compiler.cache import patience, slot, store, upkeep
+from npuc.quantizer import Ranges
 from npuc.support import plugins
 from npuc.support.errors import NpucError, NpucWarning, UsageError
 
@@ -87,7 +88,7 @@ def test_a_hit_gives_the_same_bytes_and_imports_no_compiler(tmp_path):
 
 
 def test_reports_are_written_when_the_program_is_cached(tmp_path, hits):
-    assert [hits(DIGITS), hits(DIGITS)] == [False, True]
+    assert [hits(DIGITS), hits(DIGITS, target_npu="warboy-2pe")] == [False, True]
     compile(DIGITS, dot_graph=tmp_path / "g.dot", analyze_memory=tmp_path / "m.json")
     assert "digraph" in (tmp_path / "g.dot").read_text()
     assert json.loads((tmp_path / "m.json").read_text())
@@ -112,6 +113,18 @@ def test_the_key_covers_external_data(tmp_path, hits):
     assert [hits(model), hits(model)] == [False, True]
     with pytest.raises(NpucError, match="must be given by its path"):
         compile(before)
+
+
+def test_the_key_covers_a_file_that_a_pass_reads(tmp_path, hits):
+    model = b"""graph.model do {
+      %x = graph.input "x" : tensor<1x4xf32>
+      %y = graph.add %x, %x {layer = "y"} : tensor<1x4xf32>
+      graph.output "y" %y
+    }"""
+    passes = f'graph-quantize{{ranges="{tmp_path}/r.json"}}'
+    for most in (1, 5):
+        Ranges({"x": (0, most), "y": (0, 2 * most)}).save(tmp_path / "r.json")
+        assert [hits(model, passes=passes, target_ir="graph") for _ in "ab"] == [False, True]
 
 
 def test_an_edited_pass_never_meets_a_stale_entry(tmp_path):
@@ -277,6 +290,7 @@ def test_a_failing_store_costs_one_warning(trouble, message, server, folder, mon
         ("FC_CACHE_STORE_URL", ":s3cr3t@127.0.0.1:1"),
         ("FC_CACHE_STORE_URL", "http://u:s3cr3t@127.0.0.1:1"),
         ("FC_CACHE_STORE_URL", "redis://127.0.0.1:1?s3cr3t=1"),
+        ("FC_CACHE_STORE_URL", "redis://127.0.0.1:1?password=top@s3cr3t"),
     ],
 )
 def test_a_wrong_setting_is_named_and_no_password_is(name, value, monkeypatch):

@@ -3,6 +3,7 @@ import gc
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -83,7 +84,8 @@ def test_closing_wakes_whoever_is_blocked(closing):
         assert all(x.close() for x in halves[closing])
         last = SessionTerminated if closing == "submitter" else SessionClosed
         assert [type(x.exception(30)) for x in blocked] == [SessionClosed, last]
-    assert len(list(unread)) == 6 * (closing == "submitter")
+    with pytest.raises(SessionClosed) if closing == "runtime" else nullcontext():
+        assert len(list(unread)) == 6 * (closing == "submitter")
 
 
 def test_dropping_the_halves_closes_them():
@@ -162,7 +164,11 @@ def test_cancelling_loses_and_repeats_nothing():
         async def send():
             async with submitter:
                 for number in range(6, 300):
-                    await submitter.submit(request(number), number)
+                    while True:  # A retry after a cancellation must not submit it twice.
+                        with suppress(TimeoutError):
+                            async with asyncio.timeout(0):
+                                await submitter.submit(request(number), number)
+                            break
 
         sending, seen, cancelled = asyncio.create_task(send()), [], 0
         while len(seen) < 299:
@@ -200,4 +206,22 @@ def test_cancelled_runs_and_loads_leave_the_device_usable():
         with pytest.raises(SessionClosed):
             await station.create_runner(ECHO)
 
+    asyncio.run(main())
+
+
+def test_a_cancelled_run_takes_no_simulated_time(monkeypatch):
+    async def main():
+        async with await runtime.create_runner(program(ECHO), worker_num=1) as runner:
+            first, *others = (asyncio.create_task(runner.run(request(n))) for n in range(50))
+            await asyncio.sleep(0)
+            for run in others:
+                run.cancel()
+            await asyncio.wait(others)
+            release.set()
+            await first
+            timed = await runner.run_timed(request(0))
+            assert timed.simulated_latency_us == pytest.approx(runner.estimate().latency_us)
+
+    release = threading.Event()
+    monkeypatch.setattr(Memories, "infer", lambda *_: release.wait())
     asyncio.run(main())

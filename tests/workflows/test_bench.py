@@ -51,6 +51,7 @@ def test_a_sweep_recommends_what_is_best_within_the_limit():
 def test_a_sweep_stops_at_a_batch_that_does_not_compile():
     rows = sweep(program(DELAY, "warboy")).arrangements
     assert [bool(row.failure) for row in rows] == [True, False, True]
+    assert rows[1].device == "warboy(1)*1"  # Its state lives on one PE.
 
 
 def test_the_command_labels_both_clocks_and_gives_the_error(tmp_path):

@@ -1,0 +1,96 @@
+"""`npuc tune` with its defaults, against an exhaustive search of the options that it may set.
+
+The search is spared each configuration that cannot give a new program: those with the same `dfg`
+stage and the same later passes as another. The tuner's compilations are set against the rest.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from pathlib import Path
+
+from npuc.compiler import Options, compile
+from npuc.compiler.pass_text import format_passes
+from npuc.compiler.pipelines import stage_pipelines
+from npuc.runtime import NpucError, estimate
+from npuc.workflows.tuning.space import as_options, searchable
+
+MODELS = Path(__file__).parents[2] / "shared/models"
+NPUC = Path(sys.executable).with_name("npuc")
+SEEN = "kws_int8 sww_int8 micro_speech_int8 mnist_lstm_int8 rnnoise_int8 wakeword_stream_int8"
+"""The tuner's rules were written with single changes to these in view."""
+UNSEEN = "vww_int8 kws_dscnn_int16 ic_resnet8_qdq mcunet_vww_int8"
+
+
+def exhaustive(model: Path, target: str) -> tuple[int, int, int]:
+    """The fewest cycles, the valid configurations, and the compilations."""
+    free = [x for x in searchable().values() if not x.needs_consent]
+    fronts, seen, valid, best = {}, set(), 0, None
+    for values in product(*((option.default, *option.alternatives) for option in free)):
+        choices = {
+            x.name: value for x, value in zip(free, values, strict=True) if value != x.default
+        }
+        options = as_options(choices) | {"target_npu": target, "no_cache": True}
+        if choices.get("dp_size", 1) > (2 if target == "warboy-2pe" else 1):
+            continue
+        try:
+            stages = stage_pipelines(Options.of(options))
+        except NpucError:
+            continue
+        valid += 1
+        front, back = (
+            format_passes(step for stage in part for step in stages[stage])
+            for part in (("graph", "dfg"), ("cdfg", "gir", "lir"))
+        )
+        if front not in fronts:
+            fronts[front] = hash(compile(model, target_ir="dfg", **options))
+        # With one sample, or one PE, these divide nothing.
+        alone = "dfg-parallelize{tp=1}," if target == "warboy-2pe" else ""
+        for same in ("{tp=1}", "{dp=2}", "{dp=2 tp=1}"):
+            back = back.replace(f"dfg-parallelize{same},", alone)
+        if "goal=memory" not in back:
+            back = back.replace("slowdown=4.0", "").replace("{ ", "{").replace("{}", "")
+        if (fronts[front], back) in seen:
+            continue
+        seen.add((fronts[front], back))
+        try:
+            cycles = estimate(model, **options).cycles
+        except NpucError:
+            continue
+        best = min(best or cycles, cycles)
+    return best, valid, len(seen)
+
+
+def compare(job: tuple[str, str]) -> str:
+    warnings.simplefilter("ignore")
+    name, target = job
+    model = next(MODELS.glob(f"{name}.*"))
+    with tempfile.TemporaryDirectory() as folder:
+        line = [NPUC, "tune", "--model", model, "--device", target, "--work-dir", folder, "--json"]
+        summary = json.loads(subprocess.run(line, capture_output=True, check=True).stdout)
+    default, tuned = (x["simulated"]["cycles"] for x in (summary["attempts"][0], summary["best"]))
+    best, valid, compiled = exhaustive(model, target)
+    tried = len(summary["attempts"])
+    figures = f"{tuned / default:9.3f}{tuned / best - 1:+9.1%}{tried:7}{compiled:9}{valid:7}"
+    return f"{name:22}{target:11}{figures}{tried / compiled:8.2f}  {summary['best']['options']}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=[*SEEN.split(), *UNSEEN.split()])
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    args = parser.parse_args()
+    print(f"{'':33} /default /optimum  tuner searched  valid   share")
+    with ProcessPoolExecutor(args.jobs) as pool:
+        for line in pool.map(compare, product(args.models, ("warboy-2pe", "axon"))):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

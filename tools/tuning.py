@@ -1,0 +1,222 @@
+"""The subcommands that search over options: `tune` and `sweep`."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ..support.errors import NpucError, UsageError
+from ..support.files import make_folder, require_writable, write_atomically
+from ..support.text import count, printable
+from .entry import as_json_text, tell
+from .options import AsJson, require_distinct, takes_compile_flags
+
+
+def _option(metavar: str | None, help_text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text, **more)
+
+
+Scheduler = Annotated[str | None, _option("ADDRESS", "Compile on this Dask cluster.")]
+Jobs = Annotated[
+    int | None, _option("N", "Compile so many at once.", "-j", "--jobs", min=1, max=1024)
+]
+
+
+@takes_compile_flags
+def tune(
+    options: dict[str, Any],
+    model: Annotated[Path | None, _option("MODEL", "It is never changed.")] = None,
+    device: Annotated[str | None, _option("TARGET", "Or take it from the configuration.")] = None,
+    vitisai_config: Annotated[
+        Path | None, _option("FILE", "Start from these options, which stay fixed.")
+    ] = None,
+    objectives: Annotated[
+        str | None,
+        _option("LIST", "Of compile, offload, latency and memory.", show_default="compile,latency"),
+    ] = None,
+    mode: Annotated[
+        Literal["autonomous", "human-in-the-loop"] | None,
+        _option(None, "Whether to ask before each compilation.", show_default="autonomous"),
+    ] = None,
+    patience: Annotated[
+        int | None, _option("N", "Iterations without improvement.", min=1, show_default="2")
+    ] = None,
+    target_offload: Annotated[
+        float | None, _option("PERCENT", "Stop at this share of the operators.", min=0, max=100)
+    ] = None,
+    max_iterations: Annotated[int, _option("N", "After the baseline.", min=0)] = 100,
+    depth: Annotated[
+        Literal["auto", "fast", "complete"] | None,
+        _option(None, "`auto` is fast while it explores offload.", show_default="auto"),
+    ] = None,
+    board: Annotated[
+        str | None, _option("COMMAND", "Prints the time of {model} with {config}, or of {enf}.")
+    ] = None,
+    board_runs: Annotated[int, _option("N", "For each configuration.", min=3, max=1000)] = 5,
+    board_timeout: Annotated[float, _option("SECONDS", "For one run.", min=0, max=1e6)] = 600,
+    work_dir: Annotated[Path, _option("FOLDER", "A run in it resumes.")] = Path("flag_opt_work"),
+    spill_workdir: Annotated[
+        Path | None, _option("FOLDER", "Judge by the memory analysis in it.")
+    ] = None,
+    quantize_with: Annotated[
+        Path | None, _option("DATA", "Quantise a copy on this data first, and tune that.")
+    ] = None,
+    keep_outputs: Annotated[bool, _option(None, "Keep each iteration's IR and reports.")] = True,
+    why: Annotated[
+        str | None, _option("OPTION", "Say what the ledger has on it, and stop.")
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search for the best compiler options, with evidence for each step."""
+    from ..workflows.tuning import text
+    from ..workflows.tuning.board import Board
+    from ..workflows.tuning.ledger import Ledger
+    from ..workflows.tuning.plan import Plan, read_earlier
+    from ..workflows.tuning.pools import open_pool
+    from ..workflows.tuning.search import Search
+    from ..workflows.tuning.summary import conclude
+    from . import interview
+
+    if why is not None:
+        print(*map(printable, Ledger.load(work_dir).why(why)), sep="\n")
+        return
+    if model is None:
+        raise UsageError("give --model, or --why OPTION")
+    _require_outside(work_dir, model, vitisai_config)
+    asker = interview.Interview(sys.stdin.isatty() and sys.stderr.isatty())
+    fixed = {"keep_outputs": keep_outputs} | _fixed(options, vitisai_config, device, asker.device)
+    earlier = spill_workdir and read_earlier(spill_workdir)
+    if data := quantize_with or asker.calibration_data(model, fixed):
+        model = _quantised(model, data, work_dir, fixed.pop("input_shape", None))
+    goals = asker.objectives(objectives, target_offload is not None)
+    plan = Plan(
+        model,
+        fixed,
+        work_dir,
+        goals,
+        mode=asker.choice("Mode", mode, "autonomous", "human-in-the-loop"),
+        patience=asker.patience(patience),
+        target_offload=asker.target_offload(target_offload, goals),
+        depth=asker.choice("Compile depth", depth, "auto", "complete", "fast"),
+        max_iterations=max_iterations,
+        board=None if board is None else Board(board, board_runs, board_timeout),
+        earlier=earlier,
+        lookahead=jobs or (4 if scheduler else 1),
+    )
+    search = Search(plan)
+    console = interview.Console(search, sys.stderr if as_json else sys.stdout)
+    console.say(text.analysis_lines(search))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with open_pool(jobs or 1, scheduler) as start:
+        summary = conclude(search, search.run(start, console))
+    console.say(["", *text.summary_lines(summary)])
+    if as_json:
+        sys.stdout.write(as_json_text(summary))
+    if summary.best is None:
+        raise typer.Exit(1)
+
+
+def _require_outside(folder: Path, *given: Path | None) -> None:
+    for path in filter(None, given):
+        if path.resolve().is_relative_to(folder.resolve()):
+            first = path.resolve().relative_to(folder.resolve()).parts[:1]
+            if "".join(first).startswith(("best_vitisai", "iteration_", "optimization_")):
+                raise UsageError(f"this run would overwrite {path}; give another --work-dir")
+
+
+def _fixed(
+    options: dict[str, Any], config: Path | None, device: str | None, ask: Callable[[], str]
+) -> dict[str, Any]:
+    """The user's options, with the machine file read, so that a configuration holds them all."""
+    from ..compiler.options import Options, with_config
+    from ..support.plugins import plugin_names
+
+    if device and options.setdefault("target_npu", device) != device:
+        raise UsageError(f"--device is {device}, but the other options say {options['target_npu']}")
+    stored = with_config({"config": config})
+    theirs, ours = stored.get("target_npu"), options.get("target_npu")
+    if theirs in plugin_names("target") and ours not in (None, theirs):
+        raise UsageError(f"{config} fixes the device as {theirs}, not {ours}")
+    fixed = with_config(options | {"config": config})
+    if not fixed.get("target_npu") and not fixed.get("machine_file"):
+        fixed["target_npu"] = ask()
+    if (name := fixed.get("target_npu")) and name not in plugin_names("target"):
+        raise UsageError(
+            f"unknown device {name!r}; choose from {', '.join(plugin_names('target'))}"
+        )
+    resolved = Options.of(fixed)
+    if fixed.pop("machine_file", None) or fixed.get("machine"):
+        fixed |= {"target_npu": resolved.target_npu, "machine": dict(resolved.machine)}
+    return fixed
+
+
+def _quantised(model: Path, data: Path, folder: Path, shapes: Any) -> Path:
+    from ..quantizer import quantize_model
+    from ..reports.quantization import format_quantization
+
+    form = "onnx" if model.suffix.lower() == ".onnx" else "tflite"
+    require_distinct([model], [path := folder / f"quantized.{form}"])
+    result = quantize_model(model, data, format=form, input_shape=shapes)
+    make_folder(folder)
+    if path.exists() and path.read_bytes() != result.model:
+        raise NpucError(f"{path} is of another run; give another --work-dir, or remove that one")
+    write_atomically(path, result.model)
+    sys.stderr.write(format_quantization(result.report))
+    return path
+
+
+@takes_compile_flags
+def sweep(
+    options: dict[str, Any],
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Models, or graph IR.")],
+    vary: Annotated[
+        list[str] | None, _option("NAME=A,B,C", "An option, or a machine's path. Repeatable.")
+    ] = None,
+    output: Annotated[
+        Path | None, _option("FILE", "The CSV.", "-o", "--output", show_default="standard output")
+    ] = None,
+    plot: Annotated[Path | None, _option("FILE.svg", "Draw each model's frontier.")] = None,
+    against: Annotated[
+        str, _option("NAME", "A varied number to set latency against.")
+    ] = "peak_activation_bytes",
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Compile and time every combination of models, options and machine parameters."""
+    from ..compiler.options import Options
+    from ..workflows.tuning import sweep as workflow
+    from ..workflows.tuning.pools import open_pool
+
+    require_distinct(models, [output, plot])
+    require_writable(output, plot)
+    if plot and plot.suffix.lower() != ".svg":
+        raise UsageError(f"--plot {plot} must end in .svg")
+    axes = workflow.parse_axes(vary or ())
+    numeric = [name for name, own in axes.items() if all(type(x) in (int, float) for x in own)]
+    if against not in (workflow.MEMORY, *numeric):
+        raise UsageError(f"--against must be one of {', '.join([workflow.MEMORY, *numeric])}")
+    if "machine_file" in options:  # Workers cannot read it.
+        resolved = Options.of(options)
+        del options["machine_file"]
+        options |= {"target_npu": resolved.target_npu, "machine": dict(resolved.machine)}
+    points = len(models) * prod(map(len, axes.values()))
+    with open_pool(jobs or min(os.cpu_count() or 1, points), scheduler) as start:
+        rows = workflow.sweep(models, axes, options, start)
+    table = workflow.as_csv(rows, axes, against)
+    if output:
+        write_atomically(output, table)
+    else:
+        sys.stdout.write(table)
+    if plot:
+        write_atomically(plot, workflow.as_svg(rows, against))
+    if failed := [row for row in rows if row.result.status == "failed"]:
+        tell(f"{len(failed):,} of {count(len(rows), 'point')} failed: {failed[0].result.message}")
+    if len(failed) == len(rows):
+        raise typer.Exit(1)

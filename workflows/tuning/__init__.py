@@ -1,0 +1,1 @@
+"""Searching over options: `npuc tune` and `npuc sweep`. docs/tuner.md is the guide."""

@@ -1,0 +1,69 @@
+"""The user's command that times a configuration on a board."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...support.errors import NpucError
+from ...support.text import shorten
+
+_MILLISECONDS = {"": 1, "ms": 1, "us": 1e-3, "µs": 1e-3, "μs": 1e-3, "ns": 1e-6, "s": 1e3}
+_TIME = re.compile(r"(?:^|[\s:=])((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) ?([mnuµμ]?s|)\.?$", re.I)
+
+
+@dataclass(frozen=True)
+class Board:
+    command: str
+    runs: int = 5
+    timeout: float = 600
+
+    def measure(self, files: Mapping[str, Path]) -> tuple[float, ...]:
+        """Milliseconds. Each `{name}` in the command, and `$NPUC_NAME`, is that file."""
+        paths = {name: str(path.absolute()) for name, path in files.items()}
+        names = "|".join(paths)
+        line = re.sub(rf"\{{({names})\}}", lambda found: shlex.quote(paths[found[1]]), self.command)
+        environment = os.environ | {f"NPUC_{name.upper()}": path for name, path in paths.items()}
+        return tuple(_milliseconds(self._run(line, environment)) for _ in range(self.runs))
+
+    def _run(self, line: str, environment: Mapping[str, str]) -> str:
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            line,
+            shell=True,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
+        ) as process:
+            try:
+                printed, said = (
+                    x.decode(errors="replace") for x in process.communicate(None, self.timeout)
+                )
+            except BaseException as error:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                if isinstance(error, subprocess.TimeoutExpired):
+                    raise NpucError(f"the board's command took over {self.timeout:g} s") from None
+                raise
+        if process.returncode:
+            last = f": {_last_line(said)}" * bool(said.strip())
+            raise NpucError(f"the board's command exited with {process.returncode}{last}")
+        return printed
+
+
+def _last_line(text: str) -> str:
+    return shorten(text.strip().rpartition("\n")[2].strip(), 200)
+
+
+def _milliseconds(printed: str) -> float:
+    found = _TIME.search(line := _last_line(printed))
+    if not found or not 0 < float(found[1]) < 1e15:
+        raise NpucError(f"the board's command must end with a time, such as 1.25 ms, not {line!r}")
+    return float(found[1]) * _MILLISECONDS[found[2].lower()]

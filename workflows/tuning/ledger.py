@@ -1,0 +1,109 @@
+"""The record of a tuning run. It is written after each step, and a run resumes from it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ...support.errors import NpucError, blame, unknown
+from ...support.files import read_file, write_atomically
+from ...support.option import Objective
+from ...support.values import convert
+from .space import describe
+from .trial import Depth, Result
+
+LEDGER_VERSION = 1
+LEDGER = "optimization_ledger.json"
+
+
+@dataclass(frozen=True)
+class Change:
+    option: str
+    value: object
+    default: object
+    evidence: str
+    page: str
+    trade: str = ""
+    """What the user gives up for it."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    objective: Objective
+    changes: tuple[Change, ...]
+    base: int | None
+    """The iteration that it builds on."""
+    choices: dict[str, object]
+    """All that it sets beside the user's options."""
+
+
+@dataclass(frozen=True)
+class Iteration:
+    number: int
+    proposal: Proposal
+    depth: Depth
+    result: Result
+    offload_percent: float | None = None
+    values: Literal["reference", "equal", "differ", "unchecked"] = "unchecked"
+    values_detail: str = ""
+    board_ms: tuple[float, ...] = ()
+    rejected_cycles: int = 0
+    """Of the layers that only legalising brings onto the NPU."""
+
+
+@dataclass
+class Ledger:
+    version: int
+    fingerprint: dict[str, str]
+    """Of all that the results depend on."""
+    fixed: dict[str, object]
+    iterations: tuple[Iteration, ...] = ()
+    declined: tuple[Proposal, ...] = ()
+    decisions: dict[str, str] = field(default_factory=dict[str, str])
+    """By iteration, whether it became the best, and why."""
+    untried: dict[str, str] = field(default_factory=dict[str, str])
+    """By option, why it has not been tried, or not tried further."""
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / LEDGER, asdict(self))
+
+    @staticmethod
+    def load(folder: Path) -> "Ledger":
+        data = read_file(path := folder / LEDGER)
+        with blame(str(path)):
+            try:
+                content: Any = json.loads(data)
+                version = content["version"]
+            except (ValueError, TypeError, KeyError, RecursionError):
+                raise NpucError("it is not a ledger of `npuc tune`, or is damaged") from None
+            if version != LEDGER_VERSION:
+                raise NpucError(f"its version is {version!r}; this npuc reads {LEDGER_VERSION}")
+            return convert(Ledger, content)
+
+    def why(self, option: str) -> list[str]:
+        lines = [
+            f"{describe({option: change.value})} was tried in iteration {step.number}, "
+            f"as {change.evidence}; {self.decisions.get(str(step.number), 'it is not judged yet')}"
+            for step in self.iterations
+            for change in step.proposal.changes
+            if change.option == option
+        ]
+        lines += [
+            f"{describe({option: change.value})} was proposed, as {change.evidence}; you declined"
+            for proposal in self.declined
+            for change in proposal.changes
+            if change.option == option
+        ]
+        if option in self.fixed:
+            lines.append(f"{describe({option: self.fixed[option]})} is fixed for this run")
+        elif option in self.untried:
+            further = "further" if lines else "at all"
+            lines.append(f"{option} was not tried {further}: {self.untried[option]}")
+        if not lines:
+            tried = (x.option for step in self.iterations for x in step.proposal.changes)
+            raise NpucError(unknown("option", option, {*self.untried, *self.fixed, *tried}))
+        return lines
+
+
+def write_json(path: Path, content: object) -> None:
+    write_atomically(path, json.dumps(content, indent=2) + "\n")

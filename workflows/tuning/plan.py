@@ -1,0 +1,70 @@
+"""What the user asks of a tuning run."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from ...support.errors import NpucError, UsageError, unknown
+from ...support.files import read_file
+from ...support.option import Objective
+from .board import Board
+from .trial import Placement
+
+Mode = Literal["autonomous", "human-in-the-loop"]
+OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Path
+    fixed: dict[str, Any]
+    """Options of `compile`, with the target."""
+    folder: Path = Path("flag_opt_work")
+    objectives: tuple[Objective, ...] = ("compile", "latency")
+    mode: Mode = "autonomous"
+    depth: Literal["auto", "fast", "complete"] = "auto"
+    patience: int = 2
+    target_offload: float | None = None
+    max_iterations: int = 100
+    board: Board | None = None
+    earlier: Placement | None = None
+    lookahead: int = field(default=1, compare=False)
+    """How many proposals compile at once. It changes no result."""
+
+    def __post_init__(self) -> None:
+        measured = [name for name in self.objectives if name in ("latency", "memory")]
+        if self.depth == "fast" and measured:
+            raise UsageError(f"fast depth gives no figure for {measured[0]}; use auto or complete")
+        if self.board and "latency" not in self.objectives:
+            raise UsageError("--board measures latency, which is not among the objectives")
+        if self.target_offload is not None and "offload" not in self.objectives:
+            raise UsageError("--target-offload needs offload among the objectives")
+
+
+def parse_objectives(text: str) -> tuple[Objective, ...]:
+    """Nothing counts until a model compiles, so that always comes first."""
+    names = text.replace(",", " ").lower().split()
+    for name in names or [""]:
+        if name not in OBJECTIVES:
+            raise UsageError(unknown("objective", name, OBJECTIVES))
+    return tuple(OBJECTIVES[OBJECTIVES.index(name)] for name in dict.fromkeys(["compile", *names]))
+
+
+def read_earlier(folder: Path) -> Placement:
+    """The memory analysis in an earlier compilation's folder, or in one just below it."""
+    if not folder.is_dir():
+        raise NpucError(f"{folder}: it is not a folder")
+    found: list[tuple[Path, Placement]] = []
+    for pattern in ("*.json", "*.outputs/memory.json", "iteration_0/*.outputs/memory.json"):
+        for path in sorted(folder.glob(pattern)) if not found else ():
+            try:
+                found.append((path, Placement.of(json.loads(read_file(path)))))
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                continue
+    if len(found) > 1:
+        raise NpucError(f"both {found[0][0]} and {found[1][0]} are memory analyses; keep one there")
+    if not found:
+        way_out = "compile with keep_outputs, or with --analyze-memory FILE.json"
+        raise NpucError(f"{folder}: it holds no memory analysis; {way_out}")
+    return found[0][1]

@@ -1,0 +1,124 @@
+"""Where trials run: in this process, in local ones, or on a Dask cluster, with equal results."""
+
+import importlib
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Generator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+from ...support.errors import NpucError
+from .trial import Outcome, Result, Subject, Task, attempt
+
+Pending = Callable[[], Outcome]
+Start = Callable[[Subject, Task], Pending]
+"""Starts a trial, and gives the function that waits for it."""
+
+_DIED = Outcome(Result("failed", "its process died each time, perhaps for lack of memory"))
+_CONNECT_SECONDS, _IDLE_SECONDS = 10, 60
+
+
+def open_pool(jobs: int, scheduler: str | None) -> AbstractContextManager[Start]:
+    if scheduler is not None:
+        return _cluster(scheduler)
+    return _processes(jobs) if jobs > 1 else nullcontext(_here)
+
+
+def _here(subject: Subject, task: Task) -> Pending:
+    return partial(attempt, subject, task)
+
+
+def _follow_parent() -> None:
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _processes(jobs: int) -> Generator[Start]:
+    def new(size: int) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _follow_parent)
+
+    def start(subject: Subject, task: Task) -> Pending:
+        try:
+            future = pools[-1].submit(attempt, subject, task)
+        except BrokenProcessPool:
+            pools.append(new(jobs))
+            return start(subject, task)
+        return partial(wait, future.result, subject, task)
+
+    def wait(result: Pending, subject: Subject, task: Task) -> Outcome:
+        """One death fails every trial in the pool, so each gets a second try by itself."""
+        try:
+            return result()
+        except BrokenProcessPool:
+            with new(1) as alone:
+                second = alone.submit(attempt, subject, task)
+            return _DIED if isinstance(second.exception(), BrokenProcessPool) else second.result()
+
+    others, pools = set(multiprocessing.active_children()), [new(jobs)]
+    try:
+        yield start
+    finally:
+        for child in set(multiprocessing.active_children()) - others:
+            child.kill()  # It may be deep in a trial that nobody wants.
+        for pool in pools:
+            pool.shutdown(cancel_futures=True)
+
+
+def _itself(subject: Subject) -> Subject:
+    return subject
+
+
+@contextmanager
+def _cluster(address: str) -> Generator[Start]:
+    try:
+        dask: Any = importlib.import_module("distributed")
+    except ImportError:
+        raise NpucError("--scheduler needs npuc's `cluster` extra, which is Dask") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:
+        raise NpucError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    sent: dict[Subject, Any] = {}
+
+    def start(subject: Subject, task: Task) -> Pending:
+        if subject not in sent:  # Scattered data would be lost with its worker. A task is not.
+            with warnings.catch_warnings(action="ignore"):  # Of the model's size.
+                sent[subject] = client.submit(_itself, subject, pure=False)
+        return partial(wait, client.submit(attempt, sent[subject], task, pure=False))
+
+    def wait(future: Any) -> Outcome:
+        staffed = time.monotonic()
+        try:
+            while not future.done():
+                try:
+                    future.exception(timeout=1)
+                except TimeoutError:
+                    staffed = time.monotonic() if client.nthreads() else staffed
+                if time.monotonic() - staffed > _IDLE_SECONDS:
+                    raise NpucError(f"the cluster has had no worker for {_IDLE_SECONDS} s")
+            return future.result()
+        except dask.KilledWorker:
+            return _DIED
+        except NpucError:
+            raise
+        except Exception as error:
+            cause = " ".join(str(error).split())[:300]
+            raise NpucError(f"the cluster failed: {type(error).__name__}: {cause}") from None
+
+    with client:
+        yield start

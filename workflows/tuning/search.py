@@ -1,0 +1,271 @@
+"""The tuner's loop. Each step follows from the ledger alone, so a killed run can resume."""
+
+import json
+from dataclasses import asdict, replace
+from hashlib import sha256
+from itertools import islice
+from typing import Literal, NamedTuple, Protocol
+
+from ...compiler.config import vitisai_config
+from ...compiler.options import Options
+from ...compiler.scan import survey
+from ...passes.target import load_target
+from ...support.errors import NpucError, blame
+from ...support.files import make_folder, write_atomically
+from ...support.option import Objective
+from ...support.text import count
+from .evidence import Facts
+from .ledger import LEDGER, LEDGER_VERSION, Iteration, Ledger, Proposal, write_json
+from .plan import Plan
+from .pools import Pending, Start
+from .proposals import Proposer
+from .ranking import Standing, standing
+from .space import as_options, flattened, searchable
+from .trial import ENF, KEPT, Depth, Outcome, Result, Subject, Task
+from .values import first_difference, load_values, save_values
+
+CONFIG, BEST, _REFERENCE = "vitisai_config.json", "best_vitisai_config.json", "reference.npz"
+BASELINE = Proposal("compile", (), None, {})
+Answer = Literal["yes", "no", "stop"]
+
+
+class Stop(NamedTuple):
+    condition: Literal[
+        "target-reached",
+        "no-improvement-limit",
+        "no-untried-flags",
+        "user-stopped",
+        "all-failed",
+        "max-iterations",
+    ]
+    detail: str
+
+
+class Audience(Protocol):
+    def consent(self, proposal: Proposal) -> Answer:
+        """Shows a proposal before it is compiled. Only a human says anything but yes."""
+        ...
+
+    def show(self, step: Iteration, decision: str) -> None: ...
+
+
+class Search:
+    def __init__(self, plan: Plan) -> None:
+        """Analyses the model, and compiles nothing."""
+        self.plan, self.subject, self.options = plan, Subject.of(plan.model), searchable()
+        settings = Options.of(plan.fixed)
+        self.target = load_target(str(settings.target_npu), settings.machine)
+        with blame(str(plan.model)):
+            self.scan = survey(self.subject.model, settings, compiles=False)
+        self.ledger = self._ledger()
+        self._lossy = {name for name, option in self.options.items() if option.trades_accuracy}
+        self.compiles = 0
+        """By this process, with those that looked ahead in vain."""
+        self._ahead: dict[str, Pending] = {}
+
+    def _ledger(self) -> Ledger:
+        plan, subject = self.plan, self.subject
+        fixed = json.loads(json.dumps(flattened(plan.fixed)))
+        fingerprint = {
+            "model": sha256(subject.model).hexdigest(),
+            "set of fixed options": json.dumps(fixed, sort_keys=True),
+            "version of npuc": subject.compiler,
+            "plugin": " ".join(sha256(source).hexdigest() for _, source in subject.plugins),
+            "board": sha256(plan.board.command.encode()).hexdigest() if plan.board else "",
+        }
+        if not (plan.folder / LEDGER).exists():
+            return Ledger(LEDGER_VERSION, fingerprint, fixed)
+        ledger = Ledger.load(plan.folder)
+        changed = [x for x in fingerprint if ledger.fingerprint.get(x) != fingerprint[x]]
+        if changed and ledger.iterations:
+            raise NpucError(
+                f"{plan.folder} holds a run with another {changed[0]}; "
+                "give another --work-dir, or remove that one"
+            )
+        return replace(ledger, fingerprint=fingerprint, fixed=fixed)
+
+    @property
+    def standing(self) -> Standing:
+        return standing(self.ledger.iterations, self.plan.objectives, self._lossy)
+
+    @property
+    def proposer(self) -> Proposer:
+        last = self.standing.best or next(iter(self.ledger.iterations), None)
+        current = {name: option.default for name, option in self.options.items()}
+        current |= self.ledger.fixed | (last.proposal.choices if last else {})
+        facts = Facts(self.scan, self.target, current, last, self.plan.earlier)
+        return Proposer(self.options, self.ledger, facts, self.plan.mode != "autonomous")
+
+    def streak(self, objective: Objective) -> int:
+        """How many iterations for this objective have passed since one was an improvement."""
+        streak = 0
+        for step, decision in zip(self.ledger.iterations, self.standing.decisions, strict=True):
+            streak = 0 if decision.better else streak + (step.proposal.objective == objective)
+        return streak
+
+    def upcoming(self) -> list[Proposal] | Stop:
+        """What would be tried, in order, if none of it were an improvement."""
+        plan, best, done = self.plan, self.standing.best, len(self.ledger.iterations)
+        if not done:
+            return [BASELINE]
+        offload = best and best.result.status != "oversize" and best.offload_percent
+        if plan.target_offload is not None and offload and offload >= plan.target_offload:
+            goal = f"offload is {offload:.1f}%, and the target {plan.target_offload:g}%"
+            return Stop("target-reached", goal)
+        proposer, waiting, spent = self.proposer, list[Proposal](), list[Objective]()
+        healthy = best is not None and best.result.status != "oversize"
+        for objective in plan.objectives[healthy : None if best else 1]:
+            found = list(proposer.proposals(objective))
+            room = len(found) if objective == "compile" else plan.patience - self.streak(objective)
+            waiting += found[: max(room, 0)]
+            spent += [objective] * (len(found) > max(room, 0))
+        if waiting and done > plan.max_iterations:
+            return Stop("max-iterations", f"{count(done - 1, 'iteration')} followed the baseline")
+        if waiting:
+            return waiting
+        if best is None:
+            message = self.ledger.iterations[0].result.message
+            return Stop("all-failed", f"none of {count(done, 'configuration')} compiles: {message}")
+        if spent:
+            streak = count(plan.patience, "iteration")
+            return Stop("no-improvement-limit", f"{streak} in a row did not improve {spent[-1]}")
+        return Stop("no-untried-flags", f"{count(done, 'configuration')} had evidence")
+
+    def _depth(self, proposal: Proposal) -> Depth:
+        """A probe can be ranked only if no measured objective comes before offload."""
+        best, order = self.standing.best, self.plan.objectives
+        probing = proposal.objective == "offload" and order[1] == "offload"
+        healthy = best is not None and best.result.status != "oversize"
+        return "fast" if probing and healthy and self.plan.depth != "complete" else "complete"
+
+    def run(self, start: Start, audience: Audience) -> Stop:
+        make_folder(self.plan.folder)
+        try:
+            while not isinstance(next_up := self.upcoming(), Stop) or self._unconfirmed():
+                if self._unconfirmed() and (
+                    isinstance(next_up, Stop) or self._depth(next_up[0]) == "complete"
+                ):
+                    self._confirm(start, audience)
+                elif not isinstance(next_up, Stop) and not self._step(next_up, start, audience):
+                    while self._unconfirmed():
+                        self._confirm(start, audience)
+                    return Stop("user-stopped", "you asked it to stop")
+        except KeyboardInterrupt:
+            return Stop("user-stopped", "it was interrupted")
+        return next_up
+
+    def _unconfirmed(self) -> bool:
+        return (best := self.standing.best) is not None and best.depth == "fast"
+
+    def _confirm(self, start: Start, audience: Audience) -> None:
+        best = self.standing.best
+        assert best
+        outcome = self._start(best.proposal, "complete", start)()
+        self._record(best.number, best.proposal, "complete", outcome, audience)
+
+    def _step(self, proposals: list[Proposal], start: Start, audience: Audience) -> bool:
+        proposal, answer = proposals[0], audience.consent(proposals[0])
+        if answer == "no" and proposal.changes:
+            self.ledger.declined += (proposal,)
+            self.save("the run has not ended")
+        elif answer == "yes":
+            most = self.plan.lookahead if self.plan.mode == "autonomous" else 1
+            first, *_ = [self._start(x, self._depth(x), start) for x in islice(proposals, most)]
+            number = len(self.ledger.iterations)
+            self._record(number, proposal, self._depth(proposal), first(), audience)
+        return answer == "yes" or (answer == "no" and bool(proposal.changes))
+
+    def options_of(self, proposal: Proposal) -> dict[str, object]:
+        return as_options(self.ledger.fixed | proposal.choices)
+
+    def _start(self, proposal: Proposal, depth: Depth, start: Start) -> Pending:
+        options = self.options_of(proposal)
+        if (key := json.dumps([options, depth], sort_keys=True)) not in self._ahead:
+            self.compiles += 1
+            self._ahead[key] = start(self.subject, Task(options, depth, self.scan.inputs))
+        return lambda: self._ahead.pop(key)()
+
+    def _record(
+        self, number: int, proposal: Proposal, depth: Depth, outcome: Outcome, audience: Audience
+    ) -> None:
+        folder, result = self.plan.folder / f"iteration_{number}", outcome.result
+        make_folder(folder)
+        write_json(folder / CONFIG, vitisai_config(self.options_of(proposal)))
+        for name, data in outcome.files.items():
+            if self.ledger.fixed.get("keep_outputs") or not name.startswith(KEPT):
+                make_folder((folder / name).parent)
+                write_atomically(folder / name, data)
+        rejected = {layer.name for layer in self.scan.layers if layer.status == "rejected"}
+        rejected -= {layer.name for layer in result.host_layers}
+        step = Iteration(number, proposal, depth, result, self._offload(result))
+        step = replace(step, rejected_cycles=sum(outcome.layer_cycles.get(x, 0) for x in rejected))
+        if result.figures:
+            step = self._timed(self._checked(step, outcome))
+        steps = self.ledger.iterations
+        self.ledger.iterations = (*steps[:number], step, *steps[number + 1 :])
+        best, decisions = self.standing
+        metrics = {
+            "decision": decisions[number].reason,
+            "best_iteration": best and best.number,
+            "iterations_without_improvement": self.streak(proposal.objective),
+            "patience": self.plan.patience,
+            "target_offload": self.plan.target_offload,
+        }
+        write_json(folder / "result.json", {"version": 1, **asdict(step), "stop_metrics": metrics})
+        self.save("the run has not ended")
+        audience.show(step, decisions[number].reason)
+
+    def _offload(self, result: Result) -> float | None:
+        """Of the source's operators, so that splitting one into many gains nothing."""
+        if result.status == "failed":
+            return None
+        names = [layer.name for layer in result.host_layers]
+        hosted = len(set(filter(None, names))) + names.count("")
+        return 100 * max(1 - hosted / (self.scan.operators or 1), 0)
+
+    def _checked(self, step: Iteration, outcome: Outcome) -> Iteration:
+        path, others = self.plan.folder / _REFERENCE, self.ledger.iterations
+        has_reference = any(other.values == "reference" for other in others)
+        if isinstance(outcome.values, str):
+            verdict = "differ" if has_reference else "unchecked"
+            return replace(step, values=verdict, values_detail=outcome.values)
+        if not has_reference:
+            save_values(path, outcome.values)
+            return replace(step, values="reference")
+        change = first_difference(outcome.values, load_values(path))
+        return replace(step, values="differ" if change else "equal", values_detail=change)
+
+    def _timed(self, step: Iteration) -> Iteration:
+        """The first measurement verifies the board. A later failure is the candidate's."""
+        board, folder = self.plan.board, self.plan.folder / f"iteration_{step.number}"
+        if board is None or not step.result.figures or step.result.status != "compiled":
+            return step
+        files = {"config": folder / CONFIG, "enf": folder / ENF, "model": self.plan.model}
+        try:
+            return replace(step, board_ms=board.measure(files))
+        except NpucError as error:
+            timed = [x for x in self.ledger.iterations if x.board_ms]
+            if not timed:
+                way_out = "mend it, or leave out --board for the simulator's latency"
+                raise NpucError(f"{error}; {way_out}") from None
+            known = self.plan.folder / f"iteration_{timed[0].number}"
+            with blame("the board has stopped working; run again to resume"):
+                replace(board, runs=1).measure(
+                    files | {"config": known / CONFIG, "enf": known / ENF}
+                )
+            return replace(step, result=replace(step.result, status="failed", message=str(error)))
+
+    def save(self, stop: str) -> None:
+        ledger, decisions = self.ledger, self.standing.decisions
+        ledger.decisions = {str(n): decision.reason for n, decision in enumerate(decisions)}
+        ledger.untried = self.proposer.excuses(self.plan.objectives, stop)
+        ledger.save(self.plan.folder)
+        if best := self.confirmed_best():
+            write_json(self.plan.folder / BEST, vitisai_config(self.options_of(best.proposal)))
+        else:
+            (self.plan.folder / BEST).unlink(missing_ok=True)
+
+    def confirmed_best(self) -> Iteration | None:
+        """The best that has been compiled completely, which after an interruption may not lead."""
+        complete = [step for step in self.ledger.iterations if step.depth == "complete"]
+        return standing(complete, self.plan.objectives, self._lossy).best

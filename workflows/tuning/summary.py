@@ -1,0 +1,143 @@
+"""The end of a tuning run: a verdict on each objective, and what else might help."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from ...passes.dfg.verdicts import FLOAT
+from ...reports.findings import Scan
+from ...support.option import Objective
+from ...support.text import count
+from .ledger import Iteration, write_json
+from .plan import Plan
+from .ranking import compare, latency_ms
+from .search import BEST, Search, Stop
+
+SUMMARY = "optimization_summary.json"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    objective: Objective
+    verdict: Literal["achieved", "partially achieved", "not achieved"]
+    figure: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    version: int
+    model: str
+    device: str
+    mode: str
+    latency_source: Literal["simulator", "board"]
+    stop: dict[str, str]
+    verdicts: list[Verdict]
+    offers: list[str]
+    best_config: str | None
+    best: dict[str, Any] | None
+    attempts: list[dict[str, Any]]
+
+
+def _attempt(step: Iteration) -> dict[str, Any]:
+    result = step.result
+    return {
+        "iteration": step.number,
+        "options": step.proposal.choices,
+        "depth": step.depth,
+        "status": result.status,
+        "message": result.message,
+        "offload_percent": step.offload_percent,
+        "simulated": result.figures and asdict(result.figures),
+        "board_ms": latency_ms(step) if step.board_ms else None,
+        "values": step.values,
+    }
+
+
+def figure_of(objective: Objective, step: Iteration) -> str:
+    figures = step.result.figures
+    if objective == "offload":
+        return f"{step.offload_percent:.1f}% of the operators"
+    if objective == "compile" or not figures:
+        return step.result.message or "it compiles, and fits the chip"
+    if objective == "memory":
+        return count(figures.peak_activation_bytes, "byte")
+    if step.board_ms:
+        return f"{latency_ms(step):.4g} ms on the board"
+    return f"{figures.latency_us:,.1f} us simulated"
+
+
+def _verdict(objective: Objective, search: Search, stop: Stop) -> Verdict:
+    best, plan = search.confirmed_best(), search.plan
+    if best is None:
+        return Verdict(objective, "not achieved", "nothing has compiled")
+    figure = figure_of(objective, best)
+    if objective == "compile":
+        fits = best.result.status == "compiled"
+        return Verdict(objective, "achieved" if fits else "partially achieved", figure)
+    first = next(x for x in search.ledger.iterations if x.result.status != "failed")
+    gained = compare(best, first, [objective]).better
+    if (before := figure_of(objective, first)) != figure or gained:
+        figure += f", from {before}"
+    if objective == "offload":
+        whole = (best.offload_percent or 0) >= (plan.target_offload or 100)
+    else:
+        whole = gained and stop.condition in ("no-improvement-limit", "no-untried-flags")
+        figure += "; nothing that was tried does better" * (not gained and best is first)
+    return Verdict(
+        objective,
+        "achieved" if whole else "partially achieved" if gained else "not achieved",
+        figure,
+    )
+
+
+def quantisation_offer(scan: Scan, plan: Plan) -> list[str]:
+    if not (floats := sum(layer.reason == FLOAT.reason for layer in scan.layers)):
+        return []
+    model = shlex.quote(str(plan.model))
+    return [
+        f"{count(floats, 'layer')} cannot reach the NPU while float; tune again with "
+        f"--quantize-with DATA, or run `npuc quantize {model} --calibration-data DATA -o OUT`"
+    ]
+
+
+def _operator_offers(iterations: Sequence[Iteration]) -> list[str]:
+    """For the layers that stayed on the host whatever was tried."""
+    tried = [step.result.host_layers for step in iterations if step.result.status != "failed"]
+    always = set[str].intersection(*({x.name for x in own} for own in tried or [()]))
+    hosted = [layer for layer in (tried[0] if tried else ()) if layer.name in always]
+    stuck = [
+        layer
+        for layer in hosted
+        if layer.reason not in ("", FLOAT.reason)
+        and layer.operator not in ("quantize", "dequantize")
+        and not layer.reason.startswith("its island")
+        and not layer.reason.endswith("stays on the host")
+    ]
+    reasons = {layer.operator: layer.reason for layer in reversed(stuck)}
+    return [
+        f"{operator} stays on the host in {count(number, 'node')}, as {reasons[operator]}; "
+        "a custom operator could replace it (docs/plugins.md#custom-operators)"
+        for operator, number in Counter(layer.operator for layer in stuck).most_common()
+    ]
+
+
+def conclude(search: Search, stop: Stop) -> Summary:
+    plan, best = search.plan, search.confirmed_best()
+    search.save(f"the run stopped first ({stop.condition})")
+    summary = Summary(
+        version=1,
+        model=str(plan.model),
+        device=search.scan.target,
+        mode=plan.mode,
+        latency_source="board" if plan.board else "simulator",
+        stop=stop._asdict(),
+        verdicts=[_verdict(objective, search, stop) for objective in plan.objectives],
+        offers=quantisation_offer(search.scan, plan) + _operator_offers(search.ledger.iterations),
+        best_config=best and str(plan.folder / BEST),
+        best=best and _attempt(best),
+        attempts=list(map(_attempt, search.ledger.iterations)),
+    )
+    write_json(plan.folder / SUMMARY, asdict(summary))
+    return summary

@@ -1,0 +1,164 @@
+"""Models by options by machine parameters: every combination, compiled and timed."""
+
+import csv
+import io
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, fields
+from itertools import product
+from math import inf, prod
+from pathlib import Path
+from typing import Any
+
+from ...compiler.options import Options
+from ...passes.target import load_target
+from ...reports.charts import PALETTE, LogPlot
+from ...support.documents import parse_setting
+from ...support.errors import NpucError, UsageError, blame
+from ...support.files import read_source
+from ...support.plugins import DEFAULT_TARGET
+from ...support.progress import counted
+from ...support.text import as_cell, shorten
+from .pools import Pending, Start
+from .space import as_options, describe, flattened, searchable
+from .trial import Figures, Result, Subject, Task
+
+MAX_POINTS = 100_000
+MEMORY = "peak_activation_bytes"
+_IN_FLIGHT = 256
+_UNDECLARED = ("target_npu", "batch_size")
+Axes = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    point: dict[str, Any]
+    result: Result
+
+
+def parse_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
+    """From each `NAME=A,B,C`. A name that is no option is the path of a machine's value."""
+    axes: dict[str, list[Any]] = {}
+    options = searchable()
+    for text in texts:
+        name, _, listed = (part.strip() for part in text.partition("="))
+        name = "target_npu" if name in ("device", "target", "target-npu") else name
+        if not name or not listed or name in axes:
+            raise UsageError(f"--vary {text!r}: write each name once, as NAME=A,B,C")
+        values: Any = parse_setting(f"{name}=[{listed}]")[1]
+        try:
+            axes[name] = list(map(options[name].parse, values)) if name in options else values
+        except NpucError as error:
+            raise UsageError(f"--vary: {error}") from None
+    return axes
+
+
+def _options(fixed: Mapping[str, Any], point: Mapping[str, Any], named: set[str]) -> dict[str, Any]:
+    machine = {**fixed.get("machine", {}), **{k: x for k, x in point.items() if k not in named}}
+    chosen = flattened(fixed) | {name: x for name, x in point.items() if name in named}
+    return as_options({"target_npu": DEFAULT_TARGET} | chosen | {"machine": machine})
+
+
+def _check(fixed: Mapping[str, Any], axes: Axes, named: set[str]) -> None:
+    """A value that no target takes is a mistake. One that only some take gives failed rows."""
+    targets = axes.get("target_npu") or [fixed.get("target_npu", DEFAULT_TARGET)]
+    for name, value in ((name, value) for name, values in axes.items() for value in values):
+        errors: list[NpucError] = []
+        for target in targets:
+            try:
+                options = Options.of(_options(fixed, {"target_npu": target, name: value}, named))
+                load_target(str(options.target_npu))
+            except NpucError as error:
+                errors.append(error)
+        if len(errors) == len(targets):
+            with blame(f"--vary {describe({name: value})}"):
+                raise UsageError(str(errors[0]))
+
+
+def sweep(models: Sequence[Path], axes: Axes, fixed: Mapping[str, Any], start: Start) -> list[Row]:
+    named = {*searchable(), *_UNDECLARED}
+    if (total := len(models) * prod(map(len, axes.values()))) > MAX_POINTS:
+        raise UsageError(f"the sweep has {total:,} points; the limit is {MAX_POINTS:,}")
+    _check(fixed, axes, named)
+    for model in models:
+        read_source(model)  # A misspelt name should not wait for the models before it.
+
+    def rows() -> Iterator[Row]:
+        running = deque[tuple[Path, dict[str, Any], Pending]]()
+        for model in models:
+            subject = Subject.of(model)
+            for values in product(*axes.values()):
+                point = dict(zip(axes, values, strict=True))
+                running.append((model, point, start(subject, Task(_options(fixed, point, named)))))
+                if len(running) > _IN_FLIGHT:
+                    yield _finished(*running.popleft())
+        while running:
+            yield _finished(*running.popleft())
+
+    return list(counted(rows(), total, "sweeping", "points"))
+
+
+def _finished(model: Path, point: dict[str, Any], wait: Pending) -> Row:
+    return Row(str(model), point, wait().result)
+
+
+def _spots(rows: Sequence[Row], against: str) -> dict[str, list[tuple[float, float, int]]]:
+    """For each model: the figure that latency is set against, the latency, and the row."""
+    spots: dict[str, list[tuple[float, float, int]]] = {}
+    for number, row in enumerate(rows):
+        if figures := row.result.figures:
+            x = figures.peak_activation_bytes if against == MEMORY else row.point[against]
+            spots.setdefault(row.model, []).append((x, figures.latency_us, number))
+    return spots
+
+
+def frontier(rows: Sequence[Row], against: str) -> set[int]:
+    """The rows that fit their chip, and that no other such row of the model beats on both."""
+    best: set[int] = set()
+    for spots in _spots(rows, against).values():
+        last = (inf, inf)
+        for x, y, number in sorted(spots):
+            if rows[number].result.status == "compiled" and (y < last[1] or (x, y) == last):
+                best.add(number)
+                last = x, y
+    return best
+
+
+def as_csv(rows: Sequence[Row], axes: Axes, against: str) -> str:
+    best, names = frontier(rows, against), [item.name for item in fields(Figures)]
+    names = [f"simulated_{name}" if name in ("cycles", "latency_us") else name for name in names]
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(map(as_cell, ["model", *axes, "status", *names, "on_frontier", "message"]))
+    for number, row in enumerate(rows):
+        figures = astuple(row.result.figures) if row.result.figures else [""] * len(names)
+        cells = row.model, *row.point.values(), row.result.status, *figures
+        writer.writerow(map(as_cell, [*cells, number in best, row.result.message]))
+    return text.getvalue()
+
+
+def as_svg(rows: Sequence[Row], against: str) -> str:
+    best = frontier(rows, against)
+    spots = {k: [x for x in own if min(x[:2]) > 0] for k, own in _spots(rows, against).items()}
+    xs, ys, _ = zip(*([x for own in spots.values() for x in own] or [(1, 1, 0)]), strict=True)
+    plot = LogPlot(
+        (min(xs) / 1.2, max(xs) * 1.2),
+        (min(ys) / 1.1, max(ys) * 1.1),
+        "working memory, bytes" if against == MEMORY else against,
+        "simulated latency, us",
+        width=860,
+        height=max(420, 20 * len(spots) + 100),
+        legend=230,
+    )
+    colours = {model: PALETTE[n % len(PALETTE)] for n, model in enumerate(spots)}
+    for model, own in spots.items():
+        plot.line([(x, y) for x, y, number in sorted(own) if number in best], colours[model])
+        for x, y, number in own:
+            row = rows[number]
+            title = f"{model} {describe(row.point)}: {y:,.1f} us. {row.result.message}"
+            fits = row.result.status == "compiled"
+            plot.dot(x, y, 5.5 if number in best else 3, colours[model] if fits else "white", title)
+    keys = [(shorten(Path(model).name, 30), colour) for model, colour in colours.items()]
+    unfit = any(row.result.status == "oversize" for row in rows)
+    plot.legend(keys + [("would not fit the chip", "white")] * unfit)
+    return plot.svg("The frontier of each model, as a line through the large dots")

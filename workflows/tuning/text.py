@@ -1,0 +1,81 @@
+"""What the tuner says, as lines."""
+
+from itertools import islice
+
+from ...reports.scan import model_facts
+from ...reports.tables import table
+from ...support.text import count
+from .ledger import Iteration, Proposal
+from .plan import Plan
+from .search import Search
+from .space import describe, flattened
+from .summary import Summary, figure_of, quantisation_offer
+
+
+def _settings(plan: Plan) -> list[str]:
+    stops = [f"{count(plan.patience, 'iteration')} without improvement"]
+    stops += [f"offload of {plan.target_offload:g}%"] if plan.target_offload is not None else []
+    rows = [
+        ["model", str(plan.model)],
+        ["fixed", describe(flattened(plan.fixed))],
+        ["objectives", ", then ".join(plan.objectives)],
+        ["latency from", "your board" if plan.board else "the simulator"],
+        ["mode", f"{plan.mode}, at {plan.depth} depth"],
+        ["stops at", ", or ".join(stops)],
+    ]
+    return table(rows, 2)
+
+
+def analysis_lines(search: Search) -> list[str]:
+    plan, proposer = search.plan, search.proposer
+    lines = [*_settings(plan), "", "Analysis", *model_facts(search.scan)]
+    lines += quantisation_offer(search.scan, plan)
+    if done := len(search.ledger.iterations):
+        return [*lines, "", f"Resuming after {count(done, 'iteration')}"]
+    found = (x for goal in plan.objectives for x in islice(proposer.proposals(goal), 2))
+    first = {describe(proposal.choices): proposal for proposal in found}.values()
+    lines.append("first options to try:" if first else "the model alone suggests no option")
+    for proposal in first:
+        lines += proposal_lines(proposal)
+    return lines
+
+
+def proposal_lines(proposal: Proposal) -> list[str]:
+    lines: list[str] = []
+    for change in proposal.changes:
+        default = describe({"": change.default}).removeprefix("=")
+        lines.append(f"  {describe({change.option: change.value})} (by default {default})")
+        rows = [["evidence", change.evidence], ["source", change.page], ["trade-off", change.trade]]
+        lines += [f"    {line}" for line in table([row for row in rows if row[1]], 2)]
+    return lines
+
+
+def heading(proposal: Proposal, number: int) -> str:
+    if not proposal.changes:
+        return "Iteration 0: the baseline, whose values all others must give"
+    return f"Iteration {number}: for {proposal.objective}, on top of iteration {proposal.base}"
+
+
+def result_lines(step: Iteration, decision: str) -> list[str]:
+    if step.result.status == "failed":
+        return [f"  {decision}"]
+    figures = [f"offload {figure_of('offload', step)}"]
+    if step.result.figures:
+        figures += figure_of("latency", step), figure_of("memory", step)
+    lines = [f"  iteration {step.number} at {step.depth} depth: {', '.join(figures)}"]
+    if step.result.message:
+        lines.append(f"  it would not fit the chip: {step.result.message}")
+    if step.values == "equal" or step.values_detail:
+        lines.append(f"  values: {step.values_detail or 'equal to the baseline'}")
+    return lines + [f"  {decision}"] * bool(step.number)
+
+
+def summary_lines(summary: Summary) -> list[str]:
+    lines = [f"Stopped ({summary.stop['condition']}): {summary.stop['detail']}"]
+    lines += table([[x.objective, x.verdict, x.figure] for x in summary.verdicts], 3)
+    if summary.best:
+        options = describe(summary.best["options"]) or "no change"
+        lines.append(
+            f"Best: iteration {summary.best['iteration']}, {options}: {summary.best_config}"
+        )
+    return lines + [f"Offer: {offer}" for offer in summary.offers]

@@ -1,0 +1,194 @@
+"""One compilation and its figures, from plain data that any process on any computer can be sent."""
+
+import json
+import tempfile
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Literal
+
+from ...compiler import compile
+from ...compiler.cache.code import own_digest
+from ...frontends import self_contained
+from ...isa.enf import command_bytes
+from ...kernels import Array
+from ...reports.findings import ScannedPort
+from ...runtime.loading import load_simulation
+from ...simulator import Simulation
+from ...simulator.limits import oversize
+from ...support import plugins
+from ...support.errors import NpucError, NpucWarning, blame
+from ...support.files import PathLike, read_file, read_source
+from .values import seeded_results
+
+Depth = Literal["fast", "complete"]
+ENF, KEPT = "model.enf", "model.outputs"
+_one_at_a_time = threading.Lock()  # Plugins and warning filters belong to the whole process.
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model, with all that compiling it needs."""
+
+    model: bytes
+    plugins: tuple[tuple[str, bytes], ...]
+    compiler: str
+
+    @staticmethod
+    def of(path: PathLike) -> "Subject":
+        name, data = read_source(path)
+        with blame(name):
+            model = self_contained(data, name)
+        files = tuple((str(file), read_file(file)) for file in plugins.loaded_files)
+        return Subject(model, files, own_digest())
+
+
+@dataclass(frozen=True)
+class Task:
+    options: dict[str, Any]
+    depth: Depth = "complete"
+    inputs: Sequence[ScannedPort] | None = None
+    """The source's. With them come the values on seeded inputs, and the compiler's reports."""
+
+
+@dataclass(frozen=True)
+class HostLayer:
+    name: str
+    operator: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Island:
+    layers: int
+    mac_percent: float
+    cycles: int
+
+
+@dataclass(frozen=True)
+class Figures:
+    """All are the simulator's."""
+
+    cycles: int
+    latency_us: float
+    peak_activation_bytes: int
+    npu_mac_share: float
+    host_ops: int
+    energy_uj: float | None
+    calibrated: bool
+    enf_sha256: str
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What a memory analysis says."""
+
+    spilled_bytes: int = 0
+    staged_weight_bytes: int = 0
+    in_place_buffers: int = 0
+    above_bound_bytes: int = 0
+
+    @staticmethod
+    def of(analysis: Any) -> "Placement":
+        memories = list(analysis["memories"].values())
+        buffers = [buffer for memory in memories for buffer in memory["buffers"]]
+        return Placement(
+            sum(spill["bytes"] for spill in analysis["spills"]),
+            sum(buffer["bytes"] for buffer in buffers if buffer["kind"] == "weights"),
+            sum(buffer["in_place"] for buffer in buffers),
+            sum(memory["working_bytes"] - memory["lower_bound_bytes"] for memory in memories),
+        )
+
+
+@dataclass(frozen=True)
+class Result:
+    status: Literal["compiled", "oversize", "probed", "failed"]
+    """`oversize` simulates, but would not fit the chip. `probed` is as far as fast depth goes."""
+    message: str = ""
+    figures: Figures | None = None
+    host_layers: tuple[HostLayer, ...] = ()
+    islands: tuple[Island, ...] = ()
+    causes: dict[str, int] = field(default_factory=dict[str, int])
+    """The cycles of all layers, by cause."""
+    placement: Placement | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result
+    layer_cycles: dict[str, int] = field(default_factory=dict[str, int])
+    values: dict[str, Array] | str = ""
+    """Or why there are none."""
+    files: dict[str, bytes] = field(default_factory=dict[str, bytes])
+
+
+def attempt(subject: Subject, task: Task) -> Outcome:
+    if subject.compiler != own_digest():
+        raise NpucError("a worker has another version of npuc; install the same one everywhere")
+    with _one_at_a_time, _scope(subject.plugins), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NpucWarning)  # The figures show what these would say.
+        try:
+            if task.inputs is None:
+                return Outcome(_measured(compile(subject.model, **task.options))[0])
+            return _examined(subject, task, task.inputs)
+        except NpucError as error:
+            return Outcome(Result("failed", str(error)))
+
+
+@cache
+def _scope(files: tuple[tuple[str, bytes], ...]) -> plugins.Scope:
+    with (scope := plugins.Scope()):
+        for name, source in files:
+            path = Path(name)
+            if not path.is_file() or path.read_bytes() != source:
+                path = Path(tempfile.mkdtemp(prefix="npuc-plugin-"), path.name)
+                path.write_bytes(source)
+            plugins.load_files([path])
+    return scope
+
+
+def _measured(enf: bytes, hazards: bool = False) -> tuple[Result, Simulation, Counter[str]]:
+    simulation = load_simulation(enf, hazards)
+    program, found = simulation.program, simulation.estimate()
+    causes, cycles = Counter[str](), Counter[str]()
+    for layer in found.layers:
+        causes.update(layer.causes)
+        cycles[layer.name] += layer.cycles
+    figures = Figures(
+        *(found.cycles, found.latency_us, found.peak_activation_bytes, found.npu_mac_share),
+        *(found.host_ops, found.energy_uj, found.accuracy.calibrated, sha256(enf).hexdigest()),
+    )
+    excess = "; ".join(oversize(program, command_bytes(program)))
+    result = Result("oversize" if excess else "compiled", excess, figures)
+    return replace(result, causes=dict(causes.most_common())), simulation, cycles
+
+
+def _examined(subject: Subject, task: Task, inputs: Sequence[ScannedPort]) -> Outcome:
+    fast = task.depth == "fast"
+    options = dict(task.options, keep_outputs=True, target_ir="dfg" if fast else "enf")
+    with tempfile.TemporaryDirectory(prefix="npuc-trial-") as folder:
+        enf = compile(subject.model, output=Path(folder, ENF), **options)
+        files = {f"{KEPT}/{x.name}": x.read_bytes() for x in sorted(Path(folder, KEPT).iterdir())}
+    result, values, cycles = Result("probed"), "", Counter[str]()
+    if not fast:
+        result, simulation, cycles = _measured(enf, hazards=True)
+        analysis = json.loads(files[f"{KEPT}/memory.json"])
+        result, files[ENF] = replace(result, placement=Placement.of(analysis)), enf
+        values = seeded_results(simulation, inputs)
+    partition = json.loads(files[f"{KEPT}/partition.json"])
+    hosted = (x for x in partition["layers"] if x["device"] == "host")
+    islands = (
+        Island(len(x["layers"]), x["mac_percent"], sum(cycles[name] for name in set(x["layers"])))
+        for x in partition["islands"]
+    )
+    result = replace(
+        result,
+        host_layers=tuple(HostLayer(x["name"], x["operator"], x["reason"]) for x in hosted),
+        islands=tuple(islands),
+    )
+    return Outcome(result, dict(cycles), values, files)
