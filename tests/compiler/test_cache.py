@@ -8,11 +8,9 @@ import sys
 import time
 import warnings
 
-import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
 
+from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, ROOT, command
 from helpers.servers import PASSWORD, eventually, free_port, redis_server
 from npuc.compiler import compile, driver
@@ -58,18 +56,6 @@ def hits(monkeypatch):
 def server(tmp_path):
     with redis_server(tmp_path) as server:
         yield server
-
-
-def scaling_model(path, factor, size=4):
-    weights = numpy_helper.from_array(np.full((1, size), factor, np.float32), "w")
-    x, y = (helper.make_tensor_value_info(name, 1, [1, size]) for name in "xy")
-    graph = helper.make_graph(
-        [helper.make_node("Mul", ["x", "w"], ["y"])], "g", [x], [y], [weights]
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)])
-    path.with_name("weights").unlink(missing_ok=True)
-    onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
-    return path
 
 
 def test_a_hit_gives_the_same_bytes_and_imports_no_compiler(tmp_path):

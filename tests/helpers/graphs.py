@@ -22,3 +22,30 @@ graph.model do {
 """Each answer is the request before it."""
 
 program = cache(build)
+
+ISLANDS = b"""
+!q = !graph.quant<i8, 0.5, 0>
+graph.model do {
+  %x = graph.input "x" : tensor<1x256x!q>
+  %w = graph.constant 1 : tensor<256x256x!q>
+  %bias = graph.constant 0 : tensor<256xi32>
+  %a = graph.dense %x, %w, %bias {layer = "main"} : tensor<1x256x!q>
+  %b = graph.binary %a, %x {function = "max", layer = "gate"} : tensor<1x256x!q>
+  %c = graph.add %b, %b {layer = "minor"} : tensor<1x256x!q>
+  graph.output "y" %c
+}
+"""
+"""Warboy refuses the gate, and hands the small addition after it to the host."""
+TALL = b"""
+!q = !graph.quant<i8, 0.5, 0>
+graph.model do {
+  %real = graph.input "x" : tensor<1x96x2x32xf32>
+  %x = graph.quantize %real {layer = "in"} : tensor<1x96x2x32x!q>
+  %w = graph.constant 1 : tensor<64x3x3x32x!q>
+  %bias = graph.constant 0 : tensor<64xi32>
+  %y = graph.conv %x, %w, %bias {padding = [1, 1, 1, 1], layer = "conv"} : tensor<1x96x2x64x!q>
+  %z = graph.dequantize %y {layer = "out"} : tensor<1x96x2x64xf32>
+  graph.output "y" %z
+}
+"""
+"""Its rows fill 2 of Warboy's 32 lanes."""

@@ -87,3 +87,16 @@ def subgraph(nodes, inputs, outputs):
     """`inputs` and `outputs` are (name, ONNX type, shape)."""
     ports = ([helper.make_tensor_value_info(*port) for port in side] for side in (inputs, outputs))
     return onnx.helper.make_graph(nodes, "body", *ports)
+
+
+def scaling_model(path, factor, size=4):
+    """Saved with its weights as external data."""
+    weights = numpy_helper.from_array(np.full((1, size), factor, np.float32), "w")
+    x, y = (helper.make_tensor_value_info(name, 1, [1, size]) for name in "xy")
+    graph = helper.make_graph(
+        [helper.make_node("Mul", ["x", "w"], ["y"])], "g", [x], [y], [weights]
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)])
+    path.with_name("weights").unlink(missing_ok=True)
+    onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
+    return path

@@ -133,7 +133,7 @@ def _threshold(facts: Facts, option: Option) -> Iterator[Hint | str]:
             moved, cycles = len(minor), sum(island.cycles for island in minor)
             percent = sum(island.mac_percent for island in minor)
             reason = f"{count(moved, 'island')} below it, with {percent:.2g}% of the MACs"
-            reason = f"the NPU has {reason}, for {count(cycles, 'cycle')}"
+            reason = f"the NPU has {reason}" + f", for {count(cycles, 'cycle')}" * bool(cycles)
             saved = cycles - _host_cycles(facts, macs=facts.scan.macs * percent / 100)
             stake = max(saved / (facts.cycles or 1), _UNLIKELY)
             yield Hint(value, ("latency", *_SIZE), reason, stake)

@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from hashlib import sha256
@@ -137,7 +138,13 @@ def attempt(subject: Subject, task: Task) -> Outcome:
                 return Outcome(_measured(compile(subject.model, **task.options))[0])
             return _examined(subject, task, task.inputs)
         except NpucError as error:
-            return Outcome(Result("failed", str(error)))
+            failure = Outcome(Result("failed", str(error)))
+        if task.inputs is not None and task.depth == "complete":
+            with suppress(NpucError):  # Its partition is evidence for what to try next.
+                probe = _examined(subject, replace(task, depth="fast"), task.inputs)
+                result = replace(probe.result, status="failed", message=failure.result.message)
+                return replace(probe, result=result)
+        return failure
 
 
 @cache

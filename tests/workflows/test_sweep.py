@@ -1,0 +1,95 @@
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from helpers.graphs import TALL
+from helpers.onnx_models import scaling_model
+from helpers.paths import DIGITS, ROOT, command
+from helpers.servers import eventually, free_port, listens, running
+from npuc.compiler.cache.code import own_digest
+from npuc.runtime import estimate
+from npuc.support.errors import NpucError, UsageError
+from npuc.workflows.tuning import sweep
+from npuc.workflows.tuning.pools import open_pool
+from npuc.workflows.tuning.trial import Subject, Task, attempt
+
+
+def test_each_row_is_that_compilation_and_the_frontier_is_marked(tmp_path):
+    axes = sweep.parse_axes(
+        ["device=warboy,axon", "optimize_for=latency,memory", "memories.sram.size=2KiB,1MiB"]
+    )
+    with open_pool(1, None) as start:
+        rows = sweep.sweep([DIGITS], axes, {"batch_size": 1}, start)
+    table = list(csv.DictReader(sweep.as_csv(rows, axes, sweep.MEMORY).splitlines()))
+    assert [row["status"] for row in table] == ["compiled"] * 4 + [
+        "failed"
+    ] * 4  # Axon has no sram.
+    third = estimate(
+        DIGITS, target_npu="warboy", optimize_for="memory", machine={"memories.sram.size": 2048}
+    )
+    assert int(table[2]["simulated_cycles"]) == third.cycles
+    spots = [(int(x["peak_activation_bytes"]), int(x["simulated_cycles"])) for x in table[:4]]
+    unbeaten = [not any(b != a and b[0] <= a[0] and b[1] <= a[1] for b in spots) for a in spots]
+    assert [row["on_frontier"] == "True" for row in table[:4]] == unbeaten
+    picture = ElementTree.fromstring(sweep.as_svg(rows, "memories.sram.size"))
+    assert len(picture.findall(".//{*}circle/{*}title")) == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("optimize_level=1,9", "optimize_level is 9"),
+        ("memories.sram.sizes=1", "did you mean 'size'"),
+        ("device=axon,gpu", "unknown target 'gpu'"),
+        ("dp_size", "NAME=A,B,C"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_compiles(text, message):
+    with pytest.raises(UsageError, match=message):
+        sweep.sweep([DIGITS], sweep.parse_axes([text]), {}, None)
+
+
+def test_a_plugin_travels_with_its_model():
+    source = (ROOT / "tests/helpers/option_plugin.py").read_bytes()
+    subject = Subject(TALL, (("/absent/plugin.py", source),), own_digest())
+    figures = attempt(subject, Task({"fe_args": "turn"})).result.figures
+    assert figures.cycles == estimate(TALL, preferred_data_storage="vectorized").cycles
+    with pytest.raises(NpucError, match="another version of npuc"):
+        attempt(Subject(TALL, (), "0"), Task({}))
+
+
+def test_a_cluster_equals_local_processes_although_a_worker_dies(tmp_path):
+    """The workers run in another folder, so the models' paths mean nothing to them."""
+    (work := tmp_path / "work").mkdir()
+    (work / "tall.mlir").write_bytes(TALL)
+    scaling_model(work / "external.onnx", 2)
+    shutil.copy(ROOT / "tests/helpers/option_plugin.py", work / "plugin.py")
+    flags = "sweep tall.mlir external.onnx --load plugin.py --vary die-once=1 --vary turn=0,1 "
+    flags += "--vary clock_mhz=1000,2000"
+
+    def swept(*more, **environment):
+        result = command("npuc", *flags.split(), *more, cwd=work, env=os.environ | environment)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    port, dask = free_port(), Path(sys.executable).with_name("dask")
+    private = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    quiet = {"stderr": subprocess.DEVNULL, "cwd": tmp_path}
+    with ExitStack() as stack:
+        stack.enter_context(running(dask, "scheduler", f"--port={port}", *private, **quiet))
+        line = [dask, "worker", f"127.0.0.1:{port}", "--no-nanny", "--nthreads=1", *private]
+        doomed = os.environ | {"DIE_ONCE": str(tmp_path / "worker died")}
+        workers = [stack.enter_context(running(*line, env=doomed, **quiet)) for _ in range(2)]
+        local = swept("--jobs=2", DIE_ONCE=str(tmp_path / "process died"))
+        eventually(lambda: listens(port))
+        assert swept(f"--scheduler=tcp://127.0.0.1:{port}") == local
+        assert sorted(worker.poll() or 0 for worker in workers) == [-9, 0]
+    assert (tmp_path / "process died").exists()
+    assert local.count(",compiled,") == 8

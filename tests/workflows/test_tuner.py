@@ -1,0 +1,246 @@
+import io
+import json
+import os
+import pty
+import shlex
+import subprocess
+import sys
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers.graphs import ISLANDS, TALL
+from helpers.paths import DIGITS, FIXTURES, ROOT, command, shared
+from npuc.compiler import Options, compile
+from npuc.runtime import NpucError, estimate
+from npuc.tools.interview import Console
+from npuc.workflows.tuning.board import Board
+from npuc.workflows.tuning.ledger import Ledger
+from npuc.workflows.tuning.plan import Plan, parse_objectives, read_earlier
+from npuc.workflows.tuning.pools import open_pool
+from npuc.workflows.tuning.search import Search
+from npuc.workflows.tuning.summary import conclude
+
+PLUGIN = ROOT / "tests/helpers/option_plugin.py"
+WORK = Path("flag_opt_work")
+
+
+@pytest.fixture(autouse=True)
+def models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("islands.mlir").write_bytes(ISLANDS)
+    Path("tall.mlir").write_bytes(TALL)
+
+
+def tune(model, objectives="latency", fixed=(), **settings):
+    options = {"target_npu": "warboy", **dict(fixed)}
+    search = Search(Plan(Path(model), options, objectives=parse_objectives(objectives), **settings))
+    with open_pool(settings.get("lookahead", 1), None) as start:
+        summary = conclude(search, search.run(start, Console(search, io.StringIO())))
+    steps = search.ledger.iterations
+    assert len({json.dumps(x.proposal.choices, sort_keys=True) for x in steps}) == len(steps)
+    for step in steps[1:]:
+        assert 1 <= len(step.proposal.changes) <= 3
+        for change in step.proposal.changes:
+            page, _, anchor = change.page.partition("#")
+            assert change.evidence
+            assert f"# {anchor}\n" in (ROOT / page).read_text().lower().replace(" and ", "-and-")
+    if summary.best:  # The winning file gives the very program that was measured.
+        program = compile(model, config=summary.best_config)
+        assert sha256(program).hexdigest() == summary.best["simulated"]["enf_sha256"]
+    return summary
+
+
+def verdicts(summary):
+    return [verdict.verdict for verdict in summary.verdicts]
+
+
+def test_it_raises_offload_at_fast_depth_and_confirms_it():
+    summary = tune("islands.mlir", "offload")
+    assert [round(x["offload_percent"]) for x in summary.attempts] == [33, 67]
+    assert (summary.best["options"], summary.best["depth"]) == ({"keep-islands": True}, "complete")
+    assert (summary.best["values"], summary.stop["condition"]) == ("equal", "no-untried-flags")
+    assert verdicts(summary) == ["achieved", "partially achieved"]
+    assert "in 1 node, as" in summary.offers[0]
+    reached = tune("islands.mlir", "offload", folder=Path("other"), target_offload=60)
+    assert (reached.stop["condition"], verdicts(reached)[1]) == ("target-reached", "achieved")
+
+
+def test_offload_is_probed_fast_unless_complete_depth_is_asked_for():
+    summary = tune("islands.mlir", "offload", {"threshold_gops_percent": 0.0}, depth="complete")
+    assert {x["depth"] for x in summary.attempts} == {"complete"}
+    search = Search(
+        Plan(Path("islands.mlir"), {"target_npu": "warboy"}, Path("b"), ("compile", "offload"))
+    )
+    depths = []
+    with open_pool(1, None) as start:
+        search.run(
+            lambda *x: depths.append(x[1].depth) or start(*x), Console(search, io.StringIO())
+        )
+    assert depths == ["complete", "fast", "complete"]
+
+
+def test_it_lowers_latency_and_then_memory():
+    summary = tune("tall.mlir", "latency,memory")
+    assert summary.best["options"] == {"preferred_data_storage": "vectorized"}
+    assert summary.best["simulated"]["cycles"] < estimate(TALL, target_npu="warboy").cycles
+    assert "us simulated" in summary.verdicts[1].figure
+    assert "needs --mode human-in-the-loop" in Ledger.load(WORK).why("quantized-io")[0]
+    lean = tune(DIGITS, "memory", folder=Path("lean"))
+    assert lean.best["options"]["optimize_for"] == "memory"
+
+
+def test_it_turns_a_failed_compilation_into_a_success():
+    fixed = {"target_npu": "axon", "optimize_level": 1}
+    fixed["memory_limit"] = estimate(TALL, **fixed).peak_activation_bytes - 1
+    summary = tune("tall.mlir", "compile", fixed)
+    assert (summary.attempts[0]["status"], verdicts(summary)) == ("failed", ["achieved"])
+    assert Options.of({"config": summary.best_config}).optimize_level == 1
+
+
+def test_it_makes_a_program_fit_the_chip():
+    model = shared("models/ic_resnet8_int8.tflite")
+    memories = estimate(model, target_npu="axon").memories.items()
+    small = {f"memories.{k}.size": x.working_bytes - 1 for k, x in memories if x.working_bytes}
+    summary = tune(model, "compile", {"target_npu": "axon", "machine": small})
+    assert [x["status"] for x in summary.attempts] == ["oversize", "compiled"]
+
+
+def test_when_nothing_compiles_the_records_are_still_written():
+    result = command("npuc", "tune", "--model=tall.mlir", "--device=warboy", "--memory-limit=9")
+    assert (result.returncode, "Stopped (all-failed)" in result.stdout) == (1, True)
+    summary = json.loads((WORK / "optimization_summary.json").read_text())
+    assert {x["status"] for x in summary["attempts"]} == {"failed"}
+    assert max(len(x["options"]) for x in summary["attempts"]) == 3
+    assert json.loads((WORK / "iteration_1/result.json").read_text())["stop_metrics"]
+    assert not (WORK / "best_vitisai_config.json").exists()
+
+
+def test_the_limits_on_iterations():
+    model = shared("models/rnnoise_int8.tflite")
+    capped = tune(model, fixed={"target_npu": "axon"}, max_iterations=1)
+    assert (capped.stop["condition"], verdicts(capped)[1]) == (
+        "max-iterations",
+        "partially achieved",
+    )
+    assert "the run stopped first" in Ledger.load(WORK).why("threshold_gops_percent")[0]
+    resumed = tune(model, fixed={"target_npu": "axon"}, patience=1, lookahead=2)
+    assert (resumed.stop["condition"], len(resumed.attempts)) == ("no-improvement-limit", 4)
+    with pytest.raises(NpucError, match="holds a run with another model"):
+        tune("tall.mlir")
+
+
+def test_a_human_consents_to_a_change_of_contract(monkeypatch):
+    def run(answers, folder):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(answers))
+        return tune("tall.mlir", "offload,latency", mode="human-in-the-loop", folder=Path(folder))
+
+    agreed = run("y\nwhat\nyes\nstop\n", "a")
+    assert (agreed.best["options"], agreed.best["values"]) == ({"quantized-io": True}, "equal")
+    assert (agreed.stop["condition"], verdicts(agreed)[1]) == ("user-stopped", "achieved")
+    assert run("\n\n\n", "b").best["options"] == {"preferred_data_storage": "vectorized"}
+    assert "you declined" in Ledger.load(Path("b")).why("quantized-io")[0]
+    assert run("", "c").attempts == []
+
+
+def board(script):
+    Path("board.py").write_text(
+        f"import os, sys\nturned = 'vectorized' in open(sys.argv[1]).read()\n{script}"
+    )
+    return Board(f"{shlex.quote(sys.executable)} -S board.py {{config}}", runs=3)
+
+
+NOISE = "open('n', 'a').write('.'); noise = os.path.getsize('n') % 3\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "best", "decision"),
+    [
+        (NOISE + "print('mean:', 10 + noise - 0.5 * turned, 'ms')", 0, "within the noise"),
+        (
+            NOISE + "print(10000 + noise - 500 * turned, 'us')",
+            1,
+            "9.501 ms on the board against 10",
+        ),
+        ("print(1 + turned)", 0, "it is worse"),
+        ("sys.exit('hung') if turned else print(1)", 0, "exited with 1: hung"),
+    ],
+)
+def test_a_board_decides_and_its_noise_does_not(script, best, decision):
+    summary = tune("tall.mlir", board=board(script), folder=Path("a b'c"))
+    assert (summary.best["iteration"], summary.latency_source) == (best, "board")
+    assert decision in Ledger.load(Path("a b'c")).decisions["1"]
+
+
+@pytest.mark.parametrize("script", ["sys.exit(3)", "print('1,5 ms')", "print('done')"])
+def test_a_board_is_verified_before_any_iteration(script):
+    with pytest.raises(NpucError, match=r"the board's command .*leave out --board"):
+        tune("tall.mlir", board=board(script))
+    assert not (WORK / "iteration_1").exists()
+
+
+def test_an_earlier_memory_analysis_is_evidence():
+    small = {"target_npu": "warboy", "machine": {"memories.sram.size": 16384}}
+    Path("old").mkdir()
+    compile(TALL, output="old/m.enf", keep_outputs=True, **small)
+    summary = tune("tall.mlir", earlier=read_earlier(Path("old")))
+    assert any(x["options"].get("optimize_level") == 3 for x in summary.attempts)
+    with pytest.raises(NpucError, match="holds no memory analysis"):
+        read_earlier(Path())
+
+
+def test_plugins_join_the_search_and_a_killed_run_resumes():
+    config = '{"device": "warboy", "preferred_data_storage": "unvectorized"}'
+    Path("mine.json").write_text(config)
+    flags = "tune --model tall.mlir --vitisai-config mine.json --objectives latency,memory --load"
+    line, killing = [*flags.split(), PLUGIN], os.environ | {"DIE_ONCE": "died"}
+    killed = command("npuc", *line, env=killing)
+    assert killed.returncode == -9
+    assert killed.stdout.index("operator census") < killed.stdout.index("Iteration 0")
+    assert "the turning manual" in killed.stdout
+    resumed = command("npuc", *line, env=killing)
+    assert "Resuming after 4 iterations" in resumed.stdout
+    assert "Iteration 3" not in resumed.stdout
+    best = json.loads((WORK / "best_vitisai_config.json").read_text())["passes"][1]["vaiml_config"]
+    assert best == {"keep_outputs": True, "fe_args": "turn=1"} | json.loads(config)
+    assert Path("mine.json").read_text() == config
+    why = command("npuc", "tune", "--why", "cheat").stdout
+    assert "1 conv to clip; it is refused, as its values are not the baseline's" in why
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "give --device, which is never assumed: axon, warboy, warboy-2pe"),
+        ("--device ve2-xc2ve3858", "unknown device 've2-xc2ve3858'; choose from axon, warboy"),
+    ],
+)
+def test_the_device_is_never_assumed(flags, message):
+    result = command("npuc", "tune", "--model=tall.mlir", *flags.split(), stdin=subprocess.DEVNULL)
+    assert (result.returncode, message in result.stderr) == (2, True)
+
+
+def test_on_a_terminal_it_asks_for_what_is_missing():
+    Path("float.mlir").write_text(
+        'graph.model do {\n%x = graph.input "x" : tensor<1x8xf32>\n'
+        '%y = graph.add %x, %x {layer = "y"} : tensor<1x8xf32>\ngraph.output "y" %y\n}'
+    )
+    np.save("data.npy", np.random.default_rng(0).random((8, 1, 8), np.float32))
+    ours, theirs = pty.openpty()
+    os.write(ours, b"gpu\naxon\ndata.npy\noffload\nauto\n90%\n\n")
+    line = [Path(sys.executable).with_name("npuc"), "tune", "--model=float.mlir", "--patience=1"]
+    result = subprocess.run(line, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE, timeout=100)
+    asked = os.read(ours, 1 << 16).decode()
+    os.close(ours), os.close(theirs)
+    assert all(x in asked for x in ("Device", "choose from", "calibration data", "Mode", "depth"))
+    assert "without improvement" not in asked
+    assert all(x in result.stdout for x in (b"quantized.tflite", b"offload of 90%", b"=axon"))
+
+
+def test_the_records_of_version_one_still_open():
+    folder = FIXTURES / "tuning1"
+    assert "it became the best" in Ledger.load(folder).why("preferred_data_storage")[0]
+    options = Options.of({"config": folder / "best_vitisai_config.json"})
+    assert (options.target_npu, options.preferred_data_storage) == ("warboy", "vectorized")
