@@ -1,7 +1,9 @@
 """`npuc tune` with its defaults, against an exhaustive search of the options that it may set.
 
-The search is spared each configuration that cannot give a new program: those with the same `dfg`
-stage and the same later passes as another. The tuner's compilations are set against the rest.
+Of the `valid` configurations, the search compiles one for each `dfg` stage and list of later passes
+(`searched`). `latency` counts those without the goal memory, and `programs` the different results.
+It fails if the tuner is worse than the defaults, is 2% off the optimum, or takes over a quarter
+of the compilations searched.
 """
 
 import argparse
@@ -28,10 +30,10 @@ SEEN = "kws_int8 sww_int8 micro_speech_int8 mnist_lstm_int8 rnnoise_int8 wakewor
 UNSEEN = "vww_int8 kws_dscnn_int16 ic_resnet8_qdq mcunet_vww_int8"
 
 
-def exhaustive(model: Path, target: str) -> tuple[int, int, int]:
-    """The fewest cycles, the valid configurations, and the compilations."""
+def exhaustive(model: Path, target: str) -> tuple[int, ...]:
+    """The fewest cycles, and the counts that the table shows."""
     free = [x for x in searchable().values() if not x.needs_consent]
-    fronts, seen, valid, best = {}, set(), 0, None
+    fronts, seen, programs, valid, for_latency = {}, set(), {}, 0, 0
     for values in product(*((option.default, *option.alternatives) for option in free)):
         choices = {
             x.name: value for x, value in zip(free, values, strict=True) if value != x.default
@@ -59,15 +61,17 @@ def exhaustive(model: Path, target: str) -> tuple[int, int, int]:
         if (fronts[front], back) in seen:
             continue
         seen.add((fronts[front], back))
+        for_latency += "goal=memory" not in back
         try:
-            cycles = estimate(model, **options).cycles
+            program = compile(model, **options)
         except NpucError:
             continue
-        best = min(best or cycles, cycles)
-    return best, valid, len(seen)
+        if (digest := hash(program)) not in programs:
+            programs[digest] = estimate(program).cycles
+    return min(programs.values()), valid, len(seen), for_latency, len(programs)
 
 
-def compare(job: tuple[str, str]) -> str:
+def compare(job: tuple[str, str]) -> tuple[str, bool]:
     warnings.simplefilter("ignore")
     name, target = job
     model = next(MODELS.glob(f"{name}.*"))
@@ -75,10 +79,12 @@ def compare(job: tuple[str, str]) -> str:
         line = [NPUC, "tune", "--model", model, "--device", target, "--work-dir", folder, "--json"]
         summary = json.loads(subprocess.run(line, capture_output=True, check=True).stdout)
     default, tuned = (x["simulated"]["cycles"] for x in (summary["attempts"][0], summary["best"]))
-    best, valid, compiled = exhaustive(model, target)
+    best, *counts = exhaustive(model, target)
     tried = len(summary["attempts"])
-    figures = f"{tuned / default:9.3f}{tuned / best - 1:+9.1%}{tried:7}{compiled:9}{valid:7}"
-    return f"{name:22}{target:11}{figures}{tried / compiled:8.2f}  {summary['best']['options']}"
+    figures = f"{tuned / default:9.3f}{tuned / best - 1:+9.1%}"
+    figures += "".join(f"{number:9}" for number in (tried, *counts))
+    good = tuned <= min(default, 1.02 * best) and 4 * tried <= counts[1]
+    return f"{name:22}{target:11}{figures}  {summary['best']['options']}", good
 
 
 def main() -> None:
@@ -86,10 +92,13 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=[*SEEN.split(), *UNSEEN.split()])
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
-    print(f"{'':33} /default /optimum  tuner searched  valid   share")
+    print(f"{'':33} /default /optimum    tuner    valid searched  latency programs")
+    verdicts = []
     with ProcessPoolExecutor(args.jobs) as pool:
-        for line in pool.map(compare, product(args.models, ("warboy-2pe", "axon"))):
+        for line, good in pool.map(compare, product(args.models, ("warboy-2pe", "axon"))):
             print(line, flush=True)
+            verdicts.append(good)
+    sys.exit(not all(verdicts))
 
 
 if __name__ == "__main__":

@@ -33,8 +33,9 @@ from ..passes.lir.insert_waits import InsertWaits
 from ..passes.lir.prefetch import Prefetch
 from ..passes.lir.split import Split
 from ..support.errors import NpucError, UsageError, unknown
-from ..support.plugins import DEFAULT_TARGET
-from .fe_args import find_fe_arg, parse_fe_args
+from ..support.plugins import DEFAULT_TARGET, describe
+from ..support.trail import warn
+from .fe_args import FE_ARGS, find_fe_arg, parse_fe_args
 from .options import DECLARED, STAGES, Options, Stage
 from .pass_text import configure, parse_specs
 
@@ -80,10 +81,16 @@ def _stages(partition: Partition, options: Options) -> dict[Stage, list[ModulePa
     }
     stages = (simplest, vendor_like, optimised, optimised)[options.optimize_level]
     for name, value in sorted(parse_fe_args(options.fe_args).items()):
-        option = find_fe_arg(name)
-        if option.edit and value != option.default:
-            for stage, passes in stages.items():
+        option, before = find_fe_arg(name), dict(stages)
+        if option.edit is None or value == option.default:
+            continue
+        try:
+            for stage, passes in before.items():
                 stages[stage] = option.edit(list(passes), value)
+        except Exception as error:
+            raise NpucError(f"the option {name} failed: {describe(error)}") from error
+        if stages == before and option not in FE_ARGS:
+            warn(f"the option {name} changes none of the passes")
     return stages
 
 

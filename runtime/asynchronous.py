@@ -35,8 +35,8 @@ def _start(work: Callable[[], T], threads: Threads | None = None) -> Future[T]:
     return future
 
 
-async def _to_the_end(work: Callable[[], T]) -> T:
-    """Even if the caller is cancelled."""
+async def in_thread(work: Callable[[], T]) -> T:
+    """The work goes on if the caller is cancelled, and does not keep Python from ending."""
     return await asyncio.shield(asyncio.wrap_future(_start(work)))
 
 
@@ -72,7 +72,7 @@ class Runner(Handle, _Closing):
 
     async def close(self) -> bool:
         """Whether the inferences that had begun ended in time."""
-        return await _to_the_end(self._executor.close)
+        return await in_thread(self._executor.close)
 
 
 class Submitter(SubmittingHalf, _Closing):
@@ -107,7 +107,7 @@ class Receiver(ReceivingHalf, _Closing):
 
     async def close(self) -> bool:
         """Requests that have no answer yet are dropped."""
-        return await _to_the_end(self._queues.close_receiver)
+        return await in_thread(self._queues.close_receiver)
 
 
 class Halves(NamedTuple):
@@ -200,7 +200,7 @@ class Runtime(_Closing):
 
     async def close(self) -> bool:
         """Close its runners and queues, and free its devices."""
-        return await _to_the_end(self._station.close)
+        return await in_thread(self._station.close)
 
 
 def _alone(device: str | None, *arguments: Any) -> Callable[[], Executor]:

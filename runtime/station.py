@@ -71,6 +71,14 @@ class Station:
             if owns:
                 self.close()
             raise
+        return self._adopted(executor, owns)
+
+    def load_again(self, other: Executor) -> Executor:
+        """The same program, with a state of its own."""
+        parts = other.simulations, other.signature, other.workers
+        return self._adopted(Executor(*parts, self.clock, self._lock), owns=False)
+
+    def _adopted(self, executor: Executor, owns: bool) -> Executor:
         # The callback keeps the station, and so its claim, for as long as the model lives.
         executor.on_close.append(self._release if owns else lambda: self)
         with self._lock:

@@ -7,7 +7,7 @@ PyYAML only parses. Scalars are read here, because YAML 1.1 takes `1e6` for text
 import codecs
 import re
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from .errors import NpucError, UsageError
 from .limits import MAX_NESTING
@@ -42,8 +42,11 @@ class Document:
         return next((self.lines[outer] for outer in around if outer in self.lines), 1)
 
 
-def read_document(data: bytes, typed: bool = True) -> Document:
-    """Unless it is `typed`, every scalar is text, and a missing value is empty text."""
+def read_document(data: bytes, typed: bool = True, indexed: bool = False) -> Document:
+    """Unless it is `typed`, every scalar is text, and a missing value is empty text.
+
+    If it is `indexed`, the keys of a list's item include its number.
+    """
     import yaml
 
     library: Any = yaml  # Its nodes and events have no useful annotations.
@@ -62,7 +65,7 @@ def read_document(data: bytes, typed: bool = True) -> Document:
         raise DocumentError(f"the character {error.character:#x} is not text", line) from None
     except (ValueError, OverflowError):
         raise DocumentError("not valid YAML: an escape or a directive is out of range") from None
-    reader = _Reader(typed)
+    reader = _Reader(typed, indexed)
     return Document(None if root is None else reader.read(root, (), 0), reader.lines)
 
 
@@ -121,8 +124,8 @@ def _check_events(yaml: Any, text: str) -> None:
 
 
 class _Reader:
-    def __init__(self, typed: bool) -> None:
-        self.typed = typed
+    def __init__(self, typed: bool, indexed: bool) -> None:
+        self.typed, self.indexed = typed, indexed
         self.lines: dict[Keys, int] = {}
         self.count = 0
 
@@ -133,7 +136,12 @@ class _Reader:
         if depth > MAX_NESTING:
             _refuse(f"aliases nest values more than {MAX_NESTING} deep", node, ())
         if node.id == "sequence":
-            return [self.read(item, keys, depth + 1) for item in node.value]
+            items: list[object] = []
+            for number, item in enumerate(node.value):
+                own = (*keys, str(number)) if self.indexed else keys
+                self.lines.setdefault(own, int(item.start_mark.line) + 1)
+                items.append(self.read(item, own, depth + 1))
+            return items
         if node.id == "mapping":
             return self._table(node, keys, depth)
         return _scalar(node, keys) if self.typed else str(node.value)
@@ -167,13 +175,21 @@ def _scalar(node: Any, keys: Keys) -> object:
         return text
     if not text:
         _refuse("it has no value; write {} for an empty table, or null for none", node, keys)
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
     try:
-        number = parse_quantity(text)
+        return typed_value(text)
     except NpucError as error:
         _refuse(str(error), node, keys)
-    return text if number is None else number
+
+
+def typed_value(value: object) -> object:
+    """A part of a document that was read as text, with its numbers and truth values."""
+    if isinstance(value, dict):
+        return {key: typed_value(x) for key, x in cast("dict[str, object]", value).items()}
+    if isinstance(value, list):
+        return list(map(typed_value, cast("list[object]", value)))
+    if (text := str(value)).lower() in _WORDS:
+        return _WORDS[text.lower()]
+    return text if (number := parse_quantity(text)) is None else number
 
 
 def _refuse(problem: str, node: Any, keys: Keys) -> NoReturn:

@@ -39,7 +39,10 @@ def current() -> Trail | None:
 
 
 def warn(message: str) -> None:
+    """Once for each compilation."""
     if trail := current():
+        if message in trail.warnings:
+            return
         trail.warnings.append(message)
     warnings.warn(message, NpucWarning, stacklevel=4)
 

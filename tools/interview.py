@@ -7,7 +7,6 @@ from typing import Any, TextIO, TypeVar
 
 from ..compiler.options import Options
 from ..compiler.scan import survey
-from ..passes.dfg.verdicts import FLOAT
 from ..support.errors import NpucError, UsageError
 from ..support.option import Objective, Option
 from ..support.plugins import plugin_names
@@ -16,6 +15,7 @@ from ..workflows.tuning import text
 from ..workflows.tuning.ledger import Iteration, Proposal
 from ..workflows.tuning.plan import Plan, parse_objectives
 from ..workflows.tuning.search import Answer, Search
+from ..workflows.tuning.summary import float_layers
 from .entry import tell
 
 T = TypeVar("T")
@@ -67,8 +67,7 @@ class Interview:
     def calibration_data(self, model: Path, fixed: dict[str, Any]) -> Path | None:
         if not self._attended or not (model.is_file() or model.is_dir()):
             return None
-        layers = survey(model, Options.of(fixed), compiles=False).layers
-        if not any(layer.reason == FLOAT.reason for layer in layers):
+        if not float_layers(survey(model, Options.of(fixed), compiles=False)):
             return None
         question = "Float layers stay on the host. To quantise a copy first, name calibration data"
         return _ask(question, "no", lambda x: None if x in ("n", "no") else Path(x).expanduser())

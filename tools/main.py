@@ -8,7 +8,7 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.text import count, dimensions, printable
-from . import caching, conversion, embedded, profiling, research, running, tuning
+from . import caching, conversion, embedded, profiling, research, running, serving, tuning
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
 from .options import AsJson, Program, require_distinct, takes_compile_flags
 
@@ -156,6 +156,7 @@ for command in (
     running.litmus,
     running.devices,
     caching.cache,
+    serving.serve,
     embedded.build,
     embedded.c_runtime,
     research.compare,
@@ -163,6 +164,7 @@ for command in (
     research.machine,
 ):
     app.command()(command)
+app.add_typer(serving.k8s, name="k8s")
 
 
 def main() -> None:
@@ -175,5 +177,6 @@ def main() -> None:
         for x in commands
         if sys.argv[1] == (x.name or getattr(x.callback, "__name__", "").replace("_", "-"))
     ]
-    app.registered_commands = named or commands
+    if named:
+        app.registered_commands, app.registered_groups = named, []
     run_app(app, "npuc")

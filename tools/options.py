@@ -17,6 +17,8 @@ from ..support.quantities import parse_quantity
 from .entry import new_app
 
 _COMPILING, _RESEARCH = "Compiling", "Changing the compiler"
+flag_files: list[Path] = []
+"""What the compiler's flags name, which no output may replace."""
 
 
 def _option(help_text: str, metavar: str | None, *names: str, panel: str = _COMPILING) -> Any:
@@ -138,6 +140,7 @@ def takes_compile_flags(command: Callable[..., Any], load: bool = True) -> Calla
     @wraps(command)
     def with_flags(**arguments: Any) -> Any:
         given = CompileFlags(**{name: arguments.pop(name) for name in flags})
+        flag_files.extend(filter(None, (given.config, given.machine, *(given.load or ()))))
         options = given.options()
         load_files(options.pop("load", ()) if load else ())
         if load and "config" in options:  # After the plugins, whose options it may set.
@@ -208,7 +211,7 @@ def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
 
 
 def require_distinct(inputs: list[Path], outputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs}
+    taken = {path.resolve() for path in (*inputs, *flag_files)}
     for path in filter(None, outputs):
         if str(path) == "-":
             raise UsageError("- is not a file name here; use /dev/stdout")

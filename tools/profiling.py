@@ -8,7 +8,7 @@ import typer
 
 from ..support.files import read_source, require_writable, write_atomically
 from .entry import Verbose, as_json_text, tell
-from .options import AsJson, Program, require_distinct, takes_compile_flags
+from .options import AsJson, Program, flag_files, require_distinct, takes_compile_flags
 
 
 def _output(help_text: str, *names: str) -> Any:
@@ -87,6 +87,8 @@ def calibrate(
     from ..reports.calibration import format_fit, plot_fit
     from ..workflows import calibration
 
+    if output and str(output) == options.get("machine_file"):  # It is refitted in place.
+        flag_files.remove(output)
     require_distinct([times], [output, plot])
     require_writable(output, plot)
     fit = calibration.calibrate(

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,7 +15,7 @@ from ..support.errors import NpucError, UsageError
 from ..support.files import make_folder, require_writable, write_atomically
 from ..support.text import count, printable
 from .entry import as_json_text, tell
-from .options import AsJson, require_distinct, takes_compile_flags
+from .options import AsJson, flag_files, require_distinct, takes_compile_flags
 
 
 def _option(metavar: str | None, help_text: str, *names: str, **more: Any) -> Any:
@@ -80,7 +81,7 @@ def tune(
     from ..workflows.tuning.ledger import Ledger
     from ..workflows.tuning.plan import Plan, read_earlier
     from ..workflows.tuning.pools import open_pool
-    from ..workflows.tuning.search import Search
+    from ..workflows.tuning.search import Search, Stop
     from ..workflows.tuning.summary import conclude
     from . import interview
 
@@ -89,10 +90,10 @@ def tune(
         return
     if model is None:
         raise UsageError("give --model, or --why OPTION")
-    _require_outside(work_dir, model, vitisai_config)
+    _require_outside(work_dir, model, vitisai_config, *flag_files)
     asker = interview.Interview(sys.stdin.isatty() and sys.stderr.isatty())
     fixed = {"keep_outputs": keep_outputs} | _fixed(options, vitisai_config, device, asker.device)
-    earlier = spill_workdir and read_earlier(spill_workdir)
+    earlier = spill_workdir and read_earlier(spill_workdir, fixed["target_npu"])
     if data := quantize_with or asker.calibration_data(model, fixed):
         model = _quantised(model, data, work_dir, fixed.pop("input_shape", None))
     goals = asker.objectives(objectives, target_offload is not None)
@@ -104,7 +105,7 @@ def tune(
         mode=asker.choice("Mode", mode, "autonomous", "human-in-the-loop"),
         patience=asker.patience(patience),
         target_offload=asker.target_offload(target_offload, goals),
-        depth=asker.choice("Compile depth", depth, "auto", "complete", "fast"),
+        depth=asker.choice("Compile depth", depth, "auto", "complete"),
         max_iterations=max_iterations,
         board=None if board is None else Board(board, board_runs, board_timeout),
         earlier=earlier,
@@ -115,7 +116,12 @@ def tune(
     console.say(text.analysis_lines(search))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_pool(jobs or 1, scheduler) as start:
-        summary = conclude(search, search.run(start, console))
+        try:
+            summary = conclude(search, search.run(start, console))
+        except NpucError as error:
+            with suppress(NpucError):
+                conclude(search, Stop("error", str(error)))
+            raise
     console.say(["", *text.summary_lines(summary)])
     if as_json:
         sys.stdout.write(as_json_text(summary))
@@ -137,6 +143,7 @@ def _fixed(
     """The user's options, with the machine file read, so that a configuration holds them all."""
     from ..compiler.options import Options, with_config
     from ..support.plugins import plugin_names
+    from ..workflows.tuning.space import flattened
 
     if device and options.setdefault("target_npu", device) != device:
         raise UsageError(f"--device is {device}, but the other options say {options['target_npu']}")
@@ -145,6 +152,10 @@ def _fixed(
     if theirs in plugin_names("target") and ours not in (None, theirs):
         raise UsageError(f"{config} fixes the device as {theirs}, not {ours}")
     fixed = with_config(options | {"config": config})
+    settled, now = flattened(stored), flattened(fixed)
+    for name in sorted(settled.keys() - {"target_npu", "machine", "input_shape"}):
+        if settled[name] != now[name]:
+            raise UsageError(f"{config} fixes {name} as {settled[name]}, and a flag changes it")
     if not fixed.get("target_npu") and not fixed.get("machine_file"):
         fixed["target_npu"] = ask()
     if (name := fixed.get("target_npu")) and name not in plugin_names("target"):
@@ -207,8 +218,18 @@ def sweep(
         del options["machine_file"]
         options |= {"target_npu": resolved.target_npu, "machine": dict(resolved.machine)}
     points = len(models) * prod(map(len, axes.values()))
-    with open_pool(jobs or min(os.cpu_count() or 1, points), scheduler) as start:
-        rows = workflow.sweep(models, axes, options, start)
+    rows: list[workflow.Row] = []
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with open_pool(jobs or min(os.cpu_count() or 1, points), scheduler) as start:
+            rows.extend(workflow.sweep(models, axes, options, start))
+    except (NpucError, KeyboardInterrupt):
+        if rows and output:
+            write_atomically(f"{output}.partial", workflow.as_csv(rows, axes, against))
+            tell(f"wrote the first {count(len(rows), 'row')} to {output}.partial")
+        elif rows:
+            sys.stdout.write(workflow.as_csv(rows, axes, against))
+        raise
     table = workflow.as_csv(rows, axes, against)
     if output:
         write_atomically(output, table)

@@ -49,7 +49,7 @@ def _entry(option: Option) -> str:
     facts = [f"{option.range[0].upper() if option.bounds else 'One of ' + option.range[0]}"]
     facts[0] += f"{option.range[1:]}; {shown(option.default)} by default."
     if option.bounds:
-        facts.append(f"A search tries {' and '.join(map(shown, option.alternatives))}.")
+        facts.append(f"A search's space has {' and '.join(map(shown, option.alternatives))}.")
     facts += ["**It trades accuracy.**"] * option.trades_accuracy
     facts += ["**It changes the runtime contract.**"] * option.changes_contract
     return f"### {option.name}\n\n{option.doc}\n\n{' '.join(facts)}\n"

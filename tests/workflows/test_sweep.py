@@ -26,7 +26,7 @@ def test_each_row_is_that_compilation_and_the_frontier_is_marked(tmp_path):
         ["device=warboy,axon", "optimize_for=latency,memory", "memories.sram.size=2KiB,1MiB"]
     )
     with open_pool(1, None) as start:
-        rows = sweep.sweep([DIGITS], axes, {"batch_size": 1}, start)
+        rows = list(sweep.sweep([DIGITS], axes, {"batch_size": 1}, start))
     table = list(csv.DictReader(sweep.as_csv(rows, axes, sweep.MEMORY).splitlines()))
     assert [row["status"] for row in table] == ["compiled"] * 4 + [
         "failed"

@@ -5,6 +5,7 @@ import pty
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from helpers.graphs import ISLANDS, TALL
 from helpers.paths import DIGITS, FIXTURES, ROOT, command, shared
 from npuc.compiler import Options, compile
 from npuc.runtime import NpucError, estimate
+from npuc.support import plugins
 from npuc.tools.interview import Console
 from npuc.workflows.tuning.board import Board
 from npuc.workflows.tuning.ledger import Ledger
@@ -143,6 +145,9 @@ def test_a_human_consents_to_a_change_of_contract(monkeypatch):
     assert run("\n\n\n", "b").best["options"] == {"preferred_data_storage": "vectorized"}
     assert "you declined" in Ledger.load(Path("b")).why("quantized-io")[0]
     assert run("", "c").attempts == []
+    assert agreed.trade_offs
+    with pytest.raises(NpucError, match="tried quantized-io with your consent"):
+        tune("tall.mlir", folder=Path("a"))
 
 
 def board(script):
@@ -162,8 +167,9 @@ NOISE = "open('n', 'a').write('.'); noise = os.path.getsize('n') % 3\n"
         (
             NOISE + "print(10000 + noise - 500 * turned, 'us')",
             1,
-            "9.501 ms on the board against 10",
+            "9.5 ms on the board against 10",
         ),
+        (NOISE + "print(1000 - os.path.getsize('n'), 'us')", 0, "within the noise"),  # It drifts.
         ("print(1 + turned)", 0, "it is worse"),
         ("sys.exit('hung') if turned else print(1)", 0, "exited with 1: hung"),
     ],
@@ -174,9 +180,9 @@ def test_a_board_decides_and_its_noise_does_not(script, best, decision):
     assert decision in Ledger.load(Path("a b'c")).decisions["1"]
 
 
-@pytest.mark.parametrize("script", ["sys.exit(3)", "print('1,5 ms')", "print('done')"])
+@pytest.mark.parametrize("script", ["sys.exit(3)", "print('1,5 ms')", "print('runs: 100')"])
 def test_a_board_is_verified_before_any_iteration(script):
-    with pytest.raises(NpucError, match=r"the board's command .*leave out --board"):
+    with pytest.raises(NpucError, match=r"leave out --board.*: the board's command"):
         tune("tall.mlir", board=board(script))
     assert not (WORK / "iteration_1").exists()
 
@@ -185,10 +191,10 @@ def test_an_earlier_memory_analysis_is_evidence():
     small = {"target_npu": "warboy", "machine": {"memories.sram.size": 16384}}
     Path("old").mkdir()
     compile(TALL, output="old/m.enf", keep_outputs=True, **small)
-    summary = tune("tall.mlir", earlier=read_earlier(Path("old")))
+    summary = tune("tall.mlir", earlier=read_earlier(Path("old"), "warboy"))
     assert any(x["options"].get("optimize_level") == 3 for x in summary.attempts)
     with pytest.raises(NpucError, match="holds no memory analysis"):
-        read_earlier(Path())
+        read_earlier(Path(), "warboy")
 
 
 def test_plugins_join_the_search_and_a_killed_run_resumes():
@@ -201,8 +207,8 @@ def test_plugins_join_the_search_and_a_killed_run_resumes():
     assert killed.stdout.index("operator census") < killed.stdout.index("Iteration 0")
     assert "the turning manual" in killed.stdout
     resumed = command("npuc", *line, env=killing)
-    assert "Resuming after 4 iterations" in resumed.stdout
-    assert "Iteration 3" not in resumed.stdout
+    assert "Resuming after 3 iterations" in resumed.stdout
+    assert "Iteration 2" not in resumed.stdout
     best = json.loads((WORK / "best_vitisai_config.json").read_text())["passes"][1]["vaiml_config"]
     assert best == {"keep_outputs": True, "fe_args": "turn=1"} | json.loads(config)
     assert Path("mine.json").read_text() == config
@@ -237,6 +243,49 @@ def test_on_a_terminal_it_asks_for_what_is_missing():
     assert all(x in asked for x in ("Device", "choose from", "calibration data", "Mode", "depth"))
     assert "without improvement" not in asked
     assert all(x in result.stdout for x in (b"quantized.tflite", b"offload of 90%", b"=axon"))
+
+
+def test_files_of_the_users_are_never_replaced():
+    WORK.mkdir()
+    (mine := WORK / "best_vitisai_config.json").write_text('{"device": "axon"}')
+    with pytest.raises(NpucError, match="is of no run"):
+        tune("tall.mlir")
+    for line in (
+        f"tune --model tall.mlir --config {mine}",
+        f"sweep tall.mlir --config {mine} -o {mine}",
+    ):
+        assert command("npuc", *line.split()).returncode == 2
+    assert mine.read_text() == '{"device": "axon"}'
+
+
+def test_a_candidate_that_has_killed_two_runs_counts_as_failed():
+    tune("tall.mlir", max_iterations=0)
+    replace(Ledger.load(WORK), starts=2).save(WORK)
+    assert "its process died" in tune("tall.mlir").attempts[1]["message"]
+
+
+def test_a_target_for_offload_waits_for_earlier_objectives():
+    summary = tune("tall.mlir", "latency,offload", target_offload=10)
+    assert (summary.stop["condition"], summary.best["iteration"]) == ("target-reached", 1)
+
+
+def test_values_that_were_traded_are_the_next_reference(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("y\n" * 20))
+    with plugins.Scope():
+        plugins.load_file(PLUGIN)
+        cheat = plugins.load_plugin("option", "cheat")
+        faster = plugins.load_plugin("option", "turn").edit
+        both = replace(cheat, edit=lambda *x: cheat.edit(faster(*x), True), trades_accuracy=True)
+        plugins.add_plugin("option", "a-trade", replace(both, name="a-trade"))
+        fixed = {
+            "target_npu": "warboy",
+            "preferred_data_storage": "auto",
+            "fe_args": "quantized-io=0",
+        }
+        search = Search(Plan(Path("tall.mlir"), fixed, mode="human-in-the-loop"))
+        with open_pool(1, None) as start:
+            search.run(start, Console(search, io.StringIO()))
+    assert [x.values for x in search.ledger.iterations[:3]] == ["reference", "traded", "equal"]
 
 
 def test_the_records_of_version_one_still_open():

@@ -23,13 +23,13 @@ class Board:
     runs: int = 5
     timeout: float = 600
 
-    def measure(self, files: Mapping[str, Path]) -> tuple[float, ...]:
+    def time(self, files: Mapping[str, Path]) -> float:
         """Milliseconds. Each `{name}` in the command, and `$NPUC_NAME`, is that file."""
         paths = {name: str(path.absolute()) for name, path in files.items()}
         names = "|".join(paths)
         line = re.sub(rf"\{{({names})\}}", lambda found: shlex.quote(paths[found[1]]), self.command)
         environment = os.environ | {f"NPUC_{name.upper()}": path for name, path in paths.items()}
-        return tuple(_milliseconds(self._run(line, environment)) for _ in range(self.runs))
+        return _milliseconds(self._run(line, environment))
 
     def _run(self, line: str, environment: Mapping[str, str]) -> str:
         pipe = subprocess.PIPE
@@ -64,6 +64,6 @@ def _last_line(text: str) -> str:
 
 def _milliseconds(printed: str) -> float:
     found = _TIME.search(line := _last_line(printed))
-    if not found or not 0 < float(found[1]) < 1e15:
+    if not found or (found.start() and not found[2]) or not 0 < float(found[1]) < 1e15:
         raise NpucError(f"the board's command must end with a time, such as 1.25 ms, not {line!r}")
     return float(found[1]) * _MILLISECONDS[found[2].lower()]

@@ -249,7 +249,8 @@ def _offered(facts: Facts, option: Option) -> Iterator[Hint | str]:
         option.evidence(facts.scan) if option.evidence else "its plugin offers it for any model"
     )
     if reason:
-        yield from (Hint(x, option.objectives, reason, 1) for x in option.alternatives)
+        stake = (5 if option.evidence else 2.5) * _UNLIKELY
+        yield from (Hint(x, option.objectives, reason, stake) for x in option.alternatives)
     yield "its plugin finds no evidence for it in the model"
 
 

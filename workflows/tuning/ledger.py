@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from ...compiler.fe_args import fe_arg_names
 from ...support.errors import NpucError, blame, unknown
 from ...support.files import read_file, write_atomically
 from ...support.option import Objective
@@ -44,9 +45,12 @@ class Iteration:
     depth: Depth
     result: Result
     offload_percent: float | None = None
-    values: Literal["reference", "equal", "differ", "unchecked"] = "unchecked"
+    values: Literal["reference", "equal", "differ", "traded", "unchecked"] = "unchecked"
+    """`traded` is the first with an option that may change them, and the reference for others."""
     values_detail: str = ""
     board_ms: tuple[float, ...] = ()
+    rival_ms: tuple[float, ...] = ()
+    """Of the best so far, timed in turn with it."""
     rejected_cycles: int = 0
     """Of the layers that only legalising brings onto the NPU."""
 
@@ -63,6 +67,8 @@ class Ledger:
     """By iteration, whether it became the best, and why."""
     untried: dict[str, str] = field(default_factory=dict[str, str])
     """By option, why it has not been tried, or not tried further."""
+    starts: int = 0
+    """How often the next iteration has begun, and its process died."""
 
     def save(self, folder: Path) -> None:
         write_json(folder / LEDGER, asdict(self))
@@ -81,6 +87,10 @@ class Ledger:
             return convert(Ledger, content)
 
     def why(self, option: str) -> list[str]:
+        if option == "fe_args":
+            flags = (name for name in (*self.fixed, *self.untried) if name in fe_arg_names())
+            return [line for name in flags for line in self.why(name)]
+        option = "target_npu" if option == "device" else option
         lines = [
             f"{describe({option: change.value})} was tried in iteration {step.number}, "
             f"as {change.evidence}; {self.decisions.get(str(step.number), 'it is not judged yet')}"

@@ -51,15 +51,16 @@ def parse_objectives(text: str) -> tuple[Objective, ...]:
     return tuple(OBJECTIVES[OBJECTIVES.index(name)] for name in dict.fromkeys(["compile", *names]))
 
 
-def read_earlier(folder: Path) -> Placement:
+def read_earlier(folder: Path, target: str) -> Placement:
     """The memory analysis in an earlier compilation's folder, or in one just below it."""
     if not folder.is_dir():
         raise NpucError(f"{folder}: it is not a folder")
-    found: list[tuple[Path, Placement]] = []
+    found: list[tuple[Path, Placement, str]] = []
     for pattern in ("*.json", "*.outputs/memory.json", "iteration_0/*.outputs/memory.json"):
         for path in sorted(folder.glob(pattern)) if not found else ():
             try:
-                found.append((path, Placement.of(json.loads(read_file(path)))))
+                analysis = json.loads(read_file(path))
+                found.append((path, Placement.of(analysis), analysis["target"]))
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 continue
     if len(found) > 1:
@@ -67,4 +68,6 @@ def read_earlier(folder: Path) -> Placement:
     if not found:
         way_out = "compile with keep_outputs, or with --analyze-memory FILE.json"
         raise NpucError(f"{folder}: it holds no memory analysis; {way_out}")
+    if found[0][2] != target:
+        raise NpucError(f"{found[0][0]}: it is for {found[0][2]}, not {target}")
     return found[0][1]

@@ -22,7 +22,7 @@ Pending = Callable[[], Outcome]
 Start = Callable[[Subject, Task], Pending]
 """Starts a trial, and gives the function that waits for it."""
 
-_DIED = Outcome(Result("failed", "its process died each time, perhaps for lack of memory"))
+DIED = Outcome(Result("failed", "its process died each time, perhaps for lack of memory"))
 _CONNECT_SECONDS, _IDLE_SECONDS = 10, 60
 
 
@@ -66,7 +66,7 @@ def _processes(jobs: int) -> Generator[Start]:
         except BrokenProcessPool:
             with new(1) as alone:
                 second = alone.submit(attempt, subject, task)
-            return _DIED if isinstance(second.exception(), BrokenProcessPool) else second.result()
+            return DIED if isinstance(second.exception(), BrokenProcessPool) else second.result()
 
     others, pools = set(multiprocessing.active_children()), [new(jobs)]
     try:
@@ -113,7 +113,7 @@ def _cluster(address: str) -> Generator[Start]:
                     raise NpucError(f"the cluster has had no worker for {_IDLE_SECONDS} s")
             return future.result()
         except dask.KilledWorker:
-            return _DIED
+            return DIED
         except NpucError:
             raise
         except Exception as error:

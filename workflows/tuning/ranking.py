@@ -29,16 +29,15 @@ def latency_ms(step: Iteration) -> float | None:
     return step.result.figures and step.result.figures.latency_us / 1e3
 
 
-def _noise_ms(a: Iteration, b: Iteration) -> float:
-    runs = (times for times in (a.board_ms, b.board_ms) if len(times) > 1)
+def _noise_ms(*runs: Sequence[float]) -> float:
     return _NOISE * sqrt(sum(variance(times) / len(times) for times in runs))
 
 
-def objection(step: Iteration, lossy: bool) -> str:
+def objection(step: Iteration) -> str:
     """Why it cannot be the best, whatever its figures."""
     if step.result.status == "failed":
         return f"it failed: {step.result.message}"
-    if step.values == "differ" and not lossy:
+    if step.values == "differ":
         return f"it is refused, as its values are not the baseline's: {step.values_detail}"
     return ""
 
@@ -62,7 +61,7 @@ def _gain(objective: Objective, new: Iteration, old: Iteration) -> tuple[float, 
     if objective == "offload":
         after, before = new.offload_percent or 0, old.offload_percent or 0
         return after - before, f"offload {after:.1f}% against {before:.1f}%" * (after != before)
-    if not ours or not theirs:
+    if not ours or not theirs or ours.enf_sha256 == theirs.enf_sha256:
         return 0, ""
     if objective == "memory":
         after, before = ours.peak_activation_bytes, theirs.peak_activation_bytes
@@ -70,20 +69,18 @@ def _gain(objective: Objective, new: Iteration, old: Iteration) -> tuple[float, 
     if not (new.board_ms and old.board_ms):
         text = f"{ours.cycles:,} simulated cycles against {theirs.cycles:,}"
         return theirs.cycles - ours.cycles, text * (ours.cycles != theirs.cycles)
-    after, before, noise = median(new.board_ms), median(old.board_ms), _noise_ms(new, old)
+    rival = new.rival_ms or old.board_ms
+    after, before, noise = median(new.board_ms), median(rival), _noise_ms(new.board_ms, rival)
     text = f"{after:.4g} ms on the board against {before:.4g}"
     if abs(before - after) <= noise:
         return 0, f"{text}, within the noise of {noise:.2g} ms"
     return before - after, text
 
 
-def standing(
-    iterations: Sequence[Iteration], objectives: Sequence[Objective], lossy: set[str]
-) -> Standing:
-    """`lossy` names the options under which values may differ."""
+def standing(iterations: Sequence[Iteration], objectives: Sequence[Objective]) -> Standing:
     best, decisions = None, list[Decision]()
     for step in iterations:
-        if reason := objection(step, not lossy.isdisjoint(step.proposal.choices)):
+        if reason := objection(step):
             decisions.append(Decision(False, reason))
         elif best is None:
             decisions.append(Decision(True, "it is the first that compiles"))

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, replace
 from hashlib import sha256
-from itertools import islice
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from ...compiler.config import vitisai_config
@@ -17,15 +17,16 @@ from ...support.text import count
 from .evidence import Facts
 from .ledger import LEDGER, LEDGER_VERSION, Iteration, Ledger, Proposal, write_json
 from .plan import Plan
-from .pools import Pending, Start
+from .pools import DIED, Pending, Start
 from .proposals import Proposer
 from .ranking import Standing, standing
 from .space import as_options, flattened, searchable
 from .trial import ENF, KEPT, Depth, Outcome, Result, Subject, Task
 from .values import first_difference, load_values, save_values
 
-CONFIG, BEST, _REFERENCE = "vitisai_config.json", "best_vitisai_config.json", "reference.npz"
+CONFIG, BEST, _VALUES = "vitisai_config.json", "best_vitisai_config.json", "values.npz"
 BASELINE = Proposal("compile", (), None, {})
+_MOST_STARTS = 2
 Answer = Literal["yes", "no", "stop"]
 
 
@@ -37,6 +38,7 @@ class Stop(NamedTuple):
         "user-stopped",
         "all-failed",
         "max-iterations",
+        "error",
     ]
     detail: str
 
@@ -58,9 +60,6 @@ class Search:
         with blame(str(plan.model)):
             self.scan = survey(self.subject.model, settings, compiles=False)
         self.ledger = self._ledger()
-        self._lossy = {name for name, option in self.options.items() if option.trades_accuracy}
-        self.compiles = 0
-        """By this process, with those that looked ahead in vain."""
         self._ahead: dict[str, Pending] = {}
 
     def _ledger(self) -> Ledger:
@@ -74,6 +73,8 @@ class Search:
             "board": sha256(plan.board.command.encode()).hexdigest() if plan.board else "",
         }
         if not (plan.folder / LEDGER).exists():
+            if taken := [x for x in (BEST, "iteration_0") if (plan.folder / x).exists()]:
+                raise NpucError(f"{plan.folder / taken[0]} is of no run; give another --work-dir")
             return Ledger(LEDGER_VERSION, fingerprint, fixed)
         ledger = Ledger.load(plan.folder)
         changed = [x for x in fingerprint if ledger.fingerprint.get(x) != fingerprint[x]]
@@ -82,11 +83,17 @@ class Search:
                 f"{plan.folder} holds a run with another {changed[0]}; "
                 "give another --work-dir, or remove that one"
             )
+        changes = (x for step in ledger.iterations for x in step.proposal.changes if x.trade)
+        if plan.mode == "autonomous" and (agreed := next(changes, None)):
+            raise NpucError(
+                f"{plan.folder} holds a run that tried {agreed.option} with your consent; "
+                "resume it with --mode human-in-the-loop, or give another --work-dir"
+            )
         return replace(ledger, fingerprint=fingerprint, fixed=fixed)
 
     @property
     def standing(self) -> Standing:
-        return standing(self.ledger.iterations, self.plan.objectives, self._lossy)
+        return standing(self.ledger.iterations, self.plan.objectives)
 
     @property
     def proposer(self) -> Proposer:
@@ -97,10 +104,14 @@ class Search:
         return Proposer(self.options, self.ledger, facts, self.plan.mode != "autonomous")
 
     def streak(self, objective: Objective) -> int:
-        """How many iterations for this objective have passed since one was an improvement."""
-        streak = 0
+        """Its iterations since the last improvement, less those that changed nothing."""
+        streak, seen = 0, set[object]()
         for step, decision in zip(self.ledger.iterations, self.standing.decisions, strict=True):
-            streak = 0 if decision.better else streak + (step.proposal.objective == objective)
+            news = step.result.figures is None or step.result.figures not in seen
+            seen.add(step.result.figures)
+            streak = (
+                0 if decision.better else streak + (news and step.proposal.objective == objective)
+            )
         return streak
 
     def upcoming(self) -> list[Proposal] | Stop:
@@ -109,12 +120,13 @@ class Search:
         if not done:
             return [BASELINE]
         offload = best and best.result.status != "oversize" and best.offload_percent
-        if plan.target_offload is not None and offload and offload >= plan.target_offload:
-            goal = f"offload is {offload:.1f}%, and the target {plan.target_offload:g}%"
-            return Stop("target-reached", goal)
+        reached = plan.target_offload is not None and bool(
+            offload and offload >= plan.target_offload
+        )
+        end = plan.objectives.index("offload") if reached else None if best else 1
         proposer, waiting, spent = self.proposer, list[Proposal](), list[Objective]()
         healthy = best is not None and best.result.status != "oversize"
-        for objective in plan.objectives[healthy : None if best else 1]:
+        for objective in plan.objectives[healthy:end]:
             found = list(proposer.proposals(objective))
             room = len(found) if objective == "compile" else plan.patience - self.streak(objective)
             waiting += found[: max(room, 0)]
@@ -123,6 +135,9 @@ class Search:
             return Stop("max-iterations", f"{count(done - 1, 'iteration')} followed the baseline")
         if waiting:
             return waiting
+        if reached:
+            goal = f"offload is {offload:.1f}%, and the target {plan.target_offload:g}%"
+            return Stop("target-reached", goal)
         if best is None:
             message = self.ledger.iterations[0].result.message
             return Stop("all-failed", f"none of {count(done, 'configuration')} compiles: {message}")
@@ -140,6 +155,7 @@ class Search:
 
     def run(self, start: Start, audience: Audience) -> Stop:
         make_folder(self.plan.folder)
+        self.ledger.save(self.plan.folder)
         try:
             while not isinstance(next_up := self.upcoming(), Stop) or self._unconfirmed():
                 if self._unconfirmed() and (
@@ -170,9 +186,13 @@ class Search:
             self.save("the run has not ended")
         elif answer == "yes":
             most = self.plan.lookahead if self.plan.mode == "autonomous" else 1
-            first, *_ = [self._start(x, self._depth(x), start) for x in islice(proposals, most)]
-            number = len(self.ledger.iterations)
-            self._record(number, proposal, self._depth(proposal), first(), audience)
+            outcome, number = DIED, len(self.ledger.iterations)
+            if self.ledger.starts < _MOST_STARTS:
+                replace(self.ledger, starts=self.ledger.starts + 1).save(self.plan.folder)
+                first, *_ = [self._start(x, self._depth(x), start) for x in proposals[:most]]
+                outcome = first()
+            self.ledger.starts = 0
+            self._record(number, proposal, self._depth(proposal), outcome, audience)
         return answer == "yes" or (answer == "no" and bool(proposal.changes))
 
     def options_of(self, proposal: Proposal) -> dict[str, object]:
@@ -181,7 +201,6 @@ class Search:
     def _start(self, proposal: Proposal, depth: Depth, start: Start) -> Pending:
         options = self.options_of(proposal)
         if (key := json.dumps([options, depth], sort_keys=True)) not in self._ahead:
-            self.compiles += 1
             self._ahead[key] = start(self.subject, Task(options, depth, self.scan.inputs))
         return lambda: self._ahead.pop(key)()
 
@@ -224,36 +243,59 @@ class Search:
         return 100 * max(1 - hosted / (self.scan.operators or 1), 0)
 
     def _checked(self, step: Iteration, outcome: Outcome) -> Iteration:
-        path, others = self.plan.folder / _REFERENCE, self.ledger.iterations
-        has_reference = any(other.values == "reference" for other in others)
+        """Against the first that has the same options which may change values."""
+
+        def lossy(other: Iteration) -> set[str]:
+            return {name for name in other.proposal.choices if self.options[name].trades_accuracy}
+
+        references = [x for x in self.ledger.iterations if x.values in ("reference", "traded")]
         if isinstance(outcome.values, str):
-            verdict = "differ" if has_reference else "unchecked"
+            verdict = "differ" if references else "unchecked"
             return replace(step, values=verdict, values_detail=outcome.values)
-        if not has_reference:
-            save_values(path, outcome.values)
+        alike = [other for other in references if lossy(other) == lossy(step)]
+        if not alike:
+            save_values(self._folder(step) / _VALUES, outcome.values)
+        if not references:
             return replace(step, values="reference")
-        change = first_difference(outcome.values, load_values(path))
-        return replace(step, values="differ" if change else "equal", values_detail=change)
+        expected = load_values(self._folder((alike or references)[0]) / _VALUES)
+        change = first_difference(outcome.values, expected)
+        verdict = "traded" if not alike else "differ" if change else "equal"
+        return replace(step, values=verdict, values_detail=change)
+
+    def _folder(self, step: Iteration) -> Path:
+        return self.plan.folder / f"iteration_{step.number}"
 
     def _timed(self, step: Iteration) -> Iteration:
-        """The first measurement verifies the board. A later failure is the candidate's."""
-        board, folder = self.plan.board, self.plan.folder / f"iteration_{step.number}"
-        if board is None or not step.result.figures or step.result.status != "compiled":
+        """The first timing verifies the board. Later ones take turns with the best, for drift."""
+        board, rival = self.plan.board, self.confirmed_best()
+        if board is None or step.result.status != "compiled" or step.values == "differ":
             return step
-        files = {"config": folder / CONFIG, "enf": folder / ENF, "model": self.plan.model}
-        try:
-            return replace(step, board_ms=board.measure(files))
-        except NpucError as error:
-            timed = [x for x in self.ledger.iterations if x.board_ms]
-            if not timed:
-                way_out = "mend it, or leave out --board for the simulator's latency"
-                raise NpucError(f"{error}; {way_out}") from None
-            known = self.plan.folder / f"iteration_{timed[0].number}"
+
+        def time(one: Iteration) -> float:
+            files = {"config": self._folder(one) / CONFIG, "enf": self._folder(one) / ENF}
+            return board.time(files | {"model": self.plan.model})
+
+        if not rival or not rival.board_ms:
+            with blame(
+                "mend the board's command, or leave out --board for the simulator's latency"
+            ):
+                return replace(step, board_ms=tuple(time(step) for _ in range(board.runs)))
+        if rival.result.figures == step.result.figures:
+            return replace(step, board_ms=rival.board_ms)
+        ours, theirs = list[float](), list[float]()
+        for number in range(2 * board.runs):
+            if number % 4 in (1, 2):
+                try:
+                    ours.append(time(step))
+                    continue
+                except NpucError as error:
+                    failure = replace(step.result, status="failed", message=str(error))
+                    step = replace(step, result=failure)
             with blame("the board has stopped working; run again to resume"):
-                replace(board, runs=1).measure(
-                    files | {"config": known / CONFIG, "enf": known / ENF}
-                )
-            return replace(step, result=replace(step.result, status="failed", message=str(error)))
+                theirs.append(time(rival))
+            if step.result.status == "failed":
+                return step
+        return replace(step, board_ms=tuple(ours), rival_ms=tuple(theirs))
 
     def save(self, stop: str) -> None:
         ledger, decisions = self.ledger, self.standing.decisions
@@ -268,4 +310,4 @@ class Search:
     def confirmed_best(self) -> Iteration | None:
         """The best that has been compiled completely, which after an interruption may not lead."""
         complete = [step for step in self.ledger.iterations if step.depth == "complete"]
-        return standing(complete, self.plan.objectives, self._lossy).best
+        return standing(complete, self.plan.objectives).best

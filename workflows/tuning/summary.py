@@ -12,7 +12,7 @@ from ...support.option import Objective
 from ...support.text import count
 from .ledger import Iteration, write_json
 from .plan import Plan
-from .ranking import compare, latency_ms
+from .ranking import compare, latency_ms, objection
 from .search import BEST, Search, Stop
 
 SUMMARY = "optimization_summary.json"
@@ -35,6 +35,7 @@ class Summary:
     stop: dict[str, str]
     verdicts: list[Verdict]
     offers: list[str]
+    trade_offs: list[str]
     best_config: str | None
     best: dict[str, Any] | None
     attempts: list[dict[str, Any]]
@@ -84,7 +85,7 @@ def _verdict(objective: Objective, search: Search, stop: Stop) -> Verdict:
         whole = (best.offload_percent or 0) >= (plan.target_offload or 100)
     else:
         whole = gained and stop.condition in ("no-improvement-limit", "no-untried-flags")
-        figure += "; nothing that was tried does better" * (not gained and best is first)
+        figure += "" if gained else _why_not(objective, search, best)
     return Verdict(
         objective,
         "achieved" if whole else "partially achieved" if gained else "not achieved",
@@ -92,13 +93,29 @@ def _verdict(objective: Objective, search: Search, stop: Stop) -> Verdict:
     )
 
 
+def float_layers(scan: Scan) -> int:
+    """0 for a model that has been quantised, whatever float layers it keeps."""
+    coded = any(port.scale for port in scan.inputs) or {"quantize", "dequantize"} & set(scan.census)
+    return 0 if coded else sum(layer.reason == FLOAT.reason for layer in scan.layers)
+
+
+def _why_not(objective: Objective, search: Search, best: Iteration) -> str:
+    usable = [step for step in search.ledger.iterations if not objection(step)]
+    if better := [step for step in usable if compare(step, best, [objective]).better]:
+        return f"; iteration {better[0].number} does better, but loses on an earlier objective"
+    if any(step.proposal.objective == objective for step in search.ledger.iterations):
+        return "; nothing that was tried does better"
+    return "; nothing was tried for it"
+
+
 def quantisation_offer(scan: Scan, plan: Plan) -> list[str]:
-    if not (floats := sum(layer.reason == FLOAT.reason for layer in scan.layers)):
+    if not (floats := float_layers(scan)):
         return []
     model = shlex.quote(str(plan.model))
     return [
-        f"{count(floats, 'layer')} cannot reach the NPU while float; tune again with "
-        f"--quantize-with DATA, or run `npuc quantize {model} --calibration-data DATA -o OUT`"
+        f"{count(floats, 'layer')} cannot reach the NPU while float; tune again with another "
+        "--work-dir and --quantize-with DATA, "
+        f"or run `npuc quantize {model} --calibration-data DATA -o OUT`"
     ]
 
 
@@ -135,6 +152,11 @@ def conclude(search: Search, stop: Stop) -> Summary:
         stop=stop._asdict(),
         verdicts=[_verdict(objective, search, stop) for objective in plan.objectives],
         offers=quantisation_offer(search.scan, plan) + _operator_offers(search.ledger.iterations),
+        trade_offs=[
+            f"{name}: {option.doc}"
+            for name, option in search.options.items()
+            if best and option.needs_consent and name in best.proposal.choices
+        ],
         best_config=best and str(plan.folder / BEST),
         best=best and _attempt(best),
         attempts=list(map(_attempt, search.ledger.iterations)),

@@ -10,7 +10,7 @@ from math import inf, prod
 from pathlib import Path
 from typing import Any
 
-from ...compiler.options import Options
+from ...compiler.options import DECLARED, Options
 from ...passes.target import load_target
 from ...reports.charts import PALETTE, LogPlot
 from ...support.documents import parse_setting
@@ -76,8 +76,10 @@ def _check(fixed: Mapping[str, Any], axes: Axes, named: set[str]) -> None:
                 raise UsageError(str(errors[0]))
 
 
-def sweep(models: Sequence[Path], axes: Axes, fixed: Mapping[str, Any], start: Start) -> list[Row]:
-    named = {*searchable(), *_UNDECLARED}
+def sweep(
+    models: Sequence[Path], axes: Axes, fixed: Mapping[str, Any], start: Start
+) -> Iterator[Row]:
+    named = {*searchable(), *DECLARED, *_UNDECLARED}
     if (total := len(models) * prod(map(len, axes.values()))) > MAX_POINTS:
         raise UsageError(f"the sweep has {total:,} points; the limit is {MAX_POINTS:,}")
     _check(fixed, axes, named)
@@ -96,7 +98,7 @@ def sweep(models: Sequence[Path], axes: Axes, fixed: Mapping[str, Any], start: S
         while running:
             yield _finished(*running.popleft())
 
-    return list(counted(rows(), total, "sweeping", "points"))
+    return counted(rows(), total, "sweeping", "points")
 
 
 def _finished(model: Path, point: dict[str, Any], wait: Pending) -> Row:

@@ -1,9 +1,11 @@
 """What the tuner says, as lines."""
 
+import shlex
 from itertools import islice
 
 from ...reports.scan import model_facts
 from ...reports.tables import table
+from ...support.plugins import loaded_files
 from ...support.text import count
 from .ledger import Iteration, Proposal
 from .plan import Plan
@@ -75,7 +77,9 @@ def summary_lines(summary: Summary) -> list[str]:
     lines += table([[x.objective, x.verdict, x.figure] for x in summary.verdicts], 3)
     if summary.best:
         options = describe(summary.best["options"]) or "no change"
-        lines.append(
-            f"Best: iteration {summary.best['iteration']}, {options}: {summary.best_config}"
-        )
+        lines.append(f"Best: iteration {summary.best['iteration']}, {options}")
+        command = ["npuc", "compile", summary.model, "--config", str(summary.best_config)]
+        loads = [word for file in loaded_files for word in ("--load", str(file))]
+        lines.append(f"  {shlex.join(command + loads)}")
+    lines += [f"Trade-off: {trade}" for trade in summary.trade_offs]
     return lines + [f"Offer: {offer}" for offer in summary.offers]

@@ -1,12 +1,13 @@
 """One compilation and its figures, from plain data that any process on any computer can be sent."""
 
 import json
+import os
 import tempfile
 import threading
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from hashlib import sha256
@@ -29,6 +30,7 @@ from .values import seeded_results
 
 Depth = Literal["fast", "complete"]
 ENF, KEPT = "model.enf", "model.outputs"
+_PROCESS = os.urandom(8).hex()
 _one_at_a_time = threading.Lock()  # Plugins and warning filters belong to the whole process.
 
 
@@ -39,6 +41,7 @@ class Subject:
     model: bytes
     plugins: tuple[tuple[str, bytes], ...]
     compiler: str
+    maker: str = ""
 
     @staticmethod
     def of(path: PathLike) -> "Subject":
@@ -46,7 +49,7 @@ class Subject:
         with blame(name):
             model = self_contained(data, name)
         files = tuple((str(file), read_file(file)) for file in plugins.loaded_files)
-        return Subject(model, files, own_digest())
+        return Subject(model, files, own_digest(), _PROCESS)
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,7 @@ class Outcome:
 def attempt(subject: Subject, task: Task) -> Outcome:
     if subject.compiler != own_digest():
         raise NpucError("a worker has another version of npuc; install the same one everywhere")
-    with _one_at_a_time, _scope(subject.plugins), warnings.catch_warnings():
+    with _one_at_a_time, _plugins_of(subject), warnings.catch_warnings():
         warnings.simplefilter("ignore", NpucWarning)  # The figures show what these would say.
         try:
             if task.inputs is None:
@@ -139,12 +142,19 @@ def attempt(subject: Subject, task: Task) -> Outcome:
             return _examined(subject, task, task.inputs)
         except NpucError as error:
             failure = Outcome(Result("failed", str(error)))
+        except Exception as error:  # One point must not end a search.
+            return Outcome(Result("failed", plugins.describe(error)))
         if task.inputs is not None and task.depth == "complete":
             with suppress(NpucError):  # Its partition is evidence for what to try next.
                 probe = _examined(subject, replace(task, depth="fast"), task.inputs)
                 result = replace(probe.result, status="failed", message=failure.result.message)
                 return replace(probe, result=result)
         return failure
+
+
+def _plugins_of(subject: Subject) -> AbstractContextManager[None]:
+    """The process that made the subject has them already."""
+    return nullcontext() if subject.maker == _PROCESS else _scope(subject.plugins)
 
 
 @cache

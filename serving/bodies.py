@@ -1,0 +1,121 @@
+"""The bodies of REST's requests and responses: JSON, which binary tensors may follow."""
+
+import json
+import zlib
+from typing import Any, NamedTuple, TypeVar, cast
+
+from .errors import Refused, TooLarge
+from .served import Reply
+from .tensors import Given, Query, datatype, raw, refuse_extensions
+
+JSON_LENGTH = "Inference-Header-Content-Length"
+T = TypeVar("T")
+_KINDS = {
+    dict: "an object",
+    list: "an array",
+    str: "a string",
+    int: "an integer",
+    bool: "a boolean",
+}
+
+
+class Wishes(NamedTuple):
+    """How the answer is to be sent."""
+
+    id: str
+    binary: dict[str, bool]
+    all_binary: bool
+
+
+def inflate(body: bytes, encoding: str, limit: int) -> bytes:
+    if (encoding := encoding.strip().lower()) in ("", "identity"):
+        return body
+    if encoding not in ("gzip", "deflate"):
+        raise Refused("the Content-Encoding must be gzip or deflate")
+    try:
+        plain = (stream := zlib.decompressobj(32 + zlib.MAX_WBITS)).decompress(body, limit + 1)
+    except zlib.error:
+        raise Refused(f"the body is not valid {encoding}") from None
+    if len(plain) > limit:
+        raise TooLarge(f"the body inflates past the limit of {limit:,} bytes")
+    if not stream.eof:
+        raise Refused(f"the body's {encoding} is cut short")
+    return plain
+
+
+def parse_object(text: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"the body is not valid JSON: {error}") from None
+    return _of_type(value, dict[str, Any], "the body")
+
+
+def _of_type(value: object, kind: type[T], name: str) -> T:
+    plain: Any = getattr(kind, "__origin__", kind)
+    if type(value) is not plain:
+        raise Refused(f"{name} must be {_KINDS[plain]}")
+    return cast("T", value)
+
+
+def member(table: dict[str, Any], name: str, kind: type[T], optional: bool = True) -> T:
+    """An absent one is empty."""
+    if table.get(name) is None and optional:
+        return kind()
+    return _of_type(table.get(name), kind, repr(name))
+
+
+def _tensors(request: dict[str, Any], key: str) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each with its parameters."""
+    items = member(request, key, list[Any], optional=key == "outputs")
+    tables = [_of_type(item, dict[str, Any], f"each of {key!r}") for item in items]
+    pairs = [(table, member(table, "parameters", dict[str, Any])) for table in tables]
+    for _, parameters in pairs:
+        refuse_extensions(parameters)
+    return pairs
+
+
+def read_query(model: str, version: str, body: bytes, length: str | None) -> tuple[Query, Wishes]:
+    text = str(len(body)) if length is None else length
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= len(body)):
+        raise Refused(f"{JSON_LENGTH} must be a number of bytes within the body")
+    request, rest = parse_object(body[: int(text)]), memoryview(body)[int(text) :]
+    inputs: list[Given] = []
+    for tensor, parameters in _tensors(request, "inputs"):
+        name, kind = (member(tensor, key, str, optional=False) for key in ("name", "datatype"))
+        shape = [_of_type(x, int, "a size") for x in member(tensor, "shape", list[Any], False)]
+        if "binary_data_size" not in parameters:
+            inputs.append(Given(name, kind, shape, member(tensor, "data", list[Any], False)))
+            continue
+        if not 0 <= (size := member(parameters, "binary_data_size", int)) <= len(rest):
+            raise Refused(f"a binary_data_size is {size}, and {len(rest):,} bytes are left")
+        inputs.append(Given(name, kind, shape, rest[:size]))
+        rest = rest[size:]
+    if rest:
+        raise Refused(f"{len(rest):,} bytes of the body belong to no input")
+    parameters = member(request, "parameters", dict[str, Any])
+    if any(type(value) in (list, dict) for value in parameters.values()):
+        raise Refused("a parameter must be a string, a number or a boolean")
+    usual = member(parameters, "binary_data_output", bool)
+    outputs = [
+        (member(x, "name", str, False), member({"binary_data": usual} | own, "binary_data", bool))
+        for x, own in _tensors(request, "outputs")
+    ]
+    query = Query(model, version, inputs, [name for name, _ in outputs], parameters)
+    return query, Wishes(member(request, "id", str), dict(outputs), usual)
+
+
+def write_reply(model: str, reply: Reply, wishes: Wishes) -> tuple[bytes, list[bytes]]:
+    """The JSON, and the tensors that follow it."""
+    outputs: list[dict[str, Any]] = []
+    tails: list[bytes] = []
+    for name, array in reply.outputs.items():
+        outputs.append({"name": name, "datatype": datatype(array.dtype), "shape": array.shape})
+        if wishes.binary.get(name, wishes.all_binary):
+            tails.append(raw(array))
+            outputs[-1]["parameters"] = {"binary_data_size": len(tails[-1])}
+        else:
+            outputs[-1]["data"] = array.reshape(-1).tolist()
+    head = {"model_name": model, "model_version": reply.version, "id": wishes.id}
+    content = head | {"parameters": reply.parameters, "outputs": outputs}
+    return json.dumps(content, separators=(",", ":")).encode(), tails

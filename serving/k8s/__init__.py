@@ -1,0 +1,1 @@
+"""The device plugin and the node labeller. docs/kubernetes.md is the guide."""

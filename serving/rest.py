@@ -1,0 +1,155 @@
+"""The protocol over HTTP."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from ..support.errors import NpucError
+from ..support.plugins import describe
+from . import bodies
+from .errors import Forbidden, Refused, TooLarge, statuses
+from .service import Service
+
+log = logging.getLogger("npuc.serve")
+_STALL_SECONDS = 60
+Handler = Callable[[Request], Awaitable[object]]
+
+
+def _json(content: object, status: int = 200) -> Response:
+    challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return Response(json.dumps(content), status, challenge, "application/json")
+
+
+def _model(request: Request) -> tuple[str, str]:
+    return request.path_params["name"], request.path_params.get("version", "")
+
+
+class _Routes:
+    def __init__(self, service: Service) -> None:
+        self.service = service
+
+    async def _body(self, request: Request) -> bytes:
+        limit, loop = self.service.settings.max_body, asyncio.get_running_loop()
+        refusal = TooLarge(f"the body is above the limit of {limit:,} bytes")
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise refusal
+        body = bytearray()
+        try:
+            async with asyncio.timeout(_STALL_SECONDS) as patience:
+                async for piece in request.stream():
+                    body += piece
+                    if len(body) > limit:
+                        raise refusal
+                    patience.reschedule(loop.time() + _STALL_SECONDS)
+        except (ClientDisconnect, TimeoutError):
+            raise Refused("the body stopped coming") from None
+        return bodies.inflate(bytes(body), request.headers.get("content-encoding", ""), limit)
+
+    async def _options(self, request: Request) -> dict[str, Any]:
+        return bodies.parse_object((await self._body(request)).strip() or b"{}")
+
+    async def live(self, request: Request) -> object:
+        return {"live": True}
+
+    async def ready(self, request: Request) -> object:
+        return _json({"ready": self.service.ready}, 200 if self.service.ready else 400)
+
+    async def server(self, request: Request) -> object:
+        return self.service.metadata
+
+    async def metrics(self, request: Request) -> object:
+        text = generate_latest(self.service.metrics.registry)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+    async def model(self, request: Request) -> object:
+        return self.service.model_metadata(*_model(request))
+
+    async def model_ready(self, request: Request) -> object:
+        try:
+            return {
+                "name": self.service.repository.find(*_model(request)).settings.name,
+                "ready": True,
+            }
+        except Refused as error:  # The protocol says no with a status of 4xx.
+            return _json({"ready": False, "error": str(error)}, min(error.http, 404))
+
+    async def infer(self, request: Request) -> object:
+        body, length = await self._body(request), request.headers.get(bodies.JSON_LENGTH)
+        query, wishes = bodies.read_query(*_model(request), body, length)
+        reply = await self.service.infer(query, "http")
+        head, tails = bodies.write_reply(query.model, reply, wishes)
+        if not tails:
+            return Response(head, media_type="application/json")
+        headers = {bodies.JSON_LENGTH: str(len(head))}
+        return Response(b"".join([head, *tails]), 200, headers, "application/octet-stream")
+
+    async def index(self, request: Request) -> object:
+        only_ready = bodies.member(await self._options(request), "ready", bool)
+        return await self.service.repository.index(only_ready)
+
+    async def load(self, request: Request) -> object:
+        parameters = bodies.member(await self._options(request), "parameters", dict[str, Any])
+        await self.service.load(_model(request)[0], parameters)
+        return {}
+
+    async def unload(self, request: Request) -> object:
+        await self.service.repository.unload(_model(request)[0])
+        return {}
+
+
+def _guarded(service: Service, handler: Handler, public: bool) -> Handler:
+    async def answer(request: Request) -> Response:
+        try:
+            if not public:
+                service.authorise(request.headers.get("authorization"))
+                # Any web page that the user opens could otherwise post to loopback.
+                if "origin" in request.headers and service.settings.token is None:
+                    raise Forbidden("a server without a token takes no requests from web pages")
+            result = await handler(request)
+        except NpucError as error:
+            return _json({"error": str(error)}, statuses(error)[0])
+        except Exception as error:
+            log.error("error: %s", describe(error))
+            return _json({"error": f"the server failed: {type(error).__name__}"}, 500)
+        return result if isinstance(result, Response) else _json(result)
+
+    return answer
+
+
+def application(service: Service) -> FastAPI:
+    app, routes = FastAPI(openapi_url=None, redirect_slashes=False), _Routes(service)
+    table: list[tuple[str, str, Handler]] = [
+        (method, f"/v2/models/{{name}}{version}{end}", handler)
+        for method, end, handler in (
+            ("POST", "/infer", routes.infer),
+            ("GET", "/ready", routes.model_ready),
+            ("GET", "", routes.model),
+        )
+        for version in ("", "/versions/{version}")
+    ]
+    table += [
+        ("GET", "/v2/health/live", routes.live),
+        ("GET", "/v2/health/ready", routes.ready),
+        ("GET", "/v2", routes.server),
+        ("GET", "/v2/", routes.server),
+        ("GET", "/metrics", routes.metrics),
+        ("POST", "/v2/repository/index", routes.index),
+        ("POST", "/v2/repository/models/{name}/load", routes.load),
+        ("POST", "/v2/repository/models/{name}/unload", routes.unload),
+    ]
+    for method, path, handler in table:
+        guarded = _guarded(service, handler, public=path.startswith("/v2/health"))
+        app.add_api_route(path, guarded, methods=[method])
+
+    async def no_route(request: Request, error: Any) -> Response:
+        return _json({"error": error.detail}, error.status_code)
+
+    app.add_exception_handler(HTTPException, no_route)
+    return app

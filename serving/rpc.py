@@ -1,0 +1,169 @@
+"""The protocol over gRPC, with the repository's calls under both Triton's and Warboy's names."""
+
+import importlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ..support.errors import NpucError
+from ..support.plugins import describe
+from .errors import Refused, statuses
+from .messages import define
+from .service import Service
+from .tensors import Given, Query, datatype, raw, refuse_extensions
+
+grpc: Any = importlib.import_module("grpc")  # It has no type annotations.
+log = logging.getLogger("npuc.serve")
+
+_TENSOR = "1 string name, 2 string datatype, 3 repeated int64 shape"
+_HEAD = "1 string model_name, 2 string model_version, 3 string id, 4 map Parameter parameters"
+pb = define(
+    "npuc.inference",
+    {
+        "Empty": "",
+        "Flag": "1 bool value",
+        "Server": "1 string name, 2 string version, 3 repeated string extensions",
+        "ModelName": "1 string name, 2 string version",
+        "Description": _TENSOR,
+        "Model": "1 string name, 2 repeated string versions, 3 string platform, "
+        "4 repeated Description inputs, 5 repeated Description outputs",
+        "Parameter": "1 oneof bool flag, 2 oneof int64 integer, 3 oneof string text, "
+        "4 oneof double real, 5 oneof uint64 unsigned",
+        "Contents": "1 repeated bool flags, 2 repeated int32 integers, 3 repeated int64 longs, "
+        "4 repeated uint32 unsigned, 6 repeated float reals",
+        "Tensor": f"{_TENSOR}, 4 map Parameter parameters, 5 Contents contents",
+        "Wanted": "1 string name, 2 map Parameter parameters",
+        "Query": f"{_HEAD}, 5 repeated Tensor inputs, 6 repeated Wanted outputs, "
+        "7 repeated bytes raw",
+        "Reply": f"{_HEAD}, 5 repeated Tensor outputs, 6 repeated bytes raw",
+        "IndexQuery": "1 string repository_name, 2 bool ready",
+        "Entry": "1 string name, 2 string version, 3 string state, 4 string reason",
+        "Index": "1 repeated Entry models",
+        "Change": "1 string repository_name, 2 string model_name, 3 map Empty parameters",
+    },
+)
+_CONTENTS = {"BOOL": "flags", "INT64": "longs", "UINT8": "unsigned", "FP32": "reals"}
+_CHOICES = {float: "real", int: "integer", str: "text"}
+_REPOSITORY = "RepositoryIndex", "RepositoryModelLoad", "RepositoryModelUnload"
+
+
+def _contents(tensor: Any) -> Any:
+    return getattr(tensor.contents, _CONTENTS.get(tensor.datatype, "integers"))
+
+
+def _query(request: Any) -> Query:
+    inputs, binary = request.inputs, request.raw
+    if binary and (len(binary) != len(inputs) or any(x.contents.ByteSize() for x in inputs)):
+        raise Refused("raw_input_contents must hold every input, or none")
+    for tensor in (*inputs, *request.outputs):
+        refuse_extensions(tensor.parameters)
+    data = binary or [list(_contents(tensor)) for tensor in inputs]
+    return Query(
+        request.model_name,
+        request.model_version,
+        [Given(x.name, x.datatype, x.shape, own) for x, own in zip(inputs, data, strict=True)],
+        [tensor.name for tensor in request.outputs],
+        {k: getattr(x, x.WhichOneof("choice") or "flag") for k, x in request.parameters.items()},
+    )
+
+
+class _Calls:
+    def __init__(self, service: Service) -> None:
+        self.service = service
+
+    async def live(self, request: Any) -> Any:
+        return pb.Flag(value=True)
+
+    async def ready(self, request: Any) -> Any:
+        return pb.Flag(value=self.service.ready)
+
+    async def server(self, request: Any) -> Any:
+        return pb.Server(**self.service.metadata)
+
+    async def model_ready(self, request: Any) -> Any:
+        try:
+            self.service.repository.find(request.name, request.version)
+        except Refused:
+            return pb.Flag(value=False)
+        return pb.Flag(value=True)
+
+    async def model(self, request: Any) -> Any:
+        return pb.Model(**self.service.model_metadata(request.name, request.version))
+
+    async def infer(self, request: Any) -> Any:
+        """The outputs come in the form that the inputs did."""
+        version, outputs, parameters = await self.service.infer(_query(request), "grpc")
+        reply = pb.Reply(model_name=request.model_name, model_version=version, id=request.id)
+        for name, value in parameters.items():
+            setattr(reply.parameters[name], _CHOICES[type(value)], value)
+        for name, array in outputs.items():
+            tensor = reply.outputs.add(name=name, datatype=datatype(array.dtype), shape=array.shape)
+            if request.raw or not request.inputs:
+                reply.raw.append(raw(array))
+            else:
+                _contents(tensor).extend(array.reshape(-1).tolist())
+        return reply
+
+    async def index(self, request: Any) -> Any:
+        return pb.Index(models=await self.service.repository.index(request.ready))
+
+    async def load(self, request: Any) -> Any:
+        await self.service.load(request.model_name, request.parameters)
+        return pb.Empty()
+
+    async def unload(self, request: Any) -> Any:
+        await self.service.repository.unload(request.model_name)
+        return pb.Empty()
+
+
+def _guarded(
+    service: Service, kind: Any, call: Callable[[Any], Awaitable[Any]], public: bool
+) -> Any:
+    async def answer(data: bytes, context: Any) -> bytes:
+        try:
+            if not public:
+                service.authorise(dict(context.invocation_metadata()).get("authorization"))
+            try:
+                request = kind.FromString(data)
+            except Exception:  # gRPC itself would call this an internal error.
+                raise Refused("the message is malformed") from None
+            return (await call(request)).SerializeToString()
+        except NpucError as error:
+            status, message = statuses(error)[1], str(error)
+        except Exception as error:
+            log.error("error: %s", describe(error))
+            status, message = "INTERNAL", f"the server failed: {type(error).__name__}"
+        # A status travels in a header, which clients limit to 8 KiB.
+        return await context.abort(grpc.StatusCode[status], message[:600])
+
+    return grpc.unary_unary_rpc_method_handler(answer)
+
+
+def grpc_server(service: Service) -> Any:
+    calls = _Calls(service)
+    table = {
+        "ServerLive": (pb.Empty, calls.live),
+        "ServerReady": (pb.Empty, calls.ready),
+        "ServerMetadata": (pb.Empty, calls.server),
+        "ModelReady": (pb.ModelName, calls.model_ready),
+        "ModelMetadata": (pb.ModelName, calls.model),
+        "ModelInfer": (pb.Query, calls.infer),
+        "RepositoryIndex": (pb.IndexQuery, calls.index),
+        "RepositoryModelLoad": (pb.Change, calls.load),
+        "RepositoryModelUnload": (pb.Change, calls.unload),
+    }
+    methods = {
+        name: _guarded(service, kind, call, public=name in ("ServerLive", "ServerReady"))
+        for name, (kind, call) in table.items()
+    }
+    services = {
+        "inference.GRPCInferenceService": methods,
+        "inference.model_repository.ModelRepositoryService": {x: methods[x] for x in _REPOSITORY},
+    }
+    return grpc.aio.server(
+        handlers=[grpc.method_handlers_generic_handler(*item) for item in services.items()],
+        options=[
+            ("grpc.max_receive_message_length", service.settings.max_body),
+            ("grpc.so_reuseport", 0),  # Or a second server would silently share the port.
+        ],
+    )

@@ -1,0 +1,155 @@
+"""One loaded version of a model."""
+
+import asyncio
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from ..isa.enf import MAGIC, is_enf
+from ..kernels import Array
+from ..runtime import NpucError, Runner, TensorDesc
+from ..runtime.asynchronous import in_thread
+from ..runtime.executor import Executor
+from ..runtime.station import Station
+from ..support.errors import NpucWarning
+from .batching import Answer, Batcher
+from .errors import Full
+from .sequences import Sequences
+from .settings import ModelSettings
+from .tensors import Query, datatype, decode, names_of, require_known
+
+USUAL_BATCH = 4
+
+
+class Reply(NamedTuple):
+    version: str
+    outputs: dict[str, Array]
+    parameters: dict[str, float | int | str]
+
+
+def load_programs(station: Station, settings: ModelSettings) -> dict[int, Executor]:
+    """By batch size: 1, 2, 4 and so on, up to the model's own."""
+    config = dict(settings.compiler_config)
+    most = config.pop("batch_size", None)
+    most = settings.batch_size or most
+    load = partial(station.load, settings.path, settings.worker_num, compiler_config=config)
+    stamp = _stamp(settings)
+    programs = {1: (single := load(None))}
+    obstacle = _obstacle(settings, single)
+    if obstacle and (most or 1) > 1:
+        message = f"{settings.name}: its requests are not batched, as {obstacle}"
+        warnings.warn(message, NpucWarning, stacklevel=1)
+    limit = 1 if obstacle else most or (USUAL_BATCH if _gains_by_batching(single) else 1)
+    for size in sorted({limit, *(1 << n for n in range(limit.bit_length()))} - {1}):
+        try:
+            programs[size] = load(size)
+        except NpucError:
+            if most:
+                raise
+            break
+    if _stamp(settings) != stamp:
+        raise NpucError(f"{settings.path} changed while it was loaded; load it again")
+    return programs
+
+
+def _stamp(settings: ModelSettings) -> object:
+    status = settings.path.stat() if settings.path.exists() else None
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+def _obstacle(settings: ModelSettings, single: Executor) -> str:
+    program = single.first.program
+    if single.signature.model.stateful:
+        return "it has state"
+    ports = *program.inputs, *program.outputs
+    if not program.inputs or any(
+        port.sizes or not port.shape or not port.shape[0] for port in ports
+    ):
+        return "a tensor has no first axis of a fixed size"
+    if any(order[0] for order in settings.compiler_config.get("permute_input", ())):
+        return "permute_input moves the first axis"
+    if settings.path.is_file():
+        with open(settings.path, "rb") as file:
+            if is_enf(file.read(len(MAGIC))):
+                return "it is compiled already"
+    return ""
+
+
+def _gains_by_batching(single: Executor) -> bool:
+    """Sums of floats on the host would also round differently from one batch to the next."""
+    figures, machine = single.first.estimate(), single.first.program.machine
+    apart = machine.npu.working != machine.host.working
+    return apart and figures.macs > 0 and figures.npu_mac_share == 1 and not figures.foreign_ops
+
+
+class Served:
+    def __init__(
+        self,
+        settings: ModelSettings,
+        station: Station,
+        programs: dict[int, Executor],
+        max_queue: int,
+        ran: Callable[[Answer], None],
+    ) -> None:
+        self.settings, self.station, self._max_queue = settings, station, max_queue
+        self._runners = {size: Runner(executor) for size, executor in programs.items()}
+        self.model, self.devices = self._runners[1].model, self._runners[1].devices
+        self.pending, self._idle = 0, asyncio.Event()
+
+        async def another() -> Runner:
+            return Runner(await in_thread(partial(station.load_again, programs[1])))
+
+        lanes = settings.worker_num or max(len(self.devices), 2)
+        delay = settings.max_batch_delay_ms / 1e3
+        self._queue = (
+            Sequences(another, ran)
+            if self.model.stateful
+            else Batcher(self._runners, lanes, delay, ran)
+        )
+        self.most_samples = self._queue.most
+
+    def tensors(self) -> dict[str, list[dict[str, Any]]]:
+        """The first axis is open only if batches were asked for."""
+        asked = self.settings.batch_size or self.settings.compiler_config.get("batch_size")
+        open_first = bool(asked) and self.most_samples > 1
+
+        def described(side: list[TensorDesc], stem: str) -> list[dict[str, Any]]:
+            return [
+                {"name": name, "datatype": datatype(x.numpy_dtype)}
+                | {"shape": [-1, *x.shape[1:]] if open_first else list(x.shape)}
+                for name, x in zip(names_of(side, stem), side, strict=True)
+            ]
+
+        inputs, outputs = self.model.inputs(), self.model.outputs()
+        return {"inputs": described(inputs, "input"), "outputs": described(outputs, "output")}
+
+    async def infer(self, query: Query) -> Reply:
+        if self.pending >= self._max_queue:
+            raise Full(
+                f"the queue of {self.settings.name} is full, at {self._max_queue:,} requests"
+            )
+        names = names_of(self.model.outputs(), "output")
+        require_known("output", query.outputs, names)
+        arrays, samples = decode(query.inputs, self.model.inputs(), self.most_samples)
+        self.pending += 1
+        try:
+            if isinstance(self._queue, Sequences):
+                answer = await self._queue.run(arrays, query.parameters)
+            else:
+                answer = await self._queue.run(arrays, samples)
+        finally:
+            self.pending -= 1
+            self._idle.set()
+        outputs, parameters = dict(zip(names, answer.outputs, strict=True)), answer._asdict()
+        del parameters["outputs"]
+        asked = {name: outputs[name] for name in query.outputs or names}
+        return Reply(self.settings.version, asked, parameters)
+
+    async def close(self) -> None:
+        """After it has answered what it has accepted."""
+        while self.pending:
+            self._idle.clear()
+            await self._idle.wait()
+        for runner in self._runners.values():
+            await runner.close()

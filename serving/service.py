@@ -1,0 +1,66 @@
+"""Predict Protocol v2, apart from how REST and gRPC carry it."""
+
+import asyncio
+import hmac
+import time
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from ..support.errors import NpucError
+from .catalogue import Catalogue
+from .errors import Refused, Unauthenticated, statuses
+from .metrics import Metrics
+from .repository import Repository
+from .served import Reply
+from .settings import ServerSettings
+from .tensors import Query
+
+
+class Service:
+    def __init__(self, settings: ServerSettings, catalogue: Catalogue) -> None:
+        self.settings, self.metrics = settings, Metrics()
+        self.repository = Repository(catalogue, settings.max_queue, self.metrics)
+        self.ready = False
+        """From when the first models are loaded until the server drains."""
+        self.metadata = {
+            "name": settings.name,
+            "version": settings.version or version("npuc"),
+            "extensions": ["binary_tensor_data", "model_repository", "sequence"],
+        }
+
+    def authorise(self, header: str | None) -> None:
+        if (token := self.settings.token) is None:
+            return
+        scheme, _, given = (header or "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(
+            given.strip().encode(), token.encode()
+        ):
+            raise Unauthenticated("give the server's token, as `Authorization: Bearer TOKEN`")
+
+    def model_metadata(self, name: str, version: str) -> dict[str, Any]:
+        served = self.repository.find(name, version)
+        about = {"name": name, "versions": self.repository.versions(name)}
+        return about | {"platform": served.settings.platform} | served.tensors()
+
+    async def load(self, name: str, parameters: Mapping[str, object]) -> None:
+        if parameters:
+            raise Refused("this server loads only from its repository, so it takes no parameters")
+        await self.repository.load(name)
+
+    async def infer(self, query: Query, protocol: str) -> Reply:
+        labels, status, began = ("", ""), "INTERNAL", time.perf_counter()
+        try:
+            served = self.repository.find(query.model, query.version)
+            labels = query.model, served.settings.version  # Clients cannot make up labels.
+            reply, status = await served.infer(query), "OK"
+        except NpucError as error:
+            status = statuses(error)[1]
+            raise
+        except asyncio.CancelledError:
+            status = "CANCELLED"
+            raise
+        finally:
+            self.metrics.requests.labels(*labels, protocol, status).inc()
+        self.metrics.wall.labels(*labels).observe(time.perf_counter() - began)
+        return reply

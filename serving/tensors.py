@@ -1,0 +1,134 @@
+"""A request's tensors, checked against a model's before any array is made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels import Array
+from ..runtime import TensorDesc
+from ..support.errors import unknown
+from ..support.text import shorten
+from .errors import Refused
+
+_UNSUPPORTED = ("classification", "shared_memory_region")
+
+
+class Given(NamedTuple):
+    name: str
+    datatype: str
+    shape: Sequence[int]
+    data: bytes | memoryview | Sequence[Any]
+    """Little-endian bytes, or numbers in a list that is flat or nested."""
+
+
+@dataclass(frozen=True)
+class Query:
+    model: str
+    version: str
+    inputs: Sequence[Given]
+    outputs: Sequence[str]
+    """None stands for all."""
+    parameters: Mapping[str, object]
+
+
+def datatype(dtype: np.dtype[Any]) -> str:
+    return dtype.name.upper().replace("FLOAT", "FP")
+
+
+def names_of(descriptions: Sequence[TensorDesc], stem: str) -> list[str]:
+    """The model's own, if those tell its tensors apart."""
+    names = [description.name for description in descriptions]
+    distinct = all(names) and len(set(names)) == len(names)
+    return names if distinct else [f"{stem}_{number}" for number in range(len(names))]
+
+
+def refuse_extensions(parameters: Mapping[str, object]) -> None:
+    for name in _UNSUPPORTED:
+        if name in parameters:
+            raise Refused(f"this server does not take the parameter {name}")
+
+
+def require_known(kind: str, asked: Sequence[str], known: Sequence[str]) -> None:
+    seen: set[str] = set()
+    for name in asked:
+        if name not in known:
+            raise Refused(unknown(kind, shorten(name, 200), known))
+        if name in seen:
+            raise Refused(f"{kind} {name!r} is named twice")
+        seen.add(name)
+
+
+def decode(
+    given: Sequence[Given], descriptions: Sequence[TensorDesc], most: int
+) -> tuple[list[Array], int]:
+    """The arrays in the model's order, and how many samples they hold, up to `most`."""
+    names = names_of(descriptions, "input")
+    require_known("input", [tensor.name for tensor in given], names)
+    by_name = {tensor.name: tensor for tensor in given}
+    if missing := [name for name in names if name not in by_name]:
+        raise Refused(f"input {missing[0]!r} is missing")
+    pairs = [(by_name[name], wanted) for name, wanted in zip(names, descriptions, strict=True)]
+    counts = {_samples(tensor, wanted, most) for tensor, wanted in pairs}
+    if len(counts) > 1:
+        raise Refused("the inputs hold different numbers of samples")
+    return [_array(tensor, wanted.numpy_dtype) for tensor, wanted in pairs], max(counts, default=1)
+
+
+def _samples(tensor: Given, wanted: TensorDesc, most: int) -> int:
+    if tensor.datatype != (kind := datatype(wanted.numpy_dtype)):
+        raise Refused(f"input {tensor.name!r} must be {kind}, not {shorten(tensor.datatype, 40)}")
+    if (shape := tuple(tensor.shape)) == wanted.shape:
+        return 1
+    if most > 1 and shape and shape[1:] == wanted.shape[1:]:
+        samples, rest = divmod(shape[0], wanted.shape[0])
+        if not rest and 1 <= samples <= most:
+            return samples
+    batch = f", or up to {most} of those joined along the first axis" * (most > 1)
+    found = shorten(str(list(shape[:16])), 100)
+    raise Refused(f"input {tensor.name!r} must have shape {list(wanted.shape)}{batch}, not {found}")
+
+
+def _array(tensor: Given, dtype: np.dtype[Any]) -> Array:
+    name, kind, shape, data = tensor
+    if isinstance(data, bytes | memoryview):
+        if len(data) != (size := prod(shape) * dtype.itemsize):
+            raise Refused(f"input {name!r} has {len(data):,} bytes, and its shape needs {size:,}")
+        array = np.frombuffer(data, "u1" if dtype.kind == "b" else dtype.newbyteorder("<"))
+        return array.astype(dtype).reshape(shape)
+    values = _flat(tensor.name, data, shape)
+    types = set(map(type, values))
+    if not types <= ({bool, int} if dtype.kind == "b" else {int, float}):
+        raise Refused(f"input {name!r} holds something that is no {kind} value")
+    try:
+        exact = np.array(values, np.float64 if float in types or dtype.kind == "f" else np.int64)
+    except OverflowError:
+        raise Refused(f"input {name!r} holds a number that {kind} cannot") from None
+    with np.errstate(all="ignore"):
+        array = exact.astype(dtype)
+    lost = np.isinf(array) & np.isfinite(exact) if dtype.kind == "f" else array != exact
+    if lost.any():
+        raise Refused(f"input {name!r} holds {exact[lost][0]:g}, which {kind} cannot")
+    return array.reshape(shape)
+
+
+def _flat(name: str, data: Sequence[Any], shape: Sequence[int]) -> Sequence[Any]:
+    if data and type(data[0]) is list:
+        rows: list[Any] = [data]
+        for size in shape:
+            if any(type(row) is not list or len(row) != size for row in rows):  # pyright: ignore[reportUnknownArgumentType]
+                raise Refused(f"the lists of input {name!r} do not nest as its shape does")
+            rows = list(chain.from_iterable(rows))
+        return rows
+    if len(data) != prod(shape):
+        raise Refused(
+            f"input {name!r} has {len(data):,} values, and its shape needs {prod(shape):,}"
+        )
+    return data
+
+
+def raw(array: Array) -> bytes:
+    return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()

@@ -1,0 +1,194 @@
+"""`npuc serve` and `npuc k8s`."""
+
+import logging
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import typer
+
+from ..support.errors import NpucError, UsageError
+from ..support.files import read_file
+from ..support.plugins import load_files
+from .entry import new_app
+from .options import Load, parse_size, takes_compile_flags
+
+T = TypeVar("T")
+_LEVELS = {"ERROR": 40, "WARN": 30, "INFO": 20, "DEBUG": 10, "TRACE": 10}
+_TOKEN = "NPUC_SERVE_TOKEN"
+
+
+def _option(metavar: str | None, help_text: str, **more: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help_text, **more)
+
+
+def _port(help_text: str, default: str) -> Any:
+    return _option("PORT", help_text, min=0, max=65535, show_default=default)
+
+
+def _require_extra(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise NpucError(f"this needs {missing[0]}: install npuc with its `{extra}` extra")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # Children only ever exec.
+    logging.getLogger("npuc.serve").setLevel(logging.INFO)
+
+
+def _flag(name: str, text: str | None, read: Callable[[str], T]) -> T | None:
+    try:
+        return None if text is None else read(text)
+    except NpucError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def _token(file: Path | None) -> str | None:
+    """Never from a flag, which other users could read in the list of processes."""
+    text = (
+        os.environ.get(_TOKEN) if file is None else read_file(file).decode("utf-8-sig", "replace")
+    )
+    if text is not None and not ((text := text.strip()).isascii() and text.isprintable() and text):
+        raise UsageError(f"{file or _TOKEN}: the token must be one line of ASCII")
+    return text
+
+
+@takes_compile_flags
+def serve(
+    options: dict[str, Any],
+    model_path: Annotated[Path | None, _option("FILE", "Serve this model or ENF.")] = None,
+    model_name: Annotated[
+        str | None, _option("NAME", "Its name.", show_default="the file's")
+    ] = None,
+    model_version: Annotated[
+        str | None, _option("TEXT", "Its version.", show_default="default")
+    ] = None,
+    model_config: Annotated[Path | None, _option("FILE", "Serve the models in this YAML.")] = None,
+    model_repository: Annotated[Path | None, _option("FOLDER", "Serve what is in here.")] = None,
+    server_config: Annotated[Path | None, _option("FILE", "YAML. Flags come on top.")] = None,
+    host: Annotated[str | None, _option("ADDRESS", "To bind.", show_default="127.0.0.1")] = None,
+    http_port: Annotated[int | None, _port("0 takes any free one.", "8080")] = None,
+    grpc_port: Annotated[int | None, _port("Likewise.", "HTTP's plus 1")] = None,
+    device: Annotated[str | None, _option("DEVICES", "For models that name none.")] = None,
+    token_file: Annotated[Path | None, _option("FILE", f"Or set {_TOKEN}.")] = None,
+    max_body: Annotated[str, _option("BYTES", "Of a request.")] = "64MiB",
+    max_queue: Annotated[int, _option("N", "Open requests for each model.", min=1)] = 1024,
+    drain_seconds: Annotated[float, _option("S", "To wait after SIGTERM.", min=0, max=1e6)] = 25,
+    log_level: Annotated[
+        Literal["ERROR", "WARN", "INFO", "DEBUG", "TRACE"],
+        _option(None, "DEBUG shows the compiler's work.", case_sensitive=False),
+    ] = "INFO",
+) -> None:
+    """Serve models by KServe's Predict Protocol v2, over REST and gRPC."""
+    _require_extra("serve", "fastapi", "uvicorn", "grpc", "prometheus_client")
+    import asyncio
+
+    from ..compiler import Options
+    from ..serving import server, settings
+    from ..serving.catalogue import Catalogue
+
+    logging.getLogger("npuc.serve").setLevel(level := _LEVELS[log_level])
+    logging.getLogger("npuc").setLevel(logging.INFO if level < logging.INFO else logging.WARNING)
+    logging.getLogger("uvicorn").setLevel(logging.CRITICAL)
+    Options.checked(options)
+    if not 1024 <= (size := parse_size("--max-body", max_body)) < 1 << 31:
+        raise UsageError("--max-body must be from 1KiB to below 2GiB")
+    chosen = settings.overridden(
+        settings.read_server(server_config) if server_config else settings.ServerSettings(),
+        {"repository": model_repository, "http_host": host, "grpc_host": host}
+        | {"http_port": http_port, "grpc_port": grpc_port, "token": _token(token_file)}
+        | {"max_body": size, "max_queue": max_queue, "drain_seconds": drain_seconds},
+    )
+    if model_path and model_config:
+        raise UsageError("give --model-path or --model-config, not both")
+    if not model_path and (model_name or model_version):
+        raise UsageError("--model-name and --model-version go with --model-path")
+    models = settings.read_models(model_config) if model_config else []
+    if model_path:
+        name = _flag("--model-name", model_name or model_path.stem, settings.path_segment)
+        version = _flag("--model-version", model_version, settings.path_segment)
+        models = [
+            settings.ModelSettings(str(name), model_path, version or settings.DEFAULT_VERSION)
+        ]
+    if not models and not chosen.repository:
+        raise UsageError("give --model-path, --model-config or --model-repository")
+    asyncio.run(server.serve(chosen, Catalogue(models, chosen.repository, device, options)))
+
+
+k8s = new_app()
+NodeName = Annotated[str | None, _option("NAME", "This node.", envvar="NODE_NAME")]
+
+
+@k8s.callback()
+def _kubernetes() -> None:
+    """Simulated NPUs on Kubernetes. NPUC_CARDS sets a node's cards."""
+
+
+@k8s.command()
+def device_plugin(
+    default_pe: Annotated[
+        str | None, _option("Fusion|Single", "What one NPU is.", show_default="Fusion")
+    ] = None,
+    resource_name: Annotated[
+        str | None, _option("NAME", "For pods.", show_default="npuc.sim/npu")
+    ] = None,
+    disabled_devices: Annotated[str | None, _option("LIST", "Report these as unhealthy.")] = None,
+    plugin_dir: Annotated[Path | None, _option("FOLDER", "Holds the kubelet's socket.")] = None,
+    socket_name: Annotated[str | None, _option("NAME", "Its own.", show_default="npuc-npu")] = None,
+    config_file: Annotated[Path | None, _option("FILE", "YAML. Flags come on top.")] = None,
+    interval: Annotated[
+        float | None, _option("S", "Between readings of that file.", min=0.01, show_default="10")
+    ] = None,
+    node_name: NodeName = None,
+    load: Load = None,
+) -> None:
+    """Offer this node's simulated NPUs to the kubelet."""
+    _require_extra("k8s", "grpc")
+    from ..serving.k8s import settings
+    from ..serving.k8s.device_plugin import DevicePlugin
+
+    load_files(load or ())
+    given = {
+        "default_pe": _flag("--default-pe", default_pe, settings.pe_mode),
+        "resource_name": _flag("--resource-name", resource_name, settings.resource_name),
+        "disabled": _flag("--disabled-devices", disabled_devices or None, settings.named_exactly),
+        "socket_name": _flag("--socket-name", socket_name, settings.socket_name),
+        "plugin_dir": plugin_dir,
+        "interval": interval,
+    }
+
+    def read() -> settings.PluginSettings:
+        stored = config_file and settings.read_plugin(config_file, node_name)
+        return (stored or settings.PluginSettings()).changed(given)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        DevicePlugin(read).run()
+
+
+@k8s.command()
+def label_node(
+    node_name: NodeName = None,
+    label_prefix: Annotated[
+        str, _option("DOMAIN", "The vendor's is beta.furiosa.ai.")
+    ] = "npuc.sim",
+    kubeconfig: Annotated[Path | None, _option("FILE", "Outside a pod, or $KUBECONFIG.")] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Take the labels off.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print them.")] = False,
+    load: Load = None,
+) -> None:
+    """Label a node with its simulated NPUs' family, product, count and version."""
+    from ..serving.k8s.labels import node_labels, patch_labels
+    from ..serving.k8s.settings import domain
+
+    load_files(load or ())
+    labels = node_labels(str(_flag("--label-prefix", label_prefix, domain)))
+    if not dry_run:
+        _require_extra("k8s", "kubernetes")
+        if not node_name:
+            raise UsageError("give --node-name, or set NODE_NAME")
+        patch_labels(node_name, {k: None if remove else x for k, x in labels.items()}, kubeconfig)
+    for name, value in labels.items():
+        print(f"{name}-" if remove else f"{name}={value}")
