@@ -93,7 +93,7 @@ def tune(
     _require_outside(work_dir, model, vitisai_config, *flag_files)
     asker = interview.Interview(sys.stdin.isatty() and sys.stderr.isatty())
     fixed = {"keep_outputs": keep_outputs} | _fixed(options, vitisai_config, device, asker.device)
-    earlier = spill_workdir and read_earlier(spill_workdir, fixed["target_npu"])
+    earlier = spill_workdir and read_earlier(spill_workdir, str(fixed["target_npu"]))
     if data := quantize_with or asker.calibration_data(model, fixed):
         model = _quantised(model, data, work_dir, fixed.pop("input_shape", None))
     goals = asker.objectives(objectives, target_offload is not None)

@@ -1,13 +1,20 @@
 """Real servers on loopback, each started by the test that needs it."""
 
+import http.client
+import json
+import os
+import re
 import shutil
 import socket
 import subprocess
+import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 import redis
+from prometheus_client.parser import text_string_to_metric_families
 
 PASSWORD = "s3cr3t/p@ss#word"
 
@@ -83,3 +90,47 @@ def redis_server(folder):
         server = Redis(process, port, tls_port, public)
         with server.client:
             yield server
+
+
+class ModelServer:
+    def __init__(self, process, log):
+        self.process, self._log = process, log
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait(self):
+        eventually(lambda: "\nready\n" in self.log or self.process.poll() is not None, 120)
+        assert self.process.poll() is None, self.log
+        self.http, self.grpc = re.search(r"http://(\S+), and for gRPC on (\S+)", self.log).groups()
+        return self
+
+    def request(self, path, body=None, headers=()):
+        """The status and the body. One with a body is a POST."""
+        with closing(http.client.HTTPConnection(self.http, timeout=60)) as connection:
+            data = json.dumps(body) if isinstance(body, dict) else body
+            connection.request("GET" if body is None else "POST", path, data, dict(headers))
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.request("/metrics")[1])
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            x.value for x in samples if x.name == name and labels.items() <= x.labels.items()
+        )
+
+
+@contextmanager
+def model_server(folder, *flags, **environment):
+    """Call `wait` for it to be ready."""
+    log = folder / f"server-{os.urandom(4).hex()}.log"
+    line = [Path(sys.executable).with_name("npuc"), "serve", "--http-port=0", *flags]
+    environment = os.environ | {"NPUC_DEVICE_DIR": str(log.with_suffix(""))} | environment
+    with (
+        open(log, "w") as file,
+        running(*line, stderr=file, env=environment, cwd=folder) as process,
+    ):
+        yield ModelServer(process, log)
+    assert "Traceback" not in log.read_text(), log.read_text()
