@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
 
-.PHONY: demo test lint unit lit bench calibrate docs format clean
+.PHONY: demo test lint unit lit soak bench calibrate docs format clean
 
 demo: .venv/.base
 	$(BIN)/python examples/digits/demo.py
@@ -26,6 +26,9 @@ lit: .venv/.dev
 
 unit: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+soak: .venv/.dev
+	NPUC_SOAK_SECONDS=60 $(BIN)/pytest -q -s tests/serving/test_lifecycle.py -k 32_clients
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/simulation_speed.py

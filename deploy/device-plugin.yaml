@@ -64,6 +64,9 @@ spec:
     spec:
       serviceAccountName: npuc-labeller
       automountServiceAccountToken: false  # Only the labeller gets a token, below.
+      priorityClassName: system-node-critical
+      tolerations:
+        - {key: npuc.sim/npu, operator: Exists, effect: NoSchedule}
       nodeSelector:
         kubernetes.io/os: linux
       securityContext:

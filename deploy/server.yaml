@@ -25,6 +25,9 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: npuc-server
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40
@@ -33,6 +36,17 @@ spec:
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      initContainers:
+        - name: wait-for-cache  # For a minute at most, as a server can do without it.
+          image: docker.io/library/redis:7-alpine
+          command: [sh, -c, "for n in `seq 30`; do nc -z -w 1 npuc-cache 6379 && break; sleep 1; done"]
+          resources:
+            limits: {memory: 32Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
       containers:
         - name: server
           image: localhost/npuc:0.1.0
@@ -90,6 +104,7 @@ metadata:
   name: npuc-server
   namespace: npuc
 spec:
+  sessionAffinity: ClientIP  # A sequence lives in one server.
   selector:
     app.kubernetes.io/name: npuc-server
   ports:

@@ -82,7 +82,7 @@ def analyse(
 ) -> MemoryAnalysis:
     machine, cycles = (
         simulation.program.machine,
-        simulation.run.cycles + sum(driver_cycles(simulation.program)),
+        simulation.cycles,
     )
     histories, spans = _histories(program, simulation, cycles), live_spans(program)
     kinds = {op: _kind(op, history, machine) for op, history in histories.items()}

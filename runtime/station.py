@@ -32,15 +32,23 @@ _open = weakref.WeakSet["Station"]()
 
 
 class Station:
-    def __init__(self, device: str | None, *, private: Sequence[Device] | None = None) -> None:
+    def __init__(
+        self,
+        device: str | None,
+        *,
+        private: Sequence[Device] | None = None,
+        beside: "Station | None" = None,
+    ) -> None:
         """`private` devices are this station's own, and need no claim. With none at all, each
-        model gets the one that its target needs."""
+        model gets the one that its target needs. It shares the clock of a station that it is
+        `beside`."""
         apply_log_level()
         recording.follow_environment()
         text = named_devices(device) if private is None else None
         self._claim = None if text is None else Claim(text)
         self.devices = self._claim.devices if self._claim else list(private or ())
-        self.clock, self._lock = Clock(), threading.Lock()
+        self.clock: Clock = beside.clock if beside else Clock()
+        self._lock: threading.Lock = beside._lock if beside else threading.Lock()
         self._executors = weakref.WeakSet[Executor]()
         self._closed = False
         _open.add(self)

@@ -9,6 +9,7 @@ from .served import Reply
 from .tensors import Given, Query, datatype, raw, refuse_extensions
 
 JSON_LENGTH = "Inference-Header-Content-Length"
+_SPARE_BYTES, _VALUE_BYTES = 1 << 20, 96
 T = TypeVar("T")
 _KINDS = {
     dict: "an object",
@@ -43,7 +44,10 @@ def inflate(body: bytes, encoding: str, limit: int) -> bytes:
     return plain
 
 
-def parse_object(text: bytes) -> dict[str, Any]:
+def parse_object(text: bytes, values: int = 0) -> dict[str, Any]:
+    """Parsing takes many times the text's size, so that must be in step with what it may hold."""
+    if len(text) > (limit := _SPARE_BYTES + _VALUE_BYTES * values):
+        raise TooLarge(f"the JSON is above {limit:,} bytes, which is ample for this request")
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -75,11 +79,12 @@ def _tensors(request: dict[str, Any], key: str) -> list[tuple[dict[str, Any], di
     return pairs
 
 
-def read_query(model: str, version: str, body: bytes, length: str | None) -> tuple[Query, Wishes]:
+def read_query(body: bytes, length: str | None, values: int) -> tuple[Query, Wishes]:
+    """`values` is the most that the model takes."""
     text = str(len(body)) if length is None else length
     if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= len(body)):
         raise Refused(f"{JSON_LENGTH} must be a number of bytes within the body")
-    request, rest = parse_object(body[: int(text)]), memoryview(body)[int(text) :]
+    request, rest = parse_object(body[: int(text)], values), memoryview(body)[int(text) :]
     inputs: list[Given] = []
     for tensor, parameters in _tensors(request, "inputs"):
         name, kind = (member(tensor, key, str, optional=False) for key in ("name", "datatype"))
@@ -101,7 +106,7 @@ def read_query(model: str, version: str, body: bytes, length: str | None) -> tup
         (member(x, "name", str, False), member({"binary_data": usual} | own, "binary_data", bool))
         for x, own in _tensors(request, "outputs")
     ]
-    query = Query(model, version, inputs, [name for name, _ in outputs], parameters)
+    query = Query(inputs, [name for name, _ in outputs], parameters)
     return query, Wishes(member(request, "id", str), dict(outputs), usual)
 
 

@@ -21,39 +21,32 @@ class Catalogue:
         self,
         given: Sequence[ModelSettings],
         root: Path | None,
-        device: str | None,
         options: dict[str, Any],
     ) -> None:
-        """`device` and `options` are for the models that do not set their own."""
+        """`options` are for the models that do not set their own."""
         if root is not None and not root.is_dir():
             raise NpucError(f"{root}: the model repository is not a folder")
-        self.given, self._root, self._device, self._options = list(given), root, device, options
+        self.given, self._root, self._options = list(given), root, options
         self._told: set[str] = set()
-        self._outsiders: set[Key] = set()
 
     def read(self) -> dict[Key, ModelSettings]:
         """The repository is read afresh each time. What the command line names comes first."""
         found = {(model.name, model.version): model for model in self.given}
-        outsiders: set[Key] = set()
         for model in self._scan(self._root) if self._root else ():
-            if (key := (model.name, model.version)) in found:
-                self._tell(f"{model.path} is left out, as {found[key].path} is {model.name} too")
-                continue
-            found[key] = model
-            outsiders |= set() if all(map(self._is_inside, model.files())) else {key}
-        self._outsiders = outsiders
+            first = found.setdefault((model.name, model.version), replace(model, confined=True))
+            if first.path != model.path:
+                self._tell(f"{model.path} is left out, as {first.path} is {model.name} too")
         return {
             key: replace(
                 model,
-                npu_device=model.npu_device or self._device,
                 compiler_config=self._options | model.compiler_config,
             )
             for key, model in found.items()
         }
 
-    def require_inside(self, key: Key) -> None:
-        if key in self._outsiders:
-            raise Forbidden(f"{key[0]} names a file outside the model repository")
+    def require_inside(self, model: ModelSettings) -> None:
+        if model.confined and not all(map(self._is_inside, model.files)):
+            raise Forbidden("it names a file outside the model repository")
 
     def _is_inside(self, path: Path) -> bool:
         assert self._root

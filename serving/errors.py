@@ -31,6 +31,10 @@ class Full(Refused):
     http, grpc = 429, "RESOURCE_EXHAUSTED"
 
 
+class Cancelled(Refused):
+    http, grpc = 499, "CANCELLED"
+
+
 class Unavailable(Refused):
     http, grpc = 503, "UNAVAILABLE"
 

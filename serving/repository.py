@@ -1,22 +1,26 @@
 """Loading, replacing and unloading models while they serve."""
 
 import asyncio
+import gc
 import logging
 import re
-from collections.abc import Iterable
+from collections import defaultdict
 from functools import partial
 
 from ..runtime.asynchronous import in_thread
 from ..runtime.station import Station
 from ..support.errors import NpucError, blame
+from ..support.plugins import describe
 from ..support.text import shorten
+from .allotment import Allotment
 from .catalogue import Catalogue, Key
 from .errors import NotFound, NotLoaded, Unavailable
 from .metrics import Metrics
 from .served import Served, load_programs
-from .settings import ModelSettings
+from .settings import ModelSettings, ServerSettings
 
 log = logging.getLogger("npuc.serve")
+_UNTRIED = "it has not been loaded"
 
 
 def _newest(version: str) -> list[tuple[int, str]]:
@@ -25,13 +29,15 @@ def _newest(version: str) -> list[tuple[int, str]]:
 
 
 class Repository:
-    def __init__(self, catalogue: Catalogue, max_queue: int, metrics: Metrics) -> None:
-        self.catalogue, self._max_queue, self._metrics = catalogue, max_queue, metrics
+    def __init__(self, catalogue: Catalogue, settings: ServerSettings, metrics: Metrics) -> None:
+        self.catalogue, self._max_queue, self._metrics = catalogue, settings.max_queue, metrics
         self._known = catalogue.read()
         self._served: dict[Key, Served] = {}
         self._reasons: dict[str, str] = {}
-        self._stations: dict[tuple[str | None, str], Station] = {}
-        self._turn = asyncio.Lock()
+        self.failed: set[str] = set()
+        """The models that did not load at the start, and have not been loaded or unloaded since."""
+        self._allotment = Allotment(settings.device)
+        self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
         metrics.watch(self._served)
 
     def names(self) -> list[str]:
@@ -47,14 +53,14 @@ class Repository:
         what = f"version {shorten(version, 100)!r} of " * bool(version) + repr(shorten(name, 100))
         if not any(key[0] == name and version in ("", key[1]) for key in self._known):
             raise NotFound(f"the repository has no model {what}")
-        reason = self._reasons.get(name, "it has not been loaded")
+        reason = self._reasons.get(name, _UNTRIED)
         raise (Unavailable if reason == "loading" else NotLoaded)(f"{what} is not ready: {reason}")
 
     async def index(self, only_ready: bool) -> list[dict[str, str]]:
         self._known = await in_thread(self.catalogue.read)
         return [
             {"name": key[0], "version": key[1], "state": "READY" if ready else "UNAVAILABLE"}
-            | {"reason": "" if ready else self._reasons.get(key[0], "it has not been loaded")}
+            | {"reason": "" if ready else self._reasons.get(key[0], _UNTRIED)}
             for key in sorted({*self._known, *self._served})
             if (ready := key in self._served) or not only_ready
         ]
@@ -67,51 +73,57 @@ class Repository:
         await asyncio.shield(self._change(name, load=False))
 
     async def _change(self, name: str, load: bool) -> None:
-        async with self._turn:
-            self._known = await in_thread(self.catalogue.read)
-            wanted = {key: model for key, model in self._known.items() if key[0] == name}
-            if not wanted and (load or not self.versions(name)):
-                raise NotFound(f"the repository has no model {shorten(name, 100)!r}")
+        self._known = await in_thread(self.catalogue.read)
+        wanted = {key: model for key, model in self._known.items() if key[0] == name}
+        if not wanted and (load or not (self.versions(name) or name in self.failed)):
+            raise NotFound(f"the repository has no model {shorten(name, 100)!r}")
+        async with self._turns[name]:
             fresh: dict[Key, Served] = {}
-            try:
-                self._reasons[name] = "loading"
-                for key, model in wanted.items() if load else ():
-                    self.catalogue.require_inside(key)
-                    with blame(f"cannot load {name}"):
-                        fresh[key] = await self._open(model)
-            except Exception as error:
-                self._reasons[name] = str(error)
-                await self._retire(fresh.values())
-                raise
-            old = [self._served.pop((name, version)) for version in self.versions(name)]
-            self._served.update(fresh)
-            self._reasons[name] = "it has not been loaded" if load else "it was unloaded"
-            await self._retire(old)
-        for (_, version), served in fresh.items():
-            where, most = ", ".join(served.devices), served.most_samples
-            log.info(
-                "loaded %s, version %s, on %s, in batches of up to %d", name, version, where, most
+            errors: list[NpucError] = []
+            self._reasons[name] = "loading"
+            for key, model in wanted.items() if load else ():
+                try:
+                    fresh[key] = await self._open(model)
+                except NpucError as error:
+                    errors.append(error)
+            old = [(name, version) for version in self.versions(name)]
+            if errors and old:
+                leaving = list(fresh.values())
+            else:
+                leaving = [self._served.pop(key) for key in old]
+                self._served.update(fresh)
+                for served in fresh.values():
+                    log.info("loaded %s", served)
+            self._reasons[name] = (
+                str(errors[0]) if errors else _UNTRIED if load else "it was unloaded"
             )
+            for served in leaving:
+                await served.close()
+                await self._free(served.station)
+            gc.collect()  # Compiling leaves cycles, which a steady server might never sweep.
+        if errors:
+            raise errors[0]
+        self.failed.discard(name)
         if not load:
             log.info("unloaded %s", name)
 
     async def _open(self, model: ModelSettings) -> Served:
-        """Models that name the same PEs share them. Each that asks for any gets its own."""
-        device = model.npu_device
-        key = device, model.name if device and "*" in device else ""
-        if key not in self._stations:
-            self._stations[key] = await in_thread(partial(Station, device))
-        station = self._stations[key]
-        programs = await in_thread(partial(load_programs, station, model))
+        with blame(f"cannot load {model.name}"):
+            self.catalogue.require_inside(model)
+            station = self._allotment.take(model.npu_device)
+            try:
+                programs = await in_thread(partial(load_programs, station, model))
+            except Exception as error:
+                await self._free(station)
+                raise (
+                    error if isinstance(error, NpucError) else NpucError(describe(error))
+                ) from None
         ran = partial(self._metrics.ran, model.name, model.version)
         return Served(model, station, programs, self._max_queue, ran)
 
-    async def _retire(self, models: Iterable[Served]) -> None:
-        for served in models:
-            await served.close()
-        used = {served.station for served in self._served.values()}
-        for key in [key for key, station in self._stations.items() if station not in used]:
-            await in_thread(self._stations.pop(key).close)
+    async def _free(self, station: Station) -> None:
+        await in_thread(station.close)
+        self._allotment.give_back(station.devices)
 
     async def load_all(self, autoload: bool) -> None:
         """A model that the command line names must load. One that was only found need not."""
@@ -124,4 +136,5 @@ class Repository:
             except NpucError as error:
                 if name in needed:
                     raise
+                self.failed.add(name)
                 log.warning("warning: %s", error)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -14,11 +14,12 @@ from starlette.requests import ClientDisconnect
 from ..support.errors import NpucError
 from ..support.plugins import describe
 from . import bodies
-from .errors import Forbidden, Refused, TooLarge, statuses
+from .errors import Cancelled, Forbidden, Refused, TooLarge, statuses
 from .service import Service
 
 log = logging.getLogger("npuc.serve")
 _STALL_SECONDS = 60
+T = TypeVar("T")
 Handler = Callable[[Request], Awaitable[object]]
 
 
@@ -29,6 +30,30 @@ def _json(content: object, status: int = 200) -> Response:
 
 def _model(request: Request) -> tuple[str, str]:
     return request.path_params["name"], request.path_params.get("version", "")
+
+
+async def _while_connected(request: Request, work: Awaitable[T]) -> T:
+    """A client that has given up must not keep a place in the queue."""
+    own = asyncio.current_task()
+    assert own
+    watching = asyncio.ensure_future(request.receive())
+
+    def hang_up(_: object) -> None:
+        if listening:
+            own.cancel()
+
+    listening = True
+    watching.add_done_callback(hang_up)
+    try:
+        return await work
+    except asyncio.CancelledError:
+        if not watching.done():
+            raise
+        own.uncancel()
+        raise Cancelled("the client has gone") from None
+    finally:
+        listening = False
+        watching.cancel()
 
 
 class _Routes:
@@ -59,7 +84,7 @@ class _Routes:
         return {"live": True}
 
     async def ready(self, request: Request) -> object:
-        return _json({"ready": self.service.ready}, 200 if self.service.ready else 400)
+        return _json({"ready": self.service.is_ready}, 200 if self.service.is_ready else 400)
 
     async def server(self, request: Request) -> object:
         return self.service.metadata
@@ -81,10 +106,12 @@ class _Routes:
             return _json({"ready": False, "error": str(error)}, min(error.http, 404))
 
     async def infer(self, request: Request) -> object:
+        name, version = _model(request)
         body, length = await self._body(request), request.headers.get(bodies.JSON_LENGTH)
-        query, wishes = bodies.read_query(*_model(request), body, length)
-        reply = await self.service.infer(query, "http")
-        head, tails = bodies.write_reply(query.model, reply, wishes)
+        with self.service.inference(name, version, "http") as served:
+            query, wishes = bodies.read_query(body, length, served.most_values)
+            reply = await _while_connected(request, served.infer(query))
+        head, tails = bodies.write_reply(name, reply, wishes)
         if not tails:
             return Response(head, media_type="application/json")
         headers = {bodies.JSON_LENGTH: str(len(head))}
@@ -145,7 +172,7 @@ def application(service: Service) -> FastAPI:
         ("POST", "/v2/repository/models/{name}/unload", routes.unload),
     ]
     for method, path, handler in table:
-        guarded = _guarded(service, handler, public=path.startswith("/v2/health"))
+        guarded = _guarded(service, handler, public=path.startswith(("/v2/health", "/metrics")))
         app.add_api_route(path, guarded, methods=[method])
 
     async def no_route(request: Request, error: Any) -> Response:

@@ -30,7 +30,8 @@ pb = define(
         "Parameter": "1 oneof bool flag, 2 oneof int64 integer, 3 oneof string text, "
         "4 oneof double real, 5 oneof uint64 unsigned",
         "Contents": "1 repeated bool flags, 2 repeated int32 integers, 3 repeated int64 longs, "
-        "4 repeated uint32 unsigned, 6 repeated float reals",
+        "4 repeated uint32 unsigned, 5 repeated uint64 huge, 6 repeated float reals, "
+        "7 repeated double doubles",
         "Tensor": f"{_TENSOR}, 4 map Parameter parameters, 5 Contents contents",
         "Wanted": "1 string name, 2 map Parameter parameters",
         "Query": f"{_HEAD}, 5 repeated Tensor inputs, 6 repeated Wanted outputs, "
@@ -42,7 +43,14 @@ pb = define(
         "Change": "1 string repository_name, 2 string model_name, 3 map Empty parameters",
     },
 )
-_CONTENTS = {"BOOL": "flags", "INT64": "longs", "UINT8": "unsigned", "FP32": "reals"}
+_CONTENTS = {
+    "BOOL": "flags",
+    "INT64": "longs",
+    "UINT64": "huge",
+    "FP32": "reals",
+    "FP64": "doubles",
+    **dict.fromkeys(("UINT8", "UINT16", "UINT32"), "unsigned"),
+}
 _CHOICES = {float: "real", int: "integer", str: "text"}
 _REPOSITORY = "RepositoryIndex", "RepositoryModelLoad", "RepositoryModelUnload"
 
@@ -59,8 +67,6 @@ def _query(request: Any) -> Query:
         refuse_extensions(tensor.parameters)
     data = binary or [list(_contents(tensor)) for tensor in inputs]
     return Query(
-        request.model_name,
-        request.model_version,
         [Given(x.name, x.datatype, x.shape, own) for x, own in zip(inputs, data, strict=True)],
         [tensor.name for tensor in request.outputs],
         {k: getattr(x, x.WhichOneof("choice") or "flag") for k, x in request.parameters.items()},
@@ -75,7 +81,7 @@ class _Calls:
         return pb.Flag(value=True)
 
     async def ready(self, request: Any) -> Any:
-        return pb.Flag(value=self.service.ready)
+        return pb.Flag(value=self.service.is_ready)
 
     async def server(self, request: Any) -> Any:
         return pb.Server(**self.service.metadata)
@@ -92,13 +98,17 @@ class _Calls:
 
     async def infer(self, request: Any) -> Any:
         """The outputs come in the form that the inputs did."""
-        version, outputs, parameters = await self.service.infer(_query(request), "grpc")
+        with self.service.inference(request.model_name, request.model_version, "grpc") as served:
+            version, outputs, parameters = await served.infer(_query(request))
         reply = pb.Reply(model_name=request.model_name, model_version=version, id=request.id)
         for name, value in parameters.items():
             setattr(reply.parameters[name], _CHOICES[type(value)], value)
+        binary = (
+            request.raw or not request.inputs or any(x.dtype == "float16" for x in outputs.values())
+        )
         for name, array in outputs.items():
             tensor = reply.outputs.add(name=name, datatype=datatype(array.dtype), shape=array.shape)
-            if request.raw or not request.inputs:
+            if binary:
                 reply.raw.append(raw(array))
             else:
                 _contents(tensor).extend(array.reshape(-1).tolist())

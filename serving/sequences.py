@@ -17,6 +17,7 @@ IDLE_SECONDS = 300
 @dataclass
 class _Sequence:
     runner: Runner | None = None
+    broken: bool = False
     used: float = field(default_factory=time.monotonic)
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -45,7 +46,18 @@ class Sequences:
         sequence = self._find(key, bool(starts))
         if ends:
             del self._open[key]
+        try:
+            return await self._step(key, sequence, arrays)
+        except BaseException:  # Nobody knows whether the state has moved on, so a retry is unsafe.
+            sequence.broken = True
+            if self._open.get(key) is sequence:
+                del self._open[key]
+            raise
+
+    async def _step(self, key: int | str, sequence: _Sequence, arrays: list[Array]) -> Answer:
         async with sequence.turn:
+            if sequence.broken:
+                raise Refused(f"an earlier request of sequence {key!r} failed")
             sequence.runner = sequence.runner or await self._new()
             self._ran(answer := Answer(*await sequence.runner.run_timed(arrays), 1))
             sequence.used = time.monotonic()
@@ -61,6 +73,6 @@ class Sequences:
         if not starts and key not in self._open:
             raise Refused(
                 f"sequence {key!r} is not open: it never started, it has ended, it was idle for "
-                f"{IDLE_SECONDS} s, or the model was loaded again"
+                f"{IDLE_SECONDS} s, a request of it failed, or the model was loaded again"
             )
         return self._open.setdefault(key, _Sequence())

@@ -4,8 +4,10 @@ import asyncio
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+from ..compiler.cache.lease import turn
 from ..isa.enf import MAGIC, is_enf
 from ..kernels import Array
 from ..runtime import NpucError, Runner, TensorDesc
@@ -30,6 +32,11 @@ class Reply(NamedTuple):
 
 def load_programs(station: Station, settings: ModelSettings) -> dict[int, Executor]:
     """By batch size: 1, 2, 4 and so on, up to the model's own."""
+    with turn(f"{settings.name}:{settings.version}"):
+        return _programs(station, settings)
+
+
+def _programs(station: Station, settings: ModelSettings) -> dict[int, Executor]:
     config = dict(settings.compiler_config)
     most = config.pop("batch_size", None)
     most = settings.batch_size or most
@@ -108,16 +115,26 @@ class Served:
             else Batcher(self._runners, lanes, delay, ran)
         )
         self.most_samples = self._queue.most
+        self.most_values = self.most_samples * sum(x.length for x in self.model.inputs())
+        ports = programs[1].first.program.outputs
+        self._open_outputs = {port.name for port, after in pairwise(ports) if after.sizes}
+
+    def __str__(self) -> str:
+        what = f"{self.settings.name}, version {self.settings.version}"
+        return f"{what}, on {', '.join(self.devices)}, in batches of up to {self.most_samples}"
 
     def tensors(self) -> dict[str, list[dict[str, Any]]]:
-        """The first axis is open only if batches were asked for."""
+        """The first axis is open only if batches were asked for, or values decide the shape."""
         asked = self.settings.batch_size or self.settings.compiler_config.get("batch_size")
         open_first = bool(asked) and self.most_samples > 1
+
+        def is_open(tensor: TensorDesc) -> bool:
+            return tensor.name in self._open_outputs
 
         def described(side: list[TensorDesc], stem: str) -> list[dict[str, Any]]:
             return [
                 {"name": name, "datatype": datatype(x.numpy_dtype)}
-                | {"shape": [-1, *x.shape[1:]] if open_first else list(x.shape)}
+                | {"shape": [-1, *x.shape[1:]] if open_first or is_open(x) else list(x.shape)}
                 for name, x in zip(names_of(side, stem), side, strict=True)
             ]
 

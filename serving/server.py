@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import logging
+import os
 import signal
 import socket
 import warnings
@@ -75,7 +76,7 @@ async def serve(settings: ServerSettings, catalogue: Catalogue) -> None:
         try:
             await _until_stopped(service, stop)
         finally:
-            service.ready, http.should_exit = False, True
+            service.serving, http.should_exit = False, True
             stopping = asyncio.create_task(rpc.stop(settings.drain_seconds))
             _, late = await asyncio.wait([serving], timeout=max(settings.drain_seconds, 0.5))
             await stopping
@@ -89,10 +90,13 @@ async def _until_stopped(service: Service, stop: asyncio.Event) -> None:
     await asyncio.wait([loading, stopped], return_when=asyncio.FIRST_COMPLETED)
     if loading.done():
         loading.result()
-        service.ready = True
-        log.info("ready")
+        service.serving, failed = True, ", ".join(sorted(service.repository.failed))
+        log.info(
+            "%s", f"not ready until these are loaded or unloaded: {failed}" if failed else "ready"
+        )
     await stopped
     log.info("draining")
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, os._exit, 130)
     loading.cancel()
     with suppress(asyncio.CancelledError):
         await loading

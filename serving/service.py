@@ -3,7 +3,8 @@
 import asyncio
 import hmac
 import time
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -12,22 +13,25 @@ from .catalogue import Catalogue
 from .errors import Refused, Unauthenticated, statuses
 from .metrics import Metrics
 from .repository import Repository
-from .served import Reply
+from .served import Served
 from .settings import ServerSettings
-from .tensors import Query
 
 
 class Service:
     def __init__(self, settings: ServerSettings, catalogue: Catalogue) -> None:
         self.settings, self.metrics = settings, Metrics()
-        self.repository = Repository(catalogue, settings.max_queue, self.metrics)
-        self.ready = False
-        """From when the first models are loaded until the server drains."""
+        self.repository = Repository(catalogue, settings, self.metrics)
+        self.serving = False
+        """From when the first models have been tried until the server drains."""
         self.metadata = {
             "name": settings.name,
             "version": settings.version or version("npuc"),
             "extensions": ["binary_tensor_data", "model_repository", "sequence"],
         }
+
+    @property
+    def is_ready(self) -> bool:
+        return self.serving and not self.repository.failed
 
     def authorise(self, header: str | None) -> None:
         if (token := self.settings.token) is None:
@@ -48,12 +52,16 @@ class Service:
             raise Refused("this server loads only from its repository, so it takes no parameters")
         await self.repository.load(name)
 
-    async def infer(self, query: Query, protocol: str) -> Reply:
+    @contextmanager
+    def inference(self, name: str, version: str, protocol: str) -> Generator[Served]:
+        """The model, for one request that is counted. Await nothing before it takes the request,
+        or it might be unloaded meanwhile."""
         labels, status, began = ("", ""), "INTERNAL", time.perf_counter()
         try:
-            served = self.repository.find(query.model, query.version)
-            labels = query.model, served.settings.version  # Clients cannot make up labels.
-            reply, status = await served.infer(query), "OK"
+            served = self.repository.find(name, version)
+            labels = name, served.settings.version  # Clients cannot make up labels.
+            yield served
+            status = "OK"
         except NpucError as error:
             status = statuses(error)[1]
             raise
@@ -63,4 +71,3 @@ class Service:
         finally:
             self.metrics.requests.labels(*labels, protocol, status).inc()
         self.metrics.wall.labels(*labels).observe(time.perf_counter() - began)
-        return reply

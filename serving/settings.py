@@ -31,10 +31,14 @@ class ModelSettings:
     worker_num: int | None = None
     max_batch_delay_ms: float = 0.0
     compiler_config: dict[str, Any] = field(default_factory=dict[str, Any])
+    option_files: tuple[Path, ...] = ()
+    """Those that its own `compiler_config` names."""
+    confined: bool = False
+    """Whether it was found in the repository, in which its files must then lie."""
 
+    @property
     def files(self) -> list[Path]:
-        options = self.compiler_config
-        return [self.path, *(Path(options[key]) for key in _FILE_OPTIONS if key in options)]
+        return [self.path, *self.option_files]
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class ServerSettings:
     grpc_host: str | None = None
     grpc_port: int | None = None
     """These two follow HTTP's unless they are set."""
+    device: str | None = None
+    """For the models that name none."""
     max_body: int = 64 << 20
     max_queue: int = 1024
     drain_seconds: float = 25.0
@@ -110,7 +116,8 @@ def _model(entry: Table, file: Path, or_here: bool) -> ModelSettings:
         entry.get("batch_size", number(1, MAX_BATCH)),
         entry.get("worker_num", number(1, MAX_WORKERS)),
         entry.get("max_batch_delay_ms", number(0, 10_000, whole=False)) or 0.0,
-        entry.typed("compiler_config", checked),
+        config := entry.typed("compiler_config", checked),
+        tuple(Path(config[key]) for key in _FILE_OPTIONS if key in config),
     )
 
 

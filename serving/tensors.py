@@ -27,11 +27,9 @@ class Given(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
-    model: str
-    version: str
     inputs: Sequence[Given]
     outputs: Sequence[str]
-    """None stands for all."""
+    """Empty for all."""
     parameters: Mapping[str, object]
 
 
@@ -89,6 +87,9 @@ def _samples(tensor: Given, wanted: TensorDesc, most: int) -> int:
             return samples
     batch = f", or up to {most} of those joined along the first axis" * (most > 1)
     found = shorten(str(list(shape[:16])), 100)
+    found += "; set the model's batch_size for more" * (
+        len(shape) > 1 and shape[1:] == wanted.shape[1:]
+    )
     raise Refused(f"input {tensor.name!r} must have shape {list(wanted.shape)}{batch}, not {found}")
 
 
@@ -103,8 +104,9 @@ def _array(tensor: Given, dtype: np.dtype[Any]) -> Array:
     types = set(map(type, values))
     if not types <= ({bool, int} if dtype.kind == "b" else {int, float}):
         raise Refused(f"input {name!r} holds something that is no {kind} value")
+    wide = "u8" if dtype == "uint64" else "i8"
     try:
-        exact = np.array(values, np.float64 if float in types or dtype.kind == "f" else np.int64)
+        exact = np.array(values, "f8" if float in types or dtype.kind == "f" else wide)
     except OverflowError:
         raise Refused(f"input {name!r} holds a number that {kind} cannot") from None
     with np.errstate(all="ignore"):

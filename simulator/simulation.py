@@ -5,6 +5,7 @@ from math import prod
 
 from ..isa.program import Program
 from ..isa.views import View
+from .attribution import driver_cycles
 from .faults import Fault
 from .figures import Estimate, summarise
 from .hazards import check_hazards
@@ -40,6 +41,11 @@ class Simulation:
         if hazards:
             check_parts(program)
             check_hazards(program, *self._order)
+
+    @property
+    def cycles(self) -> int:
+        """Of one warm inference, with the driver's."""
+        return self.run.cycles + sum(driver_cycles(self.program))
 
     def estimate(self) -> Estimate:
         return summarise(self.program, self.load, self.run)

@@ -20,6 +20,8 @@ class Trail:
     excerpts: list[Excerpt] = field(default_factory=list[Excerpt])
     files: dict[str, str] = field(default_factory=dict[str, str])
     """The digest of each file that a pass read, by its path."""
+    named: dict[str, str] = field(default_factory=dict[str, str])
+    """That of each file that a plugin names, or nothing for one that the compilation wrote."""
 
 
 _current = ContextVar[Trail | None]("trail", default=None)

@@ -1,5 +1,6 @@
 """`npuc serve` and `npuc k8s`."""
 
+import gc
 import logging
 import os
 import signal
@@ -92,6 +93,7 @@ def serve(
     logging.getLogger("npuc.serve").setLevel(level := _LEVELS[log_level])
     logging.getLogger("npuc").setLevel(logging.INFO if level < logging.INFO else logging.WARNING)
     logging.getLogger("uvicorn").setLevel(logging.CRITICAL)
+    gc.set_threshold(10_000)  # The commands' own suits a process that ends soon.
     Options.checked(options)
     if not 1024 <= (size := parse_size("--max-body", max_body)) < 1 << 31:
         raise UsageError("--max-body must be from 1KiB to below 2GiB")
@@ -99,7 +101,8 @@ def serve(
         settings.read_server(server_config) if server_config else settings.ServerSettings(),
         {"repository": model_repository, "http_host": host, "grpc_host": host}
         | {"http_port": http_port, "grpc_port": grpc_port, "token": _token(token_file)}
-        | {"max_body": size, "max_queue": max_queue, "drain_seconds": drain_seconds},
+        | {"max_body": size, "max_queue": max_queue, "drain_seconds": drain_seconds}
+        | {"device": device},
     )
     if model_path and model_config:
         raise UsageError("give --model-path or --model-config, not both")
@@ -114,7 +117,7 @@ def serve(
         ]
     if not models and not chosen.repository:
         raise UsageError("give --model-path, --model-config or --model-repository")
-    asyncio.run(server.serve(chosen, Catalogue(models, chosen.repository, device, options)))
+    asyncio.run(server.serve(chosen, Catalogue(models, chosen.repository, options)))
 
 
 k8s = new_app()

@@ -9,6 +9,7 @@ from functools import cache
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from ...support import IMPORTED_AT, plugins
 
@@ -24,10 +25,18 @@ class Unkeyable(Exception):
     """No key could tell this compilation from a different one. The message says why."""
 
 
+class Named(NamedTuple):
+    """A file that a plugin names. It may be one that the plugin writes, so it is not in the key."""
+
+    digest: str
+    changed: int
+
+
 class _Digest:
     def __init__(self) -> None:
         self.hash, self.size = sha256(), 0
         self.files: set[str] = set()
+        self.named: dict[str, Named] = {}
         self.modules = {"npuc", "__main__", *sys.stdlib_module_names}
 
     def add_text(self, text: str) -> None:
@@ -63,9 +72,19 @@ class _Digest:
                         self.add_module(module)
                     case ast.Constant(str(text)):
                         if os.path.isfile(beside := os.path.join(os.path.dirname(path), text)):
-                            self.add_plugin_file(os.path.realpath(beside), text)
+                            self._add_named(os.path.realpath(beside), f"{name}: {text}")
                     case _:
                         pass
+
+    def _add_named(self, path: str, name: str) -> None:
+        if path.endswith(".py"):
+            self.add_plugin_file(path, name)
+        elif path not in self.files and (status := os.stat(path)):
+            if status.st_size > _MOST_BYTES:
+                raise Unkeyable(f"the plugins' files are too large to compare, at {path}")
+            self.named[name] = Named(
+                sha256(Path(path).read_bytes()).hexdigest(), status.st_ctime_ns
+            )
 
     def add_module(self, name: str, installed_too: bool = False) -> None:
         """Its whole top-level package. The versions of installed ones stand for their code."""
@@ -117,7 +136,7 @@ def own_digest() -> str:
     return sha256(b"".join(contents)).hexdigest()[:16]
 
 
-def code_digest() -> str:
+def code_digest() -> tuple[str, dict[str, Named]]:
     if name := plugins.fileless():
         raise Unkeyable(f"the plugin {name!r} was added by this program, not by a loaded file")
     digest, published = _Digest(), plugins.published_by_others()
@@ -136,4 +155,4 @@ def code_digest() -> str:
     extended = bool(published or plugins.loaded_files)
     versions = [x for x in _distributions() if extended or x.partition("-")[0] in _LIBRARIES]
     digest.add_text(f"{sys.version_info[:2]} {versions}")
-    return digest.hash.hexdigest()
+    return digest.hash.hexdigest(), digest.named

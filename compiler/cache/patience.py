@@ -5,13 +5,20 @@ Socket timeouts would not cover a name server, a server that trickles, or a hung
 
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from typing import TypeVar
+
+from ...support.errors import NpucWarning
+from .store import Store
 
 T = TypeVar("T")
 _SECONDS = 1.5
 _BYTES_A_SECOND = 2 << 20
 """A store that is at least this fast is never given up on."""
+_REST_SECONDS = 60
+resting: dict[tuple[str, str], float] = {}
+"""By store and by `read` or `write`, until when it is left alone after a failure."""
 
 
 class Patience:
@@ -42,3 +49,24 @@ class Patience:
         if not results:
             raise errors[0] if errors else TimeoutError(f"it did not answer in {_SECONDS} s")
         return results[0]
+
+
+def attempt(store: Store, action: str, patience: Patience, work: Callable[[], T]) -> T | None:
+    """None if the store fails, which costs one warning in a process's life."""
+    name = store.name
+    if time.monotonic() < max(resting.get((name, x), 0) for x in ("read", action)):
+        return None
+    try:
+        store.prepare()
+        result = patience.call(work)
+    except OSError as error:
+        warned = any(other == name for other, _ in resting)
+        for spared in ("read", "write") if isinstance(error, TimeoutError) else (action,):
+            resting[name, spared] = time.monotonic() + _REST_SECONDS
+        if not warned:
+            cause = (error.strerror or str(error)).rstrip(". ,")
+            message = f"cannot {action} the cache {name}: {cause}; going on without it"
+            warnings.warn(message, NpucWarning, stacklevel=5)
+        return None
+    resting.pop((name, action), None)
+    return result

@@ -12,7 +12,7 @@ from ...support.errors import UsageError
 from .records import LABEL_BYTES
 from .store import CHUNK_BYTES, Listed, Progress
 
-_PREFIX, _DRAFTS = "npuc:cache:", "npuc:draft:"
+_PREFIX, _DRAFTS, _LEASES = "npuc:cache:", "npuc:draft:", "npuc:lease:"
 _DRAFT_SECONDS = 600
 _SOCKET_SECONDS = 3
 _ADDRESS = re.compile(r"(\[[\da-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?/?(?:(?<=/)(\d{1,6}))?")
@@ -98,6 +98,15 @@ class RedisStore:
         with self._client() as client:
             for key in keys:
                 client.delete(_PREFIX + key)
+
+    def lease(self, name: str, holder: bytes, seconds: int) -> bool:
+        """Take or renew it, or with 0 seconds give it up. False if another holds it."""
+        with self._client() as client:
+            if seconds and client.set(_LEASES + name, holder, nx=True, ex=seconds):
+                return True
+            return client.get(_LEASES + name) == holder and bool(
+                client.expire(_LEASES + name, seconds)
+            )
 
     def entries(self) -> Iterator[Listed]:
         with self._client() as client:

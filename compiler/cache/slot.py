@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +11,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
-from ...support.errors import NpucError, NpucWarning
+from ...support import IMPORTED_AT
+from ...support.errors import NpucError
 from ...support.external import read_external
 from ...support.files import SAVED_MODEL, read_file
 from ...support.plugins import DEFAULT_TARGET
@@ -20,18 +20,15 @@ from ...support.trail import Trail, note, warn
 from ...support.values import plain
 from ..options import Options
 from . import settings
-from .code import Unkeyable, code_digest
-from .patience import Patience
+from .code import Named, Unkeyable, code_digest
+from .patience import Patience, attempt, resting
 from .records import Label, decode, encode
 
 log = logging.getLogger("npuc")
 T = TypeVar("T")
-_REST_SECONDS = 60
-_resting: dict[tuple[str, str], float] = {}
-"""By store and by `read` or `write`, until when it is left alone after a failure."""
 
 
-def _key(name: str, data: bytes, options: Options) -> str:
+def _key(name: str, data: bytes, options: Options) -> tuple[str, dict[str, Named]]:
     files: dict[str, str] = {}
     if machine := options.machine_file:
         if not os.path.isfile(machine):
@@ -48,8 +45,9 @@ def _key(name: str, data: bytes, options: Options) -> str:
         chosen = json.dumps(plain(replace(options, machine_file=None)))
     except (TypeError, ValueError):
         raise Unkeyable("an option is not plain data") from None
-    parts = code_digest(), chosen, files, sha256(data).hexdigest()
-    return sha256(json.dumps(parts).encode()).hexdigest()
+    code, named = code_digest()
+    parts = code, chosen, files, sha256(data).hexdigest()
+    return sha256(json.dumps(parts).encode()).hexdigest(), named
 
 
 class Slot:
@@ -58,12 +56,12 @@ class Slot:
     def __init__(self, name: str, data: bytes, options: Options) -> None:
         self._store, self._lifetime = settings.store(), settings.lifetime()
         self._name, self._data, self._options = name, data, options
-        self._key = _key(name, data, options)
+        self._key, self._named = _key(name, data, options)
         self._patience = Patience()
 
     @staticmethod
     def of(name: str, data: bytes, options: Options) -> "Slot | None":
-        if options.no_cache or not settings.is_enabled():
+        if options.no_cache or options.check_values or not settings.is_enabled():
             return None
         try:
             return Slot(name, data, options)
@@ -92,13 +90,19 @@ class Slot:
 
     def _reads_the_same(self, trail: Trail) -> bool:
         """Only the compiler could find what else it reads, so the entry says where that was."""
+        read = {name: digest for name, digest in trail.named.items() if digest}
+        now = {k: x.digest for k, x in self._named.items() if trail.named.get(k) != ""}
         try:
-            return all(
-                sha256(read_external(entries, self._name)).hexdigest() == digest
-                for entries, digest in trail.excerpts
-            ) and all(
-                os.path.isfile(path) and sha256(read_file(path)).hexdigest() == digest
-                for path, digest in trail.files.items()
+            return (
+                read == now
+                and all(
+                    sha256(read_external(entries, self._name)).hexdigest() == digest
+                    for entries, digest in trail.excerpts
+                )
+                and all(
+                    os.path.isfile(path) and sha256(read_file(path)).hexdigest() == digest
+                    for path, digest in trail.files.items()
+                )
             )
         except NpucError:
             return False
@@ -109,31 +113,19 @@ class Slot:
             self._attempt("write", lambda: store.delete(key))
             return
         try:
-            if _key(self._name, self._data, self._options) != key:
-                return  # A file changed while the compiler ran.
+            key_now, named = _key(self._name, self._data, self._options)
         except (Unkeyable, NpucError):
             return
+        read = {name: file for name, file in named.items() if self._named.get(name) == file}
+        if key_now != key or any(file.changed > IMPORTED_AT for file in read.values()):
+            return  # The result may be of an earlier version of some file.
+        trail.named = dict.fromkeys(named, "") | {name: x.digest for name, x in read.items()}
         model, target = os.path.basename(self._name)[:100], (self._options.target_npu or "")[:100]
         data = encode(key, Label(model, target, time.time(), seconds), trail, result)
         self._attempt("write", lambda: store.put(key, data, seconds, self._patience.progress))
-        if (store.name, "write") not in _resting:
+        if (store.name, "write") not in resting:
             with suppress(OSError):
                 self._patience.call(store.tidy)
 
     def _attempt(self, action: str, work: Callable[[], T]) -> T | None:
-        name = self._store.name
-        if time.monotonic() < max(_resting.get((name, x), 0) for x in ("read", action)):
-            return None
-        try:
-            self._store.prepare()
-            result = self._patience.call(work)
-        except OSError as error:
-            warned = any(store == name for store, _ in _resting)
-            _resting[name, action] = time.monotonic() + _REST_SECONDS
-            if not warned:
-                cause = (error.strerror or str(error)).rstrip(". ,")
-                message = f"cannot {action} the cache {name}: {cause}; going on without it"
-                warnings.warn(message, NpucWarning, stacklevel=4)
-            return None
-        _resting.pop((name, action), None)
-        return result
+        return attempt(self._store, action, self._patience, work)

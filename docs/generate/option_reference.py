@@ -46,10 +46,11 @@ def _entry(option: Option) -> str:
     def shown(value: object) -> str:
         return f"`{value:g}`" if isinstance(value, float) else f"`{str(value).lower()}`"
 
-    facts = [f"{option.range[0].upper() if option.bounds else 'One of ' + option.range[0]}"]
-    facts[0] += f"{option.range[1:]}; {shown(option.default)} by default."
+    facts = [f"It is {option.range}, and {shown(option.default)} by default."]
     if option.bounds:
-        facts.append(f"A search's space has {' and '.join(map(shown, option.alternatives))}.")
+        facts.append(
+            f"The values worth trying are {' and '.join(map(shown, option.alternatives))}."
+        )
     facts += ["**It trades accuracy.**"] * option.trades_accuracy
     facts += ["**It changes the runtime contract.**"] * option.changes_contract
     return f"### {option.name}\n\n{option.doc}\n\n{' '.join(facts)}\n"

@@ -9,7 +9,6 @@ from xdsl.passes import ModulePass
 from ...dialects import dfg, lir
 from ...dialects.structure import container_of
 from ...simulator import Simulation
-from ...simulator.attribution import driver_cycles
 from ..lir.allocate import QUICK, allocate
 from ..lir.emit import emit
 from ..lir.insert_waits import InsertWaits
@@ -42,7 +41,7 @@ def measure(
         step.apply(context, module)
     program = emit(lowered, constants=False)
     timed = Simulation(program, hazards=False)
-    cycles = timed.run.cycles + sum(driver_cycles(program))
+    cycles = timed.cycles
     areas = {footprint.memory: footprint.working for footprint in program.footprints}
     near = areas.get(program.machine.npu.working, 0)
     return Outcome(

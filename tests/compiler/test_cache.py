@@ -14,7 +14,7 @@ from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, ROOT, command
 from helpers.servers import PASSWORD, eventually, free_port, redis_server
 from npuc.compiler import compile, driver
-from npuc.compiler.cache import patience, slot, store, upkeep
+from npuc.compiler.cache import patience, store, upkeep
 from npuc.quantizer import Ranges
 from npuc.support import plugins
 from npuc.support.errors import NpucError, NpucWarning, UsageError
@@ -29,7 +29,7 @@ IDENTITY = b"""graph.model do {
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("FC_CACHE_ENABLED", "1")
     monkeypatch.setenv("FC_CACHE_STORE_URL", str(tmp_path / "cache"))
-    monkeypatch.setattr(slot, "_resting", {})
+    monkeypatch.setattr(patience, "resting", {})
     monkeypatch.setattr(plugins, "_added", {})  # Other tests add plugins, which have no key.
     monkeypatch.setattr(plugins, "loaded_files", [])
     return tmp_path / "cache"
@@ -140,7 +140,7 @@ def test_an_edited_pass_never_meets_a_stale_entry(tmp_path):
         )
 
     digests = [digest().stdout]
-    assert len(digests[0]) == 65
+    assert "table.json" in digests[0]
     assert digest().stdout == digests[0]
     edits = "npuc/passes/graph/fuse.py npuc/targets/axon/fitted.json mine.py table.json"
     for name in [*edits.split(), "../plugin.py", "../helper.py"]:
@@ -149,6 +149,22 @@ def test_an_edited_pass_never_meets_a_stale_entry(tmp_path):
         digests.append(digest().stdout)
     assert len(set(digests)) == len(digests)
     assert "fuse.py has changed since" in digest(site / "npuc/passes/graph/fuse.py").stderr
+
+
+def test_a_plugins_data_counts_and_its_log_does_not(tmp_path):
+    (tmp_path / "m.mlir").write_bytes(IDENTITY)
+    (tmp_path / "plugin.py").write_text(
+        "import dataclasses, xdsl.passes, npuc.plugins\n"
+        "@npuc.plugins.add_pass\n@dataclasses.dataclass(frozen=True)\n"
+        "class Note(xdsl.passes.ModulePass):\n"
+        "    name = 'note'\n"
+        "    def apply(self, ctx, op): open('log', 'a').write(open('data').read())"
+    )
+    line = "compile m.mlir --load plugin.py --insert-after graph-fuse=note"
+    for data in "112":
+        (tmp_path / "data").write_text(data)
+        assert command("npuc", *line.split(), cwd=tmp_path).returncode == 0
+    assert (tmp_path / "log").read_text() == "12"
 
 
 def test_a_plugin_without_a_file_turns_the_cache_off(hits, folder):

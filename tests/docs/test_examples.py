@@ -28,6 +28,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_a_pages_examples_do_what_it_says(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    own = {"PATH": path, "FC_CACHE_ENABLED": "1", "XDG_CACHE_HOME": str(tmp_path / ".cache")}
     output = None
     for language, flags, body in BLOCK.findall(page.read_text()):
         if language == "text" and output is not None:
@@ -39,7 +40,7 @@ def test_a_pages_examples_do_what_it_says(page, tmp_path):
         elif language in ("sh", "python") and "norun" not in flags:
             line = ["bash", "-e", "-c", body] if language == "sh" else [sys.executable, "-c", body]
             streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-            result = subprocess.run(line, cwd=tmp_path, env=os.environ | {"PATH": path}, **streams)
+            result = subprocess.run(line, cwd=tmp_path, env=os.environ | own, **streams)
             output = result.stdout
             assert (result.returncode != 0) == ("fails" in flags), output
 

@@ -101,7 +101,12 @@ class ModelServer:
         return self._log.read_text()
 
     def wait(self):
-        eventually(lambda: "\nready\n" in self.log or self.process.poll() is not None, 120)
+        eventually(
+            lambda: (
+                re.search(r"\n(ready|not ready .*)\n", self.log) or self.process.poll() is not None
+            ),
+            120,
+        )
         assert self.process.poll() is None, self.log
         self.http, self.grpc = re.search(r"http://(\S+), and for gRPC on (\S+)", self.log).groups()
         return self

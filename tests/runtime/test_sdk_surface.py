@@ -11,6 +11,7 @@ import pytest
 from helpers.graphs import ECHO, program
 from helpers.paths import DIGITS, command
 from npuc import runtime
+from npuc.isa.views import ITEM_BYTES
 from npuc.runtime import Axis, DataType, TensorDesc, errors, session, sync, tensor
 from npuc.runtime.profiler import RecordFormat, Resource, profile
 
@@ -26,6 +27,7 @@ def test_a_models_description():
     assert (x.dim(1), x.axis(3), x.stride(0), x.stride(-1)) == (8, Axis.CHANNEL, 64, 1)
     assert x.dtype is DataType.INT8 is DataType(np.int8) is DataType(IMAGE)
     assert x.numpy_dtype == np.int8
+    assert [DataType(name).numpy for name in ITEM_BYTES] == list(ITEM_BYTES)
     assert "shape=(2, 10), dtype=INT8, format=??, size=20, len=20)}" in model.summary()
     shapes = (1, 3, 224, 224), (1, 1, 49, 10), (1, 49, 10, 1), (1, 1000, 1, 1), (1, 9, 10, 11)
     formats = [TensorDesc("", shape, DataType.INT8).format for shape in shapes]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -15,7 +16,7 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from helpers.clients import WAYS, Client
-from helpers.graphs import program
+from helpers.graphs import DELAY, program
 from helpers.paths import DIGITS, FIXTURES, command
 from helpers.servers import (
     eventually,
@@ -26,9 +27,12 @@ from helpers.servers import (
     running,
 )
 from helpers.servers import program as installed
+from npuc import runtime
 from npuc.runtime import NpucError, sync
 from npuc.runtime.executor import Timed
+from npuc.serving.allotment import Allotment
 from npuc.serving.batching import Batcher
+from npuc.serving.sequences import Sequences
 from npuc.serving.settings import read_models, read_server
 from npuc.support.samples import random_inputs
 
@@ -72,13 +76,23 @@ def test_32_clients_while_the_model_is_reloaded(tmp_path, ask):
                 done += 1
         return done
 
-    flags = f"--model-path={DIGITS}", "--device=warboy*2"
+    def put(version):
+        """Clients cannot tell the two apart, as the levels give the same values."""
+        entry = {"name": "digits_int8", "model": "m.tflite", "version": version}
+        entry["compiler_config"] = {"optimize_level": version}
+        (tmp_path / "m.yaml").write_text(json.dumps({"model_config_list": [entry]}))
+
+    shutil.copy(DIGITS, tmp_path / "m.tflite")
+    put(2)
+    flags = "--model-repository=.", "--device=warboy*2"
     with model_server(tmp_path, *flags) as server, ThreadPoolExecutor(32) as pool:
         server.wait()
         end, memory = time.monotonic() + SOAK_SECONDS, []
         working = pool.map(work, range(32))
         while len(memory) < 3 or time.monotonic() < end:
+            put(version := 1 + len(memory) % 2)
             assert server.request("/v2/repository/models/digits_int8/load", {})[0] == 200
+            assert f'"versions": ["{version}"]' in server.request("/v2/models/digits_int8")[1]
             memory.append(server.metric("process_resident_memory_bytes") / 2**20)
             time.sleep(SOAK_SECONDS / 20)
         answers = sum(working)
@@ -93,10 +107,9 @@ def test_two_servers_behind_nginx_share_a_compilation(tmp_path, ask):
         redis = stack.enter_context(redis_server(tmp_path))
         cache = {"FC_CACHE_ENABLED": "1", "FC_CACHE_STORE_URL": redis.urls["redis"]}
         flags = f"--model-path={DIGITS}", "--log-level=debug"
-        first, second = (
-            stack.enter_context(model_server(tmp_path, *flags, **cache)).wait() for _ in "ab"
-        )
-        assert ["dfg-partition" in x.log for x in (first, second)] == [True, False]
+        first, second = (stack.enter_context(model_server(tmp_path, *flags, **cache)) for _ in "ab")
+        compiled = [x.wait().log.count("dfg-partition") for x in (first, second)]
+        assert sorted(compiled) == [0, 3]  # For batches of 1, 2 and 4, although both start at once.
         assert "s3cr3t" not in first.log + second.log
         (tmp_path / "nginx.conf").write_text(
             NGINX.format(first.http, second.http, port := free_port())
@@ -146,12 +159,12 @@ def test_a_token_a_full_queue_and_draining(tmp_path, ask):
         assert [server.request(x)[0] for x in ("/v2/health/live", "/v2", "/metrics")] == [
             200,
             401,
-            401,
+            200,
         ]
         wrong = {"authorization": "Bearer open"}
         assert [once(x, headers=wrong) for x in WAYS[1:]] == ["401", "StatusCode.UNAUTHENTICATED"]
         waiting = [pool.submit(once, way, headers=headers) for way in WAYS[1:]]
-        eventually(lambda: 'default"} 2.0' in server.request("/metrics", None, headers)[1])
+        eventually(lambda: server.metric("npuc_pending_requests") == 2)
         assert [once(x, headers=headers) for x in WAYS[1:]] == [
             "429",
             "StatusCode.RESOURCE_EXHAUSTED",
@@ -180,6 +193,40 @@ def test_a_request_that_fails_leaves_its_batch_whole():
         "negative",
         [6],
     )
+
+
+def test_a_cancelled_step_ends_its_sequence():
+    async def main():
+        sequences = Sequences(lambda: runtime.create_runner(program(DELAY)), lambda answer: None)
+        x = [np.zeros((1, 2), np.int32)]
+        await sequences.run(x, {"sequence_id": 1, "sequence_start": True})
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0):
+                await sequences.run(x, {"sequence_id": 1})
+        with pytest.raises(NpucError, match="is not open"):
+            await sequences.run(x, {"sequence_id": 1})
+        await sequences.run(x, {"sequence_id": 1, "sequence_start": True})
+
+    asyncio.run(main())
+
+
+def test_models_share_the_pes_that_the_server_was_given(monkeypatch):
+    def names(station):
+        return [device.name for device in station.devices]
+
+    monkeypatch.setenv("NPUC_CARDS", "2")
+    monkeypatch.setenv("FURIOSA_DEVICES", "npu:1:0-1")
+    allotment = Allotment(None)
+    stations = [allotment.take(x) for x in ("warboy*1", "warboy*1", "npu1pe0", None)]
+    assert list(map(names, stations)) == [["npu:1:0"], ["npu:1:1"], ["npu:1:0"], ["npu:1:0-1"]]
+    with pytest.raises(NpucError, match="was not given"):
+        allotment.take("npu0pe0")
+    for station in stations:
+        with pytest.raises(runtime.DeviceBusy):
+            sync.Runtime()
+        allotment.give_back(station.devices)
+    with sync.Runtime(), pytest.raises(runtime.DeviceBusy, match="another process"):
+        allotment.take("warboy*1")
 
 
 def test_a_model_that_was_named_must_load(tmp_path):

@@ -5,6 +5,8 @@ import json
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import grpc
 import numpy as np
@@ -15,7 +17,7 @@ from tritonclient.utils import InferenceServerException
 from helpers.clients import WAYS, Client
 from helpers.graphs import DELAY, ECHO, TALL, program
 from helpers.paths import DIGITS
-from helpers.servers import model_server
+from helpers.servers import eventually, model_server
 from npuc.runtime import sync
 from npuc.support.samples import random_inputs
 
@@ -24,6 +26,10 @@ MIXED = b"""graph.model do {
   %b = graph.input "b" : tensor<2xi1>
   %c = graph.input "c" : tensor<i64>
   %d = graph.input "d/e:0" : tensor<3xui8>
+  %f = graph.input "f" : tensor<2xf64>
+  %g = graph.input "g" : tensor<2xui16>
+  graph.output "f" %f
+  graph.output "g" %g
   graph.output "a" %a
   graph.output "b" %b
   graph.output "c" %c
@@ -31,7 +37,8 @@ MIXED = b"""graph.model do {
 }"""
 MODELS = """model_config_list:
   - {name: digits, model: digits.tflite, batch_size: 8, npu_device: warboy*2}
-  - {name: patient, model: digits.tflite, batch_size: 2, max_batch_delay_ms: 10000}
+  - {name: patient, model: digits.tflite,
+     batch_size: 2, max_batch_delay_ms: 10000, npu_device: npu0pe0}
   - {name: mixed, model: mixed.mlir}
   - {name: tall, model: tall.mlir}
   - {name: delay, model: delay.mlir}
@@ -57,7 +64,12 @@ def server(tmp_path_factory):
     (models / "models.yaml").write_text(MODELS)
     with model_server(folder, "--model-repository=models", "--max-body=1MiB") as server:
         server.models = models
-        yield server.wait()
+        assert "unloaded: broken, climber, link\n" in server.wait().log
+        assert server.request("/v2/health/ready")[0] == 400
+        for name in ("broken", "climber", "link"):
+            server.request(f"/v2/repository/models/{name}/unload", {})
+        server.request("/v2/repository/models/broken/load", {})
+        yield server
         assert server.request("/v2/health/ready")[0] == 200
 
 
@@ -252,6 +264,16 @@ BINARY = {"inputs": [GOOD | {"parameters": {"binary_data_size": 8}}]}
 def test_bodies_as_they_may_come(server, body, headers, status):
     found, text = server.request("/v2/models/echo/infer", body, headers)
     assert (found, "error" in json.loads(text)) == (status, status != 200)
+
+
+def test_a_client_that_hangs_up_leaves_the_queue(server):
+    tensor = json.loads(server.request("/v2/models/patient")[1])["inputs"][0]
+    body = json.dumps({"inputs": [tensor | {"shape": [1, 8, 8, 1], "data": [0] * 64}]})
+    with closing(HTTPConnection(server.http)) as connection:
+        connection.request("POST", "/v2/models/patient/infer", body)
+        eventually(lambda: server.metric("npuc_pending_requests", model="patient"))
+    eventually(lambda: server.metric("npuc_requests_total", model="patient", status="CANCELLED"))
+    assert not server.metric("npuc_pending_requests", model="patient")
 
 
 def test_a_body_without_a_length_is_limited_too(server):
