@@ -5,13 +5,13 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
 
-.PHONY: demo test lint unit lit soak bench calibrate docs format clean
+.PHONY: demo test lint references unit lit soak bench calibrate docs format clean
 
 demo: .venv/.base
 	$(BIN)/python examples/digits/demo.py
 
 test: .venv/.dev
-	$(MAKE) -j2 lint lit
+	$(MAKE) -j2 lint lit references
 	$(MAKE) unit
 
 lint: .venv/.dev
@@ -19,6 +19,8 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/pyright
 	$(BIN)/lint-imports --no-logo
+
+references: .venv/.dev
 	$(BIN)/python docs/generate --check
 
 lit: .venv/.dev
@@ -50,8 +52,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
+# uv takes a third of the time, but knows nothing of pip's settings.
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q --no-compile -e '.[dev]'
+	$(BIN)/python -m pip install -q uv && $(BIN)/uv pip install -q -p $(BIN)/python -e '.[dev]' \
+	  || $(BIN)/python -m pip install -q --no-compile -e '.[dev]'
 	touch .venv/.base $@
 
 clean:

@@ -9,6 +9,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import argparse
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -61,24 +62,27 @@ def client(library, address: str, descriptions: list):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", type=Path, default=MODEL)
-    parser.add_argument("--seconds", type=float, default=6)
+    parser.add_argument("--seconds", type=float, default=2.5)
+    parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--clients", type=int, default=16)
     args = parser.parse_args()
     descriptions = sync.create_runner(args.model).model.inputs()
     print(f"{'batch':>5}{'bare':>8}{'HTTP':>8}  ratio{'gRPC':>8}  ratio")
     for batch in (1, 4):
-        theirs = bare(args.model, batch, args.seconds)
         line = [NPUC, "serve", "--model-path", args.model, "--model-name=m", "--http-port=0"]
         with subprocess.Popen([*line, f"-b{batch}"], stderr=subprocess.PIPE, text=True) as server:
             said = "".join(iter(server.stderr.readline, "ready\n"))
             addresses = re.search(r"http://(\S+), and for gRPC on (\S+)", said).groups()
-            ours = [
-                rate(partial(client, library, address, descriptions), args.clients, args.seconds)
+            sides = [
+                partial(rate, partial(client, library, address, descriptions), args.clients)
                 for library, address in zip(
                     (tritonclient.http, tritonclient.grpc), addresses, strict=True
                 )
             ]
+            sides.insert(0, partial(bare, args.model, batch))
+            turns = [[side(args.seconds) for side in sides] for _ in range(args.turns)]
             server.terminate()
+        theirs, *ours = map(statistics.median, zip(*turns, strict=True))
         print(f"{batch:5}{theirs:8.1f}" + "".join(f"{x:8.1f}{x / theirs:7.2f}" for x in ours))
 
 

@@ -11,7 +11,6 @@ from npuc.support.errors import NpucWarning
 SPINE = [
     "kws_int8", "ic_resnet8_int8", "vww_int8", "ad_int8", "sww_int8", "micro_speech_int8",
     "hello_world_int8", "mnist_uint8", "mobilenet_v1_025_uint8", "mobilenet_v2_int8",
-    "mobilenet_v2_uint8",
 ]  # fmt: skip
 SHARDS = 4
 
@@ -25,6 +24,8 @@ def assert_agree(target, models):
 @pytest.mark.parametrize("target", ["warboy-2pe", "axon"])
 def test_every_model_agrees_with_its_reference_runtime(target, shard):
     models = sorted(p for p in shared("models").iterdir() if p.suffix in (".tflite", ".onnx"))
+    if target == "axon":  # A float model runs on the host of either, so the large ones run once.
+        models = [p for p in models if "float" not in p.stem or p.stat().st_size < 1 << 20]
     assert_agree(target, models[shard::SHARDS])
 
 

@@ -231,7 +231,7 @@ def test_resnet_50_hides_its_transfers_on_one_pe(tmp_path):
         ("--memory-limit lots", 2, "is not a size"),
         ("--memory-limit 0", 2, "must be positive"),
         ("--optimize-for memory -O1", 2, "needs -O2 or -O3"),
-        ("-O4", 2, "the level 4 is not"),
+        ("-O4", 2, "optimize_level is 4"),
     ],
 )
 def test_the_flags(tmp_path, flags, status, message):
