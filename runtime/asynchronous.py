@@ -1,7 +1,7 @@
 """The asyncio API, which `npuc.runtime` exports. No call blocks the event loop."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Generator, Mapping
+from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future
 from contextlib import closing
 from contextvars import copy_context
@@ -14,10 +14,9 @@ from .executor import Executor, Timed
 from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
 from .queues import Answer, Queues, Sizes
 from .signature import Inputs
-from .station import ModelSource, Station
+from .station import Config, ModelSource, Station
 from .threads import Threads
 
-Config = Mapping[str, Any] | None
 T = TypeVar("T")
 
 

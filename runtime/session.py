@@ -10,7 +10,7 @@ from .errors import InvalidInput, TensorNameNotFound
 from .handles import warn_unless
 from .model import Model
 from .signature import Inputs
-from .station import ModelSource
+from .station import Config, ModelSource
 from .tensor import Tensor, TensorArray
 
 __all__ = ["AsyncSession", "CompletionQueue", "Session", "create", "create_async"]
@@ -84,7 +84,7 @@ def create(
     device: str | None = None,
     worker_num: int | None = None,
     batch_size: int | None = None,
-    compiler_config: sync.Config = None,
+    compiler_config: Config = None,
     compiler_hints: bool | None = None,
 ) -> Session:
     """`compiler_hints` has no effect."""
@@ -103,7 +103,7 @@ def create_async(
     batch_size: int | None = None,
     input_queue_size: int | None = None,
     output_queue_size: int | None = None,
-    compiler_config: sync.Config = None,
+    compiler_config: Config = None,
     compiler_hints: bool | None = None,
 ) -> tuple[AsyncSession, CompletionQueue]:
     """`context_ty` and `compiler_hints` have no effect."""

@@ -83,6 +83,11 @@ def positive(name: str, value: Any, default: int, most: int) -> int:
     return operator.index(value)
 
 
+def batch_sizes(most: int) -> list[int]:
+    """1, 2, 4 and so on, and `most` itself."""
+    return sorted({most, *(1 << n for n in range(most.bit_length()))})
+
+
 def apply_log_level() -> None:
     level, log = os.environ.get("FURIOSA_LOG_LEVEL", "").strip().upper(), logging.getLogger("npuc")
     if level in ("INFO", "DEBUG", "TRACE"):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, SupportsBytes, cast
 
 from ..isa.enf import is_enf, read_enf
-from ..simulator import Fault, Simulation
+from ..simulator import Simulation
 from ..support.errors import NpucError, UsageError
 from ..support.files import Source, read_source
 from . import recording
@@ -28,6 +28,7 @@ from .settings import MAX_WORKERS, apply_log_level, positive, read_config
 from .signature import Signature
 
 ModelSource = Source | SupportsBytes
+Config = Mapping[str, Any] | None
 _open = weakref.WeakSet["Station"]()
 
 
@@ -58,7 +59,7 @@ class Station:
         model: ModelSource,
         worker_num: int | None,
         batch_size: int | None,
-        compiler_config: Mapping[str, Any] | None,
+        compiler_config: Config,
         owns: bool = False,
     ) -> Executor:
         """If the model `owns` the station, that closes with it, or when it fails to load."""
@@ -172,6 +173,6 @@ def _simulation(model: Source, options: dict[str, Any]) -> Simulation:
     except UsageError as error:
         raise InvalidCompilerConfig(str(error)) from None
     except NpucError as error:
-        if isinstance(error, Fault) or type(error) is not NpucError:
+        if type(error) is not NpucError:  # A subclass, such as Fault, says more.
             raise
         raise CompilationFailed(str(error)) from None

@@ -1,7 +1,7 @@
 """The blocking API. Threads may share each of its objects."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import closing
 from math import inf
@@ -13,11 +13,9 @@ from .executor import Timed
 from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
 from .queues import Answer, Queues, Sizes
 from .signature import Inputs
-from .station import ModelSource, Station
+from .station import Config, ModelSource, Station
 
 __all__ = ["Receiver", "Runner", "Runtime", "Submitter", "create_queue", "create_runner"]
-
-Config = Mapping[str, Any] | None
 
 
 class _Closing:

@@ -13,6 +13,7 @@ from ..kernels import Array
 from ..runtime import NpucError, Runner, TensorDesc
 from ..runtime.asynchronous import in_thread
 from ..runtime.executor import Executor
+from ..runtime.settings import batch_sizes
 from ..runtime.station import Station
 from ..support.errors import NpucWarning
 from .batching import Answer, Batcher
@@ -48,7 +49,7 @@ def _programs(station: Station, settings: ModelSettings) -> dict[int, Executor]:
         message = f"{settings.name}: its requests are not batched, as {obstacle}"
         warnings.warn(message, NpucWarning, stacklevel=1)
     limit = 1 if obstacle else most or (USUAL_BATCH if _gains_by_batching(single) else 1)
-    for size in sorted({limit, *(1 << n for n in range(limit.bit_length()))} - {1}):
+    for size in batch_sizes(limit)[1:]:
         try:
             programs[size] = load(size)
         except NpucError:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from ..compiler import Options
 from ..runtime.settings import MAX_WORKERS, read_config
 from ..support.errors import NpucError, NpucWarning
 from ..support.limits import MAX_BATCH
-from .tables import Table, number, opened, switch
+from .tables import Table, number, opened, overridden, switch
 
 DEFAULT_VERSION = "default"
 _MODEL_KEYS = (
@@ -141,7 +141,3 @@ def read_server(file: Path) -> ServerSettings:
                 message = f"{file}: {key}.workers has no effect, as a server is one process"
                 warnings.warn(message, NpucWarning, stacklevel=2)
     return overridden(ServerSettings(), given)
-
-
-def overridden(settings: ServerSettings, given: dict[str, Any]) -> ServerSettings:
-    return replace(settings, **{key: x for key, x in given.items() if x is not None})

@@ -5,8 +5,9 @@ Scalars stay text until a key says what they are, so that the version `1.10` is 
 
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ..support.documents import Document, DocumentError, read_document, typed_value
 from ..support.errors import NpucError, unknown
@@ -14,7 +15,11 @@ from ..support.files import read_file
 from ..support.option import Option
 from ..support.values import Keys
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
 FILE_VERSION = 1
+Record = TypeVar("Record", bound="DataclassInstance")
 T = TypeVar("T")
 
 
@@ -82,3 +87,8 @@ def number(least: float, most: float, whole: bool = True) -> Callable[[str], Any
 def switch(text: str) -> bool:
     words = {"yes": "true", "on": "true", "no": "false", "off": "false"}
     return bool(Option(name="it", default=False, doc="").parse(words.get(text.lower(), text)))
+
+
+def overridden(settings: Record, given: dict[str, Any]) -> Record:
+    """A dataclass, with those of `given` that are set."""
+    return replace(settings, **{key: x for key, x in given.items() if x is not None})

@@ -21,8 +21,12 @@ flag_files: list[Path] = []
 """What the compiler's flags name, which no output may replace."""
 
 
+def flag(metavar: str | None, help_text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text, **more)
+
+
 def _option(help_text: str, metavar: str | None, *names: str, panel: str = _COMPILING) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help_text, rich_help_panel=panel)
+    return flag(metavar, help_text, *names, rich_help_panel=panel)
 
 
 InputShape = Annotated[

@@ -14,13 +14,9 @@ from ..support.files import require_writable, write_atomically
 from ..support.plugins import load_files
 from ..support.text import printable
 from .entry import Verbose, as_json_text, tell
-from .options import AsJson, Load, Program, require_distinct, takes_compile_flags
+from .options import AsJson, Load, Program, flag, require_distinct, takes_compile_flags
 
 _WORKLOADS = {"l": "latency", "latency": "latency", "t": "throughput", "throughput": "throughput"}
-
-
-def _option(metavar: str, help_text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help_text)
 
 
 @takes_compile_flags
@@ -28,39 +24,35 @@ def bench(
     options: dict[str, Any],
     program: Program,
     workload: Annotated[
-        str, _option("L|T", "Latency, with one query at a time, or throughput.")
+        str, flag("L|T", "Latency, with one query at a time, or throughput.")
     ] = "L",
     devices: Annotated[
-        str | None, _option("DEVICES", "Claim these, such as 'warboy*2'.", "-d", "--devices")
+        str | None, flag("DEVICES", "Claim these, such as 'warboy*2'.", "-d", "--devices")
     ] = None,
-    queries: Annotated[int, _option("N", "At least this many.", "-n", "--queries")] = 1000,
-    duration: Annotated[float, _option("SECONDS", "At least this much simulated time.")] = 0,
-    workers: Annotated[
-        int | None, _option("N", "Queries in work at once.", "-w", "--workers")
-    ] = None,
+    queries: Annotated[int, flag("N", "At least this many.", "-n", "--queries")] = 1000,
+    duration: Annotated[float, flag("SECONDS", "At least this much simulated time.")] = 0,
+    workers: Annotated[int | None, flag("N", "Queries in work at once.", "-w", "--workers")] = None,
     io_threads: Annotated[
-        int | None, _option("N", "Clients, each with one query out.", "-t", "--io-threads")
+        int | None, flag("N", "Clients, each with one query out.", "-t", "--io-threads")
     ] = None,
-    rate: Annotated[float | None, _option("QPS", "Let queries arrive at random instead.")] = None,
+    rate: Annotated[float | None, flag("QPS", "Let queries arrive at random instead.")] = None,
     compiler_config: Annotated[
-        Path | None, _option("FILE", "`compiler_config` as YAML.", "-C", "--compiler-config")
+        Path | None, flag("FILE", "`compiler_config` as YAML.", "-C", "--compiler-config")
     ] = None,
     sweep: Annotated[
         bool, typer.Option("--sweep", help="Recommend PEs and a batch size, up to -b or 16.")
     ] = False,
     latency_limit: Annotated[
-        float | None, _option("MS", "The most p99 latency that --sweep may recommend.")
+        float | None, flag("MS", "The most p99 latency that --sweep may recommend.")
     ] = None,
     reference: Annotated[
-        float | None, _option("RATE", "Measured samples a second, to show the error against.")
+        float | None, flag("RATE", "Measured samples a second, to show the error against.")
     ] = None,
     values: Annotated[bool, typer.Option(help="Compute a few queries, for the wall time.")] = True,
     trace_output: Annotated[
-        Path | None, _option("FILE", "A Chrome trace of the first queries.", "-T", "--trace-output")
+        Path | None, flag("FILE", "A Chrome trace of the first queries.", "-T", "--trace-output")
     ] = None,
-    output: Annotated[
-        Path | None, _option("FILE", "The figures as JSON.", "-o", "--output")
-    ] = None,
+    output: Annotated[Path | None, flag("FILE", "The figures as JSON.", "-o", "--output")] = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
@@ -106,7 +98,7 @@ def bench(
 def litmus(
     options: dict[str, Any],
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A TFLite, ONNX or Keras model.")],
-    dump: Annotated[str | None, _option("PREFIX", "Zip the reports as PREFIX-<epoch>.zip.")] = None,
+    dump: Annotated[str | None, flag("PREFIX", "Zip the reports as PREFIX-<epoch>.zip.")] = None,
     skip_quantization: Annotated[
         bool, typer.Option("--skip-quantization", help="Compile a float model as it is.")
     ] = False,

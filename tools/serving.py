@@ -16,19 +16,15 @@ from ..support.errors import NpucError, UsageError
 from ..support.files import read_file
 from ..support.plugins import load_files
 from .entry import new_app
-from .options import Load, parse_size, takes_compile_flags
+from .options import Load, flag, parse_size, takes_compile_flags
 
 T = TypeVar("T")
 _LEVELS = {"ERROR": 40, "WARN": 30, "INFO": 20, "DEBUG": 10, "TRACE": 10}
 _TOKEN = "NPUC_SERVE_TOKEN"
 
 
-def _option(metavar: str | None, help_text: str, **more: Any) -> Any:
-    return typer.Option(metavar=metavar, help=help_text, **more)
-
-
 def _port(help_text: str, default: str) -> Any:
-    return _option("PORT", help_text, min=0, max=65535, show_default=default)
+    return flag("PORT", help_text, min=0, max=65535, show_default=default)
 
 
 def _require_extra(extra: str, *modules: str) -> None:
@@ -39,7 +35,7 @@ def _require_extra(extra: str, *modules: str) -> None:
     logging.getLogger("npuc.serve").setLevel(logging.INFO)
 
 
-def _flag(name: str, text: str | None, read: Callable[[str], T]) -> T | None:
+def _parsed(name: str, text: str | None, read: Callable[[str], T]) -> T | None:
     try:
         return None if text is None else read(text)
     except NpucError as error:
@@ -59,27 +55,25 @@ def _token(file: Path | None) -> str | None:
 @takes_compile_flags
 def serve(
     options: dict[str, Any],
-    model_path: Annotated[Path | None, _option("FILE", "Serve this model or ENF.")] = None,
-    model_name: Annotated[
-        str | None, _option("NAME", "Its name.", show_default="the file's")
-    ] = None,
+    model_path: Annotated[Path | None, flag("FILE", "Serve this model or ENF.")] = None,
+    model_name: Annotated[str | None, flag("NAME", "Its name.", show_default="the file's")] = None,
     model_version: Annotated[
-        str | None, _option("TEXT", "Its version.", show_default="default")
+        str | None, flag("TEXT", "Its version.", show_default="default")
     ] = None,
-    model_config: Annotated[Path | None, _option("FILE", "Serve the models in this YAML.")] = None,
-    model_repository: Annotated[Path | None, _option("FOLDER", "Serve what is in here.")] = None,
-    server_config: Annotated[Path | None, _option("FILE", "YAML. Flags come on top.")] = None,
-    host: Annotated[str | None, _option("ADDRESS", "To bind.", show_default="127.0.0.1")] = None,
+    model_config: Annotated[Path | None, flag("FILE", "Serve the models in this YAML.")] = None,
+    model_repository: Annotated[Path | None, flag("FOLDER", "Serve what is in here.")] = None,
+    server_config: Annotated[Path | None, flag("FILE", "YAML. Flags come on top.")] = None,
+    host: Annotated[str | None, flag("ADDRESS", "To bind.", show_default="127.0.0.1")] = None,
     http_port: Annotated[int | None, _port("0 takes any free one.", "8080")] = None,
     grpc_port: Annotated[int | None, _port("Likewise.", "HTTP's plus 1")] = None,
-    device: Annotated[str | None, _option("DEVICES", "For models that name none.")] = None,
-    token_file: Annotated[Path | None, _option("FILE", f"Or set {_TOKEN}.")] = None,
-    max_body: Annotated[str, _option("BYTES", "Of a request.")] = "64MiB",
-    max_queue: Annotated[int, _option("N", "Open requests for each model.", min=1)] = 1024,
-    drain_seconds: Annotated[float, _option("S", "To wait after SIGTERM.", min=0, max=1e6)] = 25,
+    device: Annotated[str | None, flag("DEVICES", "For models that name none.")] = None,
+    token_file: Annotated[Path | None, flag("FILE", f"Or set {_TOKEN}.")] = None,
+    max_body: Annotated[str, flag("BYTES", "Of a request.")] = "64MiB",
+    max_queue: Annotated[int, flag("N", "Open requests for each model.", min=1)] = 1024,
+    drain_seconds: Annotated[float, flag("S", "To wait after SIGTERM.", min=0, max=1e6)] = 25,
     log_level: Annotated[
         Literal["ERROR", "WARN", "INFO", "DEBUG", "TRACE"],
-        _option(None, "DEBUG shows the compiler's work.", case_sensitive=False),
+        flag(None, "DEBUG shows the compiler's work.", case_sensitive=False),
     ] = "INFO",
 ) -> None:
     """Serve models by KServe's Predict Protocol v2, over REST and gRPC."""
@@ -89,6 +83,7 @@ def serve(
     from ..compiler import Options
     from ..serving import server, settings
     from ..serving.catalogue import Catalogue
+    from ..serving.tables import overridden
 
     logging.getLogger("npuc.serve").setLevel(level := _LEVELS[log_level])
     logging.getLogger("npuc").setLevel(logging.INFO if level < logging.INFO else logging.WARNING)
@@ -97,7 +92,7 @@ def serve(
     Options.checked(options)
     if not 1024 <= (size := parse_size("--max-body", max_body)) < 1 << 31:
         raise UsageError("--max-body must be from 1KiB to below 2GiB")
-    chosen = settings.overridden(
+    chosen = overridden(
         settings.read_server(server_config) if server_config else settings.ServerSettings(),
         {"repository": model_repository, "http_host": host, "grpc_host": host}
         | {"http_port": http_port, "grpc_port": grpc_port, "token": _token(token_file)}
@@ -110,8 +105,8 @@ def serve(
         raise UsageError("--model-name and --model-version go with --model-path")
     models = settings.read_models(model_config) if model_config else []
     if model_path:
-        name = _flag("--model-name", model_name or model_path.stem, settings.path_segment)
-        version = _flag("--model-version", model_version, settings.path_segment)
+        name = _parsed("--model-name", model_name or model_path.stem, settings.path_segment)
+        version = _parsed("--model-version", model_version, settings.path_segment)
         models = [
             settings.ModelSettings(str(name), model_path, version or settings.DEFAULT_VERSION)
         ]
@@ -121,7 +116,7 @@ def serve(
 
 
 k8s = new_app()
-NodeName = Annotated[str | None, _option("NAME", "This node.", envvar="NODE_NAME")]
+NodeName = Annotated[str | None, flag("NAME", "This node.", envvar="NODE_NAME")]
 
 
 @k8s.callback()
@@ -132,17 +127,17 @@ def _kubernetes() -> None:
 @k8s.command()
 def device_plugin(
     default_pe: Annotated[
-        str | None, _option("Fusion|Single", "What one NPU is.", show_default="Fusion")
+        str | None, flag("Fusion|Single", "What one NPU is.", show_default="Fusion")
     ] = None,
     resource_name: Annotated[
-        str | None, _option("NAME", "For pods.", show_default="npuc.sim/npu")
+        str | None, flag("NAME", "For pods.", show_default="npuc.sim/npu")
     ] = None,
-    disabled_devices: Annotated[str | None, _option("LIST", "Report these as unhealthy.")] = None,
-    plugin_dir: Annotated[Path | None, _option("FOLDER", "Holds the kubelet's socket.")] = None,
-    socket_name: Annotated[str | None, _option("NAME", "Its own.", show_default="npuc-npu")] = None,
-    config_file: Annotated[Path | None, _option("FILE", "YAML. Flags come on top.")] = None,
+    disabled_devices: Annotated[str | None, flag("LIST", "Report these as unhealthy.")] = None,
+    plugin_dir: Annotated[Path | None, flag("FOLDER", "Holds the kubelet's socket.")] = None,
+    socket_name: Annotated[str | None, flag("NAME", "Its own.", show_default="npuc-npu")] = None,
+    config_file: Annotated[Path | None, flag("FILE", "YAML. Flags come on top.")] = None,
     interval: Annotated[
-        float | None, _option("S", "Between readings of that file.", min=0.01, show_default="10")
+        float | None, flag("S", "Between readings of that file.", min=0.01, show_default="10")
     ] = None,
     node_name: NodeName = None,
     load: Load = None,
@@ -151,20 +146,21 @@ def device_plugin(
     _require_extra("k8s", "grpc")
     from ..serving.k8s import settings
     from ..serving.k8s.device_plugin import DevicePlugin
+    from ..serving.tables import overridden
 
     load_files(load or ())
     given = {
-        "default_pe": _flag("--default-pe", default_pe, settings.pe_mode),
-        "resource_name": _flag("--resource-name", resource_name, settings.resource_name),
-        "disabled": _flag("--disabled-devices", disabled_devices or None, settings.named_exactly),
-        "socket_name": _flag("--socket-name", socket_name, settings.socket_name),
+        "default_pe": _parsed("--default-pe", default_pe, settings.pe_mode),
+        "resource_name": _parsed("--resource-name", resource_name, settings.resource_name),
+        "disabled": _parsed("--disabled-devices", disabled_devices or None, settings.named_exactly),
+        "socket_name": _parsed("--socket-name", socket_name, settings.socket_name),
         "plugin_dir": plugin_dir,
         "interval": interval,
     }
 
     def read() -> settings.PluginSettings:
         stored = config_file and settings.read_plugin(config_file, node_name)
-        return (stored or settings.PluginSettings()).changed(given)
+        return overridden(stored or settings.PluginSettings(), given)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
@@ -174,10 +170,8 @@ def device_plugin(
 @k8s.command()
 def label_node(
     node_name: NodeName = None,
-    label_prefix: Annotated[
-        str, _option("DOMAIN", "The vendor's is beta.furiosa.ai.")
-    ] = "npuc.sim",
-    kubeconfig: Annotated[Path | None, _option("FILE", "Outside a pod, or $KUBECONFIG.")] = None,
+    label_prefix: Annotated[str, flag("DOMAIN", "The vendor's is beta.furiosa.ai.")] = "npuc.sim",
+    kubeconfig: Annotated[Path | None, flag("FILE", "Outside a pod, or $KUBECONFIG.")] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Take the labels off.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print them.")] = False,
     load: Load = None,
@@ -187,7 +181,7 @@ def label_node(
     from ..serving.k8s.settings import domain
 
     load_files(load or ())
-    labels = node_labels(str(_flag("--label-prefix", label_prefix, domain)))
+    labels = node_labels(str(_parsed("--label-prefix", label_prefix, domain)))
     if not dry_run:
         _require_extra("k8s", "kubernetes")
         if not node_name:

@@ -15,62 +15,53 @@ from ..support.errors import NpucError, UsageError
 from ..support.files import make_folder, require_writable, write_atomically
 from ..support.text import count, printable
 from .entry import as_json_text, tell
-from .options import AsJson, flag_files, require_distinct, takes_compile_flags
+from .options import AsJson, flag, flag_files, require_distinct, takes_compile_flags
 
-
-def _option(metavar: str | None, help_text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help_text, **more)
-
-
-Scheduler = Annotated[str | None, _option("ADDRESS", "Compile on this Dask cluster.")]
-Jobs = Annotated[
-    int | None, _option("N", "Compile so many at once.", "-j", "--jobs", min=1, max=1024)
-]
+Scheduler = Annotated[str | None, flag("ADDRESS", "Compile on this Dask cluster.")]
+Jobs = Annotated[int | None, flag("N", "Compile so many at once.", "-j", "--jobs", min=1, max=1024)]
 
 
 @takes_compile_flags
 def tune(
     options: dict[str, Any],
-    model: Annotated[Path | None, _option("MODEL", "It is never changed.")] = None,
-    device: Annotated[str | None, _option("TARGET", "Or take it from the configuration.")] = None,
+    model: Annotated[Path | None, flag("MODEL", "It is never changed.")] = None,
+    device: Annotated[str | None, flag("TARGET", "Or take it from the configuration.")] = None,
     vitisai_config: Annotated[
-        Path | None, _option("FILE", "Start from these options, which stay fixed.")
+        Path | None, flag("FILE", "Start from these options, which stay fixed.")
     ] = None,
     objectives: Annotated[
         str | None,
-        _option("LIST", "Of compile, offload, latency and memory.", show_default="compile,latency"),
+        flag("LIST", "Of compile, offload, latency and memory.", show_default="compile,latency"),
     ] = None,
     mode: Annotated[
         Literal["autonomous", "human-in-the-loop"] | None,
-        _option(None, "Whether to ask before each compilation.", show_default="autonomous"),
+        flag(None, "Whether to ask before each compilation.", show_default="autonomous"),
     ] = None,
     patience: Annotated[
-        int | None, _option("N", "Iterations without improvement.", min=1, show_default="2")
+        int | None, flag("N", "Iterations without improvement.", min=1, show_default="2")
     ] = None,
     target_offload: Annotated[
-        float | None, _option("PERCENT", "Stop at this share of the operators.", min=0, max=100)
+        float | None, flag("PERCENT", "Stop at this share of the operators.", min=0, max=100)
     ] = None,
-    max_iterations: Annotated[int, _option("N", "After the baseline.", min=0)] = 100,
+    max_iterations: Annotated[int, flag("N", "After the baseline.", min=0)] = 100,
     depth: Annotated[
         Literal["auto", "fast", "complete"] | None,
-        _option(None, "`auto` is fast while it explores offload.", show_default="auto"),
+        flag(None, "`auto` is fast while it explores offload.", show_default="auto"),
     ] = None,
     board: Annotated[
-        str | None, _option("COMMAND", "Prints the time of {model} with {config}, or of {enf}.")
+        str | None, flag("COMMAND", "Prints the time of {model} with {config}, or of {enf}.")
     ] = None,
-    board_runs: Annotated[int, _option("N", "For each configuration.", min=3, max=1000)] = 5,
-    board_timeout: Annotated[float, _option("SECONDS", "For one run.", min=0, max=1e6)] = 600,
-    work_dir: Annotated[Path, _option("FOLDER", "A run in it resumes.")] = Path("flag_opt_work"),
+    board_runs: Annotated[int, flag("N", "For each configuration.", min=3, max=1000)] = 5,
+    board_timeout: Annotated[float, flag("SECONDS", "For one run.", min=0, max=1e6)] = 600,
+    work_dir: Annotated[Path, flag("FOLDER", "A run in it resumes.")] = Path("flag_opt_work"),
     spill_workdir: Annotated[
-        Path | None, _option("FOLDER", "Judge by the memory analysis in it.")
+        Path | None, flag("FOLDER", "Judge by the memory analysis in it.")
     ] = None,
     quantize_with: Annotated[
-        Path | None, _option("DATA", "Quantise a copy on this data first, and tune that.")
+        Path | None, flag("DATA", "Quantise a copy on this data first, and tune that.")
     ] = None,
-    keep_outputs: Annotated[bool, _option(None, "Keep each iteration's IR and reports.")] = True,
-    why: Annotated[
-        str | None, _option("OPTION", "Say what the ledger has on it, and stop.")
-    ] = None,
+    keep_outputs: Annotated[bool, flag(None, "Keep each iteration's IR and reports.")] = True,
+    why: Annotated[str | None, flag("OPTION", "Say what the ledger has on it, and stop.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: AsJson = False,
@@ -140,8 +131,8 @@ def _require_outside(folder: Path, *given: Path | None) -> None:
 def _fixed(
     options: dict[str, Any], config: Path | None, device: str | None, ask: Callable[[], str]
 ) -> dict[str, Any]:
-    """The user's options, with the machine file read, so that a configuration holds them all."""
-    from ..compiler.options import Options, with_config
+    """The user's options, from the flags and the file."""
+    from ..compiler.options import with_config
     from ..support.plugins import plugin_names
     from ..workflows.tuning.space import flattened
 
@@ -162,10 +153,17 @@ def _fixed(
         raise UsageError(
             f"unknown device {name!r}; choose from {', '.join(plugin_names('target'))}"
         )
-    resolved = Options.of(fixed)
-    if fixed.pop("machine_file", None) or fixed.get("machine"):
-        fixed |= {"target_npu": resolved.target_npu, "machine": dict(resolved.machine)}
-    return fixed
+    return _with_machine_read(fixed)
+
+
+def _with_machine_read(options: dict[str, Any]) -> dict[str, Any]:
+    """Neither a worker nor a written configuration can count on the machine file."""
+    from ..compiler.options import Options
+
+    resolved, others = Options.of(options), dict(options)
+    if others.pop("machine_file", None) or others.get("machine"):
+        others |= {"target_npu": resolved.target_npu, "machine": dict(resolved.machine)}
+    return others
 
 
 def _quantised(model: Path, data: Path, folder: Path, shapes: Any) -> Path:
@@ -188,20 +186,19 @@ def sweep(
     options: dict[str, Any],
     models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Models, or graph IR.")],
     vary: Annotated[
-        list[str] | None, _option("NAME=A,B,C", "An option, or a machine's path. Repeatable.")
+        list[str] | None, flag("NAME=A,B,C", "An option, or a machine's path. Repeatable.")
     ] = None,
     output: Annotated[
-        Path | None, _option("FILE", "The CSV.", "-o", "--output", show_default="standard output")
+        Path | None, flag("FILE", "The CSV.", "-o", "--output", show_default="standard output")
     ] = None,
-    plot: Annotated[Path | None, _option("FILE.svg", "Draw each model's frontier.")] = None,
+    plot: Annotated[Path | None, flag("FILE.svg", "Draw each model's frontier.")] = None,
     against: Annotated[
-        str, _option("NAME", "A varied number to set latency against.")
+        str, flag("NAME", "A varied number to set latency against.")
     ] = "peak_activation_bytes",
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Compile and time every combination of models, options and machine parameters."""
-    from ..compiler.options import Options
     from ..workflows.tuning import sweep as workflow
     from ..workflows.tuning.pools import open_pool
 
@@ -213,10 +210,8 @@ def sweep(
     numeric = [name for name, own in axes.items() if all(type(x) in (int, float) for x in own)]
     if against not in (workflow.MEMORY, *numeric):
         raise UsageError(f"--against must be one of {', '.join([workflow.MEMORY, *numeric])}")
-    if "machine_file" in options:  # Workers cannot read it.
-        resolved = Options.of(options)
-        del options["machine_file"]
-        options |= {"target_npu": resolved.target_npu, "machine": dict(resolved.machine)}
+    if "machine_file" in options:
+        options = _with_machine_read(options)
     points = len(models) * prod(map(len, axes.values()))
     rows: list[workflow.Row] = []
     signal.signal(signal.SIGTERM, signal.default_int_handler)

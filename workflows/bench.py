@@ -20,7 +20,7 @@ from ..runtime.devices import divide, family_of, fusions
 from ..runtime.errors import CompilationFailed, IncompatibleModel
 from ..runtime.executor import Executor
 from ..runtime.schedule import HOST, NPU, PS_PER_US, Booking, Clock
-from ..runtime.settings import MAX_WORKERS, positive
+from ..runtime.settings import MAX_WORKERS, batch_sizes, positive
 from ..runtime.spans import chrome_trace, spans_of_bookings
 from ..runtime.station import Station
 from ..simulator.limits import oversize
@@ -164,7 +164,7 @@ def sweep(
     rows: list[Arrangement] = []
     for size in [own] if "machine_file" in config else reversed(fusions(family)):
         devices = divide(family, 0, size)
-        for batch in sorted({most, *(1 << n for n in range(most.bit_length()))}):
+        for batch in batch_sizes(most):
             row = Arrangement(f"{family}({size})*{len(devices)}", batch)
             log.info("%s at batch %d", row.device, batch)
             try:

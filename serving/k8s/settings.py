@@ -1,14 +1,13 @@
 """The device plugin's settings, with the keys of the vendor's configuration file."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ...runtime.devices import Device, cards, divide, fusions, parse_devices
 from ...support.errors import NpucError
 from ...support.option import Option
-from ..tables import number, opened
+from ..tables import number, opened, overridden
 
 DOMAIN = "npuc.sim"
 _PE = Option(name="it", default="Fusion", values=("Single",), doc="")
@@ -28,9 +27,6 @@ class PluginSettings:
         family, total = node_cards()
         size = fusions(family)[-1] if self.default_pe == "Fusion" else 1
         return [device for card in range(total) for device in divide(family, card, size)]
-
-    def changed(self, given: dict[str, Any]) -> "PluginSettings":
-        return replace(self, **{key: x for key, x in given.items() if x is not None})
 
 
 def node_cards() -> tuple[str, int]:
@@ -87,4 +83,4 @@ def read_plugin(file: Path, node: str | None) -> PluginSettings:
             "socket_name": top.get("socketName", socket_name),
             "resource_name": top.get("resourceName", resource_name),
         }
-    return PluginSettings().changed(given)
+    return overridden(PluginSettings(), given)
