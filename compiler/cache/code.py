@@ -28,6 +28,7 @@ class Unkeyable(Exception):
 class Named(NamedTuple):
     """A file that a plugin names. It may be one that the plugin writes, so it is not in the key."""
 
+    path: str
     digest: str
     changed: int
 
@@ -83,7 +84,7 @@ class _Digest:
             if status.st_size > _MOST_BYTES:
                 raise Unkeyable(f"the plugins' files are too large to compare, at {path}")
             self.named[name] = Named(
-                sha256(Path(path).read_bytes()).hexdigest(), status.st_ctime_ns
+                path, sha256(Path(path).read_bytes()).hexdigest(), status.st_ctime_ns
             )
 
     def add_module(self, name: str, installed_too: bool = False) -> None:

@@ -23,6 +23,7 @@ from . import settings
 from .code import Named, Unkeyable, code_digest
 from .patience import Patience, attempt, resting
 from .records import Label, decode, encode
+from .writes import Writes
 
 log = logging.getLogger("npuc")
 T = TypeVar("T")
@@ -58,6 +59,7 @@ class Slot:
         self._name, self._data, self._options = name, data, options
         self._key, self._named = _key(name, data, options)
         self._patience = Patience()
+        self._writes = Writes(file.path for file in self._named.values())
 
     @staticmethod
     def of(name: str, data: bytes, options: Options) -> "Slot | None":
@@ -116,8 +118,9 @@ class Slot:
             key_now, named = _key(self._name, self._data, self._options)
         except (Unkeyable, NpucError):
             return
-        read = {name: file for name, file in named.items() if self._named.get(name) == file}
-        if key_now != key or any(file.changed > IMPORTED_AT for file in read.values()):
+        read = {k: x for k, x in self._named.items() if not self._writes.include(x.path)}
+        edited = (named.get(k) != x or x.changed > IMPORTED_AT for k, x in read.items())
+        if key_now != key or any(edited):
             return  # The result may be of an earlier version of some file.
         trail.named = dict.fromkeys(named, "") | {name: x.digest for name, x in read.items()}
         model, target = os.path.basename(self._name)[:100], (self._options.target_npu or "")[:100]

@@ -13,8 +13,8 @@ import pytest
 from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, ROOT, command
 from helpers.servers import PASSWORD, eventually, free_port, redis_server
-from npuc.compiler import compile, driver
-from npuc.compiler.cache import patience, store, upkeep
+from npuc.compiler import Options, compile, driver
+from npuc.compiler.cache import Slot, patience, store, upkeep
 from npuc.quantizer import Ranges
 from npuc.support import plugins
 from npuc.support.errors import NpucError, NpucWarning, UsageError
@@ -101,6 +101,18 @@ def test_the_key_covers_external_data(tmp_path, hits):
         compile(before)
 
 
+def test_the_key_covers_a_saved_models_variables(tmp_path):
+    def key():
+        return Slot(str(tmp_path), b"saved model", Options())._key
+
+    (tmp_path / "variables").mkdir()
+    keys = []
+    for content in "aab":
+        (tmp_path / "variables/variables.data-00000-of-00001").write_text(content)
+        keys.append(key())
+    assert keys[0] == keys[1] != keys[2]
+
+
 def test_the_key_covers_a_file_that_a_pass_reads(tmp_path, hits):
     model = b"""graph.model do {
       %x = graph.input "x" : tensor<1x4xf32>
@@ -152,19 +164,22 @@ def test_an_edited_pass_never_meets_a_stale_entry(tmp_path):
 
 
 def test_a_plugins_data_counts_and_its_log_does_not(tmp_path):
+    """Another process edits the data while the pass runs for the last time but one."""
     (tmp_path / "m.mlir").write_bytes(IDENTITY)
     (tmp_path / "plugin.py").write_text(
-        "import dataclasses, xdsl.passes, npuc.plugins\n"
+        "import dataclasses, os, xdsl.passes, npuc.plugins\n"
         "@npuc.plugins.add_pass\n@dataclasses.dataclass(frozen=True)\n"
         "class Note(xdsl.passes.ModulePass):\n"
         "    name = 'note'\n"
-        "    def apply(self, ctx, op): open('log', 'a').write(open('data').read())"
+        "    def apply(self, ctx, op):\n"
+        "        open('log', 'a').write(read := open('data').read())\n"
+        "        if read == '3': os.system('printf 4 > data')"
     )
     line = "compile m.mlir --load plugin.py --insert-after graph-fuse=note"
-    for data in "112":
+    for data in "112234":
         (tmp_path / "data").write_text(data)
         assert command("npuc", *line.split(), cwd=tmp_path).returncode == 0
-    assert (tmp_path / "log").read_text() == "12"
+    assert (tmp_path / "log").read_text() == "1234"
 
 
 def test_a_plugin_without_a_file_turns_the_cache_off(hits, folder):
@@ -361,6 +376,16 @@ def test_a_folder_tidies_itself_and_leaves_other_files(folder, monkeypatch):
     compile(IDENTITY)
     assert [x.lifetime_s for x in upkeep.list_entries().entries] == [99999, 99999, None]
     assert [(folder / "notes.txt").exists(), draft.exists()] == [True, False]
+
+
+def test_the_command_leaves_other_keys_in_redis(server, monkeypatch):
+    monkeypatch.setenv("FC_CACHE_STORE_URL", server.urls["rediss"])
+    server.client.set("theirs", 1)
+    compile(IDENTITY, target_npu="axon")
+    listing, cleared = command("npuc", "cache").stdout, command("npuc", "cache", "clear").stdout
+    assert ["axon" in listing, "removed 1 result" in cleared] == [True, True]
+    assert "s3cr3t" not in listing + cleared
+    assert server.client.keys() == [b"theirs"]
 
 
 def test_the_command_lists_and_prunes(folder):
