@@ -1,12 +1,15 @@
 """The models that a server may load. A client's name is only ever looked up here, never opened."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..support.documents import MAX_DOCUMENT_BYTES
 from ..support.errors import NpucError, NpucWarning
 from .errors import Forbidden
 from .settings import ModelSettings, path_segment, read_models
@@ -44,7 +47,9 @@ class Catalogue:
             for key, model in found.items()
         }
 
-    def require_inside(self, model: ModelSettings) -> None:
+    def require_loadable(self, model: ModelSettings) -> None:
+        if model.fault:
+            raise NpucError(model.fault)
         if model.confined and not all(map(self._is_inside, model.files)):
             raise Forbidden("it names a file outside the model repository")
 
@@ -54,14 +59,19 @@ class Catalogue:
 
     def _scan(self, root: Path) -> Iterator[ModelSettings]:
         """YAML files, then the model files that those do not name, bare or in Triton's layout."""
-        listed: list[ModelSettings] = []
+        listed, unread = list[ModelSettings](), ""
         for file in _matching(root, "*", (".yaml", ".yml")):
+            if not self._is_inside(file):
+                self._tell(f"{file} leads outside the model repository")
+                continue
             try:
-                if not self._is_inside(file):
-                    raise NpucError(f"{file} leads outside the model repository")
                 listed += read_models(file, or_here=False)
             except NpucError as error:
-                self._tell(str(error))
+                if "model_config" in (text := _rough_text(file)):
+                    listed.append(ModelSettings(file.name, file, fault=str(error)))
+                    unread += f"\n{text}"
+                else:
+                    self._tell(str(error))
         yield from listed
         named = {os.path.realpath(model.path) for model in listed}
         for file in (*_matching(root, "*", _MODELS), *_matching(root, "*/*/model.*", _MODELS)):
@@ -71,13 +81,23 @@ class Catalogue:
             except NpucError as error:
                 self._tell(str(error))
                 continue
-            if os.path.realpath(file) not in named:
+            # Without the settings that its list holds, a model might answer differently.
+            word = rf"(?<![\w.-]){re.escape(file.relative_to(root).as_posix())}(?![\w.-])"
+            if os.path.realpath(file) not in named and not re.search(word, unread):
                 yield ModelSettings(name, file, *version[:1])  # pyright: ignore[reportArgumentType]
 
     def _tell(self, problem: str) -> None:
         if problem not in self._told:
             self._told.add(problem)
             warnings.warn(problem, NpucWarning, stacklevel=1)
+
+
+def _rough_text(file: Path) -> str:
+    """Enough to find names in, whatever its encoding and its faults."""
+    with suppress(OSError), open(file, "rb") as stream:
+        data = stream.read(4 * MAX_DOCUMENT_BYTES).replace(b"\0", b"").replace(b"\\", b"/")
+        return data.decode(errors="replace")
+    return ""
 
 
 def _matching(root: Path, pattern: str, suffixes: Sequence[str]) -> list[Path]:

@@ -57,7 +57,7 @@ class Repository:
         raise (Unavailable if reason == "loading" else NotLoaded)(f"{what} is not ready: {reason}")
 
     async def index(self, only_ready: bool) -> list[dict[str, str]]:
-        self._known = await in_thread(self.catalogue.read)
+        await self._refresh()
         return [
             {"name": key[0], "version": key[1], "state": "READY" if ready else "UNAVAILABLE"}
             | {"reason": "" if ready else self._reasons.get(key[0], _UNTRIED)}
@@ -67,16 +67,28 @@ class Repository:
 
     async def load(self, name: str) -> None:
         """Every version. The old ones serve until all the new are ready, and if one fails."""
+        await self._refresh()
         await asyncio.shield(self._change(name, load=True))
 
     async def unload(self, name: str) -> None:
+        await self._refresh()
         await asyncio.shield(self._change(name, load=False))
 
+    async def _refresh(self) -> None:
+        """Once a list of models has been mended, those are waited for in its place."""
+        known = await in_thread(self.catalogue.read)
+        mended = {key[0] for key, x in self._known.items() if x.fault and key not in known}
+        if mended & self.failed:
+            self.failed = self.failed - mended | {key[0] for key in known if key not in self._known}
+        self._known = known
+
     async def _change(self, name: str, load: bool) -> None:
-        self._known = await in_thread(self.catalogue.read)
         wanted = {key: model for key, model in self._known.items() if key[0] == name}
         if not wanted and (load or not (self.versions(name) or name in self.failed)):
-            raise NotFound(f"the repository has no model {shorten(name, 100)!r}")
+            faults = [f", and cannot read {x.fault}" for x in self._known.values() if x.fault]
+            raise NotFound(
+                f"the repository has no model {shorten(name, 100)!r}{''.join(faults[:1])}"
+            )
         async with self._turns[name]:
             fresh: dict[Key, Served] = {}
             errors: list[NpucError] = []
@@ -109,7 +121,7 @@ class Repository:
 
     async def _open(self, model: ModelSettings) -> Served:
         with blame(f"cannot load {model.name}"):
-            self.catalogue.require_inside(model)
+            self.catalogue.require_loadable(model)
             station = self._allotment.take(model.npu_device)
             try:
                 programs = await in_thread(partial(load_programs, station, model))

@@ -95,8 +95,8 @@ async def _until_stopped(service: Service, stop: asyncio.Event) -> None:
             "%s", f"not ready until these are loaded or unloaded: {failed}" if failed else "ready"
         )
     await stopped
-    log.info("draining")
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, os._exit, 130)
+    log.info("draining")
     loading.cancel()
     with suppress(asyncio.CancelledError):
         await loading

@@ -35,6 +35,8 @@ class ModelSettings:
     """Those that its own `compiler_config` names."""
     confined: bool = False
     """Whether it was found in the repository, in which its files must then lie."""
+    fault: str = ""
+    """Why it can never load, if it stands for a list of models that cannot be read."""
 
     @property
     def files(self) -> list[Path]:

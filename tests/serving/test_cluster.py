@@ -116,6 +116,9 @@ def test_the_manifests_apply_and_the_labeller_has_just_its_rights(cluster):
     wanted = {"npu.family": "warboy", "npu.product": "warboy-simulated", "npu.count": "3"}
     assert {f"npuc.sim/{key}": x for key, x in wanted.items()}.items() < found.items()
     assert found["npuc.sim/driver.version"].startswith(found["npuc.sim/driver.version.major"])
+    theirs = label("a", "--label-prefix=beta.furiosa.ai")
+    assert (theirs.returncode, labels()["beta.furiosa.ai/npu.count"]) == (0, "3")
+    label("a", "--label-prefix=beta.furiosa.ai", "--remove")
     other = label("b")
     assert (other.returncode, other.stderr.count("\n")) == (1, 1)
     assert "only the node that it runs on" in other.stderr

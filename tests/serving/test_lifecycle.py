@@ -30,9 +30,10 @@ from helpers.servers import program as installed
 from npuc import runtime
 from npuc.runtime import NpucError, sync
 from npuc.runtime.executor import Timed
+from npuc.serving import sequences
 from npuc.serving.allotment import Allotment
 from npuc.serving.batching import Batcher
-from npuc.serving.sequences import Sequences
+from npuc.serving.errors import Full
 from npuc.serving.settings import read_models, read_server
 from npuc.support.samples import random_inputs
 
@@ -195,17 +196,20 @@ def test_a_request_that_fails_leaves_its_batch_whole():
     )
 
 
+def delay_sequences():
+    return sequences.Sequences(lambda: runtime.create_runner(program(DELAY)), lambda answer: None)
+
+
 def test_a_cancelled_step_ends_its_sequence():
     async def main():
-        sequences = Sequences(lambda: runtime.create_runner(program(DELAY)), lambda answer: None)
-        x = [np.zeros((1, 2), np.int32)]
-        await sequences.run(x, {"sequence_id": 1, "sequence_start": True})
+        open_ones, x = delay_sequences(), [np.zeros((1, 2), np.int32)]
+        await open_ones.run(x, {"sequence_id": 1, "sequence_start": True})
         with pytest.raises(TimeoutError):
             async with asyncio.timeout(0):
-                await sequences.run(x, {"sequence_id": 1})
+                await open_ones.run(x, {"sequence_id": 1})
         with pytest.raises(NpucError, match="is not open"):
-            await sequences.run(x, {"sequence_id": 1})
-        await sequences.run(x, {"sequence_id": 1, "sequence_start": True})
+            await open_ones.run(x, {"sequence_id": 1})
+        await open_ones.run(x, {"sequence_id": 1, "sequence_start": True})
 
     asyncio.run(main())
 
@@ -227,6 +231,69 @@ def test_models_share_the_pes_that_the_server_was_given(monkeypatch):
         allotment.give_back(station.devices)
     with sync.Runtime(), pytest.raises(runtime.DeviceBusy, match="another process"):
         allotment.take("warboy*1")
+
+
+def test_sequences_are_limited_in_number_and_end_when_idle(monkeypatch):
+    async def main():
+        async def step(key, starts):
+            await open_ones.run(x, {"sequence_id": key, "sequence_start": starts})
+
+        await asyncio.gather(step("a", True), step("b", True))
+        with pytest.raises(Full, match="2 open sequences"):
+            await step("c", True)
+        monkeypatch.setattr(sequences, "IDLE_SECONDS", 0)
+        await step("c", True)
+        with pytest.raises(NpucError, match="'a' is not open"):
+            await step("a", False)
+
+    open_ones, x = delay_sequences(), [np.zeros((1, 2), np.int32)]
+    monkeypatch.setattr(sequences, "MAX_SEQUENCES", 2)
+    asyncio.run(main())
+
+
+def test_a_faulty_list_holds_back_its_models_until_it_is_mended(tmp_path):
+    def index():
+        entries = json.loads(server.request("/v2/repository/index", {})[1])
+        return {entry["name"]: entry["reason"] for entry in entries}
+
+    (models := tmp_path / "models").mkdir()
+    for name in ("m.enf", "sum.enf"):
+        (models / name).write_bytes(program(DELAY))
+    (models / "notes.yaml").write_text("newest: sum.enf")
+    listing = "model_config_list:\n- {name: mine, model: ./m.enf, %s: 1}"
+    (models / "list.yaml").write_text(listing % "verson", "utf-16")
+    settings = "server_name: lab\nfile_registry_config: {repository_root: models}"
+    (tmp_path / "server.yaml").write_text(settings)
+    with model_server(tmp_path, "--server-config=server.yaml") as server:
+        assert json.loads(server.wait().request("/v2")[1])["name"] == "lab"
+        reasons = index()
+        assert (list(reasons), reasons["sum"]) == (["list.yaml", "sum"], "")
+        assert "list.yaml:2" in reasons["list.yaml"]
+        assert "verson" in server.request("/v2/repository/models/mine/load", {})[1]
+        (models / "list.yaml").write_text(listing % "version")
+        assert (list(index()), server.request("/v2/health/ready")[0]) == (["mine", "sum"], 400)
+        assert server.request("/v2/repository/models/mine/load", {})[0] == 200
+        assert server.request("/v2/health/ready")[0] == 200
+
+
+def test_a_second_interrupt_ends_the_draining(tmp_path, ask):
+    entry = {"name": "digits_int8", "model": str(DIGITS), "batch_size": 2}
+    entry |= {"max_batch_delay_ms": 10_000, "compiler_config": {"optimize_level": 0}}
+    (tmp_path / "m.yaml").write_text(json.dumps({"model_config_list": [entry]}))
+
+    def wait_in_vain():
+        with Client(server, "grpc") as client, pytest.raises(InferenceServerException):
+            ask(client, 0)
+
+    with model_server(tmp_path, "--model-config=m.yaml") as server, ThreadPoolExecutor() as pool:
+        server.wait()
+        waiting = pool.submit(wait_in_vain)
+        eventually(lambda: server.metric("npuc_pending_requests"))
+        server.process.send_signal(signal.SIGINT)
+        eventually(lambda: "draining" in server.log)
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(30) == 130
+        waiting.result()
 
 
 def test_a_model_that_was_named_must_load(tmp_path):
