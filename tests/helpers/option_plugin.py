@@ -28,7 +28,7 @@ class DieOnce(ModulePass):
 
     def apply(self, ctx, op):
         with suppress(KeyError, FileExistsError), open(os.environ["DIE_ONCE"], "x"):
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), signal.Signals[os.environ.get("DIE_OF", "SIGKILL")])
 
 
 def add(name, make, after, **fields):

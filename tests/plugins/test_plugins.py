@@ -19,6 +19,7 @@ from xdsl.ir import Dialect
 from xdsl.irdl import irdl_op_definition
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
+from npuc import plugins
 from npuc.dialects import graph
 from npuc.dialects.structure import ops_of
 from npuc.kernels.functions import Unary
@@ -39,6 +40,9 @@ class Lower(ModulePass):
     def apply(self, ctx, op):
         for flip in list(ops_of(op, FlipOp)):
             Rewriter.replace_op(flip, graph.UnaryOp.make(flip.input, function="neg"))
+
+EDIT = plugins.inserting(lambda _: Lower(), after="graph-fuse")
+LOWERED = plugins.Option(name="lowered", default=False, doc="", edit=EDIT)
 """
 FLIP = """graph.model do {
   %x = graph.input "x" : tensor<4xf32>
@@ -53,6 +57,8 @@ ruin = ruin:RUIN
 lab-lower = lab:Lower
 ruined = ruin:Pass
 graph-fuse = ruin:Pass
+[npuc.options]
+lowered = lab:LOWERED
 [npuc.operators]
 acme.Median = median:Median
 acme.Ruin = ruin:Operator
@@ -82,10 +88,14 @@ def test_a_dialect_and_a_pass_by_entry_point(installed):
     assert result.stderr == "lab-lower: same values\n"
 
 
+def test_an_option_by_entry_point(installed, tmp_path):
+    (tmp_path / "m.mlir").write_text(FLIP)
+    (tmp_path / "c.json").write_text('{"fe_args": "lowered=1"}')
+    assert "lab-lower" in installed("npuc", "compile", "m.mlir", "--config=c.json", "-v").stderr
+
+
 def test_a_dialect_by_load_compiles_without_a_lowering(tmp_path):
-    (tmp_path / "lab.py").write_text(
-        f"{DIALECT}\nfrom npuc import plugins\nplugins.add_dialect(LAB)"
-    )
+    (tmp_path / "lab.py").write_text(f"{DIALECT}\nplugins.add_dialect(LAB)")
     (tmp_path / "m.mlir").write_text(FLIP)
     np.save(tmp_path / "x.npy", np.float32([1, -2, 3, 4]))
     result = command("npuc", "run", "m.mlir", "--load", "lab.py", "--input", "x.npy", cwd=tmp_path)

@@ -6,15 +6,17 @@ import pytest
 from selenium.webdriver import ActionChains
 
 from helpers.browser import chromium, show
+from helpers.graphs import program
 from helpers.paths import DIGITS, command
 from npuc.compiler import compile
+from npuc.runtime import profiler, sync
 
 NASTY = "</title></script><img src=x onerror=alert(1)> & co"
 READ_TRACE = """
 const [text, done] = arguments;
 import("./models/trace/trace.js").then(async (trace) => {
   const model = trace.TraceModel.Model.createWithAllHandlers();
-  await model.parse(JSON.parse(text).traceEvents);
+  await model.parse(JSON.parse(text).traceEvents ?? JSON.parse(text));
   const data = model.parsedTrace().data ?? model.parsedTrace();
   const threads = [...data.Renderer.processes.values()].flatMap((p) => [...p.threads.values()]);
   const tracks = threads.map((t) => [t.name, t.entries.length, t.tree.maxDepth]);
@@ -81,13 +83,33 @@ def test_the_page_shows_the_figures_sorts_and_keeps_names_as_text(browser, tmp_p
     assert widest.rect["width"] == pytest.approx(2 * width, 0.02)
 
 
+def read_trace(browser, path):
+    browser.get("devtools://devtools/bundled/devtools_app.html")
+    found = browser.execute_async_script(READ_TRACE, path.read_text())
+    browser.get("about:blank")
+    browser.get_log("browser")
+    return found
+
+
+def test_a_trace_reader_finds_every_span_of_the_runtimes_profiler(browser, tmp_path):
+    with (
+        profiler.profile(file=(path := tmp_path / "t.json")),
+        sync.create_queue(program(DIGITS), worker_num=4) as (submitter, receiver),
+    ):
+        for _ in range(6):
+            submitter.submit(submitter.allocate())
+        submitter.close()
+        list(receiver)
+    _, threads = read_trace(browser, path)
+    assert sum(n for _, n, _ in threads) == sum(
+        x["ph"] == "X" for x in json.loads(path.read_text())
+    )
+
+
 @pytest.mark.parametrize("flags", [("--target-npu", "axon"), ("--set", "memories.sram.size=2KiB")])
 def test_a_trace_reader_finds_one_flat_track_for_each_engine(browser, tmp_path, flags):
     figures = profile(tmp_path, DIGITS, *flags)
-    browser.get("devtools://devtools/bundled/devtools_app.html")
-    length, threads = browser.execute_async_script(READ_TRACE, (tmp_path / "t.json").read_text())
-    browser.get("about:blank")
-    browser.get_log("browser")
+    length, threads = read_trace(browser, tmp_path / "t.json")
     assert length == pytest.approx(figures["latency_us"], abs=0.002)
     assert {name for name, _, _ in threads} == {"(driver)", *figures["engines"]}
     assert sum(n for name, n, _ in threads if name != "(driver)") == figures["instructions"]

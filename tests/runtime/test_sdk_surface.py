@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -150,3 +151,14 @@ def test_the_environment_asks_for_a_trace_and_a_log(tmp_path):
     result = command("python", "-c", script, cwd=tmp_path, env=os.environ | asked)
     assert "dfg-partition" in result.stderr
     assert "Inference" in {x["name"] for x in json.loads((tmp_path / "t.json").read_text())}
+
+
+def test_the_environment_silences_warnings(monkeypatch):
+    def warned():
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            sync.create_runner(program(ECHO), compiler_config={"remove_lower": True})
+        return len(caught)
+
+    before = warned()
+    monkeypatch.setenv("FURIOSA_LOG_LEVEL", "off")
+    assert (before, warned()) == (1, 0)

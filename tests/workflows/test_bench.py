@@ -5,9 +5,10 @@ import pytest
 import yaml
 
 from helpers.graphs import DELAY, program
+from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, command, shared
 from npuc.runtime import estimate
-from npuc.support.errors import UsageError
+from npuc.support.errors import NpucWarning, UsageError
 from npuc.workflows.bench import Load, bench, sweep
 from npuc.workflows.litmus import litmus
 
@@ -81,6 +82,9 @@ def test_litmus_quantises_a_float_model_and_zips_the_reports(tmp_path):
 def test_litmus_skips_and_fails_by_step(tmp_path):
     statuses = [step.status for step in litmus(DIGITS, target_npu="axon").steps]
     assert statuses == ["passed", "skipped", "passed", "passed"]
+    with pytest.warns(NpucWarning, match="the model is float"):
+        kept = litmus(scaling_model(tmp_path / "m.onnx", 2), skip_quantization=True)
+    assert [step.status for step in kept.steps] == statuses
     failed = litmus(DIGITS, memory_limit=1)
     assert [failed.passed, failed.steps[-1].name] == [False, "compile"]
     assert b"no program fits" in failed.files["compiler/compiler.log"]

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import shutil
 import subprocess
@@ -19,6 +20,8 @@ from npuc.support.errors import NpucError, UsageError
 from npuc.workflows.tuning import sweep
 from npuc.workflows.tuning.pools import open_pool
 from npuc.workflows.tuning.trial import Subject, Task, attempt
+
+PLUGIN = ROOT / "tests/helpers/option_plugin.py"
 
 
 def test_each_row_is_that_compilation_and_the_frontier_is_marked(tmp_path):
@@ -57,7 +60,7 @@ def test_a_mistake_is_refused_before_anything_compiles(text, message):
 
 
 def test_a_plugin_travels_with_its_model():
-    source = (ROOT / "tests/helpers/option_plugin.py").read_bytes()
+    source = PLUGIN.read_bytes()
     subject = Subject(TALL, (("/absent/plugin.py", source),), own_digest())
     figures = attempt(subject, Task({"fe_args": "turn"})).result.figures
     assert figures.cycles == estimate(TALL, preferred_data_storage="vectorized").cycles
@@ -65,12 +68,22 @@ def test_a_plugin_travels_with_its_model():
         attempt(Subject(TALL, (), "0"), Task({}))
 
 
+def test_an_interrupted_sweep_keeps_its_rows_apart(tmp_path):
+    (tmp_path / "tall.mlir").write_bytes(TALL)
+    (tmp_path / "s.csv").write_text("older")
+    line = "sweep tall.mlir --vary die-once=0,1 -j1 -o s.csv --load"
+    interrupting = os.environ | {"DIE_ONCE": "died", "DIE_OF": "SIGTERM"}
+    result = command("npuc", *line.split(), PLUGIN, cwd=tmp_path, env=interrupting)
+    assert (result.returncode, (tmp_path / "s.csv").read_text()) == (130, "older")
+    assert (tmp_path / "s.csv.partial").read_text().count(",compiled,") == 1
+
+
 def test_a_cluster_equals_local_processes_although_a_worker_dies(tmp_path):
     """The workers run in another folder, so the models' paths mean nothing to them."""
     (work := tmp_path / "work").mkdir()
     (work / "tall.mlir").write_bytes(TALL)
     scaling_model(work / "external.onnx", 2)
-    shutil.copy(ROOT / "tests/helpers/option_plugin.py", work / "plugin.py")
+    shutil.copy(PLUGIN, work / "plugin.py")
     flags = "sweep tall.mlir external.onnx --load plugin.py --vary die-once=1 --vary turn=0,1 "
     flags += "--vary clock_mhz=1000,2000"
 
@@ -91,5 +104,11 @@ def test_a_cluster_equals_local_processes_although_a_worker_dies(tmp_path):
         eventually(lambda: listens(port))
         assert swept(f"--scheduler=tcp://127.0.0.1:{port}") == local
         assert sorted(worker.poll() or 0 for worker in workers) == [-9, 0]
+        tuning = f"tune --model tall.mlir --device warboy --json --scheduler 127.0.0.1:{port}"
+        best = json.loads(command("npuc", *tuning.split(), cwd=work).stdout)["best"]
+        assert (best["options"], best["values"]) == (
+            {"preferred_data_storage": "vectorized"},
+            "equal",
+        )
     assert (tmp_path / "process died").exists()
     assert local.count(",compiled,") == 8

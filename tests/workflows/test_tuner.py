@@ -27,6 +27,11 @@ from npuc.workflows.tuning.summary import conclude
 
 PLUGIN = ROOT / "tests/helpers/option_plugin.py"
 WORK = Path("flag_opt_work")
+FLOAT = """graph.model do {
+  %x = graph.input "x" : tensor<1x8xf32>
+  %y = graph.add %x, %x {layer = "y"} : tensor<1x8xf32>
+  graph.output "y" %y
+}"""
 
 
 @pytest.fixture(autouse=True)
@@ -187,12 +192,42 @@ def test_a_board_is_verified_before_any_iteration(script):
     assert not (WORK / "iteration_1").exists()
 
 
+def test_a_board_that_stops_working_leaves_a_summary_and_the_run_resumes():
+    script = "open('n', 'a').write('.'); assert os.path.getsize('n') != 4; print(2 - turned)"
+    line = ["tune", "--model=tall.mlir", "--device=warboy", "--board-runs=3", "--json"]
+    line += ["--board", board(script).command]
+    broken = command("npuc", *line)
+    assert (broken.returncode, "run again to resume" in broken.stderr) == (1, True)
+    summary = json.loads((WORK / "optimization_summary.json").read_text())
+    assert (summary["stop"]["condition"], summary["best"]["iteration"]) == ("error", 0)
+    assert json.loads(command("npuc", *line).stdout)["best"]["iteration"] == 1
+
+
+def test_an_interrupt_ends_with_the_best_so_far():
+    line = "tune --model tall.mlir --device warboy --objectives memory --patience 9 --json --load"
+    interrupting = os.environ | {"DIE_ONCE": "died", "DIE_OF": "SIGINT"}
+    result = command("npuc", *line.split(), PLUGIN, env=interrupting)
+    assert (result.returncode, json.loads(result.stdout)["stop"]["condition"]) == (
+        0,
+        "user-stopped",
+    )
+    assert Options.of({"config": WORK / "best_vitisai_config.json"}).target_npu == "warboy"
+
+
+@pytest.mark.filterwarnings("ignore:the model is float")
+def test_a_float_model_gets_the_offer_to_quantise():
+    Path("my float.mlir").write_text(FLOAT)
+    (offer,) = tune("my float.mlir", "offload").offers
+    assert "`npuc quantize 'my float.mlir' --calibration-data" in offer
+
+
 def test_an_earlier_memory_analysis_is_evidence():
     small = {"target_npu": "warboy", "machine": {"memories.sram.size": 16384}}
     Path("old").mkdir()
     compile(TALL, output="old/m.enf", keep_outputs=True, **small)
-    summary = tune("tall.mlir", earlier=read_earlier(Path("old"), "warboy"))
-    assert any(x["options"].get("optimize_level") == 3 for x in summary.attempts)
+    line = "tune --model tall.mlir --device warboy --spill-workdir old --json"
+    attempts = json.loads(command("npuc", *line.split()).stdout)["attempts"]
+    assert any(x["options"].get("optimize_level") == 3 for x in attempts)
     with pytest.raises(NpucError, match="holds no memory analysis"):
         read_earlier(Path(), "warboy")
 
@@ -229,10 +264,7 @@ def test_the_device_is_never_assumed(flags, message):
 
 
 def test_on_a_terminal_it_asks_for_what_is_missing():
-    Path("float.mlir").write_text(
-        'graph.model do {\n%x = graph.input "x" : tensor<1x8xf32>\n'
-        '%y = graph.add %x, %x {layer = "y"} : tensor<1x8xf32>\ngraph.output "y" %y\n}'
-    )
+    Path("float.mlir").write_text(FLOAT)
     np.save("data.npy", np.random.default_rng(0).random((8, 1, 8), np.float32))
     ours, theirs = pty.openpty()
     os.write(ours, b"gpu\naxon\ndata.npy\noffload\nauto\n90%\n\n")
