@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-from ..support.documents import DocumentError, read_document
+from ..support.documents import DocumentError, in_file, read_document
 from ..support.errors import NpucError
 from ..support.files import PathLike, read_file
 from ..support.values import InvalidValue, Keys, convert
@@ -16,7 +16,7 @@ _OPTIONS = "vaiml_config"
 
 def read_config(path: PathLike, check: Callable[[dict[str, Any]], object]) -> dict[str, Any]:
     """The options of `compile` that the file sets. `check` judges each alone."""
-    try:
+    with in_file(path):
         document = read_document(read_file(path))
         keys: Keys = ()
         try:
@@ -24,8 +24,6 @@ def read_config(path: PathLike, check: Callable[[dict[str, Any]], object]) -> di
             options = _renamed(table, check)
         except InvalidValue as error:
             raise DocumentError(error.problem, document.line_of(keys + error.keys)) from None
-    except DocumentError as error:
-        raise NpucError(f"{path}:{error.line}: {error}") from None
     if machine := options.get("machine_file"):
         options["machine_file"] = os.path.join(os.path.dirname(path), machine.replace("\\", "/"))
     return options

@@ -7,7 +7,7 @@ from ..isa.machine import Machine
 from ..isa.overrides import apply, difference, recorded
 from ..passes.machine_checks import check_machine
 from ..passes.target import load_target
-from ..support.documents import Document, DocumentError, read_document
+from ..support.documents import Document, DocumentError, in_file, read_document
 from ..support.errors import NpucError, unknown
 from ..support.files import PathLike, read_file
 from ..support.values import InvalidValue, Keys, convert, located, plain, undotted
@@ -31,10 +31,8 @@ def resolve_machine(
     """
     changes: dict[str, object] = {}
     if file is not None:
-        try:
+        with in_file(file):
             target, changes = _read_machine(read_document(read_file(file)), target)
-        except DocumentError as error:
-            raise NpucError(f"{file}:{error.line}: {error}") from None
     with located("machine"):
         given = recorded(settings.items())
         if target is None or not given:

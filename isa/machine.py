@@ -263,6 +263,11 @@ class Machine:
             yield from ((memory, ("engines", name, "writes")) for memory in engine.writes)
             yield engine.fetches_from, ("engines", name, "fetches_from")
 
+    @property
+    def shares_working_memory(self) -> bool:
+        """Whether the NPU and the host work in one memory, so that nothing crosses between them."""
+        return self.npu.working == self.host.working
+
     def storage(self, device: Device) -> Storage:
         return self.npu if device == "npu" else self.host
 

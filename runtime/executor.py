@@ -48,8 +48,7 @@ class Executor:
         self.simulations, self.signature, self.workers = simulations, signature, workers
         self.first = next(iter(simulations.values()))
         self.clock, self._clock_lock = clock, clock_lock
-        phases = {simulation: phases_of(simulation) for simulation in set(simulations.values())}
-        self._phases = {device: phases[simulation] for device, simulation in simulations.items()}
+        self._phases = {device: phases_of(simulation) for device, simulation in simulations.items()}
         self._scheduler = self.scheduler(clock)
         self.threads = min(workers, os.cpu_count() or 1)
         """How many requests have their values computed at once, each in memories of its own."""

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from heapq import heapreplace
 from itertools import groupby
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from ..simulator import Simulation
 from ..simulator.attribution import ROLES, driver_cycles, leaders, role_of
@@ -48,8 +49,17 @@ def picoseconds(simulation: Simulation, cycles: int) -> int:
     return round(cycles * PS_PER_US / simulation.program.machine.clock_mhz)
 
 
+_phases = WeakKeyDictionary[Simulation, list[Phase]]()
+
+
 def phases_of(simulation: Simulation) -> list[Phase]:
     """They add up to the latency that `estimate` gives."""
+    if simulation not in _phases:
+        _phases[simulation] = _find_phases(simulation)
+    return _phases[simulation]
+
+
+def _find_phases(simulation: Simulation) -> list[Phase]:
     program, run = simulation.program, simulation.run
     roles = [role_of(program.machine, span.step) for span in run.spans]
     places = [

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..support.documents import DocumentError, read_document
+from ..support.documents import in_file, read_document
 from ..support.errors import NpucError, NpucWarning, blame
 from ..support.files import PathLike, read_file
 from ..support.values import convert
@@ -64,10 +64,8 @@ def read_config(config: Mapping[str, Any] | None, batch_size: int | None) -> Con
 
 def read_config_file(path: PathLike) -> dict[str, Any]:
     """A YAML or JSON table, alone or under the key `compiler_config`."""
-    try:
+    with in_file(path, InvalidCompilerConfig):
         table: Any = read_document(read_file(path)).value
-    except DocumentError as error:
-        raise InvalidCompilerConfig(f"{path}:{error.line}: {error}") from None
     with blame(str(path)):
         table = convert(dict[str, object], {} if table is None else table)
         nested = table.keys() == {"compiler_config"}

@@ -138,7 +138,7 @@ if hasattr(os, "register_at_fork"):
 def default_workers(simulation: Simulation) -> int:
     """Enough for one device to stay busy while other requests are on the host or the link."""
     machine, phases = simulation.program.machine, phases_of(simulation)
-    if machine.npu.working == machine.host.working:
+    if machine.shares_working_memory:
         return 1  # Each request would need a working memory of its own.
     on_device = sum(phase.length for phase in phases if phase.place == NPU)
     return min(-(-sum(phase.length for phase in phases) // on_device), 8) if on_device else 2

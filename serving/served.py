@@ -87,8 +87,8 @@ def _obstacle(settings: ModelSettings, single: Executor) -> str:
 def _gains_by_batching(single: Executor) -> bool:
     """Sums of floats on the host would also round differently from one batch to the next."""
     figures, machine = single.first.estimate(), single.first.program.machine
-    apart = machine.npu.working != machine.host.working
-    return apart and figures.macs > 0 and figures.npu_mac_share == 1 and not figures.foreign_ops
+    all_on_npu = figures.macs > 0 and figures.npu_mac_share == 1 and not figures.foreign_ops
+    return all_on_npu and not machine.shares_working_memory
 
 
 class Served:

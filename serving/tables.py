@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ..support.documents import Document, DocumentError, read_document, typed_value
+from ..support.documents import Document, DocumentError, in_file, read_document, typed_value
 from ..support.errors import NpucError, unknown
 from ..support.files import read_file
 from ..support.option import Option
@@ -70,14 +70,12 @@ class Table:
 
 @contextmanager
 def opened(path: Path, known: str) -> Generator[Table]:
-    try:
+    with in_file(path):
         document = read_document(read_file(path), typed=False, indexed=True)
         table = Table(document, document.value, (), f"version {known}")
         if (version := table.get("version", str)) not in (None, str(FILE_VERSION)):
             raise table.fault("version", f"it is {version}; this npuc reads {FILE_VERSION}")
         yield table
-    except DocumentError as error:
-        raise NpucError(f"{path}:{error.line}: {error}") from None
 
 
 def number(least: float, most: float, whole: bool = True) -> Callable[[str], Any]:

@@ -6,6 +6,8 @@ PyYAML only parses. Scalars are read here, because YAML 1.1 takes `1e6` for text
 
 import codecs
 import re
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn, cast
 
@@ -29,6 +31,15 @@ class DocumentError(NpucError):
         where = f"{printable(shorten(dotted(keys), 100))}: " if keys else ""
         super().__init__(f"{where}{problem}")
         self.line = line
+
+
+@contextmanager
+def in_file(path: object, kind: type[NpucError] = NpucError) -> Generator[None]:
+    """Put the file and the line in front of a `DocumentError`, and raise it as `kind`."""
+    try:
+        yield
+    except DocumentError as error:
+        raise kind(f"{path}:{error.line}: {error}") from None
 
 
 @dataclass(frozen=True)

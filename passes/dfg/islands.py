@@ -36,7 +36,7 @@ def costly_islands(on_npu: Calls, target: Target) -> dict[graph.ComputeOp, Hando
     The island with the most work always stays: a small model is compiled to see it on the NPU.
     """
     machine = target.machine
-    if machine.npu.working == machine.host.working:
+    if machine.shares_working_memory:
         return {}
     islands = list(_islands(on_npu))
     if len(islands) < 2:
