@@ -3,11 +3,14 @@
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..kernels import Array
+from ..kernels.custom import CustomOperator
+from ..kernels.foreign import Foreign
 from ..simulator import Memories, Simulation
 from . import recording
 from .devices import Device
@@ -16,6 +19,8 @@ from .schedule import PS_PER_US, Booking, Clock, Scheduler, phases_of
 from .signature import Inputs, Signature
 
 CLOSE_SECONDS = 10.0
+_MACS_FOR_THREADS = 1_000_000
+"""In a step, on average. Near this, two threads were measured to be as fast as one."""
 
 
 class Request(NamedTuple):
@@ -36,6 +41,14 @@ class Timed(NamedTuple):
     device: str
 
 
+def _gains_by_threads(simulation: Simulation) -> bool:
+    """Between short NumPy calls, threads lose more in passing the GIL than they gain without it."""
+    steps = [span.step for span in simulation.run.spans]
+    if any(isinstance(step.kernel, CustomOperator | Foreign) for step in steps):
+        return True
+    return sum(step.cost.macs for step in steps) > _MACS_FOR_THREADS * len(steps)
+
+
 class Executor:
     def __init__(
         self,
@@ -50,12 +63,12 @@ class Executor:
         self.clock, self._clock_lock = clock, clock_lock
         self._phases = {device: phases_of(simulation) for device, simulation in simulations.items()}
         self._scheduler = self.scheduler(clock)
-        self.threads = min(workers, os.cpu_count() or 1)
+        self.threads = min(workers, os.cpu_count() or 1) if _gains_by_threads(self.first) else 1
         """How many requests have their values computed at once, each in memories of its own."""
         self._idle: dict[Simulation, list[Memories]] = {x: [] for x in simulations.values()}
         self._idle[self.first].append(self.first.memories())
         self._busy, self.closed = 0, False
-        self._changed = threading.Condition()
+        self._changed, self._line = threading.Condition(), deque[object]()
         self.on_close: list[Callable[[], object]] = []
 
     def scheduler(self, clock: Clock) -> Scheduler:
@@ -99,9 +112,19 @@ class Executor:
 
     @contextmanager
     def _memories(self, simulation: Simulation) -> Generator[Memories]:
-        """A stateful model has one worker, and so only ever its first memories."""
+        """A stateful model has one worker, and so only ever its first memories.
+
+        Threads stand in line, or one that calls in a loop would never let another in.
+        """
         with self._changed:
-            self._changed.wait_for(lambda: self.closed or self._busy < self.threads)
+            self._line.append(place := object())
+            try:
+                self._changed.wait_for(
+                    lambda: self.closed or (self._line[0] is place and self._busy < self.threads)
+                )
+            finally:
+                self._line.remove(place)
+                self._changed.notify_all()
             self.require_open()
             idle = self._idle[simulation]
             memories = idle.pop() if idle else simulation.memories()

@@ -1,4 +1,6 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -39,6 +41,19 @@ def test_threads_share_a_runner_and_keep_their_outputs():
     with sync.create_runner(DIGITS) as runner, ThreadPoolExecutor(4) as pool:
         results = list(pool.map(runner.run, IMAGES))
     np.testing.assert_array_equal(results, [invoke(interpreter, [x]) for x in IMAGES])
+
+
+def test_threads_that_call_in_a_loop_take_turns():
+    def loop(me):
+        start.wait()
+        while len(order) < 400:
+            runner.run([IMAGES[0]])
+            order.append(me)
+
+    order, start = [], threading.Barrier(4)
+    with sync.create_runner(DIGITS, worker_num=1) as runner, ThreadPoolExecutor(4) as pool:
+        list(pool.map(loop, range(4)))
+    assert sum(a != b for a, b in pairwise(order)) > 200
 
 
 @pytest.mark.parametrize("target", TARGETS)
