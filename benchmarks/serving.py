@@ -42,11 +42,11 @@ def rate(connect, threads: int, seconds: float) -> float:
         return sum(pool.map(loop, range(threads))) / (time.perf_counter() - began)
 
 
-def bare(model: Path, batch: int, seconds: float) -> float:
-    """The better of one thread and two."""
+def bare(model: Path, batch: int, threads: int, seconds: float) -> float:
     with sync.create_runner(model, batch_size=batch) as runner:
         call = partial(runner.run, [tensor.rand(x) for x in runner.model.inputs()])
-        return batch * max(rate(lambda: call, threads, seconds) for threads in (1, 2))
+        call()
+        return batch * rate(lambda: call, threads, seconds)
 
 
 def client(library, address: str, descriptions: list):
@@ -63,7 +63,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", type=Path, default=MODEL)
     parser.add_argument("--seconds", type=float, default=2.5)
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=9)
     parser.add_argument("--clients", type=int, default=16)
     args = parser.parse_args()
     descriptions = sync.create_runner(args.model).model.inputs()
@@ -79,10 +79,11 @@ def main() -> None:
                     (tritonclient.http, tritonclient.grpc), addresses, strict=True
                 )
             ]
-            sides.insert(0, partial(bare, args.model, batch))
+            sides += [partial(bare, args.model, batch, threads) for threads in (1, 2)]
             turns = [[side(args.seconds) for side in sides] for _ in range(args.turns)]
             server.terminate()
-        theirs, *ours = map(statistics.median, zip(*turns, strict=True))
+        medians = list(map(statistics.median, zip(*turns, strict=True)))
+        ours, theirs = medians[:2], max(medians[2:])
         print(f"{batch:5}{theirs:8.1f}" + "".join(f"{x:8.1f}{x / theirs:7.2f}" for x in ours))
 
 
