@@ -109,6 +109,19 @@ def _check(load: Load, **figures: float | None) -> None:
         raise UsageError("give a rate of arrivals or a number of clients, not both")
 
 
+def _warn_of_uncounted_samples(executor: Executor, batch: int) -> None:
+    """Neither a model nor an ENF says whether its first axis counts samples."""
+    program = executor.first.program
+    firsts = {x.shape[0] if len(x.shape) > 1 else 1 for x in (*program.inputs, *program.outputs)}
+    if len(firsts) == 1 and (first := firsts.pop()) > batch:
+        warnings.warn(
+            f"each input and output has a first axis of {first}, but a query counts as a batch of "
+            f"{batch}; for an ENF that was compiled with a batch size, give that again",
+            NpucWarning,
+            stacklevel=1,
+        )
+
+
 def bench(
     model: Source,
     load: Load | None = None,
@@ -126,6 +139,7 @@ def bench(
     executor = Station(device).load(model, worker_num, None, compiler_config, owns=True)
     with sync.Runner(executor) as runner:
         loaded, batch = time.perf_counter() - began, (compiler_config or {}).get("batch_size") or 1
+        _warn_of_uncounted_samples(executor, batch)
         simulated = _simulate(executor, load, batch)
         wall = Wall(loaded, *(_wall_speed(runner) if values else (0, None)))
     if trace:

@@ -7,6 +7,7 @@ import yaml
 from helpers.graphs import DELAY, program
 from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, command, shared
+from npuc.compiler import compile
 from npuc.runtime import estimate
 from npuc.support.errors import NpucWarning, UsageError
 from npuc.workflows.bench import Load, bench, sweep
@@ -37,6 +38,14 @@ def test_workloads_meet_the_bounds_of_queueing():
 def test_impossible_loads_are_refused(load):
     with pytest.raises(UsageError):
         simulated(load)
+
+
+def test_a_batched_enf_counts_its_samples_or_warns():
+    enf = compile(DIGITS, batch_size=4)
+    with pytest.warns(NpucWarning, match="first axis of 4, but a query counts as a batch of 1"):
+        bench(enf, values=False)
+    figures = bench(enf, values=False, compiler_config={"batch_size": 4}).simulated
+    assert figures.samples_per_s == pytest.approx(4 * figures.queries_per_s)
 
 
 def test_a_sweep_recommends_what_is_best_within_the_limit():

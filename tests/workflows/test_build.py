@@ -132,6 +132,18 @@ def test_a_handler_takes_over_the_scoring(tmp_path, reference):
     assert "a range includes its end" in told
 
 
+def test_a_handlers_refusal_fails_the_job(tmp_path):
+    (tmp_path / "judges.py").write_text("def judge(*_): return -3, 'too many misses'")
+    job, _ = build_job(tmp_path, user_handle_accuracy_results="judges.judge", **TESTED)
+    assert job.code == -900 and "status -3: too many misses" in job.error
+
+
+def test_outputs_that_cannot_be_written_fail_the_job(tmp_path):
+    (tmp_path / "outputs").write_text("a file in the way")
+    job, _ = build_job(tmp_path)
+    assert job.code == -908 and "outputs" in job.error
+
+
 def test_keys_that_need_test_data_only_get_a_notice_without_it(tmp_path):
     job, told = build_job(tmp_path, user_handle_accuracy_results="absent.f", test_labels="y.npy")
     assert job.code == 0
