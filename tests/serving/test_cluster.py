@@ -10,10 +10,12 @@ from importlib.metadata import version
 
 import pytest
 import yaml
+from kubernetes.config import incluster_config
 from typer.main import get_command
 
 from helpers.paths import ROOT, command
 from helpers.servers import certificate, eventually, free_port, program, running
+from npuc.serving.k8s.labels import patch_labels
 from npuc.serving.k8s.settings import read_plugin
 from npuc.tools.main import app
 
@@ -76,7 +78,7 @@ def cluster(tmp_path):
         yield cluster
 
 
-def test_the_manifests_apply_and_the_labeller_has_just_its_rights(cluster):
+def test_the_manifests_apply_and_the_labeller_has_just_its_rights(cluster, monkeypatch):
     kubectl = cluster.kubectl
     kubectl("apply", "--validate=strict", "-f", ROOT / "deploy")
     # No controller runs, so the pods are made from their templates here. Pod Security judges them.
@@ -131,6 +133,15 @@ def test_the_manifests_apply_and_the_labeller_has_just_its_rights(cluster):
     for path in ("/api/v1/nodes", "/api/v1/secrets"):
         assert "Forbidden" in kubectl("get", "--raw", path, token=token, check=False)
     assert (label("a", "--remove").returncode, labels()) == (0, {"kept": "1"})
+
+    # As in a pod, but for the folder in which the kubelet would mount the token.
+    (mounted := cluster.folder / "token").write_text(token)
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(mounted))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(cluster.authority))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.port))
+    patch_labels("a", {"npuc.sim/npu.count": "1"}, None)
+    assert labels() == {"kept": "1", "npuc.sim/npu.count": "1"}
 
 
 def patched(cluster, token, path, change):
