@@ -186,11 +186,21 @@ def test_cancelling_loses_and_repeats_nothing():
 
 
 def test_cancelled_runs_and_loads_leave_the_device_usable():
+    loading, cancelled = threading.Event(), threading.Event()
+
+    class SlowModel:
+        def __bytes__(self):
+            loading.set()
+            cancelled.wait(60)
+            return ECHO
+
     async def main():
-        opening = asyncio.create_task(runtime.create_runner(ECHO, device="npu:0:0"))
-        await asyncio.sleep(0.002)
+        opening = asyncio.create_task(runtime.create_runner(SlowModel(), device="npu:0:0"))
+        await asyncio.to_thread(loading.wait, 60)
         opening.cancel()
-        await asyncio.gather(opening, return_exceptions=True)
+        with pytest.raises(asyncio.CancelledError):
+            await opening
+        cancelled.set()
         eventually(lambda: not any(x.name == "npuc-worker" for x in threading.enumerate()))
         async with runtime.Runtime("npu:0:0") as station:
             runner = await station.create_runner(ECHO)
