@@ -26,6 +26,7 @@ VELA_FLAGS = (
     "--accelerator-config ethos-u55-128 --config Arm/vela.ini --memory-mode Shared_Sram "
     "--system-config Ethos_U55_High_End_Embedded --optimise Size --output-dir"
 )
+NO_LOCAL_MEMORY = {"engines.npu.units.mac.local_bytes": 0}
 MICRO = """\
 import sys
 from tflite_micro.python.tflite_micro import runtime
@@ -49,9 +50,8 @@ def run(command: list) -> tuple[float, float, str]:
 
 
 def memory(peers: Path, vela: list, folder: Path) -> None:
-    print(
-        f"{'working bytes':20}{'TFLM':>8}{'Vela':>8}{'npuc':>8}  /TFLM  /Vela  cycles/latency build"
-    )
+    titles = "  /TFLM  /Vela  cycles/latency build  no local memory"
+    print(f"{'working bytes':20}{'TFLM':>8}{'Vela':>8}{'npuc':>8}{titles}")
     for name in (*TINY, "yolo_fastest_int8"):
         model = MODELS / f"{name}.tflite"
         head = int(re.search(r"head (\d+)", run([peers, "-c", MICRO, model])[2])[1])
@@ -61,9 +61,10 @@ def memory(peers: Path, vela: list, folder: Path) -> None:
         fast, lean = (
             estimate(model, target_npu="axon", optimize_for=x) for x in ("latency", "memory")
         )
+        without = estimate(model, target_npu="axon", optimize_for="memory", machine=NO_LOCAL_MEMORY)
         ours = lean.peak_activation_bytes
         ratios = f"{ours / head:7.2f}{ours / theirs:7.2f}{lean.cycles / fast.cycles:8.2f}"
-        print(f"{name:20}{head:8,}{theirs:8,}{ours:8,}{ratios}")
+        print(f"{name:20}{head:8,}{theirs:8,}{ours:8,}{ratios}{without.peak_activation_bytes:31,}")
 
 
 def speed(vela: list, folder: Path, runs: int) -> None:

@@ -105,6 +105,13 @@ class Search:
         tidy = (option for option in self._cascades if option.overwrites is None)
         return Frontier(len(self.stretches.steps), [*self.singles, *tidy])
 
+    @cached_property
+    def _shorter(self) -> list["Search"]:
+        """The search without `thorough`, if that is another. Its plans may be easier to place."""
+        longest = min(self.options.longest_cascade, PlanMemory.longest_cascade)
+        options = replace(self.options, thorough=False, longest_cascade=longest)
+        return [Search(self.model, options)] if self.options.thorough else []
+
     def choose(self) -> Plan:
         limit = self.options.limit
         if self.options.goal == "memory":
@@ -182,6 +189,7 @@ class Search:
         outcome = self.outcome(lean)
         if not outcome or outcome.near_bytes > _GAPS * lean.peak:
             plans += self._leanest_of(self._tidy_frontier, most), *self.landmarks
+            plans += (search._leanest() for search in self._shorter)
         quick = [plan for plan in plans if self._cycles(plan) <= most] or [self.latency_build[0]]
         return min(quick, key=lambda plan: (self._bytes(plan), self._cycles(plan)))
 
@@ -213,10 +221,11 @@ class Search:
         outcome = plan and self.outcome(plan)
         if plan and outcome and outcome.bytes <= limit and outcome.near_bytes <= _GAPS * plan.peak:
             return plan
-        plans = [*filter(None, [plan]), *self.landmarks]
+        landmarks = [x for search in (self, *self._shorter) for x in search.landmarks]
+        plans = [*filter(None, [plan]), *landmarks]
         if fitting := [x for x in plans if self._bytes(x) <= limit]:
             return min(fitting, key=self._cycles)
-        if (least := min(map(self._bytes, self.landmarks))) == inf:
+        if (least := min(map(self._bytes, landmarks))) == inf:
             return self.plain  # The later passes will say why nothing compiles.
         raise NpucError(
             f"no program fits in {limit:,} bytes of working memory; the smallest needs {least:,}"

@@ -127,6 +127,20 @@ def test_each_level_is_no_slower_than_the_one_before(name, target):
     assert simplest >= vendor_like > optimised
 
 
+def test_a_longer_search_finds_no_larger_program():
+    """Its smallest plan by the prices is one that the placer cannot pack."""
+    options = {"optimize_for": "memory", "machine": {"engines.npu.units.mac.local_bytes": 0}}
+    usual, thorough = (
+        estimate(build(shared("models/vww_int8.tflite"), "axon", optimize_level=n, **options))
+        for n in (2, 3)
+    )
+    assert thorough.peak_activation_bytes <= usual.peak_activation_bytes
+
+
+def test_a_limit_may_be_text_in_python_too():
+    assert build(DIGITS, "axon", memory_limit="1.5KiB") == build(DIGITS, "axon", memory_limit=1536)
+
+
 def test_a_stateful_model_is_exact_for_both_goals():
     model = shared("models/wakeword_stream_int8.tflite").read_bytes()
     assert_equals_litert(model, optimize_for="memory")
