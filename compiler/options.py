@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 from ..support.errors import NpucError, UsageError, unknown
 from ..support.limits import require_batch_size
 from ..support.option import Option
+from ..support.quantities import parse_size
 from ..support.values import convert
 from .fe_args import format_fe_args, parse_fe_args
 
@@ -150,6 +151,8 @@ def _each_checked(given: dict[str, Any]) -> Options:
             raise UsageError(unknown("option", name, known))
     if isinstance(given.get("machine_file"), PathLike):
         given = {**given, "machine_file": fspath(given["machine_file"])}
+    if isinstance(limit := given.get("memory_limit"), str):
+        given = {**given, "memory_limit": parse_size("memory_limit", limit)}
     try:
         parsed = {name: DECLARED[name].parse(given[name]) for name in given if name in DECLARED}
         options = convert(Options, given | parsed)

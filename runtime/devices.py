@@ -124,7 +124,11 @@ def _wishes(text: str, families: list[str]) -> Iterator[list[Device]]:
         yield from [choices] * number
         return
     if not (found := _EXACT.fullmatch(text)):
-        raise InvalidSessionOption(f"{text!r} names no device; write {_FORMS}")
+        way_out = f"write {_FORMS}"
+        if text.lower() in plugin_names("target"):
+            family, pes = family_of(text.lower())
+            way_out = f"claim {family}({pes})*1, or only compile for it with the option target_npu"
+        raise InvalidSessionOption(f"{text!r} names no device; {way_out}")
     card, *ends = (int(x) for x in found.groups() if x is not None)
     if card >= len(families):
         raise InvalidSessionOption(

@@ -29,8 +29,10 @@ def load_program(source: Source, /, **options: Any) -> Program:
         if target not in (None, program.target):
             raise NpucError(f"it was compiled for {program.target}, not {target}")
         options.pop("no_cache", None)
-        if _has_batch(program, options.get("batch_size")):
-            del options["batch_size"]
+        if (size := options.pop("batch_size", None)) is not None and not _has_batch(program, size):
+            raise NpucError(
+                f"it is compiled already, and not for a batch of {size}; give the model"
+            )
         if given := [key for key, value in options.items() if value or type(value) is int]:
             raise NpucError(f"it is compiled already, so {given[0]} cannot apply; give the model")
         return program

@@ -3,7 +3,7 @@
 import re
 from fractions import Fraction
 
-from .errors import NpucError
+from .errors import NpucError, UsageError
 
 _UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "B": 1}
 _DIGITS = r"\d{1,24}(?:_\d{1,24}){0,8}"
@@ -36,6 +36,18 @@ def parse_quantity(text: str) -> int | float | None:
     # `1.000` stays a float, so that it is not taken for a count of one.
     whole = value.denominator == 1 and (unit or exponent or "." not in digits)
     return int(value) if whole else float(value)
+
+
+def parse_size(what: str, text: str) -> int:
+    """Messages print sizes with commas between thousands, so those are taken too."""
+    plain = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
+    try:
+        size = parse_quantity(plain.strip())
+    except NpucError as error:
+        raise UsageError(f"{what}: {error}") from None
+    if size is None or not abs(size) < 1 << 62 or size != int(size):
+        raise UsageError(f"{what} {text!r} is not a size; write it as 40000 or 64KiB")
+    return int(size)
 
 
 def format_size(size: int) -> str:

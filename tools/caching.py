@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 import typer
 
 from ..support.errors import UsageError
+from ..support.quantities import parse_size
 from ..support.text import count, printable
 from .entry import as_json_text
-from .options import AsJson, parse_size
+from .options import AsJson
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 

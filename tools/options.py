@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ..support.errors import NpucError, UsageError
+from ..support.errors import UsageError
 from ..support.plugins import load_files
-from ..support.quantities import parse_quantity
+from ..support.quantities import parse_size
 from .entry import new_app
 
 _COMPILING, _RESEARCH = "Compiling", "Changing the compiler"
@@ -171,18 +171,6 @@ def parse_flags(text: str) -> dict[str, Any]:
         return parser(args=shlex.split(text), standalone_mode=False)
     except (ValueError, typer.TyperException) as error:
         raise UsageError(f"in the flags {text!r}: {error}") from None
-
-
-def parse_size(flag: str, text: str) -> int:
-    """Messages print sizes with commas between thousands, so those are taken too."""
-    plain = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
-    try:
-        size = parse_quantity(plain.strip())
-    except NpucError as error:
-        raise UsageError(f"{flag}: {error}") from None
-    if size is None or not abs(size) < 1 << 62 or size != int(size):
-        raise UsageError(f"{flag} {text!r} is not a size; write it as 40000 or 64KiB")
-    return int(size)
 
 
 def _by_pass(flag: str, texts: list[str] | None) -> dict[str, str]:

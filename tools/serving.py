@@ -15,8 +15,9 @@ import typer
 from ..support.errors import NpucError, UsageError
 from ..support.files import read_file
 from ..support.plugins import load_files
+from ..support.quantities import parse_size
 from .entry import new_app
-from .options import Load, flag, parse_size, takes_compile_flags
+from .options import Load, flag, takes_compile_flags
 
 T = TypeVar("T")
 _LEVELS = {"ERROR": 40, "WARN": 30, "INFO": 20, "DEBUG": 10, "TRACE": 10}

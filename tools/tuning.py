@@ -228,10 +228,12 @@ def sweep(
     table = workflow.as_csv(rows, axes, against)
     if output:
         write_atomically(output, table)
+        tell(f"wrote {output} ({count(len(rows), 'row')})")
     else:
         sys.stdout.write(table)
     if plot:
         write_atomically(plot, workflow.as_svg(rows, against))
+        tell(f"wrote {plot}")
     if failed := [row for row in rows if row.result.status == "failed"]:
         tell(f"{len(failed):,} of {count(len(rows), 'point')} failed: {failed[0].result.message}")
     if len(failed) == len(rows):

@@ -35,7 +35,7 @@ class Reduction(NamedTuple):
     operators: int
     runs: int
     failure: str
-    """The last line that the command prints for it."""
+    """The last line with the matched text that the command prints for it."""
 
 
 def reduce(
@@ -49,7 +49,7 @@ def reduce(
     """`{}` in `command` stands for a file of graph IR, which otherwise goes at its end.
 
     A smaller model counts if the command ends as it did for the whole one, and prints `match`.
-    By default that is the start of its last line, so that one fault does not slip into another.
+    By default that is the start of its last line, which most often tells one fault from another.
     """
     if not command:
         raise UsageError("give the command that fails, after --")
@@ -67,6 +67,7 @@ def reduce(
             fault = "succeeds" if status == 0 else f"does not print {match!r}"
             said = f"; it ends with: {_last_line(output)}" * bool(output.strip())
             raise NpucError(f"the command {fault} on the whole model, so it is no guide{said}")
+        log.info("a failure counts if it has the same exit status and prints %r", wanted)
         last = output
 
         def fails(kept: Sequence[Operation]) -> bool:
@@ -83,7 +84,8 @@ def reduce(
         kept = minimise(ops, fails)
     smallest = module if len(kept) == len(ops) else excerpt(model, set(kept))
     text = print_module(smallest, weights=True)
-    return Reduction(text, len(ops), len(kept), judge.runs, _last_line(last))
+    matching = "\n".join(line for line in last.splitlines() if wanted in line)
+    return Reduction(text, len(ops), len(kept), judge.runs, _last_line(matching or last))
 
 
 def _last_line(output: str) -> str:

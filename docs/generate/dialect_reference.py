@@ -25,7 +25,7 @@ DIALECTS = (Graph, Dfg, Lir)
 INTRODUCTION = """\
 # Dialect reference
 
-`make docs` generates this page from the declarations. [IR and passes](ir.md) explains the stages
+`make docs` generates this page from the declarations. [IR](ir.md) explains the stages
 and the syntax.
 
 A parameter with no default is required, and one marked † is written without its key. `x...` is any

@@ -48,9 +48,7 @@ def _entry(option: Option) -> str:
 
     facts = [f"It is {option.range}, and {shown(option.default)} by default."]
     if option.bounds:
-        facts.append(
-            f"The values worth trying are {' and '.join(map(shown, option.alternatives))}."
-        )
+        facts.append(f"The tuner may try {' and '.join(map(shown, option.alternatives))}.")
     facts += ["**It trades accuracy.**"] * option.trades_accuracy
     facts += ["**It changes the runtime contract.**"] * option.changes_contract
     return f"### {option.name}\n\n{option.doc}\n\n{' '.join(facts)}\n"

@@ -1,4 +1,4 @@
-"""Train the digits CNN, and write its Keras file, its int8 TFLite file and the test samples.
+"""Train the digits CNN, and write its Keras file, its two TFLite files and the test samples.
 
 The outputs are committed, so only a change to the network needs this script:
 
@@ -30,10 +30,14 @@ def network() -> keras.Model:
     return keras.Model(image, x, name="digits")
 
 
-def to_int8(model: keras.Model, calibration: np.ndarray) -> bytes:
+def converter_for(model: keras.Model) -> tf.lite.TFLiteConverter:
     # A fixed batch keeps shape arithmetic out of the converted file.
     image = keras.Input(batch_shape=(1, 8, 8, 1), name="image")
-    converter = tf.lite.TFLiteConverter.from_keras_model(keras.Model(image, model(image), name="m"))
+    return tf.lite.TFLiteConverter.from_keras_model(keras.Model(image, model(image), name="m"))
+
+
+def to_int8(model: keras.Model, calibration: np.ndarray) -> bytes:
+    converter = converter_for(model)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = lambda: ([sample[None]] for sample in calibration)
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
@@ -58,6 +62,7 @@ def main() -> None:
     model = network()  # A copy without the optimiser's state, which would triple the file.
     model.set_weights(trained.get_weights())
     model.save(HERE / "digits.keras")
+    (HERE / "digits_float.tflite").write_bytes(converter_for(model).convert())
     (HERE / "digits_int8.tflite").write_bytes(to_int8(model, train_x[:500]))
     np.save(HERE / "samples_x.npy", test_x)
     np.save(HERE / "samples_y.npy", test_y.astype(np.uint8))

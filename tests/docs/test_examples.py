@@ -3,7 +3,7 @@
 | Block's info string | What happens |
 | `LANGUAGE title=FILE` | It is written to that file. |
 | `sh`, `python` | It runs, and must succeed. With `sh fails` it must not. |
-| `text`, after one of those | Each of its lines must occur in the output. |
+| `text`, after one of those | Each line must occur in the output, with any text for `…`. |
 | `sh norun` | Nothing. It is for setting up, which CI itself and the install tests do. |
 """
 
@@ -33,7 +33,7 @@ def test_a_pages_examples_do_what_it_says(page, tmp_path):
     for language, flags, body in BLOCK.findall(page.read_text()):
         if language == "text" and output is not None:
             for line in body.splitlines():
-                assert line.strip() in output
+                assert re.search(".*".join(map(re.escape, line.strip().split("…"))), output), output
         output = None
         if "title=" in flags:
             (tmp_path / flags.partition("title=")[2]).write_text(body)

@@ -37,6 +37,7 @@ def test_device_strings(text, names, monkeypatch):
     [
         ("", "names no device"),
         ("gpu0", "names no device"),
+        ("warboy-2pe", r"claim warboy\(2\)\*1, or .* target_npu"),
         ("warboi*1", "did you mean 'warboy'"),
         ("warboy(3)*1", "has 1 or 2 PEs"),
         ("warboy(2)*2", "1 such device; set NPUC_CARDS"),

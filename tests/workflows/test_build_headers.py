@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from helpers.c_programs import EXECUTOR, STRICT, call, run_embedded, succeed
-from helpers.paths import DIGITS, FIXTURES, command, shared
+from helpers.paths import DIGITS, FIXTURES, ROOT, command, shared
 from helpers.reference import invoke, litert
 from helpers.tflite_models import Model, random_codes, weighted_layer
 from helpers.workspaces import LABELS, SAMPLES, variants
@@ -78,6 +78,17 @@ def test_the_written_runtime_builds_with_cmake_and_its_test_can_fail(tmp_path):
     (tmp_path / "c/CMakeLists.txt").write_text("mine")
     assert "give --force" in command("npuc", "c-runtime", tmp_path / "c").stderr
     assert (tmp_path / "c/CMakeLists.txt").read_text() == "mine"
+
+
+def test_the_manuals_example_compiles(tmp_path):
+    variants(tmp_path, model_name="digits")
+    example = (ROOT / "docs/c-runtime.md").read_text().partition("```c\n")[2].partition("```")[0]
+    (port,) = litert(DIGITS.read_bytes()).get_input_details()
+    codes = np.round(SAMPLES[0] / port["quantization"][0] - 128).astype(int).reshape(-1)
+    given = f"static const int8_t image[] = {{{', '.join(map(str, codes))}}};"
+    main = 'int main(void) { printf("%d", classify(image)); return 0; }'
+    (tmp_path / "main.c").write_text(f"#include <stdio.h>\n{example}{given}\n{main}\n")
+    assert int(run_embedded(tmp_path / "main.c", tmp_path, 4096)) == LABELS[0]
 
 
 CHAINED = """

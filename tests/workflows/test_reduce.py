@@ -50,6 +50,11 @@ def test_another_failure_does_not_count():
     assert reduce(DIGITS, failing_if(condition), match="o").operators == 1
 
 
+def test_the_failure_is_the_line_that_matched():
+    condition = "'no softmax\\nbye' if 'softmax' in t else 0"
+    assert reduce(DIGITS, failing_if(condition), match="softmax").failure == "no softmax"
+
+
 def test_a_failure_whose_numbers_vary_is_the_same_failure():
     condition = "f'{sys.argv[1]}: wrong after {len(t)} bytes' if 'softmax' in t else 0"
     assert reduce(DIGITS, failing_if(condition)).operators == 1
