@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..compiler.options import with_config
 from ..support.documents import MAX_DOCUMENT_BYTES
 from ..support.errors import NpucError, NpucWarning
 from .errors import Forbidden
@@ -39,19 +40,18 @@ class Catalogue:
             first = found.setdefault((model.name, model.version), replace(model, confined=True))
             if first.path != model.path:
                 self._tell(f"{model.path} is left out, as {first.path} is {model.name} too")
-        return {
-            key: replace(
-                model,
-                compiler_config=self._options | model.compiler_config,
-            )
-            for key, model in found.items()
-        }
+        if not found:
+            layouts = f"NAME{', NAME'.join(_MODELS)}, NAME/VERSION/model.* or a YAML list of models"
+            self._tell(f"{self._root} holds no model; it may hold {layouts}")
+        return found
 
-    def require_loadable(self, model: ModelSettings) -> None:
+    def loadable(self, model: ModelSettings) -> ModelSettings:
+        """With all its options: its own over those of its `config` file, over the server's."""
         if model.fault:
             raise NpucError(model.fault)
         if model.confined and not all(map(self._is_inside, model.files)):
             raise Forbidden("it names a file outside the model repository")
+        return replace(model, compiler_config=self._options | with_config(model.compiler_config))
 
     def _is_inside(self, path: Path) -> bool:
         assert self._root

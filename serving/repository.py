@@ -121,7 +121,8 @@ class Repository:
 
     async def _open(self, model: ModelSettings) -> Served:
         with blame(f"cannot load {model.name}"):
-            self.catalogue.require_loadable(model)
+            model = self.catalogue.loadable(model)
+            log.info("loading %s, version %s", model.name, model.version)
             station = self._allotment.take(model.npu_device)
             try:
                 programs = await in_thread(partial(load_programs, station, model))

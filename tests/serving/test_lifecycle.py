@@ -33,8 +33,10 @@ from npuc.runtime.executor import Timed
 from npuc.serving import sequences
 from npuc.serving.allotment import Allotment
 from npuc.serving.batching import Batcher
+from npuc.serving.catalogue import Catalogue
 from npuc.serving.errors import Full
 from npuc.serving.settings import read_models, read_server
+from npuc.support.errors import NpucWarning
 from npuc.support.samples import random_inputs
 
 SOAK_SECONDS = float(os.environ.get("NPUC_SOAK_SECONDS", 6))
@@ -274,6 +276,23 @@ def test_a_faulty_list_holds_back_its_models_until_it_is_mended(tmp_path):
         assert (list(index()), server.request("/v2/health/ready")[0]) == (["mine", "sum"], 400)
         assert server.request("/v2/repository/models/mine/load", {})[0] == 200
         assert server.request("/v2/health/ready")[0] == 200
+
+
+def test_a_models_file_of_options_lies_between_its_own_and_the_servers(tmp_path):
+    (tmp_path / "tuned.json").write_text('{"optimize_level": 0, "batch_size": 4, "tp_size": 1}')
+    entry = "{name: m, model: m.enf, compiler_config: {config: tuned.json, tp_size: 2}}"
+    (tmp_path / "list.yaml").write_text(f"model_config_list: [{entry}]")
+    catalogue = Catalogue([], tmp_path, {"optimize_level": 2, "dp_size": 1})
+    (model,) = map(catalogue.loadable, catalogue.read().values())
+    wanted = {"optimize_level": 0, "batch_size": 4, "tp_size": 2, "dp_size": 1}
+    assert model.compiler_config == wanted
+
+
+def test_a_repository_without_models_says_what_it_may_hold(tmp_path):
+    (tmp_path / "m").mkdir()
+    shutil.copy(DIGITS, tmp_path / "m/model.tflite")
+    with pytest.warns(NpucWarning, match="holds no model; .* NAME/VERSION/model"):
+        assert not Catalogue([], tmp_path, {}).read()
 
 
 def test_a_second_interrupt_ends_the_draining(tmp_path, ask):
