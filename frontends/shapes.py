@@ -40,7 +40,8 @@ def _default(name: str, sizes: Declared, named: Mapping[str, int]) -> Shape:
     if opened := [f"{i} ({n})" if n else str(i) for i, n in enumerate(known) if isinstance(n, str)]:
         raise NpucError(
             f"input {name!r} is open in dimension {' and '.join(opened)}; "
-            f"give its shape with --input-shape {name}={_pattern(known)}"
+            f"give its shape with --input-shape {name}={_pattern(known)}, "
+            "or with the option input_shape"
         )
     return tuple(map(int, known))
 

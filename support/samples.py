@@ -31,6 +31,9 @@ class Port(Protocol):
     def zero_point(self) -> int: ...
 
 
+_SCALAR_KINDS: dict[type, str] = {bool: "b", int: "iuf", float: "f"}
+
+
 def check_inputs(ports: Sequence[Port], given: Array | Sequence[Array]) -> list[Array]:
     """Nothing is cast or reshaped: a silent conversion would hide a wrong scale or layout."""
     arrays = list(given) if isinstance(given, list | tuple) else [given]
@@ -42,7 +45,18 @@ def check_inputs(ports: Sequence[Port], given: Array | Sequence[Array]) -> list[
     return [_check(port, array) for port, array in zip(ports, arrays, strict=True)]
 
 
+def _scalar(port: Port, number: Any) -> Array:
+    """A Python number has no width, so it takes the port's if it is of that kind and fits."""
+    dtype = np.dtype(port.dtype)
+    if dtype.kind in _SCALAR_KINDS[type(number)]:
+        with suppress(OverflowError):
+            return np.asarray(number, dtype)
+    raise InvalidInput(f"input {port.name!r} must be {port.dtype}, which cannot hold {number!r}")
+
+
 def _check(port: Port, given: object) -> Array:
+    if not port.shape and type(given) in _SCALAR_KINDS:
+        given = _scalar(port, given)
     if not isinstance(given, np.ndarray | np.generic):
         raise InvalidInput(f"input {port.name!r} must be a NumPy array, not {type(given).__name__}")
     array = np.asarray(cast("Array", given))

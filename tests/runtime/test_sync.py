@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from helpers.onnx_models import Graph
 from helpers.paths import DIGITS, TARGETS, command
 from helpers.reference import build, invoke, litert
 from helpers.tflite_models import random_codes
@@ -83,6 +84,15 @@ def test_state_lasts_until_a_reset(target):
 def test_wrong_inputs_are_named(inputs, message):
     with pytest.raises(InvalidInput, match=message):
         sync.create_runner(DIGITS).run(inputs)
+
+
+def test_a_scalar_input_takes_a_python_number_that_it_can_hold():
+    g = Graph()
+    runner = sync.create_runner(g.build(g.op("Identity", g.input((), "int32"))))
+    assert runner.run([16000]) == runner.run(16000) == [16000]
+    for wrong in (1.5, 1 << 40, True):
+        with pytest.raises(InvalidInput, match="must be int32, which cannot hold"):
+            runner.run([wrong])
 
 
 def test_a_closed_runner_refuses():
