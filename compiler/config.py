@@ -11,6 +11,7 @@ from ..support.values import InvalidValue, Keys, convert
 
 CONFIG_VERSION = 1
 _ALIASES = {"device": "target_npu", "fe_experiment": "fe_args"}
+_WITHOUT_EFFECT = ("logging_level", "log_level")
 _OPTIONS = "vaiml_config"
 
 
@@ -55,7 +56,7 @@ def _renamed(table: dict[str, Any], check: Callable[[dict[str, Any]], object]) -
             raise InvalidValue(f"{key} and an earlier key both set {name}", key)
         if name in ("config", "target_ir"):
             raise InvalidValue(f"{key} cannot be set in a file", key)
-        if value is None:
+        if value is None or name in _WITHOUT_EFFECT:
             continue
         try:
             options[name] = getattr(check({name: value}), name)

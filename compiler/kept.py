@@ -39,6 +39,8 @@ class Keeper(Instrument):
             self.files[f"{stage_of(module)}.mlir"] = print_module(module)
 
     def write_beside(self, output: PathLike) -> None:
+        if not Path(output).is_file():
+            return  # Nothing belongs beside a device or a pipe.
         make_folder(folder := Path(output).with_suffix(".outputs"))
         for name in _NAMES:
             if name in self.files:

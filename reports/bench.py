@@ -67,6 +67,8 @@ class Sweep:
     for_throughput: Arrangement | None
     """None if none is within the limit on latency."""
     accuracy: str
+    missing_card: str | None
+    """The family of its devices, if `NPUC_CARDS` has no such card."""
 
 
 def limit_of(simulated: Simulated) -> str:
@@ -138,7 +140,8 @@ def format_sweep(sweep: Sweep) -> str:
     def flags(choice: Arrangement | None) -> str:
         if choice is None:
             return "none is within the limit"
-        return f"--devices '{choice.device}' --batch {choice.batch_size}"
+        card = f", with NPUC_CARDS={sweep.missing_card}" if sweep.missing_card else ""
+        return f"--devices '{choice.device}' --batch {choice.batch_size}{card}"
 
     lines = [
         "simulated time, on one card",

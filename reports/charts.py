@@ -76,6 +76,11 @@ class LogPlot:
             f"<title>{text(title)}</title></circle>"
         )
 
+    def mark(self, x: float, y: float, content: str) -> None:
+        """A few characters, just above the point."""
+        left, top = self._at(x, y)
+        self._text(left, top - 8, content, "middle")
+
     def legend(self, keys: Sequence[tuple[str, str]]) -> None:
         for number, (name, colour) in enumerate(keys):
             top = self.TOP + 10 + 20 * number
@@ -84,6 +89,11 @@ class LogPlot:
                 'stroke-width=".7"/>'
             )
             self._text(self.right + 29, top + 4, name, "start")
+
+    def notes(self, lines: Sequence[str], after: int) -> None:
+        """Below so many keys of the legend."""
+        for number, line in enumerate(lines, after + 1):
+            self._text(self.right + 13, self.TOP + 14 + 20 * number, line, "start")
 
     def svg(self, label: str) -> str:
         frame = (

@@ -68,3 +68,10 @@ class Scan:
     warnings: list[str]
     """They do not change the verdict."""
     layers: list[ScannedLayer]
+
+    @staticmethod
+    def unread(target: str, cause: str) -> "Scan":
+        """Of a model that cannot be read."""
+        counts = 0, 0, 0.0, 0, 0, 0.0
+        problems = [Problem(cause, "")]
+        return Scan(target, "FAIL", "", False, 0, 0, [], [], {}, {}, *counts, [], problems, [], [])

@@ -63,11 +63,13 @@ def read_config(config: Mapping[str, Any] | None, batch_size: int | None) -> Con
 
 
 def read_config_file(path: PathLike) -> dict[str, Any]:
-    """A YAML or JSON table, alone or under the key `compiler_config`."""
+    """A YAML or JSON table, alone or under the key `compiler_config`, or a file for `--config`."""
     with in_file(path, InvalidCompilerConfig):
         table: Any = read_document(read_file(path)).value
     with blame(str(path)):
         table = convert(dict[str, object], {} if table is None else table)
+        if "version" in table or isinstance(table.get("passes"), list):
+            return {"config": path}
         nested = table.keys() == {"compiler_config"}
         return convert(dict[str, object], table["compiler_config"]) if nested else table
 

@@ -1,4 +1,5 @@
 import os
+import signal
 
 # The tests run in several processes, which BLAS's own threads would only slow down.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -10,6 +11,10 @@ from hypothesis import HealthCheck, settings
 for name in [x for x in os.environ if x.startswith(("FC_CACHE", "FURIOSA", "NPU_", "NPUC_CARDS"))]:
     del os.environ[name]
 os.environ["FC_CACHE_ENABLED"] = "0"
+
+# Under `nohup` or a shell's `&` these are ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -1,5 +1,6 @@
 """What `npuc tune` asks: the settings that no flag gave, and consent to each proposal."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -49,6 +50,14 @@ def _number(name: str, kind: type, least: float, most: float) -> Callable[[str],
     return Option(name=name, default=kind(), doc="", bounds=(least, most)).parse
 
 
+def _data_or_none(answer: str) -> Path | None:
+    if answer.lower() in ("n", "no"):
+        return None
+    if not os.path.exists(path := os.path.expanduser(answer.strip("'\""))):
+        raise UsageError(f"there is no {path}; give a .npy or .npz file, a folder, or no")
+    return Path(path)
+
+
 class Interview:
     """Without a terminal, the defaults apply."""
 
@@ -67,10 +76,13 @@ class Interview:
     def calibration_data(self, model: Path, fixed: dict[str, Any]) -> Path | None:
         if not self._attended or not (model.is_file() or model.is_dir()):
             return None
-        if not float_layers(survey(model, Options.of(fixed), compiles=False)):
+        try:
+            if not float_layers(survey(model, Options.of(fixed), compiles=False)):
+                return None
+        except NpucError:  # The search reports it.
             return None
         question = "Float layers stay on the host. To quantise a copy first, name calibration data"
-        return _ask(question, "no", lambda x: None if x in ("n", "no") else Path(x).expanduser())
+        return _ask(question, "no", _data_or_none)
 
     def objectives(self, given: str | None, offload: bool) -> tuple[Objective, ...]:
         if given is not None:
@@ -96,7 +108,7 @@ class Interview:
         parse = _number("it", float, 0, 100)
         question = "Stop at what percentage of offload"
         return self._settle(
-            question, "none", lambda x: None if x == "none" else parse(x.rstrip("%"))
+            question, "none", lambda x: None if x.lower() == "none" else parse(x.rstrip("%"))
         )
 
 

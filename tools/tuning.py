@@ -105,8 +105,8 @@ def tune(
     search = Search(plan)
     console = interview.Console(search, sys.stderr if as_json else sys.stdout)
     console.say(text.analysis_lines(search))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open_pool(jobs or 1, scheduler) as start:
+    _interrupt_on_signals()
+    with open_pool(jobs or 1, scheduler, apart=search.ledger.running) as start:
         try:
             summary = conclude(search, search.run(start, console))
         except NpucError as error:
@@ -118,6 +118,13 @@ def tune(
         sys.stdout.write(as_json_text(summary))
     if summary.best is None:
         raise typer.Exit(1)
+
+
+def _interrupt_on_signals() -> None:
+    """They end a run as Ctrl-C does, unless `nohup` has them ignored."""
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
 
 
 def _require_outside(folder: Path, *given: Path | None) -> None:
@@ -214,7 +221,7 @@ def sweep(
         options = _with_machine_read(options)
     points = len(models) * prod(map(len, axes.values()))
     rows: list[workflow.Row] = []
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _interrupt_on_signals()
     try:
         with open_pool(jobs or min(os.cpu_count() or 1, points), scheduler) as start:
             rows.extend(workflow.sweep(models, axes, options, start))

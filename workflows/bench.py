@@ -16,7 +16,7 @@ import numpy as np
 from ..isa.enf import command_bytes
 from ..reports.bench import Arrangement, Bench, Reference, Simulated, Sweep, Wall, limit_of
 from ..runtime import sync
-from ..runtime.devices import divide, family_of, fusions
+from ..runtime.devices import cards, divide, family_of, fusions
 from ..runtime.errors import CompilationFailed, IncompatibleModel
 from ..runtime.executor import Executor
 from ..runtime.schedule import HOST, NPU, PS_PER_US, Booking, Clock
@@ -197,7 +197,8 @@ def sweep(
     best = max((row.simulated_samples_per_s or 0 for row in within), default=0)
     good = [row for row in within if (row.simulated_samples_per_s or 0) >= _AS_GOOD * best]
     chosen = min(good, key=lambda row: (row.batch_size, row.simulated_p99_us), default=None)
-    return Sweep(rows, quickest, chosen, estimate.accuracy.statement)
+    missing_card = None if family in cards() else family
+    return Sweep(rows, quickest, chosen, estimate.accuracy.statement, missing_card)
 
 
 def _measured(row: Arrangement, executor: Executor) -> Arrangement:

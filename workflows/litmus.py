@@ -28,6 +28,7 @@ from ..quantizer.models import inputs_of
 from ..reports.summary import latency_line, summarise
 from ..runtime import full_version, profiler, sync
 from ..runtime.loading import load_simulation
+from ..simulator.limits import oversize
 from ..support.errors import NpucError, NpucWarning, UsageError, blame
 from ..support.files import PathLike, read_source
 from ..support.samples import first_that_runs, sample_sets
@@ -111,7 +112,9 @@ class _Trial:
         figures = simulation.estimate()
         self.files["runtime/estimate.txt"] = summarise(simulation, figures).encode()
         hosted = f"{count(figures.host_ops, 'layer')} on the host"
-        return f"{figures.npu_mac_share:.1%} of the MACs on {figures.target}, {hosted}"
+        share = f"{figures.npu_mac_share:.1%} of the MACs on {figures.target}, {hosted}"
+        excesses = oversize(simulation.program, figures.command_bytes)
+        return share + "".join(f"; it would not fit the chip, as {x}" for x in excesses)
 
     def run(self) -> str:
         trace = self.folder / "trace.json"

@@ -18,7 +18,8 @@ arguments of `compile`, which takes `config=FILE` too. The file is a flat table,
 ```
 
 Or it has the structure of AMD's `vitisai_config.json`, with that table as a pass's `vaiml_config`.
-AMD's own devices and `fe_args` are refused by name. `fe_experiment` is another name for `fe_args`.
+AMD's own devices and `fe_args` are refused by name. `fe_experiment` is another name for `fe_args`,
+and `logging_level` and `log_level` are accepted and have no effect.
 
 ```json title=vitisai_config.json
 {

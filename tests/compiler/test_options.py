@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -85,6 +86,9 @@ def test_kept_outputs_lie_beside_the_program(tmp_path):
     assert json.loads(kept["memory.json"])["cycles"] == estimate(tmp_path / "m.enf").cycles
     compile(ISLANDS, output=tmp_path / "m.enf", keep_outputs=True, target_ir="graph")
     assert [path.name for path in (tmp_path / "m.outputs").iterdir()] == ["graph.mlir"]
+    (tmp_path / "null").symlink_to(os.devnull)
+    compile(ISLANDS, output=tmp_path / "null", keep_outputs=True)
+    assert not (tmp_path / "null.outputs").exists()
 
 
 OPTIONS = {"target_npu": "axon", "optimize_level": 3, "fe_args": "in-place=0", "keep_outputs": True}
@@ -94,7 +98,7 @@ OPTIONS = {"target_npu": "axon", "optimize_level": 3, "fe_args": "in-place=0", "
     "text",
     [
         json.dumps(OPTIONS),
-        json.dumps(vitisai_config(OPTIONS), indent="\t"),
+        json.dumps(vitisai_config(OPTIONS | {"logging_level": "info"}), indent="\t"),
         '// mine\n{"device":"axon", "optimize_level": "3", // why\n "keep_outputs": "True",\n'
         '"fe_experiment": "in-place=0", "tp_size": null,}',
     ],

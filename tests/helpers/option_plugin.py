@@ -27,7 +27,9 @@ class DieOnce(ModulePass):
     name = "die-once"
 
     def apply(self, ctx, op):
-        with suppress(KeyError, FileExistsError), open(os.environ["DIE_ONCE"], "x"):
+        """With the null device as its marker, it dies every time."""
+        marker = os.environ.get("DIE_ONCE", ".")
+        with suppress(FileExistsError), open(marker, "w" if marker == os.devnull else "x"):
             os.kill(os.getpid(), signal.Signals[os.environ.get("DIE_OF", "SIGKILL")])
 
 

@@ -1,4 +1,6 @@
 import json
+import os
+import shlex
 import zipfile
 
 import pytest
@@ -8,6 +10,7 @@ from helpers.graphs import DELAY, program
 from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, command, shared
 from npuc.compiler import compile
+from npuc.compiler.config import vitisai_config
 from npuc.runtime import estimate
 from npuc.support.errors import NpucWarning, UsageError
 from npuc.workflows.bench import Load, bench, sweep
@@ -58,6 +61,16 @@ def test_a_sweep_recommends_what_is_best_within_the_limit():
     )
 
 
+def test_what_a_sweep_recommends_can_be_run(tmp_path):
+    config = vitisai_config({"target_npu": "axon"})
+    (tmp_path / "tuned.json").write_text(json.dumps(config))
+    line = "npuc", "bench", DIGITS, "--no-values", "-C", tmp_path / "tuned.json"
+    advice = command(*line, "--sweep", "-b1").stdout.rpartition("for throughput: ")[2]
+    flags, _, cards = advice.strip().partition(", with NPUC_CARDS=")
+    ran = command(*line, *shlex.split(flags), env=os.environ | {"NPUC_CARDS": cards})
+    assert (ran.returncode, "(axon)" in ran.stdout) == (0, True)
+
+
 def test_a_sweep_stops_at_a_batch_that_does_not_compile():
     rows = sweep(program(DELAY, "warboy")).arrangements
     assert [bool(row.failure) for row in rows] == [True, False, True]
@@ -94,6 +107,9 @@ def test_litmus_skips_and_fails_by_step(tmp_path):
     with pytest.warns(NpucWarning, match="the model is float"):
         kept = litmus(scaling_model(tmp_path / "m.onnx", 2), skip_quantization=True)
     assert [step.status for step in kept.steps] == statuses
+    with pytest.warns(NpucWarning, match="would not fit"):
+        large = litmus(DIGITS, target_npu="axon", machine={"memories.nvm.size": 1000})
+    assert "would not fit the chip, as the program needs" in large.steps[2].detail
     failed = litmus(DIGITS, memory_limit=1)
     assert [failed.passed, failed.steps[-1].name] == [False, "compile"]
     assert b"no program fits" in failed.files["compiler/compiler.log"]

@@ -26,7 +26,7 @@ PLUGIN = ROOT / "tests/helpers/option_plugin.py"
 
 def test_each_row_is_that_compilation_and_the_frontier_is_marked(tmp_path):
     axes = sweep.parse_axes(
-        ["device=warboy,axon", "optimize_for=latency,memory", "memories.sram.size=2KiB,1MiB"]
+        ["device=warboy,axon", "optimize-for=latency,memory", "memories.sram.size=2KiB,1MiB"]
     )
     with open_pool(1, None) as start:
         rows = list(sweep.sweep([DIGITS], axes, {"batch_size": 1}, start))
@@ -43,6 +43,7 @@ def test_each_row_is_that_compilation_and_the_frontier_is_marked(tmp_path):
     assert [row["on_frontier"] == "True" for row in table[:4]] == unbeaten
     picture = ElementTree.fromstring(sweep.as_svg(rows, "memories.sram.size"))
     assert len(picture.findall(".//{*}circle/{*}title")) == 4
+    assert any(": warboy, latency, 1048576" in x.text for x in picture.findall(".//{*}text"))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from helpers.graphs import ISLANDS, TALL
+from helpers.onnx_models import Graph
 from helpers.paths import DIGITS, FIXTURES, ROOT, command, shared
 from npuc.compiler import Options, compile
 from npuc.runtime import NpucError, estimate
@@ -192,6 +193,13 @@ def test_a_board_is_verified_before_any_iteration(script):
     assert not (WORK / "iteration_1").exists()
 
 
+def test_a_boards_command_may_quote_its_files_and_leave_a_child_behind():
+    (path := Path("a b")).write_text("1.5 ms")
+    assert (
+        Board("""(sleep 5 &); cat "{enf}" >&2; cat '{enf}'""", timeout=4).time({"enf": path}) == 1.5
+    )
+
+
 def test_a_board_that_stops_working_leaves_a_summary_and_the_run_resumes():
     script = "open('n', 'a').write('.'); assert os.path.getsize('n') != 4; print(2 - turned)"
     line = ["tune", "--model=tall.mlir", "--device=warboy", "--board-runs=3", "--json"]
@@ -203,9 +211,10 @@ def test_a_board_that_stops_working_leaves_a_summary_and_the_run_resumes():
     assert json.loads(command("npuc", *line).stdout)["best"]["iteration"] == 1
 
 
-def test_an_interrupt_ends_with_the_best_so_far():
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP"])
+def test_an_interrupt_ends_with_the_best_so_far(name):
     line = "tune --model tall.mlir --device warboy --objectives memory --patience 9 --json --load"
-    interrupting = os.environ | {"DIE_ONCE": "died", "DIE_OF": "SIGINT"}
+    interrupting = os.environ | {"DIE_ONCE": "died", "DIE_OF": name}
     result = command("npuc", *line.split(), PLUGIN, env=interrupting)
     assert (result.returncode, json.loads(result.stdout)["stop"]["condition"]) == (
         0,
@@ -267,7 +276,7 @@ def test_on_a_terminal_it_asks_for_what_is_missing():
     Path("float.mlir").write_text(FLOAT)
     np.save("data.npy", np.random.default_rng(0).random((8, 1, 8), np.float32))
     ours, theirs = pty.openpty()
-    os.write(ours, b"gpu\naxon\ndata.npy\noffload\nauto\n90%\n\n")
+    os.write(ours, b"gpu\naxon\nyes\ndata.npy\noffload\nauto\n90%\n\n")
     line = [Path(sys.executable).with_name("npuc"), "tune", "--model=float.mlir", "--patience=1"]
     result = subprocess.run(line, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE, timeout=100)
     asked = os.read(ours, 1 << 16).decode()
@@ -290,10 +299,34 @@ def test_files_of_the_users_are_never_replaced():
     assert mine.read_text() == '{"device": "axon"}'
 
 
-def test_a_candidate_that_has_killed_two_runs_counts_as_failed():
-    tune("tall.mlir", max_iterations=0)
-    replace(Ledger.load(WORK), starts=2).save(WORK)
-    assert "its process died" in tune("tall.mlir").attempts[1]["message"]
+def test_a_candidate_that_kills_its_process_ends_one_run_and_fails_in_the_next():
+    line = "tune --model tall.mlir --device warboy --objectives memory --patience 9 --json --load"
+    deadly = os.environ | {"DIE_ONCE": os.devnull}
+    killed, resumed = (command("npuc", *line.split(), PLUGIN, env=deadly) for _ in range(2))
+    assert (killed.returncode, resumed.returncode) == (-9, 0)
+    (died,) = (x for x in json.loads(resumed.stdout)["attempts"] if x["status"] == "failed")
+    assert (died["options"]["die-once"], "its process died" in died["message"]) == (True, True)
+    assert not Ledger.load(WORK).running
+
+
+@pytest.mark.filterwarnings("ignore:the model is float")
+def test_an_operator_that_cannot_be_read_is_recorded_and_can_be_mended():
+    for kind, condition in (("local.Mine", "all-failed"), ("Relu", "no-untried-flags")):
+        g = Graph()
+        Path("m.onnx").write_bytes(g.build(g.op(kind, g.input((1, 4)))))
+        tune("m.onnx")
+        stop = json.loads((WORK / "optimization_summary.json").read_text())["stop"]
+        assert (stop["condition"], "Mine" in stop["detail"]) == (condition, kind != "Relu")
+        assert (WORK / "iteration_0/result.json").exists()
+
+
+@pytest.mark.filterwarnings("ignore:the program needs")
+def test_of_programs_that_do_not_fit_the_one_above_fewer_limits_is_better():
+    model = shared("models/ic_resnet8_int8.tflite")
+    small = {"memories.nvm.size": 1000, "memories.interlayer.size": 30_000}
+    summary = tune(model, "compile", {"target_npu": "axon", "machine": small})
+    assert ["interlayer" in x["message"] for x in summary.attempts] == [True, False]
+    assert (summary.best["iteration"], verdicts(summary)) == (1, ["partially achieved"])
 
 
 def test_a_target_for_offload_waits_for_earlier_objectives():

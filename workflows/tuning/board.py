@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from ...support.errors import NpucError
 from ...support.text import shorten
@@ -26,36 +28,44 @@ class Board:
     def time(self, files: Mapping[str, Path]) -> float:
         """Milliseconds. Each `{name}` in the command, and `$NPUC_NAME`, is that file."""
         paths = {name: str(path.absolute()) for name, path in files.items()}
-        names = "|".join(paths)
-        line = re.sub(rf"\{{({names})\}}", lambda found: shlex.quote(paths[found[1]]), self.command)
+        field = rf"""(["']?)\{{({"|".join(paths)})\}}\1"""  # The user may have quoted it.
+        line = re.sub(field, lambda found: shlex.quote(paths[found[2]]), self.command)
         environment = os.environ | {f"NPUC_{name.upper()}": path for name, path in paths.items()}
         return _milliseconds(self._run(line, environment))
 
     def _run(self, line: str, environment: Mapping[str, str]) -> str:
-        pipe = subprocess.PIPE
-        with subprocess.Popen(
-            line,
-            shell=True,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=pipe,
-            stderr=pipe,
-            start_new_session=True,
-        ) as process:
+        # Files rather than pipes, which a child in the background would hold open.
+        with (
+            TemporaryFile() as output,
+            TemporaryFile() as errors,
+            subprocess.Popen(
+                line,
+                shell=True,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                start_new_session=True,
+            ) as process,
+        ):
             try:
-                printed, said = (
-                    x.decode(errors="replace") for x in process.communicate(None, self.timeout)
-                )
+                process.wait(self.timeout)
             except BaseException as error:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 if isinstance(error, subprocess.TimeoutExpired):
                     raise NpucError(f"the board's command took over {self.timeout:g} s") from None
                 raise
+            printed, said = _text_of(output), _text_of(errors)
         if process.returncode:
             last = f": {_last_line(said)}" * bool(said.strip())
             raise NpucError(f"the board's command exited with {process.returncode}{last}")
         return printed
+
+
+def _text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")
 
 
 def _last_line(text: str) -> str:

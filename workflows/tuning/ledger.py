@@ -67,8 +67,8 @@ class Ledger:
     """By iteration, whether it became the best, and why."""
     untried: dict[str, str] = field(default_factory=dict[str, str])
     """By option, why it has not been tried, or not tried further."""
-    starts: int = 0
-    """How often the next iteration has begun, and its process died."""
+    running: bool = False
+    """Still true if the process that wrote it died, which a compilation may have caused."""
 
     def save(self, folder: Path) -> None:
         write_json(folder / LEDGER, asdict(self))

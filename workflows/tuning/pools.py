@@ -22,14 +22,17 @@ Pending = Callable[[], Outcome]
 Start = Callable[[Subject, Task], Pending]
 """Starts a trial, and gives the function that waits for it."""
 
-DIED = Outcome(Result("failed", "its process died each time, perhaps for lack of memory"))
+_DIED = Outcome(Result("failed", "its process died each time, perhaps for lack of memory"))
 _CONNECT_SECONDS, _IDLE_SECONDS = 10, 60
 
 
-def open_pool(jobs: int, scheduler: str | None) -> AbstractContextManager[Start]:
+def open_pool(
+    jobs: int, scheduler: str | None, apart: bool = False
+) -> AbstractContextManager[Start]:
+    """With `apart`, even one job has a process of its own, whose death only fails that trial."""
     if scheduler is not None:
         return _cluster(scheduler)
-    return _processes(jobs) if jobs > 1 else nullcontext(_here)
+    return _processes(jobs) if jobs > 1 or apart else nullcontext(_here)
 
 
 def _here(subject: Subject, task: Task) -> Pending:
@@ -66,7 +69,7 @@ def _processes(jobs: int) -> Generator[Start]:
         except BrokenProcessPool:
             with new(1) as alone:
                 second = alone.submit(attempt, subject, task)
-            return DIED if isinstance(second.exception(), BrokenProcessPool) else second.result()
+            return _DIED if isinstance(second.exception(), BrokenProcessPool) else second.result()
 
     others, pools = set(multiprocessing.active_children()), [new(jobs)]
     try:
@@ -113,7 +116,7 @@ def _cluster(address: str) -> Generator[Start]:
                     raise NpucError(f"the cluster has had no worker for {_IDLE_SECONDS} s")
             return future.result()
         except dask.KilledWorker:
-            return DIED
+            return _DIED
         except NpucError:
             raise
         except Exception as error:

@@ -57,6 +57,7 @@ def _gain(objective: Objective, new: Iteration, old: Iteration) -> tuple[float, 
     ours, theirs = new.result.figures, old.result.figures
     if objective == "compile":
         gain = _HEALTH[new.result.status] - _HEALTH[old.result.status]
+        gain = gain or old.result.excesses - new.result.excesses
         return gain, (new.result.message or "it fits the chip") * bool(gain)
     if objective == "offload":
         after, before = new.offload_percent or 0, old.offload_percent or 0

@@ -10,14 +10,15 @@ from ...compiler.config import vitisai_config
 from ...compiler.options import Options
 from ...compiler.scan import survey
 from ...passes.target import load_target
-from ...support.errors import NpucError, blame
+from ...reports.findings import Scan
+from ...support.errors import NpucError, UsageError, blame
 from ...support.files import make_folder, write_atomically
 from ...support.option import Objective
 from ...support.text import count
 from .evidence import Facts
 from .ledger import LEDGER, LEDGER_VERSION, Iteration, Ledger, Proposal, write_json
 from .plan import Plan
-from .pools import DIED, Pending, Start
+from .pools import Pending, Start
 from .proposals import Proposer
 from .ranking import Standing, standing
 from .space import as_options, flattened, searchable
@@ -26,7 +27,6 @@ from .values import first_difference, load_values, save_values
 
 CONFIG, BEST, _VALUES = "vitisai_config.json", "best_vitisai_config.json", "values.npz"
 BASELINE = Proposal("compile", (), None, {})
-_MOST_STARTS = 2
 Answer = Literal["yes", "no", "stop"]
 
 
@@ -57,8 +57,12 @@ class Search:
         self.plan, self.subject, self.options = plan, Subject.of(plan.model), searchable()
         settings = Options.of(plan.fixed)
         self.target = load_target(str(settings.target_npu), settings.machine)
-        with blame(str(plan.model)):
+        try:
             self.scan = survey(self.subject.model, settings, compiles=False)
+        except UsageError:
+            raise
+        except NpucError as error:  # The baseline fails alike, and that is recorded.
+            self.scan = Scan.unread(str(settings.target_npu), str(error))
         self.ledger = self._ledger()
         self._ahead: dict[str, Pending] = {}
 
@@ -78,6 +82,8 @@ class Search:
             return Ledger(LEDGER_VERSION, fingerprint, fixed)
         ledger = Ledger.load(plan.folder)
         changed = [x for x in fingerprint if ledger.fingerprint.get(x) != fingerprint[x]]
+        if [step.result.status for step in ledger.iterations] == ["failed"]:
+            ledger.iterations = ()  # Its cause may have been mended, and nothing is lost.
         if changed and ledger.iterations:
             raise NpucError(
                 f"{plan.folder} holds a run with another {changed[0]}; "
@@ -155,6 +161,7 @@ class Search:
 
     def run(self, start: Start, audience: Audience) -> Stop:
         make_folder(self.plan.folder)
+        self.ledger.running = True
         self.ledger.save(self.plan.folder)
         try:
             while not isinstance(next_up := self.upcoming(), Stop) or self._unconfirmed():
@@ -186,13 +193,9 @@ class Search:
             self.save("the run has not ended")
         elif answer == "yes":
             most = self.plan.lookahead if self.plan.mode == "autonomous" else 1
-            outcome, number = DIED, len(self.ledger.iterations)
-            if self.ledger.starts < _MOST_STARTS:
-                replace(self.ledger, starts=self.ledger.starts + 1).save(self.plan.folder)
-                first, *_ = [self._start(x, self._depth(x), start) for x in proposals[:most]]
-                outcome = first()
-            self.ledger.starts = 0
-            self._record(number, proposal, self._depth(proposal), outcome, audience)
+            first, *_ = [self._start(x, self._depth(x), start) for x in proposals[:most]]
+            number = len(self.ledger.iterations)
+            self._record(number, proposal, self._depth(proposal), first(), audience)
         return answer == "yes" or (answer == "no" and bool(proposal.changes))
 
     def options_of(self, proposal: Proposal) -> dict[str, object]:

@@ -119,8 +119,9 @@ def quantisation_offer(scan: Scan, plan: Plan) -> list[str]:
     ]
 
 
-def _operator_offers(iterations: Sequence[Iteration]) -> list[str]:
-    """For the layers that stayed on the host whatever was tried."""
+def _operator_offers(scan: Scan, iterations: Sequence[Iteration]) -> list[str]:
+    """For the source's layers that stayed on the host whatever was tried."""
+    own_layers = {(x.operator, name) for x in scan.layers for name in x.name.split(";")}
     tried = [step.result.host_layers for step in iterations if step.result.status != "failed"]
     always = set[str].intersection(*({x.name for x in own} for own in tried or [()]))
     hosted = [layer for layer in (tried[0] if tried else ()) if layer.name in always]
@@ -129,6 +130,7 @@ def _operator_offers(iterations: Sequence[Iteration]) -> list[str]:
         for layer in hosted
         if layer.reason not in ("", FLOAT.reason)
         and layer.operator not in ("quantize", "dequantize")
+        and any((layer.operator, name) in own_layers for name in layer.name.split(";"))
         and not layer.reason.startswith("its island")
         and not layer.reason.endswith("stays on the host")
     ]
@@ -142,6 +144,7 @@ def _operator_offers(iterations: Sequence[Iteration]) -> list[str]:
 
 def conclude(search: Search, stop: Stop) -> Summary:
     plan, best = search.plan, search.confirmed_best()
+    search.ledger.running = False
     search.save(f"the run stopped first ({stop.condition})")
     summary = Summary(
         version=1,
@@ -151,7 +154,8 @@ def conclude(search: Search, stop: Stop) -> Summary:
         latency_source="board" if plan.board else "simulator",
         stop=stop._asdict(),
         verdicts=[_verdict(objective, search, stop) for objective in plan.objectives],
-        offers=quantisation_offer(search.scan, plan) + _operator_offers(search.ledger.iterations),
+        offers=quantisation_offer(search.scan, plan)
+        + _operator_offers(search.scan, search.ledger.iterations),
         trade_offs=[
             f"{name}: {option.doc}"
             for name, option in search.options.items()

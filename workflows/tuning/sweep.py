@@ -26,6 +26,7 @@ from .trial import Figures, Result, Subject, Task
 MAX_POINTS = 100_000
 MEMORY = "peak_activation_bytes"
 _IN_FLIGHT = 256
+_MARKS = 24
 _UNDECLARED = ("target_npu", "batch_size")
 Axes = Mapping[str, Sequence[Any]]
 
@@ -41,9 +42,11 @@ def parse_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
     """From each `NAME=A,B,C`. A name that is no option is the path of a machine's value."""
     axes: dict[str, list[Any]] = {}
     options = searchable()
+    spellings = {name.replace("_", "-"): name for name in (*options, *DECLARED, *_UNDECLARED)}
+    spellings |= {"device": "target_npu", "target": "target_npu", "batch": "batch_size"}
     for text in texts:
         name, _, listed = (part.strip() for part in text.partition("="))
-        name = "target_npu" if name in ("device", "target", "target-npu") else name
+        name = spellings.get(name.replace("_", "-"), name)
         if not name or not listed or name in axes:
             raise UsageError(f"--vary {text!r}: write each name once, as NAME=A,B,C")
         values: Any = parse_setting(f"{name}=[{listed}]")[1]
@@ -143,13 +146,19 @@ def as_svg(rows: Sequence[Row], against: str) -> str:
     best = frontier(rows, against)
     spots = {k: [x for x in own if min(x[:2]) > 0] for k, own in _spots(rows, against).items()}
     xs, ys, _ = zip(*([x for own in spots.values() for x in own] or [(1, 1, 0)]), strict=True)
+    marked: dict[tuple[float, float], str] = {}
+    for x, y, number in (spot for own in spots.values() for spot in own if spot[2] in best):
+        marked.setdefault((x, y), ", ".join(map(str, rows[number].point.values())))
+    names = list(dict.fromkeys(marked.values()))
+    names = names if 1 < len(names) <= _MARKS else []
+    headroom = 1.1 * (max(ys) / min(ys)) ** 0.05
     plot = LogPlot(
         (min(xs) / 1.2, max(xs) * 1.2),
-        (min(ys) / 1.1, max(ys) * 1.1),
+        (min(ys) / 1.1, max(ys) * headroom),
         "working memory, bytes" if against == MEMORY else against,
         "simulated latency, us",
         width=860,
-        height=max(420, 20 * len(spots) + 100),
+        height=max(420, 20 * (len(spots) + len(names)) + 100),
         legend=230,
     )
     colours = {model: PALETTE[n % len(PALETTE)] for n, model in enumerate(spots)}
@@ -160,7 +169,10 @@ def as_svg(rows: Sequence[Row], against: str) -> str:
             title = f"{model} {describe(row.point)}: {y:,.1f} us. {row.result.message}"
             fits = row.result.status == "compiled"
             plot.dot(x, y, 5.5 if number in best else 3, colours[model] if fits else "white", title)
+    for (x, y), name in marked.items() if names else ():
+        plot.mark(x, y, str(names.index(name) + 1))
     keys = [(shorten(Path(model).name, 30), colour) for model, colour in colours.items()]
     unfit = any(row.result.status == "oversize" for row in rows)
     plot.legend(keys + [("would not fit the chip", "white")] * unfit)
+    plot.notes([f"{n}: {shorten(x, 30)}" for n, x in enumerate(names, 1)], len(keys) + unfit)
     return plot.svg("The frontier of each model, as a line through the large dots")

@@ -30,7 +30,10 @@ def _settings(plan: Plan) -> list[str]:
 
 def analysis_lines(search: Search) -> list[str]:
     plan, proposer = search.plan, search.proposer
-    lines = [*_settings(plan), "", "Analysis", *model_facts(search.scan)]
+    lines = [*_settings(plan), "", "Analysis"]
+    if not search.scan.outputs and search.scan.problems:
+        return [*lines, "the model cannot be read"]
+    lines += model_facts(search.scan)
     lines += quantisation_offer(search.scan, plan)
     if done := len(search.ledger.iterations):
         return [*lines, "", f"Resuming after {count(done, 'iteration')}"]

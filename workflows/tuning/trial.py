@@ -120,6 +120,8 @@ class Result:
     causes: dict[str, int] = field(default_factory=dict[str, int])
     """The cycles of all layers, by cause."""
     placement: Placement | None = None
+    excesses: int = 0
+    """How many of the chip's limits it is above."""
 
 
 @dataclass(frozen=True)
@@ -180,9 +182,10 @@ def _measured(enf: bytes, hazards: bool = False) -> tuple[Result, Simulation, Co
         *(found.cycles, found.latency_us, found.peak_activation_bytes, found.npu_mac_share),
         *(found.host_ops, found.energy_uj, found.accuracy.calibrated, sha256(enf).hexdigest()),
     )
-    excess = "; ".join(oversize(program, command_bytes(program)))
-    result = Result("oversize" if excess else "compiled", excess, figures)
-    return replace(result, causes=dict(causes.most_common())), simulation, cycles
+    excesses = list(oversize(program, command_bytes(program)))
+    result = Result("oversize" if excesses else "compiled", "; ".join(excesses), figures)
+    result = replace(result, causes=dict(causes.most_common()), excesses=len(excesses))
+    return result, simulation, cycles
 
 
 def _examined(subject: Subject, task: Task, inputs: Sequence[ScannedPort]) -> Outcome:
