@@ -70,8 +70,7 @@ class Scan:
     layers: list[ScannedLayer]
 
     @staticmethod
-    def unread(target: str, cause: str) -> "Scan":
-        """Of a model that cannot be read."""
+    def empty(target: str) -> "Scan":
+        """For a model that cannot be read."""
         counts = 0, 0, 0.0, 0, 0, 0.0
-        problems = [Problem(cause, "")]
-        return Scan(target, "FAIL", "", False, 0, 0, [], [], {}, {}, *counts, [], problems, [], [])
+        return Scan(target, "FAIL", "", False, 0, 0, [], [], {}, {}, *counts, [], [], [], [])

@@ -63,7 +63,8 @@ class Executor:
         self.clock, self._clock_lock = clock, clock_lock
         self._phases = {device: phases_of(simulation) for device, simulation in simulations.items()}
         self._scheduler = self.scheduler(clock)
-        self.threads = min(workers, os.cpu_count() or 1) if _gains_by_threads(self.first) else 1
+        most = min(workers, os.cpu_count() or 1)
+        self.threads = most if most > 1 and _gains_by_threads(self.first) else 1
         """How many requests have their values computed at once, each in memories of its own."""
         self._idle: dict[Simulation, list[Memories]] = {x: [] for x in simulations.values()}
         self._idle[self.first].append(self.first.memories())

@@ -19,6 +19,7 @@ from ..dialects.text import print_module
 from ..frontends import read_module
 from ..frontends.builder import GraphBuilder
 from ..frontends.shapes import InputShapes
+from ..support.captured import captured_text, last_line
 from ..support.errors import NpucError, UsageError, blame
 from ..support.files import Source, read_source
 from ..support.text import count
@@ -65,7 +66,7 @@ def reduce(
         wanted = judge.kind_of(output) if match is None else match
         if status == 0 or wanted not in output:
             fault = "succeeds" if status == 0 else f"does not print {match!r}"
-            said = f"; it ends with: {_last_line(output)}" * bool(output.strip())
+            said = f"; it ends with: {last_line(output)}" * bool(output.strip())
             raise NpucError(f"the command {fault} on the whole model, so it is no guide{said}")
         log.info("a failure counts if it has the same exit status and prints %r", wanted)
         last = output
@@ -80,16 +81,12 @@ def reduce(
             return same
 
         if fails([]):
-            raise NpucError(f"the command fails on a model of no operators too: {_last_line(last)}")
+            raise NpucError(f"the command fails on a model of no operators too: {last_line(last)}")
         kept = minimise(ops, fails)
     smallest = module if len(kept) == len(ops) else excerpt(model, set(kept))
     text = print_module(smallest, weights=True)
     matching = "\n".join(line for line in last.splitlines() if wanted in line)
-    return Reduction(text, len(ops), len(kept), judge.runs, _last_line(matching or last))
-
-
-def _last_line(output: str) -> str:
-    return output.strip().rpartition("\n")[2]
+    return Reduction(text, len(ops), len(kept), judge.runs, last_line(matching or last))
 
 
 class _Judge:
@@ -101,13 +98,12 @@ class _Judge:
     def kind_of(self, output: str) -> str:
         """The last line up to its first number, quotation or aside, which vary with the model."""
         pattern = rf"""(?:{re.escape(str(self.file))}|[^\d'",;(])*"""
-        return re.findall(pattern, _last_line(output))[0]
+        return re.findall(pattern, last_line(output))[0]
 
     def run(self, module: ModuleOp) -> tuple[int | None, str]:
         """The exit status, or None if the command hangs, and all that it prints."""
         self.file.write_text(print_module(module, weights=True), encoding="utf-8")
         self.runs += 1
-        # A file rather than a pipe, which a hung command's own children could hold open.
         with tempfile.TemporaryFile() as printed:
             try:
                 status = subprocess.call(
@@ -121,8 +117,7 @@ class _Judge:
                 return None, f"it is still running after {self.timeout:g} s"
             except OSError as error:
                 raise NpucError(f"cannot run {self.line[0]}: {error.strerror}") from None
-            printed.seek(0)
-            return status, printed.read().decode(errors="replace")
+            return status, captured_text(printed)
 
 
 def minimise(items: list[T], fails: Callable[[Sequence[T]], bool]) -> list[T]:

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
 
+from ...support.captured import captured_text, last_line
 from ...support.errors import NpucError
 from ...support.text import shorten
 
@@ -34,7 +34,6 @@ class Board:
         return _milliseconds(self._run(line, environment))
 
     def _run(self, line: str, environment: Mapping[str, str]) -> str:
-        # Files rather than pipes, which a child in the background would hold open.
         with (
             TemporaryFile() as output,
             TemporaryFile() as errors,
@@ -56,24 +55,19 @@ class Board:
                 if isinstance(error, subprocess.TimeoutExpired):
                     raise NpucError(f"the board's command took over {self.timeout:g} s") from None
                 raise
-            printed, said = _text_of(output), _text_of(errors)
+            printed, said = captured_text(output), captured_text(errors)
         if process.returncode:
-            last = f": {_last_line(said)}" * bool(said.strip())
+            last = f": {_ending(said)}" * bool(said.strip())
             raise NpucError(f"the board's command exited with {process.returncode}{last}")
         return printed
 
 
-def _text_of(file: IO[bytes]) -> str:
-    file.seek(0)
-    return file.read().decode(errors="replace")
-
-
-def _last_line(text: str) -> str:
-    return shorten(text.strip().rpartition("\n")[2].strip(), 200)
+def _ending(text: str) -> str:
+    return shorten(last_line(text).strip(), 200)
 
 
 def _milliseconds(printed: str) -> float:
-    found = _TIME.search(line := _last_line(printed))
+    found = _TIME.search(line := _ending(printed))
     if not found or (found.start() and not found[2]) or not 0 < float(found[1]) < 1e15:
         raise NpucError(f"the board's command must end with a time, such as 1.25 ms, not {line!r}")
     return float(found[1]) * _MILLISECONDS[found[2].lower()]

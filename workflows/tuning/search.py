@@ -58,11 +58,11 @@ class Search:
         settings = Options.of(plan.fixed)
         self.target = load_target(str(settings.target_npu), settings.machine)
         try:
-            self.scan = survey(self.subject.model, settings, compiles=False)
+            self.scan, self.readable = survey(self.subject.model, settings, compiles=False), True
         except UsageError:
             raise
-        except NpucError as error:  # The baseline fails alike, and that is recorded.
-            self.scan = Scan.unread(str(settings.target_npu), str(error))
+        except NpucError:  # The baseline fails alike, and that is recorded.
+            self.scan, self.readable = Scan.empty(str(settings.target_npu)), False
         self.ledger = self._ledger()
         self._ahead: dict[str, Pending] = {}
 

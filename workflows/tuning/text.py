@@ -31,7 +31,7 @@ def _settings(plan: Plan) -> list[str]:
 def analysis_lines(search: Search) -> list[str]:
     plan, proposer = search.plan, search.proposer
     lines = [*_settings(plan), "", "Analysis"]
-    if not search.scan.outputs and search.scan.problems:
+    if not search.readable:
         return [*lines, "the model cannot be read"]
     lines += model_facts(search.scan)
     lines += quantisation_offer(search.scan, plan)

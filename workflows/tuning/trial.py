@@ -17,7 +17,6 @@ from typing import Any, Literal
 from ...compiler import compile
 from ...compiler.cache.code import own_digest
 from ...frontends import self_contained
-from ...isa.enf import command_bytes
 from ...kernels import Array
 from ...reports.findings import ScannedPort
 from ...runtime.loading import load_simulation
@@ -173,7 +172,7 @@ def _scope(files: tuple[tuple[str, bytes], ...]) -> plugins.Scope:
 
 def _measured(enf: bytes, hazards: bool = False) -> tuple[Result, Simulation, Counter[str]]:
     simulation = load_simulation(enf, hazards)
-    program, found = simulation.program, simulation.estimate()
+    found = simulation.estimate()
     causes, cycles = Counter[str](), Counter[str]()
     for layer in found.layers:
         causes.update(layer.causes)
@@ -182,7 +181,7 @@ def _measured(enf: bytes, hazards: bool = False) -> tuple[Result, Simulation, Co
         *(found.cycles, found.latency_us, found.peak_activation_bytes, found.npu_mac_share),
         *(found.host_ops, found.energy_uj, found.accuracy.calibrated, sha256(enf).hexdigest()),
     )
-    excesses = list(oversize(program, command_bytes(program)))
+    excesses = oversize(simulation.program, found.command_bytes)
     result = Result("oversize" if excesses else "compiled", "; ".join(excesses), figures)
     result = replace(result, causes=dict(causes.most_common()), excesses=len(excesses))
     return result, simulation, cycles
