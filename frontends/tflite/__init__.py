@@ -13,5 +13,5 @@ CONVERTERS = {
 }
 
 
-def read_tflite(data: bytes, shapes: InputShapes) -> ModuleOp:
+def read_tflite(data: bytes, shapes: InputShapes, signature: str | None = None) -> ModuleOp:
     return Importer(data, CONVERTERS).run(shapes)
