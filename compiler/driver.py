@@ -24,7 +24,7 @@ from ..passes.lir.emit import emit
 from ..passes.target import load_target
 from ..simulator.limits import check_footprints, oversize
 from ..support.errors import NpucError, NpucWarning, blame
-from ..support.files import PathLike, Source, read_source, require_writable, write_atomically
+from ..support.files import PathLike, Source, read_source, write_atomically
 from ..support.plugins import DEFAULT_TARGET
 from ..support.trail import note, recording, warn
 from .checking import ValueCheck
@@ -55,7 +55,6 @@ def compile_afresh(
         from ..reports.dot import renderer_for
 
         renderer_for(dot_graph)
-    require_writable(analyze_memory)
     with blame(name):
         module = read()
         pipeline = pipeline_for(module, settings)
@@ -135,7 +134,7 @@ def _reader(name: str, data: bytes, settings: Options) -> Callable[[], ModuleOp]
         load_target(settings.target_npu)  # A misspelt name should not wait for a slow import.
 
     def read() -> ModuleOp:
-        module = read_module(data, name, settings.input_shape)
+        module = read_module(data, name, settings.input_shape, settings.signature)
         _check_target(module, settings)
         return module
 

@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from ..support.files import PathLike, Source, read_source, write_atomically
+from ..support.files import PathLike, Source, read_source, require_writable, write_atomically
+from ..support.overwrites import protecting_inputs
+from ..support.suffixes import require_suffix
 from ..support.trail import recording
 from .cache import Slot
 from .options import Options
 
 
+@protecting_inputs()
 def compile(
     source: Source,
     *,
@@ -23,6 +26,13 @@ def compile(
     """
     settings = Options.checked(options)
     name, data = read_source(source)
+    require_writable(output, dot_graph, analyze_memory)
+    if settings.target_ir == "enf":
+        require_suffix(output, ".enf")
+    else:
+        require_suffix(output, f".{settings.target_ir}", ".txt")
+    require_suffix(dot_graph, ".dot", ".svg", ".png", ".pdf", ".txt")
+    require_suffix(analyze_memory, ".html", ".json")
     slot = Slot.of(name, data, settings)
     # Pictures and reports are made from the IR, which the cache does not hold.
     reports = dot_graph or analyze_memory or (settings.keep_outputs and output)

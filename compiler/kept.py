@@ -13,7 +13,7 @@ from ..passes.dfg.devices import choose_devices
 from ..passes.dfg.islands import island_shares, macs_of
 from ..passes.dfg.partition import Partition, peel_reshapes
 from ..passes.target import configured_target
-from ..support.files import PathLike, make_folder, write_atomically
+from ..support.files import PathLike, make_folder, remove_file, write_atomically
 from .options import STAGES, Options
 from .pipelines import stage_of, stage_pipelines
 from .running import Instrument
@@ -46,7 +46,7 @@ class Keeper(Instrument):
             if name in self.files:
                 write_atomically(folder / name, self.files[name])
             else:
-                (folder / name).unlink(missing_ok=True)  # It would be of an earlier compilation.
+                remove_file(folder / name)  # It would be of an earlier compilation.
 
 
 def _partition(module: ModuleOp, step: Partition) -> dict[str, object]:

@@ -85,6 +85,8 @@ class Options:
     """A machine description. `machine` applies on top of it."""
     input_shape: Mapping[str, tuple[int, ...]] = field(default_factory=dict[str, tuple[int, ...]])
     """Shapes, by input name, for a model with open dimensions."""
+    signature: str | None = None
+    """Of a TFLite model: `serving_default`, or its only one, unless another is named."""
     batch_size: int | None = None
     """By how much to multiply the first dimension of each input and output."""
     passes: str | None = None

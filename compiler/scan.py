@@ -45,7 +45,7 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
     target = load_target(target_name, settings.machine)
     name, data = read_source(source)
     with blame(name):
-        module = read_module(data, name, settings.input_shape)
+        module = read_module(data, name, settings.input_shape, settings.signature)
         require_graph(module, "a scan needs the model or its graph IR")
         pipeline = pipeline_for(module, settings)
         split = next((n for n, step in enumerate(pipeline) if isinstance(step, _FOR_TARGET)), None)

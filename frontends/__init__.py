@@ -33,7 +33,9 @@ def as_ir_text(data: bytes) -> str | None:
         raise NpucError(f"the IR text is not UTF-8: byte {error.start} is invalid") from None
 
 
-def read_module(data: bytes, path: str = "", shapes: InputShapes | None = None) -> ModuleOp:
+def read_module(
+    data: bytes, path: str = "", shapes: InputShapes | None = None, signature: str | None = None
+) -> ModuleOp:
     """A verified module, from a model or from IR of any stage. External data lies beside `path`."""
     shapes = shapes or {}
     if not data:
@@ -41,8 +43,13 @@ def read_module(data: bytes, path: str = "", shapes: InputShapes | None = None) 
     if data[4:8] == b"TFL3":
         from .tflite import read_tflite
 
-        return read_tflite(data, shapes)
-    if kind := keras_kind(data, path):
+        return read_tflite(data, shapes, signature)
+    kind = keras_kind(data, path)
+    if signature is not None and kind != "saved_model":
+        raise NpucError(
+            "--signature needs a TFLite model or a SavedModel"
+        )
+    if kind:
         return read_module(convert_keras(kind, data, path), "", shapes)
     if (text := as_ir_text(data)) is not None:
         require(not shapes, "IR has fixed shapes, so --input-shape needs the model")

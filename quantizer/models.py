@@ -33,10 +33,13 @@ def read_model(model: Model) -> tuple[str, bytes]:
     return read_source(serialize() if serialize else model)  # pyright: ignore[reportArgumentType]
 
 
-def prepared(model: Model, shapes: InputShapes | None = None) -> ModuleOp:
+def prepared(
+    model: Model, shapes: InputShapes | None = None, signature: str | None = None
+) -> ModuleOp:
     name, data = read_model(model)
     with blame(name):
-        module = read_module(data, name, {k: tuple(v) for k, v in (shapes or {}).items()})
+        fixed = {port: tuple(shape) for port, shape in (shapes or {}).items()}
+        module = read_module(data, name, fixed, signature)
         for step in (Canonicalize(), Prepare()):
             step.apply(new_context(), module)
         verify_module(module)

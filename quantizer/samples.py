@@ -16,6 +16,7 @@ from ..dialects.tensors import Tensor
 from ..kernels import Array, Shape
 from ..support.errors import InvalidInput, NpucError, blame
 from ..support.files import PathLike
+from ..support.overwrites import note_read
 from ..support.text import count, dimensions
 
 Ports = Mapping[str, Tensor]
@@ -187,9 +188,10 @@ def _files(folder: Path) -> list[Path]:
 def _sources(data: Data, ports: Ports) -> Iterator[tuple[str, Callable[[], dict[str, _Column]]]]:
     if isinstance(data, str | os.PathLike):
         path = Path(cast("PathLike", data))
-        yield from (
-            (str(x), partial(_columns_of, x)) for x in (_files(path) if path.is_dir() else [path])
-        )
+        files = _files(path) if path.is_dir() else [path]
+        for file in files:
+            note_read(file)
+        yield from ((str(x), partial(_columns_of, x)) for x in files)
     elif hasattr(data, "__array__"):
         yield "", lambda: {"": _in_memory(np.asarray(data))}
     elif isinstance(data, Mapping):

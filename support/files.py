@@ -1,11 +1,14 @@
 """Reading and writing users' files."""
 
 import os
+import sys
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from .errors import NpucError
+from .errors import NpucError, UsageError
 from .limits import MAX_FILE_BYTES
+from .overwrites import note_read, note_written
 from .trail import current
 
 PathLike = str | os.PathLike[str]
@@ -14,7 +17,10 @@ Source = PathLike | bytes | bytearray | memoryview
 SAVED_MODEL = "saved_model.pb"
 
 
-def read_file(path: PathLike) -> bytes:
+def read_file(path: PathLike, *, own: bool = False) -> bytes:
+    """The command may not write over it later, unless it is its `own`, such as a ledger."""
+    if not own:
+        note_read(path)
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -39,17 +45,30 @@ def read_source(source: Source) -> tuple[str, bytes]:
 
 def require_writable(*paths: PathLike | None) -> None:
     """Before long work, for the faults that can be seen in advance."""
+    taken: set[str] = set()
     for path in filter(None, paths):
+        if os.fspath(path) == "-":
+            raise UsageError("- is not a file name here; use /dev/stdout")
+        if (real := os.path.realpath(path)) in taken and not Path(path).is_char_device():
+            raise UsageError(f"{path} is named for two outputs, and would be overwritten")
+        taken.add(real)
+        note_written(path)
         if os.path.isdir(path):
             raise NpucError(f"{path}: cannot write it: Is a directory")
-        if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+        if not os.path.isdir(os.path.dirname(real)):
             raise NpucError(f"{path}: cannot write it: its folder does not exist")
 
 
 def write_atomically(path: PathLike, content: bytes | str) -> None:
     """Replace the file at `path` whole, or leave it as it was."""
     data = content.encode() if isinstance(content, str) else content
+    note_written(path)
     try:
+        if _is_standard_output(path):  # Replacing it would lose what `>>` was to append to.
+            sys.stdout.flush()
+            with open(1, "wb", closefd=False) as stream:
+                stream.write(data)
+            return
         if os.path.exists(path) and not os.path.isfile(path):
             Path(path).write_bytes(data)  # A device or a pipe must not be replaced by a file.
             return
@@ -67,6 +86,21 @@ def write_atomically(path: PathLike, content: bytes | str) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise NpucError(f"{path}: cannot write it: {error.strerror}") from None
+
+
+def _is_standard_output(path: PathLike) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.stat(path), os.fstat(1))
+    return False
+
+
+def remove_file(path: PathLike) -> None:
+    """What an earlier run wrote, if it is there."""
+    note_written(path)
+    try:
+        Path(path).unlink(missing_ok=True)
+    except OSError as error:
+        raise NpucError(f"{path}: cannot remove it: {error.strerror}") from None
 
 
 def make_folder(path: PathLike) -> None:

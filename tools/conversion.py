@@ -8,9 +8,10 @@ import typer
 
 from ..support.errors import NpucError, UsageError
 from ..support.files import require_writable, write_atomically
+from ..support.suffixes import require_suffix
 from ..support.text import count, printable
 from .entry import as_json_text, tell
-from .options import InputShape, Load, parse_shapes, require_distinct, takes_compile_flags
+from .options import InputShape, Load, parse_shapes, takes_compile_flags
 
 Output = Annotated[
     Path, typer.Option("-o", "--output", metavar="OUT.onnx|OUT.tflite", help="The file to write.")
@@ -78,9 +79,8 @@ def quantize(
         raise UsageError(
             "--ranges settles the method and the equalisation, so give neither with it"
         )
-    require_distinct(
-        [model, *filter(None, (calibration_data, ranges))], [output, report, save_ranges]
-    )
+    require_suffix(report, ".txt", ".json")
+    require_suffix(save_ranges, ".json", ".txt")
     require_writable(output, report, save_ranges)
     load_files(load or ())
     result = quantize_model(
@@ -132,7 +132,6 @@ def export(
     from ..reports.scan import rejections
     from ..workflows import export as workflow
 
-    require_distinct([model, *filter(None, [test_data])], [output])
     require_writable(output)
     result = workflow.export(model, format_of(output), test_data=test_data, **options)
     write_atomically(output, result.model)

@@ -12,6 +12,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from ..support.errors import NpucError, NpucWarning, UsageError
+from ..support.overwrites import protecting_inputs
 from ..support.plugins import describe, plugin_frames
 from ..support.text import printable
 
@@ -98,7 +99,8 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
     warnings.showwarning = warn
     warnings.simplefilter("always", NpucWarning)
     try:
-        status = app(prog_name=name, standalone_mode=False)
+        with protecting_inputs():
+            status = app(prog_name=name, standalone_mode=False)
         sys.stdout.flush()
     except NpucError as error:
         fail(str(error), 2 if isinstance(error, UsageError) else 1)

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ..support.errors import UsageError
+from ..support.files import require_writable
 from ..support.text import count, dimensions, printable
 from . import caching, conversion, embedded, profiling, research, running, serving, tuning
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
-from .options import AsJson, Program, require_distinct, takes_compile_flags
+from .options import AsJson, Program, takes_compile_flags
 
 app = new_app()
 
@@ -59,7 +60,6 @@ def compile_command(
     if source is None:
         raise UsageError("give a SOURCE: a TFLite or ONNX model, or IR")
     output = output or Path(f"output.{target_ir}")
-    require_distinct([source], [output, dot_graph, analyze_memory])
     result = compile(
         source,
         output=output,
@@ -95,7 +95,7 @@ def run(
     from ..runtime.sync import private_runner
     from ..support.samples import random_inputs
 
-    require_distinct([program, *(inputs or [])], [output])
+    require_writable(output)
     if output and output.suffix.lower() not in (".npz", ".npy"):
         raise UsageError(f"--output {output} must end in .npz, or in .npy for a lone output")
     arrays = [read_array(path) for path in inputs or []]

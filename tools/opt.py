@@ -25,11 +25,13 @@ from ..reports.dot import to_dot, write_picture
 from ..reports.passes import format_pass_list, format_statistics
 from ..runtime.arrays import read_array
 from ..support.errors import NpucWarning, UsageError, blame
-from ..support.files import read_file, write_atomically
+from ..support.files import read_file, require_writable, write_atomically
+from ..support.overwrites import note_read
 from ..support.plugins import broken_plugins, load_files
+from ..support.suffixes import require_suffix
 from .entry import Version, new_app, run_app, tell, tell_in_comments
 from .expectations import SEPARATOR, process_parts
-from .options import InputShape, Load, parse_shapes
+from .options import InputShape, Load, Signature, parse_shapes
 
 app = new_app()
 
@@ -53,6 +55,7 @@ def opt(
     ] = None,
     weights: Annotated[bool, _flag("--weights", "Keep weights on standard output too.")] = False,
     input_shape: InputShape = None,
+    signature: Signature = None,
     load: Load = None,
     list_passes: Annotated[bool, _flag("--list-passes", "List passes and pipelines.")] = False,
     print_pipeline: Annotated[
@@ -95,6 +98,8 @@ def opt(
     version: Version = False,
 ) -> None:
     """Run passes on a model or on IR, and print the result."""
+    require_suffix(output, ".dot" if form == "dot" else ".mlir", ".txt")
+    require_writable(output)
     load_files(load or ())
     if list_passes:
         named = {name: format_passes(parse_passes(name)) for name in NAMED_PIPELINES}
@@ -140,10 +145,13 @@ def opt(
     def process_text(text: str, line: int) -> str:
         return process(partial(parse_module, text, line), f"line-{line}" if split else "")
 
+    if file == "-":
+        note_read("/dev/stdin")
     data = sys.stdin.buffer.read() if file == "-" else read_file(file)
     with blame("standard input" if file == "-" else file):
-        if (text := as_ir_text(data)) is None or shapes:
-            results = [process(partial(read_module, data, "" if file == "-" else file, shapes))]
+        if (text := as_ir_text(data)) is None or shapes or signature:
+            path = "" if file == "-" else file
+            results = [process(partial(read_module, data, path, shapes, signature))]
         else:
             results = process_parts(text, process_text, split=split, verify=verify)
     if output:

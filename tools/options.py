@@ -17,8 +17,6 @@ from ..support.quantities import parse_size
 from .entry import new_app
 
 _COMPILING, _RESEARCH = "Compiling", "Changing the compiler"
-flag_files: list[Path] = []
-"""What the compiler's flags name, which no output may replace."""
 
 
 def flag(metavar: str | None, help_text: str, *names: str, **more: Any) -> Any:
@@ -32,6 +30,7 @@ def _option(help_text: str, metavar: str | None, *names: str, panel: str = _COMP
 InputShape = Annotated[
     list[str] | None, _option("Fix an input's open dimensions. Repeatable.", "NAME=1x3x96x96")
 ]
+Signature = Annotated[str | None, _option("Which of a TFLite model's signatures to take.", "NAME")]
 Load = Annotated[
     list[Path] | None, _option("Run a plugin file first. Repeatable.", "FILE.py", panel=_RESEARCH)
 ]
@@ -66,6 +65,7 @@ class CompileFlags:
         Path | None, _option("A JSON file of options. Flags come on top.", "FILE")
     ] = None
     input_shape: InputShape = None
+    signature: Signature = None
     batch_size: Annotated[
         int | None,
         _option(
@@ -121,6 +121,7 @@ class CompileFlags:
             else parse_size("--memory-limit", self.memory_limit),
             "config": self.config,
             "input_shape": parse_shapes(self.input_shape),
+            "signature": self.signature,
             "batch_size": self.batch_size,
             "machine_file": self.machine and str(self.machine),
             "machine": settings,
@@ -144,7 +145,6 @@ def takes_compile_flags(command: Callable[..., Any], load: bool = True) -> Calla
     @wraps(command)
     def with_flags(**arguments: Any) -> Any:
         given = CompileFlags(**{name: arguments.pop(name) for name in flags})
-        flag_files.extend(filter(None, (given.config, given.machine, *(given.load or ()))))
         options = given.options()
         load_files(options.pop("load", ()) if load else ())
         if load and "config" in options:  # After the plugins, whose options it may set.
@@ -200,13 +200,3 @@ def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
         if 0 in shapes[name]:
             raise UsageError(f"--input-shape {text!r} has a size of 0; each must be at least 1")
     return shapes
-
-
-def require_distinct(inputs: list[Path], outputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in (*inputs, *flag_files)}
-    for path in filter(None, outputs):
-        if str(path) == "-":
-            raise UsageError("- is not a file name here; use /dev/stdout")
-        if path.resolve() in taken and not path.is_char_device():
-            raise UsageError(f"{path} is named twice, and would be overwritten")
-        taken.add(path.resolve())

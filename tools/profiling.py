@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from ..support.files import read_source, require_writable, write_atomically
+from ..support.suffixes import require_suffix
 from .entry import Verbose, as_json_text, tell
-from .options import AsJson, Program, flag_files, require_distinct, takes_compile_flags
+from .options import AsJson, Program, takes_compile_flags
 
 
 def _output(help_text: str, *names: str) -> Any:
@@ -28,7 +29,8 @@ def estimate(
     from ..reports.summary import summarise
     from ..runtime.loading import load_simulation
 
-    require_distinct([program], [trace, report])
+    require_suffix(trace, ".json", ".txt")
+    require_suffix(report, ".html")
     require_writable(trace, report)
     simulation = load_simulation(program, **options)
     figures = simulation.estimate()
@@ -87,9 +89,8 @@ def calibrate(
     from ..reports.calibration import format_fit, plot_fit
     from ..workflows import calibration
 
-    if output and str(output) == options.get("machine_file"):  # It is refitted in place.
-        flag_files.remove(output)
-    require_distinct([times], [output, plot])
+    require_suffix(output, ".yaml", ".txt")
+    require_suffix(plot, ".svg")
     require_writable(output, plot)
     fit = calibration.calibrate(
         times, free=free or (), from_priors=from_priors, note=note, **options

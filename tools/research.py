@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from ..support.errors import UsageError
-from ..support.files import write_atomically
+from ..support.files import require_writable, write_atomically
 from ..support.plugins import load_files
+from ..support.suffixes import require_suffix
 from ..support.text import count
 from .entry import as_json_text, tell
 from .options import (
@@ -17,9 +18,9 @@ from .options import (
     InputShape,
     Load,
     Settings,
+    Signature,
     parse_flags,
     parse_shapes,
-    require_distinct,
     takes_compile_flags,
 )
 
@@ -82,16 +83,23 @@ def reduce(
         float, typer.Option(metavar="SECONDS", min=0.001, help="A longer run counts as a hang.")
     ] = 600,
     input_shape: InputShape = None,
+    signature: Signature = None,
     load: Load = None,
 ) -> None:
     """Shrink a model to a few operators while a command still fails on it."""
     from ..workflows import reduce as workflow
 
-    require_distinct([model], [output])
+    require_suffix(output, ".mlir", ".txt")
+    require_writable(output)
     load_files(load or ())
     shapes = parse_shapes(input_shape)
     result = workflow.reduce(
-        model, _words(command), match=match, timeout=timeout, input_shape=shapes
+        model,
+        _words(command),
+        match=match,
+        timeout=timeout,
+        input_shape=shapes,
+        signature=signature,
     )
     write_atomically(output, result.text)
     sizes = f"{result.operators} of {count(result.operators_before, 'operator')}"
@@ -117,6 +125,8 @@ def machine(
     from ..compiler.machines import describe_machine
     from ..support.documents import parse_setting
 
+    require_suffix(output, ".yaml", ".txt")
+    require_writable(output)
     load_files(load or ())
     text = describe_machine(target, dict(map(parse_setting, settings or ())))
     if output:

@@ -12,9 +12,10 @@ import typer
 from ..support.errors import UsageError
 from ..support.files import require_writable, write_atomically
 from ..support.plugins import load_files
+from ..support.suffixes import require_suffix
 from ..support.text import printable
 from .entry import Verbose, as_json_text, tell
-from .options import AsJson, Load, Program, flag, require_distinct, takes_compile_flags
+from .options import AsJson, Load, Program, flag, takes_compile_flags
 
 _WORKLOADS = {"l": "latency", "latency": "latency", "t": "throughput", "throughput": "throughput"}
 
@@ -61,7 +62,8 @@ def bench(
     from ..runtime.settings import read_config_file
     from ..workflows import bench as workflow
 
-    require_distinct([program, *filter(None, [compiler_config])], [trace_output, output])
+    require_suffix(trace_output, ".json", ".txt")
+    require_suffix(output, ".json", ".txt")
     require_writable(trace_output, output)
     config = (read_config_file(compiler_config) if compiler_config else {}) | options
     kind: Any = _WORKLOADS.get(workload.lower())

@@ -13,9 +13,11 @@ import typer
 
 from ..support.errors import NpucError, UsageError
 from ..support.files import make_folder, require_writable, write_atomically
+from ..support.overwrites import paths_read
+from ..support.suffixes import require_suffix
 from ..support.text import count, printable
 from .entry import as_json_text, tell
-from .options import AsJson, flag, flag_files, require_distinct, takes_compile_flags
+from .options import AsJson, flag, takes_compile_flags
 
 Scheduler = Annotated[str | None, flag("ADDRESS", "Compile on this Dask cluster.")]
 Jobs = Annotated[int | None, flag("N", "Compile so many at once.", "-j", "--jobs", min=1, max=1024)]
@@ -81,7 +83,7 @@ def tune(
         return
     if model is None:
         raise UsageError("give --model, or --why OPTION")
-    _require_outside(work_dir, model, vitisai_config, *flag_files)
+    _require_outside(work_dir, model, vitisai_config, options.get("machine_file"), *paths_read())
     asker = interview.Interview(sys.stdin.isatty() and sys.stderr.isatty())
     fixed = {"keep_outputs": keep_outputs} | _fixed(options, vitisai_config, device, asker.device)
     earlier = spill_workdir and read_earlier(spill_workdir, str(fixed["target_npu"]))
@@ -127,8 +129,8 @@ def _interrupt_on_signals() -> None:
             signal.signal(number, signal.default_int_handler)
 
 
-def _require_outside(folder: Path, *given: Path | None) -> None:
-    for path in filter(None, given):
+def _require_outside(folder: Path, *given: Path | str | None) -> None:
+    for path in map(Path, filter(None, given)):
         if path.resolve().is_relative_to(folder.resolve()):
             first = path.resolve().relative_to(folder.resolve()).parts[:1]
             if "".join(first).startswith(("best_vitisai", "iteration_", "optimization_")):
@@ -178,7 +180,7 @@ def _quantised(model: Path, data: Path, folder: Path, shapes: Any) -> Path:
     from ..reports.quantization import format_quantization
 
     form = "onnx" if model.suffix.lower() == ".onnx" else "tflite"
-    require_distinct([model], [path := folder / f"quantized.{form}"])
+    path = folder / f"quantized.{form}"
     result = quantize_model(model, data, format=form, input_shape=shapes)
     make_folder(folder)
     if path.exists() and path.read_bytes() != result.model:
@@ -209,7 +211,7 @@ def sweep(
     from ..workflows.tuning import sweep as workflow
     from ..workflows.tuning.pools import open_pool
 
-    require_distinct(models, [output, plot])
+    require_suffix(output, ".csv", ".txt")
     require_writable(output, plot)
     if plot and plot.suffix.lower() != ".svg":
         raise UsageError(f"--plot {plot} must end in .svg")

@@ -42,7 +42,7 @@ def export(
     settings = Options.of(options)
     name, data = read_source(source)
     with blame(name):
-        module = read_module(data, name, settings.input_shape)
+        module = read_module(data, name, settings.input_shape, settings.signature)
         require_graph(module, "export the model or its graph IR")
         pipeline = pipeline_for(module, settings)
         last = next((n for n, step in enumerate(pipeline) if isinstance(step, Legalize)), None)

@@ -82,7 +82,8 @@ class _Trial:
         rereadable = os.path.isfile(self.name) or os.path.isdir(self.name)
         self.source = self.name if rereadable else self.data
         with blame(self.name):
-            module = read_module(self.data, self.name, self.options.get("input_shape"))
+            shapes, signature = self.options.get("input_shape"), self.options.get("signature")
+            module = read_module(self.data, self.name, shapes, signature)
             layers = list(ops_of(container_of(module, graph.ModelOp), graph.ComputeOp))
         self.ports = [_Port(name, x.shape, x.dtype) for name, x in inputs_of(module).items()]
         self.quantised = any(tensor_of(x).quant for op in layers for x in op.results)

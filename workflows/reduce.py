@@ -46,6 +46,7 @@ def reduce(
     match: str | None = None,
     timeout: float = 600,
     input_shape: InputShapes | None = None,
+    signature: str | None = None,
 ) -> Reduction:
     """`{}` in `command` stands for a file of graph IR, which otherwise goes at its end.
 
@@ -56,7 +57,7 @@ def reduce(
         raise UsageError("give the command that fails, after --")
     name, data = read_source(source)
     with blame(name):
-        module = read_module(data, name, input_shape)
+        module = read_module(data, name, input_shape, signature)
         require_graph(module, "reduce the model or its graph IR")
     model = container_of(module, graph.ModelOp)
     ops = [op for op in model.block.ops if not isinstance(op, _Frame)]

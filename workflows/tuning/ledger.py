@@ -75,7 +75,7 @@ class Ledger:
 
     @staticmethod
     def load(folder: Path) -> "Ledger":
-        data = read_file(path := folder / LEDGER)
+        data = read_file(path := folder / LEDGER, own=True)
         with blame(str(path)):
             try:
                 content: Any = json.loads(data)

@@ -59,7 +59,7 @@ def read_earlier(folder: Path, target: str) -> Placement:
     for pattern in ("*.json", "*.outputs/memory.json", "iteration_0/*.outputs/memory.json"):
         for path in sorted(folder.glob(pattern)) if not found else ():
             try:
-                analysis = json.loads(read_file(path))
+                analysis = json.loads(read_file(path, own=True))
                 found.append((path, Placement.of(analysis), analysis["target"]))
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 continue

@@ -70,7 +70,7 @@ def save_values(path: Path, values: Values) -> None:
 
 
 def load_values(path: Path) -> Values:
-    data = read_file(path)
+    data = read_file(path, own=True)
     try:
         with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
             return dict(arrays)
