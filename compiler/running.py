@@ -14,6 +14,7 @@ from ..passes.catalogue import format_pass
 from ..support import plugins
 from ..support.errors import NpucError, blame
 from ..support.files import write_atomically
+from .vendor_like import mark, vendor_like_steps
 
 
 class Instrument:
@@ -61,7 +62,7 @@ def _run(
     reread: Callable[[], ModuleOp] | None,
     first_verified: int,
 ) -> None:
-    context = new_context()
+    context, vendor_like = new_context(), vendor_like_steps(module, passes)
     for number, step in enumerate(passes, 1):
         for instrument in instruments:
             instrument.before(number, step, module)
@@ -69,6 +70,7 @@ def _run(
         try:
             with blame(step.name):
                 step.apply(context, module)
+            mark(module, number in vendor_like)
             stage = "left invalid IR:"
             if number >= first_verified:
                 verify_module(module)

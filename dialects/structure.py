@@ -16,6 +16,7 @@ from ..kernels import Array, Shape, Spec
 from ..kernels.base import require
 from ..kernels.rounding import INTEGERS
 from ..support.errors import NpucError
+from ..support.limits import require_batch_size
 from ..support.values import convert
 from .blobs import Blob
 from .ops import InvalidIR, Op, param
@@ -42,6 +43,9 @@ class BodyOp(Op):
 class ContainerOp(BodyOp):
     """The one operation in a module, which holds a whole model."""
 
+    batch: int = param(1)
+    """How many of the source model's inferences one run makes."""
+
     def written_params(self) -> Mapping[str, Any]:
         return {"version": IR_VERSION, **self.params}
 
@@ -54,6 +58,7 @@ class ContainerOp(BodyOp):
 
     def check(self) -> None:
         require(not isinstance(self.parent_op(), Op), "it must lie directly in a module")
+        require_batch_size(self.batch)
         _check_order(self.block, set())
         ports: set[tuple[str, str]] = set()
         open_buffer = False
@@ -80,6 +85,8 @@ class TargetedOp(ContainerOp):
     target: str = param()
     machine: tuple[tuple[str, object], ...] = param(())
     """Changes to the target's machine description, as pairs of a dotted path and a value."""
+    vendor_like: bool = param(False)
+    """Whether exactly the passes of -O1 made this stage. Remove it from IR that you edit."""
 
 
 def _check_order(block: Block, visible: set[SSAValue]) -> None:
@@ -200,6 +207,8 @@ class InputBase(ProducerOp):
     LEADING: ClassVar[tuple[str, ...]] = ("port",)
 
     port: str = param()
+    signature_name: str = param("")
+    """A second name, from a TFLite signature."""
 
 
 class OutputBase(Op):
@@ -207,6 +216,8 @@ class OutputBase(Op):
 
     value = operand_def(TensorType)
     port: str = param()
+    signature_name: str = param("")
+    """A second name, from a TFLite signature."""
     sizes: bool = param(False)
     """Whether it is no output of its own, but the rank and sizes of the one before. That one is a
     flat buffer for a result whose shape depends on values."""

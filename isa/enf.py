@@ -6,6 +6,7 @@ import zlib
 from functools import reduce
 
 from ..support.errors import NpucError, blame
+from ..support.limits import require_batch_size
 from ..support.values import convert, plain
 from .encoding import Encoder, decode_piece
 from .machine import Machine
@@ -13,7 +14,7 @@ from .packing import pack, pack_in_parts, unpack
 from .program import Footprint, Layer, Port, Program, Segment
 
 MAGIC = b"\x89NPUCENF"
-VERSION = 1
+VERSION = 2
 _HEADER = struct.Struct("<8sIIQ")  # Magic, version, CRC-32 of the sections, their length.
 _SECTION = struct.Struct("<4sQ")  # Tag, length.
 
@@ -35,6 +36,7 @@ def write_enf(program: Program) -> bytes:
     description = {"target": program.target, "machine": plain(program.machine)}
     values = {
         b"SIGN": (program.inputs, program.outputs),
+        b"INFO": (program.batch, program.vendor_like),
         b"MEMS": program.footprints,
         b"NAME": names,
         b"LOAD": load,
@@ -80,6 +82,9 @@ def read_enf(data: bytes) -> Program:
         names = convert(tuple[str, ...], unpack(section(b"NAME")))
         ports = tuple[Port, ...]
         inputs, outputs = convert(tuple[ports, ports], unpack(section(b"SIGN")))
+        batch, vendor_like = convert(tuple[int | None, bool | None], unpack(section(b"INFO")))
+        if batch is not None:
+            require_batch_size(batch)
         load, run = (
             tuple(decode_piece(p, names) for p in convert(tuple[bytes, ...], unpack(section(tag))))
             for tag in (b"LOAD", b"CODE")
@@ -94,6 +99,8 @@ def read_enf(data: bytes) -> Program:
             layers=convert(tuple[Layer, ...], unpack(section(b"LAYR"))),
             load=load,
             run=run,
+            batch=batch,
+            vendor_like=vendor_like,
         )
 
 
@@ -105,8 +112,10 @@ def _sections(data: bytes) -> dict[bytes, memoryview]:
     if len(data) < _HEADER.size:
         raise NpucError("the ENF file is truncated inside its header")
     _, version, checksum, length = _HEADER.unpack_from(data)
-    if version != VERSION:
-        raise NpucError(f"the ENF file has format version {version}; this npuc reads {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise NpucError(
+            f"the ENF file has format version {version}; this npuc reads up to {VERSION}"
+        )
     expected = _HEADER.size + length
     if len(data) != expected:
         fault = "is truncated" if len(data) < expected else "has bytes after its end"
@@ -121,4 +130,9 @@ def _sections(data: bytes) -> dict[bytes, memoryview]:
         sections[tag] = memoryview(data)[at - size : at]
     if at != len(data):
         raise NpucError("the ENF file is malformed: a section runs past its end")
-    return sections
+    return _from_version_1(sections) if version == 1 else sections
+
+
+def _from_version_1(sections: dict[bytes, memoryview]) -> dict[bytes, memoryview]:
+    """It records neither batch nor schedule. Its ports and machine lack only defaulted fields."""
+    return sections | {b"INFO": memoryview(pack((None, None)))}

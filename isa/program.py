@@ -20,6 +20,8 @@ class Port(NamedTuple):
     zero_point: int = 0
     sizes: bool = False
     """Whether it holds the rank and sizes of the output before it, which is then a flat buffer."""
+    signature_name: str = ""
+    """A second name, from a TFLite signature."""
 
     @property
     def dtype(self) -> str:
@@ -75,3 +77,7 @@ class Program:
     """Runs once, and again at each reset: makes weights resident and gives state its start."""
     run: tuple[Piece, ...]
     """Runs for each inference."""
+    batch: int | None = 1
+    """How many of the source model's inferences one run makes. None if its file does not say."""
+    vendor_like: bool | None = False
+    """Whether it is scheduled like the programs that were timed on chips. None if not known."""

@@ -58,7 +58,9 @@ class Batcher:
 
     def run(self, model: ContainerOp) -> None:
         ops = list(ops_of(model, Op))
+        require_batch_size(model.batch * self.size)
         batched, whole = self._plan(ops)
+        model.batch *= self.size
         for op in ops:
             if isinstance(op, SignatureOp) and op.shape is not None:
                 op.shape = widened(op.shape, self.size)

@@ -104,7 +104,7 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
         cold_cycles=load.cycles + cycles,
         cold_latency_us=(load.cycles + cycles) / machine.clock_mhz,
         energy_uj=_energy_uj(machine, cycles, traffic),
-        accuracy=_accuracy(machine, parts["host"] / max(cycles, 1)),
+        accuracy=_accuracy(program, parts["host"] / max(cycles, 1)),
         macs=macs,
         npu_mac_share=device_macs["npu"] / macs if macs else float(not on_host),
         host_ops=len(on_host),
@@ -174,14 +174,18 @@ def _energy_uj(machine: Machine, cycles: int, traffic: Counter[str]) -> float | 
     return nanocoulombs * machine.power.volts / 1e3
 
 
-def _accuracy(machine: Machine, host_share: float) -> Accuracy:
-    fit = machine.calibration
+def _accuracy(program: Program, host_share: float) -> Accuracy:
+    machine, fit = program.machine, program.machine.calibration
     if fit is None:
         return Accuracy(False, "no measured error, as the machine is not calibrated")
     if fit.digest != machine.digest():
         return Accuracy(
             False, "no measured error, as the machine has changed since its calibration"
         )
+    if program.vendor_like is None:
+        return Accuracy(False, "no measured error, as this old ENF does not record its schedule")
+    if not program.vendor_like:
+        return Accuracy(False, "no measured error, as no chip has run npuc's own schedule")
     if host_share > _MOST_UNCALIBRATED:
         cause = f"{host_share:.0%} of the time is in layers on the host, which is not calibrated"
         return Accuracy(False, f"no measured error, as {cause}")

@@ -141,6 +141,8 @@ class PortOp(SignatureOp):
 
     port: str = param()
     view: View = param()
+    signature_name: str = param("")
+    """A second name, from a TFLite signature."""
 
     def check(self) -> None:
         require_top_level(self)

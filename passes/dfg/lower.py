@@ -61,7 +61,9 @@ def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
         if commands
     ]
     body = [*declared.ops.values(), *lowering.ports, *layers, *parts]
-    return lir.ProgramOp.assemble((), (), body, target=model.target, machine=model.machine)
+    return lir.ProgramOp.assemble(
+        (), (), body, target=model.target, machine=model.machine, batch=model.batch
+    )
 
 
 class _Lowering:

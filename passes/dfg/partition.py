@@ -42,10 +42,8 @@ class Partition(ModulePass):
         model = container_of(op, graph.ModelOp)
         target, overrides = configured_target(self.target, self.machine)
         body = _Converter(model, target, self).convert()
-        machine = tuple(overrides.items())
-        Rewriter.replace_op(
-            model, dfg.ModelOp.assemble((), (), body, target=self.target, machine=machine)
-        )
+        params = {"target": self.target, "machine": tuple(overrides.items()), "batch": model.batch}
+        Rewriter.replace_op(model, dfg.ModelOp.assemble((), (), body, **params))
 
 
 def region_numbers(devices: Mapping[graph.ComputeOp, Device]) -> dict[graph.ComputeOp, int]:

@@ -34,13 +34,15 @@ def emit(program: lir.ProgramOp, constants: bool = True) -> Program:
         layers=tuple(Layer(op.layer, op.operator, op.device, op.reason) for op in layers),
         load=pieces("load"),
         run=pieces("run"),
+        batch=program.batch,
+        vendor_like=program.vendor_like,
     )
 
 
 def _port(op: lir.PortOp) -> Port:
     shape = op.view.shape if op.shape is None else op.shape
     view, sizes = lir.placed_view(op.buffer, op.view), isinstance(op, lir.OutputOp) and op.sizes
-    return Port(op.port, shape, view, op.scale, op.zero_point, sizes)
+    return Port(op.port, shape, view, op.scale, op.zero_point, sizes, op.signature_name)
 
 
 def _footprints(buffers: list[lir.BufferOp], machine: Machine) -> tuple[Footprint, ...]:

@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-#define NPUC_FORMAT_VERSION 1
+#define NPUC_FORMAT_VERSION 2
 #define NPUC_MAX_RANK 8
 #ifndef NPUC_LOCAL_BYTES
 #define NPUC_LOCAL_BYTES 1024 /* Of stack, to hold the input of a convolution in place. */

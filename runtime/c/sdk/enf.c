@@ -150,7 +150,8 @@ nux_error_t nux_load(struct nux_model *model, uint8_t *data, size_t size)
     file.size = size;
     if (size < HEADER_BYTES || number_at(data + 16, 8) != size - HEADER_BYTES)
         return refuse("is truncated, or has bytes after its end");
-    if (number_at(data + 8, 4) != NPUC_FORMAT_VERSION)
+    /* Version 2 adds only what this runtime skips: the INFO section, and a port's second name. */
+    if (number_at(data + 8, 4) < 1 || number_at(data + 8, 4) > NPUC_FORMAT_VERSION)
         return refuse("has a format version that this runtime does not read");
     if (number_at(data + 12, 4) != checksum(data + HEADER_BYTES, size - HEADER_BYTES))
         return refuse("is corrupt: its checksum does not match");
