@@ -194,7 +194,7 @@ def _offload_concerns(model: dfg.ModelOp) -> list[str]:
 
 def _macs(op: dfg.KernelOp) -> int:
     inputs, outputs = op.specs
-    return op.kernel.work(inputs, outputs[0]).depth * outputs[0].size
+    return op.kernel.work(inputs, outputs[0]).macs(outputs[0].size)
 
 
 def _encode(module: ModuleOp, concerns: list[str], limit: int | None) -> bytes:

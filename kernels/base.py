@@ -44,6 +44,13 @@ class Work(NamedTuple):
     """Multiply-accumulates for each output element."""
     groups: int = 1
     """Sets of output channels that share no input."""
+    other_macs: int = 0
+    """Multiply-accumulates that do not go by the output's elements."""
+    picked: int | None = None
+    """The most elements that it reads of any input, for a kernel that may skip some."""
+
+    def macs(self, output_size: int) -> int:
+        return self.depth * output_size + self.other_macs
 
 
 _CATALOGUE: dict[str, type["Kernel"]] = {}

@@ -99,10 +99,15 @@ class Foreign(Kernel):
     open_results: tuple[int, ...] = ()
     """The model's results whose shapes depend on values. Each fills two outputs: a flat buffer that
     is large enough, and then `SIZES`."""
+    macs: int | None = None
+    """None if its work is unknown."""
+    operations: int = 0
+    """On elements, other than multiply-accumulates."""
 
     def verify(self, inputs: Sequence[Spec], outputs: Sequence[Spec]) -> None:
         require(inputs and inputs[-1].dtype == "uint8", "its last input must be a model's bytes")
         require(outputs, "it needs an output")
+        require(min(self.macs or 0, self.operations) >= 0, "its work is negative")
         for earlier, result in enumerate(self.open_results):
             pair = outputs[result + earlier : result + earlier + 2]
             require(result >= 0 and pair[1:] and pair[1] == SIZES, f"result {result} has no sizes")
@@ -127,5 +132,9 @@ class Foreign(Kernel):
         return arrays
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
-        """What it really does is unknown, so it is charged only for touching its inputs."""
-        return Work(operations=sum(spec.size for spec in inputs[:-1]))
+        """If that is unknown, it is charged only for touching its inputs."""
+        if self.macs is None:
+            return Work(operations=sum(spec.size for spec in inputs[:-1]))
+        # The last input holds its constants as bytes, of which an element has up to 8.
+        picked = 8 * (self.macs + self.operations)
+        return Work(operations=self.operations, other_macs=self.macs, picked=picked)

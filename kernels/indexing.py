@@ -8,7 +8,18 @@ import numpy as np
 
 from ..support.errors import NpucError
 from ..support.text import dimensions
-from .base import Array, Box, Shape, Spec, Tile, require, require_axes, require_rank, require_spec
+from .base import (
+    Array,
+    Box,
+    Shape,
+    Spec,
+    Tile,
+    Work,
+    require,
+    require_axes,
+    require_rank,
+    require_spec,
+)
 from .elementwise import broadcast_box, broadcast_shape
 from .movement import Movement
 from .windows import Pair
@@ -45,6 +56,10 @@ class Indexed(Movement):
 
     def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return output.shape
+
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        touched = max(output.size, inputs[1].size)
+        return Work(operations=touched, picked=touched)
 
     def pick(self, x: Array, indices: Array) -> Array:
         raise NotImplementedError

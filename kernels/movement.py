@@ -13,6 +13,7 @@ from .base import (
     Shape,
     Spec,
     Tile,
+    Work,
     ones,
     require,
     require_axes,
@@ -181,6 +182,9 @@ class Slice(Movement):
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         taken = self.indices(output.whole)
         return inputs[0][tuple(slice(r[0], r.stop if r.stop >= 0 else None, r.step) for r in taken)]
+
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        return Work(operations=output.size, picked=output.size)
 
     def measures(self, inputs: Sequence[Spec], output: Spec) -> dict[str, int]:
         return super().measures(inputs, output) | {"stride": max(map(abs, self.step), default=1)}

@@ -45,7 +45,7 @@ class Pool(Real):
         return result
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
-        return Work(operations=output.size * prod(self.size))
+        return Work(operations=(taps := output.size * prod(self.size)), picked=taps)
 
     def measures(self, inputs: Sequence[Spec], output: Spec) -> dict[str, int]:
         sizes = super().measures(inputs, output) | {"padding": max(self.padding)}

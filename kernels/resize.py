@@ -47,6 +47,9 @@ class ResizeNearest(Resize):
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         return inputs[0].take(np.array(self.rows, int), 1).take(np.array(self.columns, int), 2)
 
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        return Work(operations=output.size, picked=output.size)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ResizeLinear(Real, Resize):
@@ -70,7 +73,7 @@ class ResizeLinear(Real, Resize):
         return np.trunc(x) if self.truncate else x
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
-        return Work(operations=4 * output.size)
+        return Work(operations=4 * output.size, picked=4 * output.size)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +104,7 @@ class ResizeCodes(Resize):
         return np.floor(total + 0.5) if output.dtype == "uint8" else round_away(total)
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
-        return Work(operations=4 * output.size)
+        return Work(operations=4 * output.size, picked=4 * output.size)
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
         kernel, boxes = super().tile(box, inputs, output)

@@ -8,6 +8,7 @@ from .charts import text
 from .frontier import Point, frontier_section
 from .page import Cell, cards, page, percentage, section, sortable, whole_number
 from .roofline import roofline
+from .summary import basis_words, share_words
 from .timeline import timeline
 
 MOST_ROWS = 2000
@@ -25,7 +26,10 @@ def profile_page(
     numbered = sorted(enumerate(estimate.layers), key=lambda item: -item[1].cycles)[:MOST_ROWS]
     roofs = roofline(simulation.program.machine, [layer for _, layer in numbered])
     sections = [
-        _headline(estimate),
+        _on_chip(estimate),
+        section(
+            "program", "This program", f"Simulated: {basis_words(estimate)}.", _cards(estimate)
+        ),
         section("advice", "Advice", "", _advice(simulation, estimate)),
         section("timeline", "Timeline", "One warm inference.", timeline(simulation, estimate)),
         section(
@@ -42,15 +46,28 @@ def profile_page(
         _memories(estimate),
         frontier_section(frontier, estimate.peak_activation_bytes, estimate.cycles),
     ]
-    subtitle = f"Simulated by npuc. Error: {estimate.accuracy.statement}."
-    return page(f"{name} on {estimate.target}", subtitle, sections)
+    return page(
+        f"{name} on {estimate.target}", "Every time here comes from a simulation.", sections
+    )
 
 
 def duration(microseconds: float) -> str:
     return f"{microseconds:,.1f} µs" if microseconds < 1e3 else f"{microseconds / 1e3:,.2f} ms"
 
 
-def _headline(estimate: Estimate) -> str:
+def _on_chip(estimate: Estimate) -> str:
+    statement = estimate.on_chip_accuracy.statement
+    if estimate.on_chip_us is None or estimate.on_chip_npu_us is None:
+        return section("chip", "On the chip", f"There is {statement}.")
+    figures = [
+        ("Latency", duration(estimate.on_chip_us), "predicted"),
+        ("NPU", duration(estimate.on_chip_npu_us), "of that time"),
+    ]
+    note = f"Predicted for the vendor's compiler on the real chip. Error: {statement}."
+    return section("chip", "On the chip", note, cards(figures))
+
+
+def _cards(estimate: Estimate) -> str:
     whole = estimate.latency_us or 1
     parts = (
         ("NPU", estimate.npu_us),
@@ -64,7 +81,7 @@ def _headline(estimate: Estimate) -> str:
             *((name, duration(time), f"{time / whole:.0%} of the time") for name, time in parts),
             ("Cold run", duration(estimate.cold_latency_us), "with loading"),
             *([] if energy is None else [("Energy", f"{energy:,.1f} µJ", "for each inference")]),
-            ("MACs", f"{estimate.macs:,}", f"{estimate.npu_mac_share:.1%} on the NPU"),
+            ("MACs", f"{estimate.macs:,}", f"{share_words(estimate.npu_mac_share)} on the NPU"),
             ("Working memory", f"{estimate.peak_activation_bytes:,}", "bytes at the peak"),
         ]
     )

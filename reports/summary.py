@@ -14,22 +14,56 @@ def latency_line(estimate: Estimate) -> str:
     return f"{estimate.cycles:,} cycles, {estimate.latency_us:,.1f} us on {estimate.target}"
 
 
+def simulated_line(estimate: Estimate) -> str:
+    return f"{latency_line(estimate)} (simulated): {basis_words(estimate)}"
+
+
+def on_chip_line(estimate: Estimate) -> str:
+    """The prediction for the real chip, or why there is none."""
+    if estimate.on_chip_us is None:
+        return estimate.on_chip_accuracy.statement
+    times = f"{estimate.on_chip_us:,.1f} us (NPU {estimate.on_chip_npu_us:,.1f} us)"
+    return (
+        f"{'at least ' * bool(estimate.uncounted_ops)}{times}, predicted for the vendor's compiler"
+    )
+
+
+def schedule_words(vendor_like: bool | None) -> str:
+    """What a simulated time is of."""
+    if vendor_like is None:
+        return "a schedule that this old ENF does not record"
+    return "the vendor-like schedule" if vendor_like else "npuc's own schedule, run by no chip"
+
+
+def basis_words(estimate: Estimate) -> str:
+    """What the estimate's cycles are of, and what they leave out."""
+    left_out = f"; without {count(estimate.uncounted_ops, 'foreign operator')} of unknown work"
+    return schedule_words(estimate.vendor_like) + left_out * bool(estimate.uncounted_ops)
+
+
+def share_words(share: float | None) -> str:
+    return "an unknown share" if share is None else f"{share:.1%}"
+
+
 def costliest(estimate: Estimate, most: int) -> list[LayerFigures]:
     return sorted((x for x in estimate.layers if x.cycles), key=lambda x: -x.cycles)[:most]
 
 
 def summarise(simulation: Simulation, estimate: Estimate) -> str:
-    share = f"{estimate.npu_mac_share:.1%} on the NPU"
+    share = f"{share_words(estimate.npu_mac_share)} on the NPU"
+    error = estimate.accuracy if estimate.on_chip_us is None else estimate.on_chip_accuracy
     energy = [] if estimate.energy_uj is None else [["energy", f"{estimate.energy_uj:,.1f} uJ"]]
     lines = table(
         [
+            ["on the chip", on_chip_line(estimate)],
+            ["error", error.statement],
+            ["simulated", basis_words(estimate)],
             ["latency", f"{latency_line(estimate)} (simulated)"],
             ["of which", f"NPU {estimate.npu_us:,.1f} us, "
              f"transfers {estimate.transfer_us:,.1f} us, host {estimate.host_us:,.1f} us"],
-            ["error", estimate.accuracy.statement],
             ["cold run", f"{estimate.cold_cycles:,} cycles, {estimate.cold_latency_us:,.1f} us"],
             *energy,
-            ["MACs", f"{estimate.macs:,}, {share}"],
+            ["MACs", f"{'at least ' * bool(estimate.uncounted_ops)}{estimate.macs:,}, {share}"],
             ["working memory", count(estimate.peak_activation_bytes, "byte")],
             ["constants", count(estimate.constant_bytes, "byte")],
             ["commands", f"{count(estimate.command_bytes, 'byte')}, "

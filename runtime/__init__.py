@@ -22,8 +22,8 @@ from .errors import (
     SessionTerminated,
     TensorNameNotFound,
 )
-from .loading import estimate
 from .model import Axis, DataType, Model, TensorDesc
+from .on_chip import estimate
 
 if TYPE_CHECKING:
     from .asynchronous import Receiver, Runner, Runtime, Submitter, create_queue, create_runner

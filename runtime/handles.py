@@ -49,7 +49,7 @@ class Handle:
         return self._executor.clock.now / PS_PER_US
 
     def estimate(self) -> Estimate:
-        """The cycles and memory of a lone run, as `npuc estimate` reports them."""
+        """The cycles and memory of a lone run, as `npuc estimate` reports them for its ENF."""
         return self._executor.first.estimate()
 
 

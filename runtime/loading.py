@@ -5,14 +5,18 @@ from typing import Any
 
 from ..isa.enf import is_enf, read_enf
 from ..isa.program import Program
-from ..simulator import Estimate, Simulation
+from ..simulator import Simulation
 from ..support.errors import NpucError, UsageError, blame
 from ..support.files import Source, read_source
 
 
 def load_program(source: Source, /, **options: Any) -> Program:
     """Anything but an ENF is compiled first, with `options`."""
-    name, data = read_source(source)
+    return program_from(*read_source(source), **options)
+
+
+def program_from(name: str, data: bytes, /, **options: Any) -> Program:
+    """As `load_program`, for a source that has been read."""
     if data and not is_enf(data):
         from ..compiler import Options, compile
 
@@ -30,16 +34,17 @@ def load_program(source: Source, /, **options: Any) -> Program:
             raise NpucError(f"it was compiled for {program.target}, not {target}")
         options.pop("no_cache", None)
         if (size := options.pop("batch_size", None)) is not None and not _has_batch(program, size):
-            raise NpucError(
-                f"it is compiled already, and not for a batch of {size}; give the model"
-            )
+            own = f"for a batch of {program.batch}" if program.batch else "already"
+            raise NpucError(f"it is compiled {own}, and not for a batch of {size}; give the model")
         if given := [key for key, value in options.items() if value or type(value) is int]:
             raise NpucError(f"it is compiled already, so {given[0]} cannot apply; give the model")
         return program
 
 
 def _has_batch(program: Program, size: object) -> bool:
-    """An ENF does not record its batch size, but its ports rule most sizes out."""
+    if program.batch is not None:
+        return size == program.batch
+    # Version 1 does not record it, but the ports rule most sizes out.
     firsts = (port.shape[0] if port.shape else 1 for port in program.inputs)
     return type(size) is int and size > 0 and not any(first % size for first in firsts)
 
@@ -48,11 +53,3 @@ def load_simulation(source: Source, hazards: bool = True, /, **options: Any) -> 
     program = load_program(source, **options)
     with blame("" if isinstance(source, bytes | bytearray | memoryview) else str(source)):
         return Simulation(program, hazards)
-
-
-def estimate(model: Source, **options: Any) -> Estimate:
-    """The figures of an ENF, or of a model compiled with `options`, by timing alone.
-
-    No value is computed and no hazard is looked for, so this is fast enough for a search.
-    """
-    return load_simulation(model, False, **options).estimate()

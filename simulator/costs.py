@@ -51,7 +51,7 @@ def price(
     """`fetch` is the memory that holds the instruction itself, and its size."""
     output = outputs[0]
     work = kernel.work(specs(inputs), specs(outputs)[0])
-    macs = work.depth * prod(output.shape)
+    macs = work.macs(prod(output.shape))
     stalls: dict[str, int] = {}
     read = sum(view.bytes for view in inputs)
     # A slice reads only what it writes.
@@ -70,9 +70,9 @@ def price(
             busy = macs * model.cycles_per_mac + work.operations * model.cycles_per_operation
             useful = busy
     traffic: dict[str, int] = dict([fetch] if fetch else [])
-    for views, part in ((inputs, share), (outputs, 1)):
-        for view in views:
-            traffic[view.memory] = traffic.get(view.memory, 0) + round(view.bytes * part)
+    touched = [(view, min(view.bytes * share, _picked_bytes(work, view))) for view in inputs]
+    for view, size in (*touched, *((view, view.bytes) for view in outputs)):
+        traffic[view.memory] = traffic.get(view.memory, 0) + round(size)
     cycles = max(1, ceil(busy))
     return Cost(
         model.fill,
@@ -83,6 +83,10 @@ def price(
         macs,
         tuple(stall for stall in stalls.items() if stall[1]),
     )
+
+
+def _picked_bytes(work: Work, view: View) -> int:
+    return view.bytes if work.picked is None else work.picked * ITEM_BYTES[view.dtype]
 
 
 class Mapping(NamedTuple):

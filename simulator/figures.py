@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..isa.enf import command_bytes
 from ..isa.machine import MacArray, Machine
 from ..isa.program import Layer, Program
+from ..kernels.foreign import Foreign
+from ..support.text import count
 from .attribution import Charge, attribute, driver_cycles
 from .lanes import empty_lanes
+from .limits import oversize
 from .steps import Step
 from .timing import Timeline
 
@@ -53,6 +56,12 @@ class MemoryFigures:
 @dataclass(frozen=True)
 class Estimate:
     target: str
+    on_chip_us: float | None
+    """The prediction for the vendor's compiler on the real chip. All below it is of this program."""
+    on_chip_npu_us: float | None
+    on_chip_accuracy: Accuracy
+    vendor_like: bool | None
+    batch_size: int | None
     cycles: int
     latency_us: float
     npu_us: float
@@ -64,9 +73,11 @@ class Estimate:
     energy_uj: float | None
     accuracy: Accuracy
     macs: int
-    npu_mac_share: float
+    npu_mac_share: float | None
     host_ops: int
     foreign_ops: int
+    uncounted_ops: int
+    """Foreign operators whose work is unknown, which the MACs and the times leave out."""
     instructions: int
     peak_activation_bytes: int
     command_bytes: int
@@ -83,18 +94,30 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
     device_macs, traffic = Counter[str](), _traffic(span.step for span in run.spans)
     on_host: set[int] = set()
     foreign: set[int] = set()
+    uncounted: set[int] = set()
     for step, _, _ in run.spans:
         layer, device = step.instruction.layer, machine.engines[step.engine].device
         steps[layer].append(step)
         device_macs[device] += step.cost.macs
         if device == "host":
             on_host.add(layer)
-        if step.kernel.name == "foreign":
+        if isinstance(step.kernel, Foreign):
             foreign.add(layer)
+            if step.kernel.macs is None:
+                uncounted.add(layer)
     multipliers = sum(array.multipliers for array in arrays_of(machine))
     macs, cycles = device_macs.total(), run.cycles + sum(driver)
+    commands = command_bytes(program)
+    accuracy = _accuracy(program, parts["host"] / max(cycles, 1), len(uncounted))
+    predicts = program.vendor_like and not why_unmeasured(machine)
+    share = device_macs["npu"] / macs if macs else float(not on_host)
     return Estimate(
         target=program.target,
+        on_chip_us=cycles / machine.clock_mhz if predicts else None,
+        on_chip_npu_us=parts["npu"] / machine.clock_mhz if predicts else None,
+        on_chip_accuracy=_on_chip_accuracy(program, accuracy, commands),
+        vendor_like=program.vendor_like,
+        batch_size=program.batch,
         cycles=cycles,
         latency_us=cycles / machine.clock_mhz,
         npu_us=parts["npu"] / machine.clock_mhz,
@@ -104,14 +127,15 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
         cold_cycles=load.cycles + cycles,
         cold_latency_us=(load.cycles + cycles) / machine.clock_mhz,
         energy_uj=_energy_uj(machine, cycles, traffic),
-        accuracy=_accuracy(program, parts["host"] / max(cycles, 1)),
+        accuracy=accuracy,
         macs=macs,
-        npu_mac_share=device_macs["npu"] / macs if macs else float(not on_host),
+        npu_mac_share=None if uncounted else share,
         host_ops=len(on_host),
         foreign_ops=len(foreign),
+        uncounted_ops=len(uncounted),
         instructions=len(run.spans),
         peak_activation_bytes=sum(footprint.working for footprint in program.footprints),
-        command_bytes=command_bytes(program),
+        command_bytes=commands,
         constant_bytes=sum(len(segment.data) for segment in program.segments),
         memories={
             name: MemoryFigures(machine.memories[name].size, resident, state, work, traffic[name])
@@ -174,14 +198,31 @@ def _energy_uj(machine: Machine, cycles: int, traffic: Counter[str]) -> float | 
     return nanocoulombs * machine.power.volts / 1e3
 
 
-def _accuracy(program: Program, host_share: float) -> Accuracy:
-    machine, fit = program.machine, program.machine.calibration
-    if fit is None:
-        return Accuracy(False, "no measured error, as the machine is not calibrated")
-    if fit.digest != machine.digest():
-        return Accuracy(
-            False, "no measured error, as the machine has changed since its calibration"
-        )
+def why_unmeasured(machine: Machine) -> str:
+    """Empty if the machine's costs were fitted to times of a real chip."""
+    if machine.calibration is None:
+        return "the machine is not calibrated"
+    changed = machine.calibration.digest != machine.digest()
+    return "the machine has changed since its calibration" * changed
+
+
+def _on_chip_accuracy(program: Program, own: Accuracy, commands: int) -> Accuracy:
+    if why := why_unmeasured(program.machine):
+        return Accuracy(False, f"no prediction, as {why}")
+    if not program.vendor_like:
+        return Accuracy(False, "no prediction from this program; `npuc estimate` takes its model")
+    if excesses := oversize(program, commands):
+        return replace(own, statement=f"{own.statement}; but at -O1 {', and '.join(excesses)}")
+    return own
+
+
+def _accuracy(program: Program, host_share: float, uncounted: int) -> Accuracy:
+    fit = program.machine.calibration
+    if uncounted:
+        cause = f"the time leaves out {count(uncounted, 'foreign operator')} of unknown work"
+        return Accuracy(False, f"no measured error, as {cause}")
+    if (why := why_unmeasured(program.machine)) or fit is None:
+        return Accuracy(False, f"no measured error, as {why}")
     if program.vendor_like is None:
         return Accuracy(False, "no measured error, as this old ENF does not record its schedule")
     if not program.vendor_like:

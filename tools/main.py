@@ -90,7 +90,7 @@ def run(
     """Run one inference, and show its values and cycles."""
     import numpy as np
 
-    from ..reports.summary import latency_line
+    from ..reports.summary import simulated_line
     from ..runtime.arrays import read_array, write_arrays
     from ..runtime.sync import private_runner
     from ..support.samples import random_inputs
@@ -111,7 +111,7 @@ def run(
         peak = f", largest at {flat.argmax()}" if flat.size > 1 else ""
         print(printable(f"{port.name}: {array.dtype} {dimensions(array.shape)}{peak}"))
         print(f"  {np.array2string(flat, threshold=16, edgeitems=6, max_line_width=1000)}")
-    print(f"{latency_line(runner.estimate())} (simulated)")
+    print(simulated_line(runner.estimate()))
 
 
 app.command()(profiling.estimate)

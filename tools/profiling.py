@@ -27,13 +27,12 @@ def estimate(
 ) -> None:
     """Show a program's time and memory, and where they go, without computing values."""
     from ..reports.summary import summarise
-    from ..runtime.loading import load_simulation
+    from ..runtime.on_chip import load_estimate
 
     require_suffix(trace, ".json", ".txt")
     require_suffix(report, ".html")
     require_writable(trace, report)
-    simulation = load_simulation(program, **options)
-    figures = simulation.estimate()
+    simulation, figures = load_estimate(program, True, **options)
     if trace:
         from ..reports.trace import chrome_trace
 

@@ -25,7 +25,7 @@ from ..dialects.tensors import tensor_of
 from ..frontends import read_module
 from ..quantizer import quantize_model
 from ..quantizer.models import inputs_of
-from ..reports.summary import latency_line, summarise
+from ..reports.summary import share_words, simulated_line, summarise
 from ..runtime import full_version, profiler, sync
 from ..runtime.loading import load_simulation
 from ..simulator.limits import oversize
@@ -113,7 +113,7 @@ class _Trial:
         figures = simulation.estimate()
         self.files["runtime/estimate.txt"] = summarise(simulation, figures).encode()
         hosted = f"{count(figures.host_ops, 'layer')} on the host"
-        share = f"{figures.npu_mac_share:.1%} of the MACs on {figures.target}, {hosted}"
+        share = f"{share_words(figures.npu_mac_share)} of the MACs on {figures.target}, {hosted}"
         excesses = oversize(simulation.program, figures.command_bytes)
         return share + "".join(f"; it would not fit the chip, as {x}" for x in excesses)
 
@@ -122,7 +122,7 @@ class _Trial:
         with sync.private_runner(self.enf) as runner, profiler.profile(file=trace):
             first_that_runs(sample_sets(runner.inputs), lambda samples: runner.run(samples[0]))
         self.files["runtime/trace.json"] = trace.read_bytes()
-        return f"{latency_line(runner.estimate())} (simulated)"
+        return simulated_line(runner.estimate())
 
 
 @contextmanager

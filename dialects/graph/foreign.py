@@ -26,13 +26,22 @@ class ForeignOp(ComputeOp):
     model: Blob = param()
     open_results: tuple[int, ...] = param(())
     """The results whose shapes depend on values. Each is a flat buffer, followed by its sizes."""
+    macs: int | None = param(None)
+    """Its multiply-accumulates. Without them its work is unknown, and times leave it out."""
+    operations: int = param(0)
+    """Its other operations on elements."""
 
     @property
     def title(self) -> str:
         return self.operator
 
     def _kernel(self) -> foreign.Foreign:
-        return foreign.Foreign(runtime=self.runtime, open_results=self.open_results)
+        return foreign.Foreign(
+            runtime=self.runtime,
+            open_results=self.open_results,
+            macs=self.macs,
+            operations=self.operations,
+        )
 
     def check(self) -> None:
         results = tensors_of(self.results)

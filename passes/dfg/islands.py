@@ -94,7 +94,7 @@ def _islands(on_npu: Calls) -> Iterator[Island]:
 
 def macs_of(op: graph.ComputeOp, invocation: graph.Invocation) -> int:
     output = tensor_of(op.results[0]).spec
-    return invocation.kernel.work(operand_specs(invocation), output).depth * output.size
+    return invocation.kernel.work(operand_specs(invocation), output).macs(output.size)
 
 
 def _macs(island: Island, calls: Calls) -> int:

@@ -1,0 +1,90 @@
+"""How fast a model would be on the real chip, where the vendor's compiler schedules it."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..isa.enf import is_enf
+from ..isa.program import Program
+from ..simulator import Estimate, Simulation
+from ..simulator.figures import Accuracy, why_unmeasured
+from ..support.errors import NpucError, NpucWarning, blame
+from ..support.files import Source, read_source
+from .loading import program_from
+
+_OF_SCHEDULE = ("memory_limit", "passes", "insert_after", "replace_pass", "skip_pass")
+_OF_CHECKS = ("check_values", "check_samples")
+
+
+def estimate(model: Source, **options: Any) -> Estimate:
+    """The figures of an ENF, or of a model compiled with `options`, by timing alone.
+
+    No value is computed and no hazard is looked for. For `on_chip_us` a model is compiled a second
+    time, unless `options` give the vendor-like schedule already.
+    """
+    return load_estimate(model, False, **options)[1]
+
+
+def load_estimate(source: Source, hazards: bool, /, **options: Any) -> tuple[Simulation, Estimate]:
+    name, data = read_source(source)
+    program = program_from(name, data, **options)
+    with blame(name):
+        simulation = Simulation(program, hazards)
+    return simulation, with_prediction(simulation.estimate(), program, name, data, options)
+
+
+def with_prediction(
+    figures: Estimate, program: Program, name: str, data: bytes, options: Mapping[str, Any]
+) -> Estimate:
+    """`figures` are of `program`, which `options` made from the source of that name and data."""
+    try:
+        if (other := vendor_like_program(program, name, data, options)) is None:
+            return figures
+        found = Simulation(other, hazards=False).estimate()
+    except NpucError as error:
+        return replace(figures, on_chip_accuracy=Accuracy(False, f"no prediction, as {error}"))
+    return replace(
+        figures,
+        on_chip_us=found.on_chip_us,
+        on_chip_npu_us=found.on_chip_npu_us,
+        on_chip_accuracy=found.on_chip_accuracy,
+    )
+
+
+def vendor_like_program(
+    program: Program, name: str, data: bytes, options: Mapping[str, Any]
+) -> Program | None:
+    """The same model for the same chip, at -O1. None if that would tell nothing more."""
+    if program.vendor_like or is_enf(data) or why_unmeasured(program.machine):
+        return None
+    chosen = vendor_like_options(options) | {"target_npu": program.target}
+    try:
+        with warnings.catch_warnings(action="ignore", category=NpucWarning):  # Given already.
+            other = program_from(name, data, **chosen)
+    except NpucError as error:
+        cause = str(error).removeprefix(f"{name}: ")
+        raise NpucError(f"it does not compile at -O1: {cause}") from None
+    if not other.vendor_like:
+        raise NpucError("this IR is scheduled already; give the model")
+    if _subject(other) != _subject(program):
+        raise NpucError("the given passes change the model's ports or the machine")
+    return other
+
+
+def vendor_like_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """-O1, with those of `options` that choose the model and the chip rather than the schedule."""
+    from ..compiler.fe_args import format_fe_args, parse_fe_args
+    from ..compiler.options import DECLARED, with_config
+
+    dropped = {*DECLARED, *_OF_SCHEDULE, *_OF_CHECKS} - {"allow_inexact"}
+    kept = {name: value for name, value in with_config(options).items() if name not in dropped}
+    flags = parse_fe_args(kept.pop("fe_args", ""))
+    if flags.get("quantized-io"):
+        kept["fe_args"] = format_fe_args({"quantized-io": True})
+    return kept | {"optimize_level": 1}
+
+
+def _subject(program: Program) -> tuple[object, ...]:
+    ports = [(x.name, x.shape, x.dtype) for x in (*program.inputs, *program.outputs)]
+    return program.machine, program.batch, ports
