@@ -97,6 +97,21 @@ class Element(NamedTuple):
         return f"{self.dtype} (scale {np.float32(quant.scale)!s}, zero point {quant.zero_point})"
 
 
+def shifted(element: Element) -> Element:
+    """uint8 for int8 and the reverse, with the same real values: codes move by 128."""
+    dtype, quant = element
+    assert quant is not None
+    zeros = np.array(quant.zero_points) + (128 if dtype == "int8" else -128)
+    moved = Quant.of(quant.scales, zeros, quant.axis)
+    return Element("uint8" if dtype == "int8" else "int8", moved)
+
+
+def shifted_codes(codes: Array) -> Array:
+    """In the type that `shifted` gives."""
+    moved = np.asarray(codes.view(np.uint8) ^ np.uint8(128))
+    return moved if codes.dtype == np.int8 else moved.view(np.int8)
+
+
 def fixed_result(title: str, dtype: DType) -> Element | None:
     """The one quantisation that TFLite's operator of this title can give, if it has such a rule."""
     if dtype not in CODES or title not in ("sigmoid", "softmax", "tanh", "l2_normalize"):

@@ -46,11 +46,9 @@ def read_module(
         return read_tflite(data, shapes, signature)
     kind = keras_kind(data, path)
     if signature is not None and kind != "saved_model":
-        raise NpucError(
-            "--signature needs a TFLite model or a SavedModel"
-        )
+        raise NpucError("--signature needs a TFLite model or a SavedModel")
     if kind:
-        return read_module(convert_keras(kind, data, path), "", shapes)
+        return read_module(convert_keras(kind, data, path, signature), "", shapes)
     if (text := as_ir_text(data)) is not None:
         require(not shapes, "IR has fixed shapes, so --input-shape needs the model")
         return parse_module(text)
@@ -89,13 +87,14 @@ def format_of(path: PathLike) -> Format:
     return form
 
 
-def write_model(module: ModuleOp, form: Format) -> bytes:
+def write_model(module: ModuleOp, form: Format, signed_weights: bool = False) -> bytes:
+    """ONNX stores int8 weights as uint8, unless `signed_weights`."""
     if form not in _SUFFIXES.values():
         raise UsageError(unknown("format", form, set(_SUFFIXES.values())))
     if form == "onnx":
         from .onnx.writing import write_onnx
 
-        return write_onnx(module)
+        return write_onnx(module, signed_weights)
     from .tflite.writing import write_tflite
 
     return write_tflite(module)

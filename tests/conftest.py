@@ -27,6 +27,23 @@ def own_devices(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("NPUC_DEVICE_DIR", str(tmp_path_factory.getbasetemp() / "devices"))
 
 
+@pytest.fixture(autouse=True, scope="session")
+def written_onnx_is_valid():
+    """Every ONNX file that a test writes in its own process must pass the full checker."""
+    from npuc.frontends.onnx.loading import onnx
+    from npuc.frontends.onnx.writing.writer import OnnxWriter
+
+    serialize = OnnxWriter.serialize
+
+    def checked(writer):
+        onnx.checker.check_model(model := serialize(writer), full_check=True)
+        return model
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(OnnxWriter, "serialize", checked)
+        yield
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

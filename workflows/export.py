@@ -36,7 +36,12 @@ class Exported:
 
 
 def export(
-    source: Source, format: Format, *, test_data: Data | None = None, **options: Any
+    source: Source,
+    format: Format,
+    *,
+    test_data: Data | None = None,
+    signed_weights: bool = False,
+    **options: Any,
 ) -> Exported:
     """`options` are those of `compile`. Without `test_data`, seeded inputs measure the error."""
     settings = Options.of(options)
@@ -61,7 +66,7 @@ def export(
         if format == "tflite" and use_signed_codes(container_of(module, graph.ModelOp)):
             apply_patterns(module, [])
         run_passes(module, pipeline[last : last + 1])
-        written = write_model(module, format)
+        written = write_model(module, format, signed_weights)
         with blame("the written model"):
             after, reread = scan(written, **judging), _compiled_form(written)
     return Exported(written, before, after, deviation(original, reread, samples))

@@ -24,6 +24,7 @@ from .affine import affine_parts, real_constant
 from .canonicalize import simplify
 from .chains import chain_to
 from .rewriting import joined_layers
+from .signed_factors import RestoreSignedFactor
 from .sinking import reshape_groups
 
 
@@ -293,6 +294,7 @@ class FuseQdq(ModulePass):
             SinkDequantize(),
             HoistQuantize(),
             *fusions,
+            RestoreSignedFactor(),
             TurnAffineIntoDepthwise(),
             *([TabulateScalarOperand(), TabulateChain()] if self.tables else []),
         )

@@ -1,25 +1,17 @@
 """From uint8 to int8, which onnxruntime's quantiser and a target of int8 alone disagree on."""
 
-import numpy as np
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import graph
 from ...dialects.structure import ops_of
-from ...dialects.tensors import Quant, Tensor, tensor_of
+from ...dialects.tensors import Tensor, shifted, shifted_codes, tensor_of
 
 _SHIFT = 128
 
 
 def _is_unsigned(value: SSAValue) -> bool:
     return tensor_of(value).dtype == "uint8" and tensor_of(value).quant is not None
-
-
-def _signed(tensor: Tensor) -> Tensor:
-    assert tensor.quant is not None
-    zeros = np.array(tensor.quant.zero_points) - _SHIFT
-    quant = Quant.of(tensor.quant.scales, zeros, tensor.quant.axis)
-    return tensor._replace(dtype="int8", quant=quant)
 
 
 def _sees_only_reals(op: Operation) -> bool:
@@ -46,9 +38,9 @@ def use_signed_codes(model: graph.ModelOp) -> bool:
         if not _is_unsigned(value):
             return value
         if value not in twins:
-            element = _signed(tensor_of(value)).element
+            element = shifted(tensor_of(value).element)
             if (array := graph.constant_array(value)) is not None:
-                made = graph.ConstantOp.of((array ^ np.uint8(_SHIFT)).view(np.int8), element.quant)
+                made = graph.ConstantOp.of(shifted_codes(array), element.quant)
             else:
                 layer = getattr(value.owner, "layer", "") or getattr(value.owner, "port", "")
                 made = graph.RequantizeOp.make(value, element=element, layer=layer)
@@ -61,7 +53,7 @@ def use_signed_codes(model: graph.ModelOp) -> bool:
         if isinstance(op, graph.LookupOp) and _is_unsigned(op.result):
             if (table := graph.constant_array(op.table)) is None:
                 continue
-            moved = graph.ConstantOp.of((table ^ np.uint8(_SHIFT)).view(np.int8))
+            moved = graph.ConstantOp.of(shifted_codes(table))
             Rewriter.insert_op(moved, InsertPoint.before(op))
             operands[1] = moved.result
         op.operands = operands
@@ -76,7 +68,8 @@ def _give_signed(op: graph.LayerOp, twins: dict[SSAValue, SSAValue]) -> None:
         params["clamp"] = [bound - _SHIFT for bound in op.clamp]
     if isinstance(op, graph.PadOp):
         params["value"] = op.value - _SHIFT
-    signed = op.assemble(op.operands, [_signed(op.tensor)], **params)
+    tensor = Tensor(op.tensor.shape, *shifted(op.tensor.element))
+    signed = op.assemble(op.operands, [tensor], **params)
     back = graph.RequantizeOp.make(signed.result, element=op.tensor.element, layer=op.layer)
     Rewriter.replace_op(op, [signed, back])
     twins[back.result] = signed.result

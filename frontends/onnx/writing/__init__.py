@@ -3,10 +3,17 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from . import arithmetic, layers, movement
+from .unsigned import use_unsigned_factors
+from .widening import widen_integers
 from .writer import OnnxWriter
 
 _EMITTERS = arithmetic.EMITTERS | layers.EMITTERS | movement.EMITTERS
 
 
-def write_onnx(module: ModuleOp) -> bytes:
-    return OnnxWriter(module, _EMITTERS).run()
+def write_onnx(module: ModuleOp, signed_weights: bool = False) -> bytes:
+    writer = OnnxWriter(module, _EMITTERS)
+    if not signed_weights:
+        use_unsigned_factors(writer.model)
+    writer.write_nodes()
+    widen_integers(writer)
+    return writer.serialize()

@@ -66,14 +66,14 @@ def _unary(w: OnnxWriter, op: graph.UnaryOp) -> Expansion | None:
 
 def _by_flooring(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
     a, b = (expansions.Formula(builder, x) for x in op.operands)
-    if op.x.dtype != "float32":
+    if op.x.dtype in INTEGERS:
         return ((a - a.apply(graph.BinaryOp, b, function="mod")) / b).value
     quotient = (a / b).then("floor")
     return (quotient if op.function == "floor_div" else a - quotient * b).value
 
 
 def _pair(w: OnnxWriter, op: graph.PairOp) -> Expansion | None:
-    whole_mod = op.title == "mod" and op.x.dtype != "float32" and not is_coded(op)
+    whole_mod = op.title == "mod" and op.x.dtype in INTEGERS and not is_coded(op)
     if op.title not in _BINARY and not whole_mod:
         expand = expansions.by_squaring if op.title == "squared_difference" else _by_flooring
         return in_float if is_coded(op) else expand

@@ -10,6 +10,7 @@ from ....dialects import graph
 from ....dialects.graph.resize import Coordinates, Nearest
 from ....dialects.tensors import Quant, tensor_of
 from ....kernels import Array
+from ....kernels.rounding import INTEGERS
 from ....kernels.windows import Window
 from ... import expansions
 from ...expansions import in_float, is_coded
@@ -109,6 +110,8 @@ def _pool(w: OnnxWriter, op: graph.PoolOp) -> Expansion | None:
         "strides": op.stride,
         "pads": _pads(op.padding),
     }
+    if isinstance(op, graph.AveragePoolOp) and not is_coded(op) and op.x.dtype in INTEGERS:
+        raise w.lacks(f"an average_pool of plain {op.x.dtype}")
     wide = any(pad >= op.size[side // 2] for side, pad in enumerate(op.padding))
     if wide or (op.dilation != (1, 1) and isinstance(op, graph.AveragePoolOp)):
         return in_float if is_coded(op) else expansions.by_taps

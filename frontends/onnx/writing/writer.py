@@ -17,7 +17,7 @@ from ....dialects import graph
 from ....dialects.structure import ops_of
 from ....dialects.tensors import Element, Quant, as_dtype, tensor_of
 from ....kernels import Array, Shape
-from ....kernels.rounding import NO_CLAMP
+from ....kernels.rounding import NO_CLAMP, bounds
 from ....support.errors import NpucError, NpucWarning
 from ....support.limits import MAX_FILE_BYTES
 from ...expansions import real_clamp
@@ -73,13 +73,15 @@ class OnnxWriter(Writer):
         self._forms: dict[tuple[SSAValue, Order, bool], str] = {}
         self._constants: dict[tuple[bytes, Shape, str], str] = {}
 
-    def run(self) -> bytes:
+    def write_nodes(self) -> None:
         for op in ops_of(self.model, graph.StateOp):
             raise NpucError(f"ONNX has no state that lasts, such as {op.port!r}; write TFLite")
-        inputs = list(ops_of(self.model, graph.InputOp))
-        for op in inputs:
+        for op in ops_of(self.model, graph.InputOp):
             self.stored[op.result] = Stored(op.port, in_order(op.result))
         self.write_layers()
+
+    def serialize(self) -> bytes:
+        inputs = list(ops_of(self.model, graph.InputOp))
         outputs = [op for op in ops_of(self.model, graph.OutputOp) if not op.sizes]
         self._name_outputs(outputs, {op.port for op in inputs})
         if (size := sum(tensor.ByteSize() for tensor in self.initializers)) > MAX_FILE_BYTES * 0.99:
@@ -249,7 +251,8 @@ class OnnxWriter(Writer):
         if (low, high, dtype) == (0, inf, "float32"):
             name = self.node("Relu", name, role=role)
         elif (low, high) != NO_CLAMP:
-            limits = ("" if abs(bound) == inf else np.array(bound, dtype) for bound in (low, high))
+            ends = zip((low, high), bounds((low, high), dtype), strict=True)
+            limits = ("" if abs(real) == inf else np.array(bound, dtype) for real, bound in ends)
             name = self.node("Clip", name, *limits, role=role)
         coded = self.quantized(name, op.tensor.element) if op.tensor.quant else name
         self.stored[op.result] = Stored(coded, order)

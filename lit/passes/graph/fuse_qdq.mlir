@@ -61,3 +61,27 @@ graph.model do {
   graph.output "codes" %4
   graph.output "padded" %5
 }
+
+// -----
+
+!q = !graph.quant<i8, 0.5, 3>
+!u = !graph.quant<ui8, 0.5, 131>
+// The uint8 factors of int8 products become int8, unless a change of scale comes with them.
+// CHECK-LABEL: "unsigned factors"
+// CHECK: graph.constant {{.*}}-2{{.*}} : tensor<2x2x!graph.quant<i8, 0.25, 0>>
+// CHECK: graph.dense
+// CHECK-NOT: ui8
+// CHECK: graph.matmul
+// CHECK: graph.requantize {{.*}}ui8, 0.25, 131
+graph.model do {
+  %x = graph.input "unsigned factors" : tensor<2x2x!q>
+  %w = graph.constant 126 : tensor<2x2x!graph.quant<ui8, 0.25, 128>>
+  %b = graph.constant 0 : tensor<2xi32>
+  %0 = graph.dense %x, %w, %b {rounding = "even"} : tensor<2x2x!q>
+  %1 = graph.requantize %0 {arithmetic = "real"} : tensor<2x2x!u>
+  %2 = graph.transpose %1 {permutation = [1, 0]} : tensor<2x2x!u>
+  %3 = graph.matmul %x, %2 {rounding = "even"} : tensor<2x2x!q>
+  %4 = graph.requantize %3 {arithmetic = "real"} : tensor<2x2x!graph.quant<ui8, 0.25, 131>>
+  %5 = graph.matmul %x, %4 {rounding = "even"} : tensor<2x2x!q>
+  graph.output "y" %5
+}

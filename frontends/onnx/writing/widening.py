@@ -1,0 +1,76 @@
+"""Casts around each node whose operator does not take its integers, such as an Add of int8.
+
+A later opset would admit a few of these, but Warboy's tools read none. Integers wrap around alike
+whether they are narrowed after each step or at the end.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ....dialects.tensors import tensor_of
+from ..loading import domain_of, onnx
+from .writer import OPSET, OnnxWriter, type_code
+
+_WIDER = ("int32", "int64", "float32", "float64")
+_WITHOUT_KERNELS = {"ArgMax", "ArgMin", "Clip", "Max", "Min", "Pad", "Resize", "Where"}
+"""ONNX lets these take 16-bit integers or booleans, but onnxruntime does not run them so."""
+
+
+def _takes(kind: str, allowed: list[str], dtype: str) -> bool:
+    if kind in _WITHOUT_KERNELS and dtype in ("bool", "int16", "uint16") and len(allowed) > 1:
+        return False
+    return f"tensor({onnx.TensorProto.DataType.Name(type_code(dtype)).lower()})" in allowed
+
+
+def _types(w: OnnxWriter) -> dict[str, str]:
+    """Of the tensors that hold integers or booleans."""
+    helper = onnx.helper
+    known = {x.name: x.data_type for x in w.initializers}
+    known |= {x.name: type_code(tensor_of(value).dtype) for value, x in w.stored.items()}
+    declared = [helper.make_tensor_value_info(name, code, None) for name, code in known.items()]
+    body = helper.make_graph(w.nodes, "types", [], [], value_info=declared)
+    opsets = [helper.make_opsetid(*entry) for entry in w.opsets.items()]
+    body = onnx.shape_inference.infer_shapes(helper.make_model(body, opset_imports=opsets)).graph
+    codes = {x.name: x.type.tensor_type.elem_type for x in body.value_info}
+    dtypes = {name: helper.tensor_dtype_to_np_dtype(code) for name, code in codes.items() if code}
+    return {name: dtype.name for name, dtype in dtypes.items() if dtype.kind in "biu"}
+
+
+def _places(names: Any, formals: Any, variable: str) -> Iterator[int]:
+    """Of the operands or results that have this type variable. The last formal may be variadic."""
+    last = len(formals) - 1
+    return (n for n, x in enumerate(names) if x and formals[min(n, last)].type_str == variable)
+
+
+def _append_widened(w: OnnxWriter, node: Any, types: dict[str, str]) -> None:
+    schema, narrowings = onnx.defs.get_schema(node.op_type, OPSET), list[tuple[str, str, str]]()
+    for constraint in schema.type_constraints:
+        variable, allowed = constraint.type_param_str, constraint.allowed_type_strs
+        places = list(_places(node.input, schema.inputs, variable))
+        dtype = types.get(node.input[places[0]]) if places else None
+        if dtype is None or _takes(node.op_type, allowed, dtype):
+            continue
+        exact = (x for x in _WIDER if np.can_cast(dtype, x) and np.dtype(dtype).itemsize < 8)
+        if (wide := next((x for x in exact if _takes(node.op_type, allowed, x)), None)) is None:
+            raise w.lacks(f"{node.op_type} of {dtype}")
+        for n in places:
+            node.input[n] = w.node("Cast", node.input[n], role="widen", to=type_code(wide))
+        for n in _places(node.output, schema.outputs, variable):
+            narrowings.append((inner := w.names.fresh(f"{w.layer}/wide"), node.output[n], dtype))
+            node.output[n] = inner
+    w.nodes.append(node)
+    for inner, name, dtype in narrowings:
+        w.node("Cast", inner, role="narrow", to=type_code(dtype))
+        w.nodes[-1].output[0] = name
+
+
+def widen_integers(w: OnnxWriter) -> None:
+    types, nodes, w.nodes = _types(w), w.nodes, []
+    for node in nodes:
+        w.layer = node.name
+        if domain_of(node) or not onnx.defs.has(node.op_type, OPSET):
+            w.nodes.append(node)
+        else:
+            _append_widened(w, node, types)
