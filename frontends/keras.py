@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ..support.errors import NpucError
 from ..support.files import SAVED_MODEL
+from ..support.overwrites import note_read
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
@@ -32,7 +33,7 @@ def keras_kind(data: bytes, path: str) -> str:
     return ""
 
 
-def convert_keras(kind: str, data: bytes, path: str) -> bytes:
+def convert_keras(kind: str, data: bytes, path: str, signature: str | None = None) -> bytes:
     if importlib.util.find_spec("tensorflow") is None:
         raise NpucError(
             "reading a Keras file or a SavedModel needs TensorFlow: "
@@ -42,11 +43,15 @@ def convert_keras(kind: str, data: bytes, path: str) -> bytes:
         source, result = Path(folder, f"model.{kind}"), Path(folder, "result")
         if kind == "saved_model":
             source = Path(path) if os.path.isdir(path) else Path(path).parent
+            for part in ("*.pb", "variables/*", "assets/*"):
+                for file in source.glob(part):
+                    note_read(file)
         else:
             source.write_bytes(data)  # Keras goes by the extension.
-        script = Path(__file__).with_name("keras_child.py")
+        child = [sys.executable, "-P", "-m", f"{__package__}.keras_child"]
+        chosen = [] if signature is None else [signature]
         ended = subprocess.run(
-            [sys.executable, "-P", script, kind, source.absolute(), result],
+            [*child, kind, source.absolute(), result, *chosen],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"},
@@ -56,6 +61,8 @@ def convert_keras(kind: str, data: bytes, path: str) -> bytes:
         return answer
     said = answer or ended.stderr.strip().rpartition(b"\n")[2] or b"it crashed"
     cause = " ".join(said.decode(errors="replace").replace(f"{folder}/", "").split())
+    if ended.returncode == 2 and answer:
+        raise NpucError(cause[:400])
     if "TensorList" in cause:
         cause = "a loop has lists of open shape; npuc unrolls it from a .keras file of fixed length"
     raise NpucError(f"TensorFlow cannot convert it: {cause[:400]}")

@@ -1,4 +1,8 @@
-"""Run as `KIND SOURCE RESULT`. Writes float TFLite to RESULT, or why it cannot and exits with 1."""
+"""Run as `KIND SOURCE RESULT [SIGNATURE]`.
+
+It writes float TFLite to RESULT. Otherwise it writes the cause there, and exits with 1 if
+TensorFlow fails or with 2 if npuc refuses the file.
+"""
 
 import importlib
 import json
@@ -11,6 +15,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
+from ..support.errors import NpucError, unknown
+from .keras_trust import archive_threats, h5_threats, saved_model_threats
+
+_TRUSTED = os.environ.get("NPUC_TRUST_KERAS") == "1"
+
 
 def _keras_version(kind: str, source: str) -> str:
     if kind == "keras":
@@ -19,7 +28,7 @@ def _keras_version(kind: str, source: str) -> str:
     h5py: Any = importlib.import_module("h5py")
     with h5py.File(source, "r") as file:
         if "model_config" not in file.attrs:
-            raise ValueError("the file holds only weights; save the whole model with model.save")
+            raise NpucError("the file holds only weights; save the whole model with model.save")
         version = file.attrs.get("keras_version", "2")
     return version.decode() if isinstance(version, bytes) else str(version)
 
@@ -37,18 +46,32 @@ def _frozen(tf: Any, infer: Callable[..., Any], specs: list[Any]) -> bytes:
     return tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert()
 
 
-def _from_saved_model(source: str) -> bytes:
+def _signature_key(known: list[str], asked: str | None) -> str:
+    if asked is None and len(known) == 1:
+        return known[0]
+    key = "serving_default" if asked is None else asked
+    if key in known:
+        return key
+    if not known:
+        raise NpucError("the SavedModel has no signature; save it with one, as model.export does")
+    if asked is None:
+        raise NpucError(f"choose one of its signatures with --signature: {', '.join(known)}")
+    raise NpucError(unknown("signature", asked, known))
+
+
+def _from_saved_model(source: str, signature: str | None) -> bytes:
     tf: Any = importlib.import_module("tensorflow")
+    loaded = tf.saved_model.load(source)
+    key = _signature_key(list(loaded.signatures), signature)
     with suppress(Exception):  # A model that changes its variables cannot be frozen.
-        loaded = tf.saved_model.load(source)
-        serve = loaded.signatures["serving_default"]
+        serve = loaded.signatures[key]
         ports = serve.structured_input_signature[1]
 
         def infer(*inputs: Any) -> Any:
             return serve(**dict(zip(ports, inputs, strict=True)))
 
         return _frozen(tf, infer, [_fixed(tf, port, name) for name, port in ports.items()])
-    return tf.lite.TFLiteConverter.from_saved_model(source).convert()
+    return tf.lite.TFLiteConverter.from_saved_model(source, signature_keys=[key]).convert()
 
 
 def _plain(config: Any) -> Any:
@@ -65,13 +88,7 @@ def _from_keras(kind: str, source: str) -> bytes:
     name = "keras" if _keras_version(kind, source) >= "3" else "tf_keras"
     tf: Any = importlib.import_module("tensorflow")
     keras: Any = importlib.import_module(name)
-    trusted = os.environ.get("NPUC_TRUST_KERAS") == "1"
-    try:
-        model = keras.models.load_model(source, compile=False, safe_mode=not trusted)
-    except ValueError as error:
-        if "safe_mode" not in str(error):
-            raise
-        raise ValueError("a Lambda layer holds code; to run it, set NPUC_TRUST_KERAS=1") from None
+    model = keras.models.load_model(source, compile=False, safe_mode=not _TRUSTED)
     if any(getattr(layer, "stateful", False) for layer in model.layers):
         return tf.lite.TFLiteConverter.from_keras_model(model).convert()
     specs = [_fixed(tf, port, port.name) for port in model.inputs]
@@ -88,7 +105,7 @@ def _from_keras(kind: str, source: str) -> bytes:
 
     with suppress(Exception):  # A sequence of open length cannot be unrolled.
         if (config := _plain(model.get_config())) != model.get_config():
-            if trusted and name == "keras":
+            if _TRUSTED and name == "keras":
                 keras.config.enable_unsafe_deserialization()
             twin = model.from_config(config)
             if not twin.built:
@@ -98,14 +115,22 @@ def _from_keras(kind: str, source: str) -> bytes:
     return _frozen(tf, partial(infer, model), specs)
 
 
-def _convert(kind: str, source: str) -> bytes:
-    return _from_saved_model(source) if kind == "saved_model" else _from_keras(kind, source)
+def _convert(kind: str, source: str, signature: str | None = None) -> bytes:
+    search = {"h5": h5_threats, "keras": archive_threats, "saved_model": saved_model_threats}[kind]
+    if not _TRUSTED and (threat := next(search(source), None)):
+        raise NpucError(f"{threat}; if you trust the file, set NPUC_TRUST_KERAS=1")
+    if kind == "saved_model":
+        return _from_saved_model(source, signature)
+    return _from_keras(kind, source)
 
 
 if __name__ == "__main__":
     result = Path(sys.argv[3])
     try:
-        result.write_bytes(_convert(sys.argv[1], sys.argv[2]))
+        result.write_bytes(_convert(sys.argv[1], sys.argv[2], *sys.argv[4:]))
+    except NpucError as error:
+        result.write_text(str(error), encoding="utf-8")
+        sys.exit(2)
     except Exception as error:
         result.write_text(f"{type(error).__name__}: {error}", encoding="utf-8")
         sys.exit(1)
