@@ -1,5 +1,6 @@
 """Calibration data: arrays, `.npy` and `.npz` files and folders, read one sample at a time."""
 
+import io
 import os
 import zipfile
 import zlib
@@ -15,7 +16,7 @@ import numpy as np
 from ..dialects.tensors import Tensor
 from ..kernels import Array, Shape
 from ..support.errors import InvalidInput, NpucError, blame
-from ..support.files import PathLike
+from ..support.files import PathLike, read_file
 from ..support.overwrites import note_read
 from ..support.text import count, dimensions
 
@@ -123,7 +124,8 @@ def _streamed(opened: Callable[[], AbstractContextManager[IO[bytes]]]) -> _Colum
 @contextmanager
 def _opened(path: Path, member: str = "") -> Generator[IO[bytes]]:
     try:
-        with open(path, "rb") as file:
+        # Samples are read many times over, which a pipe does not allow.
+        with io.BytesIO(read_file(path)) if path.is_fifo() else open(path, "rb") as file:
             if not member:
                 yield file
                 return

@@ -9,6 +9,7 @@ from pathlib import Path
 from .errors import NpucError, UsageError
 from .limits import MAX_FILE_BYTES
 from .overwrites import note_read, note_written
+from .pipes import read_once
 from .trail import current
 
 PathLike = str | os.PathLike[str]
@@ -17,19 +18,24 @@ Source = PathLike | bytes | bytearray | memoryview
 SAVED_MODEL = "saved_model.pb"
 
 
+def _content(path: PathLike) -> bytes:
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        # Pipes and devices report no size, so the read has a bound of its own.
+        data = b"" if size > MAX_FILE_BYTES else file.read(size or MAX_FILE_BYTES + 1)
+    if max(size, len(data)) > MAX_FILE_BYTES:
+        raise NpucError(f"{path}: the file is above the limit of {MAX_FILE_BYTES:,} bytes")
+    return data
+
+
 def read_file(path: PathLike, *, own: bool = False) -> bytes:
     """The command may not write over it later, unless it is its `own`, such as a ledger."""
     if not own:
         note_read(path)
     try:
-        with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            # Pipes and devices report no size, so the read has a bound of its own.
-            data = b"" if size > MAX_FILE_BYTES else file.read(size or MAX_FILE_BYTES + 1)
+        data = read_once(path, lambda: _content(path))
     except OSError as error:
         raise NpucError(f"{path}: cannot read it: {error.strerror}") from None
-    if max(size, len(data)) > MAX_FILE_BYTES:
-        raise NpucError(f"{path}: the file is above the limit of {MAX_FILE_BYTES:,} bytes")
     if trail := current():
         trail.files[os.fspath(path)] = sha256(data).hexdigest()
     return data

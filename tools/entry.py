@@ -13,6 +13,7 @@ import typer
 
 from ..support.errors import NpucError, NpucWarning, UsageError
 from ..support.overwrites import protecting_inputs
+from ..support.pipes import keeping_pipes
 from ..support.plugins import describe, plugin_frames
 from ..support.text import printable
 
@@ -99,7 +100,7 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
     warnings.showwarning = warn
     warnings.simplefilter("always", NpucWarning)
     try:
-        with protecting_inputs():
+        with protecting_inputs(), keeping_pipes():
             status = app(prog_name=name, standalone_mode=False)
         sys.stdout.flush()
     except NpucError as error:

@@ -24,6 +24,7 @@ from ..quantizer.samples import Data, Samples
 from ..reports.findings import Scan
 from ..support.errors import UsageError, blame
 from ..support.files import Source, read_source
+from ..support.pipes import keeping_pipes
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Exported:
     """Of the written file, read back, from the source."""
 
 
+@keeping_pipes()
 def export(
     source: Source,
     format: Format,
