@@ -25,6 +25,7 @@ target_compile_definitions(npuc_axon PUBLIC
 
 if(UNIX)
     find_package(Threads REQUIRED)
+    target_link_libraries(npuc_axon PUBLIC Threads::Threads)
     file(GLOB sdk sdk/*.c)
     add_library(nux STATIC ${sdk} ${executor})
     target_include_directories(nux PUBLIC include)

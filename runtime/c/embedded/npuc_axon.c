@@ -1,6 +1,7 @@
 #include "npuc_axon.h"
 
 #include "../executor/instruction.h"
+#include "lock.h"
 
 typedef nrf_axon_nn_compiled_model_s model_s;
 typedef nrf_axon_nn_model_async_inference_wrapper_s wrapper_s;
@@ -10,6 +11,34 @@ enum { INTERLAYER, CONSTANTS, STATE, MEMORIES };
 
 uint32_t nrf_axon_interlayer_buffer[WORDS(NRF_AXON_INTERLAYER_BUFFER_SIZE)];
 uint32_t nrf_axon_psum_buffer[WORDS(NRF_AXON_PSUM_BUFFER_SIZE)];
+
+static volatile uintptr_t owner;
+/* Only the owner of the lock touches these. */
+static enum { FOR_THE_CALL, UNTIL_INFERENCE, RESERVED } hold;
+static wrapper_s *queue;
+static bool serving;
+
+static bool owns_lock(void)
+{
+    uintptr_t thread = npuc_axon_thread();
+    return thread && LOAD(owner) == thread;
+}
+
+/* As in Nordic's driver, the owner may enter any number of times, and nothing counts them. */
+static bool enter(void)
+{
+    if (owns_lock()) return true;
+    if (!npuc_axon_lock()) return false;
+    STORE(owner, npuc_axon_thread());
+    return true;
+}
+
+static void leave(void)
+{
+    if (hold != FOR_THE_CALL || serving) return;
+    STORE(owner, 0);
+    npuc_axon_unlock();
+}
 
 static npuc_memory memory_of(const model_s *model, unsigned number)
 {
@@ -84,9 +113,19 @@ nrf_axon_result_e nrf_axon_platform_init(void) { return NRF_AXON_RESULT_SUCCESS;
 
 void nrf_axon_platform_close(void) {}
 
-bool nrf_axon_platform_reserve_for_user(void) { return true; }
+bool nrf_axon_platform_reserve_for_user(void)
+{
+    if (!npuc_axon_thread() || !enter()) return false;
+    hold = RESERVED;
+    return true;
+}
 
-void nrf_axon_platform_free_reservation_from_user(void) {}
+void nrf_axon_platform_free_reservation_from_user(void)
+{
+    if (!owns_lock()) return;
+    hold = FOR_THE_CALL;
+    leave();
+}
 
 void nrf_axon_platform_generate_user_event(void) {}
 
@@ -102,10 +141,14 @@ nrf_axon_result_e nrf_axon_nn_model_validate(const model_s *model)
 int nrf_axon_nn_model_init_vars(const model_s *model)
 {
     nrf_axon_result_e result = admit(model);
-    return result ? result : perform(model, model->npuc.load, npuc_execute);
+    if (result) return result;
+    if (!enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
+    result = perform(model, model->npuc.load, npuc_execute);
+    leave();
+    return result;
 }
 
-nrf_axon_result_e npuc_axon_set_input(const model_s *model, unsigned number, const void *input)
+static nrf_axon_result_e copy_input(const model_s *model, unsigned number, const void *input)
 {
     nrf_axon_result_e result = admit(model);
     if (!result && input && number >= model->input_cnt) result = NRF_AXON_RESULT_FAILURE;
@@ -119,9 +162,24 @@ nrf_axon_result_e npuc_axon_set_input(const model_s *model, unsigned number, con
     return result;
 }
 
+nrf_axon_result_e npuc_axon_set_input(const model_s *model, unsigned number, const void *input)
+{
+    nrf_axon_result_e result;
+    if (!input) return admit(model);
+    if (!npuc_axon_thread() || !enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
+    result = copy_input(model, number, input);
+    if (hold != RESERVED) hold = result ? FOR_THE_CALL : UNTIL_INFERENCE;
+    leave();
+    return result;
+}
+
 nrf_axon_result_e nrf_axon_nn_populate_input_vector(const model_s *model, const int8_t *input)
 {
-    return npuc_axon_set_input(model, 0, input);
+    nrf_axon_result_e result;
+    if (!enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
+    result = copy_input(model, 0, input);
+    leave();
+    return result;
 }
 
 size_t npuc_axon_output_size(const model_s *model, unsigned number)
@@ -153,12 +211,25 @@ void nrf_axon_nn_copy_output_to_packed_buffer(const model_s *model, void *packed
     }
 }
 
+static nrf_axon_result_e infer(const model_s *model, const int8_t *input, int8_t *output)
+{
+    nrf_axon_result_e result = copy_input(model, 0, input);
+    if (!result) result = perform(model, model->npuc.run, npuc_execute);
+    if (!result) nrf_axon_nn_copy_output_to_packed_buffer(model, output);
+    if (hold == UNTIL_INFERENCE) hold = FOR_THE_CALL;
+    return result;
+}
+
 nrf_axon_result_e nrf_axon_nn_model_infer_sync(const model_s *model, const int8_t *input,
                                                int8_t *output)
 {
-    nrf_axon_result_e result = nrf_axon_nn_populate_input_vector(model, input);
-    if (!result) result = perform(model, model->npuc.run, npuc_execute);
-    if (!result) nrf_axon_nn_copy_output_to_packed_buffer(model, output);
+    nrf_axon_result_e result;
+    if (!enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
+    result = infer(model, input, output);
+    /* Applications for Nordic's driver count on this to end their reservation. It stays only for
+     * one that has yet to read its output from the buffer. */
+    if (output || result) hold = FOR_THE_CALL;
+    leave();
     return result;
 }
 
@@ -175,14 +246,15 @@ nrf_axon_result_e nrf_axon_nn_model_infer_async(wrapper_s *wrapper, const int8_t
                                                 void (*callback)(nrf_axon_result_e, void *),
                                                 void *context)
 {
-    static wrapper_s *queue;
-    static bool serving;
     wrapper_s **end = &queue;
     nrf_axon_result_e result = wrapper ? admit(wrapper->compiled_model) : NRF_AXON_RESULT_FAILURE;
     if (result) return result;
-    if (wrapper->infer_status == NRF_AXON_NN_ASYNC_INFERENCE_STATUS_ACTIVE)
+    if (!enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
+    if (wrapper->infer_status == NRF_AXON_NN_ASYNC_INFERENCE_STATUS_ACTIVE) {
+        leave();
         return NRF_AXON_RESULT_NOT_FINISHED;
-    wrapper->infer_status = NRF_AXON_NN_ASYNC_INFERENCE_STATUS_ACTIVE;
+    }
+    STORE(wrapper->infer_status, NRF_AXON_NN_ASYNC_INFERENCE_STATUS_ACTIVE);
     wrapper->input = input;
     wrapper->output = output;
     wrapper->callback = callback;
@@ -194,18 +266,19 @@ nrf_axon_result_e nrf_axon_nn_model_infer_async(wrapper_s *wrapper, const int8_t
     for (serving = true; queue;) {
         wrapper_s *job = queue;
         queue = job->next;
-        result = nrf_axon_nn_model_infer_sync(job->compiled_model, job->input, job->output);
-        job->infer_status = NRF_AXON_NN_ASYNC_INFERENCE_STATUS_COMPLETE;
+        result = infer(job->compiled_model, job->input, job->output);
+        STORE(job->infer_status, NRF_AXON_NN_ASYNC_INFERENCE_STATUS_COMPLETE);
         if (job->callback) job->callback(result, job->context);
     }
     serving = false;
+    leave();
     return NRF_AXON_RESULT_SUCCESS;
 }
 
 nrf_axon_nn_async_inference_status_e
 nrf_axon_nn_get_model_async_infer_status(const wrapper_s *wrapper)
 {
-    return wrapper->infer_status;
+    return LOAD(wrapper->infer_status);
 }
 
 int16_t nrf_axon_nn_get_classification(const model_s *model, const int8_t *packed_output,

@@ -28,7 +28,7 @@ extern "C" {
 #define NRF_AXON_PSUM_BUFFER_SIZE 0
 #endif
 
-/* All models share these, so only one may run at a time. */
+/* All models share these, so a lock lets one run at a time. */
 extern uint32_t nrf_axon_interlayer_buffer[];
 extern uint32_t nrf_axon_psum_buffer[];
 
@@ -37,7 +37,8 @@ typedef enum {
     NRF_AXON_RESULT_SUCCESS = 0,
     NRF_AXON_RESULT_FAILURE = -1,
     NRF_AXON_RESULT_BUFFER_TOO_SMALL = -18,
-    NRF_AXON_RESULT_INVALID_MODEL = -202
+    NRF_AXON_RESULT_INVALID_MODEL = -202,
+    NRF_AXON_RESULT_MUTEX_FAILED = -203 /* Another caller has the lock, and this one cannot wait. */
 } nrf_axon_result_e;
 
 typedef struct {
@@ -79,8 +80,8 @@ typedef struct {
     size_t label_cnt;
     bool is_layer_model;
 
-    nrf_axon_nn_compiled_model_input_s inputs[2];
-    uint8_t input_cnt;
+    nrf_axon_nn_compiled_model_input_s inputs[2]; /* The first two, if a layer has more. */
+    uint16_t input_cnt;
     int8_t external_input_ndx;
 
     int8_t *output_ptr, *packed_output_buf;
@@ -112,6 +113,8 @@ typedef struct {
 
 nrf_axon_result_e nrf_axon_platform_init(void);
 void nrf_axon_platform_close(void);
+/* Keeps other threads out of the interlayer buffer until the reservation is freed, or until
+ * nrf_axon_nn_model_infer_sync has copied the output to the caller's own buffer. */
 bool nrf_axon_platform_reserve_for_user(void);
 void nrf_axon_platform_free_reservation_from_user(void);
 /* An inference has ended by the time that its call returns, so there is never a wait. */
@@ -143,8 +146,8 @@ typedef struct nrf_axon_nn_model_async_inference_wrapper_s {
 
 nrf_axon_result_e nrf_axon_nn_model_async_init(nrf_axon_nn_model_async_inference_wrapper_s *wrapper,
                                                const nrf_axon_nn_compiled_model_s *model);
-/* It computes, and calls back, before it returns. From within a callback it only joins the queue.
- */
+/* It computes, and calls back with the lock held, before it returns. From within a callback it
+ * only joins the queue. */
 nrf_axon_result_e nrf_axon_nn_model_infer_async(
     nrf_axon_nn_model_async_inference_wrapper_s *wrapper, const int8_t *input, int8_t *output,
     void (*callback)(nrf_axon_result_e result, void *context), void *context);
@@ -165,10 +168,17 @@ void nrf_axon_nn_copy_output_to_packed_buffer(const nrf_axon_nn_compiled_model_s
                                               void *packed);
 int nrf_axon_nn_offset_to_output_ndx(const nrf_axon_nn_compiled_model_s *model, uint8_t number);
 
-/* npuc's own: for a model with two inputs, and the packed bytes of an output. */
+/* npuc's own, for a model with several inputs. The caller keeps the lock until its inference. */
 nrf_axon_result_e npuc_axon_set_input(const nrf_axon_nn_compiled_model_s *model, unsigned number,
                                       const void *input);
+/* The packed bytes of an output. */
 size_t npuc_axon_output_size(const nrf_axon_nn_compiled_model_s *model, unsigned number);
+
+/* The platform's lock. For an RTOS other than Zephyr, compile npuc_axon.c with NPUC_AXON_OWN_LOCK
+ * defined, and supply these three. No thread takes the lock twice. */
+uintptr_t npuc_axon_thread(void); /* Tells callers apart. With 0, none may hold it between calls. */
+bool npuc_axon_lock(void);        /* False if it is taken, and the caller cannot wait. */
+void npuc_axon_unlock(void);
 
 #ifdef __cplusplus
 }

@@ -51,11 +51,13 @@ int main(void)
         if (layer->interlayer_buffer_needed > NRF_AXON_INTERLAYER_BUFFER_SIZE) {
             puts("skipped, as alone it needs a larger buffer than the model does:");
             puts(layer->model_name);
-        } else if (npuc_axon_set_input(layer, 1, OWN(layer_input_vectors)[n][1]) ||
-                   !gives(layer, OWN(layer_input_vectors)[n][0],
-                          OWN(layer_expected_output_vectors)[n])) {
-            return fail("FAIL: a layer gives another output:", layer->model_name);
+            continue;
         }
+        for (unsigned number = 1; number < layer->input_cnt; number++)
+            if (npuc_axon_set_input(layer, number, OWN(layer_input_vectors)[n][number]))
+                return fail("FAIL: a layer does not take its inputs:", layer->model_name);
+        if (!gives(layer, OWN(layer_input_vectors)[n][0], OWN(layer_expected_output_vectors)[n]))
+            return fail("FAIL: a layer gives another output:", layer->model_name);
     }
     nrf_axon_platform_close();
     puts("PASS");

@@ -36,6 +36,9 @@ void *memcpy(void *to, const void *from, size_t size)
 
 static void fault(void) { semihost(EXIT, EXITED_BADLY); }
 
+/* A program that starts the SysTick timer supplies its own. */
+__attribute__((weak)) void systick(void) { fault(); }
+
 void reset(void)
 {
     memset(zeroed_start, 0, (size_t)(zeroed_end - zeroed_start));
@@ -44,5 +47,5 @@ void reset(void)
 
 __attribute__((section(".vectors"), used)) static const struct {
     char *stack;
-    void (*handlers[3])(void);
-} vectors = {stack_top, {reset, fault, fault}};
+    void (*handlers[15])(void);
+} vectors = {stack_top, {reset, fault, fault, [14] = systick}};
