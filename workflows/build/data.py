@@ -13,6 +13,7 @@ from ...runtime.arrays import read_array
 from ...support.errors import NpucError
 from ...support.text import dimensions
 from .handlers import call_handler
+from .input_scale import read_scale
 from .journal import BuildError, Code, Journal, coded
 from .settings import Settings
 
@@ -20,8 +21,8 @@ from .settings import Settings
 @dataclass(frozen=True)
 class TestSet:
     indices: list[int]
-    given: Array
-    """The chosen samples as the file has them, each in the shape of the model's input."""
+    reals: Array
+    """The chosen samples, each in the shape of the model's input."""
     codes: Array
     labels: Array | None
     """Class numbers. None too where a handler judges the results."""
@@ -46,8 +47,13 @@ def load_test_set(settings: Settings, port: Tensor, journal: Journal) -> TestSet
         read, labels = _read_labels(settings), None
         if settings.test_labels and not settings.user_handle_accuracy_results:
             labels = _classes(settings, read, count)[indices]
-        given = samples[indices]
-        return TestSet(indices, given, _quantised(given, port), labels, (data, read))
+        reading = read_scale(samples, port)
+        if reading.refused and (settings.test_labels or settings.user_handle_accuracy_results):
+            raise NpucError(reading.doubt)
+        if reading.doubt:
+            journal.note("warn", reading.doubt)
+        reals, codes = _both_forms(samples[indices], port, reading.as_codes)
+        return TestSet(indices, reals, codes, labels, (data, read))
 
 
 def _shaped(data: Array, port: Tensor, settings: Settings) -> Array:
@@ -64,14 +70,17 @@ def _shaped(data: Array, port: Tensor, settings: Settings) -> Array:
     )
 
 
-def _quantised(samples: Array, port: Tensor) -> Array:
-    """Samples of the input's own type are codes already, and any others are real values."""
-    if samples.dtype.name == port.dtype or port.quant is None:
-        return samples.astype(port.dtype)
-    if not np.isfinite(samples).all():
-        raise NpucError("test_data holds NaN or infinity")
-    kernel = Quantize(scale=port.quant.scale, zero_point=port.quant.zero_point)
-    return evaluate(kernel, [samples.astype(np.float32)], [Spec(samples.shape, port.dtype)])[0]
+def _both_forms(samples: Array, port: Tensor, as_codes: bool) -> tuple[Array, Array]:
+    """As real values, and as codes."""
+    largest = np.finfo(np.float32).max
+    reals = samples.astype(np.float64).clip(-largest, largest).astype(np.float32)
+    if port.quant is None:
+        return reals, samples.astype(port.dtype)
+    scale, zero = port.quant.scale, port.quant.zero_point
+    if as_codes:
+        return (reals - zero) * np.float32(scale), samples.astype(port.dtype)
+    kernel = Quantize(scale=scale, zero_point=zero)
+    return reals, evaluate(kernel, [reals], [Spec(samples.shape, port.dtype)])[0]
 
 
 def _read_labels(settings: Settings) -> Any:

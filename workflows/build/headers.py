@@ -6,6 +6,7 @@ from ...support.text import short_name
 from .c_text import braces, byte_array
 from .model_source import ModelSource
 
+MARK = "Written by npuc build."
 _FOREIGN = (
     "This model was compiled by npuc. Its commands are not Axon's, so it runs only on npuc's C "
     "runtime (see npuc c-runtime), and not on Nordic's driver."
@@ -20,7 +21,7 @@ def _header(guard: str, about: str, *body: str) -> str:
     guard = f"{guard.upper()}H"
     return "\n".join(
         [
-            f"/* {about} Written by npuc build. Include it in one C file only. */",
+            f"/* {about} {MARK} Include it in one C file only. */",
             f"#ifndef {guard}\n#define {guard}\n",
             '#include "drivers/axon/nrf_axon_nn_infer.h"\n',
             f'#ifndef NPUC_AXON_RUNTIME\n#error "{_FOREIGN}"\n#else\n',
@@ -103,9 +104,10 @@ def vectors_header(
     }
     lines.append("#if defined(AXON_LAYER_TEST_VECTORS) && AXON_LAYER_TEST_VECTORS")
     lines += (byte_array(f"const int8_t {symbol}", data, True) for data, symbol in shared.items())
-    pairs = [braces([*(shared[x] for x in inputs), "NULL"][:2]) for inputs, _ in layers]
+    rows = [braces(shared[x] for x in inputs) for inputs, _ in layers]
+    widest = max([2, *(len(inputs) for inputs, _ in layers)])
     lines += [
-        _by_layer(f"const int8_t *const {name}_layer_input_vectors[][2]", pairs, "{NULL, NULL}"),
+        _by_layer(f"const int8_t *const {name}_layer_input_vectors[][{widest}]", rows, "{NULL}"),
         _by_layer(
             f"const int8_t *const {name}_layer_expected_output_vectors[]",
             [shared[y] for _, y in layers],

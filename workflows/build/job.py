@@ -1,6 +1,7 @@
 """One job of a build file: every variant compiled, tested and written."""
 
 import io
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -18,7 +19,7 @@ from ...kernels import Array
 from ...runtime import sync
 from ...runtime.c_runtime import refusal
 from ...support.errors import NpucError
-from ...support.files import make_folder, write_atomically
+from ...support.text import short_name
 from . import headers, models, results
 from .data import TestSet, load_test_set
 from .handlers import call_handler, load_handler
@@ -26,6 +27,7 @@ from .journal import BuildError, Code, Journal, coded
 from .layers import lone_layers
 from .model_source import ModelSource
 from .notices import idle_settings, vendor_objections
+from .output_order import with_outputs_in
 from .results import VariantResult
 from .scoring import compare_with_litert, run_samples, score
 from .settings import Settings
@@ -33,15 +35,15 @@ from .variants import Variant
 
 
 class Job:
-    """Files are gathered first, and written only if every variant has succeeded."""
+    """It gathers its files, which are written only if every variant has succeeded."""
 
     def __init__(self, settings: Settings, journal: Journal) -> None:
         self.settings, self.journal = settings, journal
-        self.files: dict[str, bytes | str | None] = {}
-        """By path in the workspace. None for what an earlier build may have left."""
+        self.files: dict[str, bytes | str] = {}
+        """By path in the workspace."""
         self.floats = models.float_graph(settings)
         self.model = models.quantised_model(settings, self.floats, journal)
-        self.module = models.read_graph(settings, self.model)
+        self.module, self.output_orders = models.read_graph(settings, self.model)
         self.stateful = models.is_stateful(self.module)
         inputs = list(ops_of(self.module, graph.InputOp))
         if not 1 <= len(inputs) <= (1 if settings.test_data else 2):
@@ -55,6 +57,7 @@ class Job:
             raise BuildError(Code.UNSUPPORTED, f"the model computes on floats; {advice}")
         self.tests = load_test_set(settings, self.input, journal)
         self.answers: dict[tuple[bool, bool], tuple[Array, Port]] = {}
+        self.predictions: dict[tuple[bool, bool], dict[str, Any]] = {}
 
     def run(self, variants: list[Variant]) -> list[VariantResult]:
         settings, stem = self.settings, headers.file_stem(self.settings.model_name.lower())
@@ -70,21 +73,14 @@ class Job:
         if settings.get_quantized_data and self.tests:
             np.save(content := io.BytesIO(), self.tests.codes.reshape(-1, *self.input.shape[1:]))
             self.files[f"outputs/{settings.model_name}_q_data.npy"] = content.getvalue()
-        with coded(Code.WRITING):
-            for name, content in self.files.items():
-                path = settings.workspace / name
-                if content is not None:
-                    make_folder(path.parent)
-                    write_atomically(path, content)
-                    self.journal.note("debug", f"wrote {name}")
-                elif path.is_file():
-                    path.unlink()
         return found
 
     def _build(self, variant: Variant, variants: list[Variant]) -> VariantResult:
         settings, stem = self.settings, headers.file_stem(variant.name)
         module = models.variant_graph(self.module, variant, settings.op_radix)
-        enf = models.compile_variant(module, variant, settings.memory_limit or None)
+        order = self.output_orders[variant.skip_softmax_op]
+        limit = settings.memory_limit or None
+        enf = models.compile_variant(with_outputs_in(order, module), variant, limit)
         program = read_enf(enf)
         if why := refusal(program) or (
             len(program.outputs) > 255 and "the model has more than 255 outputs"
@@ -106,6 +102,7 @@ class Job:
             interlayer,
             source.psum_bytes,
             state,
+            **self._on_chip(module, variant),
         )
         self.journal.note(
             "info", f"{variant.name} needs an interlayer buffer of {interlayer:,} bytes"
@@ -120,15 +117,34 @@ class Job:
                     f"{variant.name} needs {size:,} bytes, above the {key} of {most:,}",
                     code,
                 )
-        names = self._class_names(program.outputs[0])
+        self._note_order(order, program.outputs)
+        names = self._class_names(program.outputs[order.index(0)])
         self.files[f"outputs/{stem}.h"] = headers.model_header(source, names)
         self.files[f"intermediate/{stem}.enf"] = enf
-        stale = "test_vectors_.h", "layers_.h", "test_inference_labels_.csv"
-        self.files |= dict.fromkeys(f"outputs/{stem}{ending}" for ending in stale)
         if self.tests is None:
             return result
         self._write_vectors(source, module, variant, runner, self.tests)
         return self._evaluate(result, module, variant, variants, self.tests)
+
+    def _on_chip(self, module: ModuleOp, variant: Variant) -> dict[str, Any]:
+        if variant.transpose_kernel:
+            return {"on_chip_error": "no prediction for a transposed model"}
+        key = variant.skip_softmax_op, variant.disable_op_quantization
+        if key not in self.predictions:
+            self.predictions[key] = models.on_chip_figures(module)
+        return self.predictions[key]
+
+    def _note_order(self, order: list[int], ports: Sequence[Port]) -> None:
+        if order == sorted(order):
+            return
+        names = ", ".join(short_name(port.name, 60) for port in ports)
+        notice = f"as with Axon's compiler, outputs are in the order of their layers: {names}"
+        if order[0] and (self.settings.test_labels or self.settings.classification_labels):
+            notice += (
+                f"; labels and accuracy are those of the model's first, which is output "
+                f"{order.index(0)} there, and nrf_axon_nn_get_classification reads output 0"
+            )
+        self.journal.note("warn", notice)
 
     def _class_names(self, port: Port) -> tuple[str, ...]:
         names, classes = self.settings.classification_labels, int(np.prod(port.shape))
@@ -229,7 +245,7 @@ class Job:
             report += f"; the float model's accuracy is {full:.2%}" if full is not None else ""
         if report:
             self.journal.note("info", f"{variant.name}: {report}")
-        self.files[f"intermediate/{stem}accuracy_results_.txt"] = f"{report}\n" if report else None
+            self.files[f"intermediate/{stem}accuracy_results_.txt"] = f"{report}\n"
         return result
 
     def _handle(
@@ -259,9 +275,7 @@ class Job:
     def _float_accuracy(self) -> float | None:
         if self.floats is None or self.tests is None:
             return None
-        reals, quant = self.tests.given.astype(np.float32), self.input.quant
-        if quant and self.tests.given.dtype.name == self.input.dtype:
-            reals = (reals - quant.zero_point) * np.float32(quant.scale)
+        reals = self.tests.reals
         try:
             outputs, port = run_samples(self.floats, reals, "the float model", self.stateful)
         except (NpucError, ValueError) as error:

@@ -1,20 +1,23 @@
 """Running every job of a build file."""
 
-import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, cast
 
+from ...support.documents import Document
 from ...support.errors import NpucError, NpucWarning
 from ...support.files import PathLike, make_folder, write_atomically
+from ...support.overwrites import protecting_inputs
 from ...support.plugins import describe
 from .job import Job
 from .journal import BuildError, Code, Journal, coded
 from .results import VariantResult, comparison
-from .settings import read_jobs, read_settings
+from .settings import Settings, read_jobs, read_settings
 from .variants import variants_of
+from .workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -26,14 +29,17 @@ class JobResult:
     variants: list[VariantResult]
 
 
+@protecting_inputs()
 def build(path: PathLike, tell: Callable[[str], None] = lambda message: None) -> list[JobResult]:
     """A job that fails does not stop the others. `tell` gets warnings and errors as they come."""
     path = Path(path)
     document = read_jobs(path)
-    owners: dict[str, str] = {}
-    logs: dict[str, str] = {}
+    jobs = cast("dict[str, object]", document.value)
+    workspace = Workspace(path, jobs)
+    names = {job: _names(path, document, job) for job in jobs}
+    logs: dict[Path, str] = {}
     done: list[JobResult] = []
-    for job in cast("dict[str, object]", document.value):
+    for job in jobs:
         journal = Journal(job, tell)
         with warnings.catch_warnings():
             warnings.simplefilter("always", NpucWarning)
@@ -41,33 +47,52 @@ def build(path: PathLike, tell: Callable[[str], None] = lambda message: None) ->
             try:
                 with coded(Code.GENERIC):
                     settings = read_settings(path, document, job, journal)
-                    variants = variants_of(settings.model_name, settings.axes)
-                    for name in (
-                        settings.model_name.lower(),
-                        *(variant.name for variant in variants),
-                    ):
-                        if owners.setdefault(name, job) != job:
-                            problem = (
-                                f"the job {owners[name]} has the name {name} too; change model_name"
-                            )
-                            raise BuildError(Code.SETTING, problem)
-                    done.append(JobResult(job, 0, "", Job(settings, journal).run(variants)))
+                    done.append(JobResult(job, 0, "", _run(settings, journal, workspace, names)))
             except Exception as error:  # Even a fault of npuc's own must not stop the other jobs.
                 code, message = Code.GENERIC, f"internal error: {describe(error)}"
                 if isinstance(error, BuildError):
                     code, message = error.code, str(error)
                 journal.note("critical", message, code)
+                if workspace.has_output_of(job):
+                    journal.note("warn", "outputs/ still holds files of this job's earlier build")
                 done.append(JobResult(job, code.value, message, []))
         for line in comparison(done[-1].variants).splitlines() if done[-1].variants else ():
             journal.note("info", line)
-        name = re.sub(r"[^\w-]", "_", job, flags=re.ASCII).lower()[:80] or "_"
-        logs[name] = logs.get(name, "") + journal.text()
+        log = workspace.log_of(job)
+        logs[log] = logs.get(log, "") + journal.text()
         try:
-            make_folder(path.parent / "logs")
-            write_atomically(path.parent / "logs" / f"{name}.log", logs[name])
+            workspace.require_unread(log)
+            make_folder(log.parent)
+            write_atomically(log, logs[log])
         except NpucError as error:
             tell(f"{job}: warning: {error}")
     return done
+
+
+def _names(path: Path, document: Document, job: str) -> set[str]:
+    """Of its model and its variants. A fault in its settings is reported when its turn comes."""
+    try:
+        settings = read_settings(path, document, job, Journal(job, lambda message: None))
+    except NpucError:
+        return set()
+    variants = variants_of(settings.model_name, settings.axes)
+    return {settings.model_name.lower(), *(variant.name for variant in variants)}
+
+
+def _run(
+    settings: Settings, journal: Journal, workspace: Workspace, names: dict[str, set[str]]
+) -> list[VariantResult]:
+    for other in takewhile(journal.job.__ne__, names):
+        if shared := names[other] & names[journal.job]:
+            problem = f"the job {other} has the name {min(shared)} too; change model_name"
+            raise BuildError(Code.SETTING, problem)
+    job = Job(settings, journal)
+    results = job.run(variants_of(settings.model_name, settings.axes))
+    files = {name: x.encode() if isinstance(x, str) else x for name, x in job.files.items()}
+    others = {name for other, own in names.items() if other != journal.job for name in own}
+    with coded(Code.WRITING):
+        workspace.replace(settings.model_name.lower(), files, others, journal)
+    return results
 
 
 def _into(journal: Journal) -> Callable[..., None]:

@@ -23,8 +23,7 @@ class LoneLayer(NamedTuple):
 
 
 def lone_layers(module: ModuleOp, variant: Variant, sample: Array) -> list[LoneLayer]:
-    """The values come from interpreting the graph. The driver's models take at most two inputs,
-    so a layer with more is left out."""
+    """The values come from interpreting the graph."""
     model = container_of(module, graph.ModelOp)
     layers = list(ops_of(model, graph.ComputeOp))
     (trace,) = run_model(model, [[sample]])
@@ -37,7 +36,7 @@ def lone_layers(module: ModuleOp, variant: Variant, sample: Array) -> list[LoneL
     found: list[LoneLayer] = []
     for op in layers:
         variables = [value for value in dict.fromkeys(op.operands) if value in values]
-        if 1 <= len(variables) <= 2:
+        if variables:
             program = read_enf(compile_variant(_alone(op, variables), variant))
             sides = ([values[value] for value in side] for side in (variables, op.results))
             found.append(LoneLayer(f"{op.title} {op.layer}", program, *sides))

@@ -75,7 +75,7 @@ class ModelSource:
             f"const npuc_axon_port ports_{name}[] = {{\n    {ports},\n}};",
         ]
         first, *extras = (self._tensor(port, _dequantising(port)) for port in program.outputs)
-        inputs = (braces([*self._tensor(x, _quantising(x)), "true"]) for x in program.inputs)
+        inputs = (braces([*self._tensor(x, _quantising(x)), "true"]) for x in program.inputs[:2])
         starts = [sum(map(len, self.sections[:number])) for number in range(3)]
         code = (
             f"{{cmd_buffer_{name} + {at}, {len(x)}}}"

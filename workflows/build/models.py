@@ -1,6 +1,7 @@
 """A job's model as graph IR, with the changes that each variant asks for."""
 
 import os
+import warnings
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from ...frontends import read_module
 from ...kernels.elementwise import all_codes
 from ...passes.graph.rewriting import apply_patterns
 from ...quantizer import quantize_model
-from ...support.errors import blame
+from ...runtime import estimate
+from ...support.errors import NpucError, NpucWarning, blame
 from ...support.files import read_source
 from .journal import BuildError, Code, Journal, coded
+from .output_order import output_order
 from .settings import Settings
 from .variants import Variant
 
@@ -50,12 +53,15 @@ def quantised_model(settings: Settings, floats: bytes | None, journal: Journal) 
         return quantize_model(floats, settings.train_data, format="tflite", **ports).model
 
 
-def read_graph(settings: Settings, model: bytes) -> ModuleOp:
-    """The application passes codes, so a quantise or dequantise at either end is left out."""
+def read_graph(settings: Settings, model: bytes) -> tuple[ModuleOp, dict[bool, list[int]]]:
+    """With the header's order of outputs, for each value of `skip_softmax_op`.
+
+    The application passes codes, so a quantise or dequantise at either end is left out."""
     name = os.fspath(settings.tflite_model or "")
     with coded(Code.GRAPH), blame(name):
         module = read_module(model, name)
         require_graph(module, "give the model")
+        orders = {skips: output_order(module, skips) for skips in (False, True)}
         run_passes(module, parse_passes("graph-pipeline,graph-fold,graph-fuse"))
     for port in list(ops_of(module, graph.InputOp)):
         if isinstance(first := port.result.get_user_of_unique_use(), graph.QuantizeOp):
@@ -63,7 +69,7 @@ def read_graph(settings: Settings, model: bytes) -> ModuleOp:
                 first, [], [Rewriter.replace_value_with_new_type(port.result, first.result.type)]
             )
     _peel(module, graph.DequantizeOp)
-    return module
+    return module, orders
 
 
 def _peel(module: ModuleOp, kind: type[graph.DequantizeOp | graph.SoftmaxOp]) -> None:
@@ -121,6 +127,20 @@ def is_stateful(module: ModuleOp) -> bool:
 
 def graph_text(module: ModuleOp) -> bytes:
     return print_module(module, weights=True).encode()
+
+
+def on_chip_figures(module: ModuleOp) -> dict[str, Any]:
+    """The fields of a variant's result that come from the vendor-like schedule."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=NpucWarning):  # It is not written.
+            found = estimate(graph_text(module), target_npu=TARGET, optimize_level=1)
+    except NpucError as error:
+        return {"on_chip_error": f"no prediction, as it does not compile at -O1: {error}"}
+    return {
+        "on_chip_us": found.on_chip_us,
+        "on_chip_npu_us": found.on_chip_npu_us,
+        "on_chip_error": found.on_chip_accuracy.statement,
+    }
 
 
 def compile_variant(module: ModuleOp, variant: Variant, limit: int | None = None) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from ...kernels import Array
+from ...reports.summary import schedule_words
 from ...reports.tables import table
 from ...support.text import as_cell
 from .data import TestSet
@@ -16,6 +17,7 @@ from .scoring import INCONCLUSIVE
 class VariantResult:
     name: str
     cycles: int
+    """Simulated, of npuc's own schedule."""
     flash_bytes: int
     interlayer_bytes: int
     psum_bytes: int
@@ -27,6 +29,11 @@ class VariantResult:
     precision: float | None = None
     quantization_loss: float | None = None
     """The share of the float model's accuracy that is lost."""
+    on_chip_us: float | None = None
+    """The prediction for the vendor's compiler on the real chip."""
+    on_chip_npu_us: float | None = None
+    on_chip_error: str = ""
+    """In words, or why there is no prediction."""
 
     @property
     def ram_bytes(self) -> int:
@@ -51,7 +58,8 @@ def comparison(results: Sequence[VariantResult]) -> str:
 
     header = [
         "variant",
-        "cycles",
+        "us on chip",
+        "simulated cycles",
         "flash",
         "RAM",
         "total",
@@ -63,6 +71,7 @@ def comparison(results: Sequence[VariantResult]) -> str:
     rows = [
         [
             x.name,
+            "-" if x.on_chip_us is None else f"{x.on_chip_us:,.1f}",
             *(
                 f"{n:,}"
                 for n in (x.cycles, x.flash_bytes, x.ram_bytes, x.flash_bytes + x.ram_bytes)
@@ -73,10 +82,21 @@ def comparison(results: Sequence[VariantResult]) -> str:
         for x in results
     ]
     titles = {title.replace("_ram", " RAM"): name for title, name in winners(results).items()}
-    best = (f"{title.replace('_', ' ')}: {name}" for title, name in titles.items())
-    return "".join(
-        f"{line}\n" for line in (*table([header, *rows], 1), *(best if len(results) > 1 else ()))
+    titles["best_performance"] += " (simulated)"
+    best = [f"{title.replace('_', ' ')}: {name}" for title, name in titles.items()]
+    errors = dict.fromkeys(
+        f"predicted for the vendor's compiler; error: {x.on_chip_error}"
+        if x.on_chip_us is not None
+        else x.on_chip_error
+        for x in results
     )
+    lines = [
+        *table([header, *rows], 1),
+        *(f"us on chip: {error}" for error in errors),
+        f"simulated cycles, flash and RAM: {schedule_words(vendor_like=False)}",
+        *best * (len(results) > 1),
+    ]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def as_yaml(results: Sequence[VariantResult]) -> tuple[str, str]:
