@@ -26,6 +26,8 @@ from .tensors import Quant, Tensor, as_dtype, tensor_of
 IR_VERSION = 1
 """Of the text form. A container without a version is read as the current one."""
 
+DEFAULT_SIGNATURE = "serving_default"
+
 _OWN_DIALECTS = {"graph", "dfg", "lir"}
 
 
@@ -45,6 +47,8 @@ class ContainerOp(BodyOp):
 
     batch: int = param(1)
     """How many of the source model's inferences one run makes."""
+    signature: str = param(DEFAULT_SIGNATURE)
+    """The key of the TFLite signature that it was read from, and is written under."""
 
     def written_params(self) -> Mapping[str, Any]:
         return {"version": IR_VERSION, **self.params}

@@ -18,11 +18,11 @@ from .tensors import stored_clamp
 
 def _arithmetic(kind: type[graph.ArithmeticOp], node: Node) -> SSAValue:
     node.accept(*NUMBERS, *ALL_CODES)
-    if kind is not graph.MulOp and node.element.dtype == "int16":
+    if node.option("PotScaleInt16") and node.element.dtype == "int16":
         elements = node.tensor(0), node.tensor(1), node.element
         scales = {element.quant.scale for element in elements if element.quant}
         shifts = len(scales) > 1 and all(frexp(scale)[0] == 0.5 for scale in scales)
-        expect(not (shifts and node.option("PotScaleInt16")), "it rescales by shifting")
+        expect(not shifts, "it rescales by shifting")
     return node.add(
         kind, node.input(0), node.input(1), element=node.element, clamp=node.activation()
     )
@@ -101,6 +101,10 @@ def _quantize(node: Node) -> SSAValue:
 
 
 def _dequantize(node: Node) -> SSAValue:
+    node.take_as_weights(0)
+    if node.record(0).blocks:
+        node.accept(*FLOAT)
+        return node.input()
     kind = graph.CastOp if node.tensor().dtype == "float16" else graph.DequantizeOp
     return node.add(kind, node.input(), element=node.element)
 

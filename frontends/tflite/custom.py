@@ -1,4 +1,4 @@
-"""Custom operators that a plugin defines. Their options are a FlexBuffers map."""
+"""Custom operators that a plugin defines, and those that hold a program for another chip."""
 
 import importlib
 from functools import partial
@@ -11,7 +11,26 @@ from ...kernels import build_kernel
 from ...support.errors import NpucError, blame
 from ...support.plugins import plugin_names
 from .node import Converter, Node
-from .schema import OperatorRecord
+from .schema import OperatorRecord, Subgraph
+
+_PRECOMPILED = {
+    "DISPATCH_OP": "one of LiteRT's NPU back ends",
+    "NeutronGraph": "NXP's Neutron NPU",
+    "edgetpu-custom-op": "Edge TPU",
+    "edgetpu-custom-op-2": "Edge TPU",
+    "ethos-u": "Ethos-U",
+    "vsi-npu": "VeriSilicon's NPU",
+}
+
+
+def refuse_precompiled(subgraph: Subgraph) -> None:
+    for operator in subgraph.operators:
+        name = operator.kind.removeprefix("custom operator ")
+        if name in _PRECOMPILED and not custom_converter(operator):
+            raise NpucError(
+                f"it is compiled for {_PRECOMPILED[name]} already, and its operator {name!r} holds "
+                "that chip's code; give the model from before that compilation"
+            )
 
 
 def custom_converter(operator: OperatorRecord) -> Converter | None:
@@ -21,7 +40,7 @@ def custom_converter(operator: OperatorRecord) -> Converter | None:
 
 
 def _convert(name: str, node: Node) -> SSAValue:
-    data = node.operator.custom_options
+    data = bytes(node.operator.custom_options)
     try:
         flexbuffers: Any = importlib.import_module("flatbuffers.flexbuffers")
         options: list[tuple[str, Any]] = list(flexbuffers.Loads(data).items()) if data else []

@@ -22,12 +22,14 @@ from ...support.errors import NpucError
 from ...support.limits import MAX_RANK
 from .excerpt import Excerpt, Source
 from .scope import Scope
-from .tensors import describe, has_type
+from .tensors import describe, has_type, has_zero_scale, stored_array
 from .trial import Trials
 
 _CONTROL_FLOW = ("WHILE", "IF", "STABLEHLO_WHILE", "STABLEHLO_CASE")
 _SHAPED_BY_VALUES = ("WHERE", "UNIQUE")
 _RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
+_BLOCKWISE = ("DEQUANTIZE", "FULLY_CONNECTED", "QUANTIZE")
+"""LiteRT's other kernels may take a blockwise tensor's codes for its values."""
 _LEAST_ROOM = 1 << 14
 """Elements for an open result, whose size nothing may bound."""
 
@@ -54,6 +56,10 @@ class Fallback:
     def add(self, position: int, why: str) -> None:
         operator, scope = self.operators[position], self.scope
         require(operator.outputs, "npuc cannot run an operator that has no result")
+        for number in (*operator.inputs, *operator.outputs):
+            if number >= 0 and self.tensors[number].blocks and operator.kind not in _BLOCKWISE:
+                name = self.tensors[number].name
+                raise NpucError(f"it cannot take the BlockwiseQuantization of tensor {name!r}")
         piece = self._piece(position)
         shapes = self._shapes(piece, operator.outputs)
         scope.opaque |= {number: position for number in operator.outputs if number not in shapes}
@@ -100,6 +106,8 @@ class Fallback:
                 elif not scope.holds(number):
                     known = record.data is not None or 0 in record.shape
                     require(known, f"tensor {record.name!r} is read before any operator writes it")
+                    if has_zero_scale(record):
+                        stored_array(record)  # For the check of its size.
                 elif record.data is not None and not record.variable:
                     scope.value(number)  # LiteRT would trust a wrong size.
                 elif (array := graph.constant_array(scope.value(number))) is None:

@@ -7,56 +7,75 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...dialects.structure import DEFAULT_SIGNATURE, container_of
 from ...kernels.base import require
 from ...support.errors import blame
+from ...support.ports import by_port
 from ..builder import GraphBuilder, Unsupported
 from ..shapes import InputShapes, fix_shapes
-from .custom import custom_converter
+from .custom import custom_converter, refuse_precompiled
 from .excerpt import Source
 from .foreign import Fallback
 from .node import Converter, Node
-from .schema import OperatorRecord, read_schema
+from .schema import OperatorRecord
 from .scope import Scope, Variables
+from .signatures import Ports, choose_signature, ports_of
 from .tensors import declared_shape, describe
 from .trial import Trials
 
 
 class Importer:
     def __init__(self, data: bytes, converters: Mapping[str, Converter]) -> None:
-        self.subgraphs = read_schema(data)
         self.source, self.trials = Source(data), Trials()
+        self.subgraphs = self.source.records.subgraphs
         self.converters = converters
         self.builder = GraphBuilder()
         self.variables = Variables(self.builder)
 
-    def run(self, shapes: InputShapes) -> ModuleOp:
+    def run(self, shapes: InputShapes, key: str | None) -> ModuleOp:
+        signature = choose_signature(self.source.records, key)
+        scope = Scope(self.subgraphs[signature.subgraph], self.variables)
+        refuse_precompiled(scope.subgraph)
+        inputs, outputs = ports_of(scope.subgraph, signature)
+        require(outputs, "the model has no outputs")
+        self._add_inputs(scope, inputs, shapes)
         with closing(self.trials):
-            return self._read(shapes)
+            self._add_outputs(scope, outputs, self._walk(scope, signature.subgraph))
+        self.variables.finish()
+        module = self.builder.module()
+        container_of(module).signature = signature.key or DEFAULT_SIGNATURE
+        return module
 
-    def _read(self, shapes: InputShapes) -> ModuleOp:
-        scope = Scope(self.subgraphs[0], self.variables)
-        require(scope.subgraph.outputs, "the model has no outputs")
-        self._add_inputs(scope, shapes)
-        fallback = self._walk(scope, 0)
-        for number in scope.subgraph.outputs:
+    def _add_outputs(self, scope: Scope, outputs: Ports, fallback: Fallback) -> None:
+        for number, signature_name in outputs:
             name = scope.subgraph.tensors[number].name
             if number in scope.opaque:
                 with blame(f"output {name!r}"):
                     flat, sizes = fallback.open_output(number)
                 self.builder.output(name, flat)
+                self._name_last_port(signature_name)
                 self.builder.output(f"{name}.sizes", sizes, sizes=True)
             else:
                 self.builder.output(name, scope.value(number))
-        self.variables.finish()
-        return self.builder.module()
+                self._name_last_port(signature_name)
 
-    def _add_inputs(self, scope: Scope, shapes: InputShapes) -> None:
+    def _add_inputs(self, scope: Scope, inputs: Ports, shapes: InputShapes) -> None:
         tensors, naming = scope.subgraph.tensors, GraphBuilder()
-        ports = {naming.unique("input", tensors[n].name): n for n in scope.subgraph.inputs}
+        ports = {naming.unique("input", tensors[n].name): n for n, _ in inputs}
+        names = {port: name for port, (_, name) in zip(ports, inputs, strict=True)}
+        with blame("--input-shape"):
+            shapes = by_port("input", shapes, names)
         declared = {name: declared_shape(tensors[n], name in shapes) for name, n in ports.items()}
         for name, shape in fix_shapes(declared, shapes).items():
             tensor = describe(tensors[ports[name]], shape)
             scope.values[ports[name]] = self.builder.input(name, tensor)
+            self._name_last_port(names[name])
+
+    def _name_last_port(self, signature_name: str) -> None:
+        op = self.builder.ops[-1]
+        assert isinstance(op, graph.InputOp | graph.OutputOp)
+        if signature_name != op.port:
+            op.signature_name = signature_name
 
     def _walk(self, scope: Scope, index: int) -> Fallback:
         fallback = Fallback(self.source, self.trials, index, scope)
@@ -65,18 +84,21 @@ class Importer:
             self.builder.layer = name or f"{operator.kind.lower()}_{position}"
             with blame(f"{self.builder.layer} ({operator.kind})"):
                 if operator.kind == "CALL_ONCE":
-                    require(index == 0, "an initialiser cannot call another")
-                    self._initialize(operator.options.get("InitSubgraphIndex", 0))
+                    self._initialize(Node(scope, operator), index)
                 elif (
-                    convert := self.converters.get(operator.kind) or custom_converter(operator)
+                    convert := custom_converter(operator) or self.converters.get(operator.kind)
                 ) is None:
                     fallback.add(position, "")
                 elif why := self._convert(convert, scope, operator):
                     fallback.add(position, why)
         return fallback
 
-    def _initialize(self, index: int) -> None:
-        require(0 < index < len(self.subgraphs), f"there is no initialiser in subgraph {index}")
+    def _initialize(self, node: Node, caller: int) -> None:
+        require(node.scope.variables is self.variables, "an initialiser cannot call another")
+        index = node.option("InitSubgraphIndex")
+        node.expect_options_read()
+        exists = index != caller and 0 <= index < len(self.subgraphs)
+        require(exists, f"there is no initialiser in subgraph {index}")
         variables = Variables(self.builder)
         self._walk(Scope(self.subgraphs[index], variables), index)
         variables.settle()
@@ -85,9 +107,12 @@ class Importer:
     def _convert(self, convert: Converter, scope: Scope, operator: OperatorRecord) -> str:
         """Why it is left to LiteRT, or nothing if it is not."""
         ops, start = self.builder.ops, len(self.builder.ops)
+        node, written = Node(scope, operator), dict(scope.variables.written)
         try:
-            results = convert(Node(scope, operator))
+            results = convert(node)
+            node.expect_options_read()
         except Unsupported as error:
+            scope.variables.written = written
             begun = ops[start:]
             ops[start:] = [op for op in begun if not isinstance(op, graph.ComputeOp)]
             for op in reversed(begun):

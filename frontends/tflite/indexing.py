@@ -32,8 +32,11 @@ def _strided_slice(node: Node) -> SSAValue:
     require(all(steps), "a step is zero")
     expect(not node.option("Offset"), "its ends are offsets")
 
+    kinds = "Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis"
+    masks = {kind: node.option(f"{kind}Mask") for kind in kinds}
+
     def marked(mask: str, entry: int) -> bool:
-        return bool(node.option(f"{mask}Mask") >> entry & 1)
+        return bool(masks[mask] >> entry & 1)
 
     sizes = list(node.tensor().shape)
     entries = range(len(begins))
@@ -103,6 +106,11 @@ def _gather(node: Node) -> SSAValue:
 
 
 def _embedding_lookup(node: Node) -> SSAValue:
+    if node.record(1).blocks:
+        node.take_as_weights(1)
+        rows = node.add(graph.GatherOp, node.input(1), _indices(node, 0), axis=0)
+        halves = node.element.dtype == "float16"
+        return node.add(graph.CastOp, rows, element=node.element) if halves else rows
     expect(node.tensor(1).dtype == node.element.dtype, "it dequantises its table")
     return node.add(graph.GatherOp, node.input(1), _indices(node, 0), axis=0)
 
@@ -110,6 +118,7 @@ def _embedding_lookup(node: Node) -> SSAValue:
 def _mirror_pad(node: Node) -> SSAValue:
     value, amounts = node.input(), node.integers(1)
     require(len(amounts) == 2 * node.tensor().rank, "it needs two amounts for each axis")
+    require(node.option("Mode") in (0, 1), f"npuc does not know its Mode, {node.option('Mode')}")
     skip = 0 if node.option("Mode") else 1  # Whether the edge itself is left out.
     for axis, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
         whole, size = tensor_of(value).spec.whole, tensor_of(value).shape[axis]

@@ -8,26 +8,60 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import tensor_of
+from ...dialects.tensors import Tensor, tensor_of
 from ...kernels.base import require, require_rank
 from ...kernels.windows import Padding, Window
 from .node import ALL_CODES, FLOAT, Converter, Node, expect
+from .schema import member
+from .tensors import has_zero_scale
 
-_SAME = 0
+_SAME, _VALID = 0, 1
+
+
+def _is_same(node: Node) -> bool:
+    padding = node.option("Padding")
+    require(padding in (_SAME, _VALID), f"npuc does not know its Padding, {padding}")
+    return padding == _SAME
 
 
 def _padding(node: Node, window: Window) -> Padding:
     require_rank("input", node.tensor().spec, 4)
-    if node.option("Padding") == _SAME:
+    if _is_same(node):
         return window.same_padding(node.tensor().shape[1:3])
     return 0, 0, 0, 0
 
 
 def _bias(node: Node, channels: int, index: int = 2) -> SSAValue:
-    if node.has(index):
-        return node.builder.reshape(node.input(index), (channels,))
+    """Its type is also that of the sums, which decides how they are rounded."""
     dtype = {"float32": "float32", "int16": "int64"}.get(node.element.dtype, "int32")
-    return node.builder.constant(np.zeros(channels, dtype))
+    if (code := node.option("QuantizedBiasType")) and node.element.dtype == "int16":
+        dtype = member("TensorType", code).lower()
+        allowed = (node.tensor(index).dtype,) if node.has(index) else ("int32", "int64")
+        require(
+            dtype in allowed,
+            f"its QuantizedBiasType must be {' or '.join(allowed)}, not {dtype or code}",
+        )
+    if not node.has(index):
+        return node.builder.constant(np.zeros(channels, dtype))
+    bias, weights = node.builder.reshape(node.input(index), (channels,)), node.record(1)
+    if node.element.quant and has_zero_scale(weights):
+        # The scale of a channel's weights is a factor of its bias too.
+        kept = np.resize(weights.scales != 0, channels)
+        return node.builder.constant(node.constant(index).reshape(-1) * kept)
+    return bias
+
+
+def _expect_centred_filter(node: Node) -> None:
+    weights = node.tensor(1)
+    offset = weights.dtype == "int8" and weights.quant and any(weights.quant.zero_points)
+    expect(not offset, "its int8 filter has a zero point, which TFLite's specification forbids")
+
+
+def _take_filter(node: Node, rank: int) -> Tensor:
+    expect(not node.record(1).blocks, "its filter is quantised by blocks")
+    node.take_as_weights(1)
+    require_rank("filter", node.tensor(1).spec, rank)
+    return node.tensor(1)
 
 
 def _is_hybrid(node: Node, index: int = 0) -> bool:
@@ -47,10 +81,8 @@ def _rounding(bias: SSAValue) -> str:
 
 
 def _convolve(node: Node, kind: type[graph.SlidingOp], **params: Any) -> SSAValue:
-    weights = node.tensor(1)
-    require_rank("filter", weights.spec, 4)
-    offset = weights.dtype == "int8" and weights.quant and any(weights.quant.zero_points)
-    expect(not offset, "its int8 filter has a zero point, which TFLite's specification forbids")
+    weights = _take_filter(node, 4)
+    _expect_centred_filter(node)
     stride = node.option("StrideH"), node.option("StrideW")
     dilation = node.option("DilationHFactor", 1), node.option("DilationWFactor", 1)
     if _is_hybrid(node):
@@ -73,18 +105,31 @@ def _convolve(node: Node, kind: type[graph.SlidingOp], **params: Any) -> SSAValu
 
 
 def _conv(node: Node) -> SSAValue:
-    groups = prod(node.tensor(0).shape[3:]) // prod(node.tensor(1).shape[3:])
+    groups = prod(node.tensor(0).shape[3:]) // prod(_take_filter(node, 4).shape[3:])
     return _convolve(node, graph.ConvOp, groups=max(groups, 1))
 
 
+def _depthwise_conv(node: Node) -> SSAValue:
+    y, multiplier = _convolve(node, graph.DepthwiseConvOp), node.option("DepthMultiplier")
+    if node.element.dtype == "int16" or _is_hybrid(
+        node
+    ):  # LiteRT's other kernels go by the shapes.
+        actual = node.tensor(1).shape[3] // node.tensor(0).shape[3]
+        require(
+            multiplier == actual, f"its DepthMultiplier is {multiplier}, and its filter's {actual}"
+        )
+    return y
+
+
 def _transpose_conv(node: Node) -> SSAValue:
+    weights = _take_filter(node, 4)
+    _expect_centred_filter(node)
     expect(not _is_hybrid(node, 2), "it has dynamic-range weights")
-    shape, weights = node.integers(0), node.tensor(1)
+    shape = node.integers(0)
     require(len(shape) == 4, f"the result must have rank 4, not {len(shape)}")
-    require_rank("filter", weights.spec, 4)
     stride = node.option("StrideH"), node.option("StrideW")
     window = Window((weights.shape[1], weights.shape[2]), stride)
-    same = node.option("Padding") == _SAME
+    same = _is_same(node)
     bias = _bias(node, weights.shape[0], 3)
     return node.add(
         graph.ConvTransposeOp,
@@ -101,8 +146,16 @@ def _transpose_conv(node: Node) -> SSAValue:
 
 
 def _fully_connected(node: Node) -> SSAValue:
+    blocks = node.record(1).blocks
+    if blocks and not blocks.shape:  # LiteRT has no reference kernel for this form.
+        require(node.tensor().dtype == "float32", "a filter in blocks needs a float32 input")
+        node.take_as_weights(1)
+        require_rank("filter", node.tensor(1).spec, 2)
+    else:
+        _take_filter(node, 2)
+    if len(node.record(1).scales) > 1:
+        _expect_centred_filter(node)
     x, weights = node.tensor(0), node.tensor(1)
-    require_rank("filter", weights.spec, 2)
     expect(node.option("WeightsFormat") == 0, "its weights are shuffled")
     ranging = "asymmetric" if node.option("AsymmetricQuantizeInputs") else "symmetric"
     outputs, depth = weights.shape
@@ -160,7 +213,7 @@ CONVERTERS: dict[str, Converter] = {
     "AVERAGE_POOL_2D": partial(_pool, graph.AveragePoolOp),
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": _conv,
-    "DEPTHWISE_CONV_2D": lambda node: _convolve(node, graph.DepthwiseConvOp),
+    "DEPTHWISE_CONV_2D": _depthwise_conv,
     "FULLY_CONNECTED": _fully_connected,
     "MAX_POOL_2D": partial(_pool, graph.MaxPoolOp),
     "RESIZE_BILINEAR": partial(_resize, graph.ResizeLinearOp),

@@ -12,7 +12,7 @@ from ...kernels import Array
 from ...kernels.base import require
 from ...kernels.rounding import NO_CLAMP, Clamp
 from ..builder import Unsupported, normal_axis
-from .schema import OperatorRecord, TensorRecord
+from .schema import OperatorRecord, TensorRecord, member
 from .scope import Scope
 from .tensors import describe, has_type, stored_clamp
 
@@ -41,6 +41,9 @@ class Node:
         self.scope, self.operator = scope, operator
         self.builder = scope.builder
         self.add = scope.builder.add
+        self.substitutes: dict[int, SSAValue] = {}
+        """Inputs that the converter has put in another form."""
+        self._options_read: set[str] = set()
 
     def has(self, index: int) -> bool:
         return index < len(self.operator.inputs) and self.operator.inputs[index] >= 0
@@ -53,7 +56,13 @@ class Node:
         return self.scope.subgraph.tensors[self.number(index)]
 
     def input(self, index: int = 0) -> SSAValue:
+        if index in self.substitutes:
+            return self.substitutes[index]
         return self.scope.value(self.number(index))
+
+    def take_as_weights(self, index: int) -> None:
+        """Say that only the real values of that input matter, and not its codes."""
+        self.substitutes[index] = self.scope.weights(self.number(index))
 
     def inputs(self) -> list[SSAValue]:
         return [self.input(index) for index in range(max(1, len(self.operator.inputs)))]
@@ -100,7 +109,22 @@ class Node:
         expect(form == result, f"it makes {result} of {form}")
 
     def option(self, name: str, default: Any = 0) -> Any:
-        return self.operator.options.get(name, default)
+        if name in self.operator.options.values:
+            self._options_read.add(name)
+        return self.operator.options.values.get(name, default)
+
+    def expect_options_read(self) -> None:
+        options = self.operator.options
+        if unread := options.unread(self._options_read):
+            raise Unsupported(f"npuc does not honour {unread[0]} of its {options.table}")
+
+    def require_result_type(self, option: str) -> None:
+        """LiteRT gives the type that this option names, whatever the tensor declares."""
+        dtype = member("TensorType", code).lower() if (code := self.option(option)) else None
+        declared = self.result.dtype
+        require(
+            dtype in (None, declared), f"its option {option} is {dtype}, and its result {declared}"
+        )
 
     def activation(self) -> Clamp:
         """The fused activation, as the range of the stored result."""

@@ -14,14 +14,16 @@ def _reduce(
     kind: type[graph.LayerOp], forms: tuple[str, ...], node: Node, **params: Any
 ) -> SSAValue:
     node.accept(*forms)
+    keep = node.option("KeepDims")
     if not (axes := sorted(set(node.axes(1)))):
         expect(node.tensor().element == node.element, "it rescales over no axes")
         return node.input()
     y = node.add(kind, node.input(), element=node.element, axes=axes, **params)
-    return y if node.option("KeepDims") else node.builder.squeeze(y, axes)
+    return y if keep else node.builder.squeeze(y, axes)
 
 
 def _arg_extreme(function: str, node: Node) -> SSAValue:
+    node.require_result_type("OutputType")
     axes = [normal_axis(node.integer(1), node.tensor().rank)]
     y = node.add(
         graph.ArgExtremeOp, node.input(), element=node.element, function=function, axes=axes

@@ -1,19 +1,28 @@
-"""A TFLite flatbuffer as plain records. All reading of the file's bytes happens here."""
+"""A TFLite flatbuffer as plain records. What could change a result is in them, or is refused."""
 
-import importlib
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...kernels import Array, Shape
-from ...support.errors import NpucError
+from ...kernels.base import require
+from ...support.errors import NpucError, blame
 from ...support.limits import MAX_OPERATORS
+from .options import NO_OPTIONS, Options, read_options, tflite
+from .tables import Table, follow
 
-tflite: Any = importlib.import_module("tflite")  # Generated code, without type annotations.
+_NEWER = {
+    "BuiltinOperator": {209: "STABLEHLO_CASE"},
+    "BuiltinOptions2": {23: "StablehloCaseOptions"},
+    "QuantizationDetails": {2: "BlockwiseQuantization", 3: "MultiAxisQuantization"},
+    "TensorType": {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"},
+}
+"""The members of enumerations that the `tflite` package lacks."""
+
+Buffers = list[memoryview | None]
 
 
 class Level(NamedTuple):
@@ -30,6 +39,17 @@ class Sparsity(NamedTuple):
     levels: list[Level]
 
 
+class Blocks(NamedTuple):
+    """Blockwise quantisation, whose scales and zero points are other tensors."""
+
+    scales: int
+    zero_points: int
+    """-1 if all are zero."""
+    size: int
+    """Along the last axis, if there is no `shape`."""
+    shape: Shape
+
+
 @dataclass(frozen=True)
 class TensorRecord:
     name: str
@@ -40,10 +60,13 @@ class TensorRecord:
     scales: Array
     zero_points: Array
     axis: int
+    blocks: Blocks | None
     sparsity: Sparsity | None
     variable: bool
     signature: Shape
     """The shape with -1 for each open size. It may be empty if none is open."""
+    has_rank: bool
+    """Whether an empty shape is a scalar's. Old files never say so."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +75,9 @@ class OperatorRecord:
     inputs: tuple[int, ...]
     """Tensor numbers, with -1 for an input that is left out."""
     outputs: tuple[int, ...]
-    options: dict[str, Any]
+    options: Options
     intermediates: tuple[int, ...]
-    custom_options: bytes
+    custom_options: memoryview
 
 
 @dataclass(frozen=True)
@@ -65,146 +88,183 @@ class Subgraph:
     outputs: tuple[int, ...]
 
 
-def read_schema(data: bytes) -> list[Subgraph]:
+class Signature(NamedTuple):
+    """An entry point: a subgraph, and names for its tensors."""
+
+    key: str
+    subgraph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+class ModelRecord(NamedTuple):
+    subgraphs: list[Subgraph]
+    signatures: list[Signature]
+
+
+def read_schema(data: bytes) -> ModelRecord:
     try:
-        model = tflite.Model.GetRootAs(data, 0)
-        if model.Version() != 3:
-            raise NpucError(f"it has TFLite schema version {model.Version()}; npuc reads 3")
-        kinds = [_operator_kind(code) for code in _tables(model, "OperatorCodes")]
-        buffers = [_buffer(buffer, data) for buffer in _tables(model, "Buffers")]
-        subgraphs = [_subgraph(table, kinds, buffers) for table in _tables(model, "Subgraphs")]
+        model = Table("Model", data, follow(data, 0))
+        version = model.number("version", "I")
+        require(version == 3, f"it has TFLite schema version {version}; npuc reads 3")
+        require(
+            all(
+                x.text("name") != "COMPRESSION_METADATA"
+                for x in model.tables("metadata", "Metadata")
+            ),
+            "its weights are compressed for TFLite Micro (COMPRESSION_METADATA); "
+            "give the model from before compression",
+        )
+        kinds = list(map(_operator_kind, model.tables("operator_codes", "OperatorCode")))
+        buffers = [_bytes(x, "data", "offset", "size") for x in model.tables("buffers", "Buffer")]
+        subgraphs = [_subgraph(x, kinds, buffers) for x in model.tables("subgraphs", "SubGraph")]
+        signatures = list(map(_signature, model.tables("signature_defs", "SignatureDef")))
     except (struct.error, IndexError, TypeError, ValueError, OverflowError):
         raise NpucError("the TFLite file is truncated or corrupt") from None
-    if not subgraphs:
-        raise NpucError("the TFLite file holds no graph")
-    return subgraphs
+    require(subgraphs, "the TFLite file holds no graph")
+    return ModelRecord(subgraphs, signatures)
 
 
 @cache
-def _names(enumeration: str) -> dict[int, str]:
+def member(enumeration: str, number: int) -> str:
+    """Its name, or nothing if it is unknown."""
     members: dict[str, int] = getattr(tflite, enumeration).__dict__
-    return {number: name for name, number in members.items() if not name.startswith("_")}
+    names = {value: name for name, value in members.items() if not name.startswith("_")}
+    return (names | _NEWER.get(enumeration, {})).get(number, "")
 
 
-def _tables(owner: Any, field: str) -> list[Any]:
-    length = getattr(owner, f"{field}Length")()
-    if length > 5 * MAX_OPERATORS:
+def _operator_kind(code: Table) -> str:
+    """Writers fill the old field, the new one or both, and the other is then 0 or 127."""
+    number = max(code.number("builtin_code", "i"), code.number("deprecated_builtin_code", "b"))
+    name = member("BuiltinOperator", number) or f"builtin operator {number}"
+    return f"custom operator {code.text('custom_code')}" if name == "CUSTOM" else name
+
+
+def _bytes(table: Table, inside: str, offset: str, size: str) -> memoryview | None:
+    """Large models keep weights and custom options after the flatbuffer."""
+    if len(vector := table.vector(inside, np.uint8)):
+        return vector.data
+    start, length = table.number(offset, "Q"), table.number(size, "Q")
+    if start <= 1:
+        return None
+    if start + length > len(table.data):
         raise ValueError
-    return [getattr(owner, field)(index) for index in range(length)]
+    return memoryview(table.data)[start : start + length]
 
 
-def _vector(owner: Any, field: str) -> Array:
-    present = owner is not None and getattr(owner, f"{field}Length")()
-    return getattr(owner, f"{field}AsNumpy")() if present else np.zeros(0, np.int32)
+def _signature(table: Table) -> Signature:
+    inputs, outputs = (
+        {x.text("name"): x.number("tensor_index", "I") for x in table.tables(side, "TensorMap")}
+        for side in ("inputs", "outputs")
+    )
+    key, subgraph = table.text("signature_key"), table.number("subgraph_index", "I")
+    return Signature(key, subgraph, inputs, outputs)
 
 
-def _numbers(owner: Any, field: str) -> tuple[int, ...]:
-    vector = _vector(owner, field)
-    if len(vector) > MAX_OPERATORS:
-        raise ValueError
-    return tuple(vector.tolist())
-
-
-def _text(raw: bytes | None) -> str:
-    return (raw or b"")[:4096].decode(errors="replace")
-
-
-def _operator_kind(code: Any) -> str:
-    number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
-    name = _names("BuiltinOperator").get(number, f"builtin operator {number}")
-    return f"custom operator {_text(code.CustomCode())}" if name == "CUSTOM" else name
-
-
-def _buffer(buffer: Any, data: bytes) -> memoryview | None:
-    offset, size = buffer.Offset(), buffer.Size()
-    if offset <= 1:
-        return _vector(buffer, "Data").data if buffer.DataLength() else None
-    if offset + size > len(data):  # Large models keep their weights after the flatbuffer.
-        raise ValueError
-    return memoryview(data)[offset : offset + size]
-
-
-def _subgraph(table: Any, kinds: list[str], buffers: list[memoryview | None]) -> Subgraph:
-    if (length := table.OperatorsLength()) > MAX_OPERATORS:
+def _subgraph(table: Table, kinds: list[str], buffers: Buffers) -> Subgraph:
+    if (length := len(table.vector("operators", np.uint32))) > MAX_OPERATORS:
         raise NpucError(f"it has {length:,} operators; the limit is {MAX_OPERATORS:,}")
-    tensors = [_tensor(tensor, buffers) for tensor in _tables(table, "Tensors")]
-    operators = [
-        OperatorRecord(
-            kinds[int(operator.OpcodeIndex())],
-            _numbers(operator, "Inputs"),
-            _numbers(operator, "Outputs"),
-            _options(operator),
-            _numbers(operator, "Intermediates"),
-            _vector(operator, "CustomOptions").tobytes(),
-        )
-        for operator in _tables(table, "Operators")
-    ]
-    subgraph = Subgraph(tensors, operators, _numbers(table, "Inputs"), _numbers(table, "Outputs"))
-    for owner in (subgraph, *operators):
-        least_input = 0 if owner is subgraph else -1
-        for numbers, least in ((owner.inputs, least_input), (owner.outputs, 0)):
-            if not all(least <= number < len(tensors) for number in numbers):
-                raise IndexError
-    if not all(0 <= n < len(tensors) for operator in operators for n in operator.intermediates):
+    tensors = [_tensor(tensor, buffers) for tensor in table.tables("tensors", "Tensor")]
+    operators = [_operator(operator, kinds) for operator in table.tables("operators", "Operator")]
+    subgraph = Subgraph(tensors, operators, table.integers("inputs"), table.integers("outputs"))
+    needed, optional = [*subgraph.inputs, *subgraph.outputs], list[int]()
+    for operator in operators:
+        needed += (*operator.outputs, *operator.intermediates)
+        optional += operator.inputs
+    needed += [number for number in optional if number != -1]
+    if not all(0 <= number < len(tensors) for number in needed):
         raise IndexError
+    for tensor in tensors:
+        if blocks := tensor.blocks:
+            parts = blocks[:1] if blocks.zero_points == -1 else blocks[:2]
+            require(
+                all(
+                    0 <= n < len(tensors) and tensors[n].data and not tensors[n].blocks
+                    for n in parts
+                ),
+                f"tensor {tensor.name!r}: its blocks need constant scales and zero points",
+            )
     return subgraph
 
 
-def _tensor(tensor: Any, buffers: list[memoryview | None]) -> TensorRecord:
-    quantization = tensor.Quantization()
-    return TensorRecord(
-        name=_text(tensor.Name()),
-        shape=_numbers(tensor, "Shape"),
-        dtype=_names("TensorType").get(tensor.Type(), f"type {tensor.Type()}").lower(),
-        data=buffers[int(tensor.Buffer())] if tensor.Buffer() else None,
-        scales=_vector(quantization, "Scale"),
-        zero_points=_vector(quantization, "ZeroPoint"),
-        axis=quantization.QuantizedDimension() if quantization else 0,
-        sparsity=_sparsity(tensor.Sparsity()),
-        variable=tensor.IsVariable(),
-        signature=_numbers(tensor, "ShapeSignature"),
+def _operator(table: Table, kinds: list[str]) -> OperatorRecord:
+    kind, options = kinds[table.number("opcode_index", "I")], NO_OPTIONS
+    for field, union in (
+        ("builtin_options", "BuiltinOptions"),
+        ("builtin_options_2", "BuiltinOptions2"),
+    ):
+        number, position = table.number(f"{field}_type", "B"), table.target(field)
+        if number and position:
+            require(options is NO_OPTIONS, f"{kind} has both builtin_options and builtin_options_2")
+            name = member(union, number) or f"{union} {number}"
+            options = read_options(name, kind, table.data, position)
+    if form := table.number("custom_options_format", "b"):
+        raise NpucError(f"{kind} has custom_options_format {form}, which npuc does not know")
+    large = "large_custom_options_offset", "large_custom_options_size"
+    return OperatorRecord(
+        kind,
+        table.integers("inputs"),
+        table.integers("outputs"),
+        options,
+        table.integers("intermediates"),
+        _bytes(table, "custom_options", *large) or memoryview(b""),
     )
 
 
-def _sparsity(table: Any) -> Sparsity | None:
+def _tensor(table: Table, buffers: Buffers) -> TensorRecord:
+    name, number, code = table.text("name"), table.number("buffer", "I"), table.number("type", "b")
+    data, variable = buffers[number] if number else None, bool(table.number("is_variable", "B"))
+    with blame(f"tensor {name!r}"):
+        require(
+            not table.number("external_buffer", "I"),
+            "its data lie in another file (external_buffer); convert it with the weights inside",
+        )
+        require(not (variable and data), "it is a variable with a buffer, which runtimes refuse")
+        coding = table.table("quantization", "QuantizationParameters")
+        return TensorRecord(
+            name=name,
+            shape=table.integers("shape"),
+            dtype=member("TensorType", code).lower() or f"type {code}",
+            data=data,
+            scales=coding.vector("scale", np.float32) if coding else np.zeros(0, np.float32),
+            zero_points=coding.vector("zero_point", np.int64) if coding else np.zeros(0, np.int64),
+            axis=coding.number("quantized_dimension", "i") if coding else 0,
+            blocks=coding and _blocks(coding),
+            sparsity=_sparsity(table.table("sparsity", "SparsityParameters")),
+            variable=variable,
+            signature=table.integers("shape_signature"),
+            has_rank=bool(table.number("has_rank", "B")),
+        )
+
+
+def _blocks(coding: Table) -> Blocks | None:
+    if not (number := coding.number("details_type", "B")):
+        return None
+    kind = member("QuantizationDetails", number) or f"QuantizationDetails {number}"
+    require(kind == "BlockwiseQuantization", f"it has {kind}, which npuc cannot decode")
+    if (table := coding.table("details", kind)) is None:
+        raise ValueError
+    numbers = [table.number(field, "i") for field in ("scales", "zero_points", "block_size")]
+    return Blocks(numbers[0], numbers[1], numbers[2], table.integers("block_shape"))
+
+
+def _sparsity(table: Table | None) -> Sparsity | None:
     if table is None:
         return None
-    levels = [
-        Level(
-            level.DenseSize(),
-            _indices(level, "ArraySegments") if level.Format() else None,
-            _indices(level, "ArrayIndices"),
-        )
-        for level in _tables(table, "DimMetadata")
-    ]
-    return Sparsity(_numbers(table, "TraversalOrder"), _numbers(table, "BlockMap"), levels)
+    levels = list(map(_level, table.tables("dim_metadata", "DimensionMetadata")))
+    return Sparsity(table.integers("traversal_order"), table.integers("block_map"), levels)
 
 
-def _indices(level: Any, field: str) -> Array:
-    name = _names("SparseIndexVector").get(getattr(level, f"{field}Type")(), "NONE")
-    table, vector = getattr(level, field)(), None
-    if name != "NONE" and table is not None:
-        vector = getattr(tflite, name)()
-        vector.Init(table.Bytes, table.Pos)
-    return _vector(vector, "Values")
+def _level(table: Table) -> Level:
+    form = table.number("format", "b")
+    require(form in (0, 1), f"it has the sparse format {form}, which npuc does not know")
+    segments = _indices(table, "array_segments") if form else None
+    return Level(table.number("dense_size", "i"), segments, _indices(table, "array_indices"))
 
 
-@cache
-def _getters(kind: type) -> dict[str, Callable[[Any], Any]]:
-    """The fields of an options table, which the generated class offers as methods."""
-    return {
-        name.removesuffix("AsNumpy"): method
-        for name, method in vars(kind).items()
-        if hasattr(method, "__code__") and method.__code__.co_argcount == 1
-    }
-
-
-def _options(operator: Any) -> dict[str, Any]:
-    name = _names("BuiltinOptions").get(operator.BuiltinOptionsType(), "NONE")
-    table = operator.BuiltinOptions()
-    if name == "NONE" or table is None:
-        return {}
-    kind = getattr(tflite, name)
-    options = kind()
-    options.Init(table.Bytes, table.Pos)
-    return {field: getter(options) for field, getter in _getters(kind).items()}
+def _indices(level: Table, field: str) -> Array:
+    kind = member("SparseIndexVector", number := level.number(f"{field}_type", "B"))
+    require(kind, f"it has the {field}_type {number}, which npuc does not know")
+    if not number or (table := level.table(field, kind)) is None:
+        return np.zeros(0, np.int32)
+    return table.vector("values", kind.removesuffix("Vector").lower())

@@ -1,6 +1,7 @@
 """The values of one subgraph's tensors, and the state that lasts between runs."""
 
 from collections.abc import Hashable
+from math import prod
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -12,7 +13,8 @@ from ...kernels import Array
 from ...support.errors import NpucError, blame
 from ..builder import GraphBuilder, Unsupported
 from .schema import Subgraph
-from .tensors import constant_data, describe, has_type
+from .tensors import describe, has_type, has_zero_scale, stored_array
+from .weights import dequantize_blocks, without_zero_scales
 
 
 class Variables:
@@ -56,6 +58,7 @@ class Scope:
     def __init__(self, subgraph: Subgraph, variables: Variables) -> None:
         self.subgraph, self.variables, self.builder = subgraph, variables, variables.builder
         self.values: dict[int, SSAValue] = {}
+        self.decoded: dict[int, SSAValue] = {}
         self.handles: dict[int, str] = {}
         """The variable that each resource tensor stands for."""
         self.opaque: dict[int, int] = {}
@@ -64,7 +67,7 @@ class Scope:
     def holds(self, number: int) -> bool:
         """Whether the tensor can be a value of the graph."""
         record = self.subgraph.tensors[number]
-        plain = has_type(record) and 0 not in record.shape
+        plain = has_type(record) and 0 not in record.shape and not has_zero_scale(record)
         return number in self.values or (plain and number not in self.opaque)
 
     def value(self, number: int) -> SSAValue:
@@ -72,11 +75,14 @@ class Scope:
         if number in self.values:
             return self.values[number]
         if not self.holds(number):
-            form = "empty or of open shape" if has_type(record) else record.dtype
+            if record.blocks or has_zero_scale(record):
+                form = "quantised by blocks" if record.blocks else "quantised with a scale of 0"
+            else:
+                form = "empty or of open shape" if has_type(record) else record.dtype
             raise Unsupported(f"{record.name!r} is {form}")
         if not record.variable:
             self.builder.reserve(describe(record).bytes if record.sparsity else 0)
-            array = constant_data(record)
+            array = stored_array(record)
             self.values[number] = self.builder.constant(array, describe(record).quant)
             return self.values[number]
         if number not in self.variables.initial:
@@ -86,6 +92,20 @@ class Scope:
             start = np.full(tensor.shape, zero, tensor.dtype)
             self.variables.initial[number] = record.name, tensor, start
         return self.variables.read(number)
+
+    def weights(self, number: int) -> SSAValue:
+        """For a reader of a constant's real values: blocks become floats, and no scale is 0."""
+        record = self.subgraph.tensors[number]
+        if record.data is None or not (record.blocks or has_zero_scale(record)):
+            return self.value(number)
+        if number not in self.decoded:
+            self.builder.reserve(prod(record.shape) * (4 if record.blocks else 1))
+            if record.blocks:
+                reals = dequantize_blocks(record, record.blocks, self.subgraph.tensors)
+                self.decoded[number] = self.builder.constant(reals)
+            else:
+                self.decoded[number] = self.builder.constant(*without_zero_scales(record))
+        return self.decoded[number]
 
     def define(self, number: int, value: SSAValue) -> None:
         """Operators that only move codes take whatever quantisation their output declares."""

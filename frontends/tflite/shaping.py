@@ -16,11 +16,12 @@ from .node import NUMBERS, Converter, Node, expect
 
 
 def _reshape(node: Node) -> SSAValue:
+    listed = node.option("NewShape", None)
     operand = node.has(1) and node.record(1).dtype == "int32"
     if operand and (node.record(1).shape == (0,) or node.tensor(1).rank == 1):
         shape = node.integers(1)
-    elif "NewShape" in node.operator.options:
-        shape = np.atleast_1d(node.option("NewShape")).tolist()
+    elif listed is not None:
+        shape = np.atleast_1d(listed).tolist()
         shape = () if shape == [0] else shape  # How old files write a scalar.
     else:
         shape = node.result.shape
@@ -124,6 +125,11 @@ def _sizes(node: Node, sizes: Shape) -> SSAValue:
     return node.builder.constant(np.array(sizes, node.element.dtype))
 
 
+def _shape(node: Node) -> SSAValue:
+    node.require_result_type("OutType")
+    return _sizes(node, node.tensor().shape)
+
+
 def _broadcast_args(node: Node) -> SSAValue:
     return _sizes(node, broadcast_shape(tuple(node.integers(0)), tuple(node.integers(1))))
 
@@ -156,7 +162,7 @@ CONVERTERS: dict[str, Converter] = {
     "RANGE": _range,
     "RANK": lambda node: node.builder.constant(np.array(node.tensor().rank, np.int32)),
     "RESHAPE": _reshape,
-    "SHAPE": lambda node: _sizes(node, node.tensor().shape),
+    "SHAPE": _shape,
     "SPACE_TO_BATCH_ND": partial(_batch_blocks, "space_to_batch"),
     "SPACE_TO_DEPTH": partial(_depth_blocks, "space_to_depth"),
     "SQUEEZE": _squeeze,

@@ -1,5 +1,6 @@
 """What a TFLite tensor is in npuc's terms."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -13,14 +14,24 @@ from ..shapes import Declared
 from .schema import TensorRecord
 from .sparsity import densify
 
+_PACKED = {"int2": ("int8", 2), "int4": ("int8", 4), "uint4": ("uint8", 4)}
+
 
 def has_type(record: TensorRecord) -> bool:
     """Whether npuc can hold its elements. Constants of 4 bits are widened to 8."""
-    return record.dtype in SCALAR_TYPES or (record.dtype == "int4" and record.data is not None)
+    plain = record.dtype in SCALAR_TYPES or (record.dtype == "int4" and record.data is not None)
+    return plain and not record.blocks
+
+
+def has_zero_scale(record: TensorRecord) -> bool:
+    """Converters give the scale 0 to a constant, or a channel of one, that pruning has emptied."""
+    codes = record.data is not None and record.dtype in (*CODES, "int4") and not record.blocks
+    return codes and not record.scales.all()
 
 
 def element_of(record: TensorRecord) -> Element:
     with blame(f"tensor {record.name!r}"):
+        require(not record.blocks, "npuc has BlockwiseQuantization only for weights")
         dtype = as_dtype("int8" if record.dtype == "int4" and has_type(record) else record.dtype)
     if dtype not in CODES or not len(record.scales):
         return Element(dtype)
@@ -37,29 +48,32 @@ def describe(record: TensorRecord, shape: Shape | None = None) -> Tensor:
 
 def declared_shape(record: TensorRecord, given: bool) -> Declared:
     """Unless the user gives a shape, the file's serves where it is more than a placeholder."""
+    if given and not (record.shape or record.has_rank):
+        return None
     if len(record.signature) != len(record.shape):
         return record.shape
     sizes = enumerate(zip(record.shape, record.signature, strict=True))
     return ["" if s < 0 and (given or (axis and n <= 1)) else n for axis, (n, s) in sizes]
 
 
-def constant_data(record: TensorRecord) -> Array:
-    tensor = describe(record)
+def stored_array(record: TensorRecord) -> Array:
+    """A constant's elements. Those narrower than a byte are widened to one."""
+    dtype, bits = _PACKED.get(record.dtype, (record.dtype, 0))
+    tensor = describe(replace(record, dtype=dtype, scales=np.zeros(0), blocks=None))
     with blame(f"tensor {record.name!r}"):
         if record.data is None:
             raise NpucError("it is read before any operator writes it")
         if record.sparsity:
             whole = record.data.nbytes % np.dtype(tensor.dtype).itemsize == 0
-            require(
-                whole and record.dtype != "int4", f"its data are no whole {tensor.dtype} values"
-            )
+            require(whole and not bits, f"its data are no whole {tensor.dtype} values")
             return densify(np.frombuffer(record.data, tensor.dtype), tensor.shape, record.sparsity)
-        size, packed = record.data.nbytes, record.dtype == "int4"
-        expected = (tensor.bytes + 1) // 2 if packed else tensor.bytes
+        size = record.data.nbytes
+        expected = -(-tensor.bytes * bits // 8) if bits else tensor.bytes
         require(size == expected, f"it is {tensor.spec}, but has {size:,} bytes of data")
     array = np.frombuffer(record.data, tensor.dtype)
-    if packed:
-        array = (np.stack([array << 4, array], 1) >> 4).reshape(-1)[: prod(tensor.shape)]
+    if bits:
+        highest = [array << shift for shift in range(8 - bits, -1, -bits)]
+        array = (np.stack(highest, 1) >> 8 - bits).reshape(-1)[: prod(tensor.shape)]
     return array.reshape(tensor.shape)
 
 

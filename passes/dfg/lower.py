@@ -61,9 +61,8 @@ def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
         if commands
     ]
     body = [*declared.ops.values(), *lowering.ports, *layers, *parts]
-    return lir.ProgramOp.assemble(
-        (), (), body, target=model.target, machine=model.machine, batch=model.batch
-    )
+    kept = {key: getattr(model, key) for key in ("target", "machine", "batch", "signature")}
+    return lir.ProgramOp.assemble((), (), body, **kept)
 
 
 class _Lowering:

@@ -42,7 +42,7 @@ class Partition(ModulePass):
         model = container_of(op, graph.ModelOp)
         target, overrides = configured_target(self.target, self.machine)
         body = _Converter(model, target, self).convert()
-        params = {"target": self.target, "machine": tuple(overrides.items()), "batch": model.batch}
+        params = {**model.params, "target": self.target, "machine": tuple(overrides.items())}
         Rewriter.replace_op(model, dfg.ModelOp.assemble((), (), body, **params))
 
 

@@ -1,0 +1,38 @@
+"""Finding a model's inputs and outputs by name. A TFLite signature gives each a second one."""
+
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from .errors import NpucError, unknown
+
+T = TypeVar("T")
+SignatureNames = Mapping[str, str]
+"""For each port's name, the signature's name for it, or nothing."""
+
+
+def port_names(given: Collection[str], ports: SignatureNames) -> dict[str, str]:
+    """The port that each of these names means, for those that mean one.
+
+    A signature may give one port the name of another. That counts only where all the names are
+    the signature's, and some are no port's own.
+    """
+    own = {port: port for port in ports}
+    second = {name or port: port for port, name in ports.items()}
+    known = [name for name in given if name in own or name in second]
+    by_signature = all(name in second for name in known) and not all(name in own for name in known)
+    meanings = own | second if by_signature else second | own
+    return {name: meanings[name] for name in known}
+
+
+def by_port(kind: str, given: Mapping[str, T], ports: SignatureNames) -> dict[str, T]:
+    """The same values under their ports' own names. `kind` is "input" or "output"."""
+    meanings, values = port_names(given, ports), dict[str, T]()
+    for name, value in given.items():
+        if name not in meanings:
+            raise NpucError(unknown(kind, name, filter(None, {*ports, *ports.values()})))
+        if meanings[name] in values:
+            raise NpucError(
+                f"{kind} {meanings[name]!r} is given twice, the second time as {name!r}"
+            )
+        values[meanings[name]] = value
+    return values
