@@ -13,6 +13,7 @@ from ..kernels.base import require
 from ..support.errors import NpucError, UsageError, unknown
 from ..support.files import PathLike
 from ..support.trail import recording
+from .foreign_work import count_foreign_work
 from .keras import convert_keras, keras_kind
 from .shapes import InputShapes
 
@@ -43,7 +44,7 @@ def read_module(
     if data[4:8] == b"TFL3":
         from .tflite import read_tflite
 
-        return read_tflite(data, shapes, signature)
+        return count_foreign_work(read_tflite(data, shapes, signature))
     kind = keras_kind(data, path)
     if signature is not None and kind != "saved_model":
         raise NpucError("--signature needs a TFLite model or a SavedModel")
@@ -59,7 +60,7 @@ def read_module(
     if data[0] in _ONNX_FIELDS:
         from .onnx import read_onnx
 
-        return read_onnx(data, path, shapes)
+        return count_foreign_work(read_onnx(data, path, shapes))
     raise NpucError("it is not a TFLite, ONNX or Keras model, or npuc IR text")
 
 

@@ -41,11 +41,11 @@ class _Counter:
     def __init__(self, data: bytes) -> None:
         schema: Any = importlib.import_module("ai_edge_litert.schema_py_generated")
         self.model = schema.ModelT.InitFromPackedBuf(data, 0)
-        newest = getattr(schema.BuiltinOperator, _NEWEST_KNOWN)
+        codes: dict[str, int] = schema.BuiltinOperator.__dict__
         self.kinds: dict[int, str] = {
             code: name
-            for name, code in vars(schema.BuiltinOperator).items()
-            if name.isupper() and code <= newest and name not in _UNKNOWN
+            for name, code in codes.items()
+            if name.isupper() and code <= codes[_NEWEST_KNOWN] and name not in _UNKNOWN
         }
         self.callees: dict[int, Count] = {}
 
@@ -87,7 +87,7 @@ class _Counter:
             return self._callee(options.decompositionSubgraphIndex)
         if macs := _macs(kind, options, inputs, prod(outputs[0]) if outputs else 0):
             return Count(macs)
-        read = [] if any(word in kind for word in _PICKING) else inputs
+        read = () if any(word in kind for word in _PICKING) else inputs
         return Count(operations=max((prod(x or ()) for x in (*read, *outputs)), default=0))
 
 
