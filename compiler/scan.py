@@ -19,7 +19,7 @@ from ..passes.legalize.legalize import Legalize
 from ..passes.lir.emit import emit
 from ..passes.target import Handover, Target, load_target
 from ..reports.findings import Problem, Scan, ScannedLayer, ScannedPort, Status
-from ..simulator.limits import check_footprints, oversize
+from ..simulator.limits import check_footprints, oversize_by_memory
 from ..support.errors import NpucError, UsageError, blame
 from ..support.files import Source, read_source
 from ..support.plugins import DEFAULT_TARGET
@@ -59,24 +59,27 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
         partition = partition_of(pipeline)
         layers = _layers(model, target, partition)
         foreign = Counter(op.title for op in ops_of(model, graph.ForeignOp))
+        uncounted = sum(op.macs is None for op in ops_of(model, graph.ForeignOp))
         transposed_passes = not problems and passes_transposed(model, target)
         passed = not problems and all(layer.status != "rejected" for layer in layers)
         left = [0, 0] if passed else _left_after_legalising(module, partition, target)
-    warnings: list[str] = []
+    consequence = target.on_failure
     if passed and compiles:  # PASS promises that the model compiles, so it must.
         try:
             run_passes(module, pipeline[split:])
-            warnings = _excesses(module)
+            problems, consequence = _excesses(module), "it would not fit the chip"
         except NpucError as error:
             problems = [Problem(f"it does not compile: {error}", "make the model or batch smaller")]
+        if problems:
             passed = transposed_passes = False
     on_npu = [layer for layer in layers if layer.device == "npu"]
     macs, npu_macs = (sum(layer.macs for layer in some) for some in (layers, on_npu))
+    share = npu_macs / macs if macs else float(len(on_npu) == len(layers))
     by_size = sorted(layers, key=lambda layer: (-layer.macs, -prod(layer.shape)))
     return Scan(
         target=target_name,
         verdict="PASS" if passed else "FAIL",
-        consequence="" if passed else target.on_failure,
+        consequence="" if passed else consequence,
         transposed_passes=transposed_passes,
         rejected_after_export=left[0],
         rejected_after_inexact_export=left[1],
@@ -89,11 +92,12 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
         npu_operator_share=len(on_npu) / len(layers) if layers else 1.0,
         macs=macs,
         npu_macs=npu_macs,
-        npu_mac_share=npu_macs / macs if macs else float(len(on_npu) == len(layers)),
+        npu_mac_share=None if uncounted else share,
         largest_layers=[layer.index for layer in by_size[:_LARGEST]],
         problems=problems,
-        warnings=warnings,
+        warnings=[],
         layers=layers,
+        uncounted_operators=uncounted,
     )
 
 
@@ -138,7 +142,14 @@ def _layer(index: int, op: graph.ComputeOp, choice: Choice) -> ScannedLayer:
     )
 
 
-def _excesses(module: ModuleOp) -> list[str]:
+def _excesses(module: ModuleOp) -> list[Problem]:
     program = emit(container_of(module, lir.ProgramOp))
     check_footprints(program)
-    return oversize(program, command_bytes(program))
+    excesses = oversize_by_memory(program, command_bytes(program))
+    machine, problems = program.machine, list[Problem]()
+    for memory, excess in excesses.items():
+        remedy = "use fewer weights and layers"
+        if memory == machine.npu.working:
+            remedy = f"try --memory-limit {machine.memories[memory].size}, or smaller tensors"
+        problems.append(Problem(excess, remedy))
+    return problems

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..support.text import count, printable
+from .summary import schedule_words
 from .tables import table
 
 
@@ -32,6 +33,7 @@ class Wall:
 class Reference:
     samples_per_s: float
     error: float
+    """Of the prediction for the chip, or of the simulated schedule if there is none."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,11 @@ class Bench:
     targets: list[str]
     batch_size: int
     workers: int
+    on_chip: Simulated | None
+    """The same workload on the vendor-like program: the prediction for the real chip."""
+    on_chip_accuracy: str
+    """Its error, or why there is none."""
+    vendor_like: bool | None
     simulated: Simulated
     wall: Wall
     reference: Reference | None
@@ -69,6 +76,9 @@ class Sweep:
     accuracy: str
     missing_card: str | None
     """The family of its devices, if `NPUC_CARDS` has no such card."""
+    vendor_like: bool | None = None
+    on_chip: "Sweep | None" = None
+    """The same sweep of vendor-like programs: the prediction for the real chip."""
 
 
 def limit_of(simulated: Simulated) -> str:
@@ -79,8 +89,10 @@ def limit_of(simulated: Simulated) -> str:
     return "the workers" if simulated.busy["workers"] > 0.9 else "the load"
 
 
-def format_bench(bench: Bench) -> str:
-    simulated, wall = bench.simulated, bench.wall
+_PREDICTED = "predicted for the vendor's compiler on the real chip"
+
+
+def _rows(simulated: Simulated, reference: Reference | None, whose: str) -> list[list[str]]:
     samples = f"{simulated.samples_per_s:,.1f} samples a second"
     rows = [
         ["queries", f"{simulated.queries:,} in {simulated.duration_s:,.4g} s"],
@@ -90,32 +102,48 @@ def format_bench(bench: Bench) -> str:
         ["limited by", limit_of(simulated)],
         ["error", simulated.accuracy],
     ]
-    if given := bench.reference:
-        beside = f"{given.samples_per_s:,g} samples a second; the simulation is {given.error:+.1%}"
+    if reference:
+        beside = f"{reference.samples_per_s:,g} samples a second; {whose} is {reference.error:+.1%}"
         rows.insert(2, ["reference", beside])
+    return rows
+
+
+def format_bench(bench: Bench) -> str:
+    parts: dict[str, list[list[str]]] = {}
+    if bench.on_chip:
+        parts[f"simulated time, {_PREDICTED}"] = _rows(
+            bench.on_chip, bench.reference, "the simulation"
+        )
+    else:
+        parts[f"on the chip: {bench.on_chip_accuracy}"] = []
+    if not (bench.on_chip and bench.vendor_like):
+        reference = None if bench.on_chip else bench.reference
+        own = _rows(bench.simulated, reference, "this schedule")
+        parts[f"simulated time, of {schedule_words(bench.vendor_like)}"] = own
+    wall = bench.wall
     speeds = [["load", f"{wall.load_s:,.2f} s, with any compiling"]]
     if wall.queries_per_s is not None:
         speeds.append(
             ["values", f"{wall.queries_per_s:,.1f} queries a second, over {wall.queries}"]
         )
-    lines = [f"  {line}" for line in table(rows + speeds, 2)]
+    parts["wall time, of the simulator on this computer"] = speeds
+    aligned = iter(table([row for rows in parts.values() for row in rows], 2))
     where = f"{', '.join(bench.devices)} ({', '.join(bench.targets)})"
-    return (
-        "\n".join(
-            [
-                f"{bench.workload} workload on {where}, batch {bench.batch_size}, "
-                f"{count(bench.workers, 'worker')}",
-                "simulated time, on the chip",
-                *lines[: len(rows)],
-                "wall time, of the simulator on this computer",
-                *lines[len(rows) :],
-            ]
-        )
-        + "\n"
-    )
+    workers = count(bench.workers, "worker")
+    lines = [f"{bench.workload} workload on {where}, batch {bench.batch_size}, {workers}"]
+    for heading, rows in parts.items():
+        lines += [printable(heading), *(f"  {next(aligned)}" for _ in rows)]
+    return "\n".join(lines) + "\n"
 
 
 def format_sweep(sweep: Sweep) -> str:
+    parts = [_sweep_text(sweep.on_chip, _PREDICTED)] if sweep.on_chip else []
+    if not (sweep.on_chip and sweep.vendor_like):
+        parts.append(_sweep_text(sweep, f"of {schedule_words(sweep.vendor_like)}"))
+    return "\n".join(parts)
+
+
+def _sweep_text(sweep: Sweep, basis: str) -> str:
     rows = [
         [
             "device",
@@ -144,7 +172,7 @@ def format_sweep(sweep: Sweep) -> str:
         return f"--devices '{choice.device}' --batch {choice.batch_size}{card}"
 
     lines = [
-        "simulated time, on one card",
+        f"simulated time, on one card, {basis}",
         *table(rows, 2),
         *failures,
         f"error: {sweep.accuracy}",

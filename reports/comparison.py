@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..simulator.figures import Accuracy
 from ..support.text import printable
+from .summary import schedule_words
 from .tables import table
 
 
@@ -13,8 +15,13 @@ class Measurement:
     cycles: int
     latency_us: float
     peak_activation_bytes: int
-    npu_mac_share: float
+    npu_mac_share: float | None
     host_ops: int
+    on_chip_us: float | None
+    on_chip_npu_us: float | None
+    on_chip_accuracy: Accuracy
+    vendor_like: bool | None
+    uncounted_ops: int
 
 
 @dataclass(frozen=True)
@@ -47,23 +54,65 @@ def format_comparison(comparison: Comparison) -> str:
         for a, b in pairs
     )
     head = ["cycles A", "cycles B", "B/A", "memory A", "memory B", "B/A", "NPU A", "NPU B"]
-    rows = [["model", *head, *["us A", "us B"] * timed, "values"]]
+    errors = _errors(comparison)
+    chip = ["chip us A", "chip us B"] * bool(errors)
+    rows = [["model", *chip, *head, *["us A", "us B"] * timed, "values"]]
     names = [Path(row.model).name for row in comparison.models]
     for row, name in zip(comparison.models, names, strict=True):
         cells = [printable(name if names.count(name) == 1 else row.model)]
+        cells += [_on_chip(row.a), _on_chip(row.b)] * bool(chip)
         for figure in ("cycles", "peak_activation_bytes"):
             old, new = (getattr(side, figure, None) for side in (row.a, row.b))
             cells += [*("-" if n is None else f"{n:,}" for n in (old, new))]
             cells.append(_ratio(new / old if old and new is not None else None))
-        cells += [f"{side.npu_mac_share:.0%}" if side else "-" for side in (row.a, row.b)]
+        cells += [_share(side) for side in (row.a, row.b)]
         cells += [f"{side.latency_us:,.1f}" if side else "-" for side in (row.a, row.b)] * timed
         verdicts = {True: "agree", False: "DIFFER", None: "FAILED" if row.note else "-"}
         rows.append([*cells, verdicts[row.agree]])
     if len(pairs) > 1:
         means = ["", "", _ratio(comparison.cycles_ratio), "", "", _ratio(comparison.memory_ratio)]
-        rows.append(["geometric mean", *means, *[""] * (len(rows[0]) - 7)])
+        rows.append(["geometric mean", *[""] * len(chip), *means])
+        rows[-1] += [""] * (len(rows[0]) - len(rows[-1]))
     notes = [printable(f"{row.model}: {row.note}") for row in comparison.models if row.note]
-    return "".join(f"{line}\n" for line in (*table(rows, 1), *notes))
+    lines = *table(rows, 1), *errors, *_bases(comparison), *notes
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _on_chip(side: Measurement | None) -> str:
+    return "-" if side is None or side.on_chip_us is None else f"{side.on_chip_us:,.1f}"
+
+
+def _errors(comparison: Comparison) -> list[str]:
+    """The predictions' errors, each with the models that it holds for unless it holds for all."""
+    names: dict[str, dict[str, None]] = {}
+    for row in comparison.models:
+        for side in (x for x in (row.a, row.b) if x and x.on_chip_us is not None):
+            error = f"on {side.target}, {side.on_chip_accuracy.statement}"
+            names.setdefault(error, {})[Path(row.model).name] = None
+    every = {name for own in names.values() for name in own}
+    return ["chip us is predicted for the vendor's compiler, with these errors:"] * bool(names) + [
+        printable(f"  {error}{'' if own.keys() == every else ': ' + ', '.join(own)}")
+        for error, own in names.items()
+    ]
+
+
+def _bases(comparison: Comparison) -> list[str]:
+    """What each side's cycles are of, and what they leave out."""
+    lines: list[str] = []
+    for letter in "AB":
+        sides = {row.model: x for row in comparison.models if (x := getattr(row, letter.lower()))}
+        if words := dict.fromkeys(schedule_words(side.vendor_like) for side in sides.values()):
+            lines.append(f"{letter} is simulated: {'; or '.join(words)}")
+        if partial := [Path(model).name for model, side in sides.items() if side.uncounted_ops]:
+            names = printable(", ".join(partial))
+            lines.append(f"{letter} leaves out foreign operators of unknown work in {names}")
+    return lines
+
+
+def _share(side: Measurement | None) -> str:
+    if side is None:
+        return "-"
+    return "?" if side.npu_mac_share is None else f"{side.npu_mac_share:.0%}"
 
 
 def _ratio(ratio: float | None) -> str:

@@ -61,13 +61,16 @@ class Scan:
     npu_operator_share: float
     macs: int
     npu_macs: int
-    npu_mac_share: float
+    npu_mac_share: float | None
+    """None if there are `uncounted_operators`."""
     largest_layers: list[int]
     """Indices into `layers`, by MACs and then by the size of the result."""
     problems: list[Problem]
     warnings: list[str]
-    """They do not change the verdict."""
+    """Always empty. Readers of the JSON may expect the key."""
     layers: list[ScannedLayer]
+    uncounted_operators: int = 0
+    """Foreign operators whose MACs are unknown."""
 
     @staticmethod
     def empty(target: str) -> "Scan":

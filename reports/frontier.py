@@ -49,6 +49,9 @@ def frontier_section(points: Sequence[Point], size: int, cycles: int) -> str:
         ]
         for x in points
     ]
-    note = "Each point was compiled and timed. To get one, give its bytes as --memory-limit."
+    note = (
+        "Each point is a schedule of npuc's own, simulated and run by no chip. "
+        "To get one, give its bytes as --memory-limit."
+    )
     table = sortable(["Working bytes", "Cycles", "Over the fewest", "Cascades"], rows)
     return section("frontier", title, note, plot.svg(title), table)

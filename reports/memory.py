@@ -57,6 +57,7 @@ class MemoryAnalysis:
     target: str
     clock_mhz: float
     cycles: int
+    vendor_like: bool
     peak_activation_bytes: int
     memories: dict[str, MemoryUse]
     spills: list[Spill]
@@ -124,6 +125,7 @@ def analyse(
         target=program.target,
         clock_mhz=machine.clock_mhz,
         cycles=cycles,
+        vendor_like=program.vendor_like,
         peak_activation_bytes=sum(use.working_bytes for use in memories.values()),
         memories=memories,
         spills=[

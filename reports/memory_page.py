@@ -5,6 +5,7 @@ from .charts import PALETTE, round_ticks, text
 from .frontier import frontier_section
 from .memory import Buffer, MemoryAnalysis, MemoryUse
 from .page import Cell, cards, keys, page, section, sortable, whole_number, zoomable
+from .summary import schedule_words
 from .timeline import AXIS, time_axis
 
 _KINDS = {
@@ -33,7 +34,7 @@ def memory_page(name: str, analysis: MemoryAnalysis) -> str:
             if use.working_bytes
         ),
         ("Spilled", f"{spilled:,}", f"bytes, in {count(len(analysis.spills), 'tensor')}"),
-        ("Cycles", f"{analysis.cycles:,}", "simulated"),
+        ("Cycles", f"{analysis.cycles:,}", f"simulated: {schedule_words(analysis.vendor_like)}"),
     ]
     sections = [
         cards(figures),

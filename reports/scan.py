@@ -13,7 +13,6 @@ def format_scan(scan: Scan) -> str:
     lines = [f"INFO: {line}" for line in model_facts(scan)]
     rejected = [layer for layer in scan.layers if layer.status == "rejected"]
     lines += rejections(scan)
-    lines += [f"WARN: |Model: {warning}|" for warning in scan.warnings]
     if scan.verdict == "PASS":
         lines.append(f"PASS: the model is supported on {scan.target}")
     else:
@@ -73,7 +72,7 @@ def model_facts(scan: Scan) -> list[str]:
         f"custom (foreign) operators: {custom or 'none'}",
         f"offload by operators: {scan.npu_operators:,} of {scan.operators:,} "
         f"({scan.npu_operator_share:.1%})",
-        f"offload by MACs: {scan.npu_macs:,} of {scan.macs:,} ({scan.npu_mac_share:.1%})",
+        f"offload by MACs: {scan.npu_macs:,} of {_all_macs(scan)}",
     ]
     handed = [layer for layer in scan.layers if layer.status == "host" and layer.reason]
     if handed:
@@ -82,6 +81,13 @@ def model_facts(scan: Scan) -> list[str]:
     if len(handed) > _LISTED:
         lines.append(f"  and {len(handed) - _LISTED} more, which --json lists")
     return lines
+
+
+def _all_macs(scan: Scan) -> str:
+    if scan.npu_mac_share is None:
+        unknown = count(scan.uncounted_operators, "foreign operator")
+        return f"at least {scan.macs:,} (the share is unknown, as is the work of {unknown})"
+    return f"{scan.macs:,} ({scan.npu_mac_share:.1%})"
 
 
 def _name(text: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..simulator import Simulation
 from ..simulator.attribution import causes_of, driver_cycles, role_of
+from .summary import schedule_words
 
 DRIVER = "(driver)"
 """The track of the host's work around the program. No engine can have this name."""
@@ -68,6 +69,7 @@ def chrome_trace(simulation: Simulation) -> str:
         return 1 + round(cycles * 1e3 / program.machine.clock_mhz)
 
     events = [label("process_name", 1, name=f"{program.target} (simulated)")]
+    events.append(label("process_labels", 1, labels=schedule_words(program.vendor_like)))
     for track, thread in threads.items():
         events.append(label("thread_name", thread, name=track))
         events.append(label("thread_sort_index", thread, sort_index=thread))

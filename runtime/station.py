@@ -73,8 +73,7 @@ class Station:
             signature = Signature(first.program, permutations)
             if signature.model.stateful:
                 simulations, worker_num = {device: first}, 1
-            usual = min(default_workers(first) * len(simulations), MAX_WORKERS)
-            workers = positive("worker_num", worker_num, usual, MAX_WORKERS)
+            workers = workers_for(simulations, worker_num)
             executor = Executor(simulations, signature, workers, self.clock, self._lock)
         except BaseException:
             if owns:
@@ -133,6 +132,11 @@ def _close_all() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_open.clear)
+
+
+def workers_for(simulations: Mapping[Device, Simulation], worker_num: int | None) -> int:
+    usual = default_workers(next(iter(simulations.values()))) * len(simulations)
+    return positive("worker_num", worker_num, min(usual, MAX_WORKERS), MAX_WORKERS)
 
 
 def default_workers(simulation: Simulation) -> int:

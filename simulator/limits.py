@@ -114,16 +114,20 @@ def check_parts(program: Program) -> None:
 
 def oversize(program: Program, command_bytes: int) -> list[str]:
     """A line for each memory that is smaller on the real chip than the program needs."""
+    return list(oversize_by_memory(program, command_bytes).values())
+
+
+def oversize_by_memory(program: Program, command_bytes: int) -> dict[str, str]:
     machine = program.machine
     needs = {footprint.memory: footprint.size for footprint in program.footprints}
     for store in {engine.fetches_from for engine in machine.engines.values()}:
         if store is not None:
             needs[store] = needs.get(store, 0) + command_bytes
-    return [
-        _excess(machine, name, size)
+    return {
+        name: _excess(machine, name, size)
         for name, size in needs.items()
         if size > machine.memories[name].size
-    ]
+    }
 
 
 def _excess(machine: Machine, memory: str, size: int) -> str:

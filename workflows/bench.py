@@ -1,7 +1,9 @@
 """Workloads in simulated time, through the runtime's scheduler."""
 
 import logging
+import os
 import random
+import threading
 import time
 import warnings
 from collections import Counter
@@ -13,19 +15,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..isa.enf import command_bytes
+from ..isa.enf import command_bytes, is_enf
 from ..reports.bench import Arrangement, Bench, Reference, Simulated, Sweep, Wall, limit_of
 from ..runtime import sync
 from ..runtime.devices import cards, divide, family_of, fusions
 from ..runtime.errors import CompilationFailed, IncompatibleModel
 from ..runtime.executor import Executor
+from ..runtime.on_chip import vendor_like_program
 from ..runtime.schedule import HOST, NPU, PS_PER_US, Booking, Clock
-from ..runtime.settings import MAX_WORKERS, batch_sizes, positive
+from ..runtime.settings import MAX_WORKERS, batch_sizes, positive, read_config
 from ..runtime.spans import chrome_trace, spans_of_bookings
-from ..runtime.station import Station
+from ..runtime.station import Station, workers_for
+from ..simulator import Simulation
 from ..simulator.limits import oversize
 from ..support.errors import NpucError, NpucWarning, UsageError
-from ..support.files import PathLike, Source, write_atomically
+from ..support.files import PathLike, Source, read_source, write_atomically
 from ..support.samples import random_inputs
 
 log = logging.getLogger("npuc.progress")
@@ -88,8 +92,44 @@ def _simulate(executor: Executor, load: Load, batch: int) -> Simulated:
         latency_us={"min": float(times.min()), "mean": float(times.mean())}
         | {k: float(np.percentile(times, x, method="higher")) for k, x in shares.items()},
         busy={name: taken / end for name, taken in busy.most_common()},
-        accuracy=executor.first.estimate().accuracy.statement,
+        accuracy=_error(executor),
     )
+
+
+def _error(executor: Executor) -> str:
+    figures = executor.first.estimate()
+    return (figures.accuracy if figures.on_chip_us is None else figures.on_chip_accuracy).statement
+
+
+class _Subject:
+    """A model or an ENF, read once, with the runtime's options for it."""
+
+    def __init__(
+        self, model: Source, worker_num: int | None, config: Mapping[str, Any] | None
+    ) -> None:
+        self.name, self.data = read_source(model)
+        self.source = model if os.path.isfile(self.name) or os.path.isdir(self.name) else self.data
+        self.worker_num, self.config = worker_num, dict(config or {})
+
+    def on_chip(self, own: Executor, batch: int | None = None) -> Executor | str:
+        """The vendor-like program on the same devices, or why there is no prediction."""
+        figures = own.first.estimate()
+        if figures.on_chip_us is not None:
+            return own
+        with warnings.catch_warnings(action="ignore", category=NpucWarning):  # Given already.
+            options = read_config(self.config, batch)[0]
+        others: dict[Simulation, Simulation] = {}
+        for simulation in dict.fromkeys(own.simulations.values()):
+            try:
+                program = vendor_like_program(simulation.program, self.name, self.data, options)
+            except NpucError as error:
+                return f"no prediction, as {error}"
+            if program is None:
+                return figures.on_chip_accuracy.statement
+            others[simulation] = Simulation(program, hazards=False)
+        simulations = {device: others[x] for device, x in own.simulations.items()}
+        workers = workers_for(simulations, 1 if own.signature.model.stateful else self.worker_num)
+        return Executor(simulations, own.signature, workers, Clock(), threading.Lock())
 
 
 def _wall_speed(runner: sync.Runner) -> tuple[int, float]:
@@ -110,13 +150,14 @@ def _check(load: Load, **figures: float | None) -> None:
 
 
 def _warn_of_uncounted_samples(executor: Executor, batch: int) -> None:
-    """Neither a model nor an ENF says whether its first axis counts samples."""
+    """A model does not say whether its own first axis counts samples."""
     program = executor.first.program
     firsts = {x.shape[0] if len(x.shape) > 1 else 1 for x in (*program.inputs, *program.outputs)}
     if len(firsts) == 1 and (first := firsts.pop()) > batch:
+        way_out = "; this old ENF does not record its batch size, so give that again"
         warnings.warn(
             f"each input and output has a first axis of {first}, but a query counts as a batch of "
-            f"{batch}; for an ENF that was compiled with a batch size, give that again",
+            f"{batch}{way_out * (program.batch is None)}",
             NpucWarning,
             stacklevel=1,
         )
@@ -136,11 +177,17 @@ def bench(
     """With `values`, a few queries are computed too. `reference` is in samples a second."""
     _check(load := load or Load(), reference=reference)
     began = time.perf_counter()
-    executor = Station(device).load(model, worker_num, None, compiler_config, owns=True)
+    subject = _Subject(model, worker_num, compiler_config)
+    executor = Station(device).load(subject.source, worker_num, None, compiler_config, owns=True)
     with sync.Runner(executor) as runner:
-        loaded, batch = time.perf_counter() - began, (compiler_config or {}).get("batch_size") or 1
+        loaded, program = time.perf_counter() - began, executor.first.program
+        batch = program.batch or subject.config.get("batch_size") or 1
         _warn_of_uncounted_samples(executor, batch)
         simulated = _simulate(executor, load, batch)
+        predicting = subject.on_chip(executor)
+        on_chip = simulated if predicting is executor else None
+        if isinstance(predicting, Executor) and not on_chip:
+            on_chip = _simulate(predicting, load, batch)
         wall = Wall(loaded, *(_wall_speed(runner) if values else (0, None)))
     if trace:
         some = islice(_bookings(executor, load), _TRACED)
@@ -151,9 +198,12 @@ def bench(
         targets=sorted({device.target for device in executor.simulations}),
         batch_size=batch,
         workers=executor.workers,
+        on_chip=on_chip,
+        on_chip_accuracy=on_chip.accuracy if on_chip else str(predicting),
+        vendor_like=program.vendor_like,
         simulated=simulated,
         wall=wall,
-        reference=Reference(reference, simulated.samples_per_s / reference - 1)
+        reference=Reference(reference, (on_chip or simulated).samples_per_s / reference - 1)
         if reference
         else None,
     )
@@ -168,17 +218,21 @@ def sweep(
 ) -> Sweep:
     """Each way to divide one card, at batches of 1, 2, 4 and so on up to the config's."""
     _check(Load(), **{"limit on latency": latency_limit_us})
-    config = dict(compiler_config or {})
+    subject = _Subject(model, worker_num, compiler_config)
+    model, config = subject.source, subject.config
     most = positive("the batch size", config.pop("batch_size", None), _SWEPT_BATCH, 1 << 62)
     with sync.private_runner(model, config) as runner:
         estimate = runner.estimate()
     if "machine_file" not in config:
         config.pop("target_npu", None)
     family, own = family_of(estimate.target)
-    rows: list[Arrangement] = []
+    rows, predicted = list[Arrangement](), list[Arrangement]()
+    errors: list[str] = []
+    first = (is_enf(subject.data) and estimate.batch_size) or 1  # An ENF takes no smaller one.
+    batches = [first, *(batch for batch in batch_sizes(most) if batch > first)]
     for size in [own] if "machine_file" in config else reversed(fusions(family)):
         devices = divide(family, 0, size)
-        for batch in batch_sizes(most):
+        for batch in batches:
             row = Arrangement(f"{family}({size})*{len(devices)}", batch)
             log.info("%s at batch %d", row.device, batch)
             try:
@@ -188,24 +242,41 @@ def sweep(
                 rows.append(replace(row, failure=str(error)))
                 break
             rows.append(_measured(row, executor))
+            if isinstance(other := subject.on_chip(executor, batch), Executor):
+                predicted.append(rows[-1] if other is executor else _measured(row, other))
+                errors.append(_error(other))
+            else:
+                predicted.append(replace(row, failure=other))
             if rows[-1].failure:
                 break
-    if not (usable := [row for row in rows if not row.failure]):
+    missing_card = None if family in cards() else family
+    if not (own_best := _best(rows, latency_limit_us)):
         raise NpucError(rows[0].failure)
+    best = _best(predicted, latency_limit_us)
+    on_chip = best and Sweep(predicted, *best, errors[0], missing_card, vendor_like=True)
+    error = estimate.accuracy.statement
+    return Sweep(rows, *own_best, error, missing_card, estimate.vendor_like, on_chip)
+
+
+def _best(
+    rows: list[Arrangement], latency_limit_us: float | None
+) -> tuple[Arrangement, Arrangement | None] | None:
+    """For latency, and for throughput within the limit. None if all have failed."""
+    if not (usable := [row for row in rows if not row.failure]):
+        return None
     quickest = min(usable, key=lambda row: (row.simulated_latency_us, row.batch_size))
     within = [row for row in usable if (row.simulated_p99_us or 0) <= (latency_limit_us or np.inf)]
     best = max((row.simulated_samples_per_s or 0 for row in within), default=0)
     good = [row for row in within if (row.simulated_samples_per_s or 0) >= _AS_GOOD * best]
     chosen = min(good, key=lambda row: (row.batch_size, row.simulated_p99_us), default=None)
-    missing_card = None if family in cards() else family
-    return Sweep(rows, quickest, chosen, estimate.accuracy.statement, missing_card)
+    return quickest, chosen
 
 
 def _measured(row: Arrangement, executor: Executor) -> Arrangement:
     program = executor.first.program
     if excesses := oversize(program, command_bytes(program)):
         return replace(row, failure=f"{'; '.join(excesses)}; it would not fit the chip")
-    batch, used = row.batch_size, len(executor.simulations)
+    batch, used = program.batch or row.batch_size, len(executor.simulations)
     alone, full = (_simulate(executor, x, batch) for x in (Load(queries=1), Load("throughput")))
     return replace(
         row,

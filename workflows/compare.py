@@ -12,8 +12,8 @@ from typing import Any
 from ..compiler.interpreter.changes import outputs_change
 from ..compiler.interpreter.trace import Sources, Trace
 from ..reports.comparison import Comparison, Measurement, ModelComparison
-from ..runtime.loading import load_simulation
-from ..simulator import Simulation
+from ..runtime.on_chip import load_estimate
+from ..simulator import Estimate, Simulation
 from ..support import plugins
 from ..support.errors import NpucError, NpucWarning, UsageError
 from ..support.files import PathLike
@@ -62,10 +62,10 @@ class _Side:
         with self.plugins:
             plugins.load_files(self.options.pop("load", ()))
 
-    def simulate(self, path: Path) -> Simulation:
+    def simulate(self, path: Path) -> tuple[Simulation, Estimate]:
         with warnings.catch_warnings():  # The table shows what these would say.
             warnings.simplefilter("ignore", NpucWarning)
-            return load_simulation(path, **self.options)
+            return load_estimate(path, True, **self.options)
 
 
 def _compare_one(path: Path, sides: Sequence[_Side], values: bool) -> ModelComparison:
@@ -76,13 +76,12 @@ def _compare_one(path: Path, sides: Sequence[_Side], values: bool) -> ModelCompa
     for letter, side in zip("AB", sides, strict=True):
         try:
             with side.plugins:
-                simulation = side.simulate(path)
+                simulation, figures = side.simulate(path)
                 if values:
                     sets = sample_sets(simulation.program.inputs)
                     chosen, runs = first_that_runs(sets[usable] or sets, partial(_run, simulation))
                     usable = slice(chosen, chosen + 1)
                     traces.append(runs)
-                figures = simulation.estimate()
             measured.append(Measurement(*(getattr(figures, f.name) for f in fields(Measurement))))
         except UsageError:
             raise

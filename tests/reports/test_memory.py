@@ -69,5 +69,6 @@ def test_the_page_in_a_browser_and_the_cascades_in_the_picture(tmp_path):
         ActionChains(browser).move_to_element(box).perform()
         tip = browser.find_element("id", "tip").text
         assert any(layer.name.split(";")[0] in tip for layer in figures.layers)
+    flags = *flags[:-1], tmp_path / "m.cdfg"
     command("npuc", "compile", model, *flags, "--target-ir", "cdfg", "--dot-graph", picture)
     assert "cascade of rows" in picture.read_text()

@@ -128,13 +128,36 @@ def test_a_foreign_operator_is_listed_and_fails():
     assert "custom (foreign) operators: Det (1)" in format_scan(found)
 
 
-def test_a_model_too_large_for_the_memory_passes_with_a_warning():
+def test_a_model_too_large_for_the_memory_fails():
     model = graph_text("""
         %x = graph.input "x" : tensor<1x1000x1000x1x!q>
         %y = graph.add %x, %x : tensor<1x1000x1000x1x!q>
         graph.output "y" %y""")
     text = format_scan(scan(model, target_npu="axon"))
-    assert "bytes of interlayer, and Axon has 524,288|\nPASS" in text
+    assert "of interlayer, and Axon has 524,288; try --memory-limit 524288" in text
+    assert "\nFAIL: " in text and "it would not fit the chip" in text
+
+
+def test_weights_and_commands_must_fit_together_to_the_byte():
+    figures = sync.create_runner(build(DIGITS, "axon")).estimate()
+    needed = figures.memories["nvm"].resident_bytes + figures.command_bytes
+    line = "npuc", "scan", DIGITS, "--target-npu", "axon", "--json", "--set"
+    result = command(*line, f"memories.nvm.size={needed - 1}")
+    found = json.loads(result.stdout)
+    assert (result.returncode, found["verdict"], found["transposed_passes"]) == (1, "FAIL", False)
+    assert f"needs {needed:,} bytes of nvm" in found["problems"][0]["reason"]
+    assert scan(DIGITS, target_npu="axon", machine={"memories.nvm.size": needed}).verdict == "PASS"
+
+
+def test_the_way_out_of_too_little_working_memory_passes():
+    options = {"target_npu": "axon", "machine": {"memories.interlayer.size": 8000}}
+    model = graph_text("""
+        %x = graph.input "x" : tensor<1x64x64x1x!q>
+        %a = graph.concat %x, %x {axis = 3} : tensor<1x64x64x2x!q>
+        %y = graph.max_pool %a {size = [4, 4], stride = [4, 4]} : tensor<1x16x16x2x!q>
+        graph.output "y" %y""")
+    assert "--memory-limit 8000" in scan(model, **options).problems[0].remedy
+    assert scan(model, memory_limit=8000, **options).verdict == "PASS"
 
 
 def test_a_model_that_does_not_compile_never_passes():

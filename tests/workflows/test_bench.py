@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import zipfile
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -11,8 +12,9 @@ from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, command, shared
 from npuc.compiler import compile
 from npuc.compiler.config import vitisai_config
+from npuc.isa.enf import read_enf, write_enf
 from npuc.runtime import estimate
-from npuc.support.errors import NpucWarning, UsageError
+from npuc.support.errors import NpucError, NpucWarning, UsageError
 from npuc.workflows.bench import Load, bench, sweep
 from npuc.workflows.litmus import litmus
 
@@ -43,12 +45,28 @@ def test_impossible_loads_are_refused(load):
         simulated(load)
 
 
-def test_a_batched_enf_counts_its_samples_or_warns():
+@pytest.mark.parametrize("stage", ["graph", "lir", "enf"])
+def test_a_batched_program_counts_its_samples(stage):
+    source = compile(DIGITS, batch_size=4, target_ir=stage)
+    found = bench(source, Load(queries=5), values=False)
+    assert found.batch_size == 4
+    assert found.simulated.samples_per_s == pytest.approx(4 * found.simulated.queries_per_s)
+
+
+def test_an_enf_takes_its_own_batch_size_and_no_other():
     enf = compile(DIGITS, batch_size=4)
-    with pytest.warns(NpucWarning, match="first axis of 4, but a query counts as a batch of 1"):
+    assert bench(enf, values=False, compiler_config={"batch_size": 4}).batch_size == 4
+    assert sweep(enf).for_throughput.batch_size == 4
+    for size in (1, 2, 8):
+        with pytest.raises(NpucError, match=f"for a batch of 4, and not for a batch of {size}"):
+            bench(enf, compiler_config={"batch_size": size})
+
+
+def test_an_enf_that_does_not_record_its_batch_is_given_it():
+    enf = write_enf(replace(read_enf(compile(DIGITS, batch_size=4)), batch=None))
+    with pytest.warns(NpucWarning, match="first axis of 4, .* batch of 1; this old ENF"):
         bench(enf, values=False)
-    figures = bench(enf, values=False, compiler_config={"batch_size": 4}).simulated
-    assert figures.samples_per_s == pytest.approx(4 * figures.queries_per_s)
+    assert bench(enf, values=False, compiler_config={"batch_size": 4}).batch_size == 4
 
 
 def test_a_sweep_recommends_what_is_best_within_the_limit():

@@ -174,11 +174,14 @@ class _Study:
             for row in counted(self.rows, len(self.rows), "predicting", "models")
         ]
         left_out = [x for x in predictions if x.use != "check"] if len(parts) > 1 else []
+        # A machine's error is shown beside vendor-like programs, so it must be of such.
+        vendor_like = all(trial.program.vendor_like for trial in self.trials.values())
+        recorded = left_out if vendor_like else []
         machines = {
-            name: replace(machine, calibration=_record(machine, name, left_out, predictions, note))
+            name: replace(machine, calibration=_record(machine, name, recorded, predictions, note))
             for name, machine in self.machines(values).items()
         }
-        self._warn(values, start, bool(left_out))
+        self._warn(values, start, bool(left_out), vendor_like)
         return Fit(
             target=target,
             parameters=[
@@ -194,9 +197,11 @@ class _Study:
             machine_file=format_machine(target, machines[target]),
         )
 
-    def _warn(self, values: Array, start: Array, tested: bool) -> None:
+    def _warn(self, values: Array, start: Array, tested: bool, vendor_like: bool) -> None:
         messages = ["one model or group cannot be left out, so the machine has no measured error"]
         messages *= not tested
+        if not vendor_like:
+            messages.append("the programs are not those of -O1, so the machine carries no error")
         for number, (parameter, factor) in enumerate(
             zip(self.parameters, values / start, strict=True)
         ):
