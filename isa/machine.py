@@ -140,7 +140,17 @@ class Unit:
     types: tuple[DType, ...] | None = None
     """The element types of the activations that it takes. None for all."""
     local_bytes: int = 0
-    """What it can hold of an input. With enough, a convolution can overwrite its input."""
+    """Its local memory, in which it saves the input that it is about to overwrite."""
+    order: Literal["rows", "planes", "unknown"] = "rows"
+    """How it works through an output: along each stored row, from the lowest address up.
+
+    With `rows` a convolution finishes all channels of a row before the next row, unless it is
+    depthwise. With `planes` it finishes each channel before the next. With `unknown` no output may
+    overlap an input.
+    """
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
 
 
 @dataclass(frozen=True, kw_only=True)

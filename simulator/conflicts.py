@@ -1,108 +1,90 @@
-"""Which accesses touch the same bytes, and which steps are ordered.
+"""Which views share bytes, and which steps may run at the same time."""
 
-The hazard check asks this of a finished program. The pass that inserts waits asks it too.
-"""
-
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.exceptions import TooHardError
+from numpy.lib.stride_tricks import as_strided
 
-from ..isa.views import View, contiguous_run
+from ..isa.views import ITEM_BYTES, View
 from ..kernels import Array
+from .steps import Step
 
-Clock = dict[str, int]
-"""For each engine, how many of its steps are known to have ended."""
+_ORIGIN = as_strided(np.zeros(1, np.uint8), (1 << 48,), (1,), writeable=False)
+"""An address space on which NumPy can compare views. It must never be read."""
+_SOLVER_WORK = 10_000
 
 
-def runs(view: View) -> tuple[Array, int]:
-    """The sorted addresses at which the view's unbroken runs start, and the length of each."""
-    length, outer = contiguous_run(view)
-    starts = np.array([view.address], np.int64)
-    for axis in reversed(outer):
-        indices = np.arange(view.shape[axis])
-        if view.ring and view.ring.axis == axis:
-            indices = (indices + view.ring.start) % view.ring.slots
-        starts = (starts[:, None] + indices * view.strides[axis]).reshape(-1)
-    return np.sort(starts, kind="stable"), length
+def addresses(view: View) -> Array:
+    """Of each byte, with the view's shape and a last axis for the bytes of an element."""
+    indices = list(np.indices((*view.shape, ITEM_BYTES[view.dtype]), np.int64, sparse=True))
+    if ring := view.ring:
+        indices[ring.axis] = (indices[ring.axis] + ring.start) % ring.slots
+    offsets = (index * stride for index, stride in zip(indices, (*view.strides, 1), strict=True))
+    return sum(offsets, np.array(view.address))
+
+
+def _unwrapped(view: View) -> Iterator[Array]:
+    """The view, or the parts of it before and after its ring wraps."""
+    shape, strides = [*view.shape, ITEM_BYTES[view.dtype]], (*view.strides, 1)
+    axis, slots, start, _ = view.ring or (-1, shape[-1], 0, 0)
+    length = shape[axis]
+    for first, shape[axis] in ((start, min(length, slots - start)), (0, start + length - slots)):
+        if shape[axis] > 0:
+            yield as_strided(_ORIGIN[view.address + first * strides[axis] :], shape, strides)
 
 
 def overlap(a: View, b: View) -> bool:
     """Whether the views share a byte. Tiles that interleave do not."""
     if a.memory != b.memory or a.address >= b.end or b.address >= a.end:
         return False
-    if not a.bytes or not b.bytes:
-        return False
-    if a.address == b.address and a.ring is None and b.ring is None:
-        return True
-    (starts, length), (others, other_length) = runs(a), runs(b)
-    first_after = np.searchsorted(others, starts - other_length, "right")
-    return bool((first_after < np.searchsorted(others, starts + length, "left")).any())
+    try:
+        pairs = ((x, y) for x in _unwrapped(a) for y in _unwrapped(b))
+        return any(np.shares_memory(x, y, _SOLVER_WORK) for x, y in pairs)  # pyright: ignore[reportArgumentType]
+    except TooHardError:
+        return bool(np.isin(addresses(a), addresses(b)).any())
 
 
 def overlaps_itself(view: View) -> bool:
-    reach, outer = contiguous_run(view)
-    for axis in outer:
-        if view.strides[axis] < reach and view.bytes:
-            starts, length = runs(view)
-            return bool((np.diff(starts) < length).any())
-        reach += view.strides[axis] * (view.stored_shape[axis] - 1)
+    reach = ITEM_BYTES[view.dtype]
+    for stride, size in sorted(zip(view.strides, view.stored_shape, strict=True)):
+        if size > 1 and stride < reach:
+            return len(np.unique(addresses(view))) < view.bytes
+        reach += stride * (size - 1)
     return False
 
 
-class Access(NamedTuple):
-    engine: str
-    position: int
-    writes: bool
+class Conflict(NamedTuple):
     view: View
-    end: int
+    other: Step
+    other_writes: bool
 
 
-class History:
-    """The accesses of the steps so far, and what each step knew to have ended when it started."""
+class Timeline:
+    """The steps so far. Each has a vector clock: how many of each engine's ended before it did."""
 
     def __init__(self) -> None:
-        self._accesses: dict[str, dict[tuple[str, bool], list[Access]]] = {}
-        self._clocks: dict[str, list[Clock]] = {}
+        self._clocks: dict[tuple[str, int], dict[str, int]] = {}
+        self._touched: dict[str, dict[tuple[str, bool], list[tuple[int, int, View, Step]]]] = {}
+        """By memory, then by engine and by whether it writes: each view, behind its bounds."""
 
-    def issued(self) -> Counter[str]:
-        return Counter({engine: len(clocks) for engine, clocks in self._clocks.items()})
-
-    def clock(self, engine: str) -> Clock:
-        """What the engine's next step knows before any wait of its own."""
-        earlier = self._clocks.get(engine)
-        return dict(earlier[-1]) if earlier else {}
-
-    def learn(self, clock: Clock, engine: str, count: int) -> None:
-        """Add to `clock` all that follows from `engine` having ended `count` steps."""
-        for name, known in self._clocks[engine][count - 1].items():
-            if known > clock.get(name, 0):
-                clock[name] = known
-
-    def unordered(
-        self, clock: Mapping[str, int], inputs: Sequence[View], outputs: Sequence[View]
-    ) -> Iterator[tuple[View, Access]]:
-        """For each view and engine, the latest access that conflicts and may not have ended."""
-        for views, writes in ((inputs, False), (outputs, True)):
-            for view in views:
-                start, end = view.address, view.end
-                for (engine, wrote), accesses in self._accesses.get(view.memory, {}).items():
-                    ended = clock.get(engine, 0)
-                    for access in reversed(accesses) if writes or wrote else ():
-                        if access.position < ended:
-                            break
-                        near = access.view.address < end and start < access.end
-                        if near and overlap(view, access.view):
-                            yield view, access
-                            break
-
-    def record(
-        self, engine: str, clock: Clock, inputs: Sequence[View], outputs: Sequence[View]
-    ) -> None:
-        position = clock.get(engine, 0)
-        self._clocks.setdefault(engine, []).append(clock | {engine: position + 1})
-        for views, writes in ((inputs, False), (outputs, True)):
-            for view in views:
-                log = self._accesses.setdefault(view.memory, {}).setdefault((engine, writes), [])
-                log.append(Access(engine, position, writes, view, view.end))
+    def add(self, step: Step) -> Conflict | None:
+        """A conflict with an earlier step that no chain of waits puts before this one."""
+        ended = dict(self._clocks.get((step.engine, step.position), {}))
+        for wait in step.waits:
+            ended |= {e: n for e, n in self._clocks[wait].items() if n > ended.get(e, 0)}
+        sides = (False, step.instruction.inputs), (True, step.instruction.outputs)
+        ended[step.engine] = step.position + 1
+        self._clocks[step.engine, step.position + 1] = ended
+        for writes, view in ((writes, view) for writes, views in sides for view in views):
+            logs = self._touched.setdefault(view.memory, {})
+            start, end = view.address, view.end
+            for (engine, wrote), log in logs.items():
+                for low, high, theirs, other in reversed(log) if wrote or writes else ():
+                    if other.position < ended.get(engine, 0):
+                        break
+                    if low < end and start < high and overlap(view, theirs):
+                        return Conflict(view, other, wrote)
+            logs.setdefault((step.engine, writes), []).append((start, end, view, step))
+        return None

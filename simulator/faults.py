@@ -5,7 +5,13 @@ from typing import Literal
 from ..support.errors import NpucError
 
 FaultKind = Literal[
-    "conflict", "unwritten read", "out of bounds", "past limits", "malformed", "deadlock"
+    "conflict",
+    "unwritten read",
+    "out of bounds",
+    "misaligned",
+    "past limits",
+    "malformed",
+    "deadlock",
 ]
 
 

@@ -12,9 +12,9 @@ from ..isa.disassembler import describe_view
 from ..isa.program import Program
 from ..isa.views import ITEM_BYTES, View
 from ..support.errors import blame
-from .conflicts import History, overlap, overlaps_itself
+from .conflicts import Timeline, overlap, overlaps_itself
 from .faults import Fault
-from .in_place import may_overwrite
+from .overwrites import Overwrites, overwritten
 from .steps import Step
 from .values import Window
 
@@ -61,36 +61,33 @@ def check_hazards(program: Program, load: Sequence[Step], run: Sequence[Step]) -
 def _check_part(
     program: Program, steps: Sequence[Step], written: _Written, resident: dict[str, int]
 ) -> None:
-    history = History()
+    timeline, overwrites = Timeline(), Overwrites(program.machine)
     for step in steps:
         inputs, outputs = step.instruction.inputs, step.instruction.outputs
         name = f"{step.engine} #{step.position}"
-        unit = program.machine.engines[step.engine].units[step.instruction.unit]
-        clock = history.clock(step.engine)
-        for engine, count in step.waits:
-            history.learn(clock, engine, count)
         with blame(program.layers[step.instruction.layer].name):
-            for view, other in history.unordered(clock, inputs, outputs):
+            if conflict := timeline.add(step):
+                view, other, other_writes = conflict
                 raise Fault(
                     "conflict",
                     f"{name} {'writes' if view in outputs else 'reads'} {describe_view(view)} "
                     f"with no wait for {other.engine} #{other.position}, "
-                    f"which {'writes' if other.writes else 'reads'} those bytes",
+                    f"which {'writes' if other_writes else 'reads'} those bytes",
                 )
             for view in inputs:
                 written.require(name, view)
             for number, view in enumerate(outputs):
-                read = [
-                    x
-                    for n, x in enumerate(inputs)
-                    if not may_overwrite(unit, step.kernel, inputs, n, view)
-                ]
-                _check_write(name, view, [*read, *outputs[:number]], resident)
+                _check_write(name, view, outputs[:number], resident)
                 written.mark(view)
-        history.record(step.engine, clock, inputs, outputs)
+            if harm := overwrites.harm(step):
+                source = describe_view(inputs[overwritten(step.instruction)[0]])
+                raise Fault(
+                    "conflict",
+                    f"{name} writes over {source}, which is in use at the same time: {harm}",
+                )
 
 
-def _check_write(writer: str, view: View, others: list[View], resident: dict[str, int]) -> None:
+def _check_write(writer: str, view: View, others: Sequence[View], resident: dict[str, int]) -> None:
     if view.bytes and view.address < resident.get(view.memory, 0):
         kind, victim = "out of bounds", "constants that later runs need"
     elif overlaps_itself(view):

@@ -1,10 +1,11 @@
 """A program, checked and timed."""
 
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import prod
 
 from ..isa.program import Program
 from ..isa.views import View
+from .alignment import check_alignment
 from .attribution import driver_cycles
 from .faults import Fault
 from .figures import Estimate, summarise
@@ -23,7 +24,7 @@ class Simulation:
     """
 
     def __init__(self, program: Program, hazards: bool = True) -> None:
-        self.program = program
+        self.program, self._checked = program, hazards
         check_footprints(program)
         for memory, address, data in program.segments:
             check_bounds(program, View(memory, address, "uint8", (len(data),), (1,)))
@@ -41,6 +42,7 @@ class Simulation:
         if hazards:
             check_parts(program)
             check_hazards(program, *self._order)
+            check_alignment(program, [*chain(*self._order)])
 
     @property
     def cycles(self) -> int:
@@ -52,4 +54,5 @@ class Simulation:
 
     def memories(self) -> Memories:
         """A machine with the program loaded, which runs steps in the order that they start."""
-        return Memories(self.program, *self._order)
+        load, run = self._order
+        return Memories(self.program, load, run, self._checked)

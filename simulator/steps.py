@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..isa.disassembler import describe_view
 from ..isa.encoding import Encoder
 from ..isa.instructions import Instruction, Repeat, Wait, unrolled_length
-from ..isa.machine import Machine
+from ..isa.machine import Machine, Unit
 from ..isa.program import Piece, Program
 from ..isa.views import View
 from ..kernels import Kernel
@@ -39,6 +39,9 @@ class Step(NamedTuple):
     @property
     def engine(self) -> str:
         return self.instruction.engine
+
+    def unit_in(self, machine: Machine) -> Unit:
+        return machine.engines[self.engine].units[self.instruction.unit]
 
 
 def check_bounds(program: Program, view: View) -> None:
@@ -149,7 +152,6 @@ def repriced(steps: Sequence[Step], machine: Machine) -> list[Step]:
     costs: dict[int, Cost] = {}  # By the old cost, which like instructions share.
     for step in steps:
         if id(step.cost) not in costs:
-            unit, _, _, inputs, outputs, _ = step.instruction
-            unit = machine.engines[step.engine].units[unit]
+            unit, (_, _, _, inputs, outputs, _) = step.unit_in(machine), step.instruction
             costs[id(step.cost)] = price(unit, step.kernel, inputs, outputs, step.fetch)
     return [step._replace(cost=costs[id(step.cost)]) for step in steps]

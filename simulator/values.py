@@ -9,7 +9,10 @@ from ..isa.program import Program
 from ..isa.views import View
 from ..kernels import Array, Kernel, Spec
 from ..support.errors import NpucError, blame
+from .faults import Fault
 from .limits import specs
+from .order import loop_nest
+from .overwrites import Overwrites, execute_in_order
 from .steps import Step
 
 
@@ -39,10 +42,18 @@ Watcher = Callable[[Kernel, Sequence[Array]], None]
 
 
 class Memories:
-    """The contents of one machine's memories, each exactly as large as the program declares."""
+    """The contents of one machine's memories, each exactly as large as the program declares.
 
-    def __init__(self, program: Program, load: Sequence[Step], run: Sequence[Step]) -> None:
+    A step runs as one call of its kernel, unless its unit's order could give another result. The
+    hazard check rules that out, so `checked` spares looking again.
+    """
+
+    def __init__(
+        self, program: Program, load: Sequence[Step], run: Sequence[Step], checked: bool = False
+    ) -> None:
         self._program = program
+        overwrites = Overwrites(program.machine)
+        self._in_order = {id(x) for x in (*load, *run) if not checked and overwrites.harm(x)}
         self._bytes = {f.memory: np.zeros(f.size, np.uint8) for f in program.footprints}
         self._load, self._run = (
             [
@@ -84,12 +95,22 @@ class Memories:
                 if watch:
                     watch(step.kernel, operands)
                 try:
+                    if id(step) in self._in_order:
+                        self._execute_in_order(step, operands)
+                        continue
                     results = step.kernel.execute(operands, output_specs)
                 except NpucError:
                     with blame(self._program.layers[step.instruction.layer].name):
                         raise
                 for window, result in zip(outputs, results, strict=True):
                     window.write(result)
+
+    def _execute_in_order(self, step: Step, operands: Sequence[Array]) -> None:
+        unit, instruction = step.unit_in(self._program.machine), step.instruction
+        if (nest := loop_nest(unit, step.kernel, instruction)) is None:
+            raise Fault("conflict", "an output overlaps an input, in no order that is stated")
+        memory = self._bytes[instruction.outputs[0].memory]
+        execute_in_order(nest, unit.local_bytes, step.kernel, instruction, operands, memory)
 
 
 def trim_open_output(flat: Array, sizes: Array) -> Array:

@@ -9,12 +9,12 @@ from ...dialects import dfg
 from ...dialects.tensors import tensor_of
 from ...isa.views import ITEM_BYTES, align, extent
 from ...kernels import Shape
-from ...simulator.in_place import may_overwrite
 from ..lir.placement import LiveRange
 from ..target import Target
 from .assign_layouts import lay_out
 from .cascades import Demand, Pace, Reach, add_demands, head_start, reaches
 from .frontier import Option
+from .in_place import may_overwrite
 from .liveness import Block, Liveness, users, view_of
 from .pricing import kernel_cycles, unit_for
 from .residency import live_bytes

@@ -50,7 +50,13 @@ def _footprints(buffers: list[lir.BufferOp], machine: Machine) -> tuple[Footprin
     for buffer in buffers:
         if buffer.memory not in machine.memories:
             raise NpucError(unknown("memory", buffer.memory, machine.memories))
-        end = align((buffer.address or 0) + buffer.size, machine.memories[buffer.memory].alignment)
+        address, alignment = buffer.address or 0, machine.memories[buffer.memory].alignment
+        if address % alignment:
+            raise NpucError(
+                f"a buffer at {address:,} in {buffer.memory} is misaligned; "
+                f"it must start at a multiple of {alignment}"
+            )
+        end = align(address + buffer.size, alignment)
         areas = ends.setdefault(buffer.memory, {"resident": 0, "state": 0, "working": 0})
         areas[buffer.role] = max(areas[buffer.role], end)
     footprints: list[Footprint] = []

@@ -12,9 +12,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects import lir
 from ...dialects.structure import container_of, ops_of
 from ...isa.instructions import Instruction
-from ...simulator.conflicts import History
 from ...support.errors import NpucError
 from ...support.limits import MAX_INSTRUCTIONS
+from .dependences import History
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ ISSUE_CYCLES = 1200  # derived: the keyword model's dense layer, less the readin
 BUS_BYTES = 4  # assumed, as commands are 32-bit words
 RAM_BYTES = 512 * 1024  # published
 CODES = ("int8",)  # published
+ORDER = "rows"  # assumed: the dataflow is unpublished, but wide tensors run faster than tall ones
 
 # All limits are published. Where the documents and the vendor's tool differ, the stricter stands.
 TENSOR = {"height": 1024, "width": 1024, "channels": 512}
@@ -52,6 +53,7 @@ FREE_PARAMETERS = (
 MAC = Unit(
     cost=MacArray(row_lanes=LANES, fill=ISSUE_CYCLES),  # The rest is fitted.
     local_bytes=1024,  # assumed: its published buffer sizes leave room for only one of two tensors
+    order=ORDER,
     types=CODES,
     kernels={
         "conv": TENSOR | FILTER | {"group count": 1, "dilation": 31},
@@ -61,6 +63,7 @@ MAC = Unit(
 )
 VECTOR = Unit(
     cost=VectorLanes(lanes=1, row_cycles=2, fill=ISSUE_CYCLES),  # derived: the keyword model's pool
+    order=ORDER,
     types=CODES,
     kernels={
         "add": TENSOR,
@@ -76,11 +79,13 @@ VECTOR = Unit(
 # vendor's compiler merges into their producers, and the rules admit nothing else to it.
 TABLE = Unit(
     cost=VectorLanes(lanes=BUS_BYTES, row_cycles=2, fill=ISSUE_CYCLES),  # assumed
+    order=ORDER,
     types=CODES,
     kernels={"lookup": TENSOR},
 )
 COPY = Unit(
     cost=Stream(width=BUS_BYTES, burst=ROW_ALIGNMENT, fill=ISSUE_CYCLES),  # assumed
+    order=ORDER,
     kernels={
         "copy": {},
         "transpose": TENSOR,

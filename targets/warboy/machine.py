@@ -27,6 +27,7 @@ PCIE_BANDWIDTH = 15.75e3 / CLOCK_MHZ  # derived from PCIe Gen4 x8
 ALIGNMENT = 64  # published, for I/O; assumed elsewhere
 
 CODES = ("int8", "uint8")  # published: INT8 only, with uint8 models accepted
+ORDER = "rows"  # assumed, for every unit: the dataflow is unpublished
 
 ISSUE_CYCLES = 20 + 2 * SLICES  # derived: the published warm-up, and 2 cycles a hop between slices
 
@@ -80,6 +81,8 @@ MAC = Unit(
         pass_cycles=2,  # assumed
         drain=2 * SLICES,  # derived from the published 2 cycles a hop
     ),
+    order=ORDER,
+    local_bytes=0,  # assumed: nothing says that a slice's registers keep input that it overwrites
     types=CODES,
     kernels={
         "conv": {"group count": 128, "dilation": 12},  # published
@@ -94,6 +97,7 @@ _LANES = VectorLanes(
 )  # derived: the published access width and table ports, 2 each
 VECTOR = Unit(
     cost=_LANES,
+    order=ORDER,
     types=CODES,
     kernels={
         "add": {},
@@ -114,7 +118,7 @@ VECTOR = Unit(
         "unit_length": {"batch": 2},  # published
     },
 )
-TABLE = Unit(cost=_LANES, types=CODES)  # published: the machine has table ports
+TABLE = Unit(cost=_LANES, order=ORDER, types=CODES)  # published: the machine has table ports
 PAD = Unit(cost=Stream(width=SLICES * 2), types=CODES, kernels={"pad": {}})  # derived, as the halo
 SHUFFLE = Unit(cost=Stream(width=8), types=CODES)  # fitted; that fused PEs have only one is assumed
 DMA = Unit(

@@ -1,0 +1,93 @@
+"""The order in which a unit works through one instruction's output, as its machine states it.
+
+A unit computes in passes. Each reads the operands of one block of the output and then writes that
+block.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from ..isa.instructions import Instruction
+from ..isa.machine import MacArray, Stream, Unit, VectorLanes
+from ..isa.views import ITEM_BYTES, View
+from ..kernels import Box, Kernel, Spec
+from ..kernels.convolution import Weighted
+from .limits import specs
+
+
+class Loop(NamedTuple):
+    axis: int
+    length: int
+    block: int
+
+    @property
+    def trips(self) -> int:
+        return -(-self.length // self.block)
+
+    def span(self, trip: int) -> range:
+        return range(trip * self.block, min((trip + 1) * self.block, self.length))
+
+
+class LoopNest(NamedTuple):
+    loops: tuple[Loop, ...]
+    """One for each axis of the output, outermost first."""
+    group: int
+    """Before so many passes, the unit saves in its local memory the input that they overwrite."""
+    reads_first: bool
+    """False if the kernel cannot be cut to the unit's lanes, so a pass writes while it reads."""
+
+    def boxes(self) -> Iterator[Box]:
+        axes = [loop.axis for loop in self.loops]
+        for spans in product(*(map(loop.span, range(loop.trips)) for loop in self.loops)):
+            yield tuple(spans[axes.index(axis)] for axis in range(len(axes)))
+
+
+def loop_nest(unit: Unit, kernel: Kernel, instruction: Instruction) -> LoopNest | None:
+    """None if the machine states no order for the instruction."""
+    if unit.order == "unknown" or len(instruction.outputs) != 1:
+        return None
+    inputs, (output,) = specs(instruction.inputs), instruction.outputs
+    if isinstance(kernel, Weighted) and len(output.shape) == 4:
+        outer, inner = _convolution(unit, kernel, inputs, output)
+    else:
+        outer, inner = _by_address(unit, output), {}
+    lanes, granule = outer | inner, kernel.granule(inputs, Spec(output.shape, output.dtype))
+    loops = tuple(
+        Loop(axis, output.shape[axis], max(block // granule[axis], 1) * granule[axis])
+        for axis, block in lanes.items()
+    )
+    group = prod(loop.trips for loop in loops if loop.axis in inner)
+    return LoopNest(loops, group, all(granule[axis] <= block for axis, block in lanes.items()))
+
+
+def _convolution(
+    unit: Unit, kernel: Weighted, inputs: list[Spec], output: View
+) -> tuple[dict[int, int], dict[int, int]]:
+    """The block along each axis, for the loops around a group of passes and for those within."""
+    array = unit.cost if isinstance(unit.cost, MacArray) else MacArray()
+    groups = kernel.work(inputs, Spec(output.shape, output.dtype)).groups
+    sharing = output.shape[3] // groups  # The output channels that read the same input.
+    along, across = (1, 2) if output.strides[1] < output.strides[2] else (2, 1)
+    pixels, channels = {along: array.row_lanes}, {3: min(array.channel_lanes, sharing)}
+    depthwise = kernel.name == "depthwise_conv" and sharing == 1
+    if depthwise or unit.order == "planes":
+        outer, inner = {0: 1, **channels, across: 1}, {}
+    else:
+        outer, inner = {0: 1, across: 1}, channels
+    # A window spans neighbouring passes of a row, so the unit saves a row at a time.
+    windowed = inputs[1].shape[1:3] != (1, 1)
+    return (outer, pixels | inner) if windowed else (outer | pixels, inner)
+
+
+def _by_address(unit: Unit, output: View) -> dict[int, int]:
+    match unit.cost:
+        case MacArray(channel_lanes=lanes) | VectorLanes(lanes=lanes):
+            pass
+        case Stream(width=width):
+            lanes = max(int(width) // ITEM_BYTES[output.dtype], 1)
+        case _:
+            lanes = 1
+    axes = sorted(range(len(output.shape)), key=lambda n: (output.shape[n] > 1, -output.strides[n]))
+    return {axis: lanes if axis == axes[-1] else 1 for axis in axes}
