@@ -8,7 +8,7 @@ import numpy as np
 
 from .base import Array, Kernel, Spec, Work, require_spec
 from .convolution import Conv, Dense, DepthwiseConv, Weighted
-from .rounding import NO_CLAMP, Clamp, round_away, saturate
+from .rounding import NO_CLAMP, Clamp, require_32_bits, round_away, saturate
 from .windows import Padding, Pair
 
 Ranging = Literal["symmetric", "asymmetric"]
@@ -68,6 +68,7 @@ class Hybrid(Kernel):
         codes, ranges = zip(*(_quantize_sample(sample, self.ranging) for sample in x), strict=True)
         operands = [np.stack(codes), weights.astype(np.float32), np.zeros_like(bias)]
         sums = self._sums().run(operands, output)
+        require_32_bits("a sum of products", sums[np.isfinite(sums)])
         steps = np.array(ranges).reshape(-1, *[1] * (sums.ndim - 1))
         stepwise = self.operator == "conv" and self.ranging == "asymmetric"
         reals = sums * scales * steps if stepwise else sums * (scales * steps)

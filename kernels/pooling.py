@@ -8,7 +8,7 @@ import numpy as np
 
 from .base import Array, Box, Shape, Spec, Tile, Work, require, require_rank, require_spec
 from .real import Real
-from .rounding import INTEGERS
+from .rounding import INTEGERS, require_32_bits
 from .windows import Padding, Pair, Window
 
 
@@ -86,5 +86,6 @@ class AveragePool(Pool):
         sums = self.combine(np.add, self.window.pad(x, wide), output)
         counts = self.combine(np.add, self.window.pad(np.ones_like(x[:1, ..., :1]), wide), output)
         if output.dtype in INTEGERS:
+            require_32_bits("a window's sum", np.abs(sums) + counts // 2)
             return np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
         return sums / counts

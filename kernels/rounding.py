@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from ..support.errors import NpucError
 from .base import Array, Spec, require
 
 Rounding = Literal["double", "away", "even", "short"]
@@ -57,9 +58,21 @@ def float32_ratio(numerator: float, denominator: float) -> float:
     return float(np.clip(ratio, -(2.0**31), 2.0**31))
 
 
+def wrap32(values: Array) -> Array:
+    """Whole numbers as TFLite's 32-bit registers hold them, but as int64."""
+    return np.asarray(values, np.int64).astype(np.int32).astype(np.int64)
+
+
+def require_32_bits(what: str, values: Array, most: int = INTEGERS["int32"][1]) -> None:
+    """Where wrapping would not give LiteRT's result either, as C leaves that undefined."""
+    if values.size and not (-most - 1 <= values.min() and values.max() <= most):
+        worst = max(values.min(), values.max(), key=abs)
+        raise NpucError(f"{what}, {worst:,.0f}, overflows the 32 bits that TFLite has for it")
+
+
 def rescale(values: Array, fraction: Array | int, exponent: Array | int) -> Array:
     """`values * fraction * 2**(exponent - 31)` by double rounding, as int64."""
-    wide = np.clip(values.astype(np.int64) << np.maximum(exponent, 0), *INTEGERS["int32"])
+    wide = wrap32(values.astype(np.int64) << np.maximum(exponent, 0))
     return divide_by_power_of_two((wide * fraction + (1 << 30)) >> 31, np.maximum(-exponent, 0))
 
 
@@ -129,18 +142,22 @@ _BLOCK = 1 << 15
 def requantize(
     sums: Array, bias: Array, scales: Array, rounding: Rounding, zero: int, clamp: Clamp, dtype: str
 ) -> Array:
-    """Codes from whole-number `sums` of shape (positions, channels)."""
+    """Codes from whole-number `sums` of shape (positions, channels).
+
+    TFLite's accumulator is as wide as the bias, and wraps. ONNX's sums are exact.
+    """
     low, high = bounds(clamp, dtype)
     if rounding == "double":
         return _requantize_double(sums, bias, scales, zero, (low, high), dtype)
     totals = sums.astype(np.int64) + bias
     if rounding == "away":
-        scaled = round_away(totals * scales)
+        scaled = round_away((wrap32(totals) if bias.dtype == np.int32 else totals) * scales)
+        require_32_bits("a scaled sum", scaled + zero)
     elif rounding == "short":
         fraction, exponent = scales.astype(np.int64).T
         fraction = np.minimum((fraction + (1 << 15)) >> 16, (1 << 15) - 1)
         shift = np.maximum(15 - exponent, 1)
-        scaled = (totals * fraction + (1 << (shift - 1))) >> shift
+        scaled = wrap32(((totals * fraction + (1 << (shift - 1))) >> shift) + zero) - zero
     else:
         scaled = np.rint(totals.astype(np.float32) * scales)
     return np.clip(scaled + zero, low, high)
@@ -152,9 +169,12 @@ def _requantize_double(
     """`rescale`, with both roundings merged into one shift. Simulations spend their time here."""
     positions, channels = sums.shape
     fraction, exponent = np.broadcast_to(scales, (channels, 2)).astype(np.int64).T
-    if exponent.max() >= 0 or exponent.min() < -31:
+    # Sums come as float32 only while they are exact, which they are up to 2**24.
+    reach = 1 << 24 if sums.dtype == np.float32 else np.abs(sums).max(initial=0)
+    may_wrap = reach + np.abs(bias.astype(np.int64)).max() >= 1 << 31
+    if may_wrap or exponent.max() >= 0 or exponent.min() < -31:
         scaled = rescale(sums.astype(np.int64) + bias, fraction, exponent)
-        return np.clip(scaled + zero, *clamp)
+        return np.clip(wrap32(scaled + zero), *clamp)
 
     # NumPy is slow along short rows, so several positions are laid side by side.
     fold = math.gcd(positions, 1 << max(0, (1024 // channels).bit_length() - 1))

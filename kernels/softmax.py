@@ -14,6 +14,7 @@ from .rounding import (
     Multiplier,
     divide_by_power_of_two,
     multiplier,
+    require_32_bits,
     require_multipliers,
     rescale,
     saturate,
@@ -68,6 +69,7 @@ class Softmax(RowWise):
         x = inputs[0].astype(np.int64)
         powers = _exponentials(self.multiplier)[x.max(-1, keepdims=True) - x]
         total = divide_by_power_of_two(powers, _SUM_INTEGER_BITS).sum(-1, keepdims=True)
+        require_32_bits("a row's sum of exponentials", total, INTEGERS["uint32"][1])
         length = np.frexp(total)[1].astype(np.int64)  # Its bit length: total = 2**(length-1)*(1+f).
         fraction = ((total << 32) >> length) - (1 << 31)
         bits = 8 * np.dtype(output.dtype).itemsize

@@ -7,7 +7,7 @@ import numpy as np
 
 from .base import Array, Spec, require, require_spec
 from .fractions import inverse_root
-from .rounding import NO_CLAMP, require_codes, rescale, saturate
+from .rounding import NO_CLAMP, require_32_bits, require_codes, rescale, saturate
 from .softmax import RowWise
 
 
@@ -28,7 +28,8 @@ class UnitLength(RowWise):
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         rows = inputs[0].astype(np.int64).reshape(-1, output.shape[-1]) - self.input_zero
-        roots = np.array([inverse_root(int(total)) for total in (rows * rows).sum(-1)])
+        require_32_bits("a row's sum of squares", totals := (rows * rows).sum(-1))
+        roots = np.array([inverse_root(int(total)) for total in totals])
         fraction, exponent = roots[:, :1], roots[:, 1:]
         if output.dtype == "uint8":  # TFLite brings in the 128 at another point for each type.
             steps = rescale(rows << 7, fraction, exponent)

@@ -21,10 +21,15 @@ int64_t npuc_halve(int64_t value, int times)
     return NPUC_PLUS(value, ((int64_t)1 << (times - 1)) - (value < 0)) >> times;
 }
 
+int64_t npuc_wrap32(int64_t value)
+{
+    return (int64_t)((uint32_t)value ^ 0x80000000u) - ((int64_t)1 << 31);
+}
+
 int64_t npuc_rescale(int64_t value, npuc_multiplier multiplier)
 {
     int left = (int)npuc_bound(multiplier.exponent, 0, 31);
-    int64_t wide = npuc_bound(NPUC_LEFT(value, left), INT32_MIN, INT32_MAX);
+    int64_t wide = npuc_wrap32(NPUC_LEFT(value, left));
     return npuc_halve((wide * multiplier.fraction + (1 << 30)) >> 31, -multiplier.exponent);
 }
 

@@ -13,6 +13,7 @@
 int64_t npuc_bound(int64_t value, int64_t low, int64_t high);
 int npuc_bit_length(int64_t value);
 int64_t npuc_halve(int64_t value, int times); /* Ties go away from zero. */
+int64_t npuc_wrap32(int64_t value);           /* As a 32-bit register holds it. */
 int64_t npuc_rescale(int64_t value, npuc_multiplier multiplier);
 
 /* NaN gives 0, and all saturate at 2^40. */

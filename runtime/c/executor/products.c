@@ -34,6 +34,8 @@ static int64_t finish(npuc_op *op, const finisher *f, int64_t total, int64_t cha
     row[0] = f->scales->at.shape[0] == 1 ? 0 : channel;
     if (f->rounding == AWAY) {
         scaled = npuc_round_away((double)total * npuc_get_real(op, f->scales, row));
+        npuc_require(op, scaled + f->output_zero == npuc_wrap32(scaled + f->output_zero),
+                     NPUC_OVERFLOW);
     } else if (f->rounding == EVEN) {
         float product = (float)total * (float)npuc_get_real(op, f->scales, row);
         scaled = npuc_round_even(product);
@@ -48,6 +50,7 @@ static int64_t finish(npuc_op *op, const finisher *f, int64_t total, int64_t cha
             scaled =
                 npuc_multiply(total, fraction, (int)npuc_bound(15 - multiplier.exponent, 1, 62));
         }
+        scaled = npuc_wrap32(NPUC_PLUS(scaled, f->output_zero)) - f->output_zero;
     }
     return npuc_bound(NPUC_PLUS(scaled, f->output_zero), f->clamp.low, f->clamp.high);
 }
@@ -123,8 +126,9 @@ static int64_t weight_zero(npuc_op *op, const weighted *w, int64_t channel)
 
 static int64_t with_bias(npuc_op *op, const weighted *w, int64_t sum, int64_t channel)
 {
-    return finish(op, &w->finisher, NPUC_PLUS(sum, npuc_get_at(op, &op->in[2], channel, 0)),
-                  channel);
+    int64_t total = NPUC_PLUS(sum, npuc_get_at(op, &op->in[2], channel, 0));
+    int narrow = w->finisher.rounding == AWAY && op->in[2].at.type == NPUC_INT32;
+    return finish(op, &w->finisher, narrow ? npuc_wrap32(total) : total, channel);
 }
 
 typedef enum { PLAIN, DEPTHWISE, TRANSPOSED } form;

@@ -35,6 +35,9 @@ static void pool(npuc_op *op, int averages)
             }
         }
         count += !count;
+        if (averages && !coding.scaled)
+            npuc_require(op, sum <= INT32_MAX - count / 2 && sum >= count / 2 - INT32_MAX,
+                         NPUC_OVERFLOW);
         if (coding.scaled)
             result = npuc_encode(&coding, averages ? real_sum / (float)count
                                                    : npuc_decode(&coding, 0, most));

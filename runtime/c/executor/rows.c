@@ -61,6 +61,7 @@ static void softmax(row *r)
     int length, bits = 8 * (int)npuc_type_size(r->op->out[0].at.type);
     for (int64_t n = 0; n < r->length; n++)
         total += npuc_halve(exponential(r, most - get(r, n)), 12);
+    if (!npuc_require(r->op, total <= UINT32_MAX, NPUC_OVERFLOW)) return;
     length = npuc_bit_length(total);
     reciprocal = npuc_shift_left(
         npuc_twice_reciprocal((NPUC_LEFT(total, 32) >> length) - ((int64_t)1 << 31), 31), 1, 31);
@@ -123,6 +124,7 @@ static void unit_length(row *r)
             factor = r->all.low ? 1 : 128; /* TFLite brings in the 128 elsewhere for each type. */
     npuc_multiplier root;
     for (int64_t n = 0; n < r->length; n++) total += (get(r, n) - zero) * (get(r, n) - zero);
+    if (!npuc_require(r->op, total <= INT32_MAX, NPUC_OVERFLOW)) return;
     root = inverse_root(total);
     root.exponent += factor == 1 ? 7 : 0;
     for (int64_t n = 0; n < r->length; n++)
