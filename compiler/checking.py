@@ -2,20 +2,27 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..dialects import graph
+from ..dialects.structure import ops_of
 from ..kernels import Array
 from ..passes import changes_values
+from ..passes.graph.canonicalize import Canonicalize
+from ..passes.graph.fuse_qdq import FuseQdq
 from ..support.errors import NpucError, blame
 from ..support.samples import Samples, check_inputs, first_that_runs, sample_sets
 from ..support.text import short_name
 from .interpreter import Trace, Uninterpretable, interpret, signature_of
+from .interpreter.boundaries import boundary_change
 from .interpreter.changes import first_change, outputs_change
-from .running import Instrument
+from .interpreter.trace import WeightedCall
+from .running import Instrument, run_passes
 
 log = logging.getLogger("npuc.progress")
 
@@ -29,8 +36,11 @@ class ValueCheck(Instrument):
     inputs: Sequence[Array] = ()
     """Seeded random ones serve if there are none."""
     seed: int = 0
+    count: int | None = None
+    """Of the seeded inputs, which then follow any that are given."""
     _samples: Samples = field(default_factory=Samples)
     _traces: list[Trace] = field(default_factory=list[Trace])
+    _weighted: list[WeightedCall] = field(default_factory=list[WeightedCall])
     _unjudged: list[ModulePass] = field(default_factory=list[ModulePass])
     """The passes since the last IR that could be interpreted."""
 
@@ -40,12 +50,14 @@ class ValueCheck(Instrument):
 
     def _start(self, module: ModuleOp, subject: str) -> None:
         ports = signature_of(module)
-        sets = (
-            [[check_inputs(ports, self.inputs)]] if self.inputs else sample_sets(ports, self.seed)
-        )
+        sets = sample_sets(ports, self.seed, self.count)
+        if self.inputs:
+            given = [check_inputs(ports, self.inputs)]
+            sets = [given + seeded for seeded in sets] if self.count else [given]
         try:
             chosen, self._traces = first_that_runs(sets, partial(interpret, module))
             self._samples = sets[chosen]
+            self._weighted = self._weighted_calls(module)
         except Uninterpretable as error:
             log.info("%s: not checked, as %s", subject, error)
 
@@ -72,13 +84,34 @@ class ValueCheck(Instrument):
                 log.info("%s: not checked yet, as %s", step.name, error)
                 self._unjudged = steps
                 return
-        for before, after in zip(old, self._traces, strict=True):
-            change, last = outputs_change(before, after)
-            if change and declared:
-                log.info("%s: changed values, as it declares that it may: %s", name, change)
-                return
-            if change:
-                layer = short_name(first_change(before, after, last), 100)
-                where = f"first in layer {layer!r}; {change}" if layer else change
-                raise ValuesChanged(f"{name} changed values, {where}")
-        log.info("%s: same values", " and ".join(s.name for s in steps))
+        calls, self._weighted = self._weighted, self._weighted_calls(module)
+        layer, change = _sampled_change(old, self._traces)
+        if not change:
+            layer, change = boundary_change(calls, self._weighted)
+        if not change:
+            log.info("%s: same values", " and ".join(s.name for s in steps))
+        elif declared:
+            log.info("%s: changed values, as it declares that it may: %s", name, change)
+        else:
+            where = f"first in layer {short_name(layer, 100)!r}; {change}" if layer else change
+            raise ValuesChanged(f"{name} changed values, {where}")
+
+    def _weighted_calls(self, module: ModuleOp) -> list[WeightedCall]:
+        """ONNX's QDQ groups count as the integer layers that they will become."""
+        traces = self._traces
+        if any(op.ties == "even" for op in ops_of(module, graph.QuantizeOp)):
+            with suppress(NpucError):
+                run_passes(fused := module.clone(), [Canonicalize(), FuseQdq()])
+                traces = interpret(fused, self._samples[:1])
+        return list(traces[0].weighted)
+
+
+def _sampled_change(old: Sequence[Trace], new: Sequence[Trace]) -> tuple[str, str]:
+    """The layer in which the first change of an output begins, if that is known, and the change."""
+    for before, after in zip(old, new, strict=True):
+        change, last = outputs_change(before, after)
+        if change:
+            return first_change(
+                before, after, last
+            ) if before.layers and after.layers else "", change
+    return "", ""

@@ -59,7 +59,7 @@ def compile_afresh(
         module = read()
         pipeline = pipeline_for(module, settings)
         keeper = Keeper(settings, pipeline) if settings.keep_outputs and output else None
-        checker = ValueCheck() if settings.check_values else None
+        checker = ValueCheck(count=settings.check_samples) if settings.check_values else None
         instruments = list(filter(None, (checker, progress, keeper)))
         own = all(type(step).__module__.startswith("npuc.") for step in pipeline)
         run_passes(module, pipeline, instruments, read, own and not settings.check_values)

@@ -6,7 +6,7 @@ from os import PathLike, fspath
 from typing import Any, Literal, get_args
 
 from ..support.errors import NpucError, UsageError, unknown
-from ..support.limits import require_batch_size
+from ..support.limits import require_batch_size, require_check_samples
 from ..support.option import Option
 from ..support.quantities import parse_size
 from ..support.values import convert
@@ -33,7 +33,8 @@ class Options:
     )
     optimize_for: Literal["latency", "memory"] = _declared(
         "latency",
-        "The fewest cycles, or from level 2 the least working memory within `max-slowdown`.",
+        "The fewest cycles, or the least working memory within `max-slowdown`. Below level 2 it "
+        "affects only prefetching and placement.",
         values=("memory",),
     )
     threshold_gops_percent: float = _declared(
@@ -97,6 +98,8 @@ class Options:
     skip_pass: tuple[str, ...] = ()
     check_values: bool = False
     """Whether to run seeded inputs after each pass, and stop at the first that changes them."""
+    check_samples: int | None = None
+    """How many seeded inputs that check runs. Giving it turns the check on."""
     no_cache: bool = False
 
     @staticmethod
@@ -106,10 +109,7 @@ class Options:
     @staticmethod
     def checked(given: Mapping[str, Any]) -> "Options":
         """As far as they can be checked without loading a target."""
-        options = _each_checked(with_config(given))
-        if options.optimize_for == "memory" and options.optimize_level < 2:
-            raise UsageError("optimising for memory needs -O2 or -O3")
-        return options
+        return _each_checked(with_config(given))
 
     def resolved(self) -> "Options":
         """With the machine file turned into a target and changes to its machine."""
@@ -163,6 +163,9 @@ def _each_checked(given: dict[str, Any]) -> Options:
             raise NpucError(f"the memory limit is {options.memory_limit}; it must be positive")
         if options.batch_size is not None:
             require_batch_size(options.batch_size)
+        if options.check_samples is not None:
+            require_check_samples(options.check_samples)
+            options = replace(options, check_values=True)
     except NpucError as error:
         raise UsageError(str(error)) from None
     return options

@@ -28,7 +28,7 @@ from ..passes.graph.fold_affine import FoldAffine
 from ..passes.graph.fuse import Fuse
 from ..passes.graph.fuse_qdq import FuseQdq
 from ..passes.legalize.legalize import Legalize
-from ..passes.lir.allocate import Allocate
+from ..passes.lir.allocate import PATIENT, Allocate
 from ..passes.lir.insert_waits import InsertWaits
 from ..passes.lir.prefetch import Prefetch
 from ..passes.lir.split import Split
@@ -66,12 +66,14 @@ def _stages(partition: Partition, options: Options) -> dict[Stage, list[ModulePa
         "gir": [Lower(), planner.prefetcher],
         "lir": [Allocate(planner.rounds, limit), InsertWaits(), Split()],
     }
+    # Where the plan is fixed, the goal `memory` prefetches only into spare bytes and places harder.
+    lean = options.optimize_for == "memory"
     vendor_like: dict[Stage, list[ModulePass]] = {
         **optimised,
         "dfg": [*kernels, MergeTables(), *turning, AssignLayouts()],
         "cdfg": [*sharing, Tile()],
-        "gir": [Lower(), Prefetch(1, limit)],
-        "lir": [Allocate(limit=limit), InsertWaits(), Split()],
+        "gir": [Lower(), Prefetch(1, 0 if lean else limit)],
+        "lir": [Allocate(PATIENT if lean else 0, limit), InsertWaits(), Split()],
     }
     simplest: dict[Stage, list[ModulePass]] = {
         **vendor_like,

@@ -15,8 +15,14 @@ MAX_INSTRUCTIONS = 1_000_000
 MAX_NESTING = 32
 """Of brackets in IR text, and of values in an ENF file."""
 MAX_BATCH = 4096
+MAX_CHECK_SAMPLES = 1024
 
 
 def require_batch_size(size: int) -> None:
     if not 1 <= size <= MAX_BATCH:
         raise NpucError(f"the batch size is {size}; it must be from 1 to {MAX_BATCH}")
+
+
+def require_check_samples(samples: int) -> None:
+    if not 1 <= samples <= MAX_CHECK_SAMPLES:
+        raise NpucError(f"check_samples is {samples}; it must be from 1 to {MAX_CHECK_SAMPLES:,}")

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from math import prod
 from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
 
 from .errors import InvalidInput, NpucError
+from .limits import MAX_TENSOR_BYTES
 from .text import count, dimensions
 
 Array = npt.NDArray[Any]
@@ -102,7 +104,7 @@ def random_inputs(
     return arrays
 
 
-def sample_sets(ports: Sequence[Port], seed: int = 0) -> list[Samples]:
+def sample_sets(ports: Sequence[Port], seed: int = 0, samples: int | None = None) -> list[Samples]:
     """Inputs on which to compare two programs. Use the first set on which the model runs.
 
     Each set has smaller integers than the one before, in case they are indices.
@@ -111,6 +113,14 @@ def sample_sets(ports: Sequence[Port], seed: int = 0) -> list[Samples]:
     draws = [(2 * seed, 1), (2 * seed + 1, 1)]
     if any(dtype.kind == "f" for dtype in dtypes):
         draws.append((2 * seed + 1, 16))  # Far enough out to meet a clamp such as ReLU6's.
+    if samples:
+        size = samples * sum(prod(x.shape) * np.dtype(x.dtype).itemsize for x in ports)
+        if size > MAX_TENSOR_BYTES:
+            raise NpucError(
+                f"{samples} samples take {size:,} bytes; the limit is {MAX_TENSOR_BYTES:,}"
+            )
+        turns = (divmod(number, len(draws)) for number in range(samples))
+        draws = [(draws[kind][0] + (turn << 32), draws[kind][1]) for turn, kind in turns]
     indices = any(dtype.kind in "iu" and dtype.itemsize > 2 for dtype in dtypes)
     return [
         [random_inputs(ports, number, spread=spread, integers=limit) for number, spread in draws]

@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 from ..compiler.analysis import layer_cycles
 from ..compiler.checking import ValueCheck
 from ..compiler.instruments import Dumps, Statistics, file_in, write_ir
+from ..compiler.options import Options
 from ..compiler.pass_text import format_passes
 from ..compiler.pipelines import NAMED_PIPELINES, members, parse_passes, partition_of
 from ..compiler.running import Instrument, run_passes
@@ -85,6 +86,9 @@ def opt(
     check_values: Annotated[
         bool, _flag("--check-values", "Stop at the first pass that changes values.", _TEST)
     ] = False,
+    check_samples: Annotated[
+        int | None, _flag("--check-samples", "Check values on N seeded inputs.", _TEST, "N")
+    ] = None,
     inputs: Annotated[
         list[Path] | None, _flag("--input", "Check with these, not seeded inputs.", _TEST, "X.npy")
     ] = None,
@@ -111,6 +115,7 @@ def opt(
         print(format_passes(parse_passes(passes or "compile-pipeline")))
         return
     pipeline, shapes = parse_passes(passes), parse_shapes(input_shape)
+    check_values |= Options.checked({"check_samples": check_samples}).check_values
     if (inputs or seed) and not check_values:
         raise UsageError("--input and --seed are for --check-values")
     if file == "-" and sys.stdin.isatty():
@@ -124,7 +129,9 @@ def opt(
     arrays = [read_array(path) for path in inputs or []]
 
     def process(read: Callable[[], ModuleOp], part: str = "") -> str:
-        instruments: list[Instrument] = [ValueCheck(arrays, seed)] if check_values else []
+        instruments: list[Instrument] = []
+        if check_values:
+            instruments.append(ValueCheck(arrays, seed, check_samples))
         show = partial(write_ir, ir_dir / part) if ir_dir else partial(_show_ir, weights)
         instruments.append(Dumps(before, after, show, on_change))
         if dot_dir:

@@ -104,6 +104,10 @@ class CompileFlags:
             "Stop at the first pass that changes values.", None, "--check-values", panel=_RESEARCH
         ),
     ] = False
+    check_samples: Annotated[
+        int | None,
+        _option("Check values on N seeded inputs.", "N", "--check-samples", panel=_RESEARCH),
+    ] = None
 
     def options(self) -> dict[str, Any]:
         """Those that were given, as `compile` takes them, and under `load` the plugin files."""
@@ -133,6 +137,7 @@ class CompileFlags:
             "skip_pass": self.skip_pass,
             "passes": self.passes,
             "check_values": self.check_values,
+            "check_samples": self.check_samples,
         }
         return {key: value for key, value in options.items() if value or type(value) in (int, str)}
 

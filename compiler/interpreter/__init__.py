@@ -17,19 +17,25 @@ from .trace import Trace, Uninterpretable
 
 __all__ = ["Trace", "Uninterpretable", "interpret", "signature_of"]
 
+_LAYER_BYTES = 1 << 29
+"""Once the traces hold this much of the layers' values, further ones keep only their outputs."""
+
 
 def interpret(module: ModuleOp, samples: Sequence[Sequence[Array]]) -> list[Trace]:
     """One trace for each sample, which is a list of inputs. State lasts from each to the next."""
     model = container_of(module)
-    if isinstance(model, lir.ProgramOp):
-        traces = run_program(model, samples)
-    else:
-        traces = run_model(model, samples)
+    is_program = isinstance(model, lir.ProgramOp)
+    codings, traces, room = codings_of(module), list[Trace](), _LAYER_BYTES
+    for trace in run_program(model, samples) if is_program else run_model(model, samples):
+        if traces:
+            trace.weighted.clear()
+            if room < 0:
+                trace.layers.clear()
+        room -= sum(layer.values.nbytes for layer in trace.layers)
+        trace.codings = codings
+        traces.append(trace)
     if isinstance(model, dfg.ModelOp) and model.tiled:
         _check_plan(model)
-    codings = codings_of(module)
-    for trace in traces:
-        trace.codings = codings
     return traces
 
 

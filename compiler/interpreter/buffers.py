@@ -1,6 +1,6 @@
 """Interprets `lir` in the order of its stream, with or without addresses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from .signature import outer_shape
 from .trace import LayerValues, Sources, Trace
 
 
-def run_program(program: lir.ProgramOp, samples: Sequence[Sequence[Array]]) -> list[Trace]:
+def run_program(program: lir.ProgramOp, samples: Sequence[Sequence[Array]]) -> Iterator[Trace]:
     """If the program has its waits and they are right, every order gives the stream's values."""
     if program.synchronised:
         Simulation(emit(program))
@@ -29,9 +29,8 @@ def run_program(program: lir.ProgramOp, samples: Sequence[Sequence[Array]]) -> l
         check_instructions(program)
     machine = _Machine(program)
     machine.run("load", Trace())
-    traces: list[Trace] = []
     for inputs in samples:
-        traces.append(trace := Trace(declared_layers=True))
+        trace = Trace(declared_layers=True)
         for port, array in zip(ops_of(program, lir.InputOp), inputs, strict=True):
             machine.window(port.buffer, port.view).write(array.reshape(port.view.shape))
         machine.run("run", trace)
@@ -40,7 +39,7 @@ def run_program(program: lir.ProgramOp, samples: Sequence[Sequence[Array]]) -> l
             array = array.reshape(outer_shape(port, array.shape))
             sources = machine.origins.get(port.buffer, Sources())
             trace.note_output(port.port, array, sources, sizes=port.sizes)
-    return traces
+        yield trace
 
 
 def check_instructions(program: lir.ProgramOp) -> None:
@@ -110,8 +109,8 @@ class _Machine:
             self.window(buffer, view.at_iteration(iteration)).read() for buffer, view in reads
         ]
         sources = Sources().union(*(self.origins.get(buffer, ()) for buffer, _ in reads))
-        trace.note_call(op.kernel, inputs, sources)
         results = evaluate(op.kernel, inputs, specs(op.writes))
+        trace.note_call(_name(op.source_layer), op.kernel, inputs, results[0], sources)
         if op.kernel.name != "copy":
             layer = tiles.setdefault(op.source_layer, _Tiles(len(tiles), [], set()))
             layer.pieces.append(results[0].reshape(-1))

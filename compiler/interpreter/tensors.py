@@ -1,6 +1,6 @@
 """Interprets `graph` and `dfg`, in which every value is a whole tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -16,9 +16,9 @@ from .signature import outer_shape
 from .trace import LayerValues, Sources, Trace, Uninterpretable
 
 
-def run_model(model: ContainerOp, samples: Sequence[Sequence[Array]]) -> list[Trace]:
+def run_model(model: ContainerOp, samples: Sequence[Sequence[Array]]) -> Iterator[Trace]:
     state: dict[SSAValue, Array] = {}
-    return [_run(model, inputs, state) for inputs in samples]
+    return (_run(model, inputs, state) for inputs in samples)
 
 
 def _run(model: ContainerOp, inputs: Sequence[Array], state: dict[SSAValue, Array]) -> Trace:
@@ -29,8 +29,8 @@ def _run(model: ContainerOp, inputs: Sequence[Array], state: dict[SSAValue, Arra
         return Sources().union(*(origins.get(operand, ()) for operand in op.operands))
 
     def call(op: graph.ComputeOp | dfg.KernelOp, kernel: Kernel, arrays: list[Array]) -> None:
-        trace.note_call(kernel, arrays, sources(op))
         results = evaluate(kernel, arrays, [tensor_of(result).spec for result in op.results])
+        trace.note_call(op.layer, kernel, arrays, results[0], sources(op))
         for value, result in zip(op.results, results, strict=True):
             values[value], origins[value] = result, Sources([len(trace.layers)])
             trace.layers.append(LayerValues(op.layer, result, sources(op)))

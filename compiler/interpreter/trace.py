@@ -1,10 +1,13 @@
 """What one interpreted run computed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
-from ...kernels import Array, Kernel
+import numpy as np
+
+from ...kernels import Array, Kernel, Shape
+from ...kernels.convolution import Dense, DepthwiseConv, Weighted
 from ...kernels.normalization import RealSoftmax
 from ...kernels.reduction import ArgExtreme
 from ...kernels.softmax import Softmax
@@ -26,6 +29,29 @@ class LayerValues(NamedTuple):
     sources: Sources
 
 
+class WeightedCall(NamedTuple):
+    """A quantised convolution or dense layer, as the dense layer that each of its outputs is."""
+
+    layer: str
+    kernel: Dense
+    input_type: str
+    output_type: str
+    stored: tuple[tuple[Shape, str, bytes], ...]
+
+    @staticmethod
+    def of(layer: str, kernel: Weighted, inputs: Sequence[Array], output: Array) -> "WeightedCall":
+        x, weights, bias, scales = inputs
+        filters = np.moveaxis(weights, 3, 0) if isinstance(kernel, DepthwiseConv) else weights
+        arrays = filters.reshape(len(bias), -1), bias, scales
+        dense = Dense(**{item.name: getattr(kernel, item.name) for item in fields(Weighted)})
+        stored = tuple((array.shape, array.dtype.name, array.tobytes()) for array in arrays)
+        return WeightedCall(layer, dense, x.dtype.name, output.dtype.name, stored)
+
+    def constants(self) -> list[Array]:
+        """The weights with a row for each channel, the bias and the scale table."""
+        return [np.frombuffer(data, dtype).reshape(shape) for shape, dtype, data in self.stored]
+
+
 @dataclass
 class Trace:
     outputs: dict[str, Array] = field(default_factory=dict[str, Array])
@@ -39,8 +65,14 @@ class Trace:
     scores: list[Array] = field(default_factory=list[Array])
     """What went into each softmax and arg max. Their results hide most changes to it."""
     score_sources: set[int] = field(default_factory=set[int])
+    weighted: dict[WeightedCall, None] = field(default_factory=dict[WeightedCall, None])
+    """In the order of computing."""
 
-    def note_call(self, kernel: Kernel, inputs: Sequence[Array], sources: Sources) -> None:
+    def note_call(
+        self, layer: str, kernel: Kernel, inputs: Sequence[Array], output: Array, sources: Sources
+    ) -> None:
+        if isinstance(kernel, Weighted) and output.dtype.kind != "f" and inputs[1].size:
+            self.weighted[WeightedCall.of(layer, kernel, inputs, output)] = None
         if isinstance(kernel, Softmax | RealSoftmax | ArgExtreme):
             self.scores.append(inputs[0].copy())
             self.score_sources |= sources

@@ -244,7 +244,7 @@ def test_resnet_50_hides_its_transfers_on_one_pe(tmp_path):
         ("--memory-limit 64K", 2, "--memory-limit"),
         ("--memory-limit lots", 2, "is not a size"),
         ("--memory-limit 0", 2, "must be positive"),
-        ("--optimize-for memory -O1", 2, "needs -O2 or -O3"),
+        ("--optimize-for memory -O1", 0, "wrote"),
         ("-O4", 2, "optimize_level is 4"),
     ],
 )
