@@ -122,6 +122,10 @@ Tile = tuple[Kernel, list[Box]]
 
 
 def build_kernel(name: str, parameters: Sequence[tuple[str, Any]]) -> Kernel:
+    return convert(kernel_class(name), dict(parameters))
+
+
+def kernel_class(name: str) -> type[Kernel]:
     """One of npuc's own kernels, or a plugin's custom operator."""
     kind = _CATALOGUE.get(name)
     if kind is None and name in plugin_names("operator"):
@@ -134,7 +138,7 @@ def build_kernel(name: str, parameters: Sequence[tuple[str, Any]]) -> Kernel:
         raise NpucError(
             unknown("kernel", name, _CATALOGUE) + way_out * ("." in name or not name.islower())
         )
-    return convert(kind, dict(parameters))
+    return kind
 
 
 def is_builtin(name: str) -> bool:

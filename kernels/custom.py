@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -39,10 +39,12 @@ class CustomOperator(Kernel):
 
     unit = "host"
     arity = None
+    limit_names: ClassVar[tuple[str, ...]] = ()
+    """With a `measures` of its own, the names that this can return."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for method in {"infer", "run", "work", "granule", "tile"} & vars(cls).keys():
+        for method in {"infer", "run", "work", "measures", "granule", "tile"} & vars(cls).keys():
             setattr(cls, method, _naming_faults(vars(cls)[method], getattr(cls, "name", "")))
 
     def infer(self, inputs: Sequence[Spec]) -> Spec:

@@ -4,11 +4,13 @@
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..isa.machine import Engine, Machine, Unit
-from ..kernels import Kernel
+from ..kernels import Kernel, Spec
+from ..kernels.base import kernel_class
 from ..kernels.convolution import Conv, Dense, DepthwiseConv, Sliding
+from ..kernels.custom import CustomOperator
 from ..kernels.movement import Copy, Slice
 from ..kernels.normalization import Normalize
 from ..kernels.pooling import Pool
@@ -37,12 +39,14 @@ _MEASURES: dict[type[Kernel], tuple[str, ...]] = {
 
 
 def limit_names(kernel: type[Kernel]) -> tuple[str, ...] | None:
-    """None if the kernel's measures are not listed above, and then any name passes."""
+    """None if only running the kernel's `measures` can tell, which `check_limits` then does."""
+    if issubclass(kernel, CustomOperator) and kernel.limit_names:
+        return *_TENSOR, *kernel.limit_names
     return _MEASURES.get(next(kind for kind in kernel.__mro__ if "measures" in vars(kind)))
 
 
 def builtin_kernels(family: type[Kernel] = Kernel) -> dict[str, type[Kernel]]:
-    """npuc's own. A custom operator is known by name only, so that its plugin need not load."""
+    """npuc's own."""
     own = "name" in vars(family) and family.__module__.startswith(_KERNEL_PACKAGE)
     found = {family.name: family} if own else {}
     for kind in family.__subclasses__():
@@ -77,19 +81,31 @@ def _check_unit(unit: Unit, kernels: dict[str, type[Kernel]], keys: Keys) -> Non
                 raise InvalidValue("it must be null, as any layer may fall back here", *keys, field)
     for name, limits in (unit.kernels or {}).items():
         here = (*keys, "kernels", name)
-        if name not in kernels:
-            if name in (custom := plugin_names("operator")):
-                continue
+        if name not in kernels and name not in (custom := plugin_names("operator")):
             fitting = [other for other, kind in kernels.items() if kind.unit == keys[-1]]
             raise InvalidValue(unknown("kernel", name, [*fitting, *custom]), *here)
-        if (needed := kernels[name].unit) != keys[-1]:
+        if name not in kernels and not limits:
+            continue  # Its plugin need not load.
+        kernel = kernel_class(name)
+        if (needed := kernel.unit) != keys[-1]:
             raise InvalidValue(f"{name} runs on a {needed} unit, not on a {keys[-1]} unit", *here)
-        measures = limit_names(kernels[name])
+        measures = limit_names(kernel)
         for measure, most in limits.items():
             if measures is not None and measure not in measures:
                 raise InvalidValue(unknown("limit", measure, measures), *here, measure)
             if most < 0:
                 raise InvalidValue(f"the limit is {most}; it must be zero or more", *here, measure)
+
+
+def check_limits(unit: Unit, kernel: Kernel, inputs: Sequence[Spec], output: Spec) -> None:
+    """For a custom operator that does not list the names of its measures."""
+    limits = (unit.kernels or {}).get(kernel.name)
+    if limits and limit_names(type(kernel)) is None:
+        names = dict.fromkeys((*kernel.measures(inputs, output), *_TENSOR))
+        for measure in (x for x in limits if x not in names):
+            raise NpucError(
+                f"in the machine, {kernel.name} has an {unknown('limit', measure, names)}"
+            )
 
 
 def _check_engine(machine: Machine, engine: Engine, keys: Keys) -> None:

@@ -8,6 +8,7 @@ from ...dialects.tensors import tensor_of
 from ...isa.machine import Machine
 from ...kernels import Spec, spec_of
 from ...simulator.limits import Refusal, unit_refusal
+from ..machine_checks import check_limits
 from ..target import Handover, Target
 from .tiling import least_staging
 
@@ -80,6 +81,7 @@ def _machine_refusal(
     ]
     for worker in workers:
         unit = machine.engines[worker].units[kernel.unit]
+        check_limits(unit, kernel, inputs, op.tensor.spec)
         if refusal := unit_refusal(machine.name, unit, kernel, inputs, checked):
             return refusal
     name = machine.npu.working
