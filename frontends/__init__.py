@@ -64,10 +64,10 @@ def read_module(
     raise NpucError("it is not a TFLite, ONNX or Keras model, or npuc IR text")
 
 
-def self_contained(data: bytes, path: str) -> bytes:
+def self_contained(data: bytes, path: str, signature: str | None = None) -> bytes:
     """The model as bytes that need no other file, and no TensorFlow."""
     if kind := keras_kind(data, path):
-        return convert_keras(kind, data, path)
+        return convert_keras(kind, data, path, signature if kind == "saved_model" else None)
     if data[:1] and data[0] in _ONNX_FIELDS and data[4:8] != b"TFL3":
         from .onnx.loading import load_model
 
