@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from hashlib import sha256
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -70,6 +71,7 @@ def trace_frontier(module: ModuleOp, passes: Sequence[ModulePass]) -> list[Point
 def memory_report(
     path: PathLike,
     name: str,
+    data: bytes,
     module: ModuleOp,
     partition: Partition,
     options: Options,
@@ -79,5 +81,6 @@ def memory_report(
     program = _finished(module, partition, options)
     analysis = analyse(program, Simulation(emit(program), hazards=False), frontier)
     if os.fspath(path).lower().endswith(".json"):
-        return f"{json.dumps(asdict(analysis), indent=2)}\n"
+        source = {"model_sha256": sha256(data).hexdigest(), "signature": options.signature}
+        return f"{json.dumps(asdict(analysis) | source, indent=2)}\n"
     return memory_page(os.path.basename(name) or "the model", analysis)

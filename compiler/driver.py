@@ -76,7 +76,7 @@ def compile_afresh(
         from .analysis import memory_report
 
         if stage_of(module) == "lir":
-            report = memory_report("memory.json", name, module, partition, settings, [])
+            report = memory_report("memory.json", name, data, module, partition, settings, [])
             keeper.files["memory.json"] = report
         keeper.write_beside(output)
     if dot_graph is not None:
@@ -91,7 +91,7 @@ def compile_afresh(
 
         with blame(name):
             points = _frontier(read, settings)
-            report = memory_report(analyze_memory, name, module, partition, settings, points)
+            report = memory_report(analyze_memory, name, data, module, partition, settings, points)
         write_atomically(analyze_memory, report)
     return result
 
