@@ -56,9 +56,12 @@ def _exponential_unit(x: Formula, alpha: float) -> Formula:
 
 
 def _erf(x: Formula) -> Formula:
-    """From x * Phi(x), which is GELU. The offset keeps the quotient finite."""
-    away = x.then("abs") * sqrt(2) + 1e-20
-    return (away.then("gelu") / away * 2 - 1) * x.then("sign")
+    """The hyperbolic tangent of an odd polynomial, fitted to within 3e-6 everywhere."""
+    square = x * x
+    y = square * 3.22442158e-5
+    for coefficient in (-4.1513908e-4, -4.96821692e-4, 0.102932929):
+        y = (y + coefficient) * square
+    return ((y + 1.12835817) * x).then("tanh")
 
 
 _FORMULAS: dict[str, Callable[[Formula, float, float], Formula]] = {

@@ -16,6 +16,12 @@ from .options import InputShape, Load, parse_shapes, takes_compile_flags
 Output = Annotated[
     Path, typer.Option("-o", "--output", metavar="OUT.onnx|OUT.tflite", help="The file to write.")
 ]
+SignedWeights = Annotated[
+    bool,
+    typer.Option(
+        "--signed-weights", help="Store ONNX's weights as int8, which saturates on some x86 CPUs."
+    ),
+]
 PortType = Literal["float32", "int8", "uint8"]
 _DATA = "A .npy or .npz file, or a folder of them."
 _METHODS = "auto, forecast, or min-max, entropy, percentile, mse or sqnr, each also with -sym."
@@ -23,6 +29,13 @@ _METHODS = "auto, forecast, or min-max, entropy, percentile, mse or sqnr, each a
 
 def _file(help_text: str) -> Any:
     return typer.Option(metavar="FILE", help=help_text)
+
+
+def _name_what_micro_lacks(model: bytes, form: str) -> None:
+    from ..frontends.tflite.writing.micro import beyond_micro
+
+    for name, times in beyond_micro(model).items() if form == "tflite" else ():
+        print(printable(f"TFLite Micro cannot run {name} ({count(times, 'operator')})"))
 
 
 def quantize(
@@ -40,7 +53,7 @@ def quantize(
         bool, typer.Option("--per-channel/--per-tensor", help="The weights' scales.")
     ] = True,
     reduce_range: Annotated[
-        bool, typer.Option("--reduce-range", help="Keep weights to 7 bits, for x86 without VNNI.")
+        bool, typer.Option("--reduce-range", help="Keep weights to 7 bits.")
     ] = False,
     equalize: Annotated[
         bool | None,
@@ -111,6 +124,7 @@ def quantize(
             as_json_text(result.report) if as_json else format_quantization(result.report, True),
         )
     sys.stdout.write(format_quantization(result.report))
+    _name_what_micro_lacks(result.model, form)
     tell(f"wrote {output} ({count(len(result.model), 'byte')})")
 
 
@@ -125,6 +139,7 @@ def export(
             metavar="DATA", help=f"To measure the error on. {_DATA}", show_default="seeded inputs"
         ),
     ] = None,
+    signed_weights: SignedWeights = False,
 ) -> None:
     """Rewrite what a target rejects, and write a standard model file for the vendor's tools."""
     from ..frontends import format_of
@@ -133,7 +148,9 @@ def export(
     from ..workflows import export as workflow
 
     require_writable(output)
-    result = workflow.export(model, format_of(output), test_data=test_data, **options)
+    result = workflow.export(
+        model, format_of(output), test_data=test_data, signed_weights=signed_weights, **options
+    )
     write_atomically(output, result.model)
     before, after = result.before, result.after
     counts = [sum(layer.status == "rejected" for layer in scan.layers) for scan in (before, after)]
@@ -141,6 +158,7 @@ def export(
     print(f"values: {result.deviation}")
     for line in rejections(after):
         print(printable(line))
+    _name_what_micro_lacks(result.model, format_of(output))
     tell(f"wrote {output} ({count(len(result.model), 'byte')})")
     if after.verdict == "FAIL":
         helps = after.rejected_after_inexact_export < counts[1] and not options.get("allow_inexact")

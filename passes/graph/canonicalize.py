@@ -14,6 +14,7 @@ from ...dialects import graph
 from ...dialects.structure import container_of
 from ...kernels.rounding import NO_CLAMP, bounds
 from .fold import FoldConstantOperands
+from .lookups import RecogniseLookup
 from .rewriting import apply_patterns, joined_layers
 from .sinking import SinkReshape, SinkTranspose, SinkTransposePastReshape, moves_elements
 
@@ -146,4 +147,4 @@ class Canonicalize(ModulePass):
     name = "graph-canonicalize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        simplify(op)
+        simplify(op, RecogniseLookup())

@@ -121,7 +121,7 @@ def test_float_operators_keep_their_values_in_both_formats(name):
 
 def test_foreign_operators_go_back_into_their_own_format():
     g = Graph()
-    values, _ = g.op("TopK", g.op("Tanh", g.input((2, 9))), [3], outputs=2)
+    values = g.op("Hardmax", g.op("Tanh", g.input((2, 9))))
     m = Model()
     x = m.apply("ABS", [m.input((2, 5), "float32")])
     y = m.op("CUMSUM", [x, m.integers(1)], m.like(x, (2, 5)), "Cumsum", reverse=True)

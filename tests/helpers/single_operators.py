@@ -13,7 +13,7 @@ from npuc.support.errors import NpucError
 
 PLAIN = "float32 float16 float64 bool int8 uint8 int16 uint16 int32 uint32 int64 uint64"
 ELEMENTS = {name: Element(name) for name in PLAIN.split()} | {
-    "qint8": Element("int8", Quant.of(0.04, 3)),
+    "qint8": Element("int8", Quant.of(0.05, 3)),
     "quint8": Element("uint8", Quant.of(0.04, 120)),
     "qint16": Element("int16", Quant.of(1 / 4096)),
 }

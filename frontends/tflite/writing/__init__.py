@@ -2,10 +2,12 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
-from . import arithmetic, layers, movement, whole
+from . import arithmetic, layers, movement, ranking, whole
 from .writer import TfliteWriter
 
-_EMITTERS = arithmetic.EMITTERS | layers.EMITTERS | movement.EMITTERS | whole.EMITTERS
+_EMITTERS = (
+    arithmetic.EMITTERS | layers.EMITTERS | movement.EMITTERS | ranking.EMITTERS | whole.EMITTERS
+)
 
 
 def write_tflite(module: ModuleOp) -> bytes:

@@ -14,6 +14,7 @@ from ... import expansions
 from ...builder import GraphBuilder
 from ...expansions import clamp_apart, in_float, is_coded, remade
 from ...writer import Emitter, Expansion
+from . import micro, substitutes
 from .writer import TfliteWriter, activation, clamps_to, is_unclamped
 
 _UNARY = {
@@ -31,12 +32,13 @@ _BINARY = {
     "and": "LOGICAL_AND", "max": "MAXIMUM", "min": "MINIMUM", "mod": "FLOOR_MOD",
     "or": "LOGICAL_OR", "xor": "NOT_EQUAL",
 }  # fmt: skip
-_RELUS: dict[str, Clamp] = {
-    "RELU": (0, np.inf),
-    "RELU6": (0, 6),
-    "RELU_N1_TO_1": (-1, 1),
-    "RELU_0_TO_1": (0, 1),
+_RESCALING = {"prelu": ("int8", "uint8"), "squared_difference": ("int8",)}
+_ONLY_FOR = {
+    "prelu": ("float32",),
+    **dict.fromkeys(("div", "floor_div", "pow", "squared_difference"), ("float32", "int32")),
 }
+"""The plain types that these take."""
+_RELUS: dict[str, Clamp] = {"RELU": (0, np.inf), "RELU6": (0, 6)}
 _REDUCTIONS = {"sum": "SUM", "max": "REDUCE_MAX", "min": "REDUCE_MIN", "prod": "REDUCE_PROD"}
 
 
@@ -84,8 +86,15 @@ def obstacle(
     return None if (activation(op) is not None if fuses else is_unclamped(op)) else clamp_apart
 
 
+def _narrow(op: graph.LayerOp) -> Expansion | None:
+    if is_coded(op) or op.x.dtype not in ("int8", "uint8", "int16", "uint16"):
+        return None
+    clamped = isinstance(op, graph.ClampingOp) and op.clamp != NO_CLAMP
+    return clamp_apart if clamped else substitutes.in_int32
+
+
 def _arithmetic(w: TfliteWriter, op: graph.ArithmeticOp) -> Expansion | None:
-    if instead := obstacle(op, fuses=True):
+    if instead := _narrow(op) or obstacle(op, fuses=True):
         return instead
     options = {"FusedActivationFunction": activation(op)}
     options |= {} if isinstance(op, graph.MulOp) else {"PotScaleInt16": False}
@@ -94,14 +103,32 @@ def _arithmetic(w: TfliteWriter, op: graph.ArithmeticOp) -> Expansion | None:
 
 def _binary(w: TfliteWriter, op: graph.BinaryOp) -> Expansion | None:
     picks = op.function in ("max", "min") and op.x.element == tensor_of(op.rhs).element
-    rescales = op.function == "prelu" or (op.function, op.x.dtype) == ("squared_difference", "int8")
+    rescales = op.x.dtype in _RESCALING.get(op.function, ())
     if is_coded(op) and not (picks or rescales):
         return in_float
     if op.function not in _BINARY:
         raise w.lacks(op.function)
+    if not picks and (instead := _narrow(op)):
+        return instead
+    if op.x.dtype == "bool" and op.function.startswith(("greater", "less")):
+        return substitutes.in_int32
+    if not is_coded(op) and op.x.dtype not in _ONLY_FOR.get(op.function, op.x.dtype):
+        raise w.lacks(f"{op.function} of {op.x.dtype}")
     if op.tensor.dtype != "bool" and (instead := obstacle(op, op.x.element if picks else None)):
         return instead
+    if op.function == "pow" and substitutes.fixed_exponent(op):
+        return substitutes.by_multiplying
     return w.define(op, _BINARY[op.function], op.operands, "Div" * (op.function == "div"))
+
+
+def _substitute(op: graph.UnaryOp) -> Expansion | None:
+    if is_coded(op):
+        return substitutes.by_table if op.x.dtype == "int8" else None
+    if op.x.dtype not in ("float32", "int32", "int64"):
+        return None
+    if expansions.has_formula(op):
+        return expansions.by_formula
+    return substitutes.by_comparing if op.function == "sign" else substitutes.by_subtracting
 
 
 def _unary(w: TfliteWriter, op: graph.UnaryOp) -> Expansion | None:
@@ -112,9 +139,10 @@ def _unary(w: TfliteWriter, op: graph.UnaryOp) -> Expansion | None:
         if not expansions.has_formula(op):
             raise w.lacks(op.function)
         return expansions.by_formula
-    if instead := obstacle(op, fixed_result(op.function, op.tensor.dtype)):
+    if instead := _narrow(op) or obstacle(op, fixed_result(op.function, op.tensor.dtype)):
         return instead
-    kind = _UNARY[op.function]
+    if not micro.takes(kind := _UNARY[op.function], op.x.dtype) and (other := _substitute(op)):
+        return other
     if kind == "LEAKY_RELU":
         return w.define(op, kind, op.operands, "LeakyRelu", Alpha=op.alpha)
     if kind == "GELU":
@@ -135,6 +163,10 @@ def _by_extremes(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder) 
     return y
 
 
+def _rescale_first(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder) -> SSAValue:
+    return remade(op, builder, builder.add(graph.RequantizeOp, op.input, element=op.tensor.element))
+
+
 def _clamp(w: TfliteWriter, op: graph.ClampOp | graph.RequantizeOp) -> Expansion | None:
     if op.x.quant and op.tensor.quant and is_unclamped(op):
         return w.define(op, "QUANTIZE", op.operands)
@@ -143,8 +175,20 @@ def _clamp(w: TfliteWriter, op: graph.ClampOp | graph.RequantizeOp) -> Expansion
     has_relu = op.x.dtype == op.tensor.dtype and (op.x.quant or op.x.dtype == "float32")
     for kind, real in _RELUS.items() if has_relu else ():
         if clamps_to(op, real):
-            return w.define(op, kind, op.operands)
+            # Micro's RELU6 keeps its input's scale, whatever the file says.
+            rescales = kind == "RELU6" and op.x != op.tensor
+            return _rescale_first if rescales else w.define(op, kind, op.operands)
+    if has_relu and op.x.quant and (clamps_to(op, (-1, 1)) or clamps_to(op, (0, 1))):
+        return substitutes.by_adding_zero
     return _by_extremes
+
+
+def _quantize(w: TfliteWriter, op: graph.QuantizeOp) -> Expansion | None:
+    """Micro computes nothing in uint8, but it can give a uint8 output."""
+    only_output = all(isinstance(use.operation, graph.OutputOp) for use in op.result.uses)
+    if op.tensor.dtype == "uint8" and only_output:
+        return substitutes.by_way_of_int8
+    return w.define(op, "QUANTIZE", op.operands)
 
 
 def _dequantize(w: TfliteWriter, op: graph.DequantizeOp) -> Expansion | None:
@@ -160,15 +204,23 @@ def _reduce(w: TfliteWriter, op: graph.MeanOp | graph.ReduceOp) -> Expansion | N
     if function == "l2":
         return expansions.by_squaring
     if op.x.dtype == "bool":
-        kind = "REDUCE_ALL" if function == "min" else "REDUCE_ANY"
-    elif instead := obstacle(op, op.x.element if function in ("max", "min") else None):
+        if function != "min":
+            return substitutes.by_negating
+        kind = "REDUCE_ALL"
+    elif function in ("max", "min"):
+        if instead := obstacle(op, op.x.element):
+            return instead
+        kind = _REDUCTIONS[function]
+    elif instead := _narrow(op) or obstacle(op):
         return instead
     else:
         kind = _REDUCTIONS.get(function, "MEAN")
     return w.define(op, kind, [op.input, w.integers(op.axes)], "Reducer", KeepDims=True)
 
 
-def _arg_extreme(w: TfliteWriter, op: graph.ArgExtremeOp) -> None:
+def _arg_extreme(w: TfliteWriter, op: graph.ArgExtremeOp) -> Expansion | None:
+    if op.x.dtype in ("int16", "uint16"):
+        return in_float if is_coded(op) else substitutes.in_int32
     if op.last:
         raise w.lacks(f"an {op.title} that picks the last index")
     (axis,), shape = op.axes, op.tensor.shape
@@ -181,6 +233,7 @@ def _arg_extreme(w: TfliteWriter, op: graph.ArgExtremeOp) -> None:
         w.written.add(after)
     else:
         w.numbers[op.result] = w.reshape(y, op.tensor)
+    return None
 
 
 def _softmax(w: TfliteWriter, op: graph.SoftmaxOp) -> Expansion | None:
@@ -216,7 +269,7 @@ EMITTERS: dict[type[Operation], Emitter] = {
     graph.LocalResponseOp: lambda w, op: in_float if is_coded(op) else expansions.by_neighbours,
     graph.MeanOp: _reduce,
     graph.NormalizeOp: _normalize,
-    graph.QuantizeOp: lambda w, op: w.define(op, "QUANTIZE", op.operands),
+    graph.QuantizeOp: _quantize,
     graph.ReduceOp: _reduce,
     graph.RequantizeOp: _clamp,
     graph.SelectOp: lambda w, op: w.define(op, "SELECT_V2", [op.condition, op.chosen, op.other]),

@@ -17,6 +17,7 @@ from .arithmetic import obstacle, on_one_type
 from .writer import TfliteWriter, activation, is_unclamped
 
 _SAME, _VALID = 0, 1
+_COORDINATES = ("half_pixel", "asymmetric", "align_corners")
 
 
 def _obstacle(op: graph.WeightedOp) -> Expansion | None:
@@ -118,7 +119,13 @@ def _conv_transpose(w: TfliteWriter, op: graph.ConvTransposeOp) -> Expansion | N
         return _with_whole_filter
     _, height, width, _ = tensor_of(op.filter).shape
     same = Window((height, width), op.stride).same_padding(op.size)[::2] == op.offset
-    if not same and any(op.offset):
+    # TFLite checks that a convolution of the result would have the input's size.
+    size, stride, source = map(np.array, (op.size, op.stride, op.x.shape[1:3]))
+    same = same and (-(-size // stride) == source).all()
+    excess = (size + op.offset - (height, width)) // stride + 1 - source
+    if not same and (excess > 0).any():
+        raise w.lacks("a conv_transpose that pads its result by a whole stride")
+    if not same and (any(op.offset) or excess.any()):
         return _crop_apart
     options = {"Padding": _SAME if same else _VALID, "FusedActivationFunction": activation(op)}
     options |= {"StrideH": op.stride[0], "StrideW": op.stride[1]}
@@ -183,8 +190,8 @@ def _resize(w: TfliteWriter, op: graph.ResizeOp) -> Expansion | None:
     if isinstance(op, graph.ResizeLinearOp) and (instead := obstacle(op, op.x.element)):
         return instead
     own = op.sources()
-    for coordinates in dict.fromkeys((op.coordinates, "half_pixel", "asymmetric", "align_corners")):
-        if coordinates == "pytorch_half_pixel" or op.params.get("truncate"):
+    for coordinates in dict.fromkeys((op.coordinates, *_COORDINATES)):
+        if coordinates not in _COORDINATES or op.params.get("truncate"):
             continue
         mode: dict[str, Any] = {"coordinates": coordinates, "stepped": True}
         if nearest:

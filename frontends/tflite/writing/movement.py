@@ -8,6 +8,7 @@ from ....dialects.tensors import tensor_of
 from ... import expansions
 from ...writer import Emitter, Expansion
 from ..shaping import concat_table
+from . import micro, substitutes
 from .writer import TfliteWriter
 
 
@@ -15,8 +16,9 @@ def _reshape(w: TfliteWriter, op: graph.ReshapeOp | graph.ReinterpretOp) -> None
     w.numbers[op.result] = w.reshape(op.input, op.tensor)
 
 
-def _slice(w: TfliteWriter, op: graph.SliceOp) -> None:
-    if (split := op.split()) and not w.written.intersection(split[1]):
+def _slice(w: TfliteWriter, op: graph.SliceOp) -> Expansion | None:
+    split = op.x.rank <= micro.most_axes("SPLIT_V", []) and op.x.dtype != "bool" and op.split()
+    if split and not w.written.intersection(split[1]):
         axis, parts = split
         inputs = [op.input, w.integers([x.tensor.shape[axis] for x in parts]), w.integers(axis)]
         results = w.emit_many(
@@ -24,13 +26,15 @@ def _slice(w: TfliteWriter, op: graph.SliceOp) -> None:
         )
         w.numbers.update(zip((part.result for part in parts), results, strict=True))
         w.written.update(parts)
-        return
+        return None
+    if op.x.rank > micro.most_axes("STRIDED_SLICE", []) and set(op.step) == {1}:
+        return w.define(op, "SLICE", [op.input, w.integers(op.start), w.integers(op.tensor.shape)])
     ends = np.add(op.start, np.multiply(np.subtract(op.tensor.shape, 1), op.step)) + np.sign(
         op.step
     )
     to_the_first = sum(1 << axis for axis, end in enumerate(ends) if end < 0)
     inputs = [op.input, *map(w.integers, (op.start, ends, op.step))]
-    w.define(op, "STRIDED_SLICE", inputs, "StridedSlice", EndMask=to_the_first)
+    return w.define(op, "STRIDED_SLICE", inputs, "StridedSlice", EndMask=to_the_first)
 
 
 def _pads_with_zero(op: graph.PadOp) -> bool:
@@ -45,18 +49,18 @@ def _is_part_of_blocks(op: object) -> bool:
     return _pads_with_zero(op) and titles == {"space_to_batch"}
 
 
-def _pad(w: TfliteWriter, op: graph.PadOp) -> None:
+def _pad(w: TfliteWriter, op: graph.PadOp) -> Expansion | None:
     if _is_part_of_blocks(op):
-        return
+        return None
     inputs = [op.input, w.integers(np.transpose([op.before, op.after]))]
     if not _pads_with_zero(op):
         inputs.append(w.constant(np.array(op.value, op.x.dtype), op.x.quant))
-    w.define(op, "PAD" if len(inputs) == 2 else "PADV2", inputs)
+    return w.define(op, "PAD" if len(inputs) == 2 else "PADV2", inputs)
 
 
 def _blocks(w: TfliteWriter, op: graph.BlocksOp) -> Expansion | None:
     if "depth" in op.direction:
-        if op.channels_major or op.block[0] != op.block[1]:
+        if op.channels_major or op.block[0] != op.block[1] or op.x.dtype == "int16":
             return expansions.by_transposing
         table = op.direction.title().replace("_", "")
         return w.define(op, op.direction.upper(), op.operands, table, BlockSize=op.block[0])
@@ -85,13 +89,24 @@ def _is_part_of_concat(op: object) -> bool:
     return np.array_equal(table, concat_table(op.x.quant, op.tensor.quant))
 
 
-def _concat(w: TfliteWriter, op: graph.ConcatOp) -> None:
+def _lookup(w: TfliteWriter, op: graph.LookupOp) -> Expansion | None:
+    if _is_part_of_concat(op):
+        return None
+    table = graph.constant_array(op.table)
+    small = table is not None and np.array_equal(table.astype(np.float32), table)
+    by_reals = small and op.tensor.element == ("int32", None)
+    return substitutes.by_real_table if by_reals else expansions.by_gathering
+
+
+def _concat(w: TfliteWriter, op: graph.ConcatOp) -> Expansion | None:
+    if len(op.operands) > micro.MOST_JOINED and micro.takes("CONCATENATION", op.x.dtype):
+        return substitutes.in_groups
     owners = (value.owner for value in op.operands)
     inputs = [
         owner.input if isinstance(owner, graph.LookupOp) and _is_part_of_concat(owner) else value
         for owner, value in zip(owners, op.operands, strict=True)
     ]
-    w.define(op, "CONCATENATION", inputs, "Concatenation", Axis=op.axis)
+    return w.define(op, "CONCATENATION", inputs, "Concatenation", Axis=op.axis)
 
 
 def _indices(w: TfliteWriter, value: SSAValue, sizes: object) -> SSAValue | int:
@@ -126,7 +141,7 @@ EMITTERS: dict[type[Operation], Emitter] = {
     graph.ConcatOp: _concat,
     graph.GatherNdOp: _gather_nd,
     graph.GatherOp: _gather,
-    graph.LookupOp: lambda w, op: None if _is_part_of_concat(op) else expansions.by_gathering,
+    graph.LookupOp: _lookup,
     graph.PadOp: _pad,
     graph.ReinterpretOp: _reshape,
     graph.ReshapeOp: _reshape,

@@ -12,27 +12,12 @@ from ....dialects.structure import ops_of
 from ....dialects.tensors import Quant, Tensor, tensor_of
 from ....kernels import Array
 from ....kernels.rounding import NO_CLAMP, Clamp, bounds
-from ...writer import Emitter, Writer
+from ...writer import Emitter, Expansion, Writer
 from ..node import ACTIVATIONS
 from ..tensors import stored_clamp
 from .packing import OperatorEntry, SubgraphEntry, TensorEntry, pack
-
-_INT8_VERSIONS = {
-    "BROADCAST_TO": 3, "CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4,
-    "TRANSPOSE_CONV": 3,
-    **dict.fromkeys(
-        (
-            "ADD", "ARG_MAX", "ARG_MIN", "AVERAGE_POOL_2D", "BATCH_MATMUL", "BATCH_TO_SPACE_ND",
-            "CONCATENATION", "DEQUANTIZE", "GATHER", "L2_NORMALIZATION", "LOGISTIC", "MAXIMUM",
-            "MAX_POOL_2D", "MEAN", "MINIMUM", "MUL", "PAD", "PADV2", "RELU", "RELU6",
-            "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SOFTMAX", "SPACE_TO_BATCH_ND",
-            "SPACE_TO_DEPTH", "SPLIT_V", "STRIDED_SLICE", "SUB", "SUM", "TANH", "TRANSPOSE",
-        ),
-        2,
-    ),
-}  # fmt: skip
-"""The version in which each operator first took int8."""
-_FIRST_VERSIONS = {"BROADCAST_TO": 2}
+from .ranks import on_fewer_axes
+from .versions import version_of
 
 
 def clamps_to(op: graph.ClampingOp, real: Clamp) -> bool:
@@ -138,10 +123,9 @@ class TfliteWriter(Writer):
     ) -> list[int]:
         numbers = [x if isinstance(x, int) else self.number(x) for x in inputs]
         outputs = list(map(self.fresh, results))
-        signed = any(self.main.tensors[n].dtype == "int8" for n in numbers if n >= 0)
-        version = (signed and _INT8_VERSIONS.get(kind)) or _FIRST_VERSIONS.get(kind, 1)
-        table = table and f"{table}Options"
-        self.main.operators.append(OperatorEntry(kind, numbers, outputs, version, table, options))
+        entry = OperatorEntry(kind, numbers, outputs, 1, table and f"{table}Options", options)
+        entry.version = version_of(entry, self.main.tensors)
+        self.main.operators.append(entry)
         return outputs
 
     def emit(
@@ -161,8 +145,12 @@ class TfliteWriter(Writer):
         inputs: Sequence[SSAValue | int],
         table: str = "",
         **options: Any,
-    ) -> None:
+    ) -> Expansion | None:
+        """Writes the operator, or says what to write instead if it has too many axes."""
+        if instead := on_fewer_axes(op, kind):
+            return instead
         self.numbers[op.result] = self.emit(kind, inputs, op.tensor, table, **options)
+        return None
 
     def reshape(self, x: SSAValue | int, result: Tensor) -> int:
         return self.emit("RESHAPE", [x, self.integers(result.shape)], result)

@@ -169,3 +169,25 @@ graph.model do {
 // CHECK-NEXT: graph.state "s"
 // CHECK-NEXT: %next = graph.constant [2, 1]
 // CHECK-NEXT: graph.update %s, %next
+
+// -----
+
+!q = !graph.quant<i8, 0.5, 0>
+// A gather from 256 constants is a lookup, but only where the least code picks the first.
+// CHECK-LABEL: "table"
+// CHECK: graph.lookup
+// CHECK: graph.gather
+graph.model do {
+  %x = graph.input "table" : tensor<2x!q>
+  %table = graph.constant 7 : tensor<256x!q>
+  %least = graph.constant -128 : tensor<i32>
+  %other = graph.constant -100 : tensor<i32>
+  %0 = graph.reinterpret %x : tensor<2xi8>
+  %1 = graph.cast %0 : tensor<2xi32>
+  %2 = graph.sub %1, %least : tensor<2xi32>
+  %3 = graph.gather %table, %2 {axis = 0} : tensor<2x!q>
+  %4 = graph.sub %1, %other : tensor<2xi32>
+  %5 = graph.gather %table, %4 {axis = 0} : tensor<2x!q>
+  graph.output "lookup" %3
+  graph.output "gather" %5
+}

@@ -1,0 +1,123 @@
+"""What TFLite Micro's reference kernels take, and which operators of a file they cannot run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ....kernels import Shape
+from .packing import tflite
+
+MOST_JOINED = 10
+"""Operands of one concatenation."""
+_TAKEN = {
+    "float32": "CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D LOG NEG ROUND SIN SQRT SQUARE",
+    "float32 int8": """ADD_N ARG_MAX ARG_MIN BATCH_TO_SPACE_ND CUMSUM DEPTH_TO_SPACE ELU GATHER
+        GATHER_ND HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX MIRROR_PAD REDUCE_MAX REDUCE_MIN
+        RESIZE_BILINEAR SPACE_TO_BATCH_ND SPACE_TO_DEPTH SVDF""",
+    "float32 int8 int16": """ABS AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D
+        FULLY_CONNECTED LEAKY_RELU LOGISTIC MAX_POOL_2D MEAN PRELU RELU RELU6
+        RESIZE_NEAREST_NEIGHBOR RSQRT SELECT_V2 SOFTMAX SUM TANH TRANSPOSE TRANSPOSE_CONV
+        UNIDIRECTIONAL_SEQUENCE_LSTM""",
+    "float32 int8 int32": "DIV",
+    "float32 int8 int16 int32": "ADD MUL PAD PADV2 SPLIT SPLIT_V SQUARED_DIFFERENCE SUB",
+    "float32 int8 int16 int32 bool": "SLICE STRIDED_SLICE",
+    "float32 int8 int16 int32 int64": "MAXIMUM MINIMUM",
+    "float32 int8 int16 int32 int64 bool": "CONCATENATION",
+    "float32 int8 int32 int64": "GREATER GREATER_EQUAL LESS LESS_EQUAL",
+    "float32 int8 int32 int64 bool": "EQUAL NOT_EQUAL",
+    "float32 int8 int16 int32 uint32 bool": "CAST",
+    "float32 int8 uint8 int16 int32": "QUANTIZE",
+    "int8 uint8 int16": "DEQUANTIZE",
+    "bool": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL",
+    "": """ASSIGN_VARIABLE BROADCAST_ARGS BROADCAST_TO CALL_ONCE DYNAMIC_UPDATE_SLICE
+        EMBEDDING_LOOKUP EXPAND_DIMS FILL IF PACK READ_VARIABLE RESHAPE REVERSE_V2 SHAPE SQUEEZE
+        UNPACK VAR_HANDLE WHILE ZEROS_LIKE CIRCULAR_BUFFER TFLite_Detection_PostProcess""",
+}
+_TYPES = {kind: types.split() for types, kinds in _TAKEN.items() for kind in kinds.split()}
+"""Of each operator's data. Empty where its type is not checked."""
+_CONVERSIONS = {
+    "CAST": dict.fromkeys(_TYPES["CAST"], " ".join(_TYPES["CAST"])),
+    "QUANTIZE": {"float32": "int8 int16", "int16": "int8 int16 int32", "uint8": "int8"},
+    "ARG_MAX": dict.fromkeys(_TYPES["ARG_MAX"], "int32"),
+    "ARG_MIN": dict.fromkeys(_TYPES["ARG_MIN"], "int32"),
+}
+"""The results' types, by the operand's, where it does not give all that LiteRT does."""
+_DATA = {"SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
+"""Which operand is the data, if not the first."""
+_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV", "BATCH_MATMUL")
+_MOST_AXES = 6
+_AXES = {"STRIDED_SLICE": 4, "PRELU": 4} | dict.fromkeys(
+    ("BATCH_MATMUL", "BROADCAST_TO", "PAD", "PADV2", "SLICE", "TRANSPOSE"), 5
+)
+_BROADCAST_AXES = dict.fromkeys(("DIV", "MAXIMUM", "MINIMUM", "SELECT_V2"), 5) | dict.fromkeys(
+    (
+        "EQUAL", "FLOOR_DIV", "FLOOR_MOD", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL",
+        "LOGICAL_AND", "LOGICAL_OR", "NOT_EQUAL", "SQUARED_DIFFERENCE",
+    ),
+    4,
+)  # fmt: skip
+
+
+def takes(kind: str, dtype: str) -> bool:
+    return kind in _TYPES and dtype in (_TYPES[kind] or [dtype])
+
+
+def most_axes(kind: str, operands: Sequence[Shape]) -> int:
+    limits = _AXES | _BROADCAST_AXES if len(set(operands)) > 1 else _AXES
+    return limits.get(kind, _MOST_AXES)
+
+
+class _Tensor(NamedTuple):
+    dtype: str
+    shape: Shape
+
+
+def _fault(kind: str, operands: Sequence[_Tensor], results: Sequence[_Tensor]) -> str | None:
+    if kind not in _TYPES:
+        return kind
+    if not _TYPES[kind] and kind != "BROADCAST_TO":
+        return None
+    x, second, y = operands[_DATA.get(kind, 0)].dtype, operands[:2][-1].dtype, results[0].dtype
+    rank = max(len(tensor.shape) for tensor in (*operands, *results))
+    if not takes(kind, x):
+        return f"{kind} of {x}"
+    if y not in _CONVERSIONS.get(kind, {}).get(x, y).split():
+        return f"{kind} from {x} to {y}"
+    if kind in _WEIGHTED and x == "float32" != second:
+        return f"{kind} of float32 with {second} weights"
+    if kind in ("GATHER", "GATHER_ND") and second != "int32":
+        return f"{kind} with {second} indices"
+    if rank > most_axes(kind, [tensor.shape for tensor in operands]):
+        return f"{kind} in {rank} dimensions"
+    return None
+
+
+def _names(enumeration: Any) -> dict[int, str]:
+    return {getattr(enumeration, name): name for name in dir(enumeration) if name.isupper()}
+
+
+def _vector(table: Any, field: str) -> list[Any]:
+    return [getattr(table, field)(n) for n in range(getattr(table, f"{field}Length")())]
+
+
+def beyond_micro(model: bytes) -> dict[str, int]:
+    """Of a file that npuc wrote: each form of operator that Micro cannot run, and how often."""
+    root, found = tflite.Model.GetRootAs(model), Counter[str]()
+    builtins, types = _names(tflite.BuiltinOperator), _names(tflite.TensorType)
+    kinds = [
+        (code.CustomCode() or b"").decode(errors="replace") or builtins[code.BuiltinCode()]
+        for code in _vector(root, "OperatorCodes")
+    ]
+    for subgraph in _vector(root, "Subgraphs"):
+        tensors = [
+            _Tensor(types[x.Type()].lower(), tuple(_vector(x, "Shape")))
+            for x in _vector(subgraph, "Tensors")
+        ]
+        for op in _vector(subgraph, "Operators"):
+            operands, results = (
+                [tensors[int(n)] for n in _vector(op, side) if n >= 0]
+                for side in ("Inputs", "Outputs")
+            )
+            if fault := _fault(kinds[int(op.OpcodeIndex())], operands, results):
+                found[fault] += 1
+    return dict(found)

@@ -1,0 +1,113 @@
+"""Operators that TFLite Micro lacks, as others that it has and that give the same values."""
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ....dialects import graph
+from ....dialects.tensors import Element, shifted
+from ....kernels.elementwise import all_codes
+from ....kernels.functions import COMPARISONS
+from ...builder import GraphBuilder
+from ...expansions import Formula, remade
+from ..tensors import stored_clamp
+from .micro import MOST_JOINED
+
+_MOST_FACTORS = 16
+"""Of a whole power that is multiplied out."""
+
+
+def by_adding_zero(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder) -> SSAValue:
+    """A clamp to [-1, 1] is an activation that ADD can have, and NPUs take that, unlike MINIMUM."""
+    element, y = op.tensor.element, op.input
+    assert element.quant is not None
+    unit = stored_clamp((-1, 1), element)
+    if op.bounds[0] > unit[0]:
+        y = builder.add(graph.ClampOp, y, element=element, clamp=stored_clamp((0, np.inf), element))
+    elif op.x != op.tensor:
+        y = builder.add(graph.RequantizeOp, y, element=element)
+    zero = builder.constant(np.array(element.quant.zero_point, element.dtype), element.quant)
+    return builder.add(graph.AddOp, y, zero, clamp=unit)
+
+
+def by_table(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
+    """Of what TFLite's own operator gives for each code."""
+    codes = builder.constant(all_codes(op.x.dtype), op.x.quant)
+    table = builder.reinterpret(remade(op, builder, codes, shape=None), Element(op.tensor.dtype))
+    return builder.add(graph.LookupOp, op.input, table, element=op.tensor.element)
+
+
+def by_real_table(op: graph.LookupOp, builder: GraphBuilder) -> SSAValue:
+    """Micro gathers no wider integers, but float32 holds small ones exactly."""
+    table = builder.add(graph.CastOp, op.table, element=Element("float32"))
+    reals = builder.add(graph.LookupOp, op.input, table, element=Element("float32"))
+    return builder.add(graph.CastOp, reals, element=op.tensor.element)
+
+
+def by_comparing(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
+    """The sign."""
+    above, below = (
+        Formula(builder, op.input)
+        .apply(graph.BinaryOp, 0, function=side)
+        .apply(graph.CastOp, element=op.tensor.element)
+        for side in ("greater", "less")
+    )
+    return (above - below).value
+
+
+def by_subtracting(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
+    """The negative or the magnitude of integers."""
+    negative = Formula(builder, op.input) * -1
+    if op.function == "neg":
+        return negative.value
+    return builder.add(graph.BinaryOp, op.input, negative.value, function="max")
+
+
+def in_int32(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
+    """TFLite takes 8-bit and 16-bit integers for codes, even where they have no scale."""
+    wide = Element("int32")
+    operands = (builder.add(graph.CastOp, x, element=wide) for x in op.operands)
+    if op.tensor.dtype != op.x.dtype or op.title in COMPARISONS:
+        return remade(op, builder, *operands)
+    y = remade(op, builder, *operands, element=wide)
+    return builder.add(graph.CastOp, y, element=op.tensor.element)
+
+
+def by_way_of_int8(op: graph.QuantizeOp, builder: GraphBuilder) -> SSAValue:
+    signed = remade(op, builder, element=shifted(op.tensor.element))
+    return builder.add(graph.RequantizeOp, signed, element=op.tensor.element)
+
+
+def fixed_exponent(op: graph.BinaryOp) -> float | None:
+    """Of a power that `by_multiplying` can write."""
+    array = graph.constant_array(op.rhs)
+    if array is None or op.x != op.tensor or op.x.dtype != "float32" or np.ptp(array) != 0:
+        return None
+    exponent = float(array.flat[0])
+    return exponent if 0 < abs(exponent) <= _MOST_FACTORS else None
+
+
+def by_multiplying(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
+    """A power. One that is not whole has no value below zero, and neither has the logarithm."""
+    x, exponent = Formula(builder, op.lhs), fixed_exponent(op)
+    assert exponent is not None
+    if abs(exponent) == 0.5:
+        return x.then("sqrt" if exponent > 0 else "rsqrt").value
+    if not exponent.is_integer():
+        return (x.then("log") * exponent).then("exp").value
+    y = x
+    for bit in f"{abs(int(exponent)):b}"[1:]:
+        y = y * y * x if bit == "1" else y * y
+    one = Formula(builder, builder.constant(np.array(1, np.float32)))
+    return (y if exponent > 0 else one / y).value
+
+
+def by_negating(op: graph.ReduceOp, builder: GraphBuilder) -> SSAValue:
+    """Any is true unless all are false."""
+    none = remade(op, builder, Formula(builder, op.input).then("not").value, function="min")
+    return Formula(builder, none).then("not").value
+
+
+def in_groups(op: graph.ConcatOp, builder: GraphBuilder) -> SSAValue:
+    groups = (op.operands[n : n + MOST_JOINED] for n in range(0, len(op.operands), MOST_JOINED))
+    parts = (remade(op, builder, *x, shape=None) if len(x) > 1 else x[0] for x in groups)
+    return remade(op, builder, *parts)
