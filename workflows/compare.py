@@ -105,7 +105,7 @@ def _run(simulation: Simulation, samples: Samples) -> list[Trace]:
     }
     traces = [Trace(codings=codings) for _ in samples]
     for trace, inputs in zip(traces, samples, strict=True):
-        arrays = memories.infer(inputs, partial(trace.note_call, sources=Sources()))
+        arrays = memories.infer(inputs, partial(trace.note_scores, sources=Sources()))
         for port, array in zip(outputs, arrays, strict=True):
             trace.note_output(port.name, array, Sources(), sizes=False)
     return traces

@@ -73,6 +73,9 @@ class Trace:
     ) -> None:
         if isinstance(kernel, Weighted) and output.dtype.kind != "f" and inputs[1].size:
             self.weighted[WeightedCall.of(layer, kernel, inputs, output)] = None
+        self.note_scores(kernel, inputs, sources)
+
+    def note_scores(self, kernel: Kernel, inputs: Sequence[Array], sources: Sources) -> None:
         if isinstance(kernel, Softmax | RealSoftmax | ArgExtreme):
             self.scores.append(inputs[0].copy())
             self.score_sources |= sources

@@ -33,7 +33,7 @@ def _run(simulation: Simulation, samples: Samples) -> dict[str, Array]:
     outputs = [port for port in program.outputs if not port.sizes]
     for number, sample in enumerate(samples, 1):
         inputs, trace = list(map(_as_taken, program.inputs, sample)), Trace()
-        results = memories.infer(inputs, partial(trace.note_call, sources=Sources()))
+        results = memories.infer(inputs, partial(trace.note_scores, sources=Sources()))
         for index, (port, array) in enumerate(zip(outputs, results, strict=True)):
             coded = port.scale and array.dtype.kind in "iu"
             reals = (array.astype(np.float32) - port.zero_point) * port.scale if coded else array
