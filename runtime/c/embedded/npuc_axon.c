@@ -96,9 +96,8 @@ static nrf_axon_result_e perform(const model_s *model, npuc_bytes code,
     machine.local = model->psum_buffer_needed ? (uint8_t *)nrf_axon_psum_buffer : NULL;
     machine.local_size = model->psum_buffer_needed;
     status = action(&machine, code, NULL);
-    return status == NPUC_OK          ? NRF_AXON_RESULT_SUCCESS
-           : status == NPUC_BAD_INDEX ? NRF_AXON_RESULT_FAILURE
-                                      : NRF_AXON_RESULT_INVALID_MODEL;
+    if (status == NPUC_BAD_INDEX || status == NPUC_OVERFLOW) return NRF_AXON_RESULT_FAILURE;
+    return status == NPUC_OK ? NRF_AXON_RESULT_SUCCESS : NRF_AXON_RESULT_INVALID_MODEL;
 }
 
 /* The address of the element at some place in the packed order. */
