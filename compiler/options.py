@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike, fspath
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 from ..support.errors import NpucError, UsageError, unknown
 from ..support.limits import require_batch_size, require_check_samples
-from ..support.option import Option
+from ..support.option import Option, parse_integer, parse_switch
 from ..support.quantities import parse_size
 from ..support.values import convert
 from .fe_args import format_fe_args, parse_fe_args
@@ -146,8 +146,23 @@ def with_config(given: Mapping[str, Any]) -> dict[str, Any]:
     return below | options
 
 
+def _typed(kind: object, given: Any) -> object:
+    """Files give numbers and switches as text too. What is neither is left for `convert`."""
+    value = None
+    if kind is bool:
+        value = parse_switch(given)
+    elif kind in (int, int | None):
+        value = parse_integer(given)
+    elif kind == Mapping[str, tuple[int, ...]] and isinstance(given, dict):
+        shapes = cast("dict[str, Any]", given)
+        value = {name: _typed(tuple[int, ...], shape) for name, shape in shapes.items()}
+    elif kind == tuple[int, ...] and isinstance(given, list):
+        value = [_typed(int, size) for size in cast("list[Any]", given)]
+    return cast("object", given) if value is None else value
+
+
 def _each_checked(given: dict[str, Any]) -> Options:
-    known = [option.name for option in fields(Options)]
+    known = {option.name: option.type for option in fields(Options)}
     for name in given:
         if name not in known:
             raise UsageError(unknown("option", name, known))
@@ -157,7 +172,8 @@ def _each_checked(given: dict[str, Any]) -> Options:
         given = {**given, "memory_limit": parse_size("memory_limit", limit)}
     try:
         parsed = {name: DECLARED[name].parse(given[name]) for name in given if name in DECLARED}
-        options = convert(Options, given | parsed)
+        typed = {name: _typed(known[name], value) for name, value in given.items()}
+        options = convert(Options, typed | parsed)
         parse_fe_args(options.fe_args)
         if options.memory_limit is not None and options.memory_limit < 1:
             raise NpucError(f"the memory limit is {options.memory_limit}; it must be positive")

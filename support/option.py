@@ -67,16 +67,26 @@ class Option:
 
     def _typed(self, given: Any) -> Value | None:
         if isinstance(self.default, bool):
-            return _SWITCH.get(str(given).lower())
+            return parse_switch(given)
         if isinstance(self.default, str):
             known = (
                 x for x in (self.default, *self.values) if str(x).lower() == str(given).lower()
             )
             return next(known, None)
+        if isinstance(self.default, int):
+            return parse_integer(given)
         number = parse_quantity(str(given))
-        if number is None or (isinstance(self.default, int) and number != int(number)):
-            return None
-        return type(self.default)(number)
+        return None if number is None else float(number)
+
+
+def parse_switch(given: object) -> bool | None:
+    return _SWITCH.get(str(given).strip().lower())
+
+
+def parse_integer(given: object) -> int | None:
+    """Files give 2 as `2.0` and as `"2"` too."""
+    number = parse_quantity(str(given).strip())
+    return None if number is None or number != int(number) else int(number)
 
 
 def setting(pass_name: str, field: str) -> Edit:

@@ -11,7 +11,7 @@ from ..support.files import require_writable, write_atomically
 from ..support.suffixes import require_suffix
 from ..support.text import count, printable
 from .entry import as_json_text, tell
-from .options import InputShape, Load, parse_shapes, takes_compile_flags
+from .options import InputShape, Load, Signature, parse_shapes, takes_compile_flags
 
 Output = Annotated[
     Path, typer.Option("-o", "--output", metavar="OUT.onnx|OUT.tflite", help="The file to write.")
@@ -70,6 +70,7 @@ def quantize(
     input_type: Annotated[PortType, typer.Option(help="Of the float inputs.")] = "float32",
     output_type: Annotated[PortType, typer.Option(help="Of the float outputs.")] = "float32",
     input_shape: InputShape = None,
+    signature: Signature = None,
     report: Annotated[
         Path | None, _file("Rank the layers by their error, as text or .json.")
     ] = None,
@@ -110,6 +111,7 @@ def quantize(
         input_type=input_type,
         output_type=output_type,
         input_shape=parse_shapes(input_shape),
+        signature=signature,
         samples=samples,
         ranges=ranges,
         rank=report is not None,

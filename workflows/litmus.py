@@ -96,8 +96,9 @@ class _Trial:
         if not any(np.dtype(port.dtype).kind == "f" for port in self.ports):
             raise _Skipped("the model has no float input")
         form = "tflite" if self.data[4:8] == b"TFL3" else "onnx"
-        plain: dict[str, Any] = {"method": "min-max", "equalize": False, "bias_correction": False}
-        plain |= {"format": form, "input_shape": self.options.pop("input_shape", None)}
+        plain: dict[str, Any] = {"format": form, "method": "min-max"}
+        plain |= {"equalize": False, "bias_correction": False}
+        plain |= {name: self.options.pop(name, None) for name in ("input_shape", "signature")}
         with warnings.catch_warnings(action="ignore", category=NpucWarning):  # Of its accuracy.
             _, result = first_that_runs(
                 sample_sets(self.ports), lambda data: quantize_model(self.source, data, **plain)

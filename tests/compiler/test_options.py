@@ -84,7 +84,7 @@ def test_kept_outputs_lie_beside_the_program(tmp_path):
         "host",
     ]
     assert json.loads(kept["memory.json"])["cycles"] == estimate(tmp_path / "m.enf").cycles
-    compile(ISLANDS, output=tmp_path / "m.enf", keep_outputs=True, target_ir="graph")
+    compile(ISLANDS, output=tmp_path / "m.graph", keep_outputs=True, target_ir="graph")
     assert [path.name for path in (tmp_path / "m.outputs").iterdir()] == ["graph.mlir"]
     (tmp_path / "null").symlink_to(os.devnull)
     compile(ISLANDS, output=tmp_path / "null", keep_outputs=True)
@@ -110,11 +110,25 @@ def test_each_form_of_file_gives_the_same_options(text, tmp_path):
     assert (on_top.optimize_level, on_top.fe_args) == (1, "in-place=0 legalize=0")
 
 
+@pytest.mark.parametrize("form", [float, str, "{}.0".format, " {} ".format])
+def test_a_whole_number_may_be_written_in_any_way(form, tmp_path):
+    def table(number):
+        sizes = {"batch_size": 2, "memory_limit": 4096, "check_samples": 3, "dp_size": 2}
+        shape = {"x": [number(1), number(8)]}
+        return {"input_shape": shape} | {name: number(size) for name, size in sizes.items()}
+
+    (path := tmp_path / "c.json").write_text(json.dumps(table(form) | {"no_cache": "true"}))
+    assert Options.of({"config": path}) == Options.of(table(int) | {"no_cache": True})
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ('{\n"optimise_level": 3}', "c.json:2: unknown option 'optimise_level'; did you mean"),
         ('{"dp_size": 0}', "dp_size is 0; it must be a whole number from 1 to 64"),
+        ('{"batch_size": 2.5}', "batch_size: expected an integer, not 2.5"),
+        ('{"batch_size": true}', "batch_size: expected an integer, not True"),
+        ('{"batch_size": "1,000"}', "is ambiguous"),
         ('{"tp_size": 1.5}', "tp_size is 1.5"),
         ('{"preferred_data_storage": "fast"}', "auto, vectorized or unvectorized"),
         ('{"fe_args": "use-accurate-mode=1"}', "unknown flag 'use-accurate-mode'; choose from"),
