@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ..support.errors import NpucError, UsageError
-from ..support.files import make_folder, require_writable, write_atomically
+from ..support.files import require_writable, write_atomically
 from ..support.overwrites import paths_read
 from ..support.suffixes import require_suffix
 from ..support.text import count, printable
@@ -71,8 +71,9 @@ def tune(
     """Search for the best compiler options, with evidence for each step."""
     from ..workflows.tuning import text
     from ..workflows.tuning.board import Board
+    from ..workflows.tuning.earlier import read_earlier
     from ..workflows.tuning.ledger import Ledger
-    from ..workflows.tuning.plan import Plan, read_earlier
+    from ..workflows.tuning.plan import Plan
     from ..workflows.tuning.pools import open_pool
     from ..workflows.tuning.search import Search, Stop
     from ..workflows.tuning.summary import conclude
@@ -88,7 +89,7 @@ def tune(
     fixed = {"keep_outputs": keep_outputs} | _fixed(options, vitisai_config, device, asker.device)
     earlier = spill_workdir and read_earlier(spill_workdir, str(fixed["target_npu"]))
     if data := quantize_with or asker.calibration_data(model, fixed):
-        model = _quantised(model, data, work_dir, fixed.pop("input_shape", None))
+        model = _quantised(model, data, work_dir, fixed)
     goals = asker.objectives(objectives, target_offload is not None)
     plan = Plan(
         model,
@@ -175,17 +176,16 @@ def _with_machine_read(options: dict[str, Any]) -> dict[str, Any]:
     return others
 
 
-def _quantised(model: Path, data: Path, folder: Path, shapes: Any) -> Path:
+def _quantised(model: Path, data: Path, folder: Path, fixed: dict[str, Any]) -> Path:
+    """The options that choose the source's shapes and signature leave `fixed`."""
     from ..quantizer import quantize_model
     from ..reports.quantization import format_quantization
+    from ..workflows.tuning.quantised import store_quantised
 
     form = "onnx" if model.suffix.lower() == ".onnx" else "tflite"
-    path = folder / f"quantized.{form}"
-    result = quantize_model(model, data, format=form, input_shape=shapes)
-    make_folder(folder)
-    if path.exists() and path.read_bytes() != result.model:
-        raise NpucError(f"{path} is of another run; give another --work-dir, or remove that one")
-    write_atomically(path, result.model)
+    source = {name: fixed.pop(name) for name in ("input_shape", "signature") if name in fixed}
+    result = quantize_model(model, data, format=form, **source)
+    store_quantised(path := folder / f"quantized.{form}", result.model, fixed)
     sys.stderr.write(format_quantization(result.report))
     return path
 

@@ -20,8 +20,9 @@ from npuc.runtime import NpucError, estimate
 from npuc.support import plugins
 from npuc.tools.interview import Console
 from npuc.workflows.tuning.board import Board
+from npuc.workflows.tuning.earlier import read_earlier
 from npuc.workflows.tuning.ledger import Ledger
-from npuc.workflows.tuning.plan import Plan, parse_objectives, read_earlier
+from npuc.workflows.tuning.plan import Plan, parse_objectives
 from npuc.workflows.tuning.pools import open_pool
 from npuc.workflows.tuning.search import Search
 from npuc.workflows.tuning.summary import conclude

@@ -98,7 +98,7 @@ def _level(facts: Facts, option: Option) -> Iterator[Hint | str]:
 
 def _goal(facts: Facts, option: Option) -> Iterator[Hint | str]:
     if facts.current["optimize_level"] < 2:
-        yield "it needs level 2 or 3"
+        yield "its cascades need level 2 or 3"
         return
     largest = max(facts.scan.layers, key=lambda layer: prod(layer.shape), default=None)
     if facts.lacks_memory:

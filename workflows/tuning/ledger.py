@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from ...compiler.cache.code import own_digest
 from ...compiler.fe_args import fe_arg_names
 from ...support.errors import NpucError, blame, unknown
 from ...support.files import read_file, write_atomically
@@ -13,8 +14,10 @@ from ...support.values import convert
 from .space import describe
 from .trial import Depth, Result
 
-LEDGER_VERSION = 1
+LEDGER_VERSION = 2
 LEDGER = "optimization_ledger.json"
+MODEL, COMPILER = "model", "version of npuc"
+"""Keys of the fingerprint."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,13 @@ class Ledger:
     """By option, why it has not been tried, or not tried further."""
     running: bool = False
     """Still true if the process that wrote it died, which a compilation may have caused."""
+    stale: tuple[Iteration, ...] = ()
+    """What another npuc measured, and this one has yet to measure again."""
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether another npuc measured `iterations`."""
+        return self.fingerprint.get(COMPILER) != own_digest()
 
     def save(self, folder: Path) -> None:
         write_json(folder / LEDGER, asdict(self))
@@ -82,9 +92,11 @@ class Ledger:
                 version = content["version"]
             except (ValueError, TypeError, KeyError, RecursionError):
                 raise NpucError("it is not a ledger of `npuc tune`, or is damaged") from None
-            if version != LEDGER_VERSION:
-                raise NpucError(f"its version is {version!r}; this npuc reads {LEDGER_VERSION}")
-            return convert(Ledger, content)
+            if version not in range(1, LEDGER_VERSION + 1):
+                newest = f"this npuc reads up to {LEDGER_VERSION}"
+                raise NpucError(f"its version is {version!r}; {newest}")
+            # What version 1 lacks has defaults.
+            return convert(Ledger, content | {"version": LEDGER_VERSION})
 
     def why(self, option: str) -> list[str]:
         if option == "fe_args":
@@ -95,6 +107,15 @@ class Ledger:
             f"{describe({option: change.value})} was tried in iteration {step.number}, "
             f"as {change.evidence}; {self.decisions.get(str(step.number), 'it is not judged yet')}"
             for step in self.iterations
+            for change in step.proposal.changes
+            if change.option == option
+        ]
+        if lines and self.is_stale:
+            lines[-1] += " (by another version of npuc; resume the run to measure it again)"
+        lines += [
+            f"{describe({option: change.value})} was tried by another version of npuc, as "
+            f"{change.evidence}; resume the run to measure it again"
+            for step in self.stale
             for change in step.proposal.changes
             if change.option == option
         ]

@@ -1,15 +1,13 @@
 """What the user asks of a tuning run."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from ...support.errors import NpucError, UsageError, unknown
-from ...support.files import read_file
+from ...support.errors import UsageError, unknown
 from ...support.option import Objective
 from .board import Board
-from .trial import Placement
+from .earlier import Earlier
 
 Mode = Literal["autonomous", "human-in-the-loop"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
@@ -28,7 +26,7 @@ class Plan:
     target_offload: float | None = None
     max_iterations: int = 100
     board: Board | None = None
-    earlier: Placement | None = None
+    earlier: Earlier | None = None
     lookahead: int = field(default=1, compare=False)
     """How many proposals compile at once. It changes no result."""
 
@@ -49,25 +47,3 @@ def parse_objectives(text: str) -> tuple[Objective, ...]:
         if name not in OBJECTIVES:
             raise UsageError(unknown("objective", name, OBJECTIVES))
     return tuple(OBJECTIVES[OBJECTIVES.index(name)] for name in dict.fromkeys(["compile", *names]))
-
-
-def read_earlier(folder: Path, target: str) -> Placement:
-    """The memory analysis in an earlier compilation's folder, or in one just below it."""
-    if not folder.is_dir():
-        raise NpucError(f"{folder}: it is not a folder")
-    found: list[tuple[Path, Placement, str]] = []
-    for pattern in ("*.json", "*.outputs/memory.json", "iteration_0/*.outputs/memory.json"):
-        for path in sorted(folder.glob(pattern)) if not found else ():
-            try:
-                analysis = json.loads(read_file(path, own=True))
-                found.append((path, Placement.of(analysis), analysis["target"]))
-            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-                continue
-    if len(found) > 1:
-        raise NpucError(f"both {found[0][0]} and {found[1][0]} are memory analyses; keep one there")
-    if not found:
-        way_out = "compile with keep_outputs, or with --analyze-memory FILE.json"
-        raise NpucError(f"{folder}: it holds no memory analysis; {way_out}")
-    if found[0][2] != target:
-        raise NpucError(f"{found[0][0]}: it is for {found[0][2]}, not {target}")
-    return found[0][1]

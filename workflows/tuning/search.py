@@ -12,11 +12,11 @@ from ...compiler.scan import survey
 from ...passes.target import load_target
 from ...reports.findings import Scan
 from ...support.errors import NpucError, UsageError, blame
-from ...support.files import make_folder, write_atomically
+from ...support.files import make_folder, remove_file, write_atomically
 from ...support.option import Objective
 from ...support.text import count
 from .evidence import Facts
-from .ledger import LEDGER, LEDGER_VERSION, Iteration, Ledger, Proposal, write_json
+from .ledger import COMPILER, LEDGER, LEDGER_VERSION, MODEL, Iteration, Ledger, Proposal, write_json
 from .plan import Plan
 from .pools import Pending, Start
 from .proposals import Proposer
@@ -54,8 +54,8 @@ class Audience(Protocol):
 class Search:
     def __init__(self, plan: Plan) -> None:
         """Analyses the model, and compiles nothing."""
-        self.plan, self.subject, self.options = plan, Subject.of(plan.model), searchable()
-        settings = Options.of(plan.fixed)
+        self.plan, self.options, settings = plan, searchable(), Options.of(plan.fixed)
+        self.subject = Subject.of(plan.model, settings.signature)
         self.target = load_target(str(settings.target_npu), settings.machine)
         try:
             self.scan, self.readable = survey(self.subject.model, settings, compiles=False), True
@@ -63,6 +63,9 @@ class Search:
             raise
         except NpucError:  # The baseline fails alike, and that is recorded.
             self.scan, self.readable = Scan.empty(str(settings.target_npu)), False
+        if plan.earlier and self.readable:
+            digests = self.subject.file_sha256, sha256(self.subject.model).hexdigest()
+            plan.earlier.require_of(digests, settings.signature, self.scan)
         self.ledger = self._ledger()
         self._ahead: dict[str, Pending] = {}
 
@@ -70,9 +73,9 @@ class Search:
         plan, subject = self.plan, self.subject
         fixed = json.loads(json.dumps(flattened(plan.fixed)))
         fingerprint = {
-            "model": sha256(subject.model).hexdigest(),
+            MODEL: sha256(subject.model).hexdigest(),
             "set of fixed options": json.dumps(fixed, sort_keys=True),
-            "version of npuc": subject.compiler,
+            COMPILER: subject.compiler,
             "plugin": " ".join(sha256(source).hexdigest() for _, source in subject.plugins),
             "board": sha256(plan.board.command.encode()).hexdigest() if plan.board else "",
         }
@@ -84,12 +87,16 @@ class Search:
         changed = [x for x in fingerprint if ledger.fingerprint.get(x) != fingerprint[x]]
         if [step.result.status for step in ledger.iterations] == ["failed"]:
             ledger.iterations = ()  # Its cause may have been mended, and nothing is lost.
-        if changed and ledger.iterations:
+        steps = (*ledger.iterations, *ledger.stale)
+        if COMPILER in changed:
+            changed.remove(COMPILER)
+            ledger = replace(ledger, iterations=(), stale=steps, decisions={})
+        if changed and steps:
             raise NpucError(
                 f"{plan.folder} holds a run with another {changed[0]}; "
                 "give another --work-dir, or remove that one"
             )
-        changes = (x for step in ledger.iterations for x in step.proposal.changes if x.trade)
+        changes = (x for step in steps for x in step.proposal.changes if x.trade)
         if plan.mode == "autonomous" and (agreed := next(changes, None)):
             raise NpucError(
                 f"{plan.folder} holds a run that tried {agreed.option} with your consent; "
@@ -106,7 +113,8 @@ class Search:
         last = self.standing.best or next(iter(self.ledger.iterations), None)
         current = {name: option.default for name, option in self.options.items()}
         current |= self.ledger.fixed | (last.proposal.choices if last else {})
-        facts = Facts(self.scan, self.target, current, last, self.plan.earlier)
+        earlier = self.plan.earlier and self.plan.earlier.placement
+        facts = Facts(self.scan, self.target, current, last, earlier)
         return Proposer(self.options, self.ledger, facts, self.plan.mode != "autonomous")
 
     def streak(self, objective: Objective) -> int:
@@ -123,6 +131,8 @@ class Search:
     def upcoming(self) -> list[Proposal] | Stop:
         """What would be tried, in order, if none of it were an improvement."""
         plan, best, done = self.plan, self.standing.best, len(self.ledger.iterations)
+        if self.ledger.stale:
+            return [step.proposal for step in self.ledger.stale]
         if not done:
             return [BASELINE]
         offload = best and best.result.status != "oversize" and best.offload_percent
@@ -190,6 +200,7 @@ class Search:
         proposal, answer = proposals[0], audience.consent(proposals[0])
         if answer == "no" and proposal.changes:
             self.ledger.declined += (proposal,)
+            self.ledger.stale = self.ledger.stale[1:]
             self.save("the run has not ended")
         elif answer == "yes":
             most = self.plan.lookahead if self.plan.mode == "autonomous" else 1
@@ -212,6 +223,7 @@ class Search:
     ) -> None:
         folder, result = self.plan.folder / f"iteration_{number}", outcome.result
         make_folder(folder)
+        remove_file(folder / ENF)  # Of an earlier measurement.
         write_json(folder / CONFIG, vitisai_config(self.options_of(proposal)))
         for name, data in outcome.files.items():
             if self.ledger.fixed.get("keep_outputs") or not name.startswith(KEPT):
@@ -225,6 +237,8 @@ class Search:
             step = self._timed(self._checked(step, outcome))
         steps = self.ledger.iterations
         self.ledger.iterations = (*steps[:number], step, *steps[number + 1 :])
+        if number == len(steps):
+            self.ledger.stale = self.ledger.stale[1:]
         best, decisions = self.standing
         metrics = {
             "decision": decisions[number].reason,
@@ -307,8 +321,8 @@ class Search:
         ledger.save(self.plan.folder)
         if best := self.confirmed_best():
             write_json(self.plan.folder / BEST, vitisai_config(self.options_of(best.proposal)))
-        else:
-            (self.plan.folder / BEST).unlink(missing_ok=True)
+        elif not ledger.stale:
+            remove_file(self.plan.folder / BEST)
 
     def confirmed_best(self) -> Iteration | None:
         """The best that has been compiled completely, which after an interruption may not lead."""

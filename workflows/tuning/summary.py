@@ -1,6 +1,7 @@
 """The end of a tuning run: a verdict on each objective, and what else might help."""
 
 import shlex
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -8,6 +9,10 @@ from typing import Any, Literal
 
 from ...passes.dfg.verdicts import FLOAT
 from ...reports.findings import Scan
+from ...reports.summary import schedule_words
+from ...runtime.on_chip import estimate, vendor_like_options
+from ...simulator.figures import why_unmeasured
+from ...support.errors import NpucError, NpucWarning
 from ...support.option import Objective
 from ...support.text import count
 from .ledger import Iteration, write_json
@@ -32,6 +37,11 @@ class Summary:
     device: str
     mode: str
     latency_source: Literal["simulator", "board"]
+    on_chip_us: float | None
+    """The prediction for the vendor's compiler on the real chip."""
+    on_chip_npu_us: float | None
+    on_chip_error: str
+    """In words, or why there is no prediction."""
     stop: dict[str, str]
     verdicts: list[Verdict]
     offers: list[str]
@@ -85,6 +95,8 @@ def _verdict(objective: Objective, search: Search, stop: Stop) -> Verdict:
         whole = (best.offload_percent or 0) >= (plan.target_offload or 100)
     else:
         whole = gained and stop.condition in ("no-improvement-limit", "no-untried-flags")
+        if objective == "latency" and best.result.figures and not best.board_ms:
+            figure += f" ({schedule_words(best.result.figures.vendor_like)})"
         figure += "" if gained else _why_not(objective, search, best)
     return Verdict(
         objective,
@@ -142,6 +154,23 @@ def _operator_offers(scan: Scan, iterations: Sequence[Iteration]) -> list[str]:
     ]
 
 
+def _on_chip(search: Search, best: Iteration | None, stop: Stop) -> dict[str, Any]:
+    times, why = (None, None), why_unmeasured(search.target.machine)
+    if best is None or stop.condition in ("user-stopped", "error"):
+        why = why or "the run did not end with a result"
+    statement = f"no prediction, as {why}"
+    if best and not why:
+        options = vendor_like_options(search.options_of(best.proposal))
+        try:
+            with warnings.catch_warnings(action="ignore", category=NpucWarning):
+                found = estimate(search.subject.model, **options)
+            times = found.on_chip_us, found.on_chip_npu_us
+            statement = found.on_chip_accuracy.statement
+        except NpucError as error:
+            statement = f"no prediction, as it does not compile at -O1: {error}"
+    return {"on_chip_us": times[0], "on_chip_npu_us": times[1], "on_chip_error": statement}
+
+
 def conclude(search: Search, stop: Stop) -> Summary:
     plan, best = search.plan, search.confirmed_best()
     search.ledger.running = False
@@ -152,6 +181,7 @@ def conclude(search: Search, stop: Stop) -> Summary:
         device=search.scan.target,
         mode=plan.mode,
         latency_source="board" if plan.board else "simulator",
+        **_on_chip(search, best, stop),
         stop=stop._asdict(),
         verdicts=[_verdict(objective, search, stop) for objective in plan.objectives],
         offers=quantisation_offer(search.scan, plan)

@@ -92,7 +92,7 @@ def sweep(
     def rows() -> Iterator[Row]:
         running = deque[tuple[Path, dict[str, Any], Pending]]()
         for model in models:
-            subject = Subject.of(model)
+            subject = Subject.of(model, fixed.get("signature"))
             for values in product(*axes.values()):
                 point = dict(zip(axes, values, strict=True))
                 running.append((model, point, start(subject, Task(_options(fixed, point, named)))))

@@ -21,7 +21,7 @@ def _settings(plan: Plan) -> list[str]:
         ["model", str(plan.model)],
         ["fixed", describe(flattened(plan.fixed))],
         ["objectives", ", then ".join(plan.objectives)],
-        ["latency from", "your board" if plan.board else "the simulator"],
+        ["latency from", "your board" if plan.board else "the simulator, for npuc's own schedules"],
         ["mode", f"{plan.mode}, at {plan.depth} depth"],
         ["stops at", ", or ".join(stops)],
     ]
@@ -35,6 +35,8 @@ def analysis_lines(search: Search) -> list[str]:
         return [*lines, "the model cannot be read"]
     lines += model_facts(search.scan)
     lines += quantisation_offer(search.scan, plan)
+    if stale := count(len(search.ledger.stale), "iteration") * bool(search.ledger.stale):
+        return [*lines, "", f"Resuming: {stale} of another version of npuc will be measured again"]
     if done := len(search.ledger.iterations):
         return [*lines, "", f"Resuming after {count(done, 'iteration')}"]
     found = (x for goal in plan.objectives for x in islice(proposer.proposals(goal), 2))
@@ -77,6 +79,12 @@ def result_lines(step: Iteration, decision: str) -> list[str]:
 
 def summary_lines(summary: Summary) -> list[str]:
     lines = [f"Stopped ({summary.stop['condition']}): {summary.stop['detail']}"]
+    if summary.on_chip_us is not None:
+        times = f"{summary.on_chip_us:,.1f} us (NPU {summary.on_chip_npu_us:,.1f} us)"
+        lines.append(f"On the chip: {times}, predicted for the vendor's compiler")
+        lines.append(f"  error: {summary.on_chip_error}")
+    elif summary.best:
+        lines.append(f"On the chip: {summary.on_chip_error}")
     lines += table([[x.objective, x.verdict, x.figure] for x in summary.verdicts], 3)
     if summary.best:
         options = describe(summary.best["options"]) or "no change"

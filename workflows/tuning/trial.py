@@ -41,14 +41,15 @@ class Subject:
     plugins: tuple[tuple[str, bytes], ...]
     compiler: str
     maker: str = ""
+    file_sha256: str = ""
 
     @staticmethod
-    def of(path: PathLike) -> "Subject":
+    def of(path: PathLike, signature: str | None = None) -> "Subject":
         name, data = read_source(path)
         with blame(name):
-            model = self_contained(data, name)
+            model = self_contained(data, name, signature)
         files = tuple((str(file), read_file(file)) for file in plugins.loaded_files)
-        return Subject(model, files, own_digest(), _PROCESS)
+        return Subject(model, files, own_digest(), _PROCESS, sha256(data).hexdigest())
 
 
 @dataclass(frozen=True)
@@ -80,11 +81,13 @@ class Figures:
     cycles: int
     latency_us: float
     peak_activation_bytes: int
-    npu_mac_share: float
+    npu_mac_share: float | None
     host_ops: int
     energy_uj: float | None
     calibrated: bool
     enf_sha256: str
+    vendor_like: bool | None = None
+    """Whether it is scheduled as the vendor's compiler would. Ledgers of version 1 do not say."""
 
 
 @dataclass(frozen=True)
@@ -180,6 +183,7 @@ def _measured(enf: bytes, hazards: bool = False) -> tuple[Result, Simulation, Co
     figures = Figures(
         *(found.cycles, found.latency_us, found.peak_activation_bytes, found.npu_mac_share),
         *(found.host_ops, found.energy_uj, found.accuracy.calibrated, sha256(enf).hexdigest()),
+        found.vendor_like,
     )
     excesses = oversize(simulation.program, found.command_bytes)
     result = Result("oversize" if excesses else "compiled", "; ".join(excesses), figures)

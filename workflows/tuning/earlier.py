@@ -1,0 +1,72 @@
+"""The memory analysis of the user's own compilation, for `--spill-workdir`."""
+
+import json
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...reports.findings import Scan
+from ...support.errors import NpucError, NpucWarning
+from ...support.files import read_file
+from ...support.text import short_name
+from .trial import Placement
+
+_WAY_OUT = "compile with keep_outputs, or with --analyze-memory FILE.json"
+
+
+@dataclass(frozen=True)
+class Earlier:
+    path: Path
+    target: str
+    placement: Placement
+    model_sha256: str | None
+    """None from npuc's first release."""
+    signature: str | None
+    layers: frozenset[str]
+
+    def require_of(self, digests: Collection[str], signature: str | None, scan: Scan) -> None:
+        """`digests` are of the model's file, and of the form in which the tuner compiles it."""
+        problem = f"{self.path}: it is the analysis of another model"
+        if self.model_sha256 is not None:
+            if self.model_sha256 not in digests:
+                raise NpucError(f"{problem}; for this one, {_WAY_OUT}")
+            if self.signature != signature:
+                raise NpucError(f"{self.path}: it was compiled with another --signature")
+            return
+        named = (*scan.inputs, *scan.outputs, *scan.layers)
+        known = {"", *(name for item in named for name in item.name.split(";"))}
+        if foreign := self.layers - known:
+            layer = short_name(min(foreign), 60)
+            raise NpucError(f"{problem}, which has a layer {layer}; for this one, {_WAY_OUT}")
+        doubt = f"{self.path} does not record its model, so only its layers' names were checked"
+        warnings.warn(doubt, NpucWarning, stacklevel=2)
+
+
+def read_earlier(folder: Path, target: str) -> Earlier:
+    """From an earlier compilation's folder, or from one just below it."""
+    if not folder.is_dir():
+        raise NpucError(f"{folder}: it is not a folder")
+    found: list[Earlier] = []
+    for pattern in ("*.json", "*.outputs/memory.json", "iteration_0/*.outputs/memory.json"):
+        for path in sorted(folder.glob(pattern)) if not found else ():
+            try:
+                found.append(_read(path))
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                continue
+    if len(found) > 1:
+        both = f"{found[0].path} and {found[1].path}"
+        raise NpucError(f"both {both} are memory analyses; keep one there")
+    if not found:
+        raise NpucError(f"{folder}: it holds no memory analysis; {_WAY_OUT}")
+    if found[0].target != target:
+        raise NpucError(f"{found[0].path}: it is for {found[0].target}, not {target}")
+    return found[0]
+
+
+def _read(path: Path) -> Earlier:
+    analysis = json.loads(read_file(path, own=True))
+    buffers = (x for memory in analysis["memories"].values() for x in memory["buffers"])
+    layers = frozenset(name for buffer in buffers for name in buffer["layer"].split(";"))
+    source = analysis.get("model_sha256"), analysis.get("signature")
+    return Earlier(path, analysis["target"], Placement.of(analysis), *source, layers)
