@@ -47,4 +47,5 @@ def prepared(
 
 
 def inputs_of(module: ModuleOp) -> Ports:
-    return {op.port: op.tensor for op in ops_of(container_of(module), graph.InputOp)}
+    ops = list(ops_of(container_of(module), graph.InputOp))
+    return Ports({op.port: op.tensor for op in ops}, {op.port: op.signature_name for op in ops})

@@ -18,11 +18,21 @@ from ..kernels import Array, Shape
 from ..support.errors import InvalidInput, NpucError, blame
 from ..support.files import PathLike, read_file
 from ..support.overwrites import note_read
+from ..support.ports import SignatureNames, port_names
 from ..support.text import count, dimensions
 
-Ports = Mapping[str, Tensor]
 Data = PathLike | Array | Mapping[str, Array] | Iterable[Any] | Callable[[], Iterable[Any]]
 _FAULTS = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError)
+
+
+class Ports(dict[str, Tensor]):
+    """A model's inputs in order, by name. Data may name them as a TFLite signature does, too."""
+
+    def __init__(
+        self, tensors: Mapping[str, Tensor], signature: SignatureNames | None = None
+    ) -> None:
+        super().__init__(tensors)
+        self.signature = signature or dict.fromkeys(tensors, "")
 
 
 def _long(shape: Shape) -> Shape:
@@ -145,8 +155,9 @@ def _columns_of(path: Path) -> dict[str, _Column]:
 
 def _for_ports(columns: dict[str, _Column], ports: Ports) -> list[_Column]:
     """By the inputs' names, or else in order. A lone input takes the one array that fits it."""
-    if ports.keys() <= columns.keys():
-        return [columns[name] for name in ports]
+    named = {port: name for name, port in port_names(columns, ports.signature).items()}
+    if len(named) == len(ports):
+        return [columns[named[port]] for port in ports]
     if not columns:
         raise InvalidInput("the data is empty: it holds no array")
     ordered = list(columns) == [f"arr_{n}" for n in range(len(ports))]
@@ -157,7 +168,8 @@ def _for_ports(columns: dict[str, _Column], ports: Ports) -> list[_Column]:
     ]
     if len(fitting) == 1:
         return fitting
-    names, held = (", ".join(map(repr, side)) for side in (ports, columns))
+    wanted = [name or port for port, name in ports.signature.items()]
+    names, held = (", ".join(map(repr, side)) for side in (wanted, columns))
     if len(fitting) > 1:
         raise InvalidInput(f"of its arrays ({held}), {len(fitting)} fit input {names}; keep one")
     have = "a single array" if "" in columns else held
@@ -231,7 +243,8 @@ def _runs(columns: list[_Column], ports: Ports) -> int:
 class Samples:
     """It can be walked many times. Shapes are checked at once, and values as they are read."""
 
-    def __init__(self, data: Data, ports: Ports, limit: int | None = None) -> None:
+    def __init__(self, data: Data, ports: Mapping[str, Tensor], limit: int | None = None) -> None:
+        ports = ports if isinstance(ports, Ports) else Ports(ports)
         self.ports, self._parts = ports, list[tuple[str, list[_Column], int]]()
         if not ports:
             raise NpucError("the model has no inputs to calibrate on")

@@ -62,6 +62,8 @@ class TensorDesc:
     scale: float = 0.0
     """Zero if the tensor is not quantised."""
     zero_point: int = 0
+    signature_name: str = ""
+    """A second name, from a TFLite signature."""
 
     @property
     def ndim(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from ..kernels import Array
-from ..support.errors import unknown
+from ..support.ports import by_port, require_ports
 from . import sync
 from .errors import InvalidInput, TensorNameNotFound
 from .handles import warn_unless
@@ -44,16 +44,16 @@ class Session(_Older):
         return _tensors(self._runner.run(inputs))
 
     def run_with(self, outputs: Sequence[str], inputs: Mapping[str, Array]) -> TensorArray:
-        """The named outputs, from all inputs by name."""
-        takes, gives = ([x.name for x in side] for side in (self.inputs(), self.outputs()))
-        for kind, asked, known in (("input", inputs, takes), ("output", outputs, gives)):
-            for name in asked:
-                if name not in known:
-                    raise TensorNameNotFound(unknown(kind, str(name), known))
-        if missing := [name for name in takes if name not in inputs]:
+        """The named outputs, from all inputs by name: the tensor's, or a TFLite signature's."""
+        takes, gives = (
+            {x.name: x.signature_name for x in side} for side in (self.inputs(), self.outputs())
+        )
+        given = by_port("input", inputs, takes, TensorNameNotFound)
+        asked = require_ports("output", outputs, gives, TensorNameNotFound)
+        if missing := [name for name in takes if name not in given]:
             raise InvalidInput(f"input {missing[0]!r} is missing")
-        results = self._runner.run([inputs[name] for name in takes])
-        return _tensors(results[gives.index(name)] for name in outputs)
+        results = dict(zip(gives, self._runner.run([given[name] for name in takes]), strict=True))
+        return _tensors(results[asked[name]] for name in outputs)
 
 
 class AsyncSession(_Older):

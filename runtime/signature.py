@@ -52,4 +52,7 @@ def _is_array(value: object) -> bool:
 
 
 def _described(ports: Iterable[Port]) -> list[TensorDesc]:
-    return [TensorDesc(p.name, p.shape, DataType(p.dtype), p.scale, p.zero_point) for p in ports]
+    return [
+        TensorDesc(p.name, p.shape, DataType(p.dtype), p.scale, p.zero_point, p.signature_name)
+        for p in ports
+    ]

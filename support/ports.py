@@ -24,15 +24,24 @@ def port_names(given: Collection[str], ports: SignatureNames) -> dict[str, str]:
     return {name: meanings[name] for name in known}
 
 
-def by_port(kind: str, given: Mapping[str, T], ports: SignatureNames) -> dict[str, T]:
-    """The same values under their ports' own names. `kind` is "input" or "output"."""
-    meanings, values = port_names(given, ports), dict[str, T]()
-    for name, value in given.items():
+def require_ports(
+    kind: str, given: Collection[str], ports: SignatureNames, error: type[NpucError] = NpucError
+) -> dict[str, str]:
+    """As `port_names`, where each name must mean a port. `kind` is "input" or "output"."""
+    meanings = port_names(given, ports)
+    for name in given:
         if name not in meanings:
-            raise NpucError(unknown(kind, name, filter(None, {*ports, *ports.values()})))
-        if meanings[name] in values:
-            raise NpucError(
-                f"{kind} {meanings[name]!r} is given twice, the second time as {name!r}"
-            )
-        values[meanings[name]] = value
+            raise error(unknown(kind, str(name), filter(None, {*ports, *ports.values()})))
+    return meanings
+
+
+def by_port(
+    kind: str, given: Mapping[str, T], ports: SignatureNames, error: type[NpucError] = NpucError
+) -> dict[str, T]:
+    """The same values under their ports' own names."""
+    values: dict[str, T] = {}
+    for name, port in require_ports(kind, given, ports, error).items():
+        if port in values:
+            raise error(f"{kind} {port!r} is given twice, the second time as {name!r}")
+        values[port] = given[name]
     return values

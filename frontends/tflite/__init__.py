@@ -3,12 +3,12 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from ..shapes import InputShapes
-from . import arithmetic, indexing, layers, mediapipe, reductions, shaping, state
+from . import arithmetic, indexing, layers, reductions, shaping, state
 from .importer import Importer
 
 CONVERTERS = {
     kind: converter
-    for family in (arithmetic, indexing, layers, mediapipe, reductions, shaping, state)
+    for family in (arithmetic, indexing, layers, reductions, shaping, state)
     for kind, converter in family.CONVERTERS.items()
 }
 

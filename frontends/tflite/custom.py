@@ -1,4 +1,4 @@
-"""Custom operators that a plugin defines, and those that hold a program for another chip."""
+"""Custom operators: a plugin's, MediaPipe's, and those that hold a program for another chip."""
 
 import importlib
 from functools import partial
@@ -10,6 +10,7 @@ from ...dialects import graph
 from ...kernels import build_kernel
 from ...support.errors import NpucError, blame
 from ...support.plugins import plugin_names
+from . import mediapipe
 from .node import Converter, Node
 from .schema import OperatorRecord, Subgraph
 
@@ -35,11 +36,15 @@ def refuse_precompiled(subgraph: Subgraph) -> None:
 
 def custom_converter(operator: OperatorRecord) -> Converter | None:
     name = operator.kind.removeprefix("custom operator ")
-    known = name != operator.kind and name in plugin_names("operator")
-    return partial(_convert, name) if known else None
+    if name == operator.kind:
+        return None
+    if name in plugin_names("operator"):
+        return partial(_convert, name)
+    return mediapipe.CONVERTERS.get(name)
 
 
 def _convert(name: str, node: Node) -> SSAValue:
+    """A plugin's options are a FlexBuffers map."""
     data = bytes(node.operator.custom_options)
     try:
         flexbuffers: Any = importlib.import_module("flatbuffers.flexbuffers")

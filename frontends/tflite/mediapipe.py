@@ -135,7 +135,7 @@ def _max_unpool(node: Node) -> SSAValue:
 
 
 CONVERTERS: dict[str, Converter] = {
-    "custom operator Convolution2DTransposeBias": _transpose_conv,
-    "custom operator MaxPoolingWithArgmax2D": _max_pool_with_argmax,
-    "custom operator MaxUnpooling2D": _max_unpool,
+    "Convolution2DTransposeBias": _transpose_conv,
+    "MaxPoolingWithArgmax2D": _max_pool_with_argmax,
+    "MaxUnpooling2D": _max_unpool,
 }

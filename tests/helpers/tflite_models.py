@@ -121,11 +121,31 @@ class Model:
         options |= {"strideH": stride[0], "strideW": stride[1], "fusedActivationFunction": act}
         return self.op(kind, [x], self.like(x, (n, *out, channels)), "Pool2D", **options)
 
+    def custom(self, name, inputs, outputs, options=b""):
+        self.op("CUSTOM", inputs, outputs)
+        self.model.operatorCodes[-1].customCode = name
+        self.graph.operators[-1].customOptions = list(options)
+        return outputs
+
+    def signature(self, key, inputs, outputs):
+        """For the current subgraph. `inputs` and `outputs` map names to tensors."""
+        entry = schema.SignatureDefT()
+        entry.signatureKey, entry.subgraphIndex = key, self.model.subgraphs.index(self.graph)
+        entry.inputs, entry.outputs = (
+            [schema.TensorMapT(name, number) for name, number in side.items()]
+            for side in (inputs, outputs)
+        )
+        self.model.signatureDefs = [*(self.model.signatureDefs or ()), entry]
+
     def build(self, *outputs):
         self.model.subgraphs[0].outputs = list(outputs)
-        builder = flatbuffers.Builder(0)
-        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
-        return bytes(builder.Output())
+        return pack(self.model)
+
+
+def pack(model):
+    builder = flatbuffers.Builder(0)
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
 
 
 def window_size(size, window, stride, dilation, padding):
