@@ -67,6 +67,8 @@ def read_earlier(folder: Path, target: str) -> Earlier:
 def _read(path: Path) -> Earlier:
     analysis = json.loads(read_file(path, own=True))
     buffers = (x for memory in analysis["memories"].values() for x in memory["buffers"])
-    layers = frozenset(name for buffer in buffers for name in buffer["layer"].split(";"))
+    # A constant may bear a name of its own, which is no layer's.
+    written = (x for x in buffers if x["kind"] not in ("constant", "state", "weights"))
+    layers = frozenset(name for buffer in written for name in buffer["layer"].split(";"))
     source = analysis.get("model_sha256"), analysis.get("signature")
     return Earlier(path, analysis["target"], Placement.of(analysis), *source, layers)

@@ -195,7 +195,7 @@ def _examined(subject: Subject, task: Task, inputs: Sequence[ScannedPort]) -> Ou
     fast = task.depth == "fast"
     options = dict(task.options, keep_outputs=True, target_ir="dfg" if fast else "enf")
     with tempfile.TemporaryDirectory(prefix="npuc-trial-") as folder:
-        enf = compile(subject.model, output=Path(folder, ENF), **options)
+        enf = compile(subject.model, output=Path(folder, "model.dfg" if fast else ENF), **options)
         files = {f"{KEPT}/{x.name}": x.read_bytes() for x in sorted(Path(folder, KEPT).iterdir())}
     result, values, cycles = Result("probed"), "", Counter[str]()
     if not fast:
