@@ -7,7 +7,19 @@ from typing import Literal
 
 import numpy as np
 
-from .base import Array, Box, Kernel, Shape, Spec, Tile, ones, require, require_axes, require_spec
+from .base import (
+    Array,
+    Box,
+    Kernel,
+    Shape,
+    Spec,
+    Tile,
+    Work,
+    ones,
+    require,
+    require_axes,
+    require_spec,
+)
 from .real import Real
 from .rounding import (
     NO_CLAMP,
@@ -91,6 +103,9 @@ class Reduce(Real, Reduction):
         wide = x.astype(np.float64 if x.dtype.kind == "f" or function == "l2" else np.int64)
         if function == "l2":
             return np.sqrt((wide * wide).sum(self.axes, keepdims=True))
+        if function == "mean" and x.dtype.kind != "f":  # A float would round sums above 2 ** 53.
+            total = wide.sum(self.axes, keepdims=True)
+            return np.sign(total) * (np.abs(total) // (x.size // total.size))
         return getattr(wide, function)(self.axes, keepdims=True)
 
 
@@ -116,6 +131,43 @@ class ArgExtreme(Reduction):
         if self.last:
             return x.shape[axis] - 1 - find(np.flip(x, axis), axis, keepdims=True)
         return find(x, axis, keepdims=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TopK(Kernel):
+    """The indices of the greatest or least values along the last axis. The first of equals wins."""
+
+    name = "top_k"
+    unit = "host"
+
+    count: int
+    largest: bool = True
+
+    def output_shape(self, x: Spec) -> Shape:
+        size = x.shape[-1] if x.shape else 0
+        require(0 < self.count <= size, f"it cannot pick {self.count} of {size} values")
+        return *x.shape[:-1], self.count
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        require_spec("output", output, self.output_shape(inputs[0]), "int64")
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        x = inputs[0]
+        if not self.largest:
+            return np.argsort(x, kind="stable")[..., : self.count]
+        # Negating would overflow the least integer, so the row is sorted backwards.
+        rising = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")
+        return rising[..., ::-1][..., : self.count]
+
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        """Each element goes through a heap of `count`."""
+        return Work(operations=inputs[0].size * self.count.bit_length())
+
+    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+        return *ones(output.shape[:-1]), self.count
+
+    def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
+        return self, [(*box[:-1], inputs[0].whole[-1])]
 
 
 def mean_multiplier(scale: float, count: int) -> Multiplier:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .errors import NpucError
 from .limits import MAX_FILE_BYTES
+from .overwrites import note_read
 from .trail import current
 
 
@@ -17,7 +18,7 @@ def read_external(entries: dict[str, str], path: str, room: int = MAX_FILE_BYTES
             f"its data is in the file {location!r}, so the model must be given by its path"
         )
     try:
-        with open(_locate(location, Path(path)), "rb") as stream:
+        with open(file := _locate(location, Path(path)), "rb") as stream:
             size, offset = os.fstat(stream.fileno()).st_size, int(entries.get("offset", 0))
             length = int(entries.get("length", size - offset))
             if not 0 <= offset <= offset + length <= size:
@@ -28,6 +29,7 @@ def read_external(entries: dict[str, str], path: str, room: int = MAX_FILE_BYTES
             data = stream.read(length)
     except (OSError, ValueError, RuntimeError) as error:
         raise NpucError(f"its external data {location!r} is unreadable: {error}") from None
+    note_read(file)
     if trail := current():
         trail.excerpts.append((entries, sha256(data).hexdigest()))
     return data

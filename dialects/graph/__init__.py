@@ -48,6 +48,7 @@ from .reduction import (
     NormalizeOp,
     ReduceOp,
     SoftmaxOp,
+    TopKOp,
 )
 from .resize import ResizeLinearOp, ResizeNearestOp, ResizeOp
 from .weighted import (
@@ -69,7 +70,7 @@ __all__ = [
     "MovementOp", "MulOp", "NormalizeOp", "OneInputOp", "OutputOp", "PadOp", "PairOp",
     "PointwiseOp", "PoolOp", "QuantizeOp", "RealOp", "ReduceOp", "ReinterpretOp", "RequantizeOp",
     "ReshapeOp", "ResizeLinearOp", "ResizeNearestOp", "ResizeOp", "SelectOp", "SliceOp",
-    "SlidingOp", "SoftmaxOp", "StateOp", "SubOp", "TransposeOp", "UnaryOp", "UpdateOp",
+    "SlidingOp", "SoftmaxOp", "StateOp", "SubOp", "TopKOp", "TransposeOp", "UnaryOp", "UpdateOp",
     "WeightedOp", "constant_array",
 ]  # fmt: skip
 

@@ -96,6 +96,31 @@ class ArgExtremeOp(ReductionOp):
 
 
 @irdl_op_definition
+class TopKOp(OneInputOp):
+    """The indices of the `count` greatest or least values along the last axis, the best first."""
+
+    name = "graph.top_k"
+
+    count: int = param()
+    largest: bool = param(True)
+
+    def kernel(self) -> reduction.TopK:
+        return reduction.TopK(count=self.count, largest=self.largest)
+
+    def infer_shape(self) -> Shape:
+        return self.kernel().output_shape(self.x.spec)
+
+    def infer_element(self) -> Element:
+        return Element("int64")
+
+    def check_elements(self) -> None:
+        self.kernel().verify([self.x.spec], [self.tensor.spec])
+
+    def invocation(self) -> Invocation:
+        return Invocation(self.kernel(), self.operands)
+
+
+@irdl_op_definition
 class NormalizeOp(AxesOp, RealOp):
     """Over some axes: to mean 0 and variance 1 (`standard`), or to a unit `rms`, `l1` or `l2`."""
 

@@ -11,7 +11,9 @@ from ...kernels.rounding import NO_CLAMP
 from ..ops import param
 from .base import Invocation, OneInputOp, RealOp, activation_quant
 
-Coordinates = Literal["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+Coordinates = Literal[
+    "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
+]
 Nearest = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
 
 
@@ -40,6 +42,8 @@ class ResizeOp(OneInputOp):
             corners = self.coordinates == "align_corners" and new > 1
             step = (old - 1) / (new - 1) if corners else old / new
             return (index + 0.5) * step - 0.5 if self.coordinates == "half_pixel" else index * step
+        if self.coordinates == "tf_half_pixel_for_nn":
+            return index if factor == 1 else (index + 0.5) / factor
         if new == 1 and self.coordinates != "half_pixel":
             return index
         if self.coordinates == "align_corners":

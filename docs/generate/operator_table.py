@@ -61,7 +61,7 @@ LARGER = {"shape": (1, 16, 16, 4)}
 
 # The graph operator, a sample of it, and the ONNX and TFLite operators that mainly become it.
 ROWS = [
-    ("conv", CONV, "Conv ConvInteger QLinearConv", "CONV_2D"),
+    ("conv", CONV, "Conv ConvInteger QLinearConv *FusedConv *QLinearConv", "CONV_2D"),
     (
         "depthwise_conv",
         weighted(graph.DepthwiseConvOp, (1, 3, 3, 4)),
@@ -77,25 +77,31 @@ ROWS = [
     (
         "dense",
         weighted(graph.DenseOp, (4, 256)),
-        "Gemm GRU MatMul QLinearMatMul *QGemm",
+        "Gemm GRU MatMul QLinearMatMul *FusedGemm *QGemm",
         "FULLY_CONNECTED",
     ),
     (
         "matmul",
         layer(graph.MatMulOp, ((4, 4), "int8")),
-        "Einsum MatMul MatMulInteger QLinearMatMul",
+        "Einsum MatMul MatMulInteger QLinearMatMul *DynamicQuantizeMatMul *FusedMatMul "
+        "*MatMulIntegerToFloat *TransposeMatMul",
         "BATCH_MATMUL",
     ),
-    ("max_pool", layer(graph.MaxPoolOp, size=(2, 2)), "MaxPool", "MAX_POOL_2D"),
+    ("max_pool", layer(graph.MaxPoolOp, size=(2, 2)), "MaxPool *NhwcMaxPool", "MAX_POOL_2D"),
     (
         "average_pool",
         layer(graph.AveragePoolOp, size=(2, 2)),
         "AveragePool *QLinearAveragePool",
         "AVERAGE_POOL_2D",
     ),
-    ("add", layer(graph.AddOp, operands=2), "Add Sum Mean *QLinearAdd", "ADD ADD_N"),
+    ("add", layer(graph.AddOp, operands=2), "Add CumSum Sum Mean *QLinearAdd", "ADD ADD_N"),
     ("sub", layer(graph.SubOp, operands=2), "Sub", "SUB"),
-    ("mul", layer(graph.MulOp, operands=2), "Mul BatchNormalization Swish *QLinearMul", "MUL"),
+    (
+        "mul",
+        layer(graph.MulOp, operands=2),
+        "Mul BatchNormalization Swish *QLinearMul *QuickGelu",
+        "MUL",
+    ),
     ("binary: div", binary("div"), "Div", "DIV"),
     ("binary: pow", binary("pow"), "Pow", "POW"),
     ("binary: prelu", binary("prelu"), "PRelu", "PRELU"),
@@ -112,7 +118,7 @@ ROWS = [
         "EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_OR "
         "LOGICAL_NOT ONE_HOT",
     ),
-    ("select", select, "Where *QLinearWhere", "SELECT SELECT_V2"),
+    ("select", select, "Where ThresholdedRelu *QLinearWhere", "SELECT SELECT_V2"),
     (
         "clamp, after a layer",
         after(CONV, layer(graph.ClampOp, clamp=(0, 127))),
@@ -130,7 +136,8 @@ ROWS = [
         "unary: others",
         unary("gelu"),
         "Abs Acos Asin Atan Ceil Cos Cosh Elu Erf Exp Floor Gelu *Gelu HardSigmoid HardSwish "
-        "Log Mish Neg Reciprocal Round Selu Sign Sin Sinh Softplus Softsign Sqrt Tan",
+        "Log Mish Neg Reciprocal Round Selu Sign Sin Sinh Softplus Softsign Sqrt Tan "
+        "*BiasGelu *FastGelu",
         "ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH LOG NEG ROUND RSQRT SIGN SIN SQRT SQUARE",
     ),
     (
@@ -157,6 +164,7 @@ ROWS = [
         "ArgMax ArgMin",
         "ARG_MAX ARG_MIN",
     ),
+    ("top_k", layer(graph.TopKOp, count=2), "TopK", ""),
     ("softmax", layer(graph.SoftmaxOp, **REAL), "Softmax *QLinearSoftmax", "SOFTMAX"),
     ("softmax: log", layer(graph.SoftmaxOp, log=True, **REAL), "LogSoftmax", "LOG_SOFTMAX"),
     (
@@ -168,7 +176,8 @@ ROWS = [
     (
         "normalize: others",
         layer(graph.NormalizeOp, norm="standard", axes=[3], **REAL),
-        "LayerNormalization InstanceNormalization GroupNormalization RMSNormalization",
+        "LayerNormalization InstanceNormalization GroupNormalization RMSNormalization "
+        "SimplifiedLayerNormalization *SkipLayerNormalization *SkipSimplifiedLayerNormalization",
         "",
     ),
     (
@@ -201,7 +210,7 @@ ROWS = [
     (
         "concat",
         layer(graph.ConcatOp, operands=2, axis=3),
-        "Concat *QLinearConcat",
+        "Concat ScatterElements ScatterND *QLinearConcat",
         "CONCATENATION PACK",
     ),
     (
@@ -225,7 +234,12 @@ ROWS = [
         "Gather Tile",
         "GATHER EMBEDDING_LOOKUP MIRROR_PAD TILE",
     ),
-    ("gather_nd", layer(graph.GatherNdOp, ((3, 1), "int32")), "GatherND", "GATHER_ND"),
+    (
+        "gather_nd",
+        layer(graph.GatherNdOp, ((3, 1), "int32")),
+        "GatherND GatherElements",
+        "GATHER_ND",
+    ),
     (
         "requantize",
         layer(graph.RequantizeOp, element=Element("int8", Quant.of(0.2))),

@@ -1,15 +1,17 @@
 """Element-wise operators."""
 
+from collections.abc import Callable
 from functools import partial, reduce
-from math import inf
+from math import inf, isnan
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...kernels.rounding import INTEGERS
 from ..builder import Unsupported
 from .loading import dtype_for
-from .node import Converter, Node
+from .node import EXACT_IN_FLOAT, Node
 
 
 def _unary(function: str, node: Node, **defaults: float) -> SSAValue:
@@ -23,17 +25,37 @@ def _chain(function: str, node: Node) -> SSAValue:
 
 
 def _clip(node: Node) -> SSAValue:
-    x, limits = node.input(), [node.attribute("min", -inf), node.attribute("max", inf)]
-    if any(node.has(side) and node.known(side) is None for side in (1, 2)):
-        x = node.binary("max", x, node.input(1)) if node.has(1) else x
-        return node.binary("min", x, node.input(2)) if node.has(2) else x
-    low, high = (node.constant(i).item() if node.has(i) else limits[i - 1] for i in (1, 2))
-    return node.add(graph.ClampOp, x, clamp=(float(min(low, high)), float(high)))
+    """An absent limit is the type's largest number, so an infinity does not pass."""
+    x, dtype = node.input(), node.dtype()
+    largest = inf if dtype in INTEGERS else float(np.finfo(dtype).max)
+    limits: list[float | None] = [node.attribute("min", -largest), node.attribute("max", largest)]
+    for side in filter(node.has, (1, 2)):
+        known = node.known(side)
+        limits[side - 1] = None if known is None else _as_float(known.item(), dtype, side - 1)
+    low, high = limits
+    if low is not None and high is not None:
+        return node.add(graph.ClampOp, x, clamp=(min(low, high), high))
+    for side, function in ((1, "max"), (2, "min")):
+        if node.has(side) or largest < inf:
+            x = node.binary(
+                function, x, node.input(side) if node.has(side) else limits[side - 1] or 0
+            )
+    return x
+
+
+def _as_float(limit: float, dtype: str, side: int) -> float | None:
+    """None for a limit that a clamp, which holds floats, would change."""
+    if dtype in INTEGERS and abs(limit) > EXACT_IN_FLOAT:
+        return (-inf, inf)[side] if limit == INTEGERS[dtype][side] else None
+    if isnan(limit):
+        raise Unsupported("a limit is not a number")
+    return float(limit)
 
 
 def _pow(node: Node) -> SSAValue:
     base, exponent = node.dtype(0), node.dtype(1)
-    common = base if base == exponent or base.startswith("float") else "float64"
+    common = base if base == exponent or base not in INTEGERS else "float64"
+    common = "int64" if base != exponent and {base, exponent} <= INTEGERS.keys() else common
     return node.cast(node.binary("pow", *(node.cast(node.input(i), common) for i in (0, 1))), base)
 
 
@@ -45,13 +67,21 @@ def _prelu(node: Node) -> SSAValue:
 
 
 def _gelu(node: Node) -> SSAValue:
-    return _unary("gelu_tanh" if node.attribute("approximate", "") == "tanh" else "gelu", node)
+    exact = node.choice("approximate", "none", "tanh") == "none"
+    return _unary("gelu" if exact else "gelu_tanh", node)
 
 
-def _swish(node: Node) -> SSAValue:
-    x = node.input()
-    gate = node.unary("sigmoid", node.binary("mul", x, node.attribute("alpha", 1.0)))
+def swish(node: Node, default_alpha: float = 1.0) -> SSAValue:
+    x, alpha = node.input(), node.attribute("alpha", default_alpha)
+    gate = node.unary("sigmoid", x if alpha == 1 else node.binary("mul", x, alpha))
     return node.binary("mul", x, gate)
+
+
+def _thresholded_relu(node: Node) -> SSAValue:
+    x, zero = node.input(), node.builder.constant(np.zeros((), node.dtype()))
+    return node.add(
+        graph.SelectOp, x, zero, node.binary("greater", x, node.attribute("alpha", 1.0))
+    )
 
 
 def _cast(node: Node) -> SSAValue:
@@ -73,7 +103,7 @@ BINARY = {
     "Min": "min", "Mul": "mul", "Or": "or", "Sub": "sub", "Sum": "add", "Xor": "xor",
 }  # fmt: skip
 
-CONVERTERS: dict[str, Converter] = {
+CONVERTERS: dict[str, Callable[[Node], SSAValue]] = {
     **{name: partial(_unary, function) for name, function in UNARY.items()},
     **{name: partial(_chain, function) for name, function in BINARY.items()},
     "Cast": _cast,
@@ -90,7 +120,7 @@ CONVERTERS: dict[str, Converter] = {
     "Pow": _pow,
     "Relu": lambda node: node.add(graph.ClampOp, node.input(), clamp=(0, inf)),
     "Selu": partial(_unary, "selu", alpha=1.6732632423543772, gamma=1.0507009873554805),
-    "Swish": _swish,
+    "Swish": swish,
+    "ThresholdedRelu": _thresholded_relu,
     "Where": lambda node: node.add(graph.SelectOp, node.input(1), node.input(2), node.input(0)),
-    "com.microsoft.Gelu": _gelu,
 }

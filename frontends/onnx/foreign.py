@@ -21,7 +21,7 @@ from ...kernels.foreign import SIZES, call_runtime, onnx_session
 from ...support.errors import NpucError, blame
 from ...support.limits import MAX_TENSOR_BYTES
 from ..builder import GraphBuilder
-from .loading import OLDEST_OPSET, all_nodes, domain_of, dtype_for, layer_name, onnx, reads, text
+from .loading import OLDEST_OPSET, all_nodes, dtype_for, layer_name, onnx, reads, schema_of, text
 from .node import Value
 
 _LONGEST_RETRY = 32
@@ -84,9 +84,8 @@ def _least_opset(nodes: Sequence[Any], opset: int) -> int:
     """The oldest opset in which the nodes mean the same. onnxruntime lags behind the newest."""
     least = OLDEST_OPSET
     for node in all_nodes(nodes):
-        kind = text(node.op_type)
-        known = not domain_of(node) and onnx.defs.has(kind, opset)
-        least = max(least, onnx.defs.get_schema(kind, opset).since_version if known else opset)
+        schema = schema_of(node, opset)
+        least = max(least, schema.since_version if schema else opset)
     return least
 
 

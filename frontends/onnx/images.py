@@ -1,4 +1,4 @@
-"""Convolutions, pools and resizing, between ONNX's channels-first order and the graph's.
+"""Convolutions and pools, between ONNX's channels-first order and the graph's.
 
 Each is wrapped in transposes, which `graph-canonicalize` then cancels. A 1-D signal is an image of
 height 1.
@@ -6,18 +6,17 @@ height 1.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.graph.resize import Coordinates
-from ...dialects.tensors import Element, Quant, tensor_of
+from ...dialects.tensors import tensor_of
 from ...kernels import Shape
 from ...kernels.base import require
 from ...kernels.windows import Padding, Pair, Window
-from ..builder import Unsupported, normal_axis
+from ..builder import Unsupported
 from .node import Converter, Node
 
 
@@ -57,11 +56,17 @@ def _explicit_padding(node: Node) -> Padding:
     return top, bottom, left, right
 
 
+def _auto_pad(node: Node) -> str:
+    return node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+
+
 def _window(node: Node, size: Shape | list[int]) -> Window:
     stride, dilation = (_pair(node, node.integers(name), 1) for name in ("strides", "dilations"))
-    window, mode = Window(_pair(node, size, 1), stride, dilation), node.attribute("auto_pad", "")
+    node.confirm("kernel_shape", list(size))
+    window, mode = Window(_pair(node, size, 1), stride, dilation), _auto_pad(node)
+    padding = _explicit_padding(node)  # As in onnxruntime, auto_pad overrides it.
     if not mode.startswith("SAME"):
-        return window if mode == "VALID" else window._replace(padding=_explicit_padding(node))
+        return window if mode == "VALID" else window._replace(padding=padding)
     top, bottom, left, right = window.same_padding(_pair(node, node.shape()[2:], 1))
     upper = mode == "SAME_UPPER"
     return window._replace(
@@ -127,7 +132,7 @@ def _conv_transpose(node: Node) -> SSAValue:
     weights = node.builder.transpose(weights, (0, 2, 3, 4, 1))
     weights = node.builder.reshape(weights, (groups * per_group, *window.size, inputs // groups))
     old, extra = _pair(node, node.shape()[2:], 1), _pair(node, node.integers("output_padding"), 0)
-    mode, wanted = node.attribute("auto_pad", ""), node.integers("output_shape")
+    mode, wanted = _auto_pad(node), node.integers("output_shape")
     size, offset = [0, 0], [0, 0]
     for axis in (0, 1):
         full = (old[axis] - 1) * window.stride[axis] + window.reach(axis) + extra[axis]
@@ -145,17 +150,19 @@ def _conv_transpose(node: Node) -> SSAValue:
     return on_image(node, node.real(0), lambda image: layer(image, *rest))
 
 
-def pool(kind: type[graph.PoolOp], node: Node) -> SSAValue:
+def pool(kind: type[graph.PoolOp], node: Node, *, counts_overhang: bool = False) -> SSAValue:
     window = _window(node, node.required("kernel_shape"))
     image_size = _pair(node, node.shape()[2:], 1)
-    # In ceiling mode the last window may hang over the padding. What it hangs over never counts.
+    # In ceiling mode the last window may hang over the padding.
     overhang = [0, 0, 0, 0]
     for axis, size in enumerate(image_size) if node.attribute("ceil_mode", 0) else ():
         before, after = window.padding[2 * axis : 2 * axis + 2]
         stride, slack = window.stride[axis], size + before + after - window.reach(axis)
         if -(-slack // stride) * stride < size + before:
             overhang[2 * axis + 1] = -slack % stride
-    counted = window.padding if node.attribute("count_include_pad", 0) else (0, 0, 0, 0)
+    counted = [0, 0, 0, 0]
+    if kind is graph.AveragePoolOp and node.attribute("count_include_pad", 0):
+        counted = [a + b * counts_overhang for a, b in zip(window.padding, overhang, strict=True)]
     padding = [a + b - c for a, b, c in zip(window.padding, overhang, counted, strict=True)]
     if any(pad >= window.reach(side // 2) for side, pad in enumerate(padding)):
         raise Unsupported("npuc has no pool whose window can lie wholly in the padding")
@@ -169,82 +176,10 @@ def pool(kind: type[graph.PoolOp], node: Node) -> SSAValue:
     return on_image(node, node.data(), apply)
 
 
-def _new_shape(node: Node) -> tuple[list[int], list[float]]:
-    """The shape that a resize gives, and the factor on each axis."""
-    shape = node.shape()
-    axes = [normal_axis(axis, len(shape)) for axis in node.integers("axes") or range(len(shape))]
-    old = np.array([shape[axis] for axis in axes], np.float32)
-    if node.has(3) and node.shape(3) != (0,):
-        sizes = np.array(node.required("sizes", 3))
-        scales, policy = (
-            sizes.astype(np.float32) / old,
-            node.attribute("keep_aspect_ratio_policy", ""),
-        )
-        if policy.startswith("not_"):
-            scales = np.full_like(scales, scales.min() if policy == "not_larger" else scales.max())
-            sizes = np.floor(scales * old + 0.5)
-    else:
-        given = node.attributes.get("scales") or node.constant(1 if node.opset < 11 else 2)
-        scales = np.array(given, np.float32)
-        sizes = np.floor(scales * old)
-    new, factors = list(shape), [1.0] * len(shape)
-    for axis, size, scale in zip(axes, sizes, scales, strict=True):
-        new[axis], factors[axis] = int(size), float(scale)
-    return new, factors
-
-
-def _resize(node: Node) -> SSAValue:
-    old, (new, factors), modern = node.shape(), _new_shape(node), node.opset >= 11
-    mode = node.attribute("mode", "nearest")
-    coordinates = node.attribute(
-        "coordinate_transformation_mode", "half_pixel" if modern else "asymmetric"
-    )
-    exact = [size / before for size, before in zip(new, old, strict=True)]
-    fractional = not np.allclose(factors, exact, 1e-6, 0)
-    if (
-        mode == "cubic"
-        or node.attribute("antialias", 0)
-        or coordinates not in get_args(Coordinates)
-    ):
-        raise Unsupported("npuc resizes by nearest and linear, with the four usual coordinates")
-    if (fractional and coordinates == "align_corners") or (not modern and min(factors) < 1):
-        raise Unsupported("the runtimes disagree on this form of resizing")
-    changed = {axis for axis, factor in enumerate(factors) if factor != 1}
-    channels_last = len(old) == 4 and 1 in changed and changed <= {1, 2}
-    if len(old) < 3 or (changed & {0, 1} and not channels_last):
-        raise Unsupported("npuc resizes only height and width")
-    spatial = slice(1, 3) if channels_last else slice(2, None)
-    params: dict[str, Any] = {"coordinates": coordinates}
-    if fractional:
-        params["factors"] = (1.0, *factors[spatial])[-2:]
-    if mode == "nearest":
-        params["nearest"] = node.attribute(
-            "nearest_mode", "round_prefer_floor" if modern else "floor"
-        )
-    kind = graph.ResizeNearestOp if mode == "nearest" else graph.ResizeLinearOp
-
-    def apply(image: SSAValue) -> SSAValue:
-        batch, _, _, channels = tensor_of(image).shape
-        return node.add(kind, image, shape=(batch, *(1, *new[spatial])[-2:], channels), **params)
-
-    if mode == "nearest" or node.dtype() not in ("int8", "uint8"):
-        x = node.data() if mode == "nearest" else node.real()
-        return apply(x) if channels_last else on_image(node, x, apply)
-    # QOperator files resize the codes themselves.
-    params |= {"arithmetic": "real", "truncate": True}
-    element = tensor_of(node.data()).element
-    x = node.builder.reinterpret(node.data(), Element(element.dtype, Quant.of(1.0)))
-    return node.builder.reinterpret(
-        apply(x) if channels_last else on_image(node, x, apply), element
-    )
-
-
 CONVERTERS: dict[str, Converter] = {
     "AveragePool": partial(pool, graph.AveragePoolOp),
     "Conv": convolve,
     "ConvInteger": _conv_integer,
     "ConvTranspose": _conv_transpose,
     "MaxPool": partial(pool, graph.MaxPoolOp),
-    "Resize": _resize,
-    "Upsample": _resize,
 }

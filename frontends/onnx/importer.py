@@ -18,13 +18,28 @@ from ...support.errors import NpucError, blame
 from ...support.plugins import plugin_names
 from ..builder import GraphBuilder, Unsupported
 from ..shapes import Declared, InputShapes, fix_shapes
+from .empty import empty_results
+from .fields import HARMLESS_OPERANDS, NEWEST_OPSET
 from .foreign import Delegate, Opaque, Scope
-from .loading import domain_of, dtype_for, layer_name, live_nodes, onnx, reads, text, to_array
+from .loading import (
+    domain_of,
+    dtype_for,
+    layer_name,
+    live_nodes,
+    onnx,
+    reads,
+    schema_of,
+    text,
+    to_array,
+)
 from .node import Converter, Node, Value
 
-_KEEP_HALVES = {"Cast", "CastLike", "Constant", "Identity", "Shape"}
+_KEEP_HALVES = {"Cast", "CastLike", "Constant", "DequantizeLinear", "Identity", "Shape"}
 """Other operators compute float16 in float32."""
-_NIBBLES = {onnx.TensorProto.INT4: np.int8, onnx.TensorProto.UINT4: np.uint8}
+_PACKED = {
+    **dict.fromkeys((onnx.TensorProto.INT2, onnx.TensorProto.INT4), np.int8),
+    **dict.fromkeys((onnx.TensorProto.UINT2, onnx.TensorProto.UINT4), np.uint8),
+}
 
 
 class Importer:
@@ -44,7 +59,7 @@ class Importer:
         for name, port in ports.items():
             with blame(f"input {name!r}"):
                 if (dtype := dtype_for(port.type.tensor_type.elem_type)) is None:
-                    raise NpucError("it is not a tensor of a type that npuc has")
+                    raise NpucError(f"npuc has no {_type_name(port.type)}")
                 scope[port.name] = self.builder.input(name, Tensor(fixed[name], dtype))
         self._convert_graph(main, scope)
         opened = self.delegate.finish([port.name for port in main.output], scope)
@@ -67,16 +82,9 @@ class Importer:
         return [self.builder.constant(np.zeros(1, value.dtype)), self.builder.constant(sizes)]
 
     def _convert_graph(self, body: Any, scope: Scope) -> None:
-        require(not body.sparse_initializer, "npuc does not read sparse initializers")
         nodes = live_nodes(body)
         used = {name for node in nodes for name in reads(node)} | {x.name for x in body.output}
-        as_they_are = {x.name for x in body.output}
-        as_they_are.update(name for node in nodes if not _dequantizes(node) for name in reads(node))
-        for tensor in body.initializer:
-            if (wider := _NIBBLES.get(tensor.data_type)) and tensor.name not in as_they_are:
-                scope[tensor.name] = to_array(tensor).astype(wider)
-            elif tensor.name in used:
-                scope[tensor.name] = _stored(tensor, tensor.name)
+        scope.update({x.name: _stored(x, x.name) for x in body.initializer if x.name in used})
         for node in nodes:
             self.builder.layer = layer_name(node)
             with blame(f"{self.builder.layer} ({text(node.op_type)})"):
@@ -92,29 +100,39 @@ class Importer:
         domain, kind = domain_of(proto), text(proto.op_type)
         kind = f"{domain}.{kind}" if domain else kind
         require(domain in self.opsets, f"the model does not import the domain {domain!r}")
-        values = {name: x for name, x in inputs.items() if not isinstance(x, Opaque)}
         if kind not in self.converters and kind != "If" and kind not in plugin_names("operator"):
             raise Unsupported("")
+        opset = self.opsets.get("", 13)
+        schema = schema_of(proto, opset)
+        if schema and schema.since_version > NEWEST_OPSET:
+            raise Unsupported(f"npuc has it as defined up to opset {NEWEST_OPSET}")
+        if proto.op_type == "DequantizeLinear":
+            inputs = {name: _widened(x) for name, x in inputs.items()}
+        values = {name: x for name, x in inputs.items() if not isinstance(x, Opaque)}
         if len(values) < len(inputs):
             raise Unsupported("an input has no fixed shape, or a type that npuc lacks")
         operands = [values.get(name) for name in proto.input]
         outputs = list(proto.output)
-        node = Node(
-            self.builder, operands, _attributes(proto), self.opsets.get("", 13), len(outputs)
-        )
-        results = self._branch(node, scope) if kind == "If" else self._apply(kind, node)
-        if any(name in used for name in outputs[len(results) :]):
-            raise Unsupported(f"npuc gives only {len(results)} of its outputs")
-        scope.update(zip(outputs, results, strict=False))
+        node = Node(self.builder, operands, _attributes(proto), opset, len(outputs))
+        if kind == "If":
+            results = self._branch(node, scope)
+        else:
+            results = empty_results(proto, schema, node) or self._apply(kind, schema, node)
+        given = {name: x for name, x in zip(outputs, results, strict=False) if x is not None}
+        for number, name in enumerate(outputs):
+            if name in used and name not in given:
+                raise Unsupported(f"npuc does not give its output {number}")
+        scope.update(given)
 
-    def _apply(self, kind: str, node: Node) -> list[Value]:
+    def _apply(self, kind: str, schema: Any, node: Node) -> list[Value | None]:
+        given = node.on(*node.operands)
         halves = [
             index
-            for index, operand in enumerate(node.operands)
-            if operand is not None and node.dtype(index) == "float16" and kind not in _KEEP_HALVES
+            for index in range(len(node.operands))
+            if node.has(index) and given.dtype(index) == "float16" and kind not in _KEEP_HALVES
         ]
         node.operands = [
-            node.cast(node.data(index), "float32") if index in halves else operand
+            _as_type(given, given.operands[index], "float32") if index in halves else operand
             for index, operand in enumerate(node.operands)
         ]
         try:
@@ -122,18 +140,23 @@ class Importer:
                 result = self.converters.get(kind, partial(_custom, kind))(node)
         except (ArithmeticError, IndexError, TypeError, ValueError) as error:
             raise NpucError(f"its inputs and attributes do not fit together ({error})") from error
+        _require_all_read(kind, node)
         results = [result] if isinstance(result, SSAValue | np.ndarray) else list(result)
         return [
-            node.cast(node.on(value).data(), "float16")
-            if halves and node.on(value).dtype() == "float32"
+            _as_type(node, value, "float16")
+            if value is not None
+            and _is_half(schema, number, halves)
+            and node.on(value).dtype() == "float32"
             else value
-            for value in results
+            for number, value in enumerate(results)
         ]
 
     def _branch(self, node: Node, scope: Scope) -> list[Value]:
         """An `If` on a constant, as exporters make of shape checks, is just one of its branches."""
         condition = node.constant(0)
-        body = node.attributes.get("then_branch" if condition.any() else "else_branch")
+        then, otherwise = map(node.lookup, ("then_branch", "else_branch"))
+        _require_all_read("If", node)
+        body = then if condition.any() else otherwise
         require(isinstance(body, onnx.GraphProto), "a branch is missing")
         inner = scope.new_child()
         self._convert_graph(body, inner)
@@ -144,15 +167,40 @@ class Importer:
         return known
 
 
-def _dequantizes(node: Any) -> bool:
-    """Whether it does so in a form that takes weights of 8 bits as well as of 4."""
-    blocked = any(attribute.name == "block_size" and attribute.i for attribute in node.attribute)
-    return node.op_type == "DequantizeLinear" and not blocked
+def _require_all_read(kind: str, node: Node) -> None:
+    """What a converter did not look at may change the result, so onnxruntime gets the node."""
+    for key in node.unread():
+        if key not in HARMLESS_OPERANDS.get(kind, ()):
+            role = "attribute" if isinstance(key, str) else "input"
+            raise Unsupported(f"npuc does not read its {role} {key!r}")
+
+
+def _as_type(node: Node, value: Value | None, dtype: str) -> Value:
+    if isinstance(value, np.ndarray):
+        return value.astype(dtype)
+    return node.cast(node.on(value).data(), dtype)
+
+
+def _is_half(schema: Any, output: int, halves: list[int]) -> bool:
+    """Whether that output has the type of one of the float16 inputs."""
+    if schema is None or not halves:
+        return bool(halves)
+    kind = schema.outputs[min(output, len(schema.outputs) - 1)].type_str
+    return any(schema.inputs[min(n, len(schema.inputs) - 1)].type_str == kind for n in halves)
+
+
+def _widened(value: Value | Opaque) -> Value | Opaque:
+    """Weights of 2 or 4 bits dequantise as the same codes in 8 bits do."""
+    if isinstance(value, Opaque) and value.node.op_type == "Constant":
+        for tensor in (attribute.t for attribute in value.node.attribute):
+            if wider := _PACKED.get(tensor.data_type):
+                return to_array(tensor).astype(wider)
+    return value
 
 
 def _custom(name: str, node: Node) -> SSAValue:
     with blame(name):
-        kernel = build_kernel(name, list(node.attributes.items()))
+        kernel = build_kernel(name, [(key, node.lookup(key)) for key in node.attributes])
     operands = [node.input(index) for index in range(len(node.operands)) if node.has(index)]
     return node.add(graph.CustomOp, *operands, kernel=kernel)
 
@@ -167,6 +215,13 @@ def _stored(tensor: Any, name: str) -> Array | Opaque:
     if dtype_for(tensor.data_type):
         return to_array(tensor)
     return Opaque(onnx.helper.make_node("Constant", [], [text(name)], value=tensor), "")
+
+
+def _type_name(declared: Any) -> str:
+    if (kind := declared.WhichOneof("value")) != "tensor_type":
+        return f"input of {kind or 'no type'}"
+    names = {code: name.lower() for name, code in onnx.TensorProto.DataType.items()}
+    return f"tensors of {names.get(declared.tensor_type.elem_type, 'that type')}"
 
 
 def _declared(port: Any) -> Declared:
@@ -186,9 +241,11 @@ def _attributes(node: Any) -> dict[str, Any]:
         try:
             value = onnx.helper.get_attribute_value(attribute)
         except ValueError:
-            raise NpucError(f"the attribute {text(attribute.name)!r} is malformed") from None
+            value = None
+        valid = value is not None and attribute.name not in attributes
+        require(valid, f"the attribute {text(attribute.name)!r} is malformed, or given twice")
         if isinstance(value, onnx.TensorProto):
-            if not dtype_for(value.data_type):
+            if not dtype_for(attribute.t.data_type):
                 raise Unsupported("npuc lacks the type of its value")
             value = to_array(value)
         attributes[attribute.name] = text(value) if isinstance(value, bytes) else value

@@ -1,8 +1,10 @@
-"""From an ONNX file's bytes to a model with its functions inlined, and from tensors to arrays."""
+"""From an ONNX file's bytes to a model that holds all its data, and from tensors to arrays."""
 
 import graphlib
 import importlib
+import re
 from collections.abc import Iterator
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -14,7 +16,7 @@ from ...kernels import Array
 from ...kernels.base import require
 from ...support.errors import NpucError, blame
 from ...support.external import read_external
-from ...support.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_OPERATORS, MAX_TENSOR_BYTES
+from ...support.limits import MAX_FILE_BYTES, MAX_TENSOR_BYTES
 
 onnx: Any = importlib.import_module("onnx")  # Protobuf's generated classes defeat type checking.
 
@@ -37,6 +39,11 @@ def load_model(data: bytes, path: str) -> Any:
     except Exception:
         raise NpucError("it is not an ONNX model, or is truncated or corrupt") from None
     require(model.HasField("graph") and model.opset_import, "the ONNX file is truncated or corrupt")
+    if model.ir_version > onnx.IR_VERSION:
+        raise NpucError(
+            f"its ir_version is {model.ir_version}, and the installed onnx reads up to "
+            f"{onnx.IR_VERSION}"
+        )
     newest = onnx.defs.onnx_opset_version()
     for entry in model.opset_import:
         if not domain_of(entry) and not OLDEST_OPSET <= entry.version <= newest:
@@ -44,14 +51,14 @@ def load_model(data: bytes, path: str) -> Any:
                 f"it has opset {entry.version}; npuc reads {OLDEST_OPSET} to {newest}, "
                 "and onnx.version_converter converts between opsets"
             )
-    _load_external_data(model, path)
-    _check_size(model)
-    if not model.functions:
-        return model
-    try:
-        return importlib.import_module("onnx.inliner").inline_local_functions(model)
-    except Exception as error:
-        raise NpucError(f"its local functions do not inline: {error}") from None
+    _load_tensors(model, path)
+    return model
+
+
+def schema_of(node: Any, opset: int) -> Any:
+    """The definition of a standard operator, or None."""
+    known = not domain_of(node) and onnx.defs.has(text(node.op_type), opset)
+    return onnx.defs.get_schema(node.op_type, opset) if known else None
 
 
 def subgraphs(node: Any) -> Iterator[Any]:
@@ -68,41 +75,45 @@ def all_nodes(nodes: Any) -> Iterator[Any]:
             yield from all_nodes(graph.node)
 
 
-def _check_size(model: Any) -> None:
-    """Count the operators that inlining would make, without making them."""
-    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-    sizes: dict[object, int] = {}
-
-    def size(nodes: Any, depth: int) -> int:
-        require(depth <= MAX_NESTING, f"its functions recurse, or nest deeper than {MAX_NESTING}")
-        total = 0
-        for node in all_nodes(nodes):
-            key = node.domain, node.op_type, node.overload
-            if key in functions and key not in sizes:
-                sizes[key] = size(functions[key].node, depth + 1)
-            total += max(sizes.get(key, 1), 1)
-        return total
-
-    total = size(model.graph.node, 0)
-    require(total <= MAX_OPERATORS, f"it has {total:,} operators; the limit is {MAX_OPERATORS:,}")
+def all_graphs(graph: Any) -> list[Any]:
+    return [graph, *(inner for node in all_nodes(graph.node) for inner in subgraphs(node))]
 
 
-def _stored_tensors(model: Any) -> Iterator[Any]:
-    yield from model.graph.initializer
-    for owner in (model.graph, *model.functions):
-        for node in all_nodes(owner.node):
-            yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
-            for graph in subgraphs(node):
-                yield from graph.initializer
+def _tensors_in(proto: Any) -> Iterator[Any]:
+    """Every tensor in a graph, a function or a part of one."""
+    for field, value in proto.ListFields():
+        if field.message_type is None or field.message_type.name == "ValueInfoProto":
+            continue
+        for part in [value] if hasattr(value, "ListFields") else value:
+            yield from [part] if isinstance(part, onnx.TensorProto) else _tensors_in(part)
 
 
-def _load_external_data(model: Any, path: str) -> None:
+def _stored_bytes(tensor: Any) -> int:
+    """ONNX packs the types that are narrower than a byte. Their names give their width."""
+    try:
+        size = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)).itemsize
+    except (KeyError, TypeError):
+        raise NpucError(f"it has the unknown type {tensor.data_type}") from None
+    narrow = re.match(
+        r"(?:U?INT|FLOAT)([1-7])(?!\d)", onnx.TensorProto.DataType.Name(tensor.data_type)
+    )
+    return -(-prod(tensor.dims) * (int(narrow[1]) if narrow else 8 * size) // 8)
+
+
+def _load_tensors(model: Any, path: str) -> None:
+    """Bring in external data, and refuse a tensor of which the file holds only a part."""
     total = 0
-    for tensor in _stored_tensors(model):
+    for tensor in chain.from_iterable(map(_tensors_in, (model.graph, *model.functions))):
+        if tensor.HasField("segment"):
+            whole = (tensor.segment.begin, tensor.segment.end) == (0, prod(tensor.dims))
+            require(whole, f"tensor {text(tensor.name)!r} is a segment; npuc reads whole tensors")
+            tensor.ClearField("segment")
         if tensor.data_location != onnx.TensorProto.EXTERNAL:
             continue
         with blame(f"tensor {text(tensor.name)!r}"):
             entries = {entry.key: text(entry.value) for entry in tensor.external_data}
+            if not entries.get("length", "").strip("0"):
+                entries["length"] = str(_stored_bytes(tensor))
             tensor.raw_data = data = read_external(entries, path, MAX_FILE_BYTES - total)
         total += len(data)
         tensor.ClearField("external_data")

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import Element, as_dtype, tensor_of
+from ...dialects.tensors import Element, Tensor, as_dtype, tensor_of
 from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...support.errors import NpucError, blame
@@ -18,7 +18,10 @@ from ..builder import GraphBuilder, Unsupported, normal_axis
 T = TypeVar("T")
 Value = SSAValue | Array
 """A constant may stay an array, which unlike a tensor can be empty."""
-Converter = Callable[["Node"], Value | Sequence[Value]]
+Converter = Callable[["Node"], Value | Sequence[Value | None]]
+"""It may leave outputs out. If one of those is used, the node becomes a foreign operator."""
+EXACT_IN_FLOAT = 1 << 53
+"""Operators keep limits and fill values as floats, which hold every integer up to this."""
 
 
 @dataclass
@@ -28,17 +31,35 @@ class Node:
     attributes: dict[str, Any] = field(default_factory=dict[str, Any])
     opset: int = 13
     outputs: int = 1
+    asked: set[str | int] = field(default_factory=set[str | int])
+    """The attributes and the inputs that the converter has looked at."""
+    parent: "Node | None" = None
+    """The node whose other attributes this one shares."""
 
     def on(self, *operands: Value | None, **attributes: Any) -> "Node":
         """A node of the same model, so that one converter can call another."""
-        return Node(self.builder, operands, self.attributes | attributes, self.opset)
+        return Node(self.builder, operands, attributes, self.opset, parent=self)
+
+    def unread(self) -> list[str | int]:
+        given = [*self.attributes, *filter(self.has, range(len(self.operands)))]
+        return [key for key in given if key not in self.asked]
+
+    def optional(self, index: int) -> Value | None:
+        self.asked.add(index)
+        return self.operands[index] if self.has(index) else None
+
+    def lookup(self, name: str) -> Any:
+        """An attribute as it is stored, or None."""
+        self.asked.add(name)
+        if name in self.attributes or self.parent is None:
+            return self.attributes.get(name)
+        return self.parent.lookup(name)
 
     def has(self, index: int) -> bool:
         return index < len(self.operands) and self.operands[index] is not None
 
     def _operand(self, index: int) -> Value:
-        operand = self.operands[index] if self.has(index) else None
-        if operand is None:
+        if (operand := self.optional(index)) is None:
             raise NpucError(f"input {index} is missing")
         return operand
 
@@ -83,12 +104,24 @@ class Node:
         return array
 
     def attribute(self, name: str, default: T) -> T:
+        value = self.lookup(name)
         with blame(name):
-            return convert(type(default), self.attributes.get(name, default))
+            return convert(type(default), default if value is None else value)
+
+    def choice(self, name: str, default: str, *others: str) -> str:
+        value = self.attribute(name, default) or default
+        if value != default and value not in others:
+            raise Unsupported(f"npuc lacks the {name} {value!r}")
+        return value
+
+    def confirm(self, name: str, actual: int | list[int]) -> None:
+        """An attribute that only repeats what the shapes say."""
+        stated = self.lookup(name)
+        require(stated in (None, actual), f"{name} is {stated}, but the tensors have {actual}")
 
     def integers(self, name: str, index: int | None = None) -> list[int] | None:
         """A list that is an attribute in older opsets and input `index` in newer ones."""
-        values = self.attributes.get(name)
+        values = self.lookup(name)
         if values is None and index is not None and self.has(index):
             values = self.constant(index).reshape(-1).tolist()
         with blame(name):
@@ -115,10 +148,20 @@ class Node:
             return self.add(kind, a, b)
         return self.add(graph.BinaryOp, a, b, function=function)
 
+    def pick(self, x: SSAValue, axis: int, indices: Array) -> SSAValue:
+        positions = self.builder.constant(indices.astype(np.int64))
+        return self.add(graph.GatherOp, x, positions, axis=axis)
+
     def cast(self, value: SSAValue, dtype: str) -> SSAValue:
         if tensor_of(value).dtype == dtype:
             return value
         return self.add(graph.CastOp, value, element=Element(as_dtype(dtype)))
+
+    def reserve(self, shape: Sequence[int], dtype: str) -> None:
+        """Before making a constant of that size."""
+        tensor = Tensor(tuple(size or 1 for size in shape), as_dtype(dtype))
+        tensor.check()
+        self.builder.reserve(tensor.bytes)
 
     def along(self, vector: SSAValue, axis: int, rank: int) -> SSAValue:
         """A vector, shaped so that it broadcasts along one axis."""

@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
+from ...kernels.rounding import INTEGERS
 from ..builder import Unsupported
 from .node import Converter, Node
 
@@ -43,6 +44,8 @@ def gemm(node: Node) -> SSAValue:
         axes = list(range(len(node.shape())))
         a = node.builder.transpose(a, axes[:-2] + axes[-2:][::-1])
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
+    if node.dtype() in INTEGERS and not (alpha.is_integer() and beta.is_integer()):
+        raise Unsupported("npuc scales integers only by whole numbers")
     outputs = node.shape(1)[0 if flipped else 1]
     by_channel = node.has(2) and node.shape(2) in ((outputs,), (1, outputs))
     if by_channel and alpha == beta == 1 and node.dtype() == "float32" and len(node.shape()) == 2:
@@ -57,7 +60,7 @@ def gemm(node: Node) -> SSAValue:
     )
 
 
-def _matmul_integer(node: Node) -> SSAValue:
+def matmul_integer(node: Node) -> SSAValue:
     def centred(index: int) -> SSAValue:
         x = node.cast(node.input(index), "int32")
         if not node.has(index + 2):
@@ -110,5 +113,5 @@ CONVERTERS: dict[str, Converter] = {
     "Einsum": _einsum,
     "Gemm": gemm,
     "MatMul": matmul,
-    "MatMulInteger": _matmul_integer,
+    "MatMulInteger": matmul_integer,
 }

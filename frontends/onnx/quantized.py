@@ -12,12 +12,17 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import Element, Quant, as_dtype, tensor_of
+from ...kernels import Array
+from ...kernels.base import require
 from ...kernels.rounding import CODES, INTEGERS
 from ...support.errors import NpucError
-from ..builder import Unsupported
+from ..builder import Unsupported, normal_axis
 from . import arithmetic, images, products, reductions, shaping
-from .loading import dtype_for
+from .loading import dtype_for, onnx
 from .node import Converter, Node, Value
+
+_PRUNED_SCALE = 2.0**-10
+"""For weights whose scales are all zero. It only sets the steps in which a bias is stored."""
 
 
 def _known_quant(node: Node) -> Quant | None:
@@ -25,16 +30,32 @@ def _known_quant(node: Node) -> Quant | None:
     if node.attribute("block_size", 0):
         raise Unsupported("npuc has no quantisation by blocks")
     scale, zero = node.known(1), node.known(2) if node.has(2) else np.array(0)
+    axis = node.attribute("axis", 1)
     if scale is not None:
-        bad = scale[~np.isfinite(scale) | (scale == 0)]
-        if bad.size:
-            raise NpucError(
-                f"the scale {bad.flat[0]} is zero or not finite; a quantiser writes that for a "
-                "tensor such as a mask of -inf, so make that finite or leave it in float"
-            )
-    if scale is None or zero is None or (scale < 0).any():
+        _refuse_scales(scale[~np.isfinite(scale)])
+    if scale is None or zero is None or (scale <= 0).any():
         return None
-    return Quant.of(scale, zero, node.axis(1) if scale.size > 1 else None)
+    return Quant.of(scale, zero, normal_axis(axis, len(node.shape())) if scale.size > 1 else None)
+
+
+def _refuse_scales(bad: Array) -> None:
+    if bad.size:
+        raise NpucError(
+            f"the scale {bad.flat[0]} is zero or not finite; a quantiser writes that for a "
+            "tensor such as a mask of -inf, so make that finite or leave it in float"
+        )
+
+
+def _without_zero_scales(node: Node) -> Node:
+    """A pruned channel has the scale 0. Zero points under any other scale are the same weights."""
+    codes, scale, zero = node.known(0), node.known(1), node.known(2) if node.has(2) else np.array(0)
+    if codes is None or scale is None or zero is None or scale.all() or scale.ndim > 1:
+        return node
+    axis = node.axis(1) if scale.size > 1 else None
+    along = [-1 if n == axis else 1 for n in range(codes.ndim)]
+    codes = np.where(scale.reshape(along) == 0, zero.reshape(along), codes).astype(codes.dtype)
+    least = scale[scale > 0].min() if (scale > 0).any() else _PRUNED_SCALE
+    return node.on(codes, np.where(scale == 0, least, scale).astype(scale.dtype), node.optional(2))
 
 
 def _coefficient(node: Node, index: int) -> SSAValue:
@@ -46,7 +67,13 @@ def _coefficient(node: Node, index: int) -> SSAValue:
 
 
 def quantize(node: Node) -> SSAValue:
-    dtype = node.dtype(2) if node.has(2) else dtype_for(node.attribute("output_dtype", 0) or 2)
+    wanted = node.attribute("output_dtype", 0)
+    dtype = node.dtype(2) if node.has(2) else dtype_for(wanted or onnx.TensorProto.UINT8)
+    require(not wanted or dtype == dtype_for(wanted), "output_dtype is not its zero point's type")
+    if node.attribute("precision", 0) not in (0, onnx.TensorProto.FLOAT):
+        raise Unsupported("npuc has only the precision of float32")
+    if (scale := node.known(1)) is not None:
+        _refuse_scales(scale[scale == 0])
     if dtype is None or dtype not in INTEGERS:
         raise Unsupported("npuc lacks the type that it quantises to")
     x, quant = node.cast(node.input(), "float32"), _known_quant(node)
@@ -58,8 +85,7 @@ def quantize(node: Node) -> SSAValue:
 
 
 def dequantize(node: Node) -> SSAValue:
-    if node.attribute("output_dtype", 0) > 1:
-        raise Unsupported("npuc dequantises to the type of the scale only")
+    node = _without_zero_scales(node)
     quant, weights = _known_quant(node), node.known(0)
     if quant and weights is not None and weights.size and weights.dtype.name in INTEGERS:
         return node.add(graph.DequantizeOp, node.builder.constant(weights, quant))
@@ -74,7 +100,14 @@ def dequantize(node: Node) -> SSAValue:
     return node.binary("mul", steps, _coefficient(node, 1))
 
 
-def _dynamic_quantize(node: Node) -> list[SSAValue]:
+def _dequantize_linear(node: Node) -> SSAValue:
+    wanted = node.attribute("output_dtype", 0)
+    if (dtype := dtype_for(wanted) if wanted else node.dtype(1)) is None:
+        raise Unsupported("npuc lacks the type that it dequantises to")
+    return node.cast(dequantize(node), dtype)
+
+
+def dynamic_quantize(node: Node) -> list[SSAValue]:
     x, axes = node.real(), range(len(node.shape()))
     low, high = (
         node.builder.reshape(node.binary(side, reductions.reduced(node, side, x, axes), 0), ())
@@ -92,13 +125,13 @@ def _dynamic_quantize(node: Node) -> list[SSAValue]:
 
 def _reals(node: Node, index: int, axis: int = 1) -> SSAValue:
     """The input at `index`, dequantised by the scale and zero point that follow it."""
-    return dequantize(node.on(*node.operands[index : index + 3], axis=axis))
+    return dequantize(node.on(*map(node.optional, range(index, index + 3)), axis=axis))
 
 
 def _codes(node: Node, y: Value, index: int, like: int = 0) -> SSAValue:
     """`y`, quantised by the scale at `index` and the zero point after it."""
-    zero = node.operands[index + 1] if node.has(index + 1) else np.zeros((), node.dtype(like))
-    return quantize(node.on(y, node.operands[index], zero))
+    zero = node.optional(index + 1) if node.has(index + 1) else np.zeros((), node.dtype(like))
+    return quantize(node.on(y, node.optional(index), zero))
 
 
 def _bias(node: Node, index: int, factor: float = 1.0) -> SSAValue | None:
@@ -107,12 +140,12 @@ def _bias(node: Node, index: int, factor: float = 1.0) -> SSAValue | None:
         return None
     units = node.binary("mul", node.builder.reshape(node.input(1), ()), node.input(4))
     units = units if factor == 1 else node.binary("mul", units, factor)
-    return dequantize(node.on(node.operands[index], units, axis=-1))
+    return dequantize(node.on(node.optional(index), units, axis=-1))
 
 
-def _linear_conv(node: Node) -> SSAValue:
-    y = images.convolve(node.on(_reals(node, 0), _reals(node, 3, axis=0), _bias(node, 8)))
-    return _codes(node, y, 6)
+def _linear_conv(convolve: Converter, node: Node) -> SSAValue:
+    y = convolve(node.on(_reals(node, 0), _reals(node, 3, axis=0), _bias(node, 8)))
+    return _codes(node, _single(y), 6)
 
 
 def _linear_matmul(node: Node) -> SSAValue:
@@ -128,7 +161,7 @@ def _linear_gemm(node: Node) -> SSAValue:
     return _codes(node, y, 7) if node.has(7) else y
 
 
-def _single(value: Value | Sequence[Value]) -> SSAValue:
+def _single(value: Value | Sequence[Value | None]) -> SSAValue:
     assert isinstance(value, SSAValue)
     return value
 
@@ -143,13 +176,15 @@ def _in_either_order(convert: Converter, node: Node) -> SSAValue:
     if not node.attribute("channels_last", 0):
         return _single(convert(node))
     rank, transpose = len(node.shape()), node.builder.transpose
-    y = convert(node.on(transpose(node.input(), (0, rank - 1, *range(1, rank - 1)))))
+    x = transpose(node.data(), (0, rank - 1, *range(1, rank - 1)))
+    y = convert(node.on(x, *map(node.optional, range(1, len(node.operands)))))
     return transpose(_single(y), (0, *range(2, rank), 1))
 
 
 def _linear_softmax(node: Node) -> SSAValue:
     node.opset = node.attribute("opset", 13)
-    return _linear(reductions.softmax, 1, node.on(*node.operands, axis=node.attribute("axis", -1)))
+    y = reductions.softmax(node.on(_reals(node, 0), axis=node.attribute("axis", -1)))
+    return _codes(node, y, 3)
 
 
 def _linear_concat(node: Node) -> SSAValue:
@@ -162,11 +197,20 @@ def _linear_where(node: Node) -> SSAValue:
     return _codes(node, y, 7, like=1)
 
 
-_FLOAT = arithmetic.CONVERTERS | images.CONVERTERS | reductions.CONVERTERS
+_FLOAT: dict[str, Converter] = {
+    **arithmetic.CONVERTERS,
+    **reductions.CONVERTERS,
+    # Unlike AveragePool, onnxruntime's QLinearAveragePool divides by the whole window.
+    "AveragePool": partial(images.pool, graph.AveragePoolOp, counts_overhang=True),
+}
 _MICROSOFT: dict[str, Callable[[Node], SSAValue]] = {
     "DequantizeLinear": dequantize,
+    "NhwcMaxPool": lambda node: _in_either_order(
+        images.CONVERTERS["MaxPool"], node.on(node.data(), channels_last=1)
+    ),
     "QGemm": _linear_gemm,
     "QLinearConcat": _linear_concat,
+    "QLinearConv": partial(_linear_conv, partial(_in_either_order, images.convolve)),
     "QLinearSoftmax": _linear_softmax,
     "QLinearWhere": _linear_where,
     "QuantizeLinear": quantize,
@@ -178,9 +222,9 @@ _MICROSOFT: dict[str, Callable[[Node], SSAValue]] = {
 }
 
 CONVERTERS: dict[str, Converter] = {
-    "DequantizeLinear": dequantize,
-    "DynamicQuantizeLinear": _dynamic_quantize,
-    "QLinearConv": _linear_conv,
+    "DequantizeLinear": _dequantize_linear,
+    "DynamicQuantizeLinear": dynamic_quantize,
+    "QLinearConv": partial(_linear_conv, images.convolve),
     "QLinearMatMul": _linear_matmul,
     "QuantizeLinear": quantize,
     **{f"com.microsoft.{name}": convert for name, convert in _MICROSOFT.items()},

@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
+from ...kernels.base import require
 from ..builder import Unsupported
 from .node import Converter, Node
 
@@ -20,9 +21,9 @@ Direction = Callable[[Node, SSAValue, list[SSAValue], list[SSAValue]], Sequence[
 def _require_plain(node: Node, activations: list[bytes], directions: int, steps: int) -> None:
     lengths = node.constant(4) if node.has(4) else steps
     plain = (
-        list(node.attributes.get("activations", activations * directions))
-        == activations * directions
-        and not ({"clip"} & node.attributes.keys() or node.attribute("input_forget", 0))
+        node.lookup("activations") in (None, activations * directions)
+        and node.lookup("clip") is None
+        and not node.attribute("input_forget", 0)
         and not node.has(7)
         and np.all(lengths == steps)
     )
@@ -36,6 +37,10 @@ def _recur(node: Node, run: Direction, activations: list[bytes], states: int) ->
     x = builder.transpose(node.real(0), order)
     (batch, steps, _), (directions, rows, units) = tensor_of(x).shape, node.shape(2)
     _require_plain(node, activations, directions, steps)
+    node.confirm("hidden_size", units)
+    way = node.choice("direction", "forward", "reverse", "bidirectional")
+    fits = directions == 1 + (way == "bidirectional")
+    require(fits, f"its direction is {way}, but it has weights for {directions}")
 
     def part(index: int, direction: int, shape: tuple[int, ...], axis: int = 0) -> SSAValue:
         if not node.has(index):
@@ -49,7 +54,7 @@ def _recur(node: Node, run: Direction, activations: list[bytes], states: int) ->
 
     columns: list[list[SSAValue]] = []
     for direction in range(directions):
-        backward = direction == 1 or node.attribute("direction", "") == "reverse"
+        backward = direction == 1 or way == "reverse"
         weights = [part(index, direction, node.shape(index)[1:]) for index in (1, 2)]
         weights += builder.split(part(3, direction, (2 * rows,)), 0, [rows, rows])
         first = [part(5 + n, direction, (batch, units), batch_first) for n in range(states)]

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ..builder import Unsupported, normal_axis
+from .loading import onnx
 from .node import Converter, Node
 
 
@@ -74,7 +75,9 @@ def _local_response(node: Node) -> SSAValue:
 
 
 def _batch_norm(node: Node) -> SSAValue:
-    if node.attribute("training_mode", 0) or not node.attribute("spatial", 1):
+    # Before opset 14, training is told by the statistics among the outputs.
+    training = node.attribute("training_mode", 0) or (node.opset < 14 and node.outputs > 1)
+    if training or not node.attribute("spatial", 1):
         raise Unsupported("npuc has batch normalisation for inference only, by channel")
 
     def statistic(index: int) -> SSAValue:
@@ -104,17 +107,18 @@ def _normalize(node: Node, x: SSAValue, first_axis: int, norm: str = "standard")
     return node.add(graph.NormalizeOp, x, norm=norm, axes=axes, epsilon=epsilon)
 
 
-def _layer_norm(norm: str, node: Node) -> list[SSAValue]:
+def layer_norm(norm: str, node: Node) -> list[SSAValue]:
     x, axis = node.input(), node.axis(-1)
-    y = node.binary("mul", _normalize(node, x, axis, norm), node.input(1))
+    y = node.binary("mul", node.cast(_normalize(node, x, axis, norm), node.dtype(1)), node.input(1))
     y = node.binary("add", y, node.input(2)) if node.has(2) else y
-    if node.outputs == 1:
+    in_float32 = node.attribute("stash_type", 1) == onnx.TensorProto.FLOAT
+    if node.outputs == 1 or norm != "standard" or not in_float32:
         return [y]
     axes = range(axis, len(node.shape()))
     mean = reduced(node, "mean", x, axes)
     variance = reduced(node, "mean", node.binary("squared_difference", x, mean), axes)
     padded = node.binary("add", variance, node.attribute("epsilon", 1e-5))
-    return [y, mean, node.unary("rsqrt", padded)]
+    return [y, *(node.cast(value, "float32") for value in (mean, node.unary("rsqrt", padded)))]
 
 
 def _instance_norm(node: Node) -> SSAValue:
@@ -144,10 +148,10 @@ CONVERTERS: dict[str, Converter] = {
     "GroupNormalization": _group_norm,
     "InstanceNormalization": _instance_norm,
     "LRN": _local_response,
-    "LayerNormalization": partial(_layer_norm, "standard"),
+    "LayerNormalization": partial(layer_norm, "standard"),
     "LogSoftmax": partial(softmax, log=True),
     "LpNormalization": _lp_normalize,
-    "RMSNormalization": partial(_layer_norm, "rms"),
+    "RMSNormalization": partial(layer_norm, "rms"),
     "ReduceL1": partial(reduce, "sum", before="abs"),
     "ReduceL2": partial(reduce, "l2"),
     "ReduceLogSum": partial(reduce, "sum", after="log"),
@@ -158,5 +162,6 @@ CONVERTERS: dict[str, Converter] = {
     "ReduceProd": partial(reduce, "prod"),
     "ReduceSum": partial(reduce, "sum"),
     "ReduceSumSquare": partial(reduce, "sum", before="square"),
+    "SimplifiedLayerNormalization": partial(layer_norm, "rms"),
     "Softmax": softmax,
 }

@@ -1,48 +1,50 @@
 """Operators that make or rearrange tensors, and the shape arithmetic around them."""
 
 from functools import partial
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import Tensor, as_dtype, tensor_of
+from ...dialects.tensors import tensor_of
 from ...kernels import Array
 from ...kernels.base import require
 from ...kernels.elementwise import broadcast_shape
 from ...support.errors import NpucError
 from ..builder import Unsupported, normal_axis, resolve_shape
 from .images import on_image
-from .node import Converter, Node, Value
+from .node import EXACT_IN_FLOAT, Converter, Node, Value
 
 
 def _constant(node: Node) -> Array:
-    for name, value in node.attributes.items():
-        if name == "value" and isinstance(value, np.ndarray):
-            return node.attributes[name]
-        if name.startswith(("value_float", "value_int")):
-            return np.array(node.attributes[name], np.float32 if "float" in name else np.int64)
+    require(len(node.attributes) == 1, f"it needs one value, not {len(node.attributes)}")
+    types = {
+        "value": None,
+        "value_float": "f",
+        "value_floats": "f",
+        "value_int": "i8",
+        "value_ints": "i8",
+    }
+    for name, value in {name: node.lookup(name) for name in types}.items():
+        if value is not None:
+            require(types[name] or isinstance(value, np.ndarray), "its value is not a tensor")
+            return np.asarray(value, types[name])
     raise Unsupported("npuc lacks the type of its value")
 
 
-def _reserve(node: Node, shape: list[int], dtype: str) -> None:
-    tensor = Tensor(tuple(size or 1 for size in shape), as_dtype(dtype))
-    tensor.check()
-    node.builder.reserve(tensor.bytes)
-
-
 def _constant_of_shape(node: Node) -> Array:
-    shape = node.required("shape", 0)
-    value = np.asarray(node.attributes.get("value", np.float32(0))).reshape(())
-    _reserve(node, shape, value.dtype.name)
+    shape, given = node.required("shape", 0), node.lookup("value")
+    value = np.asarray(np.float32(0) if given is None else given).reshape(())
+    node.reserve(shape, value.dtype.name)
     return np.broadcast_to(value, shape)
 
 
 def _range(node: Node) -> Array:
     start, limit, step = (node.constant(index).reshape(()) for index in range(3))
-    count = max(int(np.ceil((float(limit) - float(start)) / float(step))), 0)
-    _reserve(node, [count], start.dtype.name)
+    span, stride = limit.item() - start.item(), step.item()
+    count = max(ceil(span / stride) if start.dtype.kind == "f" else -(-span // stride), 0)
+    node.reserve([count], start.dtype.name)
     return start + np.arange(count, dtype=start.dtype) * step
 
 
@@ -54,7 +56,8 @@ def _shape(node: Node) -> Array:
 def _dropout(node: Node) -> list[Value]:
     if node.has(2) and node.constant(2).any():
         raise Unsupported("npuc does not drop out for training")
-    return [node.data(), np.broadcast_to(True, node.shape())]
+    # What the mask holds outside training is defined from opset 12.
+    return [node.data(), np.broadcast_to(True, node.shape())][: 1 + (node.opset >= 12)]
 
 
 def _reshape(node: Node) -> SSAValue:
@@ -66,6 +69,7 @@ def _reshape(node: Node) -> SSAValue:
 
 def _flatten(node: Node) -> SSAValue:
     shape, axis = node.shape(), node.attribute("axis", 1)
+    require(abs(axis) <= len(shape), f"a tensor of rank {len(shape)} has no axis {axis}")
     return node.builder.reshape(node.data(), (prod(shape[:axis]), prod(shape[axis:])))
 
 
@@ -110,6 +114,8 @@ def _slice(node: Node) -> Value:
     taken = list(map(range, shape))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         size = shape[normal_axis(axis, len(shape))]
+        # onnxruntime reads the largest integer as "to the end", also of a backward slice.
+        end = None if end in (2**31 - 1, 2**63 - 1) else end
         # Python leaves a backward slice empty if it starts before the axis; ONNX starts it at 0.
         taken[axis] = range(size)[max(start, -size) : end : step]
     return _cut(node, taken)
@@ -118,6 +124,7 @@ def _slice(node: Node) -> Value:
 def _split(node: Node) -> list[Value]:
     axis, taken = node.axis(0), list(map(range, node.shape()))
     whole = taken[axis]
+    node.confirm("num_outputs", node.outputs)
     each = -(-len(whole) // node.outputs)
     sizes = node.integers("split", 1) or [
         len(whole[n * each :][:each]) for n in range(node.outputs)
@@ -131,76 +138,76 @@ def _split(node: Node) -> list[Value]:
     return parts
 
 
-def _pick(node: Node, x: SSAValue, axis: int, indices: Array) -> SSAValue:
-    return node.add(graph.GatherOp, x, node.builder.constant(indices.astype(np.int64)), axis=axis)
-
-
-def _gather(node: Node) -> SSAValue:
-    """Fixed indices at even steps are a slice, which an NPU can do."""
-    axis, shape, indices = node.axis(0), node.shape(), node.known(1)
-    if indices is not None and indices.size:
-        flat, size = indices.reshape(-1).astype(np.int64), shape[axis]
-        for index in (flat.min(), flat.max()):
-            require(-size <= index < size, f"the index {index} is outside an axis of {size}")
-        first, steps = int(flat[0]) % size, np.unique(np.diff(flat % size)).tolist() or [1]
-        if len(steps) == 1 and steps[0]:
-            taken = list(map(range, shape))
-            taken[axis] = range(first, first + steps[0] * flat.size, steps[0])
-            part = node.builder.slice(node.data(), taken)
-            return node.builder.reshape(part, (*shape[:axis], *indices.shape, *shape[axis + 1 :]))
-    return node.add(graph.GatherOp, node.data(), node.input(1), axis=axis)
-
-
-def _gather_nd(node: Node) -> SSAValue:
-    shared = node.attribute("batch_dims", 0)
-    return node.add(graph.GatherNdOp, node.data(), node.input(1), batch_axes=shared)
-
-
-def _expand(node: Node) -> SSAValue:
+def _expand(node: Node) -> Value:
     x, shape = node.data(), broadcast_shape(node.shape(), tuple(node.required("shape", 1)))
     if 0 in shape:
-        raise Unsupported("npuc has no empty tensors")
+        return np.zeros(shape, node.dtype())
     if prod(shape) == prod(node.shape()):
         return node.builder.reshape(x, shape)
     return node.add(graph.BroadcastOp, x, shape=shape)
 
 
-def _tile(node: Node) -> SSAValue:
+def _tile(node: Node) -> Value:
     x, repeats = node.data(), node.required("repeats", 1)
-    for axis, (size, times) in enumerate(zip(node.shape(), repeats, strict=True)):
-        if times != 1:
-            _reserve(node, [size * times], "int64")
-            x = _pick(node, x, axis, node.on(np.arange(size * times) % size).constant(0))
+    shape = [size * times for size, times in zip(node.shape(), repeats, strict=True)]
+    if 0 in shape:
+        return np.zeros(shape, node.dtype())
+    for axis, size in enumerate(node.shape()):
+        if shape[axis] != size:
+            node.reserve([shape[axis]], "int64")
+            x = node.pick(x, axis, np.arange(shape[axis]) % size)
     return x
 
 
-def _pad(node: Node) -> SSAValue:
+def _filled(node: Node, shape: list[int], value: float) -> Array:
+    node.reserve(shape, node.dtype())
+    return np.broadcast_to(np.array(value, node.dtype()), shape)
+
+
+def _pad_with(node: Node, before: list[int], after: list[int], value: float) -> Value:
+    if 0 in node.shape():
+        return _filled(node, np.sum([before, node.shape(), after], 0).tolist(), value)
+    if isinstance(value, float) or abs(value) <= EXACT_IN_FLOAT:
+        return node.add(graph.PadOp, node.data(), before=before, after=after, value=float(value))
+    x = node.data()
+    for axis, amounts in enumerate(zip(before, after, strict=True)):
+        shape = tensor_of(x).shape
+        first, last = (
+            _filled(node, [*shape[:axis], n, *shape[axis + 1 :]], value) for n in amounts
+        )
+        x = _concat(node.on(first, x, last, axis=axis)) if any(amounts) else x
+    return x
+
+
+def _pad(node: Node) -> Value:
     rank, amounts = len(node.shape()), node.required("pads", 1)
     axes = [normal_axis(axis, rank) for axis in node.integers("axes", 3) or range(rank)]
     require(len(amounts) == 2 * len(axes), f"it has {len(amounts)} pads for {len(axes)} axes")
     before, after = [0] * rank, [0] * rank
     for axis, first, last in zip(axes, amounts, amounts[len(axes) :], strict=False):
         before[axis], after[axis] = first, last
-    sides = zip(before, node.shape(), after, strict=True)
-    x = node.on(_cut(node, [range(max(-a, 0), n + min(b, 0)) for a, n, b in sides])).data()
+    sides = list(zip(before, node.shape(), after, strict=True))
+    if any(max(-a, 0) + max(-b, 0) > n for a, n, b in sides):
+        raise Unsupported("it crops more than an axis holds")
+    kept = node.on(_cut(node, [range(max(-a, 0), n + min(b, 0)) for a, n, b in sides]))
     before, after = [max(n, 0) for n in before], [max(n, 0) for n in after]
-    mode = node.attribute("mode", "constant")
+    mode, value = node.attribute("mode", "constant"), node.attribute("value", 0.0)
+    has_value = node.has(2) and prod(node.shape(2))
     if mode == "constant":
-        given = node.constant(2).reshape(-1) if node.has(2) else np.zeros(0)
-        value = float(given[0]) if len(given) else node.attribute("value", 0.0)
-        return node.add(graph.PadOp, x, before=before, after=after, value=value)
+        return _pad_with(kept, before, after, node.constant(2).item(0) if has_value else value)
     if mode != "reflect" and mode != "edge" and mode != "wrap":
         raise NpucError(f"it has the unknown mode {mode!r}")
-    for axis, size in enumerate(tensor_of(x).shape):
+    x = kept.data()
+    for axis, size in enumerate(kept.shape()):
         if before[axis] or after[axis]:
-            _reserve(node, [before[axis] + size + after[axis]], "int64")
-            x = _pick(node, x, axis, np.pad(np.arange(size), (before[axis], after[axis]), mode))
+            node.reserve([before[axis] + size + after[axis]], "int64")
+            x = node.pick(x, axis, np.pad(np.arange(size), (before[axis], after[axis]), mode))
     return x
 
 
 def _blocks(direction: str, node: Node) -> SSAValue:
     params = {"direction": direction, "block": (node.attribute("blocksize", 0),) * 2}
-    major = node.attribute("mode", "DCR") == "CRD"
+    major = node.choice("mode", "DCR", "CRD") == "CRD"
     move = partial(node.add, graph.BlocksOp, channels_major=major, **params)
     return on_image(node, node.data(), move)
 
@@ -213,8 +220,6 @@ CONVERTERS: dict[str, Converter] = {
     "Dropout": _dropout,
     "Expand": _expand,
     "Flatten": _flatten,
-    "Gather": _gather,
-    "GatherND": _gather_nd,
     "Identity": lambda node: node.data(),
     "Pad": _pad,
     "Range": _range,

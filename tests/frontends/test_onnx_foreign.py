@@ -15,16 +15,16 @@ from npuc.support.errors import NpucError
 FLOAT = TensorProto.FLOAT
 
 
-def cumulative():
+def one_hot():
     g = Graph()
-    y = g.op("CumSum", g.op("Relu", g.input((2, 5))), np.int32(1))
+    y = g.op("Hardmax", g.op("Relu", g.input((2, 5))))
     return g.build(g.op("MatMul", y, reals(0, 5, 3)))
 
 
 def test_one_operator_is_foreign_and_its_neighbours_are_not():
-    estimate = assert_equals_onnxruntime(cumulative())
+    estimate = assert_equals_onnxruntime(one_hot())
     assert (estimate.foreign_ops, estimate.macs) == (1, 30)
-    (layer,) = [layer for layer in estimate.layers if layer.operator == "CumSum"]
+    (layer,) = [layer for layer in estimate.layers if layer.operator == "Hardmax"]
     assert "onnxruntime" in layer.reason
 
 
@@ -93,14 +93,14 @@ def test_a_foreign_operator_on_constants_is_folded():
 
 
 def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
-    program = build(cumulative())
+    program = build(one_hot())
     foreign._load.cache_clear()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(NpucError, match=r"CumSum.*`foreign` extra"):
-        build(cumulative())
+    with pytest.raises(NpucError, match=r"Hardmax.*`foreign` extra"):
+        build(one_hot())
     runner = sync.create_runner(program)
     assert runner.estimate().foreign_ops == 1
-    with pytest.raises(NpucError, match=r"CumSum.*pip install onnxruntime"):
+    with pytest.raises(NpucError, match=r"Hardmax.*pip install onnxruntime"):
         runner.run([reals(0, 2, 5)])
 
 

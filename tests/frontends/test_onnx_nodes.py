@@ -8,11 +8,13 @@ import numpy as np
 import onnx
 from onnx.backend.test.loader import load_model_tests
 
+from helpers.onnx_models import record_questions
 from helpers.reference import build
 from npuc.frontends.builder import Unsupported
 from npuc.frontends.onnx import CONVERTERS
+from npuc.frontends.onnx.fields import HARMLESS_OPERANDS
 from npuc.frontends.onnx.foreign import Delegate
-from npuc.frontends.onnx.loading import dtype_for
+from npuc.frontends.onnx.loading import OLDEST_OPSET, dtype_for
 from npuc.runtime import sync
 
 # The forms that docs/models.md leaves to onnxruntime: first those with empty tensors.
@@ -20,7 +22,7 @@ NOT_NATIVE = "|".join(
     [
         "empty|zero_size|zero_selections|zero_tokens|allowzero|negative_pads|kernel_size_one|_l[02]_",
         "pool_3d|convtranspose_3d|maxpool_with_argmax|training|linear_blocked",
-        "einsum.*(diagonal|ellipsis)|with_peepholes",
+        "einsum.*(diagonal|ellipsis)|with_peepholes|scatter.*mean",
         "resize.*(cubic|antialias|crop|symmetric|downsample_scales_linear_align_corners)",
     ]
 )
@@ -88,6 +90,7 @@ def test_node_cases(monkeypatch):
         raise Unsupported(why)
 
     monkeypatch.setattr(Delegate, "add", refuse)
+    asked = record_questions(monkeypatch)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = [case for case in load_model_tests(kind="node") if is_claimed(case)]
@@ -103,4 +106,19 @@ def test_node_cases(monkeypatch):
             failures[case.name] = " ".join(f"{type(error).__name__}: {error}".split())[:300]
     assert not failures, "\n".join(f"{name}: {why}" for name, why in failures.items())
     print(f"{sum(passed.values())} of {len(cases)} cases are native and pass")
-    assert set(passed) >= {name for name in CONVERTERS if "." not in name}
+    assert set(passed) >= set(filter(onnx.defs.has, CONVERTERS))
+    assert unaccounted(asked) == []
+
+
+def unaccounted(asked):
+    """The attributes of any version that a converter neither reads nor calls harmless."""
+    missing = set()
+    for kind in filter(onnx.defs.has, CONVERTERS):
+        defined = set()
+        for opset in range(OLDEST_OPSET, onnx.defs.onnx_opset_version() + 1):
+            if onnx.defs.has(kind, opset):
+                defined |= set(onnx.defs.get_schema(kind, opset).attributes)
+        harmless = {key for key in HARMLESS_OPERANDS.get(kind, ()) if isinstance(key, str)}
+        assert harmless <= defined, kind
+        missing |= {(kind, key) for key in defined - asked[kind] - harmless}
+    return sorted(missing)

@@ -5,6 +5,7 @@ import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
 
+from npuc.frontends.onnx import importer
 from npuc.runtime import sync
 
 from .reference import assert_same, build, random_inputs
@@ -81,6 +82,18 @@ def assert_equals_onnxruntime(model, samples=None, steps=0, fused=False, **optio
                 assert (got.shape, got.dtype) == (want.shape, want.dtype)
                 assert np.abs(got.astype(int) - want).max() <= steps
     return runner.estimate()
+
+
+def record_questions(monkeypatch):
+    """By operator, the attributes and inputs that its converter looks for from now on."""
+    asked, check = {}, importer._require_all_read
+
+    def record(kind, node):
+        asked.setdefault(kind, set()).update(node.asked)
+        check(kind, node)
+
+    monkeypatch.setattr(importer, "_require_all_read", record)
+    return asked
 
 
 def subgraph(nodes, inputs, outputs):

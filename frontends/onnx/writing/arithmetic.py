@@ -123,6 +123,15 @@ def _arg_extreme(w: OnnxWriter, op: graph.ArgExtremeOp) -> None:
     w.finish(op, y if dtype == "int64" else w.node("Cast", y, to=type_code(dtype)), order)
 
 
+def _top_k(w: OnnxWriter, op: graph.TopKOp) -> None:
+    order = _as_stored(w, op)
+    inputs = w.real(op.input, order), np.array([op.count], np.int64)
+    _, indices = w.nodes_of(
+        "TopK", inputs, 2, axis=order.index(op.x.rank - 1), largest=int(op.largest)
+    )
+    w.finish(op, indices, order)
+
+
 def _softmax(w: OnnxWriter, op: graph.SoftmaxOp) -> None:
     order = _as_stored(w, op)
     x = w.real(op.input, order)
@@ -153,15 +162,20 @@ def _local_response(w: OnnxWriter, op: graph.LocalResponseOp) -> Expansion | Non
     )
 
 
+def _cast(w: OnnxWriter, op: graph.CastOp) -> None:
+    """An output takes its order of axes first, so that an NPU can do that on the codes."""
+    is_output = any(isinstance(use.operation, graph.OutputOp) for use in op.result.uses)
+    order = in_order(op.input) if is_output else _as_stored(w, op)
+    w.finish(op, w.node("Cast", w.real(op.input, order), to=type_code(op.tensor.dtype)), order)
+
+
 def _rescale(w: OnnxWriter, op: graph.LayerOp) -> None:
     w.finish(op, *_apply(w, op, "", *op.operands))
 
 
 EMITTERS: dict[type[Operation], Emitter] = {
     graph.ArgExtremeOp: _arg_extreme,
-    graph.CastOp: lambda w, op: w.finish(
-        op, *_apply(w, op, "Cast", op.input, to=type_code(op.tensor.dtype))
-    ),
+    graph.CastOp: _cast,
     graph.ClampOp: _rescale,
     graph.DequantizeOp: lambda w, op: None,  # Its readers write it, in the order that each needs.
     graph.LocalResponseOp: _local_response,
@@ -176,5 +190,6 @@ EMITTERS: dict[type[Operation], Emitter] = {
         op, *_apply(w, op, "Where", op.condition, op.chosen, op.other)
     ),
     graph.SoftmaxOp: _softmax,
+    graph.TopKOp: _top_k,
     graph.UnaryOp: _unary,
 }

@@ -124,6 +124,8 @@ def _resize(w: OnnxWriter, op: graph.ResizeOp) -> Expansion | None:
     nearest, own = isinstance(op, graph.ResizeNearestOp), op.sources()
     snaps = (op.nearest, *get_args(Nearest)) if isinstance(op, graph.ResizeNearestOp) else ("",)
     for coordinates, snap in product((op.coordinates, *get_args(Coordinates)), snaps):
+        if coordinates == "tf_half_pixel_for_nn":  # Opset 13 has dropped it.
+            continue
         mode: dict[str, Any] = {"coordinates": coordinates} | ({"nearest": snap} if snap else {})
         twin = op.assemble(op.operands, op.result_types, **mode)
         theirs = twin.sources()

@@ -193,6 +193,14 @@ graph.model do {
 
 graph.model do {
   %x = graph.constant 1 : tensor<4xf32>
+  // expected-error {{it cannot pick 5 of 4 values}}
+  %y = graph.top_k %x {count = 5} : tensor<5xi64>
+}
+
+// -----
+
+graph.model do {
+  %x = graph.constant 1 : tensor<4xf32>
   // expected-error {{an index cannot be int8}}
   %y = graph.arg_extreme %x {function = "max", axes = [0]} : tensor<1xi8>
 }

@@ -179,12 +179,14 @@ graph.model do {
   %x = graph.input "reductions" : tensor<2x4xf32>
   %sum = graph.reduce %x {axes = [0, 1], function = "sum"} : tensor<1x1xf32>
   %best = graph.arg_extreme %x {axes = [1], function = "max", last = true} : tensor<2x1xi64>
+  %few = graph.top_k %x {count = 3, largest = false} : tensor<2x3xi64>
   %unit = graph.normalize %x {axes = [1], norm = "rms", epsilon = 0.001} : tensor<2x4xf32>
   %damped = graph.local_response %x {before = 1, after = 2, bias = 1.5, alpha = 0.25, beta = 0.75} : tensor<2x4xf32>
 }
 // CHECK-LABEL: "reductions"
 // CHECK-NEXT: graph.reduce %x {axes = [0, 1], function = "sum"} : tensor<1x1xf32>
 // CHECK-NEXT: graph.arg_extreme %x {axes = [1], function = "max", last = true} : tensor<2x1xi64>
+// CHECK-NEXT: graph.top_k %x {count = 3, largest = false} : tensor<2x3xi64>
 // CHECK-NEXT: graph.normalize %x {axes = [1], norm = "rms", epsilon = 0.001} :
 // CHECK-NEXT: graph.local_response %x {before = 1, after = 2, bias = 1.5, alpha = 0.25, beta = 0.75} :
 

@@ -1,0 +1,36 @@
+"""The indices of the greatest or least values."""
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from ....dialects import graph
+from ....dialects.tensors import Element
+from ....kernels.rounding import INTEGERS
+from ...builder import GraphBuilder
+from ...expansions import Formula, remade
+from ...writer import Emitter, Expansion
+from .writer import TfliteWriter
+
+
+def _by_reversing_order(op: graph.TopKOp, builder: GraphBuilder) -> SSAValue:
+    """-1 - x reverses the order of integers too, where negating would overflow the least."""
+    x = Formula(builder, builder.reinterpret(op.input, Element(op.x.dtype)))
+    if op.x.dtype not in INTEGERS:
+        return remade(op, builder, x.then("neg").value, largest=True)
+    wide = "int64" if op.x.dtype == "int64" else "int32"
+    x = x if op.x.dtype == wide else x.apply(graph.CastOp, element=Element(wide))
+    minus_one = Formula(builder, builder.constant(np.array(-1, wide)))
+    return remade(op, builder, (minus_one - x).value, largest=True)
+
+
+def _top_k(w: TfliteWriter, op: graph.TopKOp) -> Expansion | None:
+    if op.x.dtype not in ("float32", "int8", "uint8", "int16", "int32", "int64"):
+        raise w.lacks(f"a top_k of {op.x.dtype}")
+    if not op.largest:
+        return _by_reversing_order
+    results = [op.x._replace(shape=op.tensor.shape), op.tensor._replace(dtype="int32")]
+    _, indices = w.emit_many("TOPK_V2", [op.input, w.integers(op.count)], results)
+    return w.define(op, "CAST", [indices])
+
+
+EMITTERS: dict[type[Operation], Emitter] = {graph.TopKOp: _top_k}
