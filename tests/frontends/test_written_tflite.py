@@ -60,9 +60,11 @@ def test_micro_runs_each_operator_as_litert_does(element):
 @pytest.mark.parametrize("element", ["qint16", "quint8", "int32", "bool"])
 def test_other_types_are_named_exactly_where_micro_fails(element):
     for name, (model, inputs, expected) in written(element).items():
-        assert (run_in_micro(model, inputs, len(expected)) is None) == bool(beyond_micro(model)), (
-            name
+        actual = run_in_micro(model, inputs, len(expected))
+        wrong = (
+            actual and np.abs(actual[0] - invoke(litert(model), inputs)[0].astype(float)).max() > 1
         )
+        assert bool(not actual or wrong) == bool(beyond_micro(model)), name
 
 
 def test_replacements_keep_every_code():

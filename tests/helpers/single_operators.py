@@ -49,7 +49,7 @@ class Case(GraphBuilder):
         quant = self.element.quant
         return tuple(round(x / quant.scale) + quant.zero_point if quant else x for x in (low, high))
 
-    def weighted(self, kind, x, shape, clamp=None, **params):
+    def weighted(self, kind, x, shape, clamp=None, narrow=False, **params):
         dtype, quant = self.element
         weights = self.rng.integers(-9, 9, shape)
         bias = self.rng.integers(-9, 9, shape[kind.CHANNEL_AXIS])
@@ -57,7 +57,9 @@ class Case(GraphBuilder):
             zero = 100 * (dtype == "uint8")
             codes = (weights + zero).astype("uint8" if zero else "int8")
             weights = self.constant(codes, Quant.of(0.01, zero))
-            bias = self.constant(bias.astype("int64" if dtype == "int16" else "int32"))
+            bias = self.constant(
+                bias.astype("int64" if dtype == "int16" and not narrow else "int32")
+            )
         else:
             weights, bias = (self.constant((a / 9).astype(dtype)) for a in (weights, bias))
         clamp = self.stored(*clamp) if clamp else NO_CLAMP
@@ -180,6 +182,14 @@ def _cases():
         ("padded conv", graph.ConvOp, (2, 3, 3, 4), {"padding": (2, 0, 1, 0)}),
         ("grouped conv", graph.ConvOp, (4, 1, 1, 2), {"groups": 2}),
         ("dilated conv", graph.ConvOp, (2, 2, 2, 4), {"dilation": (2, 2)}),
+        ("conv of narrow sums", graph.ConvOp, (2, 3, 3, 4), {"narrow": True}),
+        ("dense of narrow sums", graph.DenseOp, (3, 96), {"narrow": True}),
+        (
+            "up of narrow sums",
+            graph.ConvTransposeOp,
+            (2, 2, 2, 4),
+            {"size": (5, 7), "narrow": True},
+        ),
         ("depthwise", graph.DepthwiseConvOp, (1, 3, 3, 8), {}),
         ("dilated depthwise", graph.DepthwiseConvOp, (1, 2, 2, 4), {"dilation": (2, 2)}),
         ("dense", graph.DenseOp, (3, 96), {}),

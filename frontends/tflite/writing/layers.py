@@ -17,6 +17,7 @@ from .arithmetic import obstacle, on_one_type
 from .writer import TfliteWriter, activation, is_unclamped
 
 _SAME, _VALID = 0, 1
+_INT32 = 2
 _COORDINATES = ("half_pixel", "asymmetric", "align_corners")
 
 
@@ -41,6 +42,14 @@ def _bias(w: TfliteWriter, op: graph.WeightedOp) -> SSAValue | int:
     return w.constant(array, Quant.of(units, 0, 0))
 
 
+def _sum_options(op: graph.WeightedOp) -> dict[str, Any]:
+    """LiteRT sums 16-bit codes in 64 bits, unless it is told that the bias has 32."""
+    narrow = (op.x.dtype, tensor_of(op.bias).dtype) == ("int16", "int32")
+    bias_type = _INT32 if narrow and not isinstance(op, graph.DepthwiseConvOp) else None
+    options = {"FusedActivationFunction": activation(op), "QuantizedBiasType": bias_type}
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def _padding(op: graph.SlidingOp | graph.PoolOp, window: Window) -> int | None:
     if not any(op.padding):
         return _VALID
@@ -60,7 +69,7 @@ def _convolution(w: TfliteWriter, op: graph.SlidingOp) -> Expansion | None:
     padding = _padding(op, Window((height, width), op.stride, op.dilation))
     if instead := _obstacle(op) or (padding is None and _pad_apart):
         return instead
-    options: dict[str, Any] = {"Padding": padding, "FusedActivationFunction": activation(op)}
+    options: dict[str, Any] = {"Padding": padding, **_sum_options(op)}
     options |= {"StrideH": op.stride[0], "StrideW": op.stride[1]}
     options |= {"DilationHFactor": op.dilation[0], "DilationWFactor": op.dilation[1]}
     inputs = [op.input, op.filter, _bias(w, op)]
@@ -77,7 +86,7 @@ def _dense(w: TfliteWriter, op: graph.DenseOp) -> Expansion | None:
     if op.x != rows:
         layer, w.layer = w.layer, f"{w.layer.partition(';')[0]}/flatten"
         x, w.layer = w.reshape(x, rows), layer
-    options = {"FusedActivationFunction": activation(op)}
+    options = _sum_options(op)
     options["AsymmetricQuantizeInputs"] = op.ranging == "asymmetric"
     return w.define(
         op, "FULLY_CONNECTED", [x, op.filter, _bias(w, op)], "FullyConnected", **options
@@ -127,7 +136,7 @@ def _conv_transpose(w: TfliteWriter, op: graph.ConvTransposeOp) -> Expansion | N
         raise w.lacks("a conv_transpose that pads its result by a whole stride")
     if not same and (any(op.offset) or excess.any()):
         return _crop_apart
-    options = {"Padding": _SAME if same else _VALID, "FusedActivationFunction": activation(op)}
+    options = {"Padding": _SAME if same else _VALID, **_sum_options(op)}
     options |= {"StrideH": op.stride[0], "StrideW": op.stride[1]}
     inputs = [w.integers(op.tensor.shape), op.filter, op.input, _bias(w, op)]
     return w.define(op, "TRANSPOSE_CONV", inputs, "TransposeConv", **options)

@@ -85,6 +85,8 @@ def _fault(kind: str, operands: Sequence[_Tensor], results: Sequence[_Tensor]) -
         return f"{kind} from {x} to {y}"
     if kind in _WEIGHTED and x == "float32" != second:
         return f"{kind} of float32 with {second} weights"
+    if (kind, x, operands[-1].dtype) == ("TRANSPOSE_CONV", "int16", "int32"):
+        return f"{kind} of int16 with an int32 bias"  # It misreads that as int64, without an error.
     if kind in ("GATHER", "GATHER_ND") and second != "int32":
         return f"{kind} with {second} indices"
     if rank > most_axes(kind, [tensor.shape for tensor in operands]):
