@@ -95,7 +95,7 @@ class Importer:
 
     def _initialize(self, node: Node, caller: int) -> None:
         require(node.scope.variables is self.variables, "an initialiser cannot call another")
-        index = node.option("InitSubgraphIndex")
+        index: int = node.option("InitSubgraphIndex")
         node.expect_options_read()
         exists = index != caller and 0 <= index < len(self.subgraphs)
         require(exists, f"there is no initialiser in subgraph {index}")

@@ -72,8 +72,14 @@ def _max_pool_with_argmax(node: Node) -> Sequence[SSAValue]:
     (same, window, activation), shape, builder = _pool_params(node), _image(node), node.builder
     require(activation in ACTIVATIONS, f"fused activation {activation} is not a ReLU")
     padding = window.same_padding(shape[1:3]) if same else (0, 0, 0, 0)
-    geometry = {"size": window.size, "stride": window.stride, "padding": padding}
-    pooled = node.add(graph.MaxPoolOp, node.input(), clamp=ACTIVATIONS[activation], **geometry)
+    pooled = node.add(
+        graph.MaxPoolOp,
+        node.input(),
+        size=window.size,
+        stride=window.stride,
+        padding=padding,
+        clamp=ACTIVATIONS[activation],
+    )
     batch, height, width, channels = out = tensor_of(pooled).shape
     (rows, columns), taps = window.size, window.size[0] * window.size[1]
     builder.reserve(8 * height * width * taps)

@@ -126,11 +126,22 @@ def read_schema(data: bytes) -> ModelRecord:
 
 
 @cache
-def member(enumeration: str, number: int) -> str:
-    """Its name, or nothing if it is unknown."""
+def _members(enumeration: str) -> dict[int, str]:
     members: dict[str, int] = getattr(tflite, enumeration).__dict__
     names = {value: name for name, value in members.items() if not name.startswith("_")}
-    return (names | _NEWER.get(enumeration, {})).get(number, "")
+    return names | _NEWER.get(enumeration, {})
+
+
+def member(enumeration: str, number: int) -> str:
+    """Its name, or nothing if it is unknown."""
+    return _members(enumeration).get(number, "")
+
+
+@cache
+def member_number(enumeration: str, name: str) -> int:
+    numbers = {known: number for number, known in _members(enumeration).items()}
+    require(name in numbers, f"npuc does not know the {enumeration} {name}")
+    return numbers[name]
 
 
 def _operator_kind(code: Table) -> str:

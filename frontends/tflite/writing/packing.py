@@ -11,12 +11,16 @@ from ....dialects.tensors import Quant
 from ....kernels import Shape
 from ....support.errors import NpucError
 from ....support.limits import MAX_FILE_BYTES
+from ..schema import Signature, member_number
 
 flatbuffers: Any = importlib.import_module("flatbuffers")
 tflite: Any = importlib.import_module("tflite")
 
 _WEIGHT_ALIGNMENT = 16
 """Microcontrollers read weights in place."""
+
+Pack = Callable[[Any], int]
+"""Adds a table of LiteRT's schema to a builder."""
 
 
 @dataclass
@@ -28,6 +32,9 @@ class TensorEntry:
     data: bytes = b""
     variable: bool = False
     signature: Shape = ()
+    blocks: Pack | None = None
+    """Its quantisation, in place of `quant`."""
+    sparsity: Pack | None = None
 
 
 @dataclass
@@ -37,7 +44,7 @@ class OperatorEntry:
     outputs: Sequence[int]
     version: int = 1
     table: str = ""
-    options: dict[str, Any] | Callable[[Any], int] = field(default_factory=dict[str, Any])
+    options: dict[str, Any] | Pack = field(default_factory=dict[str, Any])
     """The fields of the table, or what packs it."""
     intermediates: Sequence[int] = ()
     custom_code: str = ""
@@ -57,11 +64,11 @@ class SubgraphEntry:
         return len(self.tensors) - 1
 
 
-def pack(subgraphs: Sequence[SubgraphEntry]) -> bytes:
+def pack(subgraphs: Sequence[SubgraphEntry], signature: Signature) -> bytes:
     weights = {tensor.data for subgraph in subgraphs for tensor in subgraph.tensors}
     if (size := sum(map(len, weights))) > MAX_FILE_BYTES * 0.99:
         raise NpucError(f"its weights take {size:,} bytes, and a flatbuffer holds under 2 GiB")
-    return _Packer(size).model(subgraphs)
+    return _Packer(size).model(subgraphs, signature)
 
 
 class _Packer:
@@ -89,7 +96,7 @@ class _Packer:
             self.builder.PrependUOffsetTRelative(offset)
         return self.builder.EndVector()
 
-    def model(self, subgraphs: Sequence[SubgraphEntry]) -> bytes:
+    def model(self, subgraphs: Sequence[SubgraphEntry], signature: Signature) -> bytes:
         graphs = self.tables(list(map(self._subgraph, subgraphs)))
         codes = self.tables([self._code(*key) for key in self.codes])
         buffers = self.tables(list(map(self._buffer, self.buffers)))
@@ -100,16 +107,26 @@ class _Packer:
             Subgraphs=graphs,
             OperatorCodes=codes,
             Buffers=buffers,
+            SignatureDefs=self.tables([self._signature(signature)]),
         )
         self.builder.Finish(root, file_identifier=b"TFL3")
         return bytes(self.builder.Output())
+
+    def _signature(self, signature: Signature) -> int:
+        inputs, outputs = (
+            self.tables([self.table("TensorMap", Name=x, TensorIndex=n) for x, n in side.items()])
+            for side in (signature.inputs, signature.outputs)
+        )
+        return self.table(
+            "SignatureDef", SignatureKey=signature.key, Inputs=inputs, Outputs=outputs
+        )
 
     def _buffer(self, data: bytes) -> int:
         self.builder.Prep(_WEIGHT_ALIGNMENT, len(data))
         return self.table("Buffer", Data=self.builder.CreateByteVector(data) if data else None)
 
     def _code(self, kind: str, custom: str, version: int) -> int:
-        number = getattr(tflite.BuiltinOperator, kind)
+        number = member_number("BuiltinOperator", kind)
         return self.table(
             "OperatorCode",
             BuiltinCode=number,
@@ -142,9 +159,10 @@ class _Packer:
             Name=tensor.name,
             Shape=np.array(tensor.shape, np.int32),
             ShapeSignature=np.array(tensor.signature, np.int32) if tensor.signature else None,
-            Type=getattr(tflite.TensorType, tensor.dtype.upper()),
+            Type=member_number("TensorType", tensor.dtype.upper()),
             Buffer=self.buffers.setdefault(tensor.data, len(self.buffers)),
-            Quantization=quantization,
+            Quantization=tensor.blocks(self.builder) if tensor.blocks else quantization,
+            Sparsity=tensor.sparsity and tensor.sparsity(self.builder),
             IsVariable=tensor.variable,
             HasRank=True,
         )
@@ -156,13 +174,13 @@ class _Packer:
         elif op.table:
             options = self.table(op.table, **op.options)
         code = op.kind, op.custom_code, op.version
+        union = "BuiltinOptions" if hasattr(tflite.BuiltinOptions, op.table) else "BuiltinOptions2"
         return self.table(
             "Operator",
             OpcodeIndex=self.codes.setdefault(code, len(self.codes)),
             Inputs=np.array(op.inputs, np.int32),
             Outputs=np.array(op.outputs, np.int32),
             Intermediates=np.array(op.intermediates, np.int32) if op.intermediates else None,
-            BuiltinOptionsType=getattr(tflite.BuiltinOptions, op.table) if op.table else None,
-            BuiltinOptions=options,
+            **{f"{union}Type": member_number(union, op.table or "NONE"), union: options},
             CustomOptions=np.frombuffer(op.custom_options, np.uint8) if op.custom_options else None,
         )

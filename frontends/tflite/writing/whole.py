@@ -1,6 +1,7 @@
 """Operators that bring more than themselves: an LSTM's variables, and foreign subgraphs."""
 
 import importlib
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from ....dialects.tensors import Quant, Tensor, tensor_of
 from ....kernels.lstm import GATES
 from ... import expansions
 from ...writer import Emitter, Expansion
-from ..excerpt import Source
+from ..excerpt import Source, renumber_calls
+from ..schema import TensorRecord
 from .packing import OperatorEntry, SubgraphEntry, TensorEntry
 from .writer import TfliteWriter
 
@@ -73,10 +75,10 @@ def _foreign(w: TfliteWriter, op: graph.ForeignOp) -> None:
     if op.runtime != "litert":
         raise w.lacks(f"ONNX's {op.title}", "write ONNX")
     source = Source(op.model.array("uint8").tobytes())
-    first, *called = source.model.subgraphs
+    first, *called = source.records.subgraphs
     offset = len(w.subgraphs) - 1
-    known = {int(n): w.number(x) for n, x in zip(_listed(first.inputs), op.operands, strict=True)}
-    outputs = _copy(source, first, w.main, known, offset)
+    known = {n: w.number(x) for n, x in zip(first.inputs, op.operands, strict=True)}
+    outputs = _copy(source, 0, w.main, known, offset)
     for number in set(known.values()) - set(map(w.number, op.operands)) - {-1}:
         w.main.tensors[number].name = w.names.fresh(w.main.tensors[number].name)
     results = iter(op.results)
@@ -84,67 +86,51 @@ def _foreign(w: TfliteWriter, op: graph.ForeignOp) -> None:
         w.numbers[next(results)] = number
         if position in op.open_results:
             next(results)
-    for subgraph in called:
+    for index, subgraph in enumerate(called, 1):
         w.subgraphs.append(entry := SubgraphEntry(f"subgraph_{len(w.subgraphs)}"))
         numbers: dict[int, int] = {}
-        entry.outputs = _copy(source, subgraph, entry, numbers, offset)
-        entry.inputs = [numbers[n] for n in _listed(subgraph.inputs)]
-
-
-def _listed(values: Any) -> list[int]:
-    return [] if values is None else list(map(int, values))
-
-
-def _name(enumeration: Any, code: int) -> str:
-    return next(name for name in dir(enumeration) if getattr(enumeration, name) == code)
+        entry.outputs = _copy(source, index, entry, numbers, offset)
+        entry.inputs = [numbers[n] for n in subgraph.inputs]
 
 
 def _copy(
-    source: Source, old: Any, new: SubgraphEntry, numbers: dict[int, int], offset: int
+    source: Source, index: int, new: SubgraphEntry, numbers: dict[int, int], offset: int
 ) -> list[int]:
     """Gives the outputs' new numbers. `offset` moves the numbers of the subgraphs that it calls."""
-    schema, numbers[-1] = source.schema, -1
-    for number, tensor in enumerate(old.tensors):
-        if number not in numbers:
-            numbers[number] = new.add(_tensor(source, tensor))
-    for op in old.operators or ():
-        code, options = source.model.operatorCodes[op.opcodeIndex], op.builtinOptions
-        for key, value in getattr(options, "__dict__", dict[str, Any]()).items():
-            if key.endswith("SubgraphIndex"):
-                setattr(options, key, value + offset)
+    old, objects, numbers[-1] = source.records.subgraphs[index], source.model.subgraphs[index], -1
+    added = [number for number in range(len(old.tensors)) if number not in numbers]
+    numbers.update(zip(added, count(len(new.tensors))))
+    for number in added:
+        new.add(_tensor(old.tensors[number], objects.tensors[number], numbers))
+    for record, op in zip(old.operators, objects.operators or (), strict=True):
         inputs, outputs, inner = (
-            [numbers[n] for n in _listed(side)]
-            for side in (op.inputs, op.outputs, op.intermediates)
+            [numbers[n] for n in side]
+            for side in (record.inputs, record.outputs, record.intermediates)
         )
-        kind = _name(schema.BuiltinOperator, max(code.builtinCode, code.deprecatedBuiltinCode))
-        entry = OperatorEntry(kind, inputs, outputs, code.version, intermediates=inner)
-        if options is not None:
-            entry.table, entry.options = (
-                _name(schema.BuiltinOptions, op.builtinOptionsType),
-                options.Pack,
-            )
-        entry.custom_code = (code.customCode or b"").decode(errors="replace")
-        entry.custom_options = bytes(_listed(op.customOptions))
+        name = record.kind.removeprefix("custom operator ")
+        kind, custom = (name, "") if name == record.kind else ("CUSTOM", name)
+        version = source.model.operatorCodes[op.opcodeIndex].version
+        entry = OperatorEntry(kind, inputs, outputs, version, intermediates=inner)
+        if options := op.builtinOptions or op.builtinOptions2:
+            renumber_calls(options, lambda callee: callee + offset)
+            entry.table, entry.options = record.options.table, options.Pack
+        entry.custom_code, entry.custom_options = custom, bytes(record.custom_options)
         new.operators.append(entry)
-    return [numbers[n] for n in _listed(old.outputs)]
+    return [numbers[n] for n in old.outputs]
 
 
-def _tensor(source: Source, tensor: Any) -> TensorEntry:
-    data, coding = source.model.buffers[tensor.buffer].data, tensor.quantization
-    quant = None
-    if coding is not None and coding.scale is not None and len(coding.scale):
-        quant = Quant.of(
-            coding.scale, np.array(_listed(coding.zeroPoint) or 0), coding.quantizedDimension
-        )
-    return TensorEntry(
-        name=(tensor.name or b"").decode(errors="replace"),
-        shape=tuple(_listed(tensor.shape)),
-        dtype=_name(source.schema.TensorType, tensor.type),
-        quant=quant,
-        data=b"" if data is None else bytes(data),
-        variable=tensor.isVariable,
-        signature=tuple(_listed(tensor.shapeSignature)),
-    )
+def _tensor(record: TensorRecord, tensor: Any, numbers: dict[int, int]) -> TensorEntry:
+    """`tensor` is the same in the object form of LiteRT's schema."""
+    entry = TensorEntry(record.name, record.shape, record.dtype, data=bytes(record.data or b""))
+    entry.variable, entry.signature = record.variable, record.signature
+    entry.sparsity = tensor.sparsity and tensor.sparsity.Pack
+    if record.blocks:
+        details, entry.blocks = tensor.quantization.details, tensor.quantization.Pack
+        details.scales, details.zeroPoints = numbers[details.scales], numbers[details.zeroPoints]
+    elif len(record.scales):
+        zeros = record.zero_points if len(record.zero_points) else 0
+        entry.quant = Quant.of(record.scales, zeros, record.axis)
+    return entry
 
 
 EMITTERS: dict[type[Operation], Emitter] = {

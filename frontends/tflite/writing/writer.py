@@ -1,6 +1,6 @@
 """The tensors, ports and variables of a TFLite file that is being written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ....kernels import Array
 from ....kernels.rounding import NO_CLAMP, Clamp, bounds
 from ...writer import Emitter, Expansion, Writer
 from ..node import ACTIVATIONS
+from ..schema import Signature
 from ..tensors import stored_clamp
 from .packing import OperatorEntry, SubgraphEntry, TensorEntry, pack
 from .ranks import on_fewer_axes
@@ -64,7 +65,21 @@ class TfliteWriter(Writer):
                 0, OperatorEntry("CALL_ONCE", [], [], 1, "CallOnceOptions", options)
             )
             self.subgraphs.append(self._initialiser)
-        return pack(self.subgraphs)
+        return pack(self.subgraphs, self._signature())
+
+    def _signature(self) -> Signature:
+        def named(
+            ports: Iterable[graph.InputOp | graph.OutputOp], numbers: list[int]
+        ) -> dict[str, int]:
+            names: dict[str, int] = {}
+            for op, number in zip(ports, numbers, strict=True):
+                name = op.signature_name or op.port
+                names[self.names.fresh(name) if name in names else name] = number
+            return names
+
+        inputs = named(ops_of(self.model, graph.InputOp), self.main.inputs)
+        outputs = (op for op in ops_of(self.model, graph.OutputOp) if not op.sizes)
+        return Signature(self.model.signature, 0, inputs, named(outputs, self.main.outputs))
 
     def _output(self, op: graph.OutputOp) -> None:
         number, self.layer = self.number(op.value), op.port
