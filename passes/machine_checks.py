@@ -97,15 +97,15 @@ def _check_unit(unit: Unit, kernels: dict[str, type[Kernel]], keys: Keys) -> Non
                 raise InvalidValue(f"the limit is {most}; it must be zero or more", *here, measure)
 
 
-def check_limits(unit: Unit, kernel: Kernel, inputs: Sequence[Spec], output: Spec) -> None:
+def check_limits(machine: Machine, kernel: Kernel, inputs: Sequence[Spec], output: Spec) -> None:
     """For a custom operator that does not list the names of its measures."""
-    limits = (unit.kernels or {}).get(kernel.name)
+    units = (unit for engine in machine.engines.values() for unit in engine.units.values())
+    limits = [limit for unit in units for limit in (unit.kernels or {}).get(kernel.name, ())]
     if limits and limit_names(type(kernel)) is None:
-        names = dict.fromkeys((*kernel.measures(inputs, output), *_TENSOR))
-        for measure in (x for x in limits if x not in names):
-            raise NpucError(
-                f"in the machine, {kernel.name} has an {unknown('limit', measure, names)}"
-            )
+        names = {*kernel.measures(inputs, output), *_TENSOR}
+        if (wrong := next((limit for limit in limits if limit not in names), None)) is not None:
+            problem = unknown("limit", wrong, names)
+            raise NpucError(f"in the machine, {kernel.name} has an {problem}")
 
 
 def _check_engine(machine: Machine, engine: Engine, keys: Keys) -> None:

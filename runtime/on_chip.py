@@ -17,13 +17,14 @@ _OF_SCHEDULE = ("memory_limit", "passes", "insert_after", "replace_pass", "skip_
 _OF_CHECKS = ("check_values", "check_samples")
 
 
-def estimate(model: Source, **options: Any) -> Estimate:
+def estimate(model: Source, *, check_hazards: bool = False, **options: Any) -> Estimate:
     """The figures of an ENF, or of a model compiled with `options`, by timing alone.
 
-    No value is computed and no hazard is looked for. For `on_chip_us` a model is compiled a second
-    time, unless `options` give the vendor-like schedule already.
+    No value is computed. With `check_hazards`, a wrong program raises `Fault`, as it fails
+    `npuc estimate`. For `on_chip_us` a model is compiled a second time, unless `options` give the
+    vendor-like schedule already.
     """
-    return load_estimate(model, False, **options)[1]
+    return load_estimate(model, check_hazards, **options)[1]
 
 
 def load_estimate(source: Source, hazards: bool, /, **options: Any) -> tuple[Simulation, Estimate]:

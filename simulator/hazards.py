@@ -35,6 +35,11 @@ class _Written:
     def mark(self, view: View) -> None:
         self._bytes(view).write(np.array(True))
 
+    def forget(self, memory: str, start: int) -> None:
+        flags = self.flags[memory][start:]
+        if flags.any():  # Writing would make the system allocate all of a large memory.
+            flags[:] = 0
+
     def require(self, reader: str, view: View) -> None:
         if not self._bytes(view).read().all():
             message = f"{reader} reads {describe_view(view)}, not all of which has been written"
@@ -46,8 +51,7 @@ def check_hazards(program: Program, load: Sequence[Step], run: Sequence[Step]) -
     written = _Written(program)
     _check_part(program, load, written, resident={})
     for footprint in program.footprints:  # The last inference may have left anything here.
-        if load:
-            written.flags[footprint.memory][footprint.resident + footprint.state :] = 0
+        written.forget(footprint.memory, footprint.resident + footprint.state)
     resident = {footprint.memory: footprint.resident for footprint in program.footprints}
     for number, port in enumerate(program.inputs):
         others = [other.view for other in program.inputs[:number]]

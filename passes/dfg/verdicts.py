@@ -29,6 +29,8 @@ def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> 
     if isinstance(op, graph.ForeignOp):
         reason = f"{op.why or f'npuc has no {op.title}'}, so {op.runtime} runs it"
         return Refusal(reason, _MOVE_OUT)
+    if isinstance(op, graph.CustomOp):
+        check_limits(target.machine, op.kernel, operand_specs(invocation), op.tensor.spec)
     if refusal := _float_refusal(target.machine, op):
         return refusal
     if refusal := target.broken_rule(op):
@@ -81,7 +83,6 @@ def _machine_refusal(
     ]
     for worker in workers:
         unit = machine.engines[worker].units[kernel.unit]
-        check_limits(unit, kernel, inputs, op.tensor.spec)
         if refusal := unit_refusal(machine.name, unit, kernel, inputs, checked):
             return refusal
     name = machine.npu.working

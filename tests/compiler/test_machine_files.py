@@ -1,20 +1,23 @@
 """Machine files and settings: what they mean, and what a wrong one is told."""
 
 import re
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 from helpers.paths import DIGITS, FIXTURES, TARGETS
 from helpers.reference import assert_equals_litert, build
-from helpers.tflite_models import branching_network
+from helpers.tflite_models import Model, branching_network
+from npuc import plugins
 from npuc.compiler import compile
 from npuc.compiler.machines import describe_machine, resolve_machine
 from npuc.isa.enf import read_enf
 from npuc.passes.machine_checks import builtin_kernels, limit_names
-from npuc.passes.target import load_target
+from npuc.passes.target import Target, load_target
 from npuc.support.documents import parse_setting
 from npuc.support.errors import NpucError, UsageError
+from npuc.support.plugins import Scope
 
 SMALL = FIXTURES / "machine1/small.yaml"
 TEXT = SMALL.read_text()
@@ -292,3 +295,38 @@ def test_the_names_of_limits_are_those_that_kernels_measure(monkeypatch):
     assert len(measured) >= 5
     for kind, names in measured.items():
         assert names <= set(limit_names(kind)), kind.name
+
+
+@pytest.mark.parametrize("kind", ["none", "own", "listed"])
+def test_the_limits_of_a_custom_operator_are_spelt_right(kind, file):
+    @dataclass(frozen=True)
+    class Twice(plugins.CustomOperator):
+        name, unit = "acme.Twice", "vector"
+        limit_names = ("length",) * (kind == "listed")
+
+        def infer(self, inputs):
+            return inputs[0]
+
+        if kind != "none":
+
+            def measures(self, inputs, output):
+                return {"length": output.shape[2]}
+
+    m = Model()
+    x = m.input((1, 1, 9, 1), "int8", 0.5)
+    y = m.op("CUSTOM", [x], m.like(x))
+    m.model.operatorCodes[-1].customCode = Twice.name
+    right = "width" if kind == "none" else "length"
+
+    def reason(limit, most):
+        path = "engines.pe0.units.vector.kernels.acme\\.Twice"
+        machine = file(f"version: 1\ntarget: open\nset:\n  {path}: {{{limit}: {most}}}\n")
+        return read_enf(build(m.build(y), None, machine_file=machine)).layers[0].reason
+
+    with Scope():
+        plugins.add_operator(Twice)
+        plugins.add_target("open", Target(machine=load_target("warboy").machine))
+        assert f"{right} 9 is above" in reason(right, 8)
+        assert reason(right, 9) == ""
+        with pytest.raises(NpucError, match=f"unknown limit '{right}s'; did you mean '{right}'"):
+            reason(f"{right}s", 8)

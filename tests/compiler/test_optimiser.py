@@ -17,7 +17,7 @@ from helpers.reference import (
     random_inputs,
 )
 from helpers.tflite_models import SAME, VALID, Model, branching_network, weighted_layer
-from npuc.compiler.driver import frontier
+from npuc.compiler.driver import frontier, pipeline_text
 from npuc.isa.enf import read_enf
 from npuc.runtime import Fault, NpucError, estimate, sync
 from npuc.simulator import Simulation
@@ -195,6 +195,25 @@ def test_a_convolution_works_in_place_only_if_its_unit_can_hold_the_input():
     with pytest.raises(Fault, match="in use at the same time"):
         Simulation(replace(program, machine=program.machine.with_overrides({local: 511})))
     assert estimate(model, target_npu="axon", machine={local: 0}).peak_activation_bytes > 16_000
+
+
+def test_below_level_2_the_goal_memory_changes_only_prefetching_and_placement():
+    def passes(level, goal):
+        return pipeline_text(None, optimize_level=level, optimize_for=goal).split(",")
+
+    for level, changed in ((0, ["lir-allocate"]), (1, ["lir-prefetch", "lir-allocate"])):
+        pairs = zip(passes(level, "latency"), passes(level, "memory"), strict=True)
+        assert [b.partition("{")[0] for a, b in pairs if a != b] == changed
+    options = {
+        "targets": ["warboy"],
+        "optimize_level": 1,
+        "machine": {"memories.sram.size": 70_000},
+    }
+    fast, lean = (
+        assert_equals_litert(branching_network(), optimize_for=goal, **options)
+        for goal in ("latency", "memory")
+    )
+    assert lean.peak_activation_bytes < fast.peak_activation_bytes
 
 
 def test_a_long_program_is_loaded_in_parts():

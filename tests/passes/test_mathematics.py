@@ -1,8 +1,10 @@
 """The plain functions behind layouts, orders, residency, placement and repeats."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,7 +12,7 @@ from helpers.programs import copy, view
 from npuc.isa.instructions import Repeat, unroll
 from npuc.isa.views import packed_strides
 from npuc.passes.dfg.layouts import reshaped_strides
-from npuc.passes.dfg.ordering import Task, best_order, peak_bytes
+from npuc.passes.dfg.ordering import Task, best_order, depth_first, greedy, peak_bytes
 from npuc.passes.dfg.residency import choose_spills, live_bytes
 from npuc.passes.dfg.rolling import roll
 from npuc.passes.lir.placement import LiveRange, height, place
@@ -49,9 +51,52 @@ def test_an_order_respects_dependences_and_is_never_worse(data, sizes):
     ]
     tasks = [Task(need, need, size) for need, size in zip(needs, sizes, strict=True)]
     order = best_order(tasks)
-    assert sorted(order) == list(range(len(tasks)))
-    assert all(order.index(need) < order.index(n) for n in order for need in needs[n])
-    assert peak_bytes(tasks, order) <= peak_bytes(tasks, range(len(tasks)))
+    for other in (order, list(range(len(tasks))), depth_first(tasks), greedy(tasks)):
+        assert sorted(other) == list(range(len(tasks)))
+        assert all(other.index(need) < other.index(n) for n in other for need in needs[n])
+        live = (
+            [n for n in other[:at] if any(n in needs[later] for later in other[at:])] + [running]
+            for at, running in enumerate(other)
+        )
+        assert peak_bytes(tasks, other) == max(sum(sizes[n] for n in now) for now in live)
+        assert peak_bytes(tasks, order) <= peak_bytes(tasks, other)
+
+
+def tasks_of(*rows):
+    return [Task(frozenset(needs), frozenset(needs), size) for size, *needs in rows]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "peaks"),
+    [
+        (tasks_of((8,), (2, 0), (2,), (1, 2), (1, 1, 2)), (10, 12, 12)),
+        (tasks_of((8,), (4, 0), (8,), (8, 0), (4, 1)), (20, 16, 20)),
+        (tasks_of((2,), (2, 0), (1,), (4, 0, 1), (4, 2, 3), (1, 1, 2)), (11, 11, 9)),
+    ],
+    ids=["given", "depth first", "greedy"],
+)
+def test_each_way_of_ordering_wins_somewhere(tasks, peaks):
+    orders = range(len(tasks)), depth_first(tasks), greedy(tasks)
+    assert tuple(peak_bytes(tasks, order) for order in orders) == peaks
+    assert peak_bytes(tasks, best_order(tasks)) == min(peaks)
+
+
+def test_the_given_order_stays_unless_another_is_better():
+    tasks = tasks_of((1,), (1,), (1, 0), (1, 1), (9, 2, 3))
+    assert depth_first(tasks) == [0, 2, 1, 3, 4]
+    assert best_order(tasks) == [0, 1, 2, 3, 4]
+
+
+def test_greedy_counts_the_bytes_that_a_task_frees():
+    assert greedy(tasks_of((1,), (9, 0), (8, 1), (10,), (12, 1))) == [0, 1, 2, 4, 3]
+    assert greedy(tasks_of((5,), (8, 0), (6,), (7,))) == [0, 1, 2, 3]
+
+
+def test_kept_bytes_and_bytes_behind_a_view_stay_live():
+    chain = tasks_of((8,), (1, 0), (4, 1))
+    assert peak_bytes(chain, range(3)) == 9
+    assert peak_bytes([replace(chain[0], kept=True), *chain[1:]], range(3)) == 13
+    assert peak_bytes([*chain[:2], replace(chain[2], reads=frozenset([0]))], range(3)) == 12
 
 
 @settings(max_examples=400)

@@ -1,12 +1,16 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers.programs import conv, copy, toy_program, view
+from helpers.programs import conv, copy, mover, toy_machine, toy_program, view
 from npuc.isa.instructions import Call, Instruction, Repeat, Wait
 from npuc.isa.program import Footprint, Segment
 from npuc.isa.views import ITEM_BYTES, Ring, View
+from npuc.passes.lir import dependences
+from npuc.passes.lir.dependences import History
 from npuc.simulator import Fault, Simulation
 from npuc.simulator.conflicts import overlap, overlaps_itself
 
@@ -74,6 +78,115 @@ def test_an_inference_may_not_write_over_constants():
         Simulation(program)
 
 
+AREAS = (Footprint("far", 16, 16, 64), Footprint("near", 0, 0, 4096))
+"""Of `far`: constants, state from 16, and working bytes from 32."""
+
+
+def with_areas(*commands, load=(), **fields):
+    fields = {"segments": (Segment("far", 0, bytes(16)),), "inputs": []} | fields
+    return Simulation(toy_program(*commands, footprints=AREAS, load=(load,), **fields))
+
+
+def test_only_constants_and_state_last_from_the_load_to_a_run():
+    load = tuple(copy("a", X, view("far", at, 16)) for at in (16, 32, 48))
+    with_areas(copy("a", view("far", 0, 32), view("near", 0, 32)), load=load)
+    for at in (32, 33, 63):
+        with pytest.raises(Fault, match="not all of which has been written"):
+            with_areas(copy("a", view("far", at, 1), view("near", 0, 1)), load=load)
+
+
+def test_constants_among_the_working_bytes_do_not_last():
+    with pytest.raises(Fault, match="not all of which has been written"):
+        with_areas(copy("a", view("far", 32, 16), T), segments=(Segment("far", 32, bytes(16)),))
+
+
+def test_state_has_no_value_until_the_load_gives_it_one():
+    with pytest.raises(Fault, match="not all of which has been written"):
+        with_areas(copy("a", view("far", 1, 16), T))
+
+
+def test_the_load_is_checked_too_and_may_write_what_becomes_resident():
+    with pytest.raises(Fault, match="not all of which has been written"):
+        with_areas(load=(copy("a", T, view("far", 16, 16)),))
+    half = {"segments": (Segment("far", 0, bytes(8)),)}
+    with_areas(copy("a", X, T), load=(copy("a", view("far", 0, 8), view("far", 8, 8)),), **half)
+
+
+def test_constants_end_exactly_where_state_begins():
+    with_areas(copy("a", view("far", 0, 1), view("far", 16, 1)))
+    with_areas(copy("a", view("far", 0, 0), view("far", 3, 0)))
+    with pytest.raises(Fault, match="over constants"):
+        with_areas(copy("a", view("far", 0, 1), view("far", 15, 1)))
+    with pytest.raises(Fault, match="input x0 writes .* over constants"):
+        with_areas(inputs=[view("far", 15, 4)])
+
+
+def test_every_byte_of_a_wide_element_must_be_written():
+    def read(written):
+        wide = view("far", 0, 2, dtype="int16")
+        moved = copy("a", wide, wide._replace(memory="near"))
+        return Simulation(toy_program(moved, inputs=[view("far", 0, written)]))
+
+    read(4)
+    with pytest.raises(Fault, match="not all of which has been written"):
+        read(3)
+
+
+def test_inputs_and_the_outputs_of_one_instruction_lie_apart():
+    with pytest.raises(Fault, match="input x1 writes .* in use at the same time"):
+        Simulation(toy_program(inputs=[X, view("far", 15, 2)]))
+    Simulation(toy_program(inputs=[X, view("far", 16, 2)]))
+
+    def lstm(second):
+        shapes = [(1, 1, 2), (8, 2), (8, 2), (8,), (1, 2), (1, 2)]
+        inputs = tuple(view("far", 0, *shape, dtype="float32") for shape in shapes)
+        places = (2048, (1, 1, 2)), (second, (1, 2)), (2080, (1, 2))
+        outputs = tuple(view("far", at, *shape, dtype="float32") for at, shape in places)
+        return toy_program(Instruction("host", "cpu", Call("lstm"), inputs, outputs, 0))
+
+    Simulation(lstm(2056))
+    for second in (2052, 60):
+        with pytest.raises(Fault, match="in use at the same time"):
+            Simulation(lstm(second))
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_conflict_is_reported_exactly_when_no_chain_of_waits_orders_two_accesses(data):
+    """Against a brute-force closure. The compiler's own tracker must order all such pairs too."""
+    commands, steps, after, history = [], [], [], History()
+    expected = False
+    for _ in range(data.draw(st.integers(2, 6))):
+        engine = data.draw(st.sampled_from("abc"))
+        source = data.draw(st.integers(0, 7))
+        target = data.draw(st.integers(0, 7).filter(lambda n, at=source: abs(n - at) > 1))
+        known, clock = {n for n, x in enumerate(steps) if x[0] == engine}, history.clock(engine)
+        for on in data.draw(st.sets(st.sampled_from("abc"))) - {engine}:
+            theirs, lag = (
+                [n for n, x in enumerate(steps) if x[0] == on],
+                data.draw(st.integers(0, 1)),
+            )
+            commands.append(Wait(engine, on, lag))
+            if len(theirs) > lag:
+                known.add(theirs[-1 - lag])
+                history.learn(clock, on, len(theirs) - lag)
+        known |= {earlier for n in known for earlier in after[n]}
+        races = any(
+            min(abs(target - read), abs(target - written), abs(source - written)) < 2
+            for n, (_, read, written) in enumerate(steps)
+            if n not in known
+        )
+        commands.append(item := copy(engine, view("far", source, 2), view("far", target, 2)))
+        assert any(history.unordered(clock, item.inputs, item.outputs)) == races
+        history.record(engine, clock, item.inputs, item.outputs)
+        steps.append((engine, source, target))
+        after.append(known)
+        expected |= races
+    program = toy_program(*commands, machine=toy_machine(c=mover(4)))
+    with pytest.raises(Fault, match="with no wait for") if expected else nullcontext():
+        Simulation(program)
+
+
 def run(*commands, output):
     values = np.arange(-8, 8, dtype=np.int8)
     program = toy_program(*commands, inputs=[X], outputs=[output])
@@ -131,5 +244,6 @@ def addresses(v):
 def test_overlap_is_exact_to_the_byte(a, b):
     touched = list(addresses(a))
     assert overlap(a, b) == bool(set(touched) & set(addresses(b)))
+    assert dependences.overlap(a, b) == overlap(a, b)
     assert overlaps_itself(a) == (len(set(touched)) < len(touched))
     assert max(touched) < a.end
