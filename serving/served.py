@@ -20,7 +20,7 @@ from .batching import Answer, Batcher
 from .errors import Full
 from .sequences import Sequences
 from .settings import ModelSettings
-from .tensors import Query, datatype, decode, names_of, require_known
+from .tensors import Query, datatype, decode, known_names, names_of
 
 USUAL_BATCH = 4
 
@@ -148,7 +148,7 @@ class Served:
                 f"the queue of {self.settings.name} is full, at {self._max_queue:,} requests"
             )
         names = names_of(self.model.outputs(), "output")
-        require_known("output", query.outputs, names)
+        wanted = known_names("output", query.outputs, self.model.outputs())
         arrays, samples = decode(query.inputs, self.model.inputs(), self.most_samples)
         self.pending += 1
         try:
@@ -161,8 +161,8 @@ class Served:
             self._idle.set()
         outputs, parameters = dict(zip(names, answer.outputs, strict=True)), answer._asdict()
         del parameters["outputs"]
-        asked = {name: outputs[name] for name in query.outputs or names}
-        return Reply(self.settings.version, asked, parameters)
+        asked = {name: outputs[port] for name, port in zip(query.outputs, wanted, strict=True)}
+        return Reply(self.settings.version, asked or outputs, parameters)
 
     async def close(self) -> None:
         """After it has answered what it has accepted."""

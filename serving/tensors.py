@@ -11,6 +11,7 @@ import numpy as np
 from ..kernels import Array
 from ..runtime import TensorDesc
 from ..support.errors import unknown
+from ..support.ports import port_names
 from ..support.text import shorten
 from .errors import Refused
 
@@ -50,14 +51,18 @@ def refuse_extensions(parameters: Mapping[str, object]) -> None:
             raise Refused(f"this server does not take the parameter {name}")
 
 
-def require_known(kind: str, asked: Sequence[str], known: Sequence[str]) -> None:
-    seen: set[str] = set()
+def known_names(kind: str, asked: Sequence[str], descriptions: Sequence[TensorDesc]) -> list[str]:
+    """As `names_of` has them. A request may use a TFLite signature's names instead."""
+    known = names_of(descriptions, kind)
+    ports = {name: x.signature_name for name, x in zip(known, descriptions, strict=True)}
+    meanings, seen = port_names(asked, ports), set[str]()
     for name in asked:
-        if name not in known:
+        if name not in meanings:
             raise Refused(unknown(kind, shorten(name, 200), known))
-        if name in seen:
+        if meanings[name] in seen:
             raise Refused(f"{kind} {name!r} is named twice")
-        seen.add(name)
+        seen.add(meanings[name])
+    return [meanings[name] for name in asked]
 
 
 def decode(
@@ -65,8 +70,8 @@ def decode(
 ) -> tuple[list[Array], int]:
     """The arrays in the model's order, and how many samples they hold, up to `most`."""
     names = names_of(descriptions, "input")
-    require_known("input", [tensor.name for tensor in given], names)
-    by_name = {tensor.name: tensor for tensor in given}
+    named = known_names("input", [tensor.name for tensor in given], descriptions)
+    by_name = dict(zip(named, given, strict=True))
     if missing := [name for name in names if name not in by_name]:
         raise Refused(f"input {missing[0]!r} is missing")
     pairs = [(by_name[name], wanted) for name, wanted in zip(names, descriptions, strict=True)]

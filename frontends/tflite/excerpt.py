@@ -103,6 +103,7 @@ class Excerpt:
                     numbers[old] = len(part.tensors)
                     tensor, record = copy(whole.tensors[old]), records.tensors[old]
                     tensor.name, tensor.buffer = record.name, self._buffer(record.data)
+                    tensor.shape = list(record.shape)
                     part.tensors.append(tensor)
                     if record.blocks:
                         tensor.quantization = deepcopy(tensor.quantization)

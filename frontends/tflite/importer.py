@@ -23,6 +23,9 @@ from .signatures import Ports, choose_signature, ports_of
 from .tensors import declared_shape, describe
 from .trial import Trials
 
+_WITHOUT_VALUES = ("DENSIFY", "VAR_HANDLE")
+"""Their converters describe their results to the scope in other ways."""
+
 
 class Importer:
     def __init__(self, data: bytes, converters: Mapping[str, Converter]) -> None:
@@ -119,7 +122,7 @@ class Importer:
                 if isinstance(op, graph.ComputeOp):
                     op.erase()
             return str(error)
-        if operator.kind != "VAR_HANDLE":
+        if operator.kind not in _WITHOUT_VALUES:
             results = [results] if isinstance(results, SSAValue) else results
             declared = len(operator.outputs)
             require(len(results) == declared, f"it has {len(results)} outputs, not {declared}")

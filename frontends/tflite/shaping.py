@@ -1,5 +1,7 @@
 """Operators that rearrange elements, or that work with shapes."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +15,7 @@ from ...kernels.elementwise import all_codes, broadcast_shape
 from ...kernels.rounding import round_away
 from ..builder import normal_axis, resolve_shape
 from .node import NUMBERS, Converter, Node, expect
+from .tensors import stored_array
 
 
 def _reshape(node: Node) -> SSAValue:
@@ -130,6 +133,16 @@ def _shape(node: Node) -> SSAValue:
     return _sizes(node, node.tensor().shape)
 
 
+def _densify(node: Node) -> Sequence[SSAValue]:
+    """Its result counts as a constant of the file, so all that holds for weights holds for it."""
+    array, tensors = stored_array(node.record(0)), node.scope.subgraph.tensors
+    require(array.dtype.name == node.result.dtype, f"it makes {node.result.dtype} of {array.dtype}")
+    node.builder.reserve(array.nbytes)
+    dense = replace(node.result, shape=array.shape, data=memoryview(array.tobytes()), sparsity=None)
+    tensors[node.operator.outputs[0]] = dense
+    return []
+
+
 def _broadcast_args(node: Node) -> SSAValue:
     return _sizes(node, broadcast_shape(tuple(node.integers(0)), tuple(node.integers(1))))
 
@@ -152,7 +165,7 @@ CONVERTERS: dict[str, Converter] = {
     "BROADCAST_ARGS": _broadcast_args,
     "BROADCAST_TO": partial(_broadcast, 0, 1),
     "CONCATENATION": _concatenate,
-    "DENSIFY": Node.input,
+    "DENSIFY": _densify,
     "DEPTH_TO_SPACE": partial(_depth_blocks, "depth_to_space"),
     "EXPAND_DIMS": lambda node: _expand(node, node.input(), node.integer(1)),
     "FILL": partial(_broadcast, 1, 0),

@@ -184,6 +184,33 @@ def test_a_zero_scale_with_dynamic_range_leaves_the_bias(kind):
     assert_native(weighted(kind, "float32", [0.007, 0, 0.0093, 0.005], "float32"))
 
 
+def sparsity():
+    """Three values in a 2x4 matrix."""
+    segments, indices = schema.Int32VectorT([0, 1, 3]), schema.Int32VectorT([2, 0, 3])
+    levels = [
+        schema.DimensionMetadataT(0, 2),
+        schema.DimensionMetadataT(1, 0, 1, segments, 1, indices),
+    ]
+    return schema.SparsityParametersT([0, 1], None, levels)
+
+
+def test_a_zero_scale_behind_densify():
+    m = Model()
+    tensor = m.graph.tensors[sparse := m.constant(np.int8([9, -7, 5]), [0.5, 0])]
+    tensor.shape, tensor.sparsity = [2, 4], sparsity()
+    w = m.op("DENSIFY", [sparse], m.tensor((2, 4), "int8", [0.5, 0]))
+    x, bias = m.input((3, 4), "int8", 0.1), m.integers([3, 900])
+    y = m.op("FULLY_CONNECTED", [x, w, bias], m.tensor((), "int8", 1.0, 4), "FullyConnected")
+    assert_native(m.build(y))
+
+
+def test_an_embedding_with_an_empty_row():
+    m = Model()
+    table = m.constant(np.arange(8, dtype=np.int8).reshape(2, 4), [0, 0.5])
+    y = m.apply("EMBEDDING_LOOKUP", [m.input((2,), "int32"), table], dtype="float32")
+    assert_foreign(m.build(y), [[np.int32([1, 0])]])
+
+
 def test_other_constants_with_a_zero_scale():
     m, codes = Model(), np.arange(8, dtype=np.int8).reshape(2, 4)
     reals = m.apply("DEQUANTIZE", [m.constant(codes, [0, 0.5], 1)], dtype="float32")
@@ -221,14 +248,7 @@ def test_options_and_weights_behind_the_flatbuffer():
 def test_a_sparse_constant_of_a_foreign_operator_is_exported():
     m = Model()
     tensor = m.graph.tensors[w := m.constant(np.float32([1, 2, 3]))]
-    rows = schema.DimensionMetadataT(0, 2)
-    columns = schema.DimensionMetadataT(
-        1, 0, 1, schema.Int32VectorT([0, 1, 3]), 1, schema.Int32VectorT([2, 0, 3])
-    )
-    tensor.shape, tensor.sparsity = (
-        [2, 4],
-        schema.SparsityParametersT([0, 1], None, [rows, columns]),
-    )
+    tensor.shape, tensor.sparsity = [2, 4], sparsity()
     y = m.apply(
         "FULLY_CONNECTED", [m.input((1, 4), "float32"), w, -1], "Mul", fusedActivationFunction=1
     )

@@ -11,6 +11,7 @@ from npuc.frontends import read_module, write_model
 from npuc.quantizer import quantize_model
 from npuc.runtime import session, sync
 from npuc.runtime.errors import TensorNameNotFound
+from npuc.serving.tensors import Given, decode, known_names
 from npuc.support.errors import NpucError
 from npuc.support.ports import port_names
 
@@ -77,6 +78,16 @@ def test_names_survive_each_stage(stage):
             running.run_with(["result"], {"left": A, "rihgt": B})
         with pytest.raises(NpucError, match="'key_a:0' is given twice"):
             running.run_with(["result"], {"left": A, "key_a:0": A, "right": B})
+
+
+def test_a_servers_request_takes_either_name():
+    given = [Given(name, "FP32", (1, 3), x.tobytes()) for name, x in (("right", B), ("left", A))]
+    with session.create(build(pack(entry_points("key").model))) as running:
+        assert_same(decode(given, running.inputs(), 1)[0], [A, B])
+        assert known_names("output", ["negated", "Call:0"], running.outputs()) == [
+            "Call:1",
+            "Call:0",
+        ]
 
 
 def test_a_name_that_two_ports_share():
