@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,18 +14,20 @@ from ..dialects.tensors import tensor_of
 from ..frontends import Format, write_model
 from ..frontends.shapes import InputShapes
 from ..kernels import Array
+from ..kernels.real import to_reals
 from ..passes.quantize.equalize import apply_gains, find_gains
+from ..passes.quantize.floats import Port, port_value
 from ..passes.quantize.plan import Plan, PortType, Scheme
 from ..passes.quantize.quantize import quantize_module
 from ..passes.quantize.ranges import Gains, Ranges
-from ..reports.quantization import LayerError, QuantizationReport, Trial
+from ..reports.quantization import LayerError, QuantizationReport, Trial, output_name
 from ..support.errors import NpucWarning, UsageError
 from ..support.files import PathLike
 from ..support.progress import counted
 from ..support.values import convert
 from .calibrator import PERCENTAGE, Calibration, require_percentage
 from .editing import snap_to_pixels
-from .fidelity import Fidelity
+from .fidelity import Fidelity, output_parts
 from .methods import FORECAST, CalibrationMethod, Method, method_named
 from .models import Model, inputs_of, prepared
 from .running import Executor
@@ -53,13 +55,18 @@ class _Choice(NamedTuple):
     method: Method
     bias_correction: bool
 
-    def as_trial(self, decibels: float | None) -> Trial:
-        return Trial(
-            getattr(self.method, "value", FORECAST),
-            self.equalization,
-            self.bias_correction,
-            decibels,
-        )
+    def as_trial(self, measured: Fidelity | None) -> Trial:
+        worst: dict[str, Any] = asdict(measured.worst) if measured else {"sqnr_db": None}
+        method = getattr(self.method, "value", FORECAST)
+        return Trial(method, self.equalization, self.bias_correction, **worst)
+
+
+def _real_outputs(executor: Executor, inputs: Sequence[Array]) -> list[Array]:
+    quants = (tensor_of(value).quant for value in executor.outputs)
+    return [
+        to_reals(array, quant.scale, quant.zero_point) if quant else array
+        for array, quant in zip(executor.run(inputs), quants, strict=True)
+    ]
 
 
 class _Job:
@@ -75,7 +82,8 @@ class _Job:
         every = max(_HELD_OUT_EVERY, -(-len(samples) // _MOST_HELD_OUT))
         self.held_out = range(min(every, max(len(samples), 2)) - 1, len(samples), every)
         self.calibrations: dict[float, Calibration] = {}
-        self.trials: dict[_Choice, float] = {}
+        self.trials: dict[_Choice, Fidelity] = {}
+        self.parts = output_parts(container_of(module, graph.ModelOp))
         self.gains: dict[float, Gains] = {0: {}}
 
     def part(self, held_out: bool) -> Iterator[list[Array]]:
@@ -111,24 +119,33 @@ class _Job:
             self.calibration(choice.equalization).add(inputs)
         return self.ranges(choice)
 
-    def best(self, choices: Sequence[_Choice]) -> _Choice:
-        """The first stands, unless another clearly beats it."""
-        fresh = [choice for choice in dict.fromkeys(choices) if choice not in self.trials]
+    def measure(self, choices: Sequence[_Choice]) -> list[Fidelity]:
+        """On the held-out samples."""
         candidates: list[Executor] = []
-        for choice in fresh:
+        for choice in choices:
             module = self.module.clone()
             scheme = replace(self.scheme, bias_correction=choice.bias_correction)
             quantize_module(module, self.ranges(choice), scheme)
             candidates.append(Executor(module))
-        exact, found = Executor(self.module), [Fidelity() for _ in fresh]
-        for inputs in counted(self.part(True), len(self.held_out), "measuring") if fresh else ():
+        exact, found = Executor(self.module), [Fidelity(self.parts) for _ in choices]
+        for inputs in counted(self.part(True), len(self.held_out), "measuring") if choices else ():
             expected = exact.run(inputs)
             for candidate, fidelity in zip(candidates, found, strict=True):
-                fidelity.add(expected, candidate.run(inputs))
-        self.trials |= {choice: x.decibels for choice, x in zip(fresh, found, strict=True)}
-        leader = max(choices, key=self.trials.__getitem__)
-        lead = self.trials[leader] - self.trials[choices[0]]
-        return leader if lead > _DOUBT_DB / len(self.held_out) else choices[0]
+                fidelity.add(expected, _real_outputs(candidate, inputs))
+        return found
+
+    def best(self, choices: Sequence[_Choice]) -> _Choice:
+        """The first stands, unless another clearly beats it on the worst output or part."""
+        fresh = [choice for choice in dict.fromkeys(choices) if choice not in self.trials]
+        self.trials |= zip(fresh, self.measure(fresh), strict=True)
+        worst = {x: self.trials[x].worst.sqnr_db for x in choices}
+        # A part that no choice helps must not keep the others from gaining.
+        means = {x: self.trials[x].mean for x in choices if worst[x] >= worst[choices[0]]}
+        for figures in (worst, means):
+            leader = max(figures, key=figures.__getitem__)
+            if figures[leader] - figures[choices[0]] > _DOUBT_DB / len(self.held_out):
+                return leader
+        return choices[0]
 
     def choose(self, first: _Choice, options: dict[str, Sequence[Any]]) -> _Choice:
         """One option after another, each with the best of those before."""
@@ -137,24 +154,27 @@ class _Job:
         return first
 
 
-def _float_ports(
-    module: ModuleOp, kind: type[graph.InputOp | graph.OutputOp], dtype: PortType
-) -> dict[str, PortType]:
+def _float_ports(module: ModuleOp, kind: type[Port], dtype: PortType) -> dict[str, PortType]:
     ports = ops_of(container_of(module), kind)
-    return {
-        op.port: dtype
-        for op in ports
-        if tensor_of((*op.results, *op.operands)[0]).dtype == "float32"
-    }
+    return {op.port: dtype for op in ports if tensor_of(port_value(op)).dtype == "float32"}
 
 
-def _warn_of(report: QuantizationReport, ranges: Ranges, inputs: Iterable[str]) -> None:
+def _warn_of(
+    report: QuantizationReport, ranges: Ranges, inputs: Iterable[str], final_db: float | None
+) -> None:
+    """`final_db` is for the held-out samples too, once they have joined the calibration."""
     spans = [ranges[name] for name in inputs if name in ranges]
-    decibels = report.chosen.sqnr_db if report.chosen else None
     if spans and all(low == high for low, high in spans):
         message = "the calibration data has one value throughout, so the ranges fit no other"
-    elif decibels is not None and decibels < _POOR_DB:
-        message = f"the outputs' SQNR is only {decibels:.1f} dB; --report finds the layers to blame"
+    elif report.outputs and (worst := report.outputs[0]).sqnr_db < _POOR_DB:
+        message = f"the outputs' SQNR is only {worst.sqnr_db:.1f} dB, in {output_name(worst)}"
+        if final_db is not None and final_db >= _POOR_DB:
+            message += (
+                ", as held-out samples went past all the others. The ranges now hold them, "
+                f"at {final_db:.1f} dB, but more samples would be safer"
+            )
+        else:
+            message += "; --report finds the layers to blame"
     else:
         return
     warnings.warn(message, NpucWarning, stacklevel=3)
@@ -169,12 +189,14 @@ def quantize_model(
     percentage: float = PERCENTAGE,
     per_channel: bool = True,
     reduce_range: bool = False,
+    signed_weights: bool = False,
     equalize: bool | None = None,
     bias_correction: bool | None = None,
     keep_float: Iterable[str] = (),
     input_type: PortType = "float32",
     output_type: PortType = "float32",
     input_shape: InputShapes | None = None,
+    signature: str | None = None,
     samples: int | None = None,
     ranges: Ranges | PathLike | None = None,
     rank: bool = False,
@@ -189,7 +211,8 @@ def quantize_model(
     weights = {"per_channel": per_channel, "reduce_range": reduce_range}
     scheme = convert(Scheme, {"format": format, "keep_float": kept, **weights})
     input_type, output_type = convert(tuple[PortType, PortType], (input_type, output_type))
-    module = prepared(model, input_shape)
+    module = prepared(model, input_shape, signature)
+    scheme = replace(scheme, output_types=_float_ports(module, graph.OutputOp, output_type))
     Plan(container_of(module, graph.ModelOp), Ranges(), scheme)  # A misspelt layer should not wait.
     if any(isinstance(op, graph.ForeignOp | graph.StateOp) for op in module.walk()):
         with warnings.catch_warnings(action="ignore"):  # Nor should what the format cannot hold.
@@ -202,7 +225,7 @@ def quantize_model(
     choice = _Choice(
         0.0 if equalize is False else _STRENGTHS[0], named, bias_correction is not False
     )
-    given = ranges is not None
+    given, final_db = ranges is not None, None
     if ranges is not None:
         ranges = Ranges(ranges) if isinstance(ranges, dict) else Ranges.load(ranges)
     else:
@@ -214,11 +237,12 @@ def quantize_model(
         }
         choice = job.choose(choice, options)
         ranges = job.finish(choice)
+        if choice in job.trials and job.trials[choice].worst.sqnr_db < _POOR_DB:
+            final_db = job.measure([choice])[0].worst.sqnr_db
     scheme = replace(
         scheme,
         bias_correction=choice.bias_correction,
         input_types=_float_ports(module, graph.InputOp, input_type),
-        output_types=_float_ports(module, graph.OutputOp, output_type),
     )
     if not given and not choice.bias_correction:
         ranges.channels.clear()
@@ -230,14 +254,17 @@ def quantize_model(
     snap_to_pixels(ranges, scheme.input_types)
     plan = quantize_module(module, ranges, scheme)
     trials = job.trials if job else {}
+    measured = trials.get(choice)
     report = QuantizationReport(
         samples=len(job.samples) if job else 0,
         held_out=len(job.held_out) if job and trials else 0,
-        chosen=None if given else choice.as_trial(trials.get(choice)),
-        trials=[tried.as_trial(decibels) for tried, decibels in trials.items()],
+        chosen=None if given else choice.as_trial(measured),
+        trials=[tried.as_trial(fidelity) for tried, fidelity in trials.items()],
         int8_layers=len(plan.layers),
         float_layers=plan.float_layers,
         layers=layers,
+        outputs=sorted(measured.by_part if measured else (), key=lambda x: x.sqnr_db),
+        kept_apart=[op.layer or op.title for op in plan.apart if isinstance(op, graph.ConcatOp)],
     )
-    _warn_of(report, ranges, inputs_of(module))
-    return Quantized(write_model(module, format), report, ranges)
+    _warn_of(report, ranges, inputs_of(module), final_db)
+    return Quantized(write_model(module, format, signed_weights), report, ranges)

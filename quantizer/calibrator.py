@@ -5,7 +5,11 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from ..dialects import graph
+from ..dialects.structure import ops_of
 from ..kernels import Array
+from ..passes.quantize.floats import port_value
+from ..passes.quantize.parts import head_tensors
 from ..passes.quantize.ranges import Range, Ranges, tensor_names
 from ..support.errors import InvalidInput, NpucError, UsageError, blame
 from .histogram import Observer
@@ -19,6 +23,7 @@ from .methods import (
     pick_range,
 )
 from .models import Model, inputs_of, prepared
+from .peaks import Peaks
 from .running import Executor
 from .samples import Samples
 
@@ -41,29 +46,39 @@ class Calibration:
         self.module, self.executor, self.samples = module, Executor(module), 0
         self.names = tensor_names(self.executor.model)
         self._seen = {value: Observer() for value in self.names}
+        self._inputs = set(map(port_value, ops_of(self.executor.model, graph.InputOp)))
+        self._peaks = Peaks(self.executor)
+        self._head = head_tensors(self.executor.model)
 
     def add(self, inputs: Sequence[Array]) -> None:
-        self.executor.run(inputs, self._watch)
-        self.samples += 1
+        note_peaks = self._peaks.watcher(inputs)
 
-    def _watch(self, value: SSAValue, array: Array) -> None:
-        if value in self._seen:
-            self._seen[value].add(array)
+        def watch(value: SSAValue, array: Array) -> None:
+            note_peaks(value, array)
+            if value in self._seen:
+                self._seen[value].add(array)
+
+        self.executor.run(inputs, watch)
+        self.samples += 1
 
     def ranges(self, method: Method, percentage: float = PERCENTAGE) -> Ranges:
         """A tensor that was ever infinite or NaN gets none."""
         ranges = Ranges()
         ranges.symmetric = method != FORECAST and method.symmetric
-        for value, seen in self._seen.items():
-            if seen.finite:
-                ranges[self.names[value]] = self._range(value, seen, method, percentage)
-                if channels := seen.channels():
-                    ranges.channels[self.names[value]] = channels
+        finite = {value: seen for value, seen in self._seen.items() if seen.finite}
+        spans = {x: self._range(x, seen, method, percentage) for x, seen in finite.items()}
+        if any(spans[x][0] > seen.low or spans[x][1] < seen.high for x, seen in finite.items()):
+            self._peaks.widen(spans)
+        for value, (low, high) in spans.items():
+            name, reach = self.names[value], max(-low, high)
+            ranges[name] = (-reach, reach) if ranges.symmetric else (low, high)
+            if channels := finite[value].channels():
+                ranges.channels[name] = channels
         return ranges
 
     def _range(self, value: SSAValue, seen: Observer, method: Method, percentage: float) -> Range:
-        """Outputs are never clipped, as the greatest score is the one that counts."""
-        given, taken = value in self.executor.inputs, value in self.executor.outputs
+        """Nothing from the last sums on is clipped, as the greatest score is what counts."""
+        given, taken = value in self._inputs, value in self._head
         if method == FORECAST:
             span = forecast_range(seen, clips=not (given or taken))
             return fit_to_grid(seen, span) if given else span

@@ -104,6 +104,7 @@ def quantize(
     per_channel: bool = True,
     bias_correction: bool = True,
     keep_float: Sequence[str] = (),
+    signed_weights: bool = False,
 ) -> bytes:
     """The int8 model, as QDQ ONNX or as TFLite. A tensor without a range stays float."""
     name, data = read_model(model)
@@ -124,4 +125,4 @@ def quantize(
     spans = {port: span for port, (_, span) in edits["output"].items() if span}
     module = prepared(name or data)
     quantize_module(module, ranges, replace(scheme, output_ranges=spans))
-    return write_model(module, format)
+    return write_model(module, format, signed_weights)

@@ -1,35 +1,77 @@
-"""How far a quantised model's outputs are from the float one's."""
+"""How far a quantised model's outputs are from the float one's, part by part."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from ..dialects import graph
+from ..dialects.structure import ops_of
 from ..kernels import Array
+from ..passes.quantize.floats import port_value
+from ..passes.quantize.parts import Parts
+from ..passes.quantize.ranges import tensor_names
+from ..reports.quantization import OutputError
 
 BEST_DB = 100.0
 """Stands for no error at all."""
 
 
-class Fidelity:
-    """The signal to quantisation noise ratio of each output, over all samples so far."""
+class OutputPart(NamedTuple):
+    """A whole output, or one part of a concatenated one."""
 
-    def __init__(self) -> None:
-        self._signal: Array | float = 0.0
-        self._noise: Array | float = 0.0
+    position: int
+    output: str
+    part: str | None
+    elements: Array | slice
+    """Their places in the flattened output."""
+
+    def pick(self, output: Array) -> Array:
+        return output.reshape(-1)[self.elements]
+
+
+def output_parts(model: graph.ModelOp) -> list[OutputPart]:
+    parts, names, found = Parts(model), tensor_names(model), list[OutputPart]()
+    for position, op in enumerate(ops_of(model, graph.OutputOp)):
+        value = port_value(op)
+        numbers = parts.within(value) if value in parts.labels else []
+        if len(numbers) < 2:
+            found.append(OutputPart(position, op.port, None, slice(None)))
+            continue
+        for number in numbers:
+            elements = np.flatnonzero(parts.labels[value] == number)
+            name = parts.by_number[number].name(names)
+            found.append(OutputPart(position, op.port, name, elements))
+    return found
+
+
+class Fidelity:
+    """The signal to quantisation noise ratio of each part, over all samples so far."""
+
+    def __init__(self, parts: Sequence[OutputPart]) -> None:
+        self._parts = parts
+        self._powers = np.zeros((len(parts), 2))
 
     def add(self, expected: Sequence[Array], actual: Sequence[Array]) -> None:
-        powers = np.array([_powers(*pair) for pair in zip(expected, actual, strict=True)])
-        self._signal, self._noise = self._signal + powers[:, 0], self._noise + powers[:, 1]
+        for powers, part in zip(self._powers, self._parts, strict=True):
+            powers += _powers(part.pick(expected[part.position]), part.pick(actual[part.position]))
 
     @property
-    def by_output(self) -> list[float]:
-        ratios = np.maximum(self._signal, 1e-30) / np.maximum(self._noise, 1e-300)
-        return np.atleast_1d(10 * np.log10(ratios.clip(1e-10, 10 ** (BEST_DB / 10)))).tolist()
+    def by_part(self) -> list[OutputError]:
+        signal, noise = self._powers.T
+        ratios = np.maximum(signal, 1e-30) / np.maximum(noise, 1e-200)
+        decibels = 10 * np.log10(ratios.clip(1e-10, 10 ** (BEST_DB / 10)))
+        pairs = zip(self._parts, decibels.tolist(), strict=True)
+        return [OutputError(x.output, x.part, figure) for x, figure in pairs]
 
     @property
-    def decibels(self) -> float:
-        """The mean over the outputs that have any error, so that each counts alike."""
-        return float(np.mean([x for x in self.by_output if x < BEST_DB] or [BEST_DB]))
+    def worst(self) -> OutputError:
+        return min(self.by_part, key=lambda x: x.sqnr_db)
+
+    @property
+    def mean(self) -> float:
+        """Over the parts that have any error, so that each counts alike."""
+        return float(np.mean([x.sqnr_db for x in self.by_part if x.sqnr_db < BEST_DB] or [BEST_DB]))
 
 
 def _powers(expected: Array, actual: Array) -> tuple[float, float]:
@@ -37,6 +79,6 @@ def _powers(expected: Array, actual: Array) -> tuple[float, float]:
     if expected.dtype.kind != "f":
         return expected.size, int(np.count_nonzero(expected != actual))
     known = np.isfinite(expected)
-    signal = expected[known].astype(np.float64)
-    noise = np.nan_to_num(actual[known], nan=1e30, posinf=1e30, neginf=-1e30) - signal
+    signal, got = expected[known].astype(np.float64), actual[known].astype(np.float64)
+    noise = np.nan_to_num(got, nan=1e30, posinf=1e30, neginf=-1e30) - signal
     return float(signal @ signal), float(noise @ noise)

@@ -1,6 +1,6 @@
 """Runs a graph on one sample after another, keeping only the tensors that are still needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +13,7 @@ from ..kernels import Array
 from ..support.errors import blame
 
 Watcher = Callable[[SSAValue, Array], object]
+Alteration = Callable[[SSAValue, Array], Array]
 
 
 class Step:
@@ -52,19 +53,27 @@ class Executor:
             self._dying.setdefault(step, []).append(value)
 
     def run(self, inputs: Sequence[Array], watch: Watcher | None = None) -> list[Array]:
-        values = self.state | dict(zip(self.inputs, inputs, strict=True))
-        for item in values.items() if watch else ():
-            assert watch
-            watch(*item)
+        def watched(value: SSAValue, array: Array) -> Array:
+            if watch:
+                watch(value, array)
+            return array
+
+        values = self.replay(inputs, self.state, watched)
+        self.state = self.state | {x.state: self.value(x.value, values) for x in self._updates}
+        return self.results(values)
+
+    def replay(
+        self, inputs: Sequence[Array], state: Mapping[SSAValue, Array], alter: Alteration
+    ) -> dict[SSAValue, Array]:
+        """From any state, with each tensor as `alter` gives it. The present state stays."""
+        given = *state.items(), *zip(self.inputs, inputs, strict=True)
+        values = {value: alter(value, array) for value, array in given}
         for step in self.steps:
             step.run(values)
-            for value in step.op.results if watch else ():
-                assert watch
-                watch(value, values[value])
+            values |= {value: alter(value, values[value]) for value in step.op.results}
             for value in self._dying.get(step, ()):
                 values.pop(value, None)
-        self.state |= {op.state: self.value(op.value, values) for op in self._updates}
-        return self.results(values)
+        return values
 
     def results(self, values: dict[SSAValue, Array]) -> list[Array]:
         return [self.value(output, values) for output in self.outputs]

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
+from dataclasses import asdict
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ..dialects import graph
+from ..dialects.structure import ops_of
 from ..kernels import Array
 from ..passes.quantize.equalize import apply_gains
+from ..passes.quantize.floats import port_value
 from ..passes.quantize.plan import Plan, Scheme
 from ..passes.quantize.ranges import Ranges
 from ..reports.quantization import LayerError
-from .fidelity import BEST_DB, Fidelity
+from .fidelity import Fidelity, output_parts
 from .running import Executor, Step
 
 
@@ -38,10 +41,12 @@ def rank_layers(
     apply_gains(module, ranges.gains)
     executor = Executor(module)
     plan, chosen = Plan(executor.model, ranges, scheme), dict[SSAValue, Step | None]()
-    chosen |= {x: None for x in executor.inputs if x in plan.codings}
+    ports = ops_of(executor.model, graph.InputOp)
+    chosen |= {x: None for x in map(port_value, ports) if x in plan.codings}
     rounding = {op for op in plan.layers if op not in plan.reads or isinstance(op, graph.RealOp)}
     chosen |= {s.op.results[0]: _rounded_step(s, plan) for s in executor.steps if s.op in rounding}
-    found = {value: Fidelity() for value in chosen}
+    parts = output_parts(executor.model)
+    found = {value: Fidelity(parts) for value in chosen}
     for inputs in samples:
         exact: dict[SSAValue, Array] = {}
         expected = executor.run(inputs, exact.__setitem__)
@@ -55,13 +60,13 @@ def rank_layers(
                     step.run(values)
                     changed.update(step.op.results)
             found[value].add(expected, executor.results(values))
-    noise = {value: np.mean([10 ** (-x / 10) for x in f.by_output]) for value, f in found.items()}
+    noise = {value: 10 ** (-fidelity.worst.sqnr_db / 10) for value, fidelity in found.items()}
     return [
         LayerError(
             name=twin.op.layer if twin else plan.names[value],
             operator=twin.op.title if twin else "input",
-            sqnr_db=min(float(-10 * np.log10(noise[value])), BEST_DB),
-            share=float(noise[value] / sum(noise.values())),
+            share=noise[value] / sum(noise.values()),
+            **asdict(found[value].worst),
         )
         for value in sorted(chosen, key=lambda value: -noise[value])
         for twin in [chosen[value]]

@@ -9,12 +9,22 @@ _LISTED = 10
 
 
 @dataclass(frozen=True)
+class OutputError:
+    output: str
+    part: str | None
+    """The layer that computed it, if the output has several parts."""
+    sqnr_db: float
+
+
+@dataclass(frozen=True)
 class Trial:
     method: str
     equalization: float
     bias_correction: bool
     sqnr_db: float | None
-    """On the held-out samples. None if there were none."""
+    """Of the worst output or part, on the held-out samples. None if there were none."""
+    output: str | None = None
+    part: str | None = None
 
 
 @dataclass(frozen=True)
@@ -22,9 +32,11 @@ class LayerError:
     name: str
     operator: str
     sqnr_db: float
-    """At the outputs, with only this layer quantised."""
+    """Of the worst output or part, with only this layer quantised."""
     share: float
     """Of the noise of all such layers."""
+    output: str
+    part: str | None
 
 
 @dataclass(frozen=True)
@@ -37,40 +49,64 @@ class QuantizationReport:
     int8_layers: int
     float_layers: list[str]
     layers: list[LayerError]
+    outputs: list[OutputError]
+    """Of the chosen trial, worst first."""
+    kept_apart: list[str]
+    """Layers that stay float because their parts have different ranges."""
+
+
+def output_name(error: OutputError | Trial | LayerError) -> str:
+    part = f", part {short_name(error.part, 40)}" if error.part else ""
+    return printable(short_name(error.output or "", 40) + part)
 
 
 def format_quantization(report: QuantizationReport, whole: bool = False) -> str:
     """Long lists are cut short unless `whole`."""
     lines, most = list[str](), None if whole else _LISTED
+    several = len(report.outputs) > 1
     if report.trials:
         rows = [
             [
                 x.method,
                 f"{x.equalization:g}",
                 "yes" if x.bias_correction else "no",
+                *[output_name(x)] * several,
                 f"{x.sqnr_db:.1f}",
                 "chosen" * (x == report.chosen),
             ]
             for x in report.trials
         ]
+        subject = "SQNR of the worst output or part" if several else "Output SQNR"
+        heads = ["method", "equalisation", "bias correction", *["worst"] * several, "dB", ""]
         lines += [
-            f"Output SQNR on {report.held_out:,} held out of {count(report.samples, 'sample')}:"
+            f"{subject} on {report.held_out:,} held out of {count(report.samples, 'sample')}:"
         ]
-        lines += [*table([["method", "equalisation", "bias correction", "dB", ""], *rows], 1), ""]
+        lines += [*table([heads, *rows], 1), ""]
+    if several:
+        rows = [[output_name(x), f"{x.sqnr_db:.1f}"] for x in report.outputs[:most]]
+        lines += ["SQNR of each output and part with that choice, worst first:"]
+        lines += [*table([["output", "dB"], *rows], 1), ""]
     if report.layers:
+        differ = several or len(set(map(output_name, report.layers))) > 1
         rows = [
             [
                 printable(x.name if whole else short_name(x.name, 60)),
                 x.operator,
+                *[output_name(x)] * differ,
                 f"{x.sqnr_db:.1f}",
                 f"{x.share:.1%}",
             ]
             for x in report.layers[:most]
         ]
         lines += ["Output SQNR with one layer quantised at a time, worst first:"]
-        lines += [*table([["layer", "operator", "dB", "share of noise"], *rows], 2), ""]
+        heads = ["layer", "operator", *["worst"] * differ, "dB", "share of noise"]
+        lines += [*table([heads, *rows], 2 + differ), ""]
     lines.append(
         f"{count(report.int8_layers, 'layer')} in int8, and {len(report.float_layers):,} in float"
     )
     lines += [f"  float: {printable(short_name(name, 90))}" for name in report.float_layers[:most]]
+    lines += [
+        f"  parts with different ranges, joined in float: {printable(short_name(name, 50))}"
+        for name in report.kept_apart[:most]
+    ]
     return "".join(f"{line.rstrip()}\n" for line in lines)

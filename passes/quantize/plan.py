@@ -1,7 +1,7 @@
 """Which operators of a float graph go to int8, and with which scales."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -16,8 +16,11 @@ from ...kernels import Array
 from ...kernels.tables import has_table
 from ...support.errors import NpucError, UsageError, unknown
 from ..graph.chains import chain_from, exits
+from .apart import PartRanges, kept_apart, width
 from .codes import Coding, Weights, quantize_weights, weight_scales
+from .floats import port_value
 from .groups import input_channels
+from .parts import Parts
 from .ranges import REARRANGING, Range, Ranges, tensor_names
 
 PortType = Literal["float32", "int8", "uint8"]
@@ -62,14 +65,19 @@ class Plan:
         self.names = tensor_names(model)
         self._greatest = 63 if scheme.reduce_range else 127
         self._check_names()
-        self.layers = self._choose_layers()
+        self._chosen = set(self._choose_layers())
+        self.part_ranges = PartRanges(Parts(model), self._needed)
+        self.apart = kept_apart(self.part_ranges, self._wanted, self._takers_of_reals())
+        """Those that stay float because their parts have different ranges."""
+        self.layers = self._choose_layers(set(self.apart))
         """Those that go to int8, in order."""
         self._chosen = set(self.layers)
+        inputs = set(map(port_value, ops_of(model, graph.InputOp)))
         self.float_layers = [
             op.layer or op.title
             for op in ops_of(model, graph.ComputeOp)
             if op not in self._chosen and not isinstance(op, graph.MovementOp)
-            if any(tensor_of(result).dtype == "float32" for result in op.results)
+            if any(tensor_of(x).dtype == "float32" and x not in inputs for x in op.results)
         ]
         self.codings: dict[SSAValue, Coding] = {}
         """Of each tensor that they read or make."""
@@ -127,12 +135,22 @@ class Plan:
             return self._range(maker.input) if not own and isinstance(maker, REARRANGING) else own
         return (float(array.min()), float(array.max())) if np.isfinite(array).all() else None
 
-    def _choose_layers(self) -> list[graph.LayerOp]:
+    def _takers_of_reals(self) -> set[Operation]:
+        """A port whose codes are to span a given range takes those reals, and no others."""
+        takers = set[Operation](ops_of(self.model, graph.ForeignOp))
+        for op in ops_of(self.model, graph.OutputOp):
+            real = self.scheme.output_types.get(op.port, "float32") == "float32"
+            if real or op.port in self.scheme.output_ranges:
+                cast = op.value.owner
+                takers |= {op, cast} if isinstance(cast, graph.CastOp) else {op}
+        return takers
+
+    def _choose_layers(self, apart: Collection[graph.LayerOp] = ()) -> list[graph.LayerOp]:
         """What only picks elements follows its neighbours: alone among floats, it stays float."""
         able = [
             op
             for op in ops_of(self.model, graph.LayerOp)
-            if data_of(op) and self._has_integer_form(op)
+            if data_of(op) and self._has_integer_form(op) and op not in apart
             if all(
                 self._range(x) for x in (*data_of(op), op.result) if tensor_of(x).dtype == "float32"
             )
@@ -166,10 +184,12 @@ class Plan:
         points = np.linspace(low, high, 1025)
         curves = chain.values(points)
         first, last = len(points) - 1, 0
-        for curve in (curves[end] for end in ends):
+        for end, curve in ((end, curves[end]) for end in ends):
             if not np.isfinite(curve).all():
                 return low, high
-            slack = np.ptp(np.append(curve, 0)) / 255 / 4
+            # The result's own codes may be much finer, as for scores that all stay near zero.
+            reach = float(np.ptp(np.append(curve, 0)))
+            slack = min(reach, width(self._range(end) or (0, 0)) or reach) / 255 / 4
             first = min(first, int(np.argmax(np.abs(curve - curve[0]) > slack)) - 1)
             last = max(last, len(points) - int(np.argmax(np.abs(curve - curve[-1])[::-1] > slack)))
         return (

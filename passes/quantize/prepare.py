@@ -24,6 +24,7 @@ from ..graph.fold import FoldConstantOperands
 from ..graph.fold_affine import FoldAffineIntoLayer
 from ..graph.fuse import FUSIONS
 from ..graph.rewriting import apply_patterns, joined_layers
+from .floats import compute_in_float32
 
 _POINTS = np.concatenate([np.linspace(-8, 8, 161), [-1000, -30, 30, 1000]]).astype(np.float32)
 _ACTIVATIONS = ("hard_swish", "gelu", "gelu_tanh")
@@ -36,6 +37,23 @@ class UseFloatWeights(RewritePattern):
         if op.ranging:
             reals = graph.DequantizeOp.make(op.filter)
             rewriter.replace(op, [reals, op.remake(op.input, reals.result, op.bias, ranging=None)])
+
+
+class TurnProductIntoDense(RewritePattern):
+    """With constant weights, as in a float64 model. Each channel then gets a scale of its own."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.MatMulOp, rewriter: PatternRewriter, /) -> None:
+        weights = graph.constant_array(op.rhs)
+        if weights is None or weights.ndim != 2 or weights.dtype != np.float32:
+            return
+        depth, layer = len(weights), op.layer
+        rows = graph.ReshapeOp.make(op.lhs, shape=(op.x.spec.size // depth, depth), layer=layer)
+        filters, bias = map(graph.ConstantOp.of, (weights.T, np.zeros_like(weights[0])))
+        operands = rows.result, filters.result, bias.result
+        dense = graph.DenseOp.make(*operands, clamp=op.clamp, layer=layer)
+        result = graph.ReshapeOp.make(dense.result, shape=op.tensor.shape, layer=layer)
+        rewriter.replace(op, [rows, filters, bias, dense, result])
 
 
 class RecogniseActivation(RewritePattern):
@@ -138,8 +156,15 @@ class Prepare(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with np.errstate(all="ignore"):
             apply_patterns(op, [UseFloatWeights(), FoldConstantOperands(dequantize=True)])
-            require_float(container_of(op, graph.ModelOp))
-            simplify(op, RecogniseActivation(), FoldAffineIntoLayer(), DropIdleArithmetic())
+            require_float(model := container_of(op, graph.ModelOp))
+            compute_in_float32(model)
+            simplify(
+                op,
+                TurnProductIntoDense(),
+                RecogniseActivation(),
+                FoldAffineIntoLayer(),
+                DropIdleArithmetic(),
+            )
             simplify(
                 op,
                 WriteOutHardSigmoid(),
@@ -148,3 +173,6 @@ class Prepare(ModulePass):
                 FoldAffineIntoLayer(),
             )
             apply_patterns(op, [TurnGlobalPoolIntoMean(), *FUSIONS])
+            # Transposes have sunk past the casts at the outputs, which go back to the very end.
+            compute_in_float32(model)
+            apply_patterns(op, [])

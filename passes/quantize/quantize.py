@@ -16,13 +16,13 @@ from ...dialects.tensors import Element, Quant, tensor_of
 from ...support.errors import NpucError, UsageError, blame, unknown
 from ..graph.canonicalize import DropIdleClamp, RemoveIdentity
 from ..graph.rewriting import apply_patterns
+from .apart import require_one_scale
 from .codes import Coding
 from .equalize import apply_gains
+from .floats import Port, port_value
 from .plan import Plan, PortType, Scheme, data_of
 from .prepare import require_float
 from .ranges import Ranges
-
-_Port = graph.InputOp | graph.OutputOp
 
 
 def _element(coding: Coding, dtype: PortType = "int8") -> Element:
@@ -36,6 +36,8 @@ class _Builder:
         self.plan = plan
         self.made: dict[SSAValue, SSAValue] = {}
         self.forms: dict[tuple[SSAValue, Element], SSAValue] = {}
+        self.replaced: list[graph.InputOp] = []
+        """Inputs of other float types, which go once their casts have."""
 
     def insert(self, op: Operation, before: Operation) -> SSAValue:
         Rewriter.insert_op(op, InsertPoint.before(before))
@@ -89,33 +91,41 @@ class _Builder:
             op.result.replace_all_uses_with(made)
 
     def take_codes(self, op: graph.InputOp, dtype: PortType) -> None:
-        element = _element(self.plan.coding(op.result), dtype)
+        element = _element(self.plan.coding(value := port_value(op)), dtype)
         port = graph.InputOp.assemble(
             (), [op.tensor._replace(dtype=dtype, quant=element.quant)], **op.params
         )
-        self.made[op.result] = self.insert(port, op)
+        self.made[value] = self.insert(port, op)
+        if value is not op.result:
+            self.replaced.append(op)
 
     def give_codes(self, op: graph.OutputOp, dtype: PortType) -> None:
-        span = self.plan.scheme.output_ranges.get(op.port)
-        coding = Coding.covering(*span) if span else self.plan.coding(op.value)
-        op.operands = [self.codes(op.value, _element(coding, dtype), op)]
+        plan, value = self.plan, port_value(op)
+        if span := plan.scheme.output_ranges.get(op.port):
+            coding = Coding.covering(*span)
+        else:
+            coding = plan.coding(value)
+            with blame(f"output {op.port!r} cannot be {dtype}"):
+                require_one_scale(plan.part_ranges, value, coding.span, plan.names)
+        op.operands = [self.codes(value, _element(coding, dtype), op)]
 
     def finish(self) -> None:
         for old, codes in self.made.items():
             assert isinstance(old.owner, Operation)
             layer = f"{self.plan.names[old].rpartition(';')[2]}/dequantize"
             Rewriter.replace_op(old.owner, graph.DequantizeOp.make(codes, layer=layer))
+        for op in self.replaced:
+            Rewriter.erase_op(op)
 
 
-def _coded_ports(plan: Plan, kind: type[_Port]) -> list[tuple[Any, PortType]]:
+def _coded_ports(plan: Plan, kind: type[Port]) -> list[tuple[Any, PortType]]:
     role = "input" if kind is graph.InputOp else "output"
     wanted = plan.scheme.input_types if kind is graph.InputOp else plan.scheme.output_types
     ports = {op.port: op for op in ops_of(plan.model, kind)}
     for name, dtype in wanted.items():
         if name not in ports:
             raise UsageError(unknown(role, name, ports))
-        value = (*ports[name].results, *ports[name].operands)[0]
-        if dtype != "float32" and plan.names.get(value) not in plan.ranges:
+        if dtype != "float32" and plan.names.get(port_value(ports[name])) not in plan.ranges:
             raise NpucError(f"{role} {name!r} cannot be {dtype}, as it is no float with a range")
     return [(ports[name], dtype) for name, dtype in wanted.items() if dtype != "float32"]
 

@@ -15,6 +15,7 @@ from ...dialects.tensors import tensor_of
 from ...kernels import Array
 from ...support.errors import NpucError, blame, unknown
 from ...support.files import PathLike, read_file, write_atomically
+from .floats import port_value
 
 RANGES_VERSION = 1
 REARRANGING = graph.ReshapeOp | graph.TransposeOp
@@ -29,7 +30,7 @@ def tensor_names(model: graph.ModelOp) -> dict[SSAValue, str]:
     Of fused layers the first counts, which stays the same when the model is written and read back.
     """
     ports = [*ops_of(model, graph.InputOp), *ops_of(model, graph.OutputOp)]
-    by_port = {(*op.results, *op.operands)[0]: op.port for op in reversed(ports)}
+    by_port = {port_value(op): op.port for op in reversed(ports)}
     taken, names = dict.fromkeys(by_port.values(), 0), dict[SSAValue, str]()
     for op in model.block.ops:
         for value in () if isinstance(op, graph.ConstantOp) else op.results:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .onnx_models import Graph, reals, session
+from .reference import invoke, litert
 
 
 def uneven_network(activation="Relu", spread=100):
@@ -25,6 +26,14 @@ def run_onnx(model, samples):
     runner = session(model)
     port = runner.get_inputs()[0]
     return np.stack([runner.run(None, {port.name: x.reshape(port.shape)})[0] for x in samples])
+
+
+def run_any(model, samples):
+    if model[4:8] != b"TFL3":
+        return run_onnx(model, samples)
+    interpreter = litert(model)
+    shape = interpreter.get_input_details()[0]["shape"]
+    return np.stack([invoke(interpreter, [x.reshape(shape)])[0] for x in samples])
 
 
 def decibels(expected, actual):

@@ -6,26 +6,18 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 
-from helpers.float_models import decibels, images, run_onnx, uneven_network
+from helpers.float_models import decibels, images, run_any, run_onnx, uneven_network
 from helpers.onnx_models import Graph, assert_equals_onnxruntime, reals, session
 from helpers.paths import DIGITS, command, shared
-from helpers.reference import assert_equals_litert, invoke, litert
+from helpers.reference import assert_equals_litert
 from npuc.compiler.scan import scan
 from npuc.quantizer import quantize_model
 from npuc.support.errors import NpucWarning
 
 
-def run(model, samples):
-    if model[4:8] != b"TFL3":
-        return run_onnx(model, samples)
-    interpreter = litert(model)
-    shape = interpreter.get_input_details()[0]["shape"]
-    return np.stack([invoke(interpreter, [x.reshape(shape)])[0] for x in samples])
-
-
 def score(model, data=None, **options):
     result, test = quantize_model(model, images(0) if data is None else data, **options), images(1)
-    return decibels(run_onnx(model, test), run(result.model, test))
+    return decibels(run_onnx(model, test), run_any(result.model, test))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +33,7 @@ def test_real_models_keep_their_accuracy(name, data, form, least, tmp_path):
     x, y = (shared(f"data/{data}_{part}.npy") for part in "xy")
     path = tmp_path / f"int8.{form}"
     path.write_bytes(quantize_model(shared(f"models/{name}"), x, samples=200, format=form).model)
-    guesses = run(path.read_bytes(), np.load(x).astype(np.float32)).argmax(-1).reshape(-1)
+    guesses = run_any(path.read_bytes(), np.load(x).astype(np.float32)).argmax(-1).reshape(-1)
     assert (guesses == np.load(y)).sum() >= least
     assert command("python", shared("tools/check_models.py"), path).returncode == 0
     assert scan(path, target_npu="axon").verdict == "PASS"
@@ -100,7 +92,7 @@ def test_per_channel_weights_and_bias_correction_each_help():
 
     def error(**options):
         result = quantize_model(model, data, **fixed, **options).model
-        return np.abs((run(result, data) - run(model, data)).mean(0)).mean()
+        return np.abs((run_any(result, data) - run_any(model, data)).mean(0)).mean()
 
     assert error(bias_correction=False, per_channel=False) > 1.5 * error(bias_correction=False)
     assert error(bias_correction=False, per_channel=False) > 2 * error(
@@ -130,7 +122,7 @@ def test_dead_channels_and_constant_tensors(form, method):
     steady = g.op("Conv", never, reals(1, 4, 4, 1, 1), np.float32([3, 1, -2, 0.5]))
     model = g.build(g.op("Add", g.op("Add", y, never), steady))
     result = quantize_model(model, images(0), format=form, method=method).model
-    actual, expected = run(result, images(0)), run(model, images(0))
+    actual, expected = run_any(result, images(0)), run_any(model, images(0))
     assert np.abs(actual - expected)[:, :, :2].max() < 0.15
     assert decibels(expected, actual) > 20
 
@@ -166,8 +158,11 @@ def test_the_command_ranks_layers_keeps_them_in_float_and_reuses_ranges(tmp_path
         "b.onnx", *data, "--no-equalize", "--keep-float", "stem", "--keep-float", "depth*"
     )
     assert "2 in float\n  float: stem;" in result.stdout
-    expected = run(uneven_network(), images(1))
-    assert decibels(expected, run(mixed, images(1))) > decibels(expected, run(plain, images(1))) + 6
+    expected = run_any(uneven_network(), images(1))
+    assert (
+        decibels(expected, run_any(mixed, images(1)))
+        > decibels(expected, run_any(plain, images(1))) + 6
+    )
     _, first = quantize("c.tflite", *data, "--save-ranges", "ranges.json")
     assert quantize("d.tflite", "--ranges", "ranges.json")[1] == first
 

@@ -1,0 +1,104 @@
+"""Keeps each output's best score from being clipped away in the layers before it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ..dialects import graph
+from ..dialects.structure import ops_of
+from ..kernels import Array
+from ..passes.quantize.apart import width
+from ..passes.quantize.parts import head_tensors
+from ..passes.quantize.ranges import Range
+from .fidelity import output_parts
+from .running import Executor, Watcher
+
+_SLACK = 0.04
+"""The share of a best score that clipping may take. One code is always allowed."""
+
+Scores = Callable[[Array], Array]
+"""Picks the scores out of a tensor."""
+
+
+class _Run(NamedTuple):
+    inputs: Sequence[Array]
+    state: Mapping[SSAValue, Array]
+
+
+class _Peak(NamedTuple):
+    score: float
+    slack: float
+    run: _Run
+
+
+def _foreground(shares: Array) -> Array:
+    """A detector's softmax gives nearly 1 to the background everywhere, which is no score."""
+    rows = shares.reshape(-1, shares.shape[-1])
+    return np.delete(rows, rows.sum(0).argmax(), 1)
+
+
+class Peaks:
+    """Holds the sample with the greatest value of each output and part.
+
+    A rare object is a few values among millions, too few to weigh in any tensor's noise.
+    """
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor, head = executor, head_tensors(executor.model)
+        self._scores: dict[SSAValue, list[Scores]] = {}
+        for part in output_parts(executor.model):
+            self._scores.setdefault(executor.outputs[part.position], []).append(part.pick)
+        for op in ops_of(executor.model, graph.SoftmaxOp):
+            if op.result in head and 1 < op.tensor.shape[-1] < op.tensor.spec.size:
+                self._scores.setdefault(op.result, []).append(_foreground)
+        self._best: dict[tuple[SSAValue, Scores], _Peak] = {}
+
+    def watcher(self, inputs: Sequence[Array]) -> Watcher:
+        """For the executor's next run."""
+        run = _Run([np.array(x) for x in inputs], self._executor.state)
+
+        def watch(value: SSAValue, array: Array) -> None:
+            for pick in self._scores.get(value, ()) if array.dtype.kind == "f" else ():
+                scores, best = pick(array), self._best.get((value, pick))
+                if np.isfinite(scores).all() and not (best and scores.max() <= best.score):
+                    low, high = float(scores.min()), float(scores.max())
+                    slack = max(_SLACK * abs(high), width((low, high)) / 255)
+                    self._best[value, pick] = _Peak(high, slack, run)
+
+        return watch
+
+    def widen(self, ranges: dict[SSAValue, Range]) -> None:
+        """From the outputs backwards, until clipping by these ranges leaves the best scores."""
+        for run in {id(peak.run): peak.run for peak in self._best.values()}.values():
+            wider, count = self._wider(run, ranges) if self._loses_score(run, ranges) else [], 1
+            while wider:
+                ranges |= wider[-count:]
+                wider, count = wider[:-count] if self._loses_score(run, ranges) else [], 2 * count
+
+    def _loses_score(self, run: _Run, ranges: Mapping[SSAValue, Range]) -> bool:
+        lost: list[bool] = []
+
+        def clipped(value: SSAValue, array: Array) -> Array:
+            array = array.clip(*ranges[value]) if value in ranges else array
+            for pick in self._scores.get(value, ()):
+                if (best := self._best.get((value, pick))) and best.run is run:
+                    lost.append(pick(array).max() < best.score - best.slack)
+            return array
+
+        self._executor.replay(*run, clipped)
+        return any(lost)
+
+    def _wider(self, run: _Run, ranges: Mapping[SSAValue, Range]) -> list[tuple[SSAValue, Range]]:
+        """In the model's order, the ranges that this sample needs where it passes these."""
+        found: list[tuple[SSAValue, Range]] = []
+
+        def note(value: SSAValue, array: Array) -> Array:
+            if span := ranges.get(value):
+                wider = min(span[0], float(array.min())), max(span[1], float(array.max()))
+                found.extend([(value, wider)] if wider != span else [])
+            return array
+
+        self._executor.replay(*run, note)
+        return found
