@@ -1,14 +1,18 @@
 """What a build's headers hold for models that branch, and how it reads test data."""
 
+import json
+
 import numpy as np
 import pytest
 
 from helpers.c_programs import run_embedded
-from helpers.paths import DIGITS
+from helpers.paths import DIGITS, command
 from helpers.reference import invoke, litert
 from helpers.tflite_models import Model, random_codes, weighted_layer
 from helpers.workspaces import LABELS, SAMPLES, build_job, variants
+from npuc.compiler import compile
 from npuc.dialects.tensors import Quant, Tensor
+from npuc.isa.enf import read_enf
 from npuc.runtime import estimate
 from npuc.runtime.c_runtime import SOURCES
 from npuc.workflows.build.input_scale import read_scale
@@ -69,6 +73,27 @@ def test_a_layer_of_many_inputs_is_in_the_layers_header(tmp_path):
     header = (tmp_path / "outputs/nrf_axon_model_m_layers_.h").read_text()
     assert (header.count("&model_m_layer_"), ".input_cnt = 5," in header) == (5, True)
     assert run_embedded(SOURCES / "test/model_test.c", tmp_path, 999, "-DNPUC_MODEL=m") == b"PASS\n"
+
+
+def test_a_signature_is_chosen_by_name(tmp_path):
+    m, rng, ends = Model(), np.random.default_rng(0), []
+    for name, size in (("small", 2), ("large", 12)):
+        m.graph = m.new_subgraph() if ends else m.graph
+        x = m.input((1, 8), "int8", 0.05)
+        ends.append(weighted_layer(m, rng, x, "dense", size))
+        m.graph.outputs = ends[-1:]
+        m.signature(name, {"x": x}, {"y": ends[-1]})
+    files = {"tflite_model": m.build(ends[0]), "test_data": random_codes(rng, (2, 8), "int8")}
+    assert "choose from 'small', 'large'" in build_job(tmp_path, **files)[0].error
+    variants(tmp_path, signature="large", **files)
+    assert "OUTPUT_SIZE 12\n" in (tmp_path / "outputs/nrf_axon_model_m_.h").read_text()
+    assert "differ from LiteRT's" not in (tmp_path / "logs/job.log").read_text()
+    line = "--device=axon", "--signature=large", "--max-iterations=0", "-j2", "--json"
+    tuned = command("npuc", "tune", "--model=tflite_model.bin", *line, cwd=tmp_path)
+    program = compile(
+        files["tflite_model"], config=tmp_path / json.loads(tuned.stdout)["best_config"]
+    )
+    assert read_enf(program).outputs[0].shape == (1, 12)
 
 
 CODES = np.rint(SAMPLES * 255) - 128

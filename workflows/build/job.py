@@ -197,8 +197,10 @@ class Job:
                     models.graph_text(module), tests.codes, variant.name, self.stateful
                 )
             if self.settings.perform_bit_comparison and not any(key):
+                signature = self.settings.tflite_model and self.settings.signature
+                ours = list(self.answers[key][0])
                 self.journal.note(
-                    "info", compare_with_litert(self.model, tests.codes, list(self.answers[key][0]))
+                    "info", compare_with_litert(self.model, signature, tests.codes, ours)
                 )
         return self.answers[key]
 

@@ -35,8 +35,9 @@ def float_graph(settings: Settings) -> bytes | None:
     """As text, so that Keras converts it only once."""
     if settings.float_model is None:
         return None
+    signature = None if settings.tflite_model else settings.signature
     with coded(Code.PREPROCESSING):
-        return compile(settings.float_model, target_ir="graph")
+        return compile(settings.float_model, target_ir="graph", signature=signature)
 
 
 def quantised_model(settings: Settings, floats: bytes | None, journal: Journal) -> bytes:
@@ -59,7 +60,7 @@ def read_graph(settings: Settings, model: bytes) -> tuple[ModuleOp, dict[bool, l
     The application passes codes, so a quantise or dequantise at either end is left out."""
     name = os.fspath(settings.tflite_model or "")
     with coded(Code.GRAPH), blame(name):
-        module = read_module(model, name)
+        module = read_module(model, name, signature=settings.signature if name else None)
         require_graph(module, "give the model")
         orders = {skips: output_order(module, skips) for skips in (False, True)}
         run_passes(module, parse_passes("graph-pipeline,graph-fold,graph-fuse"))

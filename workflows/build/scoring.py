@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler import compile
+from ...frontends.tflite.schema import read_schema
+from ...frontends.tflite.signatures import choose_signature
 from ...isa.program import Port
 from ...kernels import Array
 from ...runtime import estimate, sync
@@ -73,7 +75,9 @@ def score(
     return Score(predictions, correct, int((predictions != INCONCLUSIVE).sum()))
 
 
-def compare_with_litert(model: bytes, codes: Array, outputs: Sequence[Array]) -> str:
+def compare_with_litert(
+    model: bytes, signature: str | None, codes: Array, outputs: Sequence[Array]
+) -> str:
     """A histogram of the differences on the first few samples, or why there is none."""
     try:
         litert: Any = import_module("ai_edge_litert.interpreter")
@@ -83,6 +87,8 @@ def compare_with_litert(model: bytes, codes: Array, outputs: Sequence[Array]) ->
     try:
         resolver = litert.OpResolverType.BUILTIN_REF
         peer = litert.Interpreter(model_content=model, experimental_op_resolver_type=resolver)
+        if choose_signature(read_schema(model), signature).subgraph:
+            return "no comparison with LiteRT, as the signature is not of the first subgraph"
         peer.allocate_tensors()
         taken, given = peer.get_input_details()[0], peer.get_output_details()[0]
         if (taken["dtype"], given["dtype"]) != (codes.dtype, outputs[0].dtype):

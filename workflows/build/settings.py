@@ -42,6 +42,7 @@ class Settings:
     model_name: str = _key(values.text, "")
     tflite_model: Path | None = _key(values.text)
     float_model: Path | None = _key(values.text)
+    signature: str | None = _key(values.text)
     train_data: Path | None = _key(values.text)
     test_data: Path | None = _key(values.text)
     test_labels: Path | None = _key(values.text)
