@@ -89,3 +89,9 @@ def test_a_version_1_enf_knows_neither():
     assert read_enf(write_enf(program)) == program
     accuracy = Simulation(program).estimate().accuracy
     assert not accuracy.calibrated and "does not record its schedule" in accuracy.statement
+
+
+def test_a_version_2_enf_knows_both():
+    program = read_enf((FIXTURES / "version2/model.enf").read_bytes())
+    assert (program.batch, program.vendor_like) == (2, True)
+    assert program.inputs[0].signature_name == "image"
