@@ -26,7 +26,7 @@ def on_axon(name):
 @pytest.mark.parametrize(("target", "most"), [*zip(TARGETS, (8, 8, 3), strict=True)])
 def test_each_chip_has_few_parameters_and_a_fit_for_its_present_machine(target, most):
     assert 0 < len(load_target(target).free_parameters) <= most
-    accuracy = estimate(DIGITS, target_npu=target).accuracy
+    accuracy = estimate(DIGITS, target_npu=target).on_chip_accuracy
     assert accuracy.calibrated, "the machine has changed; run `make calibrate`"
     rows = (ROOT / "docs/calibration.md").read_text().splitlines()
     assert any(x.startswith(("| Mean", "| **")) and f"{accuracy.mean_error:.1%}" in x for x in rows)
@@ -41,7 +41,7 @@ def test_a_changed_machine_has_no_error():
     accuracy = estimate(DIGITS, target_npu="axon", machine={"clock_mhz": 64}).accuracy
     assert (accuracy.calibrated, accuracy.mean_error) == (False, None)
     assert "has changed" in accuracy.statement
-    assert estimate(DIGITS, target_npu="axon", machine={"name": "Mine"}).accuracy.calibrated
+    assert estimate(DIGITS, target_npu="axon", machine={"name": "Mine"}).on_chip_accuracy.calibrated
 
 
 def test_refitting_axon_gives_the_stored_fit_and_beats_the_line():

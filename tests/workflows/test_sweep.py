@@ -46,6 +46,18 @@ def test_each_row_is_that_compilation_and_the_frontier_is_marked(tmp_path):
     assert any(": warboy, latency, 1048576" in x.text for x in picture.findall(".//{*}text"))
 
 
+def test_each_row_of_a_measured_chip_has_the_vendor_like_prediction():
+    axes = sweep.parse_axes(["clock_mhz=128,64", "optimize_level=0,2"])
+    with open_pool(1, None) as start:
+        rows = list(sweep.sweep([DIGITS], axes, {"target_npu": "axon"}, start))
+    table = list(csv.DictReader(sweep.as_csv(rows, axes, sweep.MEMORY).splitlines()))
+    level_1 = estimate(DIGITS, target_npu="axon", optimize_level=1)
+    predicted = [(str(level_1.latency_us), str(level_1.accuracy.mean_error))] * 2 + [("", "")] * 2
+    assert [(x["on_chip_us"], x["on_chip_mean_error"]) for x in table] == predicted
+    assert {x["calibrated"] for x in table} == {"False"}
+    assert "run by no chip" in sweep.as_svg(rows, sweep.MEMORY)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -2,17 +2,22 @@
 
 import csv
 import io
+import json
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
+from functools import cache, partial
 from itertools import product
 from math import inf, prod
 from pathlib import Path
 from typing import Any
 
 from ...compiler.options import DECLARED, Options
+from ...isa.machine import Calibration
 from ...passes.target import load_target
 from ...reports.charts import PALETTE, LogPlot
+from ...runtime.on_chip import vendor_like_options
+from ...simulator.figures import why_unmeasured
 from ...support.documents import parse_setting
 from ...support.errors import NpucError, UsageError, blame
 from ...support.files import read_source
@@ -36,6 +41,9 @@ class Row:
     model: str
     point: dict[str, Any]
     result: Result
+    on_chip_us: float | None = None
+    """The prediction for the vendor's compiler on the real chip."""
+    on_chip_mean_error: float | None = None
 
 
 def parse_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
@@ -90,22 +98,47 @@ def sweep(
         read_source(model)  # A misspelt name should not wait for the models before it.
 
     def rows() -> Iterator[Row]:
-        running = deque[tuple[Path, dict[str, Any], Pending]]()
+        running = deque[Callable[[], Row]]()
         for model in models:
-            subject = Subject.of(model, fixed.get("signature"))
+            subject, predictions = Subject.of(model, fixed.get("signature")), dict[str, Pending]()
             for values in product(*axes.values()):
                 point = dict(zip(axes, values, strict=True))
-                running.append((model, point, start(subject, Task(_options(fixed, point, named)))))
+                options = _options(fixed, point, named)
+                own, chip = start(subject, Task(options)), None
+                if fit := _calibration(options):
+                    # Points that differ only in their schedules share one prediction.
+                    chosen = vendor_like_options(options)
+                    if (key := json.dumps(chosen, sort_keys=True)) not in predictions:
+                        predictions[key] = cache(start(subject, Task(chosen)))
+                    chip = predictions[key], fit
+                running.append(partial(_finished, model, point, own, chip))
                 if len(running) > _IN_FLIGHT:
-                    yield _finished(*running.popleft())
+                    yield running.popleft()()
         while running:
-            yield _finished(*running.popleft())
+            yield running.popleft()()
 
     return counted(rows(), total, "sweeping", "points")
 
 
-def _finished(model: Path, point: dict[str, Any], wait: Pending) -> Row:
-    return Row(str(model), point, wait().result)
+def _calibration(options: Mapping[str, Any]) -> Calibration | None:
+    """If the options are for a chip that was measured."""
+    try:
+        settings = Options.of(options)
+        machine = load_target(str(settings.target_npu), settings.machine).machine
+    except NpucError:
+        return None  # The point's own row will say why.
+    return None if why_unmeasured(machine) else machine.calibration
+
+
+def _finished(
+    model: Path, point: dict[str, Any], wait: Pending, chip: tuple[Pending, Calibration] | None
+) -> Row:
+    result = wait().result
+    figures = chip[0]().result.figures if chip and result.figures else None
+    if not (chip and figures and figures.vendor_like):
+        return Row(str(model), point, result)
+    error = chip[1].mean_error if figures.calibrated else None
+    return Row(str(model), point, result, figures.latency_us, error)
 
 
 def _spots(rows: Sequence[Row], against: str) -> dict[str, list[tuple[float, float, int]]]:
@@ -133,10 +166,12 @@ def frontier(rows: Sequence[Row], against: str) -> set[int]:
 def as_csv(rows: Sequence[Row], axes: Axes, against: str) -> str:
     best, names = frontier(rows, against), [item.name for item in fields(Figures)]
     names = [f"simulated_{name}" if name in ("cycles", "latency_us") else name for name in names]
+    names = ["on_chip_us", "on_chip_mean_error", *names]
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(map(as_cell, ["model", *axes, "status", *names, "on_frontier", "message"]))
     for number, row in enumerate(rows):
-        figures = astuple(row.result.figures) if row.result.figures else [""] * len(names)
+        own = astuple(row.result.figures) if row.result.figures else [""] * len(fields(Figures))
+        figures = row.on_chip_us, row.on_chip_mean_error, *own
         cells = row.model, *row.point.values(), row.result.status, *figures
         writer.writerow(map(as_cell, [*cells, number in best, row.result.message]))
     return text.getvalue()
@@ -151,12 +186,14 @@ def as_svg(rows: Sequence[Row], against: str) -> str:
         marked.setdefault((x, y), ", ".join(map(str, rows[number].point.values())))
     names = list(dict.fromkeys(marked.values()))
     names = names if 1 < len(names) <= _MARKS else []
+    measured = [row.result.figures for row in rows if row.result.figures]
     headroom = 1.1 * (max(ys) / min(ys)) ** 0.05
     plot = LogPlot(
         (min(xs) / 1.2, max(xs) * 1.2),
         (min(ys) / 1.1, max(ys) * headroom),
         "working memory, bytes" if against == MEMORY else against,
-        "simulated latency, us",
+        "simulated latency, us"
+        + " (except at -O1, run by no chip)" * any(not x.vendor_like for x in measured),
         width=860,
         height=max(420, 20 * (len(spots) + len(names)) + 100),
         legend=230,
@@ -166,7 +203,9 @@ def as_svg(rows: Sequence[Row], against: str) -> str:
         plot.line([(x, y) for x, y, number in sorted(own) if number in best], colours[model])
         for x, y, number in own:
             row = rows[number]
-            title = f"{model} {describe(row.point)}: {y:,.1f} us. {row.result.message}"
+            chip = f"{row.on_chip_us:,.1f} us predicted on the chip, " if row.on_chip_us else ""
+            title = f"{model} {describe(row.point)}: {chip}{y:,.1f} us simulated. "
+            title += row.result.message
             fits = row.result.status == "compiled"
             plot.dot(x, y, 5.5 if number in best else 3, colours[model] if fits else "white", title)
     for (x, y), name in marked.items() if names else ():
