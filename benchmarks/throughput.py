@@ -13,7 +13,6 @@ PUBLISHED = {"resnet50": 2758, "ssd_mobilenet_v1": 8762}
 with tempfile.TemporaryDirectory() as folder:
     for name, rate in PUBLISHED.items():
         model = networks.write(name, Path(folder))[0]
-        for level in (1, 2):
-            flags = f"--workload T -d warboy*2 -b 8 -O{level} --reference {rate} --no-values"
-            print(f"\n$ npuc bench {model.name} {flags}", flush=True)
-            subprocess.run([NPUC, "bench", model, *flags.split()], check=True)
+        flags = f"--workload T -d warboy*2 -b 8 --reference {rate} --no-values"
+        print(f"\n$ npuc bench {model.name} {flags}", flush=True)
+        subprocess.run([NPUC, "bench", model, *flags.split()], check=True)
