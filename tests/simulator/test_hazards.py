@@ -117,7 +117,7 @@ def test_constants_end_exactly_where_state_begins():
     with_areas(copy("a", view("far", 0, 0), view("far", 3, 0)))
     with pytest.raises(Fault, match="over constants"):
         with_areas(copy("a", view("far", 0, 1), view("far", 15, 1)))
-    with pytest.raises(Fault, match="input x0 writes .* over constants"):
+    with pytest.raises(Fault, match=r"input x0 writes .* over constants"):
         with_areas(inputs=[view("far", 15, 4)])
 
 
@@ -133,7 +133,7 @@ def test_every_byte_of_a_wide_element_must_be_written():
 
 
 def test_inputs_and_the_outputs_of_one_instruction_lie_apart():
-    with pytest.raises(Fault, match="input x1 writes .* in use at the same time"):
+    with pytest.raises(Fault, match=r"input x1 writes .* in use at the same time"):
         Simulation(toy_program(inputs=[X, view("far", 15, 2)]))
     Simulation(toy_program(inputs=[X, view("far", 16, 2)]))
 

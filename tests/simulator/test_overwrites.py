@@ -1,4 +1,4 @@
-"""Outputs that overlap inputs: the simulator finds out by executing, whatever the compiler thought."""
+"""Outputs that overlap inputs: the simulator finds out by executing what the compiler assumed."""
 
 from dataclasses import replace
 from itertools import islice
@@ -175,7 +175,7 @@ def test_an_overlap_is_right_with_enough_local_memory_and_wrong_with_less(case):
 
 
 @st.composite
-def convolutions(draw, shifts=st.just(0)):
+def convolutions(draw, most_shift=0):
     small, depthwise = st.integers(1, 3), draw(st.booleans())
     groups = 1 if depthwise else draw(st.integers(1, 2))
     depth = groups * draw(small)
@@ -189,13 +189,15 @@ def convolutions(draw, shifts=st.just(0)):
     padding = top, reaches[0] - top, left, reaches[1] - left
     more = {"dilation": dilation} | ({} if depthwise else {"groups": groups})
     kernel, item = convolution(x, window, padding, channels, depthwise, **more)
-    item = item._replace(outputs=(item.outputs[0]._replace(address=8 + draw(shifts)),))
+    item = item._replace(
+        outputs=(item.outputs[0]._replace(address=8 + draw(st.integers(-most_shift, most_shift))),)
+    )
     lanes = {"row_lanes": draw(st.integers(1, 4)), "channel_lanes": draw(small)}
     return array(draw(st.sampled_from(["rows", "planes"])), **lanes), kernel, item
 
 
 @settings(max_examples=120)
-@given(convolutions(st.integers(-8, 8)))
+@given(convolutions(8))
 def test_following_all_passes_at_once_equals_following_each_byte(case):
     if overwritten(case[2]):
         assert (size := needed(*case)) == needed_by_brute_force(*case)
