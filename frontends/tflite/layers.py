@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import Tensor, tensor_of
+from ...dialects.tensors import Quant, Tensor, tensor_of
 from ...kernels.base import require, require_rank
 from ...kernels.windows import Padding, Window
 from .node import ALL_CODES, FLOAT, Converter, Node, expect
@@ -145,9 +145,19 @@ def _transpose_conv(node: Node) -> SSAValue:
     )
 
 
+def _rounded_to_8_bits(node: Node, rows: SSAValue) -> SSAValue:
+    """Each row in its own range, as a dynamic-range layer with weights of one gives it."""
+    count, depth = tensor_of(rows).shape
+    ones = node.builder.constant(np.ones((1, 1, 1, depth), np.int8), Quant.of(np.ones(depth), 0, 3))
+    pixels = node.builder.reshape(rows, (count, 1, 1, depth))
+    zeros = node.builder.constant(np.zeros(depth, np.float32))
+    rounded = node.add(graph.DepthwiseConvOp, pixels, ones, zeros, ranging="asymmetric")
+    return node.builder.reshape(rounded, (count, depth))
+
+
 def _fully_connected(node: Node) -> SSAValue:
     blocks = node.record(1).blocks
-    if blocks and not blocks.shape:  # LiteRT has no reference kernel for this form.
+    if blocks and not blocks.shape:  # Only LiteRT's default kernels have this form.
         require(node.tensor().dtype == "float32", "a filter in blocks needs a float32 input")
         node.take_as_weights(1)
         require_rank("filter", node.tensor(1).spec, 2)
@@ -159,9 +169,10 @@ def _fully_connected(node: Node) -> SSAValue:
     expect(node.option("WeightsFormat") == 0, "its weights are shuffled")
     ranging = "asymmetric" if node.option("AsymmetricQuantizeInputs") else "symmetric"
     outputs, depth = weights.shape
+    rows = node.builder.reshape(node.input(0), (max(prod(x.shape) // depth, 1), depth))
     y = node.add(
         graph.DenseOp,
-        node.builder.reshape(node.input(0), (max(prod(x.shape) // depth, 1), depth)),
+        _rounded_to_8_bits(node, rows) if blocks else rows,
         node.input(1),
         _bias(node, outputs),
         element=node.element,

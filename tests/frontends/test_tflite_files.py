@@ -105,7 +105,7 @@ def dense_in_blocks(*form):
 def test_dense_in_blocks_is_close_to_the_default_kernels():
     model, inputs = dense_in_blocks()
     (interpreter := Interpreter(model_content=model)).allocate_tensors()
-    assert_same(run(model, inputs), invoke(interpreter, inputs), 0.02)
+    assert_same(run(model, inputs), invoke(interpreter, inputs), 0.004)
 
 
 @pytest.mark.parametrize("form", BLOCKS[:2])
@@ -306,4 +306,4 @@ def test_files_from_users(name):
                 )
             else:
                 expected = invoke(interpreter, inputs)
-            assert_same(runner.run(inputs), expected, 0.02 if default else 1e-4)
+            assert_same(runner.run(inputs), expected, 0.01 if default else 1e-4)
