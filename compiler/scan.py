@@ -1,6 +1,7 @@
 """What an NPU takes of a model, and why not the rest. The compiler's own passes and rules judge."""
 
 from collections import Counter
+from contextlib import suppress
 from math import prod
 from typing import Any
 
@@ -72,6 +73,10 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
             problems = [Problem(f"it does not compile: {error}", "make the model or batch smaller")]
         if problems:
             passed = transposed_passes = False
+    elif compiles and not left[0]:  # Export would mend the layers, but not the size.
+        with suppress(NpucError):
+            run_passes(module, pipeline[split:])
+            problems += _excesses(module)
     on_npu = [layer for layer in layers if layer.device == "npu"]
     macs, npu_macs = (sum(layer.macs for layer in some) for some in (layers, on_npu))
     share = npu_macs / macs if macs else float(len(on_npu) == len(layers))

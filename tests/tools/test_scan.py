@@ -149,6 +149,16 @@ def test_weights_and_commands_must_fit_together_to_the_byte():
     assert scan(DIGITS, target_npu="axon", machine={"memories.nvm.size": needed}).verdict == "PASS"
 
 
+def test_a_model_that_export_would_mend_is_told_that_it_would_still_not_fit():
+    model = graph_text("""
+        %x = graph.input "x" : tensor<1x512x512x1x!q>
+        %y = graph.concat %x, %x, %x {axis = 3} : tensor<1x512x512x3x!q>
+        graph.output "y" %y""")
+    found = scan(model, target_npu="axon")
+    assert (found.layers[0].status, found.rejected_after_export) == ("rejected", 0)
+    assert "bytes of interlayer" in found.problems[0].reason
+
+
 def test_the_way_out_of_too_little_working_memory_passes():
     options = {"target_npu": "axon", "machine": {"memories.interlayer.size": 8000}}
     model = graph_text("""
