@@ -53,11 +53,12 @@ class _Counter:
         subgraph, total, is_open = self.model.subgraphs[index], Count(), False
 
         def shapes(numbers: Any) -> list[Shape | None]:
-            return [None if n < 0 else _shape(subgraph.tensors[n], known.get(n)) for n in numbers]
+            listed: Any = () if numbers is None else numbers
+            return [None if n < 0 else _shape(subgraph.tensors[n], known.get(n)) for n in listed]
 
         for operator in subgraph.operators or ():
             kind = self._kind(operator)
-            inputs = shapes(() if operator.inputs is None else operator.inputs)
+            inputs = shapes(operator.inputs)
             outputs = [shape or () for shape in shapes(operator.outputs)]
             count = self._count_operator(kind, operator, inputs, outputs)
             if count.macs and is_open:
