@@ -71,6 +71,8 @@ class ResizeNearestOp(ResizeOp):
     def snap(self, positions: Array) -> Array:
         wide = positions.astype(np.float64)
         half = 0.5 if self.nearest.startswith("round") else 0
+        if half and not self.stepped:  # onnxruntime takes what is this near to a half for a tie.
+            half += 1e-6
         upward = self.nearest in ("ceil", "round_prefer_floor")
         return (np.ceil(wide - half) if upward else np.floor(wide + half)).astype(int)
 

@@ -22,17 +22,9 @@ from .node import Converter
 from .sparse import densify
 
 _FAMILIES = (
-    arithmetic,
-    fused,
-    images,
-    indexing,
-    products,
-    quantized,
-    recurrent,
-    reductions,
-    resizing,
+    arithmetic, fused, images, indexing, products, quantized, recurrent, reductions, resizing,
     shaping,
-)
+)  # fmt: skip
 CONVERTERS: dict[str, Converter] = {
     name: convert for family in _FAMILIES for name, convert in family.CONVERTERS.items()
 }

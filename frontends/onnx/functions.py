@@ -26,7 +26,13 @@ def inline_functions(model: Any) -> None:
     _check_size(model, functions)
     if functions:
         inliner = _Inliner(model, functions)
-        inliner.inline_into(model.graph, 0)
+        try:
+            inliner.inline_into(model.graph, 0)
+        except NpucError:
+            raise
+        except Exception as error:
+            # Protobuf takes no name that is not UTF-8, and limits how deep graphs may nest.
+            raise NpucError(f"its local functions do not inline: {error}") from None
         model.ClearField("functions")
         model.ClearField("opset_import")
         model.opset_import.extend(onnx.helper.make_opsetid(*x) for x in inliner.opsets.items())

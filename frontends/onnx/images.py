@@ -138,7 +138,7 @@ def _conv_transpose(node: Node) -> SSAValue:
         full = (old[axis] - 1) * window.stride[axis] + window.reach(axis) + extra[axis]
         if wanted or mode.startswith("SAME"):
             given = _pair(node, wanted[2 - len(node.shape()) :], 1)[axis] if wanted else 0
-            size[axis] = given or old[axis] * window.stride[axis]
+            size[axis] = given or min(old[axis] * window.stride[axis], full)
             cut = max(full - size[axis], 0)
             offset[axis] = cut // 2 if mode == "SAME_UPPER" else cut - cut // 2
         else:

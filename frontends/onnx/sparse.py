@@ -26,7 +26,7 @@ def densify(model: Any) -> None:
         body.ClearField("sparse_initializer")
         for node in body.node:
             for x in node.attribute if (domain_of(node), node.op_type) == ("", "Constant") else ():
-                if x.name == "sparse_value":
+                if x.HasField("sparse_tensor"):
                     value = dense(x.sparse_tensor, layer_name(node))
                     x.CopyFrom(onnx.helper.make_attribute("value", value))
 

@@ -86,7 +86,7 @@ def test_resizing_picks_the_same_pixels(coordinates):
     ]
     outputs = [
         g.op("Resize", x, "", "", [1, 2, *size], coordinate_transformation_mode=coordinates, **mode)
-        for size in [(12, 28), (3, 7), (1, 21), (20, 46), (9, 10)]
+        for size in [(12, 28), (3, 7), (1, 21), (20, 46), (9, 10), (4, 1), (5, 19)]
         for mode in [*modes, {"mode": "linear"}]
     ]
     assert assert_equals_onnxruntime(g.build(*outputs)).foreign_ops == 0

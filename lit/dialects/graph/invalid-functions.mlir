@@ -193,6 +193,14 @@ graph.model do {
 
 graph.model do {
   %x = graph.constant 1 : tensor<4xf32>
+  // expected-error {{the output must be int64[2], not int32[2]}}
+  %y = graph.top_k %x {count = 2} : tensor<2xi32>
+}
+
+// -----
+
+graph.model do {
+  %x = graph.constant 1 : tensor<4xf32>
   // expected-error {{it cannot pick 5 of 4 values}}
   %y = graph.top_k %x {count = 5} : tensor<5xi64>
 }
