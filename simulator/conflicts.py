@@ -50,7 +50,8 @@ def overlaps_itself(view: View) -> bool:
     reach = ITEM_BYTES[view.dtype]
     for stride, size in sorted(zip(view.strides, view.stored_shape, strict=True)):
         if size > 1 and stride < reach:
-            return len(np.unique(addresses(view))) < view.bytes
+            crowded = view.bytes > view.end - view.address
+            return crowded or len(np.unique(addresses(view))) < view.bytes
         reach += stride * (size - 1)
     return False
 
