@@ -55,6 +55,7 @@ def quantize(
     reduce_range: Annotated[
         bool, typer.Option("--reduce-range", help="Keep weights to 7 bits.")
     ] = False,
+    signed_weights: SignedWeights = False,
     equalize: Annotated[
         bool | None,
         typer.Option(help="Even out channels between layers.", show_default="if it helps"),
@@ -105,6 +106,7 @@ def quantize(
         percentage=percentage,
         per_channel=per_channel,
         reduce_range=reduce_range,
+        signed_weights=signed_weights,
         equalize=equalize,
         bias_correction=bias_correction,
         keep_float=keep_float or (),

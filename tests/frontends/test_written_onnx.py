@@ -10,7 +10,7 @@ import pytest
 
 from helpers.float_models import images, uneven_network
 from helpers.onnx_models import Graph, reals, session
-from helpers.paths import DIGITS, TARGETS
+from helpers.paths import DIGITS, TARGETS, command
 from helpers.reference import assert_same, build, random_inputs
 from helpers.single_operators import CASES, ELEMENTS, single_operator
 from npuc.compiler.scan import scan
@@ -93,10 +93,28 @@ def test_the_default_session_does_not_saturate(name):
     assert factor_types(model) == {"uint8"}
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        ("export", DIGITS),
+        (
+            "quantize",
+            DIGITS.with_name("digits_float.tflite"),
+            "--samples",
+            2,
+            "--calibration-data",
+            DIGITS.with_name("samples_x.npy"),
+        ),
+    ],
+)
+def test_both_commands_can_keep_the_weights_signed(line, tmp_path):
+    assert command("npuc", *line, "--signed-weights", "-o", tmp_path / "m.onnx").returncode == 0
+    assert factor_types((tmp_path / "m.onnx").read_bytes()) == {"int8"}
+
+
 @pytest.mark.parametrize("make", [uneven_network, attention])
 def test_unsigned_weights_compile_as_signed_ones_do(make):
-    default = quantized(make())
-    signed = export(default, "onnx", signed_weights=True).model
+    default, signed = quantized(make()), quantized(make(), signed_weights=True)
     assert factor_types(signed) == {"int8"}
     for target in TARGETS:
         ours, theirs = (sync.create_runner(build(x, target)) for x in (default, signed))

@@ -15,8 +15,9 @@ from ....kernels.windows import Window
 from ... import expansions
 from ...expansions import in_float, is_coded
 from ...writer import Emitter, Expansion
+from ..loading import onnx
 from .foreign import write_foreign
-from .writer import CHANNELS_FIRST, OnnxWriter, Stored, arranged, in_order
+from .writer import CHANNELS_FIRST, OPSET, OnnxWriter, Stored, arranged, in_order
 
 
 def _stored_weights(value: SSAValue) -> tuple[Array | None, Quant | None]:
@@ -178,6 +179,8 @@ def _lstm(w: OnnxWriter, op: graph.LstmOp) -> Expansion | None:
 def _custom(w: OnnxWriter, op: graph.CustomOp) -> None:
     if domain := op.kernel.name.rpartition(".")[0]:
         w.opsets.setdefault(domain, 1)
+    elif not onnx.defs.has(op.kernel.name, OPSET):
+        raise w.lacks(f"the custom operator {op.title}", "name it domain.OpType, or write TFLite")
     inputs = [w.plain(x, in_order(x)) for x in op.operands]
     y = w.node(op.kernel.name, *inputs, **dict(op.kernel.parameters()))
     w.stored[op.result] = Stored(y, in_order(op.result))

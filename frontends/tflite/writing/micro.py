@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from ....kernels import Shape
-from .packing import tflite
+from ..schema import TensorRecord, read_schema
 
 MOST_JOINED = 10
 """Operands of one concatenation."""
@@ -67,12 +66,9 @@ def most_axes(kind: str, operands: Sequence[Shape]) -> int:
     return limits.get(kind, _MOST_AXES)
 
 
-class _Tensor(NamedTuple):
-    dtype: str
-    shape: Shape
-
-
-def _fault(kind: str, operands: Sequence[_Tensor], results: Sequence[_Tensor]) -> str | None:
+def _fault(
+    kind: str, operands: Sequence[TensorRecord], results: Sequence[TensorRecord]
+) -> str | None:
     if kind not in _TYPES:
         return kind
     if not _TYPES[kind] and kind != "BROADCAST_TO":
@@ -94,32 +90,12 @@ def _fault(kind: str, operands: Sequence[_Tensor], results: Sequence[_Tensor]) -
     return None
 
 
-def _names(enumeration: Any) -> dict[int, str]:
-    return {getattr(enumeration, name): name for name in dir(enumeration) if name.isupper()}
-
-
-def _vector(table: Any, field: str) -> list[Any]:
-    return [getattr(table, field)(n) for n in range(getattr(table, f"{field}Length")())]
-
-
 def beyond_micro(model: bytes) -> dict[str, int]:
-    """Of a file that npuc wrote: each form of operator that Micro cannot run, and how often."""
-    root, found = tflite.Model.GetRootAs(model), Counter[str]()
-    builtins, types = _names(tflite.BuiltinOperator), _names(tflite.TensorType)
-    kinds = [
-        (code.CustomCode() or b"").decode(errors="replace") or builtins[code.BuiltinCode()]
-        for code in _vector(root, "OperatorCodes")
-    ]
-    for subgraph in _vector(root, "Subgraphs"):
-        tensors = [
-            _Tensor(types[x.Type()].lower(), tuple(_vector(x, "Shape")))
-            for x in _vector(subgraph, "Tensors")
-        ]
-        for op in _vector(subgraph, "Operators"):
-            operands, results = (
-                [tensors[int(n)] for n in _vector(op, side) if n >= 0]
-                for side in ("Inputs", "Outputs")
-            )
-            if fault := _fault(kinds[int(op.OpcodeIndex())], operands, results):
+    """Each form of operator in the file that Micro cannot run, and how often it occurs."""
+    found = Counter[str]()
+    for subgraph in read_schema(model).subgraphs:
+        for op in subgraph.operators:
+            sides = ([subgraph.tensors[n] for n in x if n >= 0] for x in (op.inputs, op.outputs))
+            if fault := _fault(op.kind.removeprefix("custom operator "), *sides):
                 found[fault] += 1
     return dict(found)
