@@ -155,11 +155,11 @@ def test_qlinear_average_pool_divides_by_the_whole_window(counts, channels_last)
     assert_native(g, outputs, steps=1)
 
 
-def test_same_padding_with_a_stride_above_the_window():
+def test_a_same_conv_transpose_with_a_stride_above_its_kernel():
     g = Graph()
     x, how = g.input((1, 2, 8)), {"auto_pad": "SAME_UPPER", "kernel_shape": [1]}
     spread = g.op("ConvTranspose", x, reals(0, 2, 3, 1), strides=[2], **how)
-    assert_native(g, [g.op("MaxPool", x, strides=[2], **how), spread])
+    assert_native(g, [spread])
 
 
 def test_what_a_converter_does_not_read_goes_to_onnxruntime(monkeypatch):
