@@ -114,6 +114,17 @@ def _cases():
                 f"{kind.name[6:]} to {name}",
                 lambda c, k=kind, e=element: c.op(k, c.x(), element=e),
             )
+    yield (
+        "transposed uint8 output",
+        lambda c: c.transpose(
+            c.op(
+                graph.RequantizeOp if c.element.quant else graph.QuantizeOp,
+                c.x(),
+                element=ELEMENTS["quint8"],
+            ),
+            (0, 3, 1, 2),
+        ),
+    )
     yield "dequantize", lambda c: c.op(graph.DequantizeOp, c.x())
     for form, shape, axes in (("", IMAGE, (1, 2)), (" in 6-D", deeper, (0, 1, 2, 4, 5))):
         yield "mean" + form, lambda c, s=shape, a=axes: c.op(graph.MeanOp, c.x(s), axes=a)

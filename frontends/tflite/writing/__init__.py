@@ -3,6 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from . import arithmetic, layers, movement, ranking, whole
+from .substitutes import transpose_before_uint8
 from .writer import TfliteWriter
 
 _EMITTERS = (
@@ -11,4 +12,6 @@ _EMITTERS = (
 
 
 def write_tflite(module: ModuleOp) -> bytes:
-    return TfliteWriter(module, _EMITTERS).run()
+    writer = TfliteWriter(module, _EMITTERS)
+    transpose_before_uint8(writer.model)
+    return writer.run()

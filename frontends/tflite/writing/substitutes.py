@@ -2,8 +2,10 @@
 
 import numpy as np
 from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
 
 from ....dialects import graph
+from ....dialects.structure import ops_of
 from ....dialects.tensors import Element, shifted
 from ....kernels.elementwise import all_codes
 from ....kernels.functions import COMPARISONS
@@ -75,6 +77,18 @@ def in_int32(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
 def by_way_of_int8(op: graph.QuantizeOp, builder: GraphBuilder) -> SSAValue:
     signed = remade(op, builder, element=shifted(op.tensor.element))
     return builder.add(graph.RequantizeOp, signed, element=op.tensor.element)
+
+
+def transpose_before_uint8(model: graph.ModelOp) -> None:
+    """Micro converts to uint8 for an output, but cannot transpose that."""
+    for op in list(ops_of(model, graph.TransposeOp)):
+        source = op.input.owner
+        converts = isinstance(source, graph.QuantizeOp | graph.RequantizeOp)
+        if converts and op.x.dtype == "uint8" != source.x.dtype and op.input.has_one_use():
+            moved = op.make(source.input, **op.params)
+            codes = source.make(moved.result, element=op.tensor.element, **source.params)
+            Rewriter.replace_op(op, [moved, codes])
+            Rewriter.erase_op(source)
 
 
 def fixed_exponent(op: graph.BinaryOp) -> float | None:
