@@ -129,12 +129,50 @@ int main(void)
         return 1;
 
     /* As a task of an RTOS, which cannot be told from the others. */
-    __asm__ volatile("mov r0, sp\\n\\tmsr psp, r0\\n\\tmovs r0, #2\\n\\tmsr control, r0\\n\\tisb"
-                     : : : "r0", "cc", "memory");
-    if (nrf_axon_platform_reserve_for_user() ||
-        nrf_axon_nn_model_infer_sync(&model_m, m_input_test_vectors[3], got[0]))
-        return 1;
-    return !is_right(got[0], 3) || puts("PASS");
+    __asm__ volatile("mov r0, sp\\n\\tmsr psp, r0\\n\\tmovs r1, #2\\n\\tmsr control, r1\\n\\t"
+                     "isb\\n\\tsubs r0, #248\\n\\tmsr msp, r0" : : : "r0", "r1", "cc", "memory");
+    if (npuc_axon_set_input(&model_m, 0, m_input_test_vectors[3])) return 1;
+    interrupt();
+    if (nrf_axon_nn_model_infer_sync(&model_m, NULL, got[0])) return 1;
+    interrupt();
+    return refused != 3 || served != 3 || wrong || !is_right(got[0], 3) || puts("PASS");
+}
+"""
+
+ONE_TASK = """
+#include <assert.h>
+enum { REFUSED = NRF_AXON_RESULT_MUTEX_FAILED };
+static nrf_axon_nn_model_async_inference_wrapper_s job;
+static int8_t got[m_test_buffer_size];
+static int calls;
+
+static void called(nrf_axon_result_e result, void *context)
+{
+    assert(!result && is_right(got, calls));
+    assert((int)nrf_axon_nn_model_infer_sync(&model_m, NULL, got) == REFUSED);
+    if (++calls < 4)
+        assert(!nrf_axon_nn_model_infer_async(&job, m_input_test_vectors[calls], got, called, 0));
+    (void)context;
+}
+
+int main(void)
+{
+    nrf_axon_nn_compiled_model_s other = model_m;
+    for (int n = 0; n < 2; n++) {
+        assert(nrf_axon_platform_reserve_for_user() && !nrf_axon_platform_reserve_for_user());
+        assert(!nrf_axon_nn_populate_input_vector(&model_m, m_input_test_vectors[n]));
+        assert(!nrf_axon_nn_model_infer_sync(&model_m, NULL, NULL));
+        nrf_axon_nn_copy_output_to_packed_buffer(&model_m, got);
+        nrf_axon_platform_free_reservation_from_user();
+        assert(is_right(got, n));
+    }
+    assert(!npuc_axon_set_input(&model_m, 0, m_input_test_vectors[2]));
+    assert((int)nrf_axon_nn_model_infer_sync(&other, m_input_test_vectors[0], got) == REFUSED);
+    assert(!nrf_axon_nn_model_infer_sync(&model_m, NULL, got) && is_right(got, 2));
+    assert(!nrf_axon_nn_model_async_init(&job, &model_m));
+    assert(!nrf_axon_nn_model_infer_async(&job, m_input_test_vectors[0], got, called, NULL));
+    assert(!nrf_axon_nn_model_infer_sync(&other, m_input_test_vectors[4], got) && is_right(got, 4));
+    return calls != 4;
 }
 """
 
@@ -164,6 +202,16 @@ def test_threads_get_their_own_results(flag, folder):
 
 def test_an_applications_own_lock_is_used_and_an_empty_one_is_caught(folder):
     assert wrong_results(folder, "-DNPUC_AXON_OWN_LOCK", NO_LOCK) > 0
+
+
+@pytest.mark.parametrize("hidden", [(), ("-U__GNUC__", "-U__GCC_ATOMIC_POINTER_LOCK_FREE")])
+def test_one_task_has_the_whole_api_on_an_unknown_platform_and_compiler(hidden, folder):
+    (folder / "one.c").write_text(SETUP + ONE_TASK)
+    flags = *STRICT, "-Ioutputs"
+    succeed("gcc", *flags, "-ffreestanding", *hidden, "-c", API, "-o", "api.obj", cwd=folder)
+    parts = "one.c", "api.obj", *objects().glob("executor/*.o"), "-fsanitize=address,undefined"
+    succeed("gcc", *flags, *parts, cwd=folder)
+    succeed(folder / "a.out")
 
 
 def test_an_interrupt_is_refused_while_the_buffer_is_in_use(folder):

@@ -4,8 +4,10 @@
 
 #include "npuc_axon.h"
 
-/* For a word that one thread writes while others look at it. */
-#ifdef __GNUC__
+/* For a word that one thread writes while others look at it. On a CPU without atomic instructions
+ * the builtins may call a library. */
+#if defined(__GCC_ATOMIC_POINTER_LOCK_FREE) && __GCC_ATOMIC_POINTER_LOCK_FREE == 2
+#define HAS_ATOMICS
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #else
@@ -52,12 +54,12 @@ bool npuc_axon_lock(void)
 
 void npuc_axon_unlock(void) { ReleaseSRWLockExclusive(&axon_mutex); }
 
-#elif defined(__GNUC__)
+#else
 /* Without a scheduler to yield to, a wait would never end: the holder has been interrupted. So the
  * second caller is refused. */
-static bool taken;
+static volatile bool taken;
 
-#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'
+#if defined(__GNUC__) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'
 #define CORTEX_M
 #endif
 
@@ -75,7 +77,9 @@ uintptr_t npuc_axon_thread(void)
 
 bool npuc_axon_lock(void)
 {
-#if defined(CORTEX_M) && !defined(__ARM_FEATURE_LDREX) /* A Cortex-M0 has no atomic exchange. */
+#if defined(HAS_ATOMICS)
+    return !__atomic_test_and_set(&taken, __ATOMIC_ACQUIRE);
+#elif defined(CORTEX_M)
     uint32_t mask;
     bool was;
     __asm__ volatile("mrs %0, primask\n\tcpsid i" : "=r"(mask) : : "memory");
@@ -84,13 +88,14 @@ bool npuc_axon_lock(void)
     __asm__ volatile("msr primask, %0" : : "r"(mask) : "memory");
     return !was;
 #else
-    return !__atomic_test_and_set(&taken, __ATOMIC_ACQUIRE);
+    /* An interrupt between these two steps ends before the second. A task may not. */
+    if (taken) return false;
+    taken = true;
+    return true;
 #endif
 }
 
-void npuc_axon_unlock(void) { __atomic_clear(&taken, __ATOMIC_RELEASE); }
+void npuc_axon_unlock(void) { STORE(taken, false); }
 
-#else
-#error "npuc has no lock for this platform; define NPUC_AXON_OWN_LOCK, as npuc_axon.h describes"
 #endif
 #endif

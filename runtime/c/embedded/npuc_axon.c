@@ -13,29 +13,35 @@ uint32_t nrf_axon_interlayer_buffer[WORDS(NRF_AXON_INTERLAYER_BUFFER_SIZE)];
 uint32_t nrf_axon_psum_buffer[WORDS(NRF_AXON_PSUM_BUFFER_SIZE)];
 
 static volatile uintptr_t owner;
-/* Only the owner of the lock touches these. */
-static enum { FOR_THE_CALL, UNTIL_INFERENCE, RESERVED } hold;
+static volatile enum { FOR_THE_CALL, UNTIL_INFERENCE, RESERVED } hold;
+static const model_s *awaited; /* Whose inference ends a hold UNTIL_INFERENCE. */
 static wrapper_s *queue;
-static bool serving;
+static volatile bool serving;
 
-static bool owns_lock(void)
+/* A caller that cannot be told from others could not get back into a lock that it kept. So it
+ * unlocks after each call, and `hold` and `serving` keep out whoever is known to be another. */
+static bool is_anonymous(void) { return !npuc_axon_thread(); }
+
+static bool is_held(void) { return hold != FOR_THE_CALL || serving; }
+
+/* As in Nordic's driver, the owner may enter any number of times, and nothing counts them.
+ * `model` is the one whose data will go into the buffer. */
+static bool enter(const model_s *model)
 {
     uintptr_t thread = npuc_axon_thread();
-    return thread && LOAD(owner) == thread;
-}
-
-/* As in Nordic's driver, the owner may enter any number of times, and nothing counts them. */
-static bool enter(void)
-{
-    if (owns_lock()) return true;
+    if (thread && LOAD(owner) == thread) return true;
     if (!npuc_axon_lock()) return false;
-    STORE(owner, npuc_axon_thread());
+    if (thread ? is_held() : model && hold == UNTIL_INFERENCE && model != awaited) {
+        npuc_axon_unlock();
+        return false;
+    }
+    STORE(owner, thread);
     return true;
 }
 
 static void leave(void)
 {
-    if (hold != FOR_THE_CALL || serving) return;
+    if (is_held() && !is_anonymous()) return;
     STORE(owner, 0);
     npuc_axon_unlock();
 }
@@ -114,16 +120,19 @@ void nrf_axon_platform_close(void) {}
 
 bool nrf_axon_platform_reserve_for_user(void)
 {
-    if (!npuc_axon_thread() || !enter()) return false;
+    bool granted;
+    if (!enter(NULL)) return false;
+    granted = hold != RESERVED || !is_anonymous();
     hold = RESERVED;
-    return true;
+    leave();
+    return granted;
 }
 
 void nrf_axon_platform_free_reservation_from_user(void)
 {
-    if (!owns_lock()) return;
+    if (LOAD(owner) != npuc_axon_thread()) return;
     hold = FOR_THE_CALL;
-    leave();
+    if (!is_anonymous()) leave();
 }
 
 void nrf_axon_platform_generate_user_event(void) {}
@@ -141,7 +150,7 @@ int nrf_axon_nn_model_init_vars(const model_s *model)
 {
     nrf_axon_result_e result = admit(model);
     if (result) return result;
-    if (!enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
+    if (!enter(NULL)) return NRF_AXON_RESULT_MUTEX_FAILED;
     result = perform(model, model->npuc.load, npuc_execute);
     leave();
     return result;
@@ -165,8 +174,9 @@ nrf_axon_result_e npuc_axon_set_input(const model_s *model, unsigned number, con
 {
     nrf_axon_result_e result;
     if (!input) return admit(model);
-    if (!npuc_axon_thread() || !enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
+    if (!enter(model)) return NRF_AXON_RESULT_MUTEX_FAILED;
     result = copy_input(model, number, input);
+    awaited = model;
     if (hold != RESERVED) hold = result ? FOR_THE_CALL : UNTIL_INFERENCE;
     leave();
     return result;
@@ -175,7 +185,7 @@ nrf_axon_result_e npuc_axon_set_input(const model_s *model, unsigned number, con
 nrf_axon_result_e nrf_axon_nn_populate_input_vector(const model_s *model, const int8_t *input)
 {
     nrf_axon_result_e result;
-    if (!enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
+    if (!enter(model)) return NRF_AXON_RESULT_MUTEX_FAILED;
     result = copy_input(model, 0, input);
     leave();
     return result;
@@ -222,12 +232,14 @@ static nrf_axon_result_e infer(const model_s *model, const int8_t *input, int8_t
 nrf_axon_result_e nrf_axon_nn_model_infer_sync(const model_s *model, const int8_t *input,
                                                int8_t *output)
 {
-    nrf_axon_result_e result;
-    if (!enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
-    result = infer(model, input, output);
-    /* Applications for Nordic's driver count on this to end their reservation. It stays only for
-     * one that has yet to read its output from the buffer. */
-    if (output || result) hold = FOR_THE_CALL;
+    nrf_axon_result_e result = NRF_AXON_RESULT_MUTEX_FAILED;
+    if (!enter(model)) return result;
+    if (!serving || !is_anonymous()) { /* Else it may be a task that has interrupted a callback. */
+        result = infer(model, input, output);
+        /* Applications for Nordic's driver count on this to end their reservation. It stays only
+         * for one that has yet to read its output from the buffer. */
+        if (output || result) hold = FOR_THE_CALL;
+    }
     leave();
     return result;
 }
@@ -248,7 +260,7 @@ nrf_axon_result_e nrf_axon_nn_model_infer_async(wrapper_s *wrapper, const int8_t
     wrapper_s **end = &queue;
     nrf_axon_result_e result = wrapper ? admit(wrapper->compiled_model) : NRF_AXON_RESULT_FAILURE;
     if (result) return result;
-    if (!enter()) return NRF_AXON_RESULT_MUTEX_FAILED;
+    if (!enter(wrapper->compiled_model)) return NRF_AXON_RESULT_MUTEX_FAILED;
     if (wrapper->infer_status == NRF_AXON_NN_ASYNC_INFERENCE_STATUS_ACTIVE) {
         leave();
         return NRF_AXON_RESULT_NOT_FINISHED;
@@ -261,13 +273,21 @@ nrf_axon_result_e nrf_axon_nn_model_infer_async(wrapper_s *wrapper, const int8_t
     wrapper->next = NULL;
     while (*end) end = &(*end)->next;
     *end = wrapper;
-    if (serving) return NRF_AXON_RESULT_SUCCESS;
+    if (serving) {
+        leave();
+        return NRF_AXON_RESULT_SUCCESS;
+    }
     for (serving = true; queue;) {
         wrapper_s *job = queue;
         queue = job->next;
         result = infer(job->compiled_model, job->input, job->output);
         STORE(job->infer_status, NRF_AXON_NN_ASYNC_INFERENCE_STATUS_COMPLETE);
+        leave();
         if (job->callback) job->callback(result, job->context);
+        if (!enter(NULL)) { /* Another anonymous task is in a call. The queue waits for the next. */
+            serving = false;
+            return NRF_AXON_RESULT_SUCCESS;
+        }
     }
     serving = false;
     leave();

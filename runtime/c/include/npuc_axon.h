@@ -174,9 +174,9 @@ nrf_axon_result_e npuc_axon_set_input(const nrf_axon_nn_compiled_model_s *model,
 /* The packed bytes of an output. */
 size_t npuc_axon_output_size(const nrf_axon_nn_compiled_model_s *model, unsigned number);
 
-/* The platform's lock. For an RTOS other than Zephyr, compile npuc_axon.c with NPUC_AXON_OWN_LOCK
- * defined, and supply these three. No thread takes the lock twice. */
-uintptr_t npuc_axon_thread(void); /* Tells callers apart. With 0, none may hold it between calls. */
+/* The platform's lock. To use an RTOS's own, compile npuc_axon.c with NPUC_AXON_OWN_LOCK defined,
+ * and supply these three. No thread takes the lock twice. */
+uintptr_t npuc_axon_thread(void); /* Tells callers apart, or is 0 where that cannot be done. */
 bool npuc_axon_lock(void);        /* False if it is taken, and the caller cannot wait. */
 void npuc_axon_unlock(void);
 
