@@ -126,6 +126,7 @@ def test_data_on_another_scale_is_not_scored(data, tmp_path):
 
 
 RAMP = np.arange(256).reshape(16, 16).T
+PEAKS = np.eye(200) * 9 + 0.5
 
 
 @pytest.mark.parametrize(
@@ -137,10 +138,16 @@ RAMP = np.arange(256).reshape(16, 16).T
         (RAMP - 128, ("int8", 1, 0), False, "", False),
         (RAMP, ("uint8", 1 / 255, 0), True, "taken as uint8 codes", False),
         (RAMP - 128, ("int8", 2, 0), False, "may be codes or real values", True),
-        (RAMP - 128.0, ("int8", 2, 0), False, "may be codes or real values", False),
+        (RAMP - 128.0, ("int8", 2, 0), False, "but may be codes", False),
+        (RAMP % 201 - 100, ("int8", 200 / 255, 0), False, "but may be codes", False),
+        (RAMP % 81 - 20, ("int8", 100 / 255, -60), False, "but may be codes", False),
+        (RAMP - 128, ("int8", 1.04, 0), False, "but may be codes", False),
+        (RAMP, ("uint8", 254 / 255, 0), False, "", False),
+        (PEAKS, ("int8", 1 / 255, -128), False, "0.5% of those", False),
+        (PEAKS[:10, :10], ("int8", 1 / 255, -128), False, "10% of those", True),
         (RAMP / 200, ("int8", 1 / 255, -128), False, "well outside", False),
         (RAMP / 255, ("int8", 1, -128), False, "span 1 of its 255 steps", True),
-        (np.eye(200) * 255, ("int8", 1 / 255, -128), False, "0.5% of them", True),
+        (np.eye(200) * 255, ("int8", 1 / 255, -128), False, "100% of those", True),
         ((RAMP - 128).astype("int8"), ("int16", 2**-15, 0), False, "well outside", True),
         ((RAMP - 128).astype("int8"), ("uint8", 1 / 255, 0), False, "well outside", True),
         ((RAMP / 255).astype("int8"), ("int8", 1 / 255, -128), True, "taken as codes", False),

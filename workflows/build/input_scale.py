@@ -11,9 +11,13 @@ from ...support.errors import NpucError
 _MARGIN = 0.1
 """Of the input's range. Test data exceeds the range that was calibrated, but not by much."""
 _MANY_CLIPPED, _SOME_CLIPPED = 0.2, 0.01
-"""Shares of the values that lie beyond the margin."""
+"""Shares of the non-zero values that lie beyond the margin."""
 _NARROW = 0.1
 """The share of the input's range below which the data's span is suspect."""
+_MOST = 0.9
+"""The share of a range that data spans if it fills it."""
+_SAME_READING = 3
+"""Steps by which reading data as codes and as real values may differ without a doubt."""
 
 
 class Reading(NamedTuple):
@@ -47,10 +51,13 @@ def read_scale(data: Array, port: Tensor) -> Reading:
     like_codes &= most - least > (codes[1] - codes[0]) / 4
     if like_codes and grave:
         return Reading(True, f"{facts}, so they are taken as {port.dtype} codes")
-    if like_codes and (scale, zero) != (1, 0):
+    if like_codes and any(abs(x / scale + zero - x) > _SAME_READING for x in (least, most)):
+        # A sensor's readings are whole as well. They fill the real range, and not that of codes.
+        as_codes, as_reals = (_overlap((least, most), x) for x in (codes, (low, high)))
         advice = f"save codes as {port.dtype}, and real values as float32"
-        doubt = f"{facts}: they may be codes or real values; {advice}"
-        return Reading(False, doubt, refused=data.dtype.kind != "f")
+        if data.dtype.kind != "f" and as_codes > _MOST > as_reals:
+            return Reading(False, f"{facts}: they may be codes or real values; {advice}", True)
+        return Reading(False, f"{facts}: they are taken as real values, but may be codes; {advice}")
     if fault:
         advice = f"scale the data as for training, or give the model's codes as {port.dtype}"
         if whole and port.dtype == "int8" and least >= 0 and 127 < most <= 255:
@@ -66,6 +73,11 @@ def _code_range(port: Tensor) -> tuple[int, int]:
     return int(limits.min), int(limits.max)
 
 
+def _overlap(a: tuple[float, float], b: tuple[float, float]) -> float:
+    """Of two ranges, as a share of what they cover together."""
+    return (min(a[1], b[1]) - max(a[0], b[0])) / (max(a[1], b[1]) - min(a[0], b[0]))
+
+
 def _own_type(span: float, port: Tensor, holds: str) -> Reading:
     """These are codes, though real values that were cast to the type leave only a few."""
     cast = port.quant is not None and port.quant.scale < 0.5 and 0 < span <= 2
@@ -76,12 +88,14 @@ def _misfit(data: Array, low: float, high: float, scale: float) -> tuple[str, bo
     """What is wrong with the data as real values, and whether that rules them out."""
     width, rows = high - low, data.reshape(len(data), -1)
     bounds = np.float64(low - _MARGIN * width), np.float64(high + _MARGIN * width)
-    clipped = float(((rows < bounds[0]) | (rows > bounds[1])).mean())
+    # Zeros fit any scale, and are most of sparse data.
+    clipped = ((rows < bounds[0]) | (rows > bounds[1])).sum() / max(np.count_nonzero(rows), 1)
     lows, highs = rows.min(axis=1).astype(np.float64), rows.max(axis=1).astype(np.float64)
-    # Sparse data on a wrong scale has few values outside, but has some in most samples.
+    # As from one feature that was not scaled. Rarer peaks are what calibration clips on purpose.
     far = float(((lows < low - width) | (highs > high + width)).mean()) > 0.5
     if far or clipped > _SOME_CLIPPED:
-        return f"{100 * clipped:.3g}% of them lie well outside", far or clipped > _MANY_CLIPPED
+        grave = bool(clipped > (_SOME_CLIPPED if far else _MANY_CLIPPED))
+        return f"{100 * clipped:.3g}% of those that are not 0 lie well outside", grave
     span = float(highs.max() - lows.min())
     if 0 < span < _NARROW * width:
         fault = f"they span {span / scale:.3g} of its {width / scale:.0f} steps"
