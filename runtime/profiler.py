@@ -15,6 +15,8 @@ import numpy as np
 from ..reports.tables import table
 from ..support.errors import NpucError
 from ..support.files import PathLike, require_writable, write_atomically
+from ..support.overwrites import LateOutput
+from ..support.suffixes import require_suffix
 from ..support.text import as_cell, printable
 from . import recording
 from .errors import InvalidSessionOption
@@ -53,6 +55,7 @@ class profile:
             if type(value) is not kind:
                 raise InvalidSessionOption(f"{name} must be a {kind.__name__}, not {value!r}")
         if isinstance(file, str | os.PathLike):
+            require_suffix(file, f".{format.value}", ".txt")
             require_writable(file)
         elif file is not None and not (hasattr(file, "write") and file.writable()):
             raise InvalidSessionOption("file must be a path, or a file that is open for writing")
@@ -60,6 +63,8 @@ class profile:
         self._recorder = recording.Recorder()
 
     def __enter__(self) -> Self:
+        if isinstance(self._file, str | os.PathLike):
+            self._output = LateOutput(self._file)
         recording.recorders.append(self._recorder)
         return self
 
@@ -70,6 +75,7 @@ class profile:
         as_trace = self._format is RecordFormat.ChromeTrace
         text = chrome_trace(self.spans()) if as_trace else self._csv()
         if isinstance(file, str | os.PathLike):
+            self._output.close()
             write_atomically(file, text)
         else:
             textual = isinstance(file, io.TextIOBase) or "b" not in getattr(file, "mode", "b")
@@ -102,6 +108,7 @@ class profile:
         return text.getvalue()
 
     def export_chrome_trace(self, filename: PathLike) -> None:
+        require_suffix(filename, ".json", ".txt")
         write_atomically(filename, chrome_trace(self.spans()))
 
     def get_pandas_dataframe(self) -> Any:

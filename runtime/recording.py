@@ -15,6 +15,8 @@ from typing import NamedTuple
 from ..simulator import Simulation
 from ..support.errors import NpucError, NpucWarning
 from ..support.files import require_writable, write_atomically
+from ..support.overwrites import LateOutput
+from ..support.suffixes import require_suffix
 from .schedule import Booking
 
 MAX_SPANS = 1_000_000
@@ -108,10 +110,13 @@ def _record_until_exit(path: str) -> None:
     def write(owner: int) -> None:
         try:
             if owner == os.getpid():
+                output.close()
                 write_atomically(path, chrome_trace(spans_of(recorder)))
         except NpucError as error:
             warnings.warn(str(error), NpucWarning, stacklevel=1)
 
+    require_suffix(path, ".json", ".txt")
     require_writable(path)
+    output = LateOutput(path)
     recorders.append(recorder := Recorder())
     atexit.register(write, os.getpid())

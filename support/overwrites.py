@@ -56,7 +56,28 @@ def protecting_inputs() -> Generator[None]:
         _files.reset(token)
 
 
+class LateOutput:
+    """A file that is written when a profile or the process ends, outside any one command or call.
+
+    Until `close`, it sees what every thread reads."""
+
+    def __init__(self, path: _Path) -> None:
+        self.path, self.reads = path, _FileSet()
+        _late.append(self)
+
+    def close(self) -> None:
+        """Before the file is written."""
+        _late.remove(self)
+        if self.path in self.reads:
+            raise _conflict(self.path)
+
+
+_late: list[LateOutput] = []
+
+
 def note_read(path: _Path) -> None:
+    for output in _late.copy():
+        output.reads.add(path)
     if files := _files.get():
         inputs, outputs = files
         inputs.add(path)

@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from helpers.paths import DIGITS, command
 from npuc.compiler import compile
-from npuc.runtime import NpucError
+from npuc.runtime import NpucError, profiler, sync
 from npuc.support.files import read_file, write_atomically
 from npuc.support.overwrites import protecting_inputs
 
@@ -87,6 +87,19 @@ def test_python_is_protected_too_and_on_a_hit_in_the_cache(folder):
         with pytest.raises(NpucError, match="weights is an input"):
             compile(folder / "e.onnx", output=folder / "weights", target_ir="graph")
         compile(folder / "e.onnx", target_ir="graph")
+    assert contents(folder) == before
+
+
+def test_a_profile_does_not_replace_the_model_when_it_ends(folder, monkeypatch):
+    before, model = contents(folder), folder / "model"
+    with pytest.raises(NpucError, match="model is an input"), profiler.profile(file=model):
+        sync.create_runner(model).close()
+    with pytest.raises(NpucError, match="stands for ONNX"):
+        profiler.profile(file=folder / "e.onnx")
+    monkeypatch.setenv("FURIOSA_PROFILER_OUTPUT_PATH", "model")
+    script = "from npuc.runtime import sync; sync.create_runner('model').close()"
+    for line in (("npuc", "run", "model"), ("python", "-c", script)):
+        assert "model is an input" in command(*line, cwd=folder).stderr
     assert contents(folder) == before
 
 
