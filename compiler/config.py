@@ -7,6 +7,7 @@ from typing import Any, cast
 from ..support.documents import DocumentError, in_file, read_document
 from ..support.errors import NpucError
 from ..support.files import PathLike, read_file
+from ..support.option import parse_integer
 from ..support.values import InvalidValue, Keys, convert
 
 CONFIG_VERSION = 1
@@ -35,7 +36,7 @@ def _options_table(value: object) -> tuple[Keys, dict[str, Any]]:
         raise InvalidValue('it must be a table of options, such as {"optimize_level": 3}')
     content = dict(cast("dict[str, Any]", value))
     version = content.pop("version", CONFIG_VERSION)
-    if version not in (CONFIG_VERSION, str(CONFIG_VERSION)):
+    if parse_integer(version) != CONFIG_VERSION:
         problem = f"its version is {version!r}; this npuc reads up to {CONFIG_VERSION}"
         raise InvalidValue(problem, "version")
     if not isinstance(content.get("passes"), list):

@@ -175,6 +175,9 @@ def _each_checked(given: dict[str, Any]) -> Options:
         typed = {name: _typed(known[name], value) for name, value in given.items()}
         options = convert(Options, typed | parsed)
         parse_fe_args(options.fe_args)
+        for name in ("target_npu", "machine_file"):
+            if getattr(options, name) == "":  # As from a variable that was not set.
+                raise NpucError(f"{name} is empty; name one, or leave it out")
         if options.memory_limit is not None and options.memory_limit < 1:
             raise NpucError(f"the memory limit is {options.memory_limit}; it must be positive")
         if options.batch_size is not None:

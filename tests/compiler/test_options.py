@@ -129,6 +129,8 @@ def test_a_whole_number_may_be_written_in_any_way(form, tmp_path):
         ('{"batch_size": 2.5}', "batch_size: expected an integer, not 2.5"),
         ('{"batch_size": true}', "batch_size: expected an integer, not True"),
         ('{"batch_size": "1,000"}', "is ambiguous"),
+        ('{"device": ""}', "c.json:1: target_npu is empty"),
+        ('{"machine_file": ""}', "machine_file is empty"),
         ('{"tp_size": 1.5}', "tp_size is 1.5"),
         ('{"preferred_data_storage": "fast"}', "auto, vectorized or unvectorized"),
         ('{"fe_args": "use-accurate-mode=1"}', "unknown flag 'use-accurate-mode'; choose from"),
