@@ -15,8 +15,12 @@ from functools import reduce
 from typing import IO, Any, cast
 
 _LAYERS_WITH_CODE = ("TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer", "ClassMethod")
-_KERAS_MODULE = re.compile(r"(tf_)?keras(_hub|_cv|_nlp)?(\.|$)")
-_KERAS_FUNCTIONS = re.compile(r"(tf_)?keras(\.src)?\.(activations|backend|ops)(\.|$)")
+_KERAS_CLASSES = re.compile(
+    r"(tf_)?keras(_hub|_cv|_nlp)?(\.|$)|tensorflow\.python\.ops\.init_ops(_v2)?$"
+)
+_KERAS_FUNCTIONS = re.compile(
+    r"(tf_)?keras(\.src)?\.(activations|backend|losses|metrics|ops)(\.|$)"
+)
 _TENSOR_FUNCTIONS = re.compile(
     r"tensorflow\.python\.ops\.(gen_)?(array|bincount|bitwise|check|clip|embedding|image|linalg"
     r"|manip|math|nn|random|signal|sort|special_math|spectral|stateless_random|tensor_getitem)"
@@ -70,7 +74,8 @@ def archive_threats(source: str) -> Iterator[str]:
                 yield f"its member {name!r} may hold pickled code"
             elif name.endswith(".h5"):
                 yield from h5_threats(io.BytesIO(archive.read(name)))
-        yield from _config_threats(json.loads(archive.read("config.json")))
+        # How the model was trained is not loaded, though it is for a model inside it.
+        yield from _config_threats(json.loads(archive.read("config.json")) | {"compile_config": {}})
 
 
 def _config_threats(config: object) -> Iterator[str]:
@@ -108,11 +113,11 @@ def _entry_threats(entry: dict[str, Any]) -> Iterator[str]:
 
 
 def _is_foreign_code(module: str, name: str) -> bool:
-    """Anything but Keras's classes, and its functions on tensors."""
+    """Anything but Keras's classes and functions on tensors, and TensorFlow's initialisers."""
     if module == "builtins":  # How Keras writes a function that it looks up by name alone.
         return hasattr(builtins, name.partition(".")[0])
     is_class = name.rpartition(">")[2][:1].isupper()
-    return "." in name or not (_KERAS_MODULE if is_class else _KERAS_FUNCTIONS).match(module)
+    return "." in name or not (_KERAS_CLASSES if is_class else _KERAS_FUNCTIONS).match(module)
 
 
 def _is_tensor_function(symbol: str) -> bool:

@@ -42,6 +42,13 @@ for library in (keras, tf_keras):
         code = library.layers.Lambda(lambda x: x + 1, output_shape=(4, 4, 2))
         network(library, code).save(f"lambda_{library.__name__}.{suffix}")
 network(keras, lambda x: keras.layers.Lambda(keras.ops.relu)(x * 2)).save("fine_named.keras")
+inner = network(keras, lambda x: x)
+inner.compile("adam", keras.losses.binary_crossentropy, metrics=[keras.metrics.binary_accuracy])
+outer = keras.Sequential([keras.Input((4, 4, 2)), inner])
+outer.compile("adam", tf.math.squared_difference)
+outer.save("fine_trained.keras")
+initialised = tf_keras.layers.Dense(2, kernel_initializer=tf.random_normal_initializer())
+network(tf_keras, initialised).save("fine_initialised.h5")
 mark = lambda x: open(__import__("os").environ.get("MARK", "/dev/null"), "w").close() or x
 network(tf_keras, tf_keras.layers.Lambda(mark)).save("lambda_marking.h5")
 for symbol in ("io.write_file", "io.gfile.remove", "numpy_function", "raw_ops.ImmutableConst"):
@@ -101,7 +108,7 @@ def test_code_and_file_access_are_refused_unless_trusted(tmp_path, monkeypatch):
     made = command("python", "-c", SAVE, cwd=tmp_path)
     assert made.returncode == 0, made.stderr
     found = json.loads((tmp_path / "found.json").read_text())
-    assert len(found) == 28
+    assert len(found) == 30
     for name, threats in found.items():
         kind, _, detail = name.removesuffix(".h5").rstrip("_").partition("_")
         if kind == "fine":
