@@ -211,7 +211,9 @@ def quantize_model(
     weights = {"per_channel": per_channel, "reduce_range": reduce_range}
     scheme = convert(Scheme, {"format": format, "keep_float": kept, **weights})
     input_type, output_type = convert(tuple[PortType, PortType], (input_type, output_type))
-    module = prepared(model, input_shape, signature)
+    if ranges is not None:
+        ranges = Ranges(ranges) if isinstance(ranges, dict) else Ranges.load(ranges)
+    module = prepared(model, input_shape, signature, ranges)
     scheme = replace(scheme, output_types=_float_ports(module, graph.OutputOp, output_type))
     Plan(container_of(module, graph.ModelOp), Ranges(), scheme)  # A misspelt layer should not wait.
     if any(isinstance(op, graph.ForeignOp | graph.StateOp) for op in module.walk()):
@@ -226,9 +228,7 @@ def quantize_model(
         0.0 if equalize is False else _STRENGTHS[0], named, bias_correction is not False
     )
     given, final_db = ranges is not None, None
-    if ranges is not None:
-        ranges = Ranges(ranges) if isinstance(ranges, dict) else Ranges.load(ranges)
-    else:
+    if ranges is None:
         assert job is not None
         options: dict[str, Sequence[Any]] = {
             "equalization": [x for x in _STRENGTHS if equalize in (None, bool(x))],

@@ -121,8 +121,8 @@ def quantize(
     scheme = convert(
         Scheme, options | {"keep_float": kept, "input_types": inputs, "output_types": outputs}
     )
+    module = prepared(name or data, ranges=ranges)
     snap_to_pixels(ranges, scheme.input_types)
     spans = {port: span for port, (_, span) in edits["output"].items() if span}
-    module = prepared(name or data)
     quantize_module(module, ranges, replace(scheme, output_ranges=spans))
     return write_model(module, format, signed_weights)

@@ -10,7 +10,9 @@ from ..dialects.text import new_context, verify_module
 from ..frontends import read_module
 from ..frontends.shapes import InputShapes
 from ..passes.graph.canonicalize import Canonicalize
-from ..passes.quantize.prepare import Prepare
+from ..passes.quantize.prepare import Prepare, fold_layers
+from ..passes.quantize.ranges import Ranges
+from ..passes.quantize.renaming import rename_ranges
 from ..support.errors import blame
 from ..support.files import Source, read_source
 from .samples import Ports
@@ -34,14 +36,22 @@ def read_model(model: Model) -> tuple[str, bytes]:
 
 
 def prepared(
-    model: Model, shapes: InputShapes | None = None, signature: str | None = None
+    model: Model,
+    shapes: InputShapes | None = None,
+    signature: str | None = None,
+    ranges: Ranges | None = None,
 ) -> ModuleOp:
+    """`ranges` that go by the names of an earlier release are renamed for it."""
     name, data = read_model(model)
     with blame(name):
         fixed = {port: tuple(shape) for port, shape in (shapes or {}).items()}
         module = read_module(data, name, fixed, signature)
-        for step in (Canonicalize(), Prepare()):
-            step.apply(new_context(), module)
+        Canonicalize().apply(new_context(), module)
+        with_casts = module.clone() if ranges and any(ops_of(module, graph.CastOp)) else None
+        Prepare().apply(new_context(), module)
+        if ranges and with_casts:
+            fold_layers(with_casts)
+            rename_ranges(ranges, *(container_of(x, graph.ModelOp) for x in (with_casts, module)))
         verify_module(module)
     return module
 

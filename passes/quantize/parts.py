@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ...dialects.structure import ops_of
 from ...dialects.tensors import tensor_of
 from ...kernels import Array, Spec
 from ...kernels.movement import Pad
+from ...support.errors import NpucError
 from .ranges import REARRANGING
 
 Elementwise = graph.PointwiseOp | graph.PairOp | graph.SelectOp
@@ -73,6 +75,7 @@ class Parts:
         self.renumbered: dict[tuple[graph.LayerOp, SSAValue], dict[int, int]] = {}
         """For an operand of a join: new numbers for the parts that another operand has too."""
         self._numbers: dict[SSAValue, int] = {}
+        self._indices: dict[SSAValue, Array] = {}
         self._head = head_tensors(model)
         for op in ops_of(model, graph.LayerOp):
             if op.tensor.dtype == "float32" and (found := self._follow(op)):
@@ -117,7 +120,6 @@ class Parts:
         return self._by_channel(op)
 
     def _moved(self, op: graph.LayerOp, data: Sequence[SSAValue]) -> Array:
-        """Indices that are computed count as 0, since the rows that they pick are built alike."""
         kernel, operands = op.invocation()
         held = {x: self.within(x) for x in data}
         holders = Counter(number for numbers in held.values() for number in numbers)
@@ -134,13 +136,26 @@ class Parts:
                 table[list(fresh)] = list(fresh.values())
                 labels[x] = table[labels[x]]
         arrays = [labels[x] for x in data]
-        for operand in operands[len(data) :]:
-            array = operand if isinstance(operand, np.ndarray) else graph.constant_array(operand)
-            if array is None and isinstance(operand, SSAValue):
-                array = np.zeros(*tensor_of(operand).spec)
-            arrays.append(np.asarray(array))
+        others = [x if isinstance(x, np.ndarray) else self._index(x) for x in operands[len(data) :]]
         kernel = replace(kernel, value=0) if isinstance(kernel, Pad) else kernel
-        return np.asarray(kernel.execute(arrays, [Spec(op.tensor.shape, "int32")])[0], np.int32)
+        specs = [Spec(op.tensor.shape, "int32")]
+        try:
+            (moved,) = kernel.execute([*arrays, *others], specs)
+        except NpucError:  # Indices that a real run would keep in range.
+            (moved,) = kernel.execute([*arrays, *map(np.zeros_like, others)], specs)
+        return np.asarray(moved, np.int32)
+
+    def _index(self, value: SSAValue) -> Array:
+        """As if each choice that the data makes were row 0, since all rows are built alike."""
+        if (array := graph.constant_array(value)) is not None:
+            return array
+        if value not in self._indices:
+            op, array = value.owner, np.zeros(*tensor_of(value).spec)
+            if isinstance(op, graph.LayerOp) and not op.x.dtype.startswith("float"):
+                with suppress(NpucError):
+                    (array,) = op.evaluate([self._index(x) for x in op.operands])
+            self._indices[value] = array
+        return self._indices[value]
 
     def _by_channel(self, op: graph.LayerOp) -> tuple[Sequence[SSAValue], Array] | None:
         """`y * [640, 640, 640, 640, 1, 1]` holds boxes and scores, as if they had been joined."""

@@ -39,13 +39,16 @@ class UseFloatWeights(RewritePattern):
             rewriter.replace(op, [reals, op.remake(op.input, reals.result, op.bias, ranging=None)])
 
 
+@dataclass
 class TurnProductIntoDense(RewritePattern):
-    """With constant weights, as in a float64 model. Each channel then gets a scale of its own."""
+    """For products that were float64, which the readers would have made dense layers in float32."""
+
+    products: set[graph.MatMulOp]
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.MatMulOp, rewriter: PatternRewriter, /) -> None:
         weights = graph.constant_array(op.rhs)
-        if weights is None or weights.ndim != 2 or weights.dtype != np.float32:
+        if op not in self.products or weights is None or weights.ndim != 2:
             return
         depth, layer = len(weights), op.layer
         rows = graph.ReshapeOp.make(op.lhs, shape=(op.x.spec.size // depth, depth), layer=layer)
@@ -146,33 +149,37 @@ def require_float(model: graph.ModelOp) -> None:
             raise NpucError(f"the model is quantised already{where}; give its float form")
 
 
+def fold_layers(module: ModuleOp, *first: RewritePattern) -> None:
+    with np.errstate(all="ignore"):
+        simplify(module, *first, RecogniseActivation(), FoldAffineIntoLayer(), DropIdleArithmetic())
+        simplify(
+            module,
+            WriteOutHardSigmoid(),
+            MultiplyByReciprocal(),
+            TurnAffineIntoDepthwise(),
+            FoldAffineIntoLayer(),
+        )
+        apply_patterns(module, [TurnGlobalPoolIntoMean(), *FUSIONS])
+
+
 @dataclass(frozen=True)
 class Prepare(ModulePass):
-    """Fold and fuse a float graph, so that quantising it rounds as seldom as possible."""
+    """Fold and fuse a float graph, so that quantising it rounds as seldom as possible.
+
+    Float16 and float64 become float32, with casts at the ports.
+    """
 
     name = "graph-prepare-quantize"
     changes_values = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, graph.ModelOp)
         with np.errstate(all="ignore"):
             apply_patterns(op, [UseFloatWeights(), FoldConstantOperands(dequantize=True)])
-            require_float(model := container_of(op, graph.ModelOp))
-            compute_in_float32(model)
-            simplify(
-                op,
-                TurnProductIntoDense(),
-                RecogniseActivation(),
-                FoldAffineIntoLayer(),
-                DropIdleArithmetic(),
-            )
-            simplify(
-                op,
-                WriteOutHardSigmoid(),
-                MultiplyByReciprocal(),
-                TurnAffineIntoDepthwise(),
-                FoldAffineIntoLayer(),
-            )
-            apply_patterns(op, [TurnGlobalPoolIntoMean(), *FUSIONS])
-            # Transposes have sunk past the casts at the outputs, which go back to the very end.
-            compute_in_float32(model)
-            apply_patterns(op, [])
+        require_float(model)
+        doubles = [x for x in ops_of(model, graph.MatMulOp) if x.tensor.dtype == "float64"]
+        compute_in_float32(model)
+        fold_layers(op, TurnProductIntoDense({x for x in doubles if x.tensor.dtype == "float32"}))
+        # Transposes have sunk past the casts at the outputs, which go back to the very end.
+        compute_in_float32(model)
+        apply_patterns(op, [])

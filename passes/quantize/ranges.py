@@ -1,7 +1,7 @@
 """The ranges of a model's tensors, the names that they go by, and their JSON file."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any, cast
@@ -15,7 +15,7 @@ from ...dialects.tensors import tensor_of
 from ...kernels import Array
 from ...support.errors import NpucError, blame, unknown
 from ...support.files import PathLike, read_file, write_atomically
-from .floats import port_value
+from .floats import Port, port_value
 
 RANGES_VERSION = 1
 REARRANGING = graph.ReshapeOp | graph.TransposeOp
@@ -24,13 +24,15 @@ Gains = dict[str, Array]
 """What equalisation multiplies each channel by, under the name of the first such tensor."""
 
 
-def tensor_names(model: graph.ModelOp) -> dict[SSAValue, str]:
+def tensor_names(
+    model: graph.ModelOp, value_at: Callable[[Port], SSAValue] = port_value
+) -> dict[SSAValue, str]:
     """Of the float tensors that depend on the inputs: a port's name, or else the layer's.
 
     Of fused layers the first counts, which stays the same when the model is written and read back.
     """
     ports = [*ops_of(model, graph.InputOp), *ops_of(model, graph.OutputOp)]
-    by_port = {port_value(op): op.port for op in reversed(ports)}
+    by_port = {value_at(op): op.port for op in reversed(ports)}
     taken, names = dict.fromkeys(by_port.values(), 0), dict[SSAValue, str]()
     for op in model.block.ops:
         for value in () if isinstance(op, graph.ConstantOp) else op.results:

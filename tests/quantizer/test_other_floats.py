@@ -6,7 +6,7 @@ import pytest
 
 from helpers.float_models import decibels, images, run_any, run_onnx
 from helpers.onnx_models import Graph, reals
-from helpers.paths import shared
+from helpers.paths import FIXTURES, shared
 from helpers.tflite_models import RELU, Model
 from npuc import quantizer, runtime
 from npuc.quantizer import Calibrator, quantize_model
@@ -97,6 +97,16 @@ def test_the_sdk_steps_take_the_ranges_of_the_float32_form():
         quantizer.optimize_model(network("float16")), calibrator.compute_range()
     )
     assert decibels(run_onnx(network(), np.float32(DATA)), run_onnx(result, DATA)) > 20
+
+
+def test_ranges_that_were_saved_with_the_casts_open():
+    model = network("float16")
+    result = quantize_model(model, ranges=FIXTURES / "ranges1-float16/network.json")
+    fresh = quantize_model(model, DATA, **ONE_TRIAL | {"equalize": False})
+    assert result.ranges.keys() == fresh.ranges.keys()
+    for name, span in fresh.ranges.items():
+        assert result.ranges[name] == pytest.approx(span, abs=0.01)
+    assert decibels(*(np.float32(run_onnx(x, DATA)) for x in (model, result.model))) > 20
 
 
 def test_tflite_with_float16_weights():

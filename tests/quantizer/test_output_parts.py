@@ -79,6 +79,16 @@ class Detector(Graph):
         y = self.op("Pad", self.rows(y), [0, 0, 0, 0, 0, 2], 0.5)
         return self.op("Gather", y, [50, 3, 17, 4, 30, 31], axis=2)
 
+    def best_rows(self):
+        both = self.levels()
+        _, best = self.op("TopK", self.cut(both, 4, 5), [84], outputs=2)
+        return self.op("GatherElements", both, self.op("Tile", best, [1, 8, 1]), axis=2)
+
+    def assigned(self):
+        y = self.rows(self.scores(8))
+        boxes = self.op("Mul", self.cut(y, 0, 4), 640.0)
+        return self.op("ScatterND", y, np.int64([[[0, n] for n in range(4)]]), boxes)
+
     def summed(self):
         return self.op("Add", self.plain(), self.rows(self.join(self.boxes(), self.scores())))
 
@@ -112,6 +122,7 @@ def by_part(model, result):
         "scaled_after_the_join",
         "shifted_and_clipped",
         "picked_and_pooled",
+        "assigned",
         "summed",
         "scaled_by_channel",
         "scaled_in_the_weights",
@@ -122,6 +133,16 @@ def test_boxes_and_scores_keep_their_own_scales(head, form):
     measured = by_part(model, result.model)
     assert min(measured) > 24
     assert result.report.chosen.sqnr_db < min(measured) + 3
+
+
+@pytest.mark.filterwarnings("ignore:the outputs. SQNR is only")
+@pytest.mark.parametrize("form", ["onnx", "tflite"])
+def test_rows_that_top_k_picks_keep_their_parts(form):
+    """Rows of nearly equal score may change places, so only the sorted scores compare."""
+    result = quantize_model(model := detector("best_rows"), images(0, 12), format=form, **ONE_TRIAL)
+    expected, actual = (run_any(x, images(1, 4))[:, :, 4] for x in (model, result.model))
+    assert decibels(expected, actual) > 24
+    assert len(result.report.outputs) == 2
 
 
 def test_a_transposed_head_from_tflite_keeps_them_too_and_stays_on_the_npu():

@@ -53,3 +53,22 @@ graph.model do {
   %0 = graph.quantize %x : tensor<4x!graph.quant<i8, 0.5, 0>> from "q"
   graph.output "y" %0
 }
+
+// -----
+
+// CHECK-LABEL: "half"
+// CHECK-NEXT: graph.cast %x : tensor<1x2xf32>
+// CHECK-NEXT: graph.mul {{.*}} : tensor<1x2xf32>
+// CHECK-NEXT: "tanh"} : tensor<1x2xf32>
+// CHECK-NEXT: graph.cast {{.*}} : tensor<1x2xf16>
+// CHECK-NEXT: graph.output
+graph.model do {
+  %x = graph.input "half" : tensor<1x2xf16>
+  %0 = graph.cast %x : tensor<1x2xf32>
+  %1 = graph.mul %0, %0 : tensor<1x2xf32>
+  %2 = graph.cast %1 : tensor<1x2xf16>
+  %3 = graph.cast %2 : tensor<1x2xf32>
+  %4 = graph.unary %3 {function = "tanh"} : tensor<1x2xf32>
+  %5 = graph.cast %4 : tensor<1x2xf16>
+  graph.output "y" %5
+}
