@@ -13,7 +13,7 @@ import typer
 
 from ..support.errors import NpucError, UsageError
 from ..support.files import require_writable, write_atomically
-from ..support.overwrites import paths_read
+from ..support.overwrites import note_written, paths_read
 from ..support.suffixes import require_suffix
 from ..support.text import count, printable
 from .entry import as_json_text, tell
@@ -184,8 +184,9 @@ def _quantised(model: Path, data: Path, folder: Path, fixed: dict[str, Any]) -> 
 
     form = "onnx" if model.suffix.lower() == ".onnx" else "tflite"
     source = {name: fixed.pop(name) for name in ("input_shape", "signature") if name in fixed}
+    note_written(path := folder / f"quantized.{form}")
     result = quantize_model(model, data, format=form, **source)
-    store_quantised(path := folder / f"quantized.{form}", result.model, fixed)
+    store_quantised(path, result.model, fixed)
     sys.stderr.write(format_quantization(result.report))
     return path
 

@@ -33,6 +33,8 @@ def folder(tmp_path):
         np.save(tmp_path / name, np.ones((1, 4), np.float32))
     (tmp_path / "link").symlink_to("cal/x.npy")
     shutil.copy(DIGITS, tmp_path / "model")
+    shutil.copy(DIGITS.with_name("digits_float.tflite"), tmp_path / "quantized.tflite")
+    np.save(tmp_path / "image.npy", np.ones((1, 8, 8, 1), np.float32))
     (tmp_path / "machine").write_text("target: axon\n")
     (tmp_path / "config").write_text('{"machine_file": "machine"}')
     (tmp_path / "plugin").write_text("")
@@ -45,6 +47,7 @@ def contents(folder):
 
 
 QUANTIZE = "npuc quantize e.onnx --calibration-data cal --samples 1 -o q.onnx"
+TUNE = "npuc tune --model quantized.tflite --device axon --work-dir ."
 
 
 @pytest.mark.parametrize(
@@ -60,6 +63,7 @@ QUANTIZE = "npuc quantize e.onnx --calibration-data cal --samples 1 -o q.onnx"
         ("npuc calibrate times.csv --machine machine -o machine", "machine is an input"),
         ("npuc machine --load plugin -o plugin", "plugin is an input"),
         ("npuc run e.onnx --input cal/x.npy -o cal/x.npy", "x.npy is an input"),
+        (f"{TUNE} --quantize-with image.npy", "quantized.tflite is an input"),
         ("npuc-opt e.onnx -o weights", "weights is an input"),
         (f"{QUANTIZE} --report link", "x.npy is an input"),
         (f"{QUANTIZE} --report cal/x.npy", ".npy stands for NumPy arrays"),
