@@ -43,6 +43,7 @@ def test_a_buffer_off_its_alignment_is_a_fault(case):
 
 def test_tiles_start_anywhere_in_their_buffer_and_in_any_order():
     tiles = [moved(at, 1024 + at, 2, 3, strides=(9, 1)) for at in (21, 6, 0, 3, 18)]
+    tiles.append(moved(0, 2049, 0))
     assert Simulation(toy_program(*tiles, machine=MACHINE)).cycles
 
 

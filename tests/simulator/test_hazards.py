@@ -11,7 +11,7 @@ from npuc.isa.program import Footprint, Segment
 from npuc.isa.views import ITEM_BYTES, Ring, View
 from npuc.passes.lir import dependences
 from npuc.passes.lir.dependences import History
-from npuc.simulator import Fault, Simulation
+from npuc.simulator import Fault, Simulation, conflicts
 from npuc.simulator.conflicts import overlap, overlaps_itself
 
 X, T, Y = view("far", 0, 16), view("near", 1024, 16), view("far", 1024, 16)
@@ -202,6 +202,12 @@ def test_waits_order_engines_through_a_third():
 def test_element_wise_work_may_be_in_place():
     values, result = run(clip(X, X), output=X)
     assert (result == values.clip(0, 9)).all()
+
+
+def test_overlap_stays_exact_where_numpy_gives_up(monkeypatch):
+    monkeypatch.setattr(conflicts, "_SOLVER_WORK", 0)
+    evens = view("near", 0, 8, strides=(2,))
+    assert [overlap(evens, evens._replace(address=at)) for at in (1, 2)] == [False, True]
 
 
 def test_interleaved_writes_need_no_wait():

@@ -16,7 +16,7 @@ from npuc.isa.instructions import Call, Instruction
 from npuc.isa.machine import MacArray, Processor, Stream, Unit, VectorLanes
 from npuc.isa.views import Ring, packed_strides
 from npuc.kernels import evaluate
-from npuc.kernels.convolution import Conv, DepthwiseConv
+from npuc.kernels.convolution import Conv, Dense, DepthwiseConv
 from npuc.kernels.elementwise import Clip, Lookup
 from npuc.kernels.movement import Copy, Slice, Transpose
 from npuc.kernels.pooling import MaxPool
@@ -98,8 +98,8 @@ def in_order_is_right(unit, kernel, item, local_bytes):
     memory = rng.integers(0, 256, max(x.end for x in (*item.inputs, y)), "uint8")
     operands = [Window(memory, x).read().copy() for x in item.inputs]
     if len(operands) == 4:
-        gain = 2.0**-7 / np.sqrt(operands[1].size / y.shape[3]) * (1 if y.dtype == "int8" else 0.9)
-        operands[2:] = np.zeros(y.shape[3], np.int32), fixed_point(np.array(gain))
+        gain = 2.0**-7 / np.sqrt(operands[1].size / y.shape[-1])
+        operands[2:] = np.zeros(y.shape[-1], np.int32), fixed_point(np.array(gain))
     (expected,) = evaluate(kernel, operands, specs([y]))
     execute_in_order(loop_nest(unit, kernel, item), local_bytes, kernel, item, operands, memory)
     return np.array_equal(Window(memory, y).read(), expected)
@@ -111,6 +111,7 @@ LANES = Unit(cost=VectorLanes(lanes=4))
 CLIP = Clip(clamp=(-100, 100))
 POOL = MaxPool(size=(2, 1))
 SOFTMAX = Softmax(multiplier=softmax_multiplier(0.02))
+DENSE = laid((1, 12)), view("c", 0, 12, 12), *convolution(X, channels=12)[1].inputs[2:]
 NEEDS = {
     "3x3 holds two rows": (array(), *convolution(X), 2 * 5 * 4),
     "5x3 holds three": (array(), *convolution(X, (5, 3)), 3 * 5 * 4),
@@ -123,10 +124,14 @@ NEEDS = {
     "1x1 holds its lanes": (array(row_lanes=3), *convolution(X, (1, 1)), 3 * 4),
     "all channels in a pass": (array(channel_lanes=4), *convolution(X, (1, 1)), 0),
     "fewer outputs": (array(row_lanes=3), *convolution(X, (1, 1), channels=2), 3 * 2),
+    "a group for each channel": (array(), *convolution(X, groups=4), 2 * 5 * 4),
     "by planes": (array("planes"), *convolution(X, (1, 1)), 3 * 6 * 5 + 1),
     "element-wise": (LANES, CLIP, instruction([ROW], ROW), 0),
     "moved down": (LANES, CLIP, instruction([laid((12,), address=1)], ROW), 0),
     "moved up": (LANES, CLIP, instruction([ROW], laid((12,), address=1)), 8),
+    "a column moved up": (LANES, CLIP, instruction([laid((12, 1))], laid((12, 1), address=1)), 8),
+    "a dense layer": (array(channel_lanes=4), Dense(), instruction(DENSE, laid((1, 12))), 12),
+    "a pool that looks back": (LANES, replace(POOL, padding=(1, 0, 0, 0)), instruction([X], X), 9),
     "moved up by a processor": (
         Unit(cost=Processor(cycles_per_mac=1, cycles_per_operation=1)),
         CLIP,
@@ -153,7 +158,7 @@ NEEDS = {
         256,
     ),
     "a pool that looks ahead": (LANES, POOL, instruction([X], X._replace(shape=(1, 5, 5, 4))), 0),
-    "a row that no pass holds": (LANES, SOFTMAX, instruction([ROW], ROW), 12),
+    "a row that no pass holds": (LANES, SOFTMAX, instruction([S := laid((2, 12))], S), 12),
     "a ring that is one slot on": (
         LANES,
         CLIP,
@@ -234,7 +239,11 @@ def test_the_compiler_overwrites_nothing_else():
     assert allows(*convolution(X, depthwise=True), order="planes")
     assert not allows(*plain, order="planes")
     assert not allows(*plain, order="unknown") and not allows(*same, order="unknown")
-    assert not allows(*plain, number=1)
+    assert not allows(plain[0], instruction([X, X], X), number=1)
+    assert allows(*plain, strides=(7, *X.strides[1:]))
+    assert not allows(
+        *convolution(X._replace(shape=(1, 6, 5, 1)), channels=4), strides=(0, 5, 1, 31)
+    )
     assert not allows(*plain, address=4) and not allows(*same, address=1)
     assert not allows(*plain, strides=packed_strides(X.shape, "int8", PIXELS))
     assert not allows(*plain, ring=Ring(1, 6))
