@@ -1,6 +1,7 @@
 """From a model or an ENF file to a checked, timed program."""
 
 import os
+from math import gcd
 from typing import Any
 
 from ..isa.enf import is_enf, read_enf
@@ -34,19 +35,25 @@ def program_from(name: str, data: bytes, /, **options: Any) -> Program:
             raise NpucError(f"it was compiled for {program.target}, not {target}")
         options.pop("no_cache", None)
         if (size := options.pop("batch_size", None)) is not None and not _has_batch(program, size):
-            own = f"for a batch of {program.batch}" if program.batch else "already"
-            raise NpucError(f"it is compiled {own}, and not for a batch of {size}; give the model")
+            own = f"for a batch of {program.batch}, " if program.batch else ""
+            raise NpucError(
+                f"it is compiled already, {own}and not for a batch of {size}; give the model"
+            )
         if given := [key for key, value in options.items() if value or type(value) is int]:
             raise NpucError(f"it is compiled already, so {given[0]} cannot apply; give the model")
         return program
 
 
 def _has_batch(program: Program, size: object) -> bool:
-    if program.batch is not None:
-        return size == program.batch
-    # Version 1 does not record it, but the ports rule most sizes out.
-    firsts = (port.shape[0] if port.shape else 1 for port in program.inputs)
-    return type(size) is int and size > 0 and not any(first % size for first in firsts)
+    """The recorded batch, or a multiple of it that the model's own first axis supplies."""
+    if type(size) is not int or size < 1 or size % (program.batch or 1):
+        return False
+    return size == program.batch or common_first_axis(program) % size == 0
+
+
+def common_first_axis(program: Program) -> int:
+    """The largest batch that the inputs' shapes allow."""
+    return gcd(*(port.shape[0] if port.shape else 1 for port in program.inputs))
 
 
 def load_simulation(source: Source, hazards: bool = True, /, **options: Any) -> Simulation:

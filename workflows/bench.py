@@ -11,16 +11,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from heapq import heapreplace
 from itertools import islice
+from math import gcd, lcm
 from typing import Any, Literal
 
 import numpy as np
 
-from ..isa.enf import command_bytes, is_enf
+from ..isa.enf import command_bytes, is_enf, read_enf
 from ..reports.bench import Arrangement, Bench, Reference, Simulated, Sweep, Wall, limit_of
 from ..runtime import sync
 from ..runtime.devices import cards, divide, family_of, fusions
 from ..runtime.errors import CompilationFailed, IncompatibleModel
 from ..runtime.executor import Executor
+from ..runtime.loading import common_first_axis
 from ..runtime.on_chip import vendor_like_program
 from ..runtime.schedule import HOST, NPU, PS_PER_US, Booking, Clock
 from ..runtime.settings import MAX_WORKERS, batch_sizes, positive, read_config
@@ -149,15 +151,15 @@ def _check(load: Load, **figures: float | None) -> None:
         raise UsageError("give a rate of arrivals or a number of clients, not both")
 
 
-def _warn_of_uncounted_samples(executor: Executor, batch: int) -> None:
+def _warn_of_uncounted_samples(executor: Executor, batch: int, compiled: bool) -> None:
     """A model does not say whether its own first axis counts samples."""
     program = executor.first.program
     firsts = {x.shape[0] if len(x.shape) > 1 else 1 for x in (*program.inputs, *program.outputs)}
     if len(firsts) == 1 and (first := firsts.pop()) > batch:
-        way_out = "; this old ENF does not record its batch size, so give that again"
+        way_out = f"; if that axis counts samples, give -b {first}"
         warnings.warn(
             f"each input and output has a first axis of {first}, but a query counts as a batch of "
-            f"{batch}{way_out * (program.batch is None)}",
+            f"{batch}{way_out * compiled}",
             NpucWarning,
             stacklevel=1,
         )
@@ -181,8 +183,8 @@ def bench(
     executor = Station(device).load(subject.source, worker_num, None, compiler_config, owns=True)
     with sync.Runner(executor) as runner:
         loaded, program = time.perf_counter() - began, executor.first.program
-        batch = program.batch or subject.config.get("batch_size") or 1
-        _warn_of_uncounted_samples(executor, batch)
+        batch = max(program.batch or 1, subject.config.get("batch_size") or 1)
+        _warn_of_uncounted_samples(executor, batch, is_enf(subject.data))
         simulated = _simulate(executor, load, batch)
         predicting = subject.on_chip(executor)
         on_chip = simulated if predicting is executor else None
@@ -220,7 +222,8 @@ def sweep(
     _check(Load(), **{"limit on latency": latency_limit_us})
     subject = _Subject(model, worker_num, compiler_config)
     model, config = subject.source, subject.config
-    most = positive("the batch size", config.pop("batch_size", None), _SWEPT_BATCH, 1 << 62)
+    given = config.pop("batch_size", None)
+    batches = batch_sizes(positive("the batch size", given, _SWEPT_BATCH, 1 << 62))
     with sync.private_runner(model, config) as runner:
         estimate = runner.estimate()
     if "machine_file" not in config:
@@ -228,8 +231,10 @@ def sweep(
     family, own = family_of(estimate.target)
     rows, predicted = list[Arrangement](), list[Arrangement]()
     errors: list[str] = []
-    first = (is_enf(subject.data) and estimate.batch_size) or 1  # An ENF takes no smaller one.
-    batches = [first, *(batch for batch in batch_sizes(most) if batch > first)]
+    if is_enf(subject.data):  # It runs at one batch. The row of the next says to give the model.
+        axis = common_first_axis(read_enf(subject.data))
+        fixed = lcm(estimate.batch_size or 1, gcd(given or 1, axis))
+        batches = [fixed, *(batch for batch in batches if batch > max(fixed, axis))]
     for size in [own] if "machine_file" in config else reversed(fusions(family)):
         devices = divide(family, 0, size)
         for batch in batches:
@@ -276,7 +281,7 @@ def _measured(row: Arrangement, executor: Executor) -> Arrangement:
     program = executor.first.program
     if excesses := oversize(program, command_bytes(program)):
         return replace(row, failure=f"{'; '.join(excesses)}; it would not fit the chip")
-    batch, used = program.batch or row.batch_size, len(executor.simulations)
+    batch, used = max(program.batch or 1, row.batch_size), len(executor.simulations)
     alone, full = (_simulate(executor, x, batch) for x in (Load(queries=1), Load("throughput")))
     return replace(
         row,

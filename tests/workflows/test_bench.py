@@ -13,7 +13,7 @@ from helpers.paths import DIGITS, command, shared
 from npuc.compiler import compile
 from npuc.compiler.config import vitisai_config
 from npuc.isa.enf import read_enf, write_enf
-from npuc.runtime import estimate
+from npuc.runtime import estimate, sync
 from npuc.support.errors import NpucError, NpucWarning, UsageError
 from npuc.workflows.bench import Load, bench, sweep
 from npuc.workflows.litmus import litmus
@@ -56,17 +56,21 @@ def test_a_batched_program_counts_its_samples(stage):
 def test_an_enf_takes_its_own_batch_size_and_no_other():
     enf = compile(DIGITS, batch_size=4)
     assert bench(enf, values=False, compiler_config={"batch_size": 4}).batch_size == 4
-    assert sweep(enf).for_throughput.batch_size == 4
+    assert {row.batch_size for row in sweep(enf).arrangements if not row.failure} == {4}
     for size in (1, 2, 8):
         with pytest.raises(NpucError, match=f"for a batch of 4, and not for a batch of {size}"):
             bench(enf, compiler_config={"batch_size": size})
 
 
-def test_an_enf_that_does_not_record_its_batch_is_given_it():
-    enf = write_enf(replace(read_enf(compile(DIGITS, batch_size=4)), batch=None))
-    with pytest.warns(NpucWarning, match="first axis of 4, .* batch of 1; this old ENF"):
+@pytest.mark.parametrize("recorded", [None, 1], ids=["version 1", "the model's own axis"])
+def test_an_enf_that_does_not_record_its_samples_is_given_them(recorded):
+    enf = write_enf(replace(read_enf(compile(DIGITS, batch_size=4)), batch=recorded))
+    with pytest.warns(NpucWarning, match="first axis of 4, .* batch of 1; .* give -b 4"):
         bench(enf, values=False)
     assert bench(enf, values=False, compiler_config={"batch_size": 4}).batch_size == 4
+    assert sync.create_runner(enf, batch_size=4).close()
+    found = sweep(enf, compiler_config={"batch_size": 4})
+    assert {row.batch_size for row in found.arrangements if not row.failure} == {4}
 
 
 def test_a_sweep_recommends_what_is_best_within_the_limit():
