@@ -27,6 +27,7 @@ _HEAT = (
 )
 """Steps that widen, so that a model of 10 layers and one of 100 both use most of them."""
 _SHARE = "A share includes moving the result."
+_BASIS = "They are simulated. Except at -O1, no chip has run such a schedule."
 _DEVICES = {"npu": ("NPU", "#e6f0fa", "#4a7fb5"), "host": ("host", "#efe9f5", "#8a68ad")}
 _LOOKS: dict[str, dict[str, str]] = {
     "layer": {},
@@ -90,6 +91,7 @@ class Canvas:
             rows += [
                 f'<td colspan="{len(_HEAT)}">'
                 f"Share of the layers' {self.total:,} cycles. {_SHARE}</td>",
+                f'<td colspan="{len(_HEAT)}">{_BASIS}</td>',
                 "".join(f'<td border="1" bgcolor="{c}">{text}</td>' for _, text, c in _HEAT),
             ]
         body = "".join(f"<tr>{row}</tr>" for row in rows)

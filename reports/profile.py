@@ -8,7 +8,7 @@ from .charts import text
 from .frontier import Point, frontier_section
 from .page import Cell, cards, page, percentage, section, sortable, whole_number
 from .roofline import roofline
-from .summary import basis_words, share_words
+from .summary import at_least, basis_words, of_batch, share_words
 from .timeline import timeline
 
 MOST_ROWS = 2000
@@ -46,9 +46,8 @@ def profile_page(
         _memories(estimate),
         frontier_section(frontier, estimate.peak_activation_bytes, estimate.cycles),
     ]
-    return page(
-        f"{name} on {estimate.target}", "Every time here comes from a simulation.", sections
-    )
+    subtitle = f"Every time here comes from a simulation of one run{of_batch(estimate)}."
+    return page(f"{name} on {estimate.target}", subtitle, sections)
 
 
 def duration(microseconds: float) -> str:
@@ -60,10 +59,11 @@ def _on_chip(estimate: Estimate) -> str:
     if estimate.on_chip_us is None or estimate.on_chip_npu_us is None:
         return section("chip", "On the chip", f"There is {statement}.")
     figures = [
-        ("Latency", duration(estimate.on_chip_us), "predicted"),
+        ("Latency", at_least(estimate) + duration(estimate.on_chip_us), "predicted"),
         ("NPU", duration(estimate.on_chip_npu_us), "of that time"),
     ]
-    note = f"Predicted for the vendor's compiler on the real chip. Error: {statement}."
+    lead = "Error:" if estimate.on_chip_accuracy.calibrated else "It has"
+    note = f"Predicted for the vendor's compiler on the real chip. {lead} {statement}."
     return section("chip", "On the chip", note, cards(figures))
 
 
@@ -75,13 +75,14 @@ def _cards(estimate: Estimate) -> str:
         ("Host", estimate.host_us),
     )
     energy = estimate.energy_uj
+    share = share_words(estimate.npu_mac_share)
     return cards(
         [
             ("Latency", duration(estimate.latency_us), count(estimate.cycles, "cycle")),
             *((name, duration(time), f"{time / whole:.0%} of the time") for name, time in parts),
             ("Cold run", duration(estimate.cold_latency_us), "with loading"),
             *([] if energy is None else [("Energy", f"{energy:,.1f} µJ", "for each inference")]),
-            ("MACs", f"{estimate.macs:,}", f"{share_words(estimate.npu_mac_share)} on the NPU"),
+            ("MACs", f"{at_least(estimate)}{estimate.macs:,}", f"{share} on the NPU"),
             ("Working memory", f"{estimate.peak_activation_bytes:,}", "bytes at the peak"),
         ]
     )

@@ -11,7 +11,8 @@ _ADVISED = 5
 
 
 def latency_line(estimate: Estimate) -> str:
-    return f"{estimate.cycles:,} cycles, {estimate.latency_us:,.1f} us on {estimate.target}"
+    time = f"{estimate.latency_us:,.1f} us{of_batch(estimate)}"
+    return f"{estimate.cycles:,} cycles, {time} on {estimate.target}"
 
 
 def simulated_line(estimate: Estimate) -> str:
@@ -23,9 +24,17 @@ def on_chip_line(estimate: Estimate) -> str:
     if estimate.on_chip_us is None:
         return estimate.on_chip_accuracy.statement
     times = f"{estimate.on_chip_us:,.1f} us (NPU {estimate.on_chip_npu_us:,.1f} us)"
-    return (
-        f"{'at least ' * bool(estimate.uncounted_ops)}{times}, predicted for the vendor's compiler"
-    )
+    return f"{at_least(estimate)}{times}{of_batch(estimate)}, predicted for the vendor's compiler"
+
+
+def at_least(estimate: Estimate) -> str:
+    """It goes before a figure that leaves out foreign operators of unknown work."""
+    return "at least " * bool(estimate.uncounted_ops)
+
+
+def of_batch(estimate: Estimate) -> str:
+    """It follows a time that is of more than one sample."""
+    return f" for a batch of {estimate.batch_size}" * ((estimate.batch_size or 1) > 1)
 
 
 def schedule_words(vendor_like: bool | None) -> str:
@@ -63,7 +72,7 @@ def summarise(simulation: Simulation, estimate: Estimate) -> str:
              f"transfers {estimate.transfer_us:,.1f} us, host {estimate.host_us:,.1f} us"],
             ["cold run", f"{estimate.cold_cycles:,} cycles, {estimate.cold_latency_us:,.1f} us"],
             *energy,
-            ["MACs", f"{'at least ' * bool(estimate.uncounted_ops)}{estimate.macs:,}, {share}"],
+            ["MACs", f"{at_least(estimate)}{estimate.macs:,}, {share}"],
             ["working memory", count(estimate.peak_activation_bytes, "byte")],
             ["constants", count(estimate.constant_bytes, "byte")],
             ["commands", f"{count(estimate.command_bytes, 'byte')}, "

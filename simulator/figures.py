@@ -57,7 +57,7 @@ class MemoryFigures:
 class Estimate:
     target: str
     on_chip_us: float | None
-    """The prediction for the vendor's compiler on the real chip. All below it is of this program."""
+    """The prediction for the vendor's compiler on the real chip. The rest is of this program."""
     on_chip_npu_us: float | None
     on_chip_accuracy: Accuracy
     vendor_like: bool | None
@@ -108,7 +108,7 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
     multipliers = sum(array.multipliers for array in arrays_of(machine))
     macs, cycles = device_macs.total(), run.cycles + sum(driver)
     commands = command_bytes(program)
-    accuracy = _accuracy(program, parts["host"] / max(cycles, 1), len(uncounted))
+    accuracy = _accuracy(program, parts["npu"], parts["host"] / max(cycles, 1), len(uncounted))
     predicts = program.vendor_like and not why_unmeasured(machine)
     share = device_macs["npu"] / macs if macs else float(not on_host)
     return Estimate(
@@ -210,13 +210,14 @@ def _on_chip_accuracy(program: Program, own: Accuracy, commands: int) -> Accurac
     if why := why_unmeasured(program.machine):
         return Accuracy(False, f"no prediction, as {why}")
     if not program.vendor_like:
-        return Accuracy(False, "no prediction from this program; `npuc estimate` takes its model")
+        way_out = "estimate the model, or compile it at -O1"
+        return Accuracy(False, f"no prediction from this program; {way_out}")
     if excesses := oversize(program, commands):
         return replace(own, statement=f"{own.statement}; but at -O1 {', and '.join(excesses)}")
     return own
 
 
-def _accuracy(program: Program, host_share: float, uncounted: int) -> Accuracy:
+def _accuracy(program: Program, npu_cycles: float, host_share: float, uncounted: int) -> Accuracy:
     fit = program.machine.calibration
     if uncounted:
         cause = f"the time leaves out {count(uncounted, 'foreign operator')} of unknown work"
@@ -230,6 +231,8 @@ def _accuracy(program: Program, host_share: float, uncounted: int) -> Accuracy:
     if host_share > _MOST_UNCALIBRATED:
         cause = f"{host_share:.0%} of the time is in layers on the host, which is not calibrated"
         return Accuracy(False, f"no measured error, as {cause}")
+    if not npu_cycles:  # The driver's fixed time can hide a small model's share.
+        return Accuracy(False, "no measured error, as nothing runs on the NPU")
     errors = f"{fit.mean_error:.1%} on average and {fit.worst_error:.1%} at worst"
     statement = f"{errors}, on {fit.times} measured times that each fit left out"
     statement += f"; {fit.note}" if fit.note else ""

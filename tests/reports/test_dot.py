@@ -59,6 +59,7 @@ def test_graphviz_draws_every_stage(stage, tmp_path):
     layers = sync.create_runner(build(branching_network(), "axon")).estimate().layers
     cycles = sum(layer.cycles for layer in layers)
     assert any(line.startswith(f"Share of the layers' {cycles:,} cycles") for line in lines(svg))
+    assert any("no chip has run" in line for line in lines(svg))
 
 
 @pytest.mark.parametrize("target", ["warboy-2pe", "axon"])

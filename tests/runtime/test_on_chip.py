@@ -10,8 +10,10 @@ from npuc.compiler import compile
 from npuc.reports.bench import format_bench, format_sweep
 from npuc.reports.comparison import format_comparison
 from npuc.reports.profile import profile_page
+from npuc.reports.summary import summarise
 from npuc.runtime import estimate, on_chip
 from npuc.runtime.on_chip import load_estimate
+from npuc.support.errors import NpucWarning
 from npuc.workflows.bench import Load, bench, sweep
 from npuc.workflows.compare import compare
 
@@ -64,7 +66,7 @@ def test_level_1_compiles_once(monkeypatch):
 @pytest.mark.parametrize(
     ("stage", "options", "why"),
     [
-        ("enf", {}, "takes its model"),
+        ("enf", {}, "estimate the model"),
         ("cdfg", {}, "scheduled already"),
         ("graph", {"machine": {"clock_mhz": 64}}, "has changed"),
         ("graph", {"machine": {"calibration": None}}, "not calibrated"),
@@ -88,6 +90,23 @@ def test_text_json_and_page_give_the_prediction_first(tmp_path):
         parts = f"{figures.on_chip_us:,.1f}", "on average", "run by no chip", f"{figures.cycles:,}"
         assert text.index(parts[1]) < text.index(parts[2]) < text.index(parts[3])
         assert text.index(parts[0]) < text.index(parts[2])
+
+
+def test_a_time_says_that_it_is_of_a_batch():
+    for size in (1, 3):
+        simulation, figures = load_estimate(JOINED, False, batch_size=size)
+        lines = summarise(simulation, figures).splitlines()
+        for text in (lines[0], lines[3], profile_page("m", simulation, figures, [])):
+            assert (f"for a batch of {size}" in text) == (size > 1)
+
+
+def test_a_small_model_on_the_host_has_no_error():
+    """The driver's fixed time dwarfs its layers, so their share of the time is small."""
+    floats = JOINED.replace(b"x!q", b"xf32").replace(b"1x16x16", b"1x2x2")
+    with pytest.warns(NpucWarning, match="runs on the host"):
+        figures = estimate(floats, optimize_level=1)
+    assert figures.npu_us == 0 and "nothing runs on the NPU" in figures.on_chip_accuracy.statement
+    assert not figures.accuracy.calibrated
 
 
 def test_bench_predicts_with_the_vendor_like_program():
