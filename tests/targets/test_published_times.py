@@ -7,8 +7,10 @@ import sys
 import pytest
 
 from helpers.paths import DIGITS, ROOT, TARGETS, shared
+from npuc.isa.enf import write_enf
 from npuc.passes.target import load_target
 from npuc.runtime import estimate
+from npuc.runtime.on_chip import load_estimate
 from npuc.workflows.calibration import calibrate
 
 DATASHEET = {  # Milliseconds and milliamperes.
@@ -76,3 +78,16 @@ def test_warboy_takes_the_published_times_of_the_rebuilt_networks(tmp_path):
         figures = estimate(tmp_path / f"{name}.onnx", optimize_level=1)
         assert (figures.macs, figures.host_ops) == (pytest.approx(macs, 0.01), 0)
         assert getattr(figures, scope) == pytest.approx(time, 0.2)
+
+
+@pytest.mark.parametrize(("name", "published_us"), [("yolov5s", 1930), ("yolov8n", 1510)])
+def test_the_default_level_predicts_a_yolo_by_the_vendor_like_schedule(
+    name, published_us, tmp_path
+):
+    script = ROOT / "benchmarks/build_networks.py"
+    subprocess.run([sys.executable, script, tmp_path, name], check=True)
+    simulation, default = load_estimate(model := tmp_path / f"{name}.onnx", False)
+    assert default.on_chip_npu_us == estimate(model, optimize_level=1).npu_us
+    assert default.on_chip_npu_us == pytest.approx(published_us, 0.1)
+    assert default.npu_us < 0.7 * published_us and default.on_chip_accuracy.calibrated
+    assert not estimate(write_enf(simulation.program)).accuracy.calibrated
