@@ -1,10 +1,10 @@
 """The whole job: from a float model and samples to the int8 file with the least measured error."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -13,32 +13,26 @@ from ..dialects.structure import container_of, ops_of
 from ..dialects.tensors import tensor_of
 from ..frontends import Format, write_model
 from ..frontends.shapes import InputShapes
-from ..kernels import Array
-from ..kernels.real import to_reals
-from ..passes.quantize.equalize import apply_gains, find_gains
 from ..passes.quantize.floats import Port, port_value
 from ..passes.quantize.plan import Plan, PortType, Scheme
 from ..passes.quantize.quantize import quantize_module
-from ..passes.quantize.ranges import Gains, Ranges
-from ..reports.quantization import LayerError, QuantizationReport, Trial, output_name
+from ..passes.quantize.ranges import Ranges
+from ..reports.quantization import LayerError, QuantizationReport, output_name
 from ..support.errors import NpucWarning, UsageError
 from ..support.files import PathLike
 from ..support.progress import counted
 from ..support.values import convert
-from .calibrator import PERCENTAGE, Calibration, require_percentage
+from .calibrator import PERCENTAGE, require_percentage
 from .editing import snap_to_pixels
-from .fidelity import Fidelity, output_parts
-from .methods import FORECAST, CalibrationMethod, Method, method_named
+from .methods import FORECAST, CalibrationMethod, method_named
 from .models import Model, inputs_of, prepared
-from .running import Executor
 from .samples import Data, Samples
 from .sensitivity import rank_layers
+from .trials import Choice, Job
 
-_HELD_OUT_EVERY, _MOST_HELD_OUT, _RANKED_ON = 4, 64, 4
+_RANKED_ON = 4
 _STRENGTHS = (0.8, 0.5, 0.0)
 """Of equalisation. The first serves where there is nothing to measure on."""
-_DOUBT_DB = 8.0
-"""Over the number of held-out samples: the lead that a choice needs, as a few can mislead."""
 _POOR_DB = 10.0
 _METHODS = [method for method in CalibrationMethod if not method.symmetric]
 
@@ -48,110 +42,6 @@ class Quantized:
     model: bytes
     report: QuantizationReport
     ranges: Ranges
-
-
-class _Choice(NamedTuple):
-    equalization: float
-    method: Method
-    bias_correction: bool
-
-    def as_trial(self, measured: Fidelity | None) -> Trial:
-        worst: dict[str, Any] = asdict(measured.worst) if measured else {"sqnr_db": None}
-        method = getattr(self.method, "value", FORECAST)
-        return Trial(method, self.equalization, self.bias_correction, **worst)
-
-
-def _real_outputs(executor: Executor, inputs: Sequence[Array]) -> list[Array]:
-    quants = (tensor_of(value).quant for value in executor.outputs)
-    return [
-        to_reals(array, quant.scale, quant.zero_point) if quant else array
-        for array, quant in zip(executor.run(inputs), quants, strict=True)
-    ]
-
-
-class _Job:
-    def __init__(
-        self, module: ModuleOp, samples: Samples, scheme: Scheme, percentage: float
-    ) -> None:
-        self.module, self.samples, self.scheme, self.percentage = (
-            module,
-            samples,
-            scheme,
-            percentage,
-        )
-        every = max(_HELD_OUT_EVERY, -(-len(samples) // _MOST_HELD_OUT))
-        self.held_out = range(min(every, max(len(samples), 2)) - 1, len(samples), every)
-        self.calibrations: dict[float, Calibration] = {}
-        self.trials: dict[_Choice, Fidelity] = {}
-        self.parts = output_parts(container_of(module, graph.ModelOp))
-        self.gains: dict[float, Gains] = {0: {}}
-
-    def part(self, held_out: bool) -> Iterator[list[Array]]:
-        return (x for n, x in enumerate(self.samples) if (n in self.held_out) == held_out)
-
-    def calibration(self, strength: float) -> Calibration:
-        """On all but the held-out samples. Equalising needs the plain model's peaks first."""
-        if strength not in self.calibrations:
-            module = self.module
-            if strength:
-                peaks, module = (
-                    self.calibration(0).ranges(CalibrationMethod.MIN_MAX_ASYM),
-                    module.clone(),
-                )
-                self.gains[strength] = find_gains(
-                    container_of(module, graph.ModelOp), peaks, strength
-                )
-                apply_gains(module, self.gains[strength])
-            calibration = self.calibrations[strength] = Calibration(module)
-            title = f"calibrating, equalised by {strength:g}" if strength else "calibrating"
-            for inputs in counted(self.part(False), len(self.samples) - len(self.held_out), title):
-                calibration.add(inputs)
-        return self.calibrations[strength]
-
-    def ranges(self, choice: _Choice) -> Ranges:
-        ranges = self.calibration(choice.equalization).ranges(choice.method, self.percentage)
-        ranges.gains = self.gains[choice.equalization]
-        return ranges
-
-    def finish(self, choice: _Choice) -> Ranges:
-        """The held-out samples have done their work, and may now widen the ranges."""
-        for inputs in self.part(True):
-            self.calibration(choice.equalization).add(inputs)
-        return self.ranges(choice)
-
-    def measure(self, choices: Sequence[_Choice]) -> list[Fidelity]:
-        """On the held-out samples."""
-        candidates: list[Executor] = []
-        for choice in choices:
-            module = self.module.clone()
-            scheme = replace(self.scheme, bias_correction=choice.bias_correction)
-            quantize_module(module, self.ranges(choice), scheme)
-            candidates.append(Executor(module))
-        exact, found = Executor(self.module), [Fidelity(self.parts) for _ in choices]
-        for inputs in counted(self.part(True), len(self.held_out), "measuring") if choices else ():
-            expected = exact.run(inputs)
-            for candidate, fidelity in zip(candidates, found, strict=True):
-                fidelity.add(expected, _real_outputs(candidate, inputs))
-        return found
-
-    def best(self, choices: Sequence[_Choice]) -> _Choice:
-        """The first stands, unless another clearly beats it on the worst output or part."""
-        fresh = [choice for choice in dict.fromkeys(choices) if choice not in self.trials]
-        self.trials |= zip(fresh, self.measure(fresh), strict=True)
-        worst = {x: self.trials[x].worst.sqnr_db for x in choices}
-        # A part that no choice helps must not keep the others from gaining.
-        means = {x: self.trials[x].mean for x in choices if worst[x] >= worst[choices[0]]}
-        for figures in (worst, means):
-            leader = max(figures, key=figures.__getitem__)
-            if figures[leader] - figures[choices[0]] > _DOUBT_DB / len(self.held_out):
-                return leader
-        return choices[0]
-
-    def choose(self, first: _Choice, options: dict[str, Sequence[Any]]) -> _Choice:
-        """One option after another, each with the best of those before."""
-        for option, values in options.items() if self.held_out else ():
-            first = self.best([first, *(first._replace(**{option: value}) for value in values)])
-        return first
 
 
 def _float_ports(module: ModuleOp, kind: type[Port], dtype: PortType) -> dict[str, PortType]:
@@ -221,10 +111,8 @@ def quantize_model(
             write_model(module, format)
     job = None
     if calibration_data is not None:
-        job = _Job(
-            module, Samples(calibration_data, inputs_of(module), samples), scheme, percentage
-        )
-    choice = _Choice(
+        job = Job(module, Samples(calibration_data, inputs_of(module), samples), scheme, percentage)
+    choice = Choice(
         0.0 if equalize is False else _STRENGTHS[0], named, bias_correction is not False
     )
     given, final_db = ranges is not None, None

@@ -47,11 +47,11 @@ class Calibration:
         self.names = tensor_names(self.executor.model)
         self._seen = {value: Observer() for value in self.names}
         self._inputs = set(map(port_value, ops_of(self.executor.model, graph.InputOp)))
-        self._peaks = Peaks(self.executor)
+        self.peaks = Peaks(self.executor)
         self._head = head_tensors(self.executor.model)
 
     def add(self, inputs: Sequence[Array]) -> None:
-        note_peaks = self._peaks.watcher(inputs)
+        note_peaks = self.peaks.watcher(inputs)
 
         def watch(value: SSAValue, array: Array) -> None:
             note_peaks(value, array)
@@ -68,7 +68,7 @@ class Calibration:
         finite = {value: seen for value, seen in self._seen.items() if seen.finite}
         spans = {x: self._range(x, seen, method, percentage) for x, seen in finite.items()}
         if any(spans[x][0] > seen.low or spans[x][1] < seen.high for x, seen in finite.items()):
-            self._peaks.widen(spans)
+            self.peaks.widen(spans)
         for value, (low, high) in spans.items():
             name, reach = self.names[value], max(-low, high)
             ranges[name] = (-reach, reach) if ranges.symmetric else (low, high)

@@ -17,6 +17,8 @@ from .running import Executor, Watcher
 
 _SLACK = 0.04
 """The share of a best score that clipping may take. One code is always allowed."""
+_WILD = 8.0
+"""A sample whose least value is this many times that of all others has no score, but a blow-up."""
 
 Scores = Callable[[Array], Array]
 """Picks the scores out of a tensor."""
@@ -29,8 +31,12 @@ class _Run(NamedTuple):
 
 class _Peak(NamedTuple):
     score: float
-    slack: float
+    low: float
     run: _Run
+
+    @property
+    def least_kept(self) -> float:
+        return self.score - max(_SLACK * abs(self.score), width((self.low, self.score)) / 255)
 
 
 def _foreground(shares: Array) -> Array:
@@ -54,6 +60,8 @@ class Peaks:
             if op.result in head and 1 < op.tensor.shape[-1] < op.tensor.spec.size:
                 self._scores.setdefault(op.result, []).append(_foreground)
         self._best: dict[tuple[SSAValue, Scores], _Peak] = {}
+        self._lows: dict[tuple[SSAValue, Scores], list[float]] = {}
+        """The least values of the two samples that went lowest."""
 
     def watcher(self, inputs: Sequence[Array]) -> Watcher:
         """For the executor's next run."""
@@ -61,17 +69,26 @@ class Peaks:
 
         def watch(value: SSAValue, array: Array) -> None:
             for pick in self._scores.get(value, ()) if array.dtype.kind == "f" else ():
-                scores, best = pick(array), self._best.get((value, pick))
-                if np.isfinite(scores).all() and not (best and scores.max() <= best.score):
-                    low, high = float(scores.min()), float(scores.max())
-                    slack = max(_SLACK * abs(high), width((low, high)) / 255)
-                    self._best[value, pick] = _Peak(high, slack, run)
+                if np.isfinite(scores := pick(array)).all():
+                    key, peak = (value, pick), _Peak(float(scores.max()), float(scores.min()), run)
+                    self._lows[key] = sorted([*self._lows.get(key, ()), peak.low])[:2]
+                    self._best[key] = max(self._best.get(key, peak), peak, key=lambda x: x.score)
 
         return watch
 
+    def falls_short_of(self, other: "Peaks") -> bool:
+        """Whether a best score is clearly below that of another form of the same model."""
+        pairs = zip(self._best.values(), other._best.values(), strict=False)
+        return any(own.score < wanted.least_kept for own, wanted in pairs)
+
     def widen(self, ranges: dict[SSAValue, Range]) -> None:
         """From the outputs backwards, until clipping by these ranges leaves the best scores."""
-        for run in {id(peak.run): peak.run for peak in self._best.values()}.values():
+        wild = {
+            id(x.run) for key, x in self._best.items() if x.low < _WILD * self._lows[key][-1] < 0
+        }
+        for run in {
+            id(x.run): x.run for x in self._best.values() if id(x.run) not in wild
+        }.values():
             wider, count = self._wider(run, ranges) if self._loses_score(run, ranges) else [], 1
             while wider:
                 ranges |= wider[-count:]
@@ -84,7 +101,7 @@ class Peaks:
             array = array.clip(*ranges[value]) if value in ranges else array
             for pick in self._scores.get(value, ()):
                 if (best := self._best.get((value, pick))) and best.run is run:
-                    lost.append(pick(array).max() < best.score - best.slack)
+                    lost.append(pick(array).max() < best.least_kept)
             return array
 
         self._executor.replay(*run, clipped)

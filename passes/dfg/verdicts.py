@@ -16,6 +16,7 @@ FLOAT = Refusal("it is float, and must be quantised", "quantise the model to int
 _CODES_AT_ENDS = "let the model take and give codes, and quantise all that lies between"
 _WHOLE_GROUP = "quantise its inputs, its weights and its result, each to 8 bits with a fixed scale"
 _MOVE_OUT = "build it from the NPU's operators, or do this step in the application"
+_Layout = graph.ConcatOp | graph.ReshapeOp | graph.TransposeOp
 
 
 def operand_specs(invocation: graph.Invocation) -> list[Spec]:
@@ -54,10 +55,29 @@ def _float_refusal(machine: Machine, op: graph.ComputeOp) -> Refusal | None:
     if isinstance(op, graph.ReshapeOp | graph.TransposeOp | graph.CastOp):
         # Converters leave these beside the quantise and dequantise at a quantised model's ends.
         return Handover(f"a {op.title} of floats stays on the host", _CODES_AT_ENDS)
+    if isinstance(op, graph.ConcatOp) and _joins_results(op):
+        reason = "a concat of dequantised results stays on the host"
+        return Handover(reason, "give the model an output for each part")
     neighbours = (*(x.owner for x in op.operands), *(u.operation for u in op.results[0].uses))
     if any(isinstance(other, graph.QuantizeOp | graph.DequantizeOp) for other in neighbours):
         return Refusal(FLOAT.reason, _WHOLE_GROUP)
     return FLOAT
+
+
+def _joins_results(op: graph.ConcatOp) -> bool:
+    """Whether it only lays out an output, from parts that each have a scale of their own."""
+    before, after = [x.owner for x in op.inputs], [x.operation for x in op.result.uses]
+    for maker in before:
+        if isinstance(maker, _Layout):
+            before += [x.owner for x in maker.operands if x.owner not in before]
+    for user in after:
+        if isinstance(user, _Layout | graph.CastOp):
+            after += [x.operation for x in user.result.uses if x.operation not in after]
+    return (
+        any(isinstance(x, graph.DequantizeOp) for x in before)
+        and all(isinstance(x, _Layout | graph.DequantizeOp | graph.ConstantOp) for x in before)
+        and all(isinstance(x, _Layout | graph.CastOp | graph.OutputOp) for x in after)
+    )
 
 
 def _computes_in_float(machine: Machine) -> bool:

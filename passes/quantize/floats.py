@@ -1,4 +1,4 @@
-"""Float16 and float64 models as their float32 form, with ports that keep their types."""
+"""Float16 and float64 models as their float32 form, with casts at the ports alone."""
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -79,3 +79,13 @@ def compute_in_float32(model: graph.ModelOp) -> None:
     for op in list(ops_of(model, graph.CastOp)):
         if op.x == op.tensor:
             Rewriter.replace_op(op, [], [op.input])
+
+
+def drop_port_casts(model: graph.ModelOp) -> None:
+    """Float16 and float64 ports become float32."""
+    for port in list(ops_of(model, graph.OutputOp)):
+        port.operands = [port_value(port)]
+    for port in list(ops_of(model, graph.InputOp)):
+        if (cast := port_value(port).owner) is not port and isinstance(cast, graph.CastOp):
+            single = Rewriter.replace_value_with_new_type(port.result, cast.result.type)
+            Rewriter.replace_op(cast, [], [single])

@@ -19,7 +19,7 @@ from ..graph.rewriting import apply_patterns
 from .apart import require_one_scale
 from .codes import Coding
 from .equalize import apply_gains
-from .floats import Port, port_value
+from .floats import Port, drop_port_casts, port_value
 from .plan import Plan, PortType, Scheme, data_of
 from .prepare import require_float
 from .ranges import Ranges
@@ -144,6 +144,8 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     for op, dtype in outputs:
         builder.give_codes(op, dtype)
     builder.finish()
+    if scheme.format == "tflite":  # Neither TFLite Micro nor Axon takes other floats.
+        drop_port_casts(model)
     apply_patterns(module, [DropIdleClamp(), RemoveIdentity()])
     return plan
 

@@ -1,4 +1,8 @@
-"""Migrates ranges that release 1 saved for a float16 model, whose casts had names of their own."""
+"""Migrates ranges that release 1 saved for a model whose tensors had other names then.
+
+A float16 model had a cast around each layer. An operator that was foreign had one name, for its
+result, which is now the name of the first of its steps.
+"""
 
 from collections import Counter
 from collections.abc import Collection
@@ -8,6 +12,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.structure import ops_of
+from ...dialects.tensors import tensor_of
 from .ranges import REARRANGING, Ranges, tensor_names
 
 T = TypeVar("T")
@@ -17,11 +22,11 @@ _Passing = REARRANGING | graph.CastOp
 def _places(model: graph.ModelOp) -> dict[tuple[str, int], SSAValue]:
     """Each computed tensor by its last source layer, and by how far from that layer's end it is."""
     places, later = dict[tuple[str, int], SSAValue](), Counter[str]()
-    for op in reversed(list(ops_of(model, graph.LayerOp))):
-        if not isinstance(op, _Passing):
-            layer = op.layer.rpartition(";")[2]
-            places[layer, later[layer]] = op.result
-            later[layer] += 1
+    for op in reversed(list(ops_of(model, graph.ComputeOp))):
+        if op.results and not isinstance(op, _Passing):
+            layers = op.layer.split(";")
+            places[layers[-1], later[layers[-1]]] = op.results[0]
+            later.update(set(layers))
     return places
 
 
@@ -33,13 +38,19 @@ def _copies(value: SSAValue) -> list[SSAValue]:
     return found
 
 
-def rename_ranges(ranges: Ranges, cast: graph.ModelOp, model: graph.ModelOp) -> None:
-    """If they are those of `cast`, give them the names of `model`, its form without the casts."""
-    old = tensor_names(cast, lambda port: (*port.results, *port.operands)[0])
+def _fit_better(ranges: Ranges, old: set[str], new: set[str]) -> bool:
+    """Each form of a model has reshapes and transposes of its own, so those may be unknown."""
+    known = all("/reshape" in name or "/transpose" in name for name in ranges.keys() - old)
+    return known and len(ranges.keys() ^ old) < len(ranges.keys() ^ new)
+
+
+def rename_ranges(ranges: Ranges, earlier: graph.ModelOp, model: graph.ModelOp) -> None:
+    """If they are those of `earlier`, give them the names of `model`, its present form."""
+    old = tensor_names(earlier, lambda port: (*port.results, *port.operands)[0])
     new = tensor_names(model)
-    if ranges.keys() <= set(new.values()) or not ranges.keys() <= set(old.values()):
+    if not _fit_better(ranges, set(old.values()), set(new.values())):
         return
-    places, inputs = _places(cast), (ops_of(x, graph.InputOp) for x in (model, cast))
+    places, inputs = _places(earlier), (ops_of(x, graph.InputOp) for x in (model, earlier))
     twins = [(a.result, b.result) for a, b in zip(*inputs, strict=True)]
     twins += [(x, places[place]) for place, x in _places(model).items() if place in places]
     names = {
@@ -48,7 +59,7 @@ def rename_ranges(ranges: Ranges, cast: graph.ModelOp, model: graph.ModelOp) -> 
         for copy in _copies(value)
         if copy in new
     }
-    own = {new[value] for value, _ in twins if value in new}
+    own = {new[a] for a, b in twins if a in new and tensor_of(a).shape == tensor_of(b).shape}
 
     def renamed(table: dict[str, T], wanted: Collection[str]) -> dict[str, T]:
         return {name: table[was] for name, was in names.items() if was in table and name in wanted}

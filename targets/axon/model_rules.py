@@ -1,5 +1,7 @@
 """Axon's published limits on a whole model."""
 
+from xdsl.ir import SSAValue
+
 from ...dialects import graph
 from ...dialects.structure import ops_of
 from ...passes.target import ModelRule, Refusal
@@ -49,6 +51,24 @@ def input_types(model: graph.ModelOp) -> Refusal | None:
     return None
 
 
+def output_scales(model: graph.ModelOp) -> Refusal | None:
+    """Dequantising is no layer to the vendor, so it cannot come before a concatenation."""
+    for op in ops_of(model, graph.ConcatOp):
+        makers = (_rearranged_from(x).owner for x in op.inputs)
+        if any(isinstance(maker, graph.DequantizeOp) for maker in makers):
+            return Refusal(
+                f"Axon cannot join dequantised tensors, as {op.layer!r} does",
+                "give the model an output for each part",
+            )
+    return None
+
+
+def _rearranged_from(value: SSAValue) -> SSAValue:
+    while isinstance(op := value.owner, graph.ReshapeOp | graph.TransposeOp):
+        value = op.input
+    return value
+
+
 def variable_types(model: graph.ModelOp) -> Refusal | None:
     cells = {op.cell for op in ops_of(model, graph.LstmOp)}  # They are part of their operator.
     for op in ops_of(model, graph.StateOp):
@@ -60,4 +80,10 @@ def variable_types(model: graph.ModelOp) -> Refusal | None:
     return None
 
 
-MODEL_RULES: list[ModelRule] = [input_count, output_count, input_types, variable_types]
+MODEL_RULES: list[ModelRule] = [
+    input_count,
+    output_count,
+    input_types,
+    output_scales,
+    variable_types,
+]

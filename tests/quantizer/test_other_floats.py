@@ -57,6 +57,7 @@ def test_they_give_the_codes_of_their_float32_form(inner, ports, last, form):
         quantize_model(model, DATA, format=form, **ONE_TRIAL)
         for model in (network(), network(inner, ports, last))
     ]
+    ports = ports if form == "onnx" else "float32"
     expected, actual = (
         run_any(results[0].model, np.float32(DATA)),
         run_any(results[1].model, DATA.astype(ports)),

@@ -9,6 +9,7 @@ from helpers.float_models import decibels, images, run_any, run_onnx
 from helpers.onnx_models import Graph, reals
 from helpers.paths import command, shared
 from npuc import quantizer, runtime
+from npuc.compiler.scan import scan
 from npuc.frontends import write_model
 from npuc.quantizer import Calibrator, ModelEditor, TensorType, quantize_model
 from npuc.quantizer.models import prepared
@@ -152,6 +153,8 @@ def test_a_transposed_head_from_tflite_keeps_them_too_and_stays_on_the_npu():
     expected, actual = (run_onnx(x, images(1, 4))[..., 4:] for x in (model, result.model))
     assert decibels(expected, actual) > 24
     assert runtime.estimate(result.model, target_npu="warboy").npu_mac_share == 1
+    assert scan(result.model, target_npu="warboy").verdict == "PASS"
+    assert scan(result.model, target_npu="axon").verdict == "FAIL"
 
 
 def test_parts_that_are_split_again_for_other_layers_keep_their_scales():
@@ -236,6 +239,30 @@ def test_the_best_score_is_not_clipped_away(ending, method):
     expected, actual = (run_onnx(x, data[2:3])[0, 0, 0].max() for x in (model, result.model))
     assert expected > 0.8
     assert actual == pytest.approx(expected, abs=0.2 if ending == "Identity" else 0.04)
+
+
+@pytest.mark.filterwarnings("ignore:the outputs. SQNR is only")
+def test_equalising_under_relu6_keeps_the_best_score_of_a_held_out_sample():
+    g, data = Graph(), np.random.default_rng(0).random((8, 2, 10, 10), np.float32)
+    data[:, 1] /= 20
+    data[3, 1, 0, 0] = 1
+    y = g.op("Conv", g.input((1, 2, 10, 10)), 5 * np.eye(2, dtype="f")[..., None, None])
+    weights = np.float32([0, 2]).reshape(1, 2, 1, 1)
+    y = g.op("Conv", g.op("Clip", y, 0.0, 6.0), weights, np.float32([-8]))
+    result = quantize_model(model := g.build(g.op("Sigmoid", y)), data, equalize=True)
+    expected, actual = (run_onnx(x, data).max() for x in (model, result.model))
+    assert actual == pytest.approx(expected, abs=0.04)
+
+
+def test_a_sample_that_blows_up_both_ways_is_no_best_score():
+    g = Graph()
+    y = g.op("Conv", g.input((1, 1, 64, 64)), np.ones((1, 1, 1, 1), "f"), name="first")
+    model = g.build(g.op("Conv", y, np.float32([1, -1]).reshape(2, 1, 1, 1)))
+    data = reals(0, 6, 1, 64, 64)
+    data[1, 0, 0, 0] = 500
+    calibrator = Calibrator(model, "percentile")
+    calibrator.collect_data([[data]])
+    assert calibrator.compute_range()["first"][1] < 5
 
 
 def test_a_warning_tells_a_sample_that_surprised_from_a_poor_model():

@@ -1,0 +1,145 @@
+"""Choosing the method, equalisation and bias correction by their error on held-out samples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects import graph
+from ..dialects.structure import container_of
+from ..dialects.tensors import tensor_of
+from ..kernels import Array
+from ..kernels.real import to_reals
+from ..passes.quantize.equalize import apply_gains, find_gains
+from ..passes.quantize.plan import Scheme
+from ..passes.quantize.quantize import quantize_module
+from ..passes.quantize.ranges import Gains, Ranges
+from ..reports.quantization import Trial
+from ..support.progress import counted
+from .calibrator import Calibration
+from .fidelity import Fidelity, output_parts
+from .methods import FORECAST, CalibrationMethod, Method
+from .running import Executor
+from .samples import Samples
+
+_HELD_OUT_EVERY, _MOST_HELD_OUT = 4, 64
+_DOUBT_DB = 8.0
+"""Over the number of held-out samples: the lead that a choice needs, as a few can mislead."""
+
+
+class Choice(NamedTuple):
+    equalization: float
+    method: Method
+    bias_correction: bool
+
+    def as_trial(self, measured: Fidelity | None) -> Trial:
+        worst: dict[str, Any] = asdict(measured.worst) if measured else {"sqnr_db": None}
+        method = getattr(self.method, "value", FORECAST)
+        return Trial(method, self.equalization, self.bias_correction, **worst)
+
+
+def _real_outputs(executor: Executor, inputs: Sequence[Array]) -> list[Array]:
+    pairs = zip(inputs, executor.inputs, strict=True)
+    inputs = [np.asarray(array, tensor_of(port).dtype) for array, port in pairs]
+    quants = (tensor_of(value).quant for value in executor.outputs)
+    return [
+        to_reals(array, quant.scale, quant.zero_point) if quant else array
+        for array, quant in zip(executor.run(inputs), quants, strict=True)
+    ]
+
+
+class Job:
+    """Calibrates on most samples, and measures choices on the rest."""
+
+    def __init__(
+        self, module: ModuleOp, samples: Samples, scheme: Scheme, percentage: float
+    ) -> None:
+        self.module, self.samples, self.scheme, self.percentage = (
+            module,
+            samples,
+            scheme,
+            percentage,
+        )
+        every = max(_HELD_OUT_EVERY, -(-len(samples) // _MOST_HELD_OUT))
+        self.held_out = range(min(every, max(len(samples), 2)) - 1, len(samples), every)
+        self.calibrations: dict[float, Calibration] = {}
+        self.trials: dict[Choice, Fidelity] = {}
+        self.parts = output_parts(container_of(module, graph.ModelOp))
+        self.gains: dict[float, Gains] = {0: {}}
+
+    def part(self, held_out: bool) -> Iterator[list[Array]]:
+        return (x for n, x in enumerate(self.samples) if (n in self.held_out) == held_out)
+
+    def calibration(self, strength: float) -> Calibration:
+        """On all but the held-out samples. Equalising needs the plain model's peaks first."""
+        if strength not in self.calibrations:
+            module = self.module
+            if strength:
+                peaks, module = (
+                    self.calibration(0).ranges(CalibrationMethod.MIN_MAX_ASYM),
+                    module.clone(),
+                )
+                self.gains[strength] = find_gains(
+                    container_of(module, graph.ModelOp), peaks, strength
+                )
+                apply_gains(module, self.gains[strength])
+            calibration = self.calibrations[strength] = Calibration(module)
+            title = f"calibrating, equalised by {strength:g}" if strength else "calibrating"
+            for inputs in counted(self.part(False), len(self.samples) - len(self.held_out), title):
+                calibration.add(inputs)
+        return self.calibrations[strength]
+
+    def ranges(self, choice: Choice) -> Ranges:
+        ranges = self.calibration(choice.equalization).ranges(choice.method, self.percentage)
+        ranges.gains = self.gains[choice.equalization]
+        return ranges
+
+    def finish(self, choice: Choice) -> Ranges:
+        """The held-out samples have done their work, and may now widen the ranges."""
+        strength = choice.equalization
+        plain, chosen = self.calibration(0), self.calibration(strength)
+        for inputs in self.part(True):
+            for calibration in {plain, chosen}:
+                calibration.add(inputs)
+        if chosen.peaks.falls_short_of(plain.peaks):
+            # An equalised ReLU6 clips what only they reach, so they must shape the gains too.
+            del self.calibrations[strength]
+            for inputs in self.part(True):
+                self.calibration(strength).add(inputs)
+        return self.ranges(choice)
+
+    def measure(self, choices: Sequence[Choice]) -> list[Fidelity]:
+        """On the held-out samples."""
+        candidates: list[Executor] = []
+        for choice in choices:
+            module = self.module.clone()
+            scheme = replace(self.scheme, bias_correction=choice.bias_correction)
+            quantize_module(module, self.ranges(choice), scheme)
+            candidates.append(Executor(module))
+        exact, found = Executor(self.module), [Fidelity(self.parts) for _ in choices]
+        for inputs in counted(self.part(True), len(self.held_out), "measuring") if choices else ():
+            expected = exact.run(inputs)
+            for candidate, fidelity in zip(candidates, found, strict=True):
+                fidelity.add(expected, _real_outputs(candidate, inputs))
+        return found
+
+    def best(self, choices: Sequence[Choice]) -> Choice:
+        """The first stands, unless another clearly beats it on the worst output or part."""
+        fresh = [choice for choice in dict.fromkeys(choices) if choice not in self.trials]
+        self.trials |= zip(fresh, self.measure(fresh), strict=True)
+        worst = {x: self.trials[x].worst.sqnr_db for x in choices}
+        # A part that no choice helps must not keep the others from gaining.
+        means = {x: self.trials[x].mean for x in choices if worst[x] >= worst[choices[0]]}
+        for figures in (worst, means):
+            leader = max(figures, key=figures.__getitem__)
+            if figures[leader] - figures[choices[0]] > _DOUBT_DB / len(self.held_out):
+                return leader
+        return choices[0]
+
+    def choose(self, first: Choice, options: dict[str, Sequence[Any]]) -> Choice:
+        """One option after another, each with the best of those before."""
+        for option, values in options.items() if self.held_out else ():
+            first = self.best([first, *(first._replace(**{option: value}) for value in values)])
+        return first
