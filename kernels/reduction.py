@@ -111,7 +111,10 @@ class Reduce(Real, Reduction):
 
 @dataclass(frozen=True, kw_only=True)
 class ArgExtreme(Reduction):
-    """The index of the greatest or least value along one axis."""
+    """The index of the greatest or least value along one axis.
+
+    The runtimes keep the first value until one beats it, so a NaN wins only where it comes first.
+    """
 
     name = "arg_extreme"
     unit = "host"
@@ -127,10 +130,11 @@ class ArgExtreme(Reduction):
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         (axis,), x = self.axes, inputs[0]
-        find = np.argmax if self.function == "max" else np.argmin
-        if self.last:
-            return x.shape[axis] - 1 - find(np.flip(x, axis), axis, keepdims=True)
-        return find(x, axis, keepdims=True)
+        best = (np.fmax if self.function == "max" else np.fmin).reduce(x, axis, keepdims=True)
+        wins = x == best
+        index = np.argmax(np.flip(wins, axis) if self.last else wins, axis, keepdims=True)
+        index = x.shape[axis] - 1 - index if self.last else index
+        return np.where(np.isnan(x.take([0], axis)), 0, index)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,18 +60,41 @@ def _auto_pad(node: Node) -> str:
     return node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-def _window(node: Node, size: Shape | list[int]) -> Window:
+def _window(node: Node, size: Shape | list[int], *, pools: bool = False) -> Window:
+    """Its padding is negative where SAME skips cells, as a stride above the window's size does."""
     stride, dilation = (_pair(node, node.integers(name), 1) for name in ("strides", "dilations"))
     node.confirm("kernel_shape", list(size))
     window, mode = Window(_pair(node, size, 1), stride, dilation), _auto_pad(node)
     padding = _explicit_padding(node)  # As in onnxruntime, auto_pad overrides it.
+    require(mode != "NOTSET" or min(padding) >= 0, "its pads must not be negative")
     if not mode.startswith("SAME"):
         return window if mode == "VALID" else window._replace(padding=padding)
-    top, bottom, left, right = window.same_padding(_pair(node, node.shape()[2:], 1))
-    upper = mode == "SAME_UPPER"
-    return window._replace(
-        padding=(top, bottom, left, right) if upper else (bottom, top, right, left)
-    )
+    require(min(stride) > 0, "its strides must be positive")
+
+    def ends(axis: int) -> Pair:
+        """As onnxruntime has them. It pads a pool as if that had no dilation."""
+        length = _pair(node, node.shape()[2:], 1)[axis]
+        reach = window.size[axis] if pools else window.reach(axis)
+        total = (length - 1) // stride[axis] * stride[axis] + reach - length
+        before = int((total + (mode == "SAME_LOWER") + (total < 0 and not pools)) / 2)
+        return before, total - before
+
+    return window._replace(padding=(*ends(0), *ends(1)))
+
+
+def _padded(window: Window) -> Window:
+    top, bottom, left, right = (max(pad, 0) for pad in window.padding)
+    return window._replace(padding=(top, bottom, left, right))
+
+
+def _cropped(node: Node, image: SSAValue, window: Window) -> SSAValue:
+    """Without the cells that negative padding skips, unless the windows pass over them anyway."""
+    if min(window.padding[::2]) >= 0 and (min(window.padding) >= 0 or window.dilation == (1, 1)):
+        return image
+    batch, rows, columns, channels = tensor_of(image).spec.whole
+    top, bottom, left, right = (max(-pad, 0) for pad in window.padding)
+    kept = rows[top : len(rows) - bottom], columns[left : len(columns) - right]
+    return node.builder.slice(image, (batch, *kept, channels))
 
 
 def _bias(node: Node, channels: int) -> SSAValue:
@@ -88,13 +111,14 @@ def convolve(node: Node) -> SSAValue:
     )
     window, bias = _window(node, node.shape(1)[2:]), _bias(node, node.shape(1)[0])
     params: dict[str, Any] = {
-        key: getattr(window, key) for key in ("stride", "dilation", "padding")
+        key: getattr(_padded(window), key) for key in ("stride", "dilation", "padding")
     }
     if groups > 1 and node.shape(0)[1] == groups and node.shape(1)[1] == 1:
         kind, weights = graph.DepthwiseConvOp, node.builder.transpose(weights, (3, 1, 2, 0))
     else:
         kind, params["groups"] = graph.ConvOp, groups
-    return on_image(node, x, lambda image: node.add(kind, image, weights, bias, **params))
+    layer = partial(node.add, kind, **params)
+    return on_image(node, x, lambda image: layer(_cropped(node, image, window), weights, bias))
 
 
 def _conv_integer(node: Node) -> SSAValue:
@@ -151,15 +175,17 @@ def _conv_transpose(node: Node) -> SSAValue:
 
 
 def pool(kind: type[graph.PoolOp], node: Node, *, counts_overhang: bool = False) -> SSAValue:
-    window = _window(node, node.required("kernel_shape"))
-    image_size = _pair(node, node.shape()[2:], 1)
+    given = _window(node, node.required("kernel_shape"), pools=True)
+    window, image_size = _padded(given), _pair(node, node.shape()[2:], 1)
     # In ceiling mode the last window may hang over the padding.
     overhang = [0, 0, 0, 0]
     for axis, size in enumerate(image_size) if node.attribute("ceil_mode", 0) else ():
-        before, after = window.padding[2 * axis : 2 * axis + 2]
+        before, after = given.padding[2 * axis : 2 * axis + 2]
         stride, slack = window.stride[axis], size + before + after - window.reach(axis)
         if -(-slack // stride) * stride < size + before:
             overhang[2 * axis + 1] = -slack % stride
+    if any(over and pad < 0 for over, pad in zip(overhang, given.padding, strict=True)):
+        raise Unsupported("its last window reaches cells that its SAME padding skips")
     counted = [0, 0, 0, 0]
     if kind is graph.AveragePoolOp and node.attribute("count_include_pad", 0):
         counted = [a + b * counts_overhang for a, b in zip(window.padding, overhang, strict=True)]
@@ -168,6 +194,7 @@ def pool(kind: type[graph.PoolOp], node: Node, *, counts_overhang: bool = False)
         raise Unsupported("npuc has no pool whose window can lie wholly in the padding")
 
     def apply(image: SSAValue) -> SSAValue:
+        image = _cropped(node, image, given)
         if any(counted):
             before, after = (0, *counted[::2], 0), (0, *counted[1::2], 0)
             image = node.add(graph.PadOp, image, before=before, after=after)

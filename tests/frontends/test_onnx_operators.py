@@ -203,3 +203,31 @@ def test_old_batch_normalisation_with_statistics_among_its_outputs_is_training()
     statistics = np.abs(reals(0, 4, 3))
     y, *_ = g.op("BatchNormalization", g.input((4, 3, 2)), *statistics, outputs=5)
     assert assert_equals_onnxruntime(g.build(y)).foreign_ops == 1
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+def test_same_padding_with_dilation_or_a_stride_above_the_window(mode):
+    g = Graph(19)
+    x, codes, outputs = g.input((1, 2, 12, 13)), g.input((1, 2, 12, 13), "uint8"), []
+    for size, stride in ((1, 2), (1, 4), (2, 5), (2, 6), (3, 1), (2, 2), (3, 2)):
+        how = {"auto_pad": mode, "kernel_shape": [size] * 2, "strides": [stride] * 2}
+        outputs.append(g.op("Conv", x, reals(0, 3, 2, size, size), **how))
+        for dilation, ceil_mode in ((1, 0), (1, 1), (2, 0), (2, int(size >= stride)), (3, 0)):
+            pool = how | {"dilations": [dilation] * 2, "ceil_mode": ceil_mode}
+            outputs.append(g.op("MaxPool", codes, **pool))
+            outputs += [g.op("AveragePool", x, count_include_pad=n, **pool) for n in (0, 1)]
+    assert_native(g, outputs)
+
+
+def test_a_nan_wins_an_arg_max_only_in_first_place():
+    rows = np.float32([[0, 1, 3, 3], [1, 0, 3, 3], [1, 3, 0, 1], [-np.inf, 0, -np.inf, 0], [0] * 4])
+    rows[rows == 0] = np.nan
+    g = Graph()
+    x = g.input(rows.shape)
+    outputs = [
+        g.op(kind, x, axis=axis, select_last_index=last)
+        for kind in ("ArgMax", "ArgMin")
+        for axis in (0, 1)
+        for last in (0, 1)
+    ]
+    assert_native(g, outputs, [[rows]])
