@@ -164,7 +164,7 @@ ROWS = [
         "ArgMax ArgMin",
         "ARG_MAX ARG_MIN",
     ),
-    ("top_k", layer(graph.TopKOp, count=2), "TopK", ""),
+    ("top_k", layer(graph.TopKOp, count=2), "TopK", "TOPK_V2"),
     ("softmax", layer(graph.SoftmaxOp, **REAL), "Softmax *QLinearSoftmax", "SOFTMAX"),
     ("softmax: log", layer(graph.SoftmaxOp, log=True, **REAL), "LogSoftmax", "LOG_SOFTMAX"),
     (

@@ -6,8 +6,12 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...dialects.tensors import Element, as_dtype
+from ...kernels.base import require
 from ..builder import normal_axis
 from .node import ALL_CODES, BYTE_CODES, FLOAT, NUMBERS, Converter, Node, expect, form_of
+
+_RANKED = ("float32", "int8", "uint8", "int16", "int32", "int64")
 
 
 def _reduce(
@@ -29,6 +33,19 @@ def _arg_extreme(function: str, node: Node) -> SSAValue:
         graph.ArgExtremeOp, node.input(), element=node.element, function=function, axes=axes
     )
     return node.builder.squeeze(y, axes)
+
+
+def _top_k(node: Node) -> list[SSAValue]:
+    x, count, shape = node.input(), node.integer(1), node.tensor().shape
+    expect(node.tensor().dtype in _RANKED, f"it takes {node.tensor().dtype}")
+    expect(count, "its result is empty")
+    require(len(node.operator.outputs) == 2, "it needs two outputs")
+    wanted = node.scope.subgraph.tensors[node.operator.outputs[1]].dtype
+    expect(wanted in ("int16", "int32"), f"its indices are {wanted}")
+    indices = node.add(graph.TopKOp, x, count=count)
+    coordinates = node.builder.reshape(indices, (*shape[:-1], count, 1))
+    values = node.add(graph.GatherNdOp, x, coordinates, batch_axes=len(shape) - 1)
+    return [values, node.add(graph.CastOp, indices, element=Element(as_dtype(wanted)))]
 
 
 def _softmax(node: Node) -> SSAValue:
@@ -76,4 +93,5 @@ CONVERTERS: dict[str, Converter] = {
     "REDUCE_PROD": partial(_reduce, graph.ReduceOp, NUMBERS, function="prod"),
     "SOFTMAX": _softmax,
     "SUM": partial(_reduce, graph.ReduceOp, _ANY, function="sum"),
+    "TOPK_V2": _top_k,
 }

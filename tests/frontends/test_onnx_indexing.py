@@ -8,6 +8,7 @@ from helpers.float_models import decibels
 from helpers.onnx_models import Graph, assert_equals_onnxruntime, reals, session
 from helpers.reference import assert_same, build, invoke, litert
 from npuc.quantizer import quantize_model
+from npuc.runtime import sync
 from npuc.support.errors import NpucError
 from npuc.workflows.export import export
 
@@ -86,7 +87,11 @@ def test_native_and_equal_also_as_exported(case):
     model, x = model_of(case), reals(1, *SHAPE)
     assert assert_equals_onnxruntime(model).foreign_ops == 0
     for form in ("onnx", "tflite"):
-        assert_same(run(export(model, form).model, x), session(model).run(None, {"x0": x}))
+        written = export(model, form).model
+        assert_same(run(written, x), expected := session(model).run(None, {"x0": x}))
+        with sync.create_runner(build(written)) as runner:
+            assert_same(runner.run([x]), expected)
+            assert runner.estimate().foreign_ops == 0
 
 
 @pytest.mark.parametrize("form", ["onnx", "tflite"])

@@ -35,7 +35,7 @@ def test_either_operator_code_counts(unset):
     for code in m.model.operatorCodes:
         if code.builtinCode < 127 or unset == "deprecatedBuiltinCode":
             setattr(code, unset, 0)
-    assert_foreign(model := m.build(y))
+    assert_native(model := m.build(y))
     inputs = [np.arange(8, dtype=np.float32).reshape(2, 4)]
     assert_same(invoke(litert(exported(model)), inputs), invoke(litert(model), inputs))
 
@@ -307,3 +307,15 @@ def test_files_from_users(name):
             else:
                 expected = invoke(interpreter, inputs)
             assert_same(runner.run(inputs), expected, 0.01 if default else 1e-4)
+
+
+@pytest.mark.parametrize("shape", [(7,), (2, 3, 7)])
+@pytest.mark.parametrize(("dtype", "index"), [("float32", "int32"), ("int8", "int16")])
+def test_top_k_is_native_with_its_ties(shape, dtype, index):
+    m = Model()
+    values = m.apply("TOPK_V2", [m.input(shape, dtype), m.integers(4)])
+    m.graph.operators[-1].outputs.append(indices := m.tensor((), index))
+    samples = [[np.random.default_rng(0).integers(-2, 2, shape).astype(dtype)]]
+    with sync.create_runner(build(model := m.build(values, indices))) as runner:
+        assert_same(runner.run(samples[0]), invoke(litert(model), samples[0]))
+        assert runner.estimate().foreign_ops == 0
