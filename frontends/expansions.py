@@ -230,7 +230,7 @@ def by_taps(op: graph.PoolOp, builder: GraphBuilder) -> SSAValue:
     before, after = (0, *op.padding[::2], 0), (0, *op.padding[1::2], 0)
 
     def pooled(value: SSAValue) -> Formula:
-        fill = float(np.finfo(np.float32).min) if greatest else 0.0
+        fill = float(np.finfo("f2" if op.x.dtype == "float16" else "f4").min) if greatest else 0.0
         padded = builder.add(graph.PadOp, value, before=before, after=after, value=fill)
         if op.dilation == (1, 1):
             geometry: dict[str, Any] = {"size": op.size, "stride": op.stride}

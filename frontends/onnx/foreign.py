@@ -65,7 +65,7 @@ class _Piece:
             elif isinstance(value, SSAValue):
                 self.inputs[name] = value
 
-    def model(self, outputs: Sequence[str]) -> bytes:
+    def model(self, outputs: Sequence[str], declared: Sequence[Any] = ()) -> bytes:
         helper = onnx.helper
         inputs = [
             helper.make_tensor_value_info(
@@ -74,7 +74,8 @@ class _Piece:
             for name, value in self.inputs.items()
             for tensor in [tensor_of(value)]
         ]
-        results = [helper.make_empty_tensor_value_info(text(name)) for name in outputs]
+        ports = {port.name: port for port in declared}
+        results = [ports.get(x, helper.make_empty_tensor_value_info(text(x))) for x in outputs]
         body = helper.make_graph(self.nodes, "foreign", inputs, results, self.constants)
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         return helper.make_model(body, opset_imports=opsets, ir_version=10).SerializeToString()
@@ -105,6 +106,16 @@ def _results(model: bytes) -> list[tuple[DType | None, list[int] | None]]:
     return described
 
 
+def _declared_ranks(model: bytes, ports: Sequence[Any]) -> list[Any]:
+    """Of the outputs whose rank only the file tells. A valid file needs it when it is written."""
+    unranked = {port.name for port in onnx_session(model).get_outputs() if not port.shape}
+    return [
+        onnx.helper.make_tensor_value_info(port.name, tensor.elem_type, [None] * rank)
+        for port in ports
+        if port.name in unranked and (rank := len((tensor := port.type.tensor_type).shape.dim))
+    ]
+
+
 class Delegate:
     def __init__(self, builder: GraphBuilder, opsets: Mapping[str, int]) -> None:
         self.builder, self.opsets = builder, opsets
@@ -132,13 +143,15 @@ class Delegate:
             tensors = [Tensor(tuple(shape or ()), dtype) for dtype, shape in results if dtype]
             scope.update(zip(names, self._emit(piece, model, tensors, []), strict=True))
 
-    def finish(self, names: Sequence[str], scope: Scope) -> dict[str, list[SSAValue]]:
+    def finish(self, ports: Sequence[Any], scope: Scope) -> dict[str, list[SSAValue]]:
         """The outputs that are still opaque: each a tensor, or a flat buffer and its sizes."""
-        waiting = {name: x for name in names if isinstance(x := scope.get(name), Opaque)}
+        waiting = {port.name: x for port in ports if isinstance(x := scope.get(port.name), Opaque)}
         if not waiting:
             return {}
         piece = _Piece(list(waiting.values()), self.opsets)
         model = piece.model(list(waiting))
+        if ranked := _declared_ranks(model, ports):
+            model = piece.model(list(waiting), ranked)
         # Room for an index of every axis for each element read, which covers NonZero and NMS.
         read = sum(tensor_of(value).spec.size for value in piece.inputs.values())
         room = min(max(_LEAST_ROOM, 8 * read), MAX_TENSOR_BYTES // 8)

@@ -62,7 +62,7 @@ class Importer:
                     raise NpucError(f"npuc has no {_type_name(port.type)}")
                 scope[port.name] = self.builder.input(name, Tensor(fixed[name], dtype))
         self._convert_graph(main, scope)
-        opened = self.delegate.finish([port.name for port in main.output], scope)
+        opened = self.delegate.finish(main.output, scope)
         for port in main.output:
             with blame(f"output {text(port.name)!r}"):
                 values = opened.get(port.name) or self._output(_lookup(scope, port.name))

@@ -14,7 +14,7 @@ from helpers.paths import DIGITS, TARGETS, command
 from helpers.reference import assert_same, build, random_inputs
 from helpers.single_operators import CASES, ELEMENTS, single_operator
 from npuc.compiler.scan import scan
-from npuc.frontends import write_model
+from npuc.frontends import read_module, write_model
 from npuc.quantizer import CalibrationMethod, Calibrator, optimize_model, quantize, quantize_model
 from npuc.runtime import NpucError, sync
 from npuc.workflows.export import export
@@ -25,12 +25,12 @@ def run(runner, inputs):
 
 
 @pytest.mark.parametrize("element", ELEMENTS)
-def test_every_operator_is_valid_or_refused(element):
+def test_every_operator_is_valid_and_runs_or_is_refused(element):
     refused = []
     for name in (name for name in CASES if "-D" not in name and "qint16" not in name):
         if case := single_operator(name, element):
             try:
-                write_model(case[0], "onnx")
+                run(session(write_model(case[0], "onnx")), case[1])
             except NpucError:
                 refused.append(name)
     assert not refused or element not in ("float32", "bool", "qint8", "quint8")
@@ -39,7 +39,13 @@ def test_every_operator_is_valid_or_refused(element):
 @pytest.mark.parametrize("element", ["int8", "uint8", "int16", "uint16"])
 def test_narrow_integers_wrap_around_as_in_the_source(element):
     names = "add,sub,mul,div,square,neg,max,squared_difference,reduce sum,matmul,select,max_pool"
-    for name in (*names.split(","), "clamp (-1, 1)", "arg max int32"):
+    for name in (
+        *names.split(","),
+        "clamp (-1, 1)",
+        "arg max int32",
+        "depth_to_space",
+        "largest three",
+    ):
         module, inputs, expected = single_operator(name, element)
         model = write_model(module, "onnx")
         assert [entry.version for entry in onnx.load_from_string(model).opset_import] == [13]
@@ -121,3 +127,14 @@ def test_unsigned_weights_compile_as_signed_ones_do(make):
         assert ours.estimate().cycles == theirs.estimate().cycles
         assert_same(ours.run([images(1, 1)]), theirs.run([images(1, 1)]), 0)
         assert len({scan(x, target_npu=target).npu_operators for x in (default, signed)}) == 1
+
+
+def test_an_open_output_keeps_the_rank_that_only_the_source_declares():
+    g = Graph()
+    x = g.input((6,))
+    sizes = g.op("Compress", [2, 3, 1], g.op("Greater", g.op("Slice", x, [0], [3]), 0.0), axis=0)
+    source = g.proto(y := g.op("Reshape", x, sizes))
+    source.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info(y, 1, ["rows", "columns"]))
+    inputs = [np.float32([1, 2, -3, 4, 5, 6])]
+    model = write_model(read_module(source.SerializeToString()), "onnx")
+    assert_same(run(session(model), inputs), [inputs[0].reshape(2, 3)])

@@ -11,7 +11,7 @@ from helpers.micro import run_in_micro
 from helpers.onnx_models import Graph, reals
 from helpers.paths import ROOT, command
 from helpers.reference import assert_same, invoke, litert
-from helpers.single_operators import CASES, single_operator
+from helpers.single_operators import CASES, ELEMENTS, single_operator
 from npuc.compiler.scan import scan
 from npuc.frontends import write_model
 from npuc.frontends.tflite.writing.micro import beyond_micro
@@ -19,9 +19,9 @@ from npuc.runtime import NpucError
 
 NO_FORM = {
     "arg max int64", "batched gather by int64", "gather by int64", "gather_nd by int64",
-    *(f"cast to {x}" for x in ("float16", "float64", "uint8", "uint16", "int64", "uint64")),
+    *(f"cast to {x}" for x in ("float16", "float64", "uint8", "uint16", "int64")),
     *(f"pow{x}" for x in ("", " by channel", " in 5-D", " in 6-D")),
-    "reduce prod", "reduce prod in 6-D",
+    "reduce prod", "reduce prod in 6-D", "largest three", "smallest three",
 }  # fmt: skip
 """Micro has nothing to build these from, even in float32 and int8."""
 
@@ -36,7 +36,7 @@ def written(element):
                 if case := single_operator(name, element):
                     files[name] = write_model(case[0], "tflite"), *case[1:]
             except NpucError:
-                assert element not in ("float32", "qint8", "qint16"), name
+                assert element not in ("float32", "qint8", "qint16") or "uint64" in name, name
     return files
 
 
@@ -65,6 +65,19 @@ def test_other_types_are_named_exactly_where_micro_fails(element):
             actual and np.abs(actual[0] - invoke(litert(model), inputs)[0].astype(float)).max() > 1
         )
         assert bool(not actual or wrong) == bool(beyond_micro(model)), name
+
+
+@pytest.mark.parametrize("element", ELEMENTS)
+def test_litert_runs_all_that_is_written(element):
+    for name, (model, inputs, expected) in written(element).items():
+        actual = invoke(litert(model), inputs)
+        if name.startswith(("resize_nearest", "split")) or "depth" in name.split("_"):
+            assert_same(actual, expected)
+
+
+def test_a_type_that_litert_lacks_is_named():
+    with pytest.raises(NpucError, match="cannot write AVERAGE_POOL_2D of int32 as TFLite"):
+        write_model(single_operator("average_pool", "int32")[0], "tflite")
 
 
 def test_replacements_keep_every_code():

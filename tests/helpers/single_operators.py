@@ -137,6 +137,8 @@ def _cases():
     for dtype in ("int32", "int64"):
         params = {"function": "max", "axes": (3,), "element": Element(dtype)}
         yield f"arg max {dtype}", lambda c, p=params: c.op(graph.ArgExtremeOp, c.x(), **p)
+    for side, largest in (("largest", True), ("smallest", False)):
+        yield f"{side} three", lambda c, p=largest: c.op(graph.TopKOp, c.x(), count=3, largest=p)
     for norm in ("standard", "rms", "l1", "l2"):
         params = {"norm": norm, "axes": (3,), "title": f"{norm}_normalize"}
         yield f"{norm} norm", lambda c, p=params: c.op(graph.NormalizeOp, c.x(), **p)

@@ -10,22 +10,36 @@ from typing import Any
 import numpy as np
 
 from ....dialects.tensors import tensor_of
-from ..loading import domain_of, onnx
+from ..loading import domain_of, dtype_for, onnx
 from .writer import OPSET, OnnxWriter, type_code
 
 _WIDER = ("int32", "int64", "float32", "float64")
-_WITHOUT_KERNELS = {"ArgMax", "ArgMin", "Clip", "Max", "Min", "Pad", "Resize", "Where"}
-"""ONNX lets these take 16-bit integers or booleans, but onnxruntime does not run them so."""
+_LACKING = {
+    "float64": """Acos Asin Atan AveragePool Conv ConvTranspose Cosh Elu Erf GlobalAveragePool
+        HardSigmoid LRN LeakyRelu Selu Sinh Softplus Softsign Tan""",
+    "bool int16 uint16": "Clip Max Min Pad",
+    "bool int16 uint16 uint64": "Where",
+    "bool int16 uint16 uint32 uint64": "ArgMax ArgMin",
+    "bool int16 uint16 uint32 int64 uint64 float64": "Resize",
+    "bool int16 uint16 int32 uint32 int64 uint64": "DepthToSpace SpaceToDepth",
+    "uint16 uint32 uint64": "TopK",
+    "uint32 uint64": "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum",
+    "int8 uint8 int16 uint16 uint32 uint64": "Pow",
+    "int32 uint32 int64 uint64 float64": "PRelu",
+}
+_WITHOUT_KERNELS = {x: types.split() for types, kinds in _LACKING.items() for x in kinds.split()}
+"""The types that ONNX lets an operator take, but for which onnxruntime has no kernel."""
 
 
-def _takes(kind: str, allowed: list[str], dtype: str) -> bool:
-    if kind in _WITHOUT_KERNELS and dtype in ("bool", "int16", "uint16") and len(allowed) > 1:
+def _takes(kind: str, constraint: Any, dtype: str) -> bool:
+    allowed = constraint.allowed_type_strs
+    is_data = constraint.type_param_str in ("T", "T1")
+    if is_data and dtype in _WITHOUT_KERNELS.get(kind, ()):
         return False
     return f"tensor({onnx.TensorProto.DataType.Name(type_code(dtype)).lower()})" in allowed
 
 
 def _types(w: OnnxWriter) -> dict[str, str]:
-    """Of the tensors that hold integers or booleans."""
     helper = onnx.helper
     known = {x.name: x.data_type for x in w.initializers}
     known |= {x.name: type_code(tensor_of(value).dtype) for value, x in w.stored.items()}
@@ -34,8 +48,7 @@ def _types(w: OnnxWriter) -> dict[str, str]:
     opsets = [helper.make_opsetid(*entry) for entry in w.opsets.items()]
     body = onnx.shape_inference.infer_shapes(helper.make_model(body, opset_imports=opsets)).graph
     codes = {x.name: x.type.tensor_type.elem_type for x in body.value_info}
-    dtypes = {name: helper.tensor_dtype_to_np_dtype(code) for name, code in codes.items() if code}
-    return {name: dtype.name for name, dtype in dtypes.items() if dtype.kind in "biu"}
+    return {name: dtype for name, code in codes.items() if (dtype := dtype_for(code))}
 
 
 def _places(names: Any, formals: Any, variable: str) -> Iterator[int]:
@@ -47,13 +60,13 @@ def _places(names: Any, formals: Any, variable: str) -> Iterator[int]:
 def _append_widened(w: OnnxWriter, node: Any, types: dict[str, str]) -> None:
     schema, narrowings = onnx.defs.get_schema(node.op_type, OPSET), list[tuple[str, str, str]]()
     for constraint in schema.type_constraints:
-        variable, allowed = constraint.type_param_str, constraint.allowed_type_strs
+        variable = constraint.type_param_str
         places = list(_places(node.input, schema.inputs, variable))
         dtype = types.get(node.input[places[0]]) if places else None
-        if dtype is None or _takes(node.op_type, allowed, dtype):
+        if dtype is None or _takes(node.op_type, constraint, dtype):
             continue
         exact = (x for x in _WIDER if np.can_cast(dtype, x) and np.dtype(dtype).itemsize < 8)
-        if (wide := next((x for x in exact if _takes(node.op_type, allowed, x)), None)) is None:
+        if (wide := next((x for x in exact if _takes(node.op_type, constraint, x)), None)) is None:
             raise w.lacks(f"{node.op_type} of {dtype}")
         for n in places:
             node.input[n] = w.node("Cast", node.input[n], role="widen", to=type_code(wide))

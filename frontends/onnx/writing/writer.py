@@ -116,7 +116,9 @@ class OnnxWriter(Writer):
 
     def _declared(self, port: graph.InputOp | graph.OutputOp) -> Any:
         tensor = tensor_of(value := (*port.results, *port.operands)[0])
-        shape = self.open_shapes.get(value, tensor.shape)
+        if (shape := self.open_shapes.get(value, tensor.shape)) is None:
+            message = f"the source declares no rank for {port.port!r}, and ONNX's checker needs one"
+            warnings.warn(message, NpucWarning, stacklevel=2)
         return onnx.helper.make_tensor_value_info(port.port, type_code(tensor.dtype), shape)
 
     def _name_outputs(self, outputs: list[graph.OutputOp], inputs: set[str]) -> None:

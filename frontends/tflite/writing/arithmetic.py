@@ -169,6 +169,8 @@ def _rescale_first(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder
 
 def _clamp(w: TfliteWriter, op: graph.ClampOp | graph.RequantizeOp) -> Expansion | None:
     if op.x.quant and op.tensor.quant and is_unclamped(op):
+        if (op.x.dtype, op.tensor.dtype) == ("int16", "uint8"):
+            return substitutes.by_way_of_int8
         return w.define(op, "QUANTIZE", op.operands)
     if is_coded(op) and not (op.x.quant and op.tensor.quant):
         return in_float

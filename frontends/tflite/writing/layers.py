@@ -13,6 +13,7 @@ from ... import expansions
 from ...builder import GraphBuilder
 from ...expansions import clamp_apart, in_float, is_coded, remade
 from ...writer import Emitter, Expansion
+from . import litert
 from .arithmetic import obstacle, on_one_type
 from .writer import TfliteWriter, activation, is_unclamped
 
@@ -198,6 +199,8 @@ def _resize(w: TfliteWriter, op: graph.ResizeOp) -> Expansion | None:
     nearest = isinstance(op, graph.ResizeNearestOp)
     if isinstance(op, graph.ResizeLinearOp) and (instead := obstacle(op, op.x.element)):
         return instead
+    if nearest and not litert.takes("RESIZE_NEAREST_NEIGHBOR", op.x.dtype):
+        return expansions.by_picking_pixels
     own = op.sources()
     for coordinates in dict.fromkeys((op.coordinates, *_COORDINATES)):
         if coordinates not in _COORDINATES or op.params.get("truncate"):

@@ -8,7 +8,7 @@ from ....dialects.tensors import tensor_of
 from ... import expansions
 from ...writer import Emitter, Expansion
 from ..shaping import concat_table
-from . import micro, substitutes
+from . import litert, micro, substitutes
 from .writer import TfliteWriter
 
 
@@ -17,7 +17,8 @@ def _reshape(w: TfliteWriter, op: graph.ReshapeOp | graph.ReinterpretOp) -> None
 
 
 def _slice(w: TfliteWriter, op: graph.SliceOp) -> Expansion | None:
-    split = op.x.rank <= micro.most_axes("SPLIT_V", []) and op.x.dtype != "bool" and op.split()
+    splittable = op.x.dtype != "bool" and litert.takes("SPLIT_V", op.x.dtype)
+    split = splittable and op.x.rank <= micro.most_axes("SPLIT_V", []) and op.split()
     if split and not w.written.intersection(split[1]):
         axis, parts = split
         inputs = [op.input, w.integers([x.tensor.shape[axis] for x in parts]), w.integers(axis)]
@@ -60,7 +61,8 @@ def _pad(w: TfliteWriter, op: graph.PadOp) -> Expansion | None:
 
 def _blocks(w: TfliteWriter, op: graph.BlocksOp) -> Expansion | None:
     if "depth" in op.direction:
-        if op.channels_major or op.block[0] != op.block[1] or op.x.dtype == "int16":
+        taken = op.x.dtype != "int16" and litert.takes(op.direction.upper(), op.x.dtype)
+        if op.channels_major or op.block[0] != op.block[1] or not taken:
             return expansions.by_transposing
         table = op.direction.title().replace("_", "")
         return w.define(op, op.direction.upper(), op.operands, table, BlockSize=op.block[0])

@@ -9,6 +9,7 @@ from ....kernels.rounding import INTEGERS
 from ...builder import GraphBuilder
 from ...expansions import Formula, remade
 from ...writer import Emitter, Expansion
+from . import litert
 from .writer import TfliteWriter
 
 
@@ -24,7 +25,7 @@ def _by_reversing_order(op: graph.TopKOp, builder: GraphBuilder) -> SSAValue:
 
 
 def _top_k(w: TfliteWriter, op: graph.TopKOp) -> Expansion | None:
-    if op.x.dtype not in ("float32", "int8", "uint8", "int16", "int32", "int64"):
+    if not litert.takes("TOPK_V2", op.x.dtype):
         raise w.lacks(f"a top_k of {op.x.dtype}")
     if not op.largest:
         return _by_reversing_order

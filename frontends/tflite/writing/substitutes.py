@@ -9,6 +9,7 @@ from ....dialects.structure import ops_of
 from ....dialects.tensors import Element, shifted
 from ....kernels.elementwise import all_codes
 from ....kernels.functions import COMPARISONS
+from ....kernels.rounding import NO_CLAMP
 from ...builder import GraphBuilder
 from ...expansions import Formula, remade
 from ..tensors import stored_clamp
@@ -74,8 +75,9 @@ def in_int32(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
     return builder.add(graph.CastOp, y, element=op.tensor.element)
 
 
-def by_way_of_int8(op: graph.QuantizeOp, builder: GraphBuilder) -> SSAValue:
-    signed = remade(op, builder, element=shifted(op.tensor.element))
+def by_way_of_int8(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
+    unclamped = {"clamp": NO_CLAMP} if isinstance(op, graph.ClampingOp) else {}
+    signed = remade(op, builder, element=shifted(op.tensor.element), **unclamped)
     return builder.add(graph.RequantizeOp, signed, element=op.tensor.element)
 
 

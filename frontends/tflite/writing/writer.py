@@ -16,6 +16,7 @@ from ...writer import Emitter, Expansion, Writer
 from ..node import ACTIVATIONS
 from ..schema import Signature
 from ..tensors import stored_clamp
+from . import litert
 from .packing import OperatorEntry, SubgraphEntry, TensorEntry, pack
 from .ranks import on_fewer_axes
 from .versions import version_of
@@ -138,6 +139,10 @@ class TfliteWriter(Writer):
     ) -> list[int]:
         numbers = [x if isinstance(x, int) else self.number(x) for x in inputs]
         outputs = list(map(self.fresh, results))
+        data = self.main.tensors[numbers[0]].dtype
+        for dtype in (data, results[0].dtype) if kind == "CAST" else (data,):
+            if not litert.takes(kind, dtype):
+                raise self.lacks(f"{kind} of {dtype}")
         entry = OperatorEntry(kind, numbers, outputs, 1, table and f"{table}Options", options)
         entry.version = version_of(entry, self.main.tensors)
         self.main.operators.append(entry)
