@@ -64,11 +64,24 @@ def read_module(
     raise NpucError("it is not a TFLite, ONNX or Keras model, or npuc IR text")
 
 
+def _is_onnx(data: bytes) -> bool:
+    return bool(data) and data[0] in _ONNX_FIELDS and data[4:8] != b"TFL3"
+
+
+def read_as_release_1(data: bytes, path: str, shapes: InputShapes) -> ModuleOp | None:
+    """For the names that its stored ranges go by. None if `read_module` gives the same."""
+    if not _is_onnx(data):
+        return None
+    from . import onnx
+
+    return onnx.read_as_release_1(data, path, shapes)
+
+
 def self_contained(data: bytes, path: str, signature: str | None = None) -> bytes:
     """The model as bytes that need no other file, and no TensorFlow."""
     if kind := keras_kind(data, path):
         return convert_keras(kind, data, path, signature if kind == "saved_model" else None)
-    if data[:1] and data[0] in _ONNX_FIELDS and data[4:8] != b"TFL3":
+    if _is_onnx(data):
         from .onnx.loading import load_model
 
         with recording() as trail:

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects import graph
 from ..dialects.structure import container_of, ops_of
 from ..dialects.text import new_context, verify_module
-from ..frontends import read_module
+from ..frontends import read_as_release_1, read_module
 from ..frontends.shapes import InputShapes
 from ..passes.graph.canonicalize import Canonicalize
 from ..passes.quantize.prepare import Prepare, fold_layers
@@ -47,11 +47,15 @@ def prepared(
         fixed = {port: tuple(shape) for port, shape in (shapes or {}).items()}
         module = read_module(data, name, fixed, signature)
         Canonicalize().apply(new_context(), module)
-        with_casts = module.clone() if ranges and any(ops_of(module, graph.CastOp)) else None
+        earlier = read_as_release_1(data, name, fixed) if ranges else None
+        if earlier:
+            Canonicalize().apply(new_context(), earlier)
+        elif ranges and any(ops_of(module, graph.CastOp)):
+            earlier = module.clone()
         Prepare().apply(new_context(), module)
-        if ranges and with_casts:
-            fold_layers(with_casts)
-            rename_ranges(ranges, *(container_of(x, graph.ModelOp) for x in (with_casts, module)))
+        if ranges and earlier:
+            fold_layers(earlier)
+            rename_ranges(ranges, *(container_of(x, graph.ModelOp) for x in (earlier, module)))
         verify_module(module)
     return module
 

@@ -1,7 +1,11 @@
 """The ONNX reader: float, QDQ and QOperator models, from opset 7 on."""
 
+from contextlib import suppress
+from typing import Any
+
 from xdsl.dialects.builtin import ModuleOp
 
+from ...support.errors import NpucError
 from ..shapes import InputShapes
 from . import (
     arithmetic,
@@ -17,7 +21,7 @@ from . import (
 )
 from .functions import inline_functions
 from .importer import Importer
-from .loading import load_model
+from .loading import all_nodes, load_model
 from .node import Converter
 from .sparse import densify
 
@@ -30,8 +34,30 @@ CONVERTERS: dict[str, Converter] = {
 }
 
 
-def read_onnx(data: bytes, path: str, shapes: InputShapes) -> ModuleOp:
+_FOREIGN_IN_RELEASE_1 = {
+    "BiasGelu", "CumSum", "DynamicQuantizeMatMul", "FastGelu", "FusedConv", "FusedGemm",
+    "FusedMatMul", "GatherElements", "MatMulIntegerToFloat", "QuickGelu", "ScatterElements",
+    "ScatterND", "SimplifiedLayerNormalization", "SkipLayerNormalization",
+    "SkipSimplifiedLayerNormalization", "ThresholdedRelu", "TopK", "TransposeMatMul",
+}  # fmt: skip
+
+
+def _flat_model(data: bytes, path: str) -> Any:
     model = load_model(data, path)
     inline_functions(model)
     densify(model)
-    return Importer(model, CONVERTERS).run(shapes)
+    return model
+
+
+def read_onnx(data: bytes, path: str, shapes: InputShapes) -> ModuleOp:
+    return Importer(_flat_model(data, path), CONVERTERS).run(shapes)
+
+
+def read_as_release_1(data: bytes, path: str, shapes: InputShapes) -> ModuleOp | None:
+    """With the foreign operators that it had then. None if there were no others than today."""
+    model = _flat_model(data, path)
+    if any(node.op_type in _FOREIGN_IN_RELEASE_1 for node in all_nodes(model.graph.node)):
+        native = (x for x in CONVERTERS if x.rpartition(".")[2] not in _FOREIGN_IN_RELEASE_1)
+        with suppress(NpucError):  # Then release 1 could not read it either.
+            return Importer(model, {kind: CONVERTERS[kind] for kind in native}).run(shapes)
+    return None
