@@ -17,7 +17,7 @@ from npuc.isa.machine import MacArray, Processor, Stream, Unit, VectorLanes
 from npuc.isa.views import Ring, packed_strides
 from npuc.kernels import evaluate
 from npuc.kernels.convolution import Conv, Dense, DepthwiseConv
-from npuc.kernels.elementwise import Clip, Lookup
+from npuc.kernels.elementwise import Clip, Lookup, Mul
 from npuc.kernels.movement import Copy, Slice, Transpose
 from npuc.kernels.pooling import MaxPool
 from npuc.kernels.rounding import fixed_point
@@ -129,6 +129,12 @@ NEEDS = {
     "element-wise": (LANES, CLIP, instruction([ROW], ROW), 0),
     "moved down": (LANES, CLIP, instruction([laid((12,), address=1)], ROW), 0),
     "moved up": (LANES, CLIP, instruction([ROW], laid((12,), address=1)), 8),
+    "one operand in place, one moved up": (
+        LANES,
+        Mul(input_zeros=(0, 0), multiplier=(1 << 30, -6)),
+        instruction([UP := laid((12,), address=1), ROW], UP),
+        8,
+    ),
     "a column moved up": (LANES, CLIP, instruction([laid((12, 1))], laid((12, 1), address=1)), 8),
     "a dense layer": (array(channel_lanes=4), Dense(), instruction(DENSE, laid((1, 12))), 12),
     "a pool that looks back": (LANES, replace(POOL, padding=(1, 0, 0, 0)), instruction([X], X), 9),
