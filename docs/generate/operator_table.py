@@ -210,7 +210,7 @@ ROWS = [
     (
         "concat",
         layer(graph.ConcatOp, operands=2, axis=3),
-        "Concat ScatterElements ScatterND *QLinearConcat",
+        "Concat Scatter ScatterElements ScatterND *QLinearConcat",
         "CONCATENATION PACK",
     ),
     (

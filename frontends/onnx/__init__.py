@@ -36,8 +36,8 @@ CONVERTERS: dict[str, Converter] = {
 
 _FOREIGN_IN_RELEASE_1 = {
     "BiasGelu", "CumSum", "DynamicQuantizeMatMul", "FastGelu", "FusedConv", "FusedGemm",
-    "FusedMatMul", "GatherElements", "MatMulIntegerToFloat", "QuickGelu", "ScatterElements",
-    "ScatterND", "SimplifiedLayerNormalization", "SkipLayerNormalization",
+    "FusedMatMul", "GatherElements", "MatMulIntegerToFloat", "QuickGelu", "Scatter",
+    "ScatterElements", "ScatterND", "SimplifiedLayerNormalization", "SkipLayerNormalization",
     "SkipSimplifiedLayerNormalization", "ThresholdedRelu", "TopK", "TransposeMatMul",
 }  # fmt: skip
 

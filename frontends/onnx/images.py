@@ -4,6 +4,7 @@ Each is wrapped in transposes, which `graph-canonicalize` then cancels. A 1-D si
 height 1.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from ...dialects.tensors import tensor_of
 from ...kernels import Shape
 from ...kernels.base import require
 from ...kernels.windows import Padding, Pair, Window
+from ...support.errors import NpucWarning
 from ..builder import Unsupported
 from .node import Converter, Node
 
@@ -70,6 +72,12 @@ def _window(node: Node, size: Shape | list[int], *, pools: bool = False) -> Wind
     if not mode.startswith("SAME"):
         return window if mode == "VALID" else window._replace(padding=padding)
     require(min(stride) > 0, "its strides must be positive")
+    if pools and (window.reach(0), window.reach(1)) != window.size:
+        message = (
+            f"{node.builder.layer}: like onnxruntime, npuc pads this dilated pool less than "
+            f"ONNX defines for {mode}; give it explicit pads"
+        )
+        warnings.warn(message, NpucWarning, stacklevel=2)
 
     def ends(axis: int) -> Pair:
         """As onnxruntime has them. It pads a pool as if that had no dilation."""

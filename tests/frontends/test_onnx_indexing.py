@@ -109,6 +109,12 @@ def test_an_assignment_to_a_slice_is_only_slices_and_concatenations():
     assert (text.count(b"graph.concat"), text.count(b"graph.gather")) == (2, 0)
 
 
+def test_scatter_is_the_older_name_of_scatter_elements():
+    g = Graph(9)
+    model = g.build(g.op("Scatter", g.input((3, 3)), [[1, 0, 2]], g.input((1, 3))))
+    assert assert_equals_onnxruntime(model).foreign_ops == 0
+
+
 def test_indices_outside_the_input_are_refused():
     g = Graph()
     with pytest.raises(NpucError, match="the index 4 is outside an axis of 4"):

@@ -9,7 +9,7 @@ from helpers.reference import build
 from npuc.compiler.scan import scan
 from npuc.frontends.onnx import CONVERTERS, importer
 from npuc.runtime import sync
-from npuc.support.errors import NpucError
+from npuc.support.errors import NpucError, NpucWarning
 
 ODD = 2**53 + 1
 
@@ -217,6 +217,13 @@ def test_same_padding_with_dilation_or_a_stride_above_the_window(mode):
             outputs.append(g.op("MaxPool", codes, **pool))
             outputs += [g.op("AveragePool", x, count_include_pad=n, **pool) for n in (0, 1)]
     assert_native(g, outputs)
+
+
+def test_a_dilated_same_pool_warns_that_onnx_defines_it_otherwise():
+    g = Graph()
+    y = g.op("MaxPool", g.input((1, 1, 7)), kernel_shape=[3], dilations=[2], auto_pad="SAME_UPPER")
+    with pytest.warns(NpucWarning, match="MaxPool0_0: like onnxruntime, .* give it explicit pads"):
+        scan(g.build(y), target_npu="warboy")
 
 
 def test_a_nan_wins_an_arg_max_only_in_first_place():
