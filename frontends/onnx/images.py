@@ -4,7 +4,6 @@ Each is wrapped in transposes, which `graph-canonicalize` then cancels. A 1-D si
 height 1.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,7 +16,6 @@ from ...dialects.tensors import tensor_of
 from ...kernels import Shape
 from ...kernels.base import require
 from ...kernels.windows import Padding, Pair, Window
-from ...support.errors import NpucWarning
 from ..builder import Unsupported
 from .node import Converter, Node
 
@@ -72,18 +70,11 @@ def _window(node: Node, size: Shape | list[int], *, pools: bool = False) -> Wind
     if not mode.startswith("SAME"):
         return window if mode == "VALID" else window._replace(padding=padding)
     require(min(stride) > 0, "its strides must be positive")
-    if pools and (window.reach(0), window.reach(1)) != window.size:
-        message = (
-            f"{node.builder.layer}: like onnxruntime, npuc pads this dilated pool less than "
-            f"ONNX defines for {mode}; give it explicit pads"
-        )
-        warnings.warn(message, NpucWarning, stacklevel=2)
 
     def ends(axis: int) -> Pair:
-        """As onnxruntime has them. It pads a pool as if that had no dilation."""
+        """As onnxruntime has them, except that it forgets a pool's dilation here."""
         length = _pair(node, node.shape()[2:], 1)[axis]
-        reach = window.size[axis] if pools else window.reach(axis)
-        total = (length - 1) // stride[axis] * stride[axis] + reach - length
+        total = (length - 1) // stride[axis] * stride[axis] + window.reach(axis) - length
         before = int((total + (mode == "SAME_LOWER") + (total < 0 and not pools)) / 2)
         return before, total - before
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.loader import load_model_tests
 
-from helpers.onnx_models import record_questions, session
+from helpers.onnx_models import record_questions
 from helpers.reference import build
 from npuc.frontends.builder import Unsupported
 from npuc.frontends.onnx import CONVERTERS
@@ -28,8 +28,6 @@ NOT_NATIVE = "|".join(
 )
 # These expand one operator into many, and expect the precision of the one.
 TOO_EXACT = "small_log_probability.*expanded|fp16_expanded"
-# onnxruntime gives other results than these expect, and it is the reference.
-AS_ONNXRUNTIME = "pool.*dilations_same"
 
 
 def as_array(value):
@@ -78,10 +76,7 @@ def run_natively(case, inputs):
 
 def check(case):
     for given, expected in case.data_sets:
-        actual = run_natively(case, inputs := [np.asarray(as_array(value)) for value in given])
-        if re.search(AS_ONNXRUNTIME, case.name):
-            model, feed = bound(case, inputs, len(inputs))
-            expected = session(model).run(None, feed)
+        actual = run_natively(case, [np.asarray(as_array(value)) for value in given])
         for got, want in zip(actual, map(np.asarray, map(as_array, expected)), strict=True):
             assert (got.shape, got.dtype) == (want.shape, want.dtype)
             if want.dtype.kind == "f":

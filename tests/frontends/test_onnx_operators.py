@@ -9,7 +9,7 @@ from helpers.reference import build
 from npuc.compiler.scan import scan
 from npuc.frontends.onnx import CONVERTERS, importer
 from npuc.runtime import sync
-from npuc.support.errors import NpucError, NpucWarning
+from npuc.support.errors import NpucError
 
 ODD = 2**53 + 1
 
@@ -206,24 +206,17 @@ def test_old_batch_normalisation_with_statistics_among_its_outputs_is_training()
 
 
 @pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
-def test_same_padding_with_dilation_or_a_stride_above_the_window(mode):
+def test_same_padding_with_a_stride_above_the_window(mode):
     g = Graph(19)
     x, codes, outputs = g.input((1, 2, 12, 13)), g.input((1, 2, 12, 13), "uint8"), []
     for size, stride in ((1, 2), (1, 4), (2, 5), (2, 6), (3, 1), (2, 2), (3, 2)):
         how = {"auto_pad": mode, "kernel_shape": [size] * 2, "strides": [stride] * 2}
         outputs.append(g.op("Conv", x, reals(0, 3, 2, size, size), **how))
-        for dilation, ceil_mode in ((1, 0), (1, 1), (2, 0), (2, int(size >= stride)), (3, 0)):
-            pool = how | {"dilations": [dilation] * 2, "ceil_mode": ceil_mode}
+        for ceil_mode in (0, 1):
+            pool = how | {"ceil_mode": ceil_mode}
             outputs.append(g.op("MaxPool", codes, **pool))
             outputs += [g.op("AveragePool", x, count_include_pad=n, **pool) for n in (0, 1)]
     assert_native(g, outputs)
-
-
-def test_a_dilated_same_pool_warns_that_onnx_defines_it_otherwise():
-    g = Graph()
-    y = g.op("MaxPool", g.input((1, 1, 7)), kernel_shape=[3], dilations=[2], auto_pad="SAME_UPPER")
-    with pytest.warns(NpucWarning, match="MaxPool0_0: like onnxruntime, .* give it explicit pads"):
-        scan(g.build(y), target_npu="warboy")
 
 
 def test_a_nan_wins_an_arg_max_only_in_first_place():
