@@ -138,3 +138,21 @@ def test_a_dense_layer_names_itself_if_its_scaled_sum_overflows(dtype):
     """LiteRT casts a double to int32 there, which gives another value on each kind of CPU."""
     model = layer("dense", dtype, np.array([5, 1 << 30], np.int32), gain=3.3)
     assert_fails_by_name(model, np.zeros((6, 4), dtype), "t3")
+
+
+@pytest.mark.parametrize("kind", ["conv", "dense"])
+def test_a_dynamic_range_layer_equals_litert_until_its_sum_overflows(kind):
+    """An input of 1 becomes the code 127, so 133,145 of them pass 32 bits."""
+    m, depth, ones = Model(), 134_000, (1,) if kind == "dense" else (1, 1, 1)
+    x = m.input((*ones, depth), "float32")
+    weights = m.constant(np.full((*ones, depth), 127, np.int8), 0.01, 0)
+    bias, y = m.constant(np.zeros(1, np.float32)), m.tensor((*ones, 1), "float32", name="result")
+    if kind == "dense":
+        m.op("FULLY_CONNECTED", [x, weights, bias], y, "FullyConnected")
+    else:
+        m.conv(x, weights, bias, y)
+    model, sample = m.build(y), np.ones(m.shape(x), np.float32)
+    assert_fails_by_name(model, sample, "result")
+    assert_fails_by_name(model, -sample, "result")
+    sample[..., 133_000:] = 0
+    check(model, [[sample]])
