@@ -111,11 +111,13 @@ def kept_apart(
         return ranges.least_by_part(value, steps) / ranges.widths(value)
 
     with np.errstate(all="ignore"):
-        for value in (op.result for op in reversed(parts.carried)):
-            widths = ranges.widths(value)
+        for op in reversed(parts.carried):
+            widths = ranges.widths(value := op.result)
             losses = width(coded_range(value)) / widths
             asked = [limit(value, losses, use.operation) for use in value.uses]
             least = np.fmin.reduce([np.full_like(losses, inf), *asked]).clip(min=_AT_OUTPUT)
+            if op.title == "sigmoid":  # Its parts are all scores, which one scale serves.
+                least = np.fmax(least, _INSIDE * losses)
             limits[value] = np.where(widths > 0, least, inf)
             if (losses > limits[value]).any():
                 mixed.add(value)

@@ -69,10 +69,11 @@ def compute_in_float32(model: graph.ModelOp) -> None:
                 _converted(x, declared[x], op, name) if x in declared else x for x in op.operands
             ]
         else:
-            op.operands = [
-                _converted(x, "float32", op, op.layer) if _is_other_float(x) else x
-                for x in op.operands
-            ]
+            if not isinstance(op, graph.CastOp):
+                op.operands = [
+                    _converted(x, "float32", op, op.layer) if _is_other_float(x) else x
+                    for x in op.operands
+                ]
             if _is_other_float(op.result):
                 dtype, single = op.tensor.dtype, op.tensor._replace(dtype="float32")
                 declared[Rewriter.replace_value_with_new_type(op.result, single.type)] = dtype

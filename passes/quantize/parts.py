@@ -18,7 +18,7 @@ from ...support.errors import NpucError
 from .ranges import REARRANGING
 
 Elementwise = graph.PointwiseOp | graph.PairOp | graph.SelectOp
-Pooling = graph.PoolOp | graph.ResizeOp | graph.MeanOp
+Pooling = graph.PoolOp | graph.ResizeOp | graph.MeanOp | graph.ReduceOp
 _Summing = (
     graph.WeightedOp
     | graph.MatMulOp
@@ -113,7 +113,7 @@ class Parts:
             return whole, self.labels[whole[0]]
         if joined and isinstance(op, Pooling):
             labels = first = self.labels[op.input]
-            for axis in op.axes if isinstance(op, graph.MeanOp) else (1, 2):
+            for axis in op.axes if isinstance(op, graph.AxesOp) else (1, 2):
                 first = first.take([0], axis)
             if (labels == first).all():
                 return joined, np.broadcast_to(first, op.tensor.shape)

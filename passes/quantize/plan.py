@@ -18,7 +18,6 @@ from ...support.errors import NpucError, UsageError, unknown
 from ..graph.chains import chain_from, exits
 from .apart import PartRanges, kept_apart, width
 from .codes import Coding, Weights, quantize_weights, weight_scales
-from .floats import port_value
 from .groups import input_channels
 from .parts import Parts
 from .ranges import REARRANGING, Range, Ranges, tensor_names
@@ -72,12 +71,12 @@ class Plan:
         self.layers = self._choose_layers(set(self.apart))
         """Those that go to int8, in order."""
         self._chosen = set(self.layers)
-        inputs = set(map(port_value, ops_of(model, graph.InputOp)))
         self.float_layers = [
             op.layer or op.title
             for op in ops_of(model, graph.ComputeOp)
             if op not in self._chosen and not isinstance(op, graph.MovementOp)
-            if any(tensor_of(x).dtype == "float32" and x not in inputs for x in op.results)
+            if any(tensor_of(result).dtype.startswith("float") for result in op.results)
+            if not (isinstance(op, graph.CastOp) and op.x.dtype.startswith("float"))
         ]
         self.codings: dict[SSAValue, Coding] = {}
         """Of each tensor that they read or make."""

@@ -75,6 +75,16 @@ def test_a_float64_model_gets_dense_layers_and_keeps_its_ports():
     assert actual.dtype == np.float64
 
 
+def test_a_foreign_operator_keeps_its_float16():
+    g, weights = Graph(), reals(0, 3, 3, 1, 1).astype(np.float16)
+    y = g.op("Conv", g.input((1, 3, 10, 10), "float16"), weights)
+    y = g.op("LpPool", y, kernel_shape=[2, 2], name="foreign")
+    model = g.build(g.op("Conv", y, weights))
+    result = quantize_model(model, DATA, **ONE_TRIAL)
+    assert result.report.float_layers == ["foreign"]
+    assert decibels(*(np.float32(run_onnx(x, DATA)) for x in (model, result.model))) > 25
+
+
 def test_integers_that_pass_through_float64_stay_exact():
     g = Graph()
     wide = g.op("Add", g.op("Cast", g.input((1, 2), "int64"), to=11), np.float64(2))

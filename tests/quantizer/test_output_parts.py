@@ -90,6 +90,9 @@ class Detector(Graph):
         boxes = self.op("Mul", self.cut(y, 0, 4), 640.0)
         return self.op("ScatterND", y, np.int64([[[0, n] for n in range(4)]]), boxes)
 
+    def reduced(self):
+        return self.op("ReduceMax", self.plain(), axes=[2])
+
     def summed(self):
         return self.op("Add", self.plain(), self.rows(self.join(self.boxes(), self.scores())))
 
@@ -124,6 +127,7 @@ def by_part(model, result):
         "shifted_and_clipped",
         "picked_and_pooled",
         "assigned",
+        "reduced",
         "summed",
         "scaled_by_channel",
         "scaled_in_the_weights",
@@ -133,7 +137,7 @@ def test_boxes_and_scores_keep_their_own_scales(head, form):
     result = quantize_model(model := detector(head), images(0, 12), format=form, **ONE_TRIAL)
     measured = by_part(model, result.model)
     assert min(measured) > 24
-    assert result.report.chosen.sqnr_db < min(measured) + 3
+    assert result.report.chosen.sqnr_db < min(measured) + 6  # It measures on other samples.
 
 
 @pytest.mark.filterwarnings("ignore:the outputs. SQNR is only")
@@ -165,11 +169,13 @@ def test_parts_that_are_split_again_for_other_layers_keep_their_scales():
     assert decibels(*(run_onnx(x, images(1, 4)) for x in (model, result.model))) > 24
 
 
+@pytest.mark.filterwarnings("ignore:the outputs. SQNR is only")
 def test_joins_that_gain_nothing_from_float_stay_int8():
     g = Detector()
     alike = g.join(g.scores(), g.scores())
     read_whole = g.op("Conv", g.op("Relu", g.join(g.boxes(), g.scores())), reals(0, 4, 8, 1, 1))
-    report = quantize_model(g.build(alike, read_whole), images(0, 8), **ONE_TRIAL).report
+    levels = g.op("Sigmoid", g.join(g.logits(), g.op("Sub", g.logits(), 5.0)))
+    report = quantize_model(g.build(alike, read_whole, levels), images(0, 8), **ONE_TRIAL).report
     assert (report.kept_apart, report.float_layers) == ([], [])
 
 
