@@ -17,6 +17,8 @@ def _naming_faults(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     def guarded(*arguments: Any) -> Any:
         try:
             result = method(*arguments)
+            if method.__name__ == "measures":  # A machine may limit any kernel's width, and so on.
+                return {**Kernel.measures(*arguments), **result}
         except NpucError:
             raise
         except Exception as error:

@@ -328,5 +328,6 @@ def test_the_limits_of_a_custom_operator_are_spelt_right(kind, file):
         plugins.add_target("open", Target(machine=load_target("warboy").machine))
         assert f"{right} 9 is above" in reason(right, 8)
         assert reason(right, 9) == ""
+        assert "width 9 is above" in reason("width", 8)
         with pytest.raises(NpucError, match=f"unknown limit '{right}s'; did you mean '{right}'"):
             reason(f"{right}s", 8)
