@@ -17,13 +17,21 @@ from ..passes.quantize.floats import Port, port_value
 from ..passes.quantize.plan import Plan, PortType, Scheme
 from ..passes.quantize.quantize import quantize_module
 from ..passes.quantize.ranges import Ranges
-from ..reports.quantization import LayerError, QuantizationReport, output_name
+from ..reports.quantization import (
+    LayerError,
+    OutputError,
+    QuantizationReport,
+    channels_name,
+    output_name,
+)
 from ..support.errors import NpucWarning, UsageError
 from ..support.files import PathLike
 from ..support.progress import counted
 from ..support.values import convert
 from .calibrator import PERCENTAGE, require_percentage
+from .channels import NarrowChannels
 from .editing import snap_to_pixels
+from .fidelity import POOR_DB
 from .methods import FORECAST, CalibrationMethod, method_named
 from .models import Model, inputs_of, prepared
 from .samples import Data, Samples
@@ -33,7 +41,8 @@ from .trials import Choice, Job
 _RANKED_ON = 4
 _STRENGTHS = (0.8, 0.5, 0.0)
 """Of equalisation. The first serves where there is nothing to measure on."""
-_POOR_DB = 10.0
+_WIPED_DB = 3.0
+"""The error is then half of the signal or more."""
 _METHODS = [method for method in CalibrationMethod if not method.symmetric]
 
 
@@ -56,15 +65,23 @@ def _warn_of(
     spans = [ranges[name] for name in inputs if name in ranges]
     if spans and all(low == high for low, high in spans):
         message = "the calibration data has one value throughout, so the ranges fit no other"
-    elif report.outputs and (worst := report.outputs[0]).sqnr_db < _POOR_DB:
+    elif report.outputs and (worst := report.outputs[0]).sqnr_db < POOR_DB:
         message = f"the outputs' SQNR is only {worst.sqnr_db:.1f} dB, in {output_name(worst)}"
-        if final_db is not None and final_db >= _POOR_DB:
+        if final_db is not None and final_db >= POOR_DB:
             message += (
-                ", as held-out samples went past all the others. The ranges now hold them, "
-                f"at {final_db:.1f} dB, but more samples would be safer"
+                ", on samples left out of calibration. The written model is calibrated on those "
+                f"too and gives {final_db:.1f} dB on them, but new data may exceed its ranges: "
+                "give more samples"
             )
         else:
             message += "; --report finds the layers to blame"
+    elif report.lost_channels and report.lost_channels[0].sqnr_db < _WIPED_DB:
+        worst, others = report.lost_channels[0], len(report.lost_channels) - 1
+        message = (
+            f"the channels {channels_name(worst)}{' and others' * bool(others)} are lost, at "
+            f"{worst.sqnr_db:.1f} dB, beside far larger ones; give them an output of their own, "
+            "or use a float32 output and --keep-float on the last layers"
+        )
     else:
         return
     warnings.warn(message, NpucWarning, stacklevel=3)
@@ -125,15 +142,19 @@ def quantize_model(
         }
         choice = job.choose(choice, options)
         ranges = job.finish(choice)
-        if choice in job.trials and job.trials[choice].worst.sqnr_db < _POOR_DB:
+        if choice in job.trials and job.trials[choice].worst.sqnr_db < POOR_DB:
             final_db = job.measure([choice])[0].worst.sqnr_db
-    scheme = replace(
-        scheme,
-        bias_correction=choice.bias_correction,
-        input_types=_float_ports(module, graph.InputOp, input_type),
-    )
+    scheme = replace(scheme, bias_correction=choice.bias_correction)
     if not given and not choice.bias_correction:
         ranges.channels.clear()
+    lost: list[OutputError] = []
+    if job:
+        narrow = NarrowChannels(job)
+        lost = narrow.lost(ranges, scheme)
+        if lost and not given and output_type == "float32":
+            ranges = narrow.rescued(ranges, scheme)
+            lost = narrow.lost(ranges, scheme)
+    scheme = replace(scheme, input_types=_float_ports(module, graph.InputOp, input_type))
     layers: list[LayerError] = []
     if job and rank:
         some = islice(job.part(bool(job.held_out)), _RANKED_ON)
@@ -153,6 +174,7 @@ def quantize_model(
         layers=layers,
         outputs=sorted(measured.by_part if measured else (), key=lambda x: x.sqnr_db),
         kept_apart=[op.layer or op.title for op in plan.apart if isinstance(op, graph.ConcatOp)],
+        lost_channels=lost,
     )
     _warn_of(report, ranges, inputs_of(module), final_db)
     return Quantized(write_model(module, format, signed_weights), report, ranges)

@@ -15,6 +15,8 @@ from ..reports.quantization import OutputError
 
 BEST_DB = 100.0
 """Stands for no error at all."""
+POOR_DB = 10.0
+"""Below this, the user is warned."""
 
 
 class OutputPart(NamedTuple):

@@ -40,7 +40,7 @@ class Choice(NamedTuple):
         return Trial(method, self.equalization, self.bias_correction, **worst)
 
 
-def _real_outputs(executor: Executor, inputs: Sequence[Array]) -> list[Array]:
+def real_outputs(executor: Executor, inputs: Sequence[Array]) -> list[Array]:
     pairs = zip(inputs, executor.inputs, strict=True)
     inputs = [np.asarray(array, tensor_of(port).dtype) for array, port in pairs]
     quants = (tensor_of(value).quant for value in executor.outputs)
@@ -110,19 +110,21 @@ class Job:
                 self.calibration(strength).add(inputs)
         return self.ranges(choice)
 
+    def candidate(self, ranges: Ranges, scheme: Scheme) -> Executor:
+        quantize_module(module := self.module.clone(), ranges, scheme)
+        return Executor(module)
+
     def measure(self, choices: Sequence[Choice]) -> list[Fidelity]:
         """On the held-out samples."""
-        candidates: list[Executor] = []
-        for choice in choices:
-            module = self.module.clone()
-            scheme = replace(self.scheme, bias_correction=choice.bias_correction)
-            quantize_module(module, self.ranges(choice), scheme)
-            candidates.append(Executor(module))
+        candidates = [
+            self.candidate(self.ranges(x), replace(self.scheme, bias_correction=x.bias_correction))
+            for x in choices
+        ]
         exact, found = Executor(self.module), [Fidelity(self.parts) for _ in choices]
         for inputs in counted(self.part(True), len(self.held_out), "measuring") if choices else ():
             expected = exact.run(inputs)
             for candidate, fidelity in zip(candidates, found, strict=True):
-                fidelity.add(expected, _real_outputs(candidate, inputs))
+                fidelity.add(expected, real_outputs(candidate, inputs))
         return found
 
     def best(self, choices: Sequence[Choice]) -> Choice:

@@ -53,6 +53,12 @@ class QuantizationReport:
     """Of the chosen trial, worst first."""
     kept_apart: list[str]
     """Layers that stay float because their parts have different ranges."""
+    lost_channels: list[OutputError]
+    """Those too small for their output's scale, worst first. `part` is a slice, as `[:, 4:8]`."""
+
+
+def channels_name(error: OutputError) -> str:
+    return printable(short_name(error.output, 40) + (error.part or ""))
 
 
 def output_name(error: OutputError | Trial | LayerError) -> str:
@@ -86,6 +92,10 @@ def format_quantization(report: QuantizationReport, whole: bool = False) -> str:
         rows = [[output_name(x), f"{x.sqnr_db:.1f}"] for x in report.outputs[:most]]
         lines += ["SQNR of each output and part with that choice, worst first:"]
         lines += [*table([["output", "dB"], *rows], 1), ""]
+    if report.lost_channels:
+        rows = [[channels_name(x), f"{x.sqnr_db:.1f}"] for x in report.lost_channels[:most]]
+        lines += ["Channels that are lost beside larger ones of the same output:"]
+        lines += [*table([["channels", "dB"], *rows], 1), ""]
     if report.layers:
         differ = several or len(set(map(output_name, report.layers))) > 1
         rows = [

@@ -136,9 +136,13 @@ def require_one_scale(
     ranges: PartRanges, value: SSAValue, span: Range, names: Mapping[SSAValue, str]
 ) -> None:
     """An 8-bit port has no way to keep its parts apart."""
+    sigmoids = (op.result for op in ranges.parts.carried if op.title == "sigmoid")
+    scores = {number for result in sigmoids for number in ranges.parts.within(result)}
     for number in ranges.parts.within(value) if value in ranges.parts.labels else ():
         part, own = ranges.parts.by_number[number], float(ranges.widths(value)[number])
-        if own <= 1 and _is_score(part.source):
+        if part.channels and isinstance(part.source.owner, graph.WeightedOp):
+            continue  # Its range is only a guess from the weights. The report measures it.
+        if own <= 1 and (number in scores or _is_score(part.source)):
             own = 1.0
         if 0 < 255 * own < _FEWEST_CODES * width(span):
             low, high = ranges.table(value)[:, number]

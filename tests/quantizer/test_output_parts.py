@@ -13,6 +13,7 @@ from npuc.compiler.scan import scan
 from npuc.frontends import write_model
 from npuc.quantizer import Calibrator, ModelEditor, TensorType, quantize_model
 from npuc.quantizer.models import prepared
+from npuc.reports.quantization import format_quantization
 from npuc.runtime import NpucError
 from npuc.support.errors import NpucWarning
 
@@ -102,6 +103,18 @@ class Detector(Graph):
     def scaled_in_the_weights(self):
         return self.rows(self.op("Mul", self.logits(8), PIXELS[:, None, None]))
 
+    def padded_and_added(self):
+        boxes = self.op("Pad", self.boxes(), [0, 0, 0, 0, 0, 4, 0, 0])
+        return self.op("Add", boxes, self.op("Pad", self.scores(), [0, 4, 0, 0, 0, 0, 0, 0]))
+
+    def blended_by_a_mask(self):
+        y, mask = self.rows(self.scores(8)), np.float32(PIXELS > 1)[:, None]
+        return self.op("Add", self.op("Mul", y, 640 * mask), self.op("Mul", y, 1 - mask))
+
+    def scaled_without_a_gap(self):
+        sizes = np.float32([640, 200, 60, 8, 1, 1, 1, 1])
+        return self.op("Mul", self.rows(self.scores(8)), sizes[:, None])
+
 
 def detector(head="plain"):
     g = Detector()
@@ -131,6 +144,9 @@ def by_part(model, result):
         "summed",
         "scaled_by_channel",
         "scaled_in_the_weights",
+        "padded_and_added",
+        "blended_by_a_mask",
+        "scaled_without_a_gap",
     ],
 )
 def test_boxes_and_scores_keep_their_own_scales(head, form):
@@ -206,6 +222,39 @@ def test_an_integer_port_is_refused_or_judged_by_its_one_scale():
     assert result.report.kept_apart == []
 
 
+def test_an_integer_port_takes_a_level_without_objects_and_an_idle_channel():
+    g = Detector()
+    levels = g.join(g.rows(g.logits()), g.rows(g.op("Sub", g.logits(), 12.0)), axis=2)
+    weights = reals(0, 4, 8, 1, 1) * np.float32([1, 1, 1, 1e-3]).reshape(4, 1, 1, 1)
+    model = g.build(g.op("Sigmoid", levels), g.op("Conv", g.features, weights))
+    with pytest.warns(NpucWarning, match="the outputs' SQNR is only"):
+        result = quantize_model(model, images(0, 8), output_type="uint8", **ONE_TRIAL)
+    codes = run_onnx(result.model, images(1, 4))
+    assert decibels(run_onnx(model, images(1, 4)), codes / 255) > 20
+
+
+def test_saved_ranges_keep_the_channels_that_measuring_saved(tmp_path):
+    result = quantize_model(model := detector("padded_and_added"), images(0, 8), **ONE_TRIAL)
+    assert (len(result.report.float_layers), result.report.lost_channels) == (1, [])
+    result.ranges.save(tmp_path / "ranges.json")
+    assert quantize_model(model, ranges=tmp_path / "ranges.json").model == result.model
+
+
+def test_channels_that_stay_lost_are_named():
+    with pytest.warns(NpucWarning, match=r"channels Add\w+\[:, 4:8\] are lost, at -?0\.\d dB"):
+        result = quantize_model(
+            detector("padded_and_added"), images(0, 8), output_type="int8", **ONE_TRIAL
+        )
+    assert "[:, 4:8]" in format_quantization(result.report)
+
+
+def test_the_scores_of_an_absent_class_are_not_lost():
+    g = Detector()
+    y = g.op("Conv", g.features, reals(0, 4, 8, 1, 1) / 3, np.float32([0, 0, 0, -9]))
+    report = quantize_model(g.build(g.op("Sigmoid", y)), images(0, 8), **ONE_TRIAL).report
+    assert (report.lost_channels, report.float_layers) == ([], [])
+
+
 def test_the_command_names_the_worst_part(tmp_path):
     g = Detector()
     steep = g.op("Sigmoid", g.op("Mul", g.logits(), 30.0), name="steep")
@@ -274,7 +323,7 @@ def test_a_sample_that_blows_up_both_ways_is_no_best_score():
 def test_a_warning_tells_a_sample_that_surprised_from_a_poor_model():
     data = images(0, 4)
     data[3] *= 8
-    with pytest.warns(NpucWarning, match=r"The ranges now hold them, at [2-9]\d\.\d dB"):
+    with pytest.warns(NpucWarning, match=r"on those too and gives [2-9]\d\.\d dB"):
         quantize_model(detector("logits"), data, **ONE_TRIAL)
 
 

@@ -80,6 +80,7 @@ def test_data_of_one_value_gets_a_warning():
         quantize_model(uneven_network(), images(0) * 0)
 
 
+@pytest.mark.filterwarnings("ignore:the channels .* are lost")
 def test_per_channel_weights_and_bias_correction_each_help():
     fixed = {"method": "min-max", "equalize": False}
     g = Graph()
