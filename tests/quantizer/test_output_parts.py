@@ -228,9 +228,9 @@ def test_an_integer_port_takes_a_level_without_objects_and_an_idle_channel():
     weights = reals(0, 4, 8, 1, 1) * np.float32([1, 1, 1, 1e-3]).reshape(4, 1, 1, 1)
     model = g.build(g.op("Sigmoid", levels), g.op("Conv", g.features, weights))
     with pytest.warns(NpucWarning, match="the outputs' SQNR is only"):
-        result = quantize_model(model, images(0, 8), output_type="uint8", **ONE_TRIAL)
-    codes = run_onnx(result.model, images(1, 4))
-    assert decibels(run_onnx(model, images(1, 4)), codes / 255) > 20
+        result = quantize_model(model, images(0, 8), output_type="uint8", method="min-max")
+    expected, codes = (run_onnx(x, images(0, 8)) for x in (model, result.model))
+    assert decibels(expected / expected.max(), codes / 255) > 20
 
 
 def test_saved_ranges_keep_the_channels_that_measuring_saved(tmp_path):
