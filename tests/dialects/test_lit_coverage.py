@@ -34,6 +34,7 @@ MUST_NOT_FIRE = re.compile(r"^// MUST NOT FIRE ?(\{.*?\})?:", re.MULTILINE)
 UNREACHABLE = {
     ("dialects/tensors.py", "npuc has no"): "only frontends can name a type that has no syntax",
     ("kernels/windows.py", "require(min(self.stride)"): "only frontends ask for SAME padding",
+    ("kernels/rounding.py", "worst"): "it judges the values of a run",
     ("kernels/foreign.py", "which needs"): "it depends on what is installed",
     ("kernels/foreign.py", "len(results) == expected"): "it judges a foreign runtime's results",
     ("kernels/foreign.py", "spec_of(result) == spec"): "it judges a foreign runtime's results",
@@ -113,6 +114,8 @@ def called(node: ast.AST | None) -> str:
 def refuses(node: ast.AST) -> bool:
     if isinstance(node, ast.Raise):
         return called(node.exc) in ("NpucError", "InvalidIR")
+    if called(node) == "require_32_bits":  # It judges the values of a run, which no verifier sees.
+        return False
     return bool(re.fullmatch(r"_?require(_\w+)?|raise_error", called(node)))
 
 

@@ -87,7 +87,7 @@ def test_disassemble_version_and_verbose(folder, tmp_path):
         ("npuc estimate photo.png", 1, "photo.png: it is not a"),
         ("npuc compile m.enf", 1, "it is a compiled program already"),
         ("npuc compile absent", 1, "absent: cannot read it: No such file"),
-        ("npuc compile m.tflite -o absent/m.enf", 1, "cannot write it: No such file"),
+        ("npuc compile m.tflite -o absent/m.enf", 1, "its folder does not exist"),
         ("npuc compile m.tflite -o m.tflite", 2, "would be overwritten"),
         ("npuc compile m.tflite --target-npu warbot", 2, "did you mean 'warboy'?"),
         ("npuc compile m.tflite --target-ir exe", 2, "--target-ir"),

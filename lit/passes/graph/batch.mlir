@@ -59,7 +59,7 @@ graph.model do {
 
 // -----
 
-// MUST NOT FIRE: nothing here depends on a sample.
+// MUST NOT FIRE {size=1}: one sample is no batch. At any size, nothing here depends on a sample.
 graph.model do {
   %k = graph.constant [1.0, 2.0, 3.0] : tensor<1x3xf32>
   %twice = graph.add %k, %k : tensor<1x3xf32>
