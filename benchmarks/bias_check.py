@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from xdsl.passes import ModulePass
 
-from npuc.compiler.checking import ValueCheck, ValuesChanged
-from npuc.compiler.pipelines import parse_passes
-from npuc.compiler.running import run_passes
+from npuc.compiler.pipelines.defaults import parse_passes
+from npuc.compiler.pipelines.manager import run_passes
+from npuc.compiler.pipelines.value_check import ValueCheck, ValuesChanged
 from npuc.dialects import graph
 from npuc.dialects.blobs import Blob
 from npuc.dialects.structure import ops_of

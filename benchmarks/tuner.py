@@ -18,8 +18,8 @@ from itertools import product
 from pathlib import Path
 
 from npuc.compiler import Options, compile
-from npuc.compiler.pass_text import format_passes
-from npuc.compiler.pipelines import stage_pipelines
+from npuc.compiler.pipelines.defaults import stage_pipelines
+from npuc.compiler.pipelines.text import format_passes
 from npuc.runtime import NpucError, estimate
 from npuc.workflows.tuning.space import as_options, searchable
 

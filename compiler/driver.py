@@ -11,29 +11,29 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..analysis.refusals import FLOAT
 from ..dialects import dfg, lir
 from ..dialects.structure import TargetedOp, container_of, ops_of
 from ..dialects.text import print_module
 from ..frontends import read_module
 from ..isa.enf import command_bytes, write_enf
 from ..passes.dfg.partition import Partition
-from ..passes.dfg.verdicts import FLOAT
 from ..passes.legalize.legalize import Legalize
 from ..passes.lir.allocate import require_within
 from ..passes.lir.emit import emit
 from ..passes.target import load_target
 from ..simulator.limits import check_footprints, oversize
-from ..support.errors import NpucError, NpucWarning, blame
+from ..support.compilation_record import note, recording, warn
+from ..support.errors import NpucError, NpucWarning, error_context
 from ..support.files import PathLike, Source, read_source, write_atomically
 from ..support.plugins import DEFAULT_TARGET
-from ..support.trail import note, recording, warn
-from .checking import ValueCheck
-from .deviation import deviation
-from .kept import Keeper
 from .options import Options
-from .pass_text import format_passes
-from .pipelines import partition_of, pipeline_for, stage_of, stage_pipelines
-from .running import Instrument, run_passes
+from .pipelines.defaults import partition_of, pipeline_for, stage_of, stage_pipelines
+from .pipelines.deviation import deviation
+from .pipelines.manager import Instrument, run_passes
+from .pipelines.save_temps import SaveTemps
+from .pipelines.text import format_passes
+from .pipelines.value_check import ValueCheck
 
 if TYPE_CHECKING:
     from ..reports.frontier import Point
@@ -55,12 +55,12 @@ def compile_afresh(
         from ..reports.dot import renderer_for
 
         renderer_for(dot_graph)
-    with blame(name):
+    with error_context(name):
         module = read()
         pipeline = pipeline_for(module, settings)
-        keeper = Keeper(settings, pipeline) if settings.keep_outputs and output else None
+        save_temps = SaveTemps(settings, pipeline) if settings.keep_outputs and output else None
         checker = ValueCheck(count=settings.check_samples) if settings.check_values else None
-        instruments = list(filter(None, (checker, progress, keeper)))
+        instruments = list(filter(None, (checker, progress, save_temps)))
         own = all(type(step).__module__.startswith("npuc.") for step in pipeline)
         run_passes(module, pipeline, instruments, read, own and not settings.check_values)
         if settings.target_ir == "enf":
@@ -72,24 +72,24 @@ def compile_afresh(
     if output is not None:
         write_atomically(output, result)
     partition = partition_of([*pipeline, *stage_pipelines(settings)["dfg"]])
-    if keeper and output:
-        from .analysis import memory_report
+    if save_temps and output:
+        from .reporting import memory_report
 
         if stage_of(module) == "lir":
             report = memory_report("memory.json", name, data, module, partition, settings, [])
-            keeper.files["memory.json"] = report
-        keeper.write_beside(output)
+            save_temps.files["memory.json"] = report
+        save_temps.write_beside(output)
     if dot_graph is not None:
         from ..reports.dot import write_picture
-        from .analysis import layer_cycles
+        from .reporting import layer_cycles
 
         write_picture(
             dot_graph, module, layer_cycles(module, partition, settings), partition.target
         )
     if analyze_memory is not None:
-        from .analysis import memory_report
+        from .reporting import memory_report
 
-        with blame(name):
+        with error_context(name):
             points = _frontier(read, settings)
             report = memory_report(analyze_memory, name, data, module, partition, settings, points)
         write_atomically(analyze_memory, report)
@@ -99,12 +99,12 @@ def compile_afresh(
 def frontier(source: Source, **options: Any) -> list["Point"]:
     """A few programs from the fastest to the smallest. None below -O2, or for tiled IR."""
     settings, name, read = _prepare(source, options)
-    with blame(name):
+    with error_context(name):
         return _frontier(read, settings)
 
 
 def _frontier(read: Callable[[], ModuleOp], settings: Options) -> list["Point"]:
-    from .analysis import trace_frontier
+    from .reporting import trace_frontier
 
     with warnings.catch_warnings(), recording():
         warnings.simplefilter("ignore", NpucWarning)  # Compiling has given them already.
@@ -117,7 +117,7 @@ def pipeline_text(source: Source | None, **options: Any) -> str:
     if source is None:
         source = b"graph.model do {}"
     settings, name, read = _prepare(source, options)
-    with blame(name):
+    with error_context(name):
         return format_passes(pipeline_for(read(), settings))
 
 

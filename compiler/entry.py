@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from ..support.compilation_record import recording
 from ..support.files import PathLike, Source, read_source, require_writable, write_atomically
-from ..support.overwrites import protecting_inputs
-from ..support.suffixes import require_suffix
-from ..support.trail import recording
-from .cache import Slot
+from ..support.files.overwrites import protecting_inputs
+from ..support.files.suffixes import require_suffix
+from .cache import CacheEntry
 from .options import Options
 
 
@@ -33,18 +33,18 @@ def compile(
         require_suffix(output, f".{settings.target_ir}", ".txt")
     require_suffix(dot_graph, ".dot", ".svg", ".png", ".pdf", ".txt")
     require_suffix(analyze_memory, ".html", ".json")
-    slot = Slot.of(name, data, settings)
+    entry = CacheEntry.of(name, data, settings)
     # Pictures and reports are made from the IR, which the cache does not hold.
     reports = dot_graph or analyze_memory or (settings.keep_outputs and output)
-    if slot and not reports and (result := slot.get()) is not None:
+    if entry and not reports and (result := entry.get()) is not None:
         if output is not None:
             write_atomically(output, result)
         return result
     from .driver import compile_afresh
 
     settings = settings.resolved()
-    with recording() as trail:
+    with recording() as record:
         result = compile_afresh(name, data, settings, output, dot_graph, analyze_memory)
-    if slot:
-        slot.put(result, trail)
+    if entry:
+        entry.put(result, record)
     return result

@@ -17,8 +17,8 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from ..support.errors import NpucError, blame, unknown
-from ..support.values import Converter, convert_fields, converter, same
+from ..support.errors import NpucError, error_context, unknown
+from ..support.parsing.values import Converter, convert_fields, converter, same
 from .syntax import format_entries, format_value, parse_entries, parse_text, parse_value, quote
 from .tensors import Tensor, tensor_of
 
@@ -96,7 +96,7 @@ class Op(IRDLOperation):
     @classmethod
     def pack(cls, params: Mapping[str, Any]) -> ParamsAttr:
         checks, defaults = _schema(cls)
-        with blame(cls.name):
+        with error_context(cls.name):
             given = convert_fields(checks, params, "parameter")
             values = {key: given.get(key, default) for key, default in defaults.items()}
             for key, value in values.items():

@@ -17,7 +17,7 @@ from ..kernels.base import require
 from ..kernels.rounding import INTEGERS
 from ..support.errors import NpucError
 from ..support.limits import require_batch_size
-from ..support.values import convert
+from ..support.parsing.values import convert
 from .blobs import Blob
 from .ops import InvalidIR, Op, param
 from .syntax import SMALL_BYTES, format_float, listed

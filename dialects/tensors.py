@@ -18,7 +18,7 @@ from ..kernels.base import require
 from ..kernels.rounding import CODES, INTEGERS
 from ..support.errors import NpucError
 from ..support.limits import MAX_RANK, MAX_TENSOR_BYTES
-from ..support.values import convert
+from ..support.parsing.values import convert
 from .blobs import Blob
 from .syntax import SMALL_BYTES, format_float, format_value, listed, parse_value
 

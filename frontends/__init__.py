@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects.text import parse_module
 from ..isa.enf import is_enf
 from ..kernels.base import require
+from ..support.compilation_record import recording
 from ..support.errors import NpucError, UsageError, unknown
 from ..support.files import PathLike
-from ..support.trail import recording
 from .foreign_work import count_foreign_work
 from .keras import convert_keras, keras_kind
 from .shapes import InputShapes
@@ -84,9 +84,9 @@ def self_contained(data: bytes, path: str, signature: str | None = None) -> byte
     if _is_onnx(data):
         from .onnx.loading import load_model
 
-        with recording() as trail:
+        with recording() as record:
             model = load_model(data, path)
-        return model.SerializeToString() if trail.excerpts else data
+        return model.SerializeToString() if record.excerpts else data
     return data
 
 

@@ -14,7 +14,7 @@ from ..dialects.ops import Op
 from ..dialects.tensors import Element, Quant, Tensor, tensor_of
 from ..kernels import Array
 from ..kernels.base import require
-from ..support.errors import NpucError, blame
+from ..support.errors import NpucError, error_context
 from ..support.limits import MAX_FOLDED_BYTES
 
 
@@ -35,7 +35,7 @@ class GraphBuilder:
             op.get_irdl_definition().verify(op)
         except VerifyException as error:
             raise NpucError(f"{op.name}: {error}") from None
-        with blame(op.name):
+        with error_context(op.name):
             op.check()
         self.ops.append(op)
         return op

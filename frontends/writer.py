@@ -9,7 +9,7 @@ from xdsl.rewriter import Rewriter
 
 from ..dialects import graph
 from ..dialects.structure import container_of, ops_of
-from ..support.errors import NpucError, blame
+from ..support.errors import NpucError, error_context
 from .builder import GraphBuilder
 
 Expansion = Callable[[Any, GraphBuilder], SSAValue | Sequence[SSAValue]]
@@ -47,7 +47,7 @@ class Writer:
 
     def write_layers(self) -> None:
         for op in list(ops_of(self.model, graph.ComputeOp)):
-            with blame(op.layer):
+            with error_context(op.layer):
                 self._write(op)
 
     def _write(self, op: graph.ComputeOp) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, get_args
 
 from ..support.errors import NpucError
-from ..support.values import convert
+from ..support.parsing.values import convert
 from .instructions import Call, Command, Instruction, Repeat, UnitName, Wait
 from .packing import pack, unpack
 from .program import Piece

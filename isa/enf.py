@@ -5,9 +5,9 @@ import struct
 import zlib
 from functools import reduce
 
-from ..support.errors import NpucError, blame
+from ..support.errors import NpucError, error_context
 from ..support.limits import require_batch_size
-from ..support.values import convert, plain
+from ..support.parsing.values import convert, plain
 from .encoding import Encoder, decode_piece
 from .machine import Machine
 from .packing import pack, pack_in_parts, unpack
@@ -73,7 +73,7 @@ def read_enf(data: bytes) -> Program:
             raise NpucError(f"it has no {tag.decode()} section")
         return sections[tag]
 
-    with blame("the ENF file is malformed"):
+    with error_context("the ENF file is malformed"):
         try:
             description = json.loads(bytes(section(b"MACH")))
             target, machine = description["target"], description["machine"]

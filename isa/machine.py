@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any, Literal, cast, get_args
 
 from ..support.errors import NpucError, unknown
-from ..support.values import InvalidValue, Keys, convert, located, plain
+from ..support.parsing.values import InvalidValue, Keys, convert, located, plain
 from .instructions import UnitName
 from .overrides import apply
 from .views import DType

@@ -11,8 +11,8 @@ from typing import Any, cast
 
 from ..support.errors import NpucError, unknown
 from ..support.limits import MAX_NESTING
-from ..support.quantities import parse_quantity
-from ..support.values import InvalidValue, Keys, dotted, undotted
+from ..support.parsing.quantities import parse_quantity
+from ..support.parsing.values import InvalidValue, Keys, dotted, undotted
 
 TABLE = "{}"
 Change = tuple[str, object]

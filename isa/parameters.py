@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..support.errors import NpucError
-from ..support.values import Keys, convert, undotted
+from ..support.parsing.values import Keys, convert, undotted
 from .machine import Calibration, Machine
 
 

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from ..support.errors import NpucError, blame, unknown
+from ..support.errors import NpucError, error_context, unknown
+from ..support.parsing.values import convert, same
 from ..support.plugins import load_plugin, plugin_names
 from ..support.text import count, dimensions
-from ..support.values import convert, same
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
@@ -104,7 +104,7 @@ class Kernel:
                 sizes[name] = max(size, sizes.get(name, 0))
         return sizes
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         """The smallest tile of the output. A tile's size on each axis is a multiple of it."""
         return output.shape
 
@@ -151,7 +151,7 @@ def spec_of(array: Array) -> Spec:
 
 def evaluate(kernel: Kernel, inputs: Sequence[Array], outputs: Sequence[Spec]) -> list[Array]:
     """Run a kernel on arrays, and give each result its declared type."""
-    with blame(kernel.name):
+    with error_context(kernel.name):
         kernel.verify([spec_of(array) for array in inputs], outputs)
     with np.errstate(all="ignore"):
         results = kernel.execute(inputs, outputs)

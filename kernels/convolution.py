@@ -141,7 +141,7 @@ class Dense(Weighted):
         outputs, depth = inputs[1].shape
         return {"batch": output.shape[0], "input count": depth, "output count": outputs}
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return 1, 1
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
@@ -215,7 +215,7 @@ class Conv(Sliding):
     def measures(self, inputs: Sequence[Spec], output: Spec) -> dict[str, int]:
         return super().measures(inputs, output) | {"group count": self.groups}
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return 1, 1, 1, output.shape[3] // self.groups if self.groups > 1 else 1
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
@@ -263,7 +263,7 @@ class DepthwiseConv(Sliding):
         multiplier = output.shape[3] // inputs[0].shape[3]
         return super().measures(inputs, output) | {"depth multiplier": multiplier}
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return 1, 1, 1, output.shape[3] // inputs[0].shape[3]
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:

@@ -46,7 +46,9 @@ class CustomOperator(Kernel):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for method in {"infer", "run", "work", "measures", "granule", "tile"} & vars(cls).keys():
+        for method in {"infer", "run", "work", "measures", "tile_alignment", "tile"} & vars(
+            cls
+        ).keys():
             setattr(cls, method, _naming_faults(vars(cls)[method], getattr(cls, "name", "")))
 
     def infer(self, inputs: Sequence[Spec]) -> Spec:

@@ -50,7 +50,7 @@ class Elementwise(Kernel):
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         require_spec("output", output, broadcast_shape(*(spec.shape for spec in inputs)))
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return ones(output.shape)
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:

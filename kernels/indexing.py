@@ -54,7 +54,7 @@ class Indexed(Movement):
         require(dtype in ("int32", "int64"), f"the indices must be int32 or int64, not {dtype}")
         super().check(inputs, output)
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return output.shape
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
@@ -145,7 +145,7 @@ class Blocks(Movement):
         moved = x.reshape([image[axis] for axis in order]).transpose(np.argsort(order))
         return moved.reshape(output.shape)
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         batch = 1 if "depth" in self.direction else output.shape[0]
         pixels = (1, 1) if self.direction.startswith("space") else self.block
         return batch, *pixels, output.shape[3]

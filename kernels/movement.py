@@ -32,7 +32,7 @@ class Movement(Kernel):
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         require_spec("output", output, self.output_shape(inputs), inputs[0].dtype)
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return ones(output.shape)
 
 
@@ -52,7 +52,7 @@ class Copy(Movement):
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         return inputs[0].reshape(output.shape)
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return ones(output.shape) if inputs[0].shape == output.shape else output.shape
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:

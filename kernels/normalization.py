@@ -45,7 +45,7 @@ class Normalize(Real):
         batch = output.shape[0] if len(output.shape) > 1 else 1
         return super().measures(inputs, output) | {"batch": batch}
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return tuple(size if axis in self.axes else 1 for axis, size in enumerate(output.shape))
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:

@@ -54,7 +54,7 @@ class Pool(Real):
             return sizes | {"window size": max(self.size)}
         return sizes | {"global window size": max(self.size)}
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return 1, 1, 1, 1
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:

@@ -65,7 +65,7 @@ class MatMul(Kernel):
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
         return Work(depth=inputs[0].shape[-1])
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return ones(output.shape)
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
@@ -130,7 +130,7 @@ class ConvTranspose(Weighted):
         depth = -(-prod(inputs[1].shape[1:]) // prod(self.stride))
         return Work(depth=depth, groups=self.groups)
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return 1, 1, 1, output.shape[3] if self.groups > 1 else 1
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:

@@ -45,7 +45,7 @@ class Reduction(Kernel):
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         require_spec("output", output, self.output_shape(inputs[0]))
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return ones(output.shape)
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
@@ -167,7 +167,7 @@ class TopK(Kernel):
         """Each element goes through a heap of `count`."""
         return Work(operations=inputs[0].size * self.count.bit_length())
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return *ones(output.shape[:-1]), self.count
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:

@@ -24,7 +24,7 @@ class Resize(Kernel):
         for sources, size in ((self.rows, x.shape[1]), (self.columns, x.shape[2])):
             require(all(0 <= at <= size - 1 for at in sources), "a source lies outside the input")
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return 1, 1, 1, 1
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:

@@ -42,7 +42,7 @@ class RowWise(Kernel):
         batch = output.shape[0] if len(output.shape) > 1 else 1
         return super().measures(inputs, output) | {"batch": batch}
 
-    def granule(self, inputs: Sequence[Spec], output: Spec) -> Shape:
+    def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return *ones(output.shape[:-1]), output.shape[-1]
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:

@@ -23,7 +23,7 @@ from ..dialects.structure import (
 from ..dialects.tensors import Tensor, tensor_of
 from ..kernels.base import require
 from ..kernels.movement import Concat, Copy, Movement, Slice
-from ..support.errors import NpucError, blame
+from ..support.errors import NpucError, error_context
 from ..support.limits import MAX_OPERATORS, require_batch_size
 from .widening import widened
 
@@ -92,7 +92,7 @@ class Batcher:
             if isinstance(op, InputBase | StateBase):
                 batched.add(op.result)
             elif self.computes(op) and not batched.isdisjoint(op.operands):
-                with blame(op.layer):
+                with error_context(op.layer):
                     if len(op.results) == 1 and self.can_widen(op, batched):
                         whole.add(op)
                     else:

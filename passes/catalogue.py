@@ -6,8 +6,8 @@ from typing import Any, cast, get_type_hints
 
 from xdsl.passes import ModulePass
 
-from ..support.docstrings import field_docs, summary
 from ..support.errors import NpucError, NpucWarning
+from ..support.parsing.docstrings import field_docs, summary
 from . import changes_values, find_pass, pass_names
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from ..analysis.machine_checks import check_machine
 from ..dialects import graph
 from ..dialects.structure import TargetedOp
 from ..isa.machine import Machine
@@ -15,9 +16,8 @@ from ..isa.views import DType, packed_strides
 from ..kernels import Shape
 from ..simulator.limits import Refusal
 from ..support.errors import NpucError, UsageError
+from ..support.parsing.values import located
 from ..support.plugins import load_plugin
-from ..support.values import located
-from .machine_checks import check_machine
 
 Rule = Callable[[Any], Refusal | None]
 """Takes a graph operator, and says why the NPU does not take it."""

@@ -41,7 +41,7 @@ def keeps_samples_apart(
     except NpucError:
         return False
     rows = output.shape[0]
-    if rows % kernel.granule(wide_inputs, wide_output)[0]:
+    if rows % kernel.tile_alignment(wide_inputs, wide_output)[0]:
         return False
     original, parts = kernel.tile(output.whole, inputs, output)
     for sample in range(size):

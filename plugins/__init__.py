@@ -11,9 +11,9 @@ from ..kernels import Spec, Work
 from ..kernels.base import is_builtin, require
 from ..kernels.custom import CustomOperator
 from ..support.errors import NpucError
-from ..support.option import Option, dropping, inserting, setting
 from ..support.plugins import add_plugin
 from ..support.plugins import load_file as load
+from ..support.plugins.option import Option, dropping, inserting, setting
 
 if TYPE_CHECKING:  # A plugin that holds only operators must not make running an ENF import xDSL.
     from xdsl.ir import Dialect

@@ -26,8 +26,8 @@ from ..reports.quantization import (
 )
 from ..support.errors import NpucWarning, UsageError
 from ..support.files import PathLike
+from ..support.parsing.values import convert
 from ..support.progress import counted
-from ..support.values import convert
 from .calibrator import PERCENTAGE, require_percentage
 from .channels import NarrowChannels
 from .editing import snap_to_pixels

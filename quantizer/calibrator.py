@@ -11,7 +11,7 @@ from ..kernels import Array
 from ..passes.quantize.floats import port_value
 from ..passes.quantize.parts import head_tensors
 from ..passes.quantize.ranges import Range, Ranges, tensor_names
-from ..support.errors import InvalidInput, NpucError, UsageError, blame
+from ..support.errors import InvalidInput, NpucError, UsageError, error_context
 from .histogram import Observer
 from .methods import (
     FORECAST,
@@ -110,7 +110,7 @@ class Calibrator:
         """Each item lists an array for each input, of one sample or a batch. Calls add up."""
         ports, before = inputs_of(self._calibration.module), self._calibration.samples
         for number, inputs in enumerate(calibration_dataset):
-            with blame(f"sample {number}"):
+            with error_context(f"sample {number}"):
                 for run in Samples([inputs], ports):
                     self._calibration.add(run)
         if self._calibration.samples == before:

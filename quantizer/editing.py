@@ -13,7 +13,7 @@ from ..passes.quantize.plan import PortType, Scheme
 from ..passes.quantize.quantize import quantize_module
 from ..passes.quantize.ranges import Range, Ranges
 from ..support.errors import UsageError, unknown
-from ..support.values import convert
+from ..support.parsing.values import convert
 from .models import Model, Proto, prepared, read_model
 
 _EDITS = "npuc.port_types"

@@ -13,7 +13,7 @@ from ..passes.graph.canonicalize import Canonicalize
 from ..passes.quantize.prepare import Prepare, fold_layers
 from ..passes.quantize.ranges import Ranges
 from ..passes.quantize.renaming import rename_ranges
-from ..support.errors import blame
+from ..support.errors import error_context
 from ..support.files import Source, read_source
 from .samples import Ports
 
@@ -43,7 +43,7 @@ def prepared(
 ) -> ModuleOp:
     """`ranges` that go by the names of an earlier release are renamed for it."""
     name, data = read_model(model)
-    with blame(name):
+    with error_context(name):
         fixed = {port: tuple(shape) for port, shape in (shapes or {}).items()}
         module = read_module(data, name, fixed, signature)
         Canonicalize().apply(new_context(), module)

@@ -10,7 +10,7 @@ from ..dialects import graph
 from ..dialects.structure import container_of, ops_of
 from ..dialects.tensors import tensor_of
 from ..kernels import Array
-from ..support.errors import blame
+from ..support.errors import error_context
 
 Watcher = Callable[[SSAValue, Array], object]
 Alteration = Callable[[SSAValue, Array], Array]
@@ -24,7 +24,7 @@ class Step:
 
     def run(self, values: dict[SSAValue, Array]) -> None:
         arrays = [x if isinstance(x, np.ndarray) else values[x] for x in self.operands]
-        with np.errstate(all="ignore"), blame(self.op.layer):
+        with np.errstate(all="ignore"), error_context(self.op.layer):
             results = self.kernel.execute(arrays, self.specs)
             for value, result, spec in zip(self.op.results, results, self.specs, strict=True):
                 values[value] = np.asarray(result, spec.dtype)

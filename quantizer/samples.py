@@ -14,11 +14,11 @@ from typing import IO, Any, NamedTuple, cast
 import numpy as np
 
 from ..dialects.tensors import Tensor
+from ..isa.ports import SignatureNames, port_names
 from ..kernels import Array, Shape
-from ..support.errors import InvalidInput, NpucError, blame
+from ..support.errors import InvalidInput, NpucError, error_context
 from ..support.files import PathLike, read_file
-from ..support.overwrites import note_read
-from ..support.ports import SignatureNames, port_names
+from ..support.files.overwrites import note_read
 from ..support.text import count, dimensions
 
 Data = PathLike | Array | Mapping[str, Array] | Iterable[Any] | Callable[[], Iterable[Any]]
@@ -249,7 +249,7 @@ class Samples:
         if not ports:
             raise NpucError("the model has no inputs to calibrate on")
         for name, read in _sources(data, ports):
-            with blame(name):
+            with error_context(name):
                 groups = _grouped(read(), ports)
                 self._parts += [(name, columns, _runs(columns, ports)) for columns in groups]
         self._length = min(sum(runs for *_, runs in self._parts), limit or np.iinfo(np.int64).max)
@@ -268,7 +268,7 @@ class Samples:
             ]
             pieces: list[Array] = [np.zeros(0)] * len(streams)
             for number in range(min(runs, left)):
-                with blame(name), blame(f"sample {number}" * (runs > 1)):
+                with error_context(name), error_context(f"sample {number}" * (runs > 1)):
                     # An input with a single sample, such as a sampling rate, keeps it.
                     pieces = [
                         next(stream, old) for stream, old in zip(streams, pieces, strict=True)

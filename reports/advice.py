@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..simulator import Estimate, Simulation
-from ..simulator.costs import price
+from ..simulator.costs import estimate_cost
 from ..simulator.figures import LayerFigures
 from ..support.text import count, short_name
 
@@ -129,7 +129,9 @@ def _on_orientation(simulation: Simulation, estimate: Estimate) -> Advice:
             turned = output._replace(strides=(batch, column, row, channel))
             saved += (
                 step.cost.busy
-                - price(machine.engines[engine].units["mac"], step.kernel, inputs, [turned]).busy
+                - estimate_cost(
+                    machine.engines[engine].units["mac"], step.kernel, inputs, [turned]
+                ).busy
             )
     engines = len(machine.workers("npu", "mac")) or 1
     return Advice(

@@ -10,7 +10,7 @@ from ..dialects.structure import ops_of
 from ..isa.machine import Machine
 from ..isa.views import align
 from ..passes.lir.allocate import live_spans
-from ..passes.lir.placement import LiveRange, live_sets, live_total
+from ..planning.placement import LiveRange, live_sets, live_total
 from ..simulator import Simulation
 from ..simulator.attribution import driver_cycles
 from .frontier import Point

@@ -22,7 +22,7 @@ def format_scan(scan: Scan) -> str:
             f"FAIL: the model is not supported on {scan.target} ({', '.join(faults)}); "
             f"{scan.consequence}"
         )
-    lines += _mending(scan, len(rejected))
+    lines += _fixing(scan, len(rejected))
     outcome = "pass" if scan.transposed_passes else "not pass"
     too = " too" if scan.transposed_passes and scan.verdict == "PASS" else ""
     lines.append(f"INFO: the transposed model (height and width swapped) would {outcome}{too}")
@@ -42,7 +42,7 @@ def rejections(scan: Scan) -> list[str]:
     ]
 
 
-def _mending(scan: Scan, rejected: int) -> list[str]:
+def _fixing(scan: Scan, rejected: int) -> list[str]:
     lines: list[str] = []
     for flag, before, left in (
         ("", rejected, scan.rejected_after_export),

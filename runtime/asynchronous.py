@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from ..kernels import Array
+from .devices.context import Config, DeviceContext, ModelSource
 from .errors import SessionClosed, SessionTerminated
 from .executor import Executor, Timed
 from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
 from .queues import Answer, Queues, Sizes
 from .signature import Inputs
-from .station import Config, ModelSource, Station
 from .threads import Threads
 
 T = TypeVar("T")
@@ -171,7 +171,7 @@ class Runtime(_Closing):
     """Devices that several models share. It claims them, if any are named."""
 
     def __init__(self, device: str | None = None) -> None:
-        self._station = Station(device)
+        self._context = DeviceContext(device)
 
     def create_runner(
         self,
@@ -181,7 +181,7 @@ class Runtime(_Closing):
         batch_size: int | None = None,
         compiler_config: Config = None,
     ) -> Opening[Runner]:
-        load = partial(self._station.load, model, worker_num, batch_size, compiler_config)
+        load = partial(self._context.load, model, worker_num, batch_size, compiler_config)
         return Opening(load, Runner)
 
     def create_queue(
@@ -194,16 +194,16 @@ class Runtime(_Closing):
         input_queue_size: int | None = None,
         output_queue_size: int | None = None,
     ) -> Opening[Halves]:
-        load = partial(self._station.load, model, worker_num, batch_size, compiler_config)
+        load = partial(self._context.load, model, worker_num, batch_size, compiler_config)
         return Opening(load, partial(_halves, Sizes.of(input_queue_size, output_queue_size)))
 
     async def close(self) -> bool:
         """Close its runners and queues, and free its devices."""
-        return await in_thread(self._station.close)
+        return await in_thread(self._context.close)
 
 
 def _alone(device: str | None, *arguments: Any) -> Callable[[], Executor]:
-    return lambda: Station(device).load(*arguments, owns=True)
+    return lambda: DeviceContext(device).load(*arguments, owns=True)
 
 
 def create_runner(

@@ -12,10 +12,10 @@ from ..kernels import Array
 from ..kernels.custom import CustomOperator
 from ..kernels.foreign import Foreign
 from ..simulator import Memories, Simulation
-from . import recording
-from .devices import Device
+from .devices.names import Device
+from .devices.schedule import PS_PER_US, Booking, Clock, Scheduler, phases_of
 from .errors import SessionClosed
-from .schedule import PS_PER_US, Booking, Clock, Scheduler, phases_of
+from .profiler import recording
 from .signature import Inputs, Signature
 
 CLOSE_SECONDS = 10.0

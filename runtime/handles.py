@@ -10,11 +10,11 @@ from ..isa.program import Port
 from ..kernels import Array
 from ..simulator import Estimate
 from ..support.errors import NpucWarning
+from .devices.schedule import PS_PER_US
 from .errors import SessionClosed
 from .executor import Executor
 from .model import Model
 from .queues import Queues
-from .schedule import PS_PER_US
 
 
 class Handle:

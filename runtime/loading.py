@@ -7,7 +7,7 @@ from typing import Any
 from ..isa.enf import is_enf, read_enf
 from ..isa.program import Program
 from ..simulator import Simulation
-from ..support.errors import NpucError, UsageError, blame
+from ..support.errors import NpucError, UsageError, error_context
 from ..support.files import Source, read_source
 
 
@@ -26,9 +26,9 @@ def program_from(name: str, data: bytes, /, **options: Any) -> Program:
         # External data and a SavedModel's variables lie beside the file. A pipe reads only once.
         if os.path.isfile(name) or os.path.isdir(name):
             return read_enf(compile(name, **options))
-        with blame(name):
+        with error_context(name):
             return read_enf(compile(data, **options))
-    with blame(name):
+    with error_context(name):
         program = read_enf(data)
         target = options.pop("target_npu", None)
         if target not in (None, program.target):
@@ -58,5 +58,5 @@ def common_first_axis(program: Program) -> int:
 
 def load_simulation(source: Source, hazards: bool = True, /, **options: Any) -> Simulation:
     program = load_program(source, **options)
-    with blame("" if isinstance(source, bytes | bytearray | memoryview) else str(source)):
+    with error_context("" if isinstance(source, bytes | bytearray | memoryview) else str(source)):
         return Simulation(program, hazards)

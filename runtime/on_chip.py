@@ -9,7 +9,7 @@ from ..isa.enf import is_enf
 from ..isa.program import Program
 from ..simulator import Estimate, Simulation
 from ..simulator.figures import Accuracy, why_unmeasured
-from ..support.errors import NpucError, NpucWarning, blame
+from ..support.errors import NpucError, NpucWarning, error_context
 from ..support.files import Source, read_source
 from .loading import program_from
 
@@ -30,7 +30,7 @@ def estimate(model: Source, *, check_hazards: bool = False, **options: Any) -> E
 def load_estimate(source: Source, hazards: bool, /, **options: Any) -> tuple[Simulation, Estimate]:
     name, data = read_source(source)
     program = program_from(name, data, **options)
-    with blame(name):
+    with error_context(name):
         simulation = Simulation(program, hazards)
     return simulation, with_prediction(simulation.estimate(), program, name, data, options)
 
@@ -75,8 +75,8 @@ def vendor_like_program(
 
 def vendor_like_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """-O1, with those of `options` that choose the model and the chip rather than the schedule."""
-    from ..compiler.fe_args import format_fe_args, parse_fe_args
     from ..compiler.options import DECLARED, with_config
+    from ..compiler.options.fe_args import format_fe_args, parse_fe_args
 
     dropped = {*DECLARED, *_OF_SCHEDULE, *_OF_CHECKS} - {"allow_inexact"}
     kept = {name: value for name, value in with_config(options).items() if name not in dropped}

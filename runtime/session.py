@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
+from ..isa.ports import by_port, require_ports
 from ..kernels import Array
-from ..support.ports import by_port, require_ports
 from . import sync
+from .devices.context import Config, ModelSource
 from .errors import InvalidInput, TensorNameNotFound
 from .handles import warn_unless
 from .model import Model
 from .signature import Inputs
-from .station import Config, ModelSource
 from .tensor import Tensor, TensorArray
 
 __all__ = ["AsyncSession", "CompletionQueue", "Session", "create", "create_async"]

@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..support.documents import in_file, read_document
-from ..support.errors import NpucError, NpucWarning, blame
+from ..support.errors import NpucError, NpucWarning, error_context
 from ..support.files import PathLike, read_file
-from ..support.values import convert
+from ..support.parsing.documents import in_file, read_document
+from ..support.parsing.values import convert
 from .errors import InvalidCompilerConfig, InvalidSessionOption
 
 MAX_WORKERS = 1024
@@ -33,11 +33,11 @@ class Config(NamedTuple):
 
 def read_config(config: Mapping[str, Any] | None, batch_size: int | None) -> Config:
     try:
-        with blame("compiler_config"):
+        with error_context("compiler_config"):
             options: dict[str, Any] = convert(dict[str, object], {} if config is None else config)
 
             def take(key: str, kind: Any, default: Any = None) -> Any:
-                with blame(key):
+                with error_context(key):
                     return convert(kind, options.pop(key)) if key in options else default
 
             for key, kind in _WITHOUT_EFFECT.items():
@@ -66,7 +66,7 @@ def read_config_file(path: PathLike) -> dict[str, Any]:
     """A YAML or JSON table, alone or under the key `compiler_config`, or a file for `--config`."""
     with in_file(path, InvalidCompilerConfig):
         table: Any = read_document(read_file(path)).value
-    with blame(str(path)):
+    with error_context(str(path)):
         table = convert(dict[str, object], {} if table is None else table)
         if "version" in table or isinstance(table.get("passes"), list):
             return {"config": path}

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..isa.program import Port, Program
 from ..kernels import Array
-from ..support.samples import check_inputs
+from ..simulator.inputs import check_inputs
 from ..support.text import count
 from .errors import InvalidCompilerConfig, InvalidInput
 from .model import DataType, Model, TensorDesc

@@ -8,12 +8,12 @@ from math import inf
 from typing import Any, NamedTuple, Self
 
 from ..kernels import Array
+from .devices.context import Config, DeviceContext, ModelSource
 from .errors import InvalidSessionOption, QueueWaitTimeout, SessionClosed, SessionTerminated
 from .executor import Timed
 from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
 from .queues import Answer, Queues, Sizes
 from .signature import Inputs
-from .station import Config, ModelSource, Station
 
 __all__ = ["Receiver", "Runner", "Runtime", "Submitter", "create_queue", "create_runner"]
 
@@ -116,7 +116,7 @@ class Runtime(_Closing):
     """Devices that several models share. It claims them, if any are named."""
 
     def __init__(self, device: str | None = None) -> None:
-        self._station = Station(device)
+        self._context = DeviceContext(device)
 
     def create_runner(
         self,
@@ -126,7 +126,7 @@ class Runtime(_Closing):
         batch_size: int | None = None,
         compiler_config: Config = None,
     ) -> Runner:
-        return Runner(self._station.load(model, worker_num, batch_size, compiler_config))
+        return Runner(self._context.load(model, worker_num, batch_size, compiler_config))
 
     def create_queue(
         self,
@@ -139,12 +139,12 @@ class Runtime(_Closing):
         output_queue_size: int | None = None,
     ) -> Halves:
         sizes = Sizes.of(input_queue_size, output_queue_size)
-        executor = self._station.load(model, worker_num, batch_size, compiler_config)
+        executor = self._context.load(model, worker_num, batch_size, compiler_config)
         return Halves.of(Queues(executor, sizes))
 
     def close(self) -> bool:
         """Close its runners and queues, and free its devices."""
-        return self._station.close()
+        return self._context.close()
 
 
 def create_runner(
@@ -159,7 +159,9 @@ def create_runner(
 
     `model` is a path or bytes. The program is checked for hazards here, once for all runs.
     """
-    return Runner(Station(device).load(model, worker_num, batch_size, compiler_config, owns=True))
+    return Runner(
+        DeviceContext(device).load(model, worker_num, batch_size, compiler_config, owns=True)
+    )
 
 
 def create_queue(
@@ -174,10 +176,10 @@ def create_queue(
 ) -> Halves:
     """A submitter and a receiver. The pair is a context manager too."""
     sizes = Sizes.of(input_queue_size, output_queue_size)
-    executor = Station(device).load(model, worker_num, batch_size, compiler_config, owns=True)
+    executor = DeviceContext(device).load(model, worker_num, batch_size, compiler_config, owns=True)
     return Halves.of(Queues(executor, sizes))
 
 
 def private_runner(model: ModelSource, options: Config = None) -> Runner:
     """For npuc's own commands, which follow the program's target whatever the environment names."""
-    return Runner(Station(None, private=()).load(model, None, None, options, owns=True))
+    return Runner(DeviceContext(None, private=()).load(model, None, None, options, owns=True))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels import Array
-from ..support.samples import random_inputs
+from ..simulator.inputs import random_inputs
 from .model import Axis, DataType, TensorDesc
 
 __all__ = [

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..compiler.options import with_config
-from ..support.documents import MAX_DOCUMENT_BYTES
 from ..support.errors import NpucError, NpucWarning
+from ..support.parsing.documents import MAX_DOCUMENT_BYTES
 from .errors import Forbidden
 from .settings import ModelSettings, path_segment, read_models
 

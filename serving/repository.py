@@ -8,12 +8,12 @@ from collections import defaultdict
 from functools import partial
 
 from ..runtime.asynchronous import in_thread
-from ..runtime.station import Station
-from ..support.errors import NpucError, blame
+from ..runtime.devices.context import DeviceContext
+from ..support.errors import NpucError, error_context
 from ..support.plugins import describe
 from ..support.text import shorten
-from .allotment import Allotment
 from .catalogue import Catalogue, Key
+from .device_pool import DevicePool
 from .errors import NotFound, NotLoaded, Unavailable
 from .metrics import Metrics
 from .served import Served, load_programs
@@ -36,7 +36,7 @@ class Repository:
         self._reasons: dict[str, str] = {}
         self.failed: set[str] = set()
         """The models that did not load at the start, and have not been loaded or unloaded since."""
-        self._allotment = Allotment(settings.device)
+        self._device_pool = DevicePool(settings.device)
         self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
         metrics.watch(self._served)
 
@@ -77,9 +77,9 @@ class Repository:
     async def _refresh(self) -> None:
         """Once a list of models has been mended, those are waited for in its place."""
         known = await in_thread(self.catalogue.read)
-        mended = {key[0] for key, x in self._known.items() if x.fault and key not in known}
-        if mended & self.failed:
-            self.failed = self.failed - mended | {key[0] for key in known if key not in self._known}
+        fixed = {key[0] for key, x in self._known.items() if x.fault and key not in known}
+        if fixed & self.failed:
+            self.failed = self.failed - fixed | {key[0] for key in known if key not in self._known}
         self._known = known
 
     async def _change(self, name: str, load: bool) -> None:
@@ -111,7 +111,7 @@ class Repository:
             )
             for served in leaving:
                 await served.close()
-                await self._free(served.station)
+                await self._free(served.context)
             gc.collect()  # Compiling leaves cycles, which a steady server might never sweep.
         if errors:
             raise errors[0]
@@ -120,23 +120,23 @@ class Repository:
             log.info("unloaded %s", name)
 
     async def _open(self, model: ModelSettings) -> Served:
-        with blame(f"cannot load {model.name}"):
+        with error_context(f"cannot load {model.name}"):
             model = self.catalogue.loadable(model)
             log.info("loading %s, version %s", model.name, model.version)
-            station = self._allotment.take(model.npu_device)
+            context = self._device_pool.take(model.npu_device)
             try:
-                programs = await in_thread(partial(load_programs, station, model))
+                programs = await in_thread(partial(load_programs, context, model))
             except Exception as error:
-                await self._free(station)
+                await self._free(context)
                 raise (
                     error if isinstance(error, NpucError) else NpucError(describe(error))
                 ) from None
         ran = partial(self._metrics.ran, model.name, model.version)
-        return Served(model, station, programs, self._max_queue, ran)
+        return Served(model, context, programs, self._max_queue, ran)
 
-    async def _free(self, station: Station) -> None:
-        await in_thread(station.close)
-        self._allotment.give_back(station.devices)
+    async def _free(self, context: DeviceContext) -> None:
+        await in_thread(context.close)
+        self._device_pool.give_back(context.devices)
 
     async def load_all(self, autoload: bool) -> None:
         """A model that the command line names must load. One that was only found need not."""

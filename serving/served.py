@@ -12,9 +12,9 @@ from ..isa.enf import MAGIC, is_enf
 from ..kernels import Array
 from ..runtime import NpucError, Runner, TensorDesc
 from ..runtime.asynchronous import in_thread
+from ..runtime.devices.context import DeviceContext
 from ..runtime.executor import Executor
 from ..runtime.settings import batch_sizes
-from ..runtime.station import Station
 from ..support.errors import NpucWarning
 from .batching import Answer, Batcher
 from .errors import Full
@@ -31,17 +31,17 @@ class Reply(NamedTuple):
     parameters: dict[str, float | int | str]
 
 
-def load_programs(station: Station, settings: ModelSettings) -> dict[int, Executor]:
+def load_programs(context: DeviceContext, settings: ModelSettings) -> dict[int, Executor]:
     """By batch size: 1, 2, 4 and so on, up to the model's own."""
     with turn(f"{settings.name}:{settings.version}"):
-        return _programs(station, settings)
+        return _programs(context, settings)
 
 
-def _programs(station: Station, settings: ModelSettings) -> dict[int, Executor]:
+def _programs(context: DeviceContext, settings: ModelSettings) -> dict[int, Executor]:
     config = dict(settings.compiler_config)
     most = config.pop("batch_size", None)
     most = settings.batch_size or most
-    load = partial(station.load, settings.path, settings.worker_num, compiler_config=config)
+    load = partial(context.load, settings.path, settings.worker_num, compiler_config=config)
     stamp = _stamp(settings)
     programs = {1: (single := load(None))}
     obstacle = _obstacle(settings, single)
@@ -95,18 +95,18 @@ class Served:
     def __init__(
         self,
         settings: ModelSettings,
-        station: Station,
+        context: DeviceContext,
         programs: dict[int, Executor],
         max_queue: int,
         ran: Callable[[Answer], None],
     ) -> None:
-        self.settings, self.station, self._max_queue = settings, station, max_queue
+        self.settings, self.context, self._max_queue = settings, context, max_queue
         self._runners = {size: Runner(executor) for size, executor in programs.items()}
         self.model, self.devices = self._runners[1].model, self._runners[1].devices
         self.pending, self._idle = 0, asyncio.Event()
 
         async def another() -> Runner:
-            return Runner(await in_thread(partial(station.load_again, programs[1])))
+            return Runner(await in_thread(partial(context.load_again, programs[1])))
 
         lanes = settings.worker_num or max(len(self.devices), 2)
         delay = settings.max_batch_delay_ms / 1e3

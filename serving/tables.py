@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ..support.documents import Document, DocumentError, in_file, read_document, typed_value
 from ..support.errors import NpucError, unknown
 from ..support.files import read_file
-from ..support.option import Option
-from ..support.values import Keys
+from ..support.parsing.documents import Document, DocumentError, in_file, read_document, typed_value
+from ..support.parsing.values import Keys
+from ..support.plugins.option import Option
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

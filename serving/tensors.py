@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..isa.ports import port_names
 from ..kernels import Array
 from ..runtime import TensorDesc
 from ..support.errors import unknown
-from ..support.ports import port_names
 from ..support.text import shorten
 from .errors import Refused
 

@@ -10,7 +10,7 @@ from math import gcd
 from ..isa.disassembler import describe_view
 from ..isa.program import Program
 from ..isa.views import ITEM_BYTES, View
-from ..support.errors import blame
+from ..support.errors import error_context
 from .faults import Fault
 from .steps import Step
 
@@ -43,5 +43,5 @@ def check_alignment(program: Program, steps: Sequence[Step]) -> None:
                 if verb == "reads" or (view.memory, view.address) in ends:
                     alignment = gcd(alignment, ITEM_BYTES[view.dtype])
                 if view.address % alignment:
-                    with blame(program.layers[instruction.layer].name):
+                    with error_context(program.layers[instruction.layer].name):
                         require(f"{step.engine} #{step.position} {verb}", view, alignment)

@@ -41,7 +41,7 @@ class Cost(NamedTuple):
         } | stalls
 
 
-def price(
+def estimate_cost(
     unit: Unit,
     kernel: Kernel,
     inputs: Sequence[View],

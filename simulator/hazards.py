@@ -11,7 +11,7 @@ import numpy as np
 from ..isa.disassembler import describe_view
 from ..isa.program import Program
 from ..isa.views import ITEM_BYTES, View
-from ..support.errors import blame
+from ..support.errors import error_context
 from .conflicts import Timeline, overlap, overlaps_itself
 from .faults import Fault
 from .overwrites import Overwrites, overwritten
@@ -69,7 +69,7 @@ def _check_part(
     for step in steps:
         inputs, outputs = step.instruction.inputs, step.instruction.outputs
         name = f"{step.engine} #{step.position}"
-        with blame(program.layers[step.instruction.layer].name):
+        with error_context(program.layers[step.instruction.layer].name):
             if conflict := timeline.add(step):
                 view, other, other_writes = conflict
                 raise Fault(

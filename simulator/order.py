@@ -53,13 +53,18 @@ def loop_nest(unit: Unit, kernel: Kernel, instruction: Instruction) -> LoopNest 
         outer, inner = _convolution(unit, kernel, inputs, output)
     else:
         outer, inner = _by_address(unit, output), {}
-    lanes, granule = outer | inner, kernel.granule(inputs, Spec(output.shape, output.dtype))
+    lanes, tile_alignment = (
+        outer | inner,
+        kernel.tile_alignment(inputs, Spec(output.shape, output.dtype)),
+    )
     loops = tuple(
-        Loop(axis, output.shape[axis], max(block // granule[axis], 1) * granule[axis])
+        Loop(axis, output.shape[axis], max(block // tile_alignment[axis], 1) * tile_alignment[axis])
         for axis, block in lanes.items()
     )
     group = prod(loop.trips for loop in loops if loop.axis in inner)
-    return LoopNest(loops, group, all(granule[axis] <= block for axis, block in lanes.items()))
+    return LoopNest(
+        loops, group, all(tile_alignment[axis] <= block for axis, block in lanes.items())
+    )
 
 
 def _convolution(

@@ -12,9 +12,9 @@ from ..isa.machine import Machine, Unit
 from ..isa.program import Piece, Program
 from ..isa.views import View
 from ..kernels import Kernel
-from ..support.errors import blame, unknown
+from ..support.errors import error_context, unknown
 from ..support.limits import MAX_INSTRUCTIONS
-from .costs import Cost, price
+from .costs import Cost, estimate_cost
 from .faults import Fault
 from .limits import admit
 
@@ -129,29 +129,29 @@ class _Preparer:
         # The text of the parameters tells 1 from true, which a kernel may refuse.
         key = unit, self.twins.get(name), repr(call), len(inputs), *form
         if key not in self.known or source:  # The size of an instruction depends on its addresses.
-            with blame(program.layers[layer].name):
+            with error_context(program.layers[layer].name):
                 known = self.known.get(key)
                 kernel = known[0] if known else admit(program.machine, instruction)
             fetch = (source, self.encoder.size(instruction)) if source else None
             assert engine
             self.known[key] = (
                 kernel,
-                price(engine.units[unit], kernel, inputs, outputs, fetch),
+                estimate_cost(engine.units[unit], kernel, inputs, outputs, fetch),
                 fetch,
             )
         for view in views:
             for moved in (view, view.at_iteration(times - 1)) if view.step else (view,):
                 if moved.address < 0 or moved.end > self.sizes.get(view.memory, -1):
-                    with blame(program.layers[layer].name):
+                    with error_context(program.layers[layer].name):
                         check_bounds(program, moved)
         return self.known[key]
 
 
-def repriced(steps: Sequence[Step], machine: Machine) -> list[Step]:
+def with_costs_of(steps: Sequence[Step], machine: Machine) -> list[Step]:
     """The same steps on a machine that differs only in its costs."""
     costs: dict[int, Cost] = {}  # By the old cost, which like instructions share.
     for step in steps:
         if id(step.cost) not in costs:
             unit, (_, _, _, inputs, outputs, _) = step.unit_in(machine), step.instruction
-            costs[id(step.cost)] = price(unit, step.kernel, inputs, outputs, step.fetch)
+            costs[id(step.cost)] = estimate_cost(unit, step.kernel, inputs, outputs, step.fetch)
     return [step._replace(cost=costs[id(step.cost)]) for step in steps]

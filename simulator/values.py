@@ -8,7 +8,7 @@ import numpy as np
 from ..isa.program import Program
 from ..isa.views import View
 from ..kernels import Array, Kernel, Spec
-from ..support.errors import NpucError, blame
+from ..support.errors import NpucError, error_context
 from .faults import Fault
 from .limits import specs
 from .order import loop_nest
@@ -100,7 +100,7 @@ class Memories:
                         continue
                     results = step.kernel.execute(operands, output_specs)
                 except NpucError:
-                    with blame(self._program.layers[step.instruction.layer].name):
+                    with error_context(self._program.layers[step.instruction.layer].name):
                         raise
                 for window, result in zip(outputs, results, strict=True):
                     window.write(result)

@@ -21,7 +21,7 @@ class NpucWarning(UserWarning):
 
 
 @contextmanager
-def blame(subject: str) -> Generator[None]:
+def error_context(subject: str) -> Generator[None]:
     """Put `subject`, a file or a layer, in front of any `NpucError` raised inside."""
     try:
         yield

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from ..support.errors import UsageError
-from ..support.quantities import parse_size
+from ..support.parsing.quantities import parse_size
 from ..support.text import count, printable
 from .entry import as_json_text
 from .options import AsJson

@@ -8,7 +8,7 @@ import typer
 
 from ..support.errors import NpucError, UsageError
 from ..support.files import require_writable, write_atomically
-from ..support.suffixes import require_suffix
+from ..support.files.suffixes import require_suffix
 from ..support.text import count, printable
 from .entry import as_json_text, tell
 from .options import InputShape, Load, Signature, parse_shapes, takes_compile_flags

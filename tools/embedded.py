@@ -44,6 +44,6 @@ def c_runtime(
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
     """Write the C runtime's sources, a CMake file and test programs into a folder."""
-    from ..runtime.c_runtime import write_sources
+    from ..runtime.c import write_sources
 
     tell(f"wrote {count(len(write_sources(folder, force)), 'file')} into {folder}")

@@ -12,8 +12,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from ..support.errors import NpucError, NpucWarning, UsageError
-from ..support.overwrites import protecting_inputs
-from ..support.pipes import keeping_pipes
+from ..support.files.overwrites import protecting_inputs
+from ..support.files.pipes import keeping_pipes
 from ..support.plugins import describe, plugin_frames
 from ..support.text import printable
 

@@ -9,8 +9,8 @@ from typing import Any, TextIO, TypeVar
 from ..compiler.options import Options
 from ..compiler.scan import survey
 from ..support.errors import NpucError, UsageError
-from ..support.option import Objective, Option
 from ..support.plugins import plugin_names
+from ..support.plugins.option import Objective, Option
 from ..support.text import printable
 from ..workflows.tuning import text
 from ..workflows.tuning.ledger import Iteration, Proposal

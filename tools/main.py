@@ -93,7 +93,7 @@ def run(
     from ..reports.summary import simulated_line
     from ..runtime.arrays import read_array, write_arrays
     from ..runtime.sync import private_runner
-    from ..support.samples import random_inputs
+    from ..simulator.inputs import random_inputs
 
     require_writable(output)
     if output and output.suffix.lower() not in (".npz", ".npy"):

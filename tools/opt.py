@@ -11,13 +11,13 @@ import typer
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..compiler.analysis import layer_cycles
-from ..compiler.checking import ValueCheck
-from ..compiler.instruments import Dumps, Statistics, file_in, write_ir
 from ..compiler.options import Options
-from ..compiler.pass_text import format_passes
-from ..compiler.pipelines import NAMED_PIPELINES, members, parse_passes, partition_of
-from ..compiler.running import Instrument, run_passes
+from ..compiler.pipelines.defaults import NAMED_PIPELINES, members, parse_passes, partition_of
+from ..compiler.pipelines.instruments import Dumps, Statistics, file_in, write_ir
+from ..compiler.pipelines.manager import Instrument, run_passes
+from ..compiler.pipelines.text import format_passes
+from ..compiler.pipelines.value_check import ValueCheck
+from ..compiler.reporting import layer_cycles
 from ..dialects.text import parse_module, print_module
 from ..frontends import as_ir_text, read_module
 from ..passes.catalogue import describe_passes
@@ -25,11 +25,11 @@ from ..passes.dfg.partition import Partition
 from ..reports.dot import to_dot, write_picture
 from ..reports.passes import format_pass_list, format_statistics
 from ..runtime.arrays import read_array
-from ..support.errors import NpucWarning, UsageError, blame
+from ..support.errors import NpucWarning, UsageError, error_context
 from ..support.files import read_file, require_writable, write_atomically
-from ..support.overwrites import note_read
+from ..support.files.overwrites import note_read
+from ..support.files.suffixes import require_suffix
 from ..support.plugins import broken_plugins, load_files
-from ..support.suffixes import require_suffix
 from .entry import Version, new_app, run_app, tell, tell_in_comments
 from .expectations import SEPARATOR, process_parts
 from .options import InputShape, Load, Signature, parse_shapes
@@ -155,7 +155,7 @@ def opt(
     if file == "-":
         note_read("/dev/stdin")
     data = sys.stdin.buffer.read() if file == "-" else read_file(file)
-    with blame("standard input" if file == "-" else file):
+    with error_context("standard input" if file == "-" else file):
         if (text := as_ir_text(data)) is None or shapes or signature:
             path = "" if file == "-" else file
             results = [process(partial(read_module, data, path, shapes, signature))]

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ..support.errors import UsageError
+from ..support.parsing.quantities import parse_size
 from ..support.plugins import load_files
-from ..support.quantities import parse_size
 from .entry import new_app
 
 _COMPILING, _RESEARCH = "Compiling", "Changing the compiler"
@@ -113,7 +113,7 @@ class CompileFlags:
         """Those that were given, as `compile` takes them, and under `load` the plugin files."""
         settings: dict[str, object] = {}
         if self.settings:
-            from ..support.documents import parse_setting
+            from ..support.parsing.documents import parse_setting
 
             settings = dict(map(parse_setting, self.settings))
         options = {

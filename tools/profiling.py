@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ..support.files import read_source, require_writable, write_atomically
-from ..support.suffixes import require_suffix
+from ..support.files.suffixes import require_suffix
 from .entry import Verbose, as_json_text, tell
 from .options import AsJson, Program, takes_compile_flags
 

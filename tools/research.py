@@ -9,8 +9,8 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.files import require_writable, write_atomically
+from ..support.files.suffixes import require_suffix
 from ..support.plugins import load_files
-from ..support.suffixes import require_suffix
 from ..support.text import count
 from .entry import as_json_text, tell
 from .options import (
@@ -122,8 +122,8 @@ def machine(
     load: Load = None,
 ) -> None:
     """Write a target's machine description, to change and give back with --machine."""
-    from ..compiler.machines import describe_machine
-    from ..support.documents import parse_setting
+    from ..compiler.options.machine_file import describe_machine
+    from ..support.parsing.documents import parse_setting
 
     require_suffix(output, ".yaml", ".txt")
     require_writable(output)

@@ -11,8 +11,8 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.files import require_writable, write_atomically
+from ..support.files.suffixes import require_suffix
 from ..support.plugins import load_files
-from ..support.suffixes import require_suffix
 from ..support.text import printable
 from .entry import Verbose, as_json_text, tell
 from .options import AsJson, Load, Program, flag, takes_compile_flags
@@ -129,7 +129,7 @@ def litmus(
 def devices(as_json: AsJson = False, load: Load = None) -> None:
     """List the simulated PEs, and who holds each. NPUC_CARDS sets the cards."""
     from ..reports.tables import table
-    from ..runtime.claims import holders
+    from ..runtime.devices.claims import holders
 
     load_files(load or ())
     found = holders()

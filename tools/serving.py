@@ -14,8 +14,8 @@ import typer
 
 from ..support.errors import NpucError, UsageError
 from ..support.files import read_file
+from ..support.parsing.quantities import parse_size
 from ..support.plugins import load_files
-from ..support.quantities import parse_size
 from .entry import new_app
 from .options import Load, flag, takes_compile_flags
 

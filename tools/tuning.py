@@ -13,8 +13,8 @@ import typer
 
 from ..support.errors import NpucError, UsageError
 from ..support.files import require_writable, write_atomically
-from ..support.overwrites import note_written, paths_read
-from ..support.suffixes import require_suffix
+from ..support.files.overwrites import note_written, paths_read
+from ..support.files.suffixes import require_suffix
 from ..support.text import count, printable
 from .entry import as_json_text, tell
 from .options import AsJson, flag, takes_compile_flags

@@ -19,20 +19,20 @@ import numpy as np
 from ..isa.enf import command_bytes, is_enf, read_enf
 from ..reports.bench import Arrangement, Bench, Reference, Simulated, Sweep, Wall, limit_of
 from ..runtime import sync
-from ..runtime.devices import cards, divide, family_of, fusions
+from ..runtime.devices.context import DeviceContext, workers_for
+from ..runtime.devices.names import cards, divide, family_of, fusions
+from ..runtime.devices.schedule import HOST, NPU, PS_PER_US, Booking, Clock
 from ..runtime.errors import CompilationFailed, IncompatibleModel
 from ..runtime.executor import Executor
 from ..runtime.loading import common_first_axis
 from ..runtime.on_chip import vendor_like_program
-from ..runtime.schedule import HOST, NPU, PS_PER_US, Booking, Clock
+from ..runtime.profiler.spans import chrome_trace, spans_of_bookings
 from ..runtime.settings import MAX_WORKERS, batch_sizes, positive, read_config
-from ..runtime.spans import chrome_trace, spans_of_bookings
-from ..runtime.station import Station, workers_for
 from ..simulator import Simulation
+from ..simulator.inputs import random_inputs
 from ..simulator.limits import oversize
 from ..support.errors import NpucError, NpucWarning, UsageError
 from ..support.files import PathLike, Source, read_source, write_atomically
-from ..support.samples import random_inputs
 
 log = logging.getLogger("npuc.progress")
 
@@ -180,7 +180,9 @@ def bench(
     _check(load := load or Load(), reference=reference)
     began = time.perf_counter()
     subject = _Subject(model, worker_num, compiler_config)
-    executor = Station(device).load(subject.source, worker_num, None, compiler_config, owns=True)
+    executor = DeviceContext(device).load(
+        subject.source, worker_num, None, compiler_config, owns=True
+    )
     with sync.Runner(executor) as runner:
         loaded, program = time.perf_counter() - began, executor.first.program
         batch = max(program.batch or 1, subject.config.get("batch_size") or 1)
@@ -242,7 +244,9 @@ def sweep(
             log.info("%s at batch %d", row.device, batch)
             try:
                 with warnings.catch_warnings(action="ignore", category=NpucWarning):
-                    executor = Station(None, private=devices).load(model, worker_num, batch, config)
+                    executor = DeviceContext(None, private=devices).load(
+                        model, worker_num, batch, config
+                    )
             except (CompilationFailed, IncompatibleModel) as error:
                 rows.append(replace(row, failure=str(error)))
                 break

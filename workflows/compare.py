@@ -9,15 +9,15 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from ..compiler.interpreter.changes import outputs_change
-from ..compiler.interpreter.trace import Sources, Trace
+from ..compiler.pipelines.interpreter.changes import outputs_change
+from ..compiler.pipelines.interpreter.trace import Sources, Trace
 from ..reports.comparison import Comparison, Measurement, ModelComparison
 from ..runtime.on_chip import load_estimate
 from ..simulator import Estimate, Simulation
+from ..simulator.inputs import Samples, first_that_runs, sample_sets
 from ..support import plugins
 from ..support.errors import NpucError, NpucWarning, UsageError
 from ..support.files import PathLike
-from ..support.samples import Samples, first_that_runs, sample_sets
 
 log = logging.getLogger("npuc.progress")
 

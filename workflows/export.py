@@ -5,10 +5,10 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..compiler.deviation import Deviation, deviation
 from ..compiler.options import Options
-from ..compiler.pipelines import pipeline_for, require_graph
-from ..compiler.running import run_passes
+from ..compiler.pipelines.defaults import pipeline_for, require_graph
+from ..compiler.pipelines.deviation import Deviation, deviation
+from ..compiler.pipelines.manager import run_passes
 from ..compiler.scan import scan
 from ..dialects import graph
 from ..dialects.structure import container_of
@@ -22,9 +22,9 @@ from ..passes.quantize.prepare import RecogniseActivation
 from ..quantizer.models import inputs_of
 from ..quantizer.samples import Data, Samples
 from ..reports.findings import Scan
-from ..support.errors import UsageError, blame
+from ..support.errors import UsageError, error_context
 from ..support.files import Source, read_source
-from ..support.pipes import keeping_pipes
+from ..support.files.pipes import keeping_pipes
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def export(
     """`options` are those of `compile`. Without `test_data`, seeded inputs measure the error."""
     settings = Options.of(options)
     name, data = read_source(source)
-    with blame(name):
+    with error_context(name):
         module = read_module(data, name, settings.input_shape, settings.signature)
         require_graph(module, "export the model or its graph IR")
         pipeline = pipeline_for(module, settings)
@@ -60,7 +60,7 @@ def export(
     samples = None if test_data is None else Samples(test_data, inputs_of(original))
     before = scan(name or data, **options)
     judging = {"target_npu": before.target, "machine": settings.machine}
-    with blame(name):
+    with error_context(name):
         apply_patterns(module, [RecogniseActivation()])
         # No format has tables, and weights that are stored small should stay so.
         kept = {step.name: step for step in (FuseQdq(tables=False), Fold(dequantize=False))}
@@ -69,7 +69,7 @@ def export(
             apply_patterns(module, [])
         run_passes(module, pipeline[last : last + 1])
         written = write_model(module, format, signed_weights)
-        with blame("the written model"):
+        with error_context("the written model"):
             after, reread = scan(written, **judging), _compiled_form(written)
     return Exported(written, before, after, deviation(original, reread, samples))
 

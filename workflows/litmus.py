@@ -28,10 +28,10 @@ from ..quantizer.models import inputs_of
 from ..reports.summary import share_words, simulated_line, summarise
 from ..runtime import full_version, profiler, sync
 from ..runtime.loading import load_simulation
+from ..simulator.inputs import first_that_runs, sample_sets
 from ..simulator.limits import oversize
-from ..support.errors import NpucError, NpucWarning, UsageError, blame
+from ..support.errors import NpucError, NpucWarning, UsageError, error_context
 from ..support.files import PathLike, read_source
-from ..support.samples import first_that_runs, sample_sets
 from ..support.text import count, dimensions
 
 
@@ -81,7 +81,7 @@ class _Trial:
         self.name, self.data = read_source(self.model)
         rereadable = os.path.isfile(self.name) or os.path.isdir(self.name)
         self.source = self.name if rereadable else self.data
-        with blame(self.name):
+        with error_context(self.name):
             shapes, signature = self.options.get("input_shape"), self.options.get("signature")
             module = read_module(self.data, self.name, shapes, signature)
             layers = list(ops_of(container_of(module, graph.ModelOp), graph.ComputeOp))

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ..compiler.pipelines import require_graph
+from ..compiler.pipelines.defaults import require_graph
 from ..dialects import graph
 from ..dialects.structure import container_of
 from ..dialects.tensors import Tensor, tensor_of
@@ -20,7 +20,7 @@ from ..frontends import read_module
 from ..frontends.builder import GraphBuilder
 from ..frontends.shapes import InputShapes
 from ..support.captured import captured_text, last_line
-from ..support.errors import NpucError, UsageError, blame
+from ..support.errors import NpucError, UsageError, error_context
 from ..support.files import Source, read_source
 from ..support.text import count
 
@@ -56,7 +56,7 @@ def reduce(
     if not command:
         raise UsageError("give the command that fails, after --")
     name, data = read_source(source)
-    with blame(name):
+    with error_context(name):
         module = read_module(data, name, input_shape, signature)
         require_graph(module, "reduce the model or its graph IR")
     model = container_of(module, graph.ModelOp)

@@ -1,5 +1,5 @@
 """The compiler cache. docs/cache.md is the guide. Nothing here imports xDSL, onnx or NumPy."""
 
-from .slot import Slot
+from .entry import CacheEntry
 
-__all__ = ["Slot"]
+__all__ = ["CacheEntry"]

@@ -13,7 +13,10 @@ from typing import NamedTuple
 
 from ...support import IMPORTED_AT, plugins
 
-_FOLDERS = "compiler dialects frontends isa kernels passes plugins simulator support targets"
+_FOLDERS = (
+    "analysis compiler dialects frontends isa kernels passes planning plugins simulator support "
+    "targets"
+)
 _LIBRARIES = frozenset(
     {"ai_edge_litert", "flatbuffers", "keras", "numpy", "onnx", "onnxruntime"}
     | {"tensorflow", "tf_keras", "tflite", "xdsl"}

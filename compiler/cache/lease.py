@@ -7,7 +7,7 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 
 from . import settings
-from .patience import Patience, attempt
+from .deadline import Deadline, attempt
 from .redis_store import RedisStore
 
 _LEASE_SECONDS = 5
@@ -33,7 +33,7 @@ def turn(name: str) -> Generator[None]:
             store.lease(name, holder, 0)
 
     while (
-        held := attempt(store, "write", Patience(), hold)
+        held := attempt(store, "write", Deadline(), hold)
     ) is False and time.monotonic() < deadline:
         time.sleep(0.1)
     if held:

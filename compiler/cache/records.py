@@ -5,9 +5,9 @@ import struct
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 
+from ...support.compilation_record import CompilationRecord
 from ...support.errors import NpucError
-from ...support.trail import Trail
-from ...support.values import convert
+from ...support.parsing.values import convert
 
 _MAGIC = b"NPUCACH1"
 _START = struct.Struct("<8sII")  # Magic, and the lengths of the label and of the trail.
@@ -24,8 +24,8 @@ class Label:
     lifetime: int | None
 
 
-def encode(key: str, label: Label, trail: Trail, result: bytes) -> bytes:
-    texts = [json.dumps(asdict(part)).encode() for part in (label, trail)]
+def encode(key: str, label: Label, record: CompilationRecord, result: bytes) -> bytes:
+    texts = [json.dumps(asdict(part)).encode() for part in (label, record)]
     parts = [_START.pack(_MAGIC, *map(len, texts)), *texts, result]
     checksum = sha256(key.encode())
     for part in parts:
@@ -42,7 +42,7 @@ def label_of(start: bytes) -> Label | None:
         return None
 
 
-def decode(key: str, data: bytes) -> tuple[Label, Trail, bytes] | None:
+def decode(key: str, data: bytes) -> tuple[Label, CompilationRecord, bytes] | None:
     """None if the entry is damaged, or belongs to another key."""
     body, checksum = memoryview(data)[:-_CHECKSUM_BYTES], sha256(key.encode())
     checksum.update(body)
@@ -50,4 +50,4 @@ def decode(key: str, data: bytes) -> tuple[Label, Trail, bytes] | None:
         return None
     _, before, length = _START.unpack_from(data)
     rest = body[_START.size + before :]
-    return label, Trail(**json.loads(bytes(rest[:length]))), bytes(rest[length:])
+    return label, CompilationRecord(**json.loads(bytes(rest[:length]))), bytes(rest[length:])

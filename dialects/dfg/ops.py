@@ -11,7 +11,7 @@ from ...isa.machine import Device
 from ...isa.views import extent
 from ...kernels import Kernel, Shape, Spec
 from ...kernels.base import require
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ..ops import Op, param, tensors_of
 from ..structure import (
     BodyOp,
@@ -189,16 +189,16 @@ class KernelOp(StoredOp):
     def check(self) -> None:
         require(isinstance(self.parent_op(), RegionOp), "a kernel must lie in a dfg.region")
         inputs, outputs = self.specs
-        with blame(self.kernel.name):
+        with error_context(self.kernel.name):
             self.kernel.verify(inputs, outputs)
         require(self.buffers > 0, "it needs at least one staging buffer")
         if self.tile:
-            shape, granule = outputs[0].shape, self.kernel.granule(inputs, outputs[0])
+            shape, tile_alignment = outputs[0].shape, self.kernel.tile_alignment(inputs, outputs[0])
             valid = len(self.tile) == len(shape) and all(
                 0 < size <= whole and size % least == 0
-                for size, whole, least in zip(self.tile, shape, granule, strict=True)
+                for size, whole, least in zip(self.tile, shape, tile_alignment, strict=True)
             )
-            message = f"the tile {list(self.tile)} is not a multiple of {list(granule)}"
+            message = f"the tile {list(self.tile)} is not a multiple of {list(tile_alignment)}"
             require(valid, f"{message} within {list(shape)}")
         if self.params.keys() & {"joined", "overwrites", "cascade", "slots"}:
             self._check_sharing()

@@ -12,7 +12,7 @@ from xdsl.traits import Pure
 from ...kernels import Array, Kernel, Shape, evaluate
 from ...kernels.base import require, require_spec
 from ...kernels.rounding import CODES, NO_CLAMP, Clamp, bounds, require_clamp
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ..ops import Op, param, tensors_of
 from ..structure import ProducerOp
 from ..tensors import Element, Quant, Tensor, tensor_of
@@ -59,7 +59,7 @@ class LayerOp(ComputeOp, ProducerOp):
     ) -> Self:
         """The result has the first operand's element type and the inferred shape, unless told."""
         op = cls.assemble(operands, (), **params)
-        with blame(cls.name):
+        with error_context(cls.name):
             inferred = op.infer_shape() if shape is None else tuple(map(int, shape))
         tensor = Tensor(inferred, *(element or op.infer_element()))
         op.results = SSAValues((OpResult(tensor.type, op, 0),))

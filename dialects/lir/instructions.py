@@ -12,7 +12,7 @@ from ...isa.instructions import UnitName
 from ...isa.views import View
 from ...kernels import Kernel, Spec
 from ...kernels.base import require
-from ...support.errors import blame
+from ...support.errors import error_context
 from ..ops import Op, param, parse_operand
 from ..structure import BodyOp
 from ..syntax import format_value, parse_text, parse_value, quote
@@ -81,7 +81,7 @@ class InstructionOp(Op):
         repeat = self.parent_op()
         for buffer, view in zip(self.operands[1:], views, strict=True):
             check_view(buffer, view, repeat.times if isinstance(repeat, RepeatOp) else 1)
-        with blame(kernel.name):
+        with error_context(kernel.name):
             kernel.verify(_specs(self.reads), _specs(self.writes))
 
     def print(self, printer: Printer) -> None:

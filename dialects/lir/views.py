@@ -10,7 +10,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from ...isa.views import View, packed_strides
-from ...support.values import convert
+from ...support.parsing.values import convert
 from ..ops import parse_operand
 from ..syntax import parse_value
 from ..tensors import SCALAR_TYPES, dtype_of

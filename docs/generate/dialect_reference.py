@@ -17,7 +17,7 @@ from npuc.dialects.ops import Op, _schema
 from npuc.dialects.syntax import format_value
 from npuc.kernels import functions
 from npuc.kernels.base import _CATALOGUE, Kernel
-from npuc.support.docstrings import field_docs
+from npuc.support.parsing.docstrings import field_docs
 
 LIT = Path(__file__).parents[2] / "lit"
 DIALECTS = (Graph, Dfg, Lir)

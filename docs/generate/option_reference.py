@@ -1,8 +1,8 @@
 """docs/options.md, from the options' declarations."""
 
-from npuc.compiler.fe_args import FE_ARGS
 from npuc.compiler.options import DECLARED
-from npuc.support.option import Option
+from npuc.compiler.options.fe_args import FE_ARGS
+from npuc.support.plugins.option import Option
 
 INTRODUCTION = """\
 # Options and configuration files

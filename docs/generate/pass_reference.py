@@ -5,7 +5,7 @@ import inspect
 from dialect_reference import row, table
 
 from npuc.compiler.options import Options
-from npuc.compiler.pipelines import stage_pipelines
+from npuc.compiler.pipelines.defaults import stage_pipelines
 from npuc.passes import PASSES, find_pass
 from npuc.passes.catalogue import describe_passes
 

@@ -18,7 +18,7 @@ from ...dialects.blobs import Blob
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.views import DType
 from ...kernels.foreign import SIZES, call_runtime, onnx_session
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ...support.limits import MAX_TENSOR_BYTES
 from ..builder import GraphBuilder
 from .loading import OLDEST_OPSET, all_nodes, dtype_for, layer_name, onnx, reads, schema_of, text
@@ -130,7 +130,7 @@ class Delegate:
             return
         piece = _Piece([waiting], self.opsets)
         model = piece.model(names)
-        with blame(why):
+        with error_context(why):
             results = _results(model)
         if not all(dtype for dtype, _ in results):
             return

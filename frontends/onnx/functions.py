@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...kernels.base import require
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ...support.limits import MAX_FOLDED_BYTES, MAX_NESTING, MAX_OPERATORS
 from .loading import all_graphs, all_nodes, domain_of, onnx, subgraphs, text
 
@@ -89,7 +89,7 @@ class _Inliner:
                     self.inline_into(body, depth)
                 yield node
                 continue
-            with blame(f"function {text(function.name)!r}"):
+            with error_context(f"function {text(function.name)!r}"):
                 inner = self._instantiate(function, node)
             yield from self._expand(inner, depth + 1)
 

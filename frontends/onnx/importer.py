@@ -14,7 +14,7 @@ from ...dialects.tensors import Tensor
 from ...kernels import Array, build_kernel
 from ...kernels.base import require
 from ...kernels.foreign import SIZES
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ...support.plugins import plugin_names
 from ..builder import GraphBuilder, Unsupported
 from ..shapes import Declared, InputShapes, fix_shapes
@@ -57,14 +57,14 @@ class Importer:
         ports = {text(port.name): port for port in main.input if port.name not in stored}
         fixed = fix_shapes({name: _declared(port) for name, port in ports.items()}, shapes)
         for name, port in ports.items():
-            with blame(f"input {name!r}"):
+            with error_context(f"input {name!r}"):
                 if (dtype := dtype_for(port.type.tensor_type.elem_type)) is None:
                     raise NpucError(f"npuc has no {_type_name(port.type)}")
                 scope[port.name] = self.builder.input(name, Tensor(fixed[name], dtype))
         self._convert_graph(main, scope)
         opened = self.delegate.finish(main.output, scope)
         for port in main.output:
-            with blame(f"output {text(port.name)!r}"):
+            with error_context(f"output {text(port.name)!r}"):
                 values = opened.get(port.name) or self._output(_lookup(scope, port.name))
             self.builder.output(text(port.name), values[0])
             for sizes in values[1:]:
@@ -87,7 +87,7 @@ class Importer:
         scope.update({x.name: _stored(x, x.name) for x in body.initializer if x.name in used})
         for node in nodes:
             self.builder.layer = layer_name(node)
-            with blame(f"{self.builder.layer} ({text(node.op_type)})"):
+            with error_context(f"{self.builder.layer} ({text(node.op_type)})"):
                 inputs = {name: _lookup(scope, name) for name in reads(node)}
                 try:
                     self._convert(node, inputs, scope, used)
@@ -199,7 +199,7 @@ def _widened(value: Value | Opaque) -> Value | Opaque:
 
 
 def _custom(name: str, node: Node) -> SSAValue:
-    with blame(name):
+    with error_context(name):
         kernel = build_kernel(name, [(key, node.lookup(key)) for key in node.attributes])
     operands = [node.input(index) for index in range(len(node.operands)) if node.has(index)]
     return node.add(graph.CustomOp, *operands, kernel=kernel)

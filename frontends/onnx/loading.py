@@ -14,8 +14,8 @@ from ...dialects.tensors import SCALAR_TYPES, as_dtype
 from ...isa.views import DType
 from ...kernels import Array
 from ...kernels.base import require
-from ...support.errors import NpucError, blame
-from ...support.external import read_external
+from ...support.errors import NpucError, error_context
+from ...support.files.external_data import read_external
 from ...support.limits import MAX_FILE_BYTES, MAX_TENSOR_BYTES
 
 onnx: Any = importlib.import_module("onnx")  # Protobuf's generated classes defeat type checking.
@@ -110,7 +110,7 @@ def _load_tensors(model: Any, path: str) -> None:
             tensor.ClearField("segment")
         if tensor.data_location != onnx.TensorProto.EXTERNAL:
             continue
-        with blame(f"tensor {text(tensor.name)!r}"):
+        with error_context(f"tensor {text(tensor.name)!r}"):
             entries = {entry.key: text(entry.value) for entry in tensor.external_data}
             if not entries.get("length", "").strip("0"):
                 entries["length"] = str(_stored_bytes(tensor))
@@ -168,7 +168,7 @@ def dtype_for(code: int) -> DType | None:
 
 
 def to_array(tensor: Any) -> Array:
-    with blame(f"tensor {text(tensor.name)!r}"):
+    with error_context(f"tensor {text(tensor.name)!r}"):
         shape = list(tensor.dims)
         valid = min(shape, default=0) >= 0 and prod(shape) <= MAX_TENSOR_BYTES
         require(valid, f"its shape {shape} is negative or above {MAX_TENSOR_BYTES:,} elements")

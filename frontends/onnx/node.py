@@ -11,8 +11,8 @@ from ...dialects import graph
 from ...dialects.tensors import Element, Tensor, as_dtype, tensor_of
 from ...kernels import Array, Shape
 from ...kernels.base import require
-from ...support.errors import NpucError, blame
-from ...support.values import convert
+from ...support.errors import NpucError, error_context
+from ...support.parsing.values import convert
 from ..builder import GraphBuilder, Unsupported, normal_axis
 
 T = TypeVar("T")
@@ -105,7 +105,7 @@ class Node:
 
     def attribute(self, name: str, default: T) -> T:
         value = self.lookup(name)
-        with blame(name):
+        with error_context(name):
             return convert(type(default), default if value is None else value)
 
     def choice(self, name: str, default: str, *others: str) -> str:
@@ -124,7 +124,7 @@ class Node:
         values = self.lookup(name)
         if values is None and index is not None and self.has(index):
             values = self.constant(index).reshape(-1).tolist()
-        with blame(name):
+        with error_context(name):
             return None if values is None else list(convert(tuple[int, ...], values))
 
     def required(self, name: str, index: int | None = None) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...kernels.base import require
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ...support.limits import MAX_FOLDED_BYTES
 from .loading import all_graphs, domain_of, layer_name, onnx, text, to_array
 
@@ -16,7 +16,7 @@ def densify(model: Any) -> None:
 
     def dense(sparse: Any, name: str) -> Any:
         nonlocal room
-        with blame(f"sparse tensor {name!r}"):
+        with error_context(f"sparse tensor {name!r}"):
             tensor = _dense(sparse, room)
         room -= tensor.ByteSize()
         return tensor

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...kernels import build_kernel
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ...support.plugins import plugin_names
 from . import mediapipe
 from .node import Converter, Node
@@ -51,7 +51,7 @@ def _convert(name: str, node: Node) -> SSAValue:
         options: list[tuple[str, Any]] = list(flexbuffers.Loads(data).items()) if data else []
     except Exception:
         raise NpucError("its options are not a FlexBuffers map") from None
-    with blame(name):
+    with error_context(name):
         kernel = build_kernel(name, options)
     operands = [node.input(index) for index in range(len(node.operator.inputs)) if node.has(index)]
     return node.add(graph.CustomOp, *operands, element=node.element, kernel=kernel)

@@ -8,9 +8,9 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.structure import DEFAULT_SIGNATURE, container_of
+from ...isa.ports import by_port
 from ...kernels.base import require
-from ...support.errors import blame
-from ...support.ports import by_port
+from ...support.errors import error_context
 from ..builder import GraphBuilder, Unsupported
 from ..shapes import InputShapes, fix_shapes
 from .custom import custom_converter, refuse_precompiled
@@ -53,7 +53,7 @@ class Importer:
         for number, signature_name in outputs:
             name = scope.subgraph.tensors[number].name
             if number in scope.opaque:
-                with blame(f"output {name!r}"):
+                with error_context(f"output {name!r}"):
                     flat, sizes = fallback.open_output(number)
                 self.builder.output(name, flat)
                 self._name_last_port(signature_name)
@@ -66,7 +66,7 @@ class Importer:
         tensors, naming = scope.subgraph.tensors, GraphBuilder()
         ports = {naming.unique("input", tensors[n].name): n for n, _ in inputs}
         names = {port: name for port, (_, name) in zip(ports, inputs, strict=True)}
-        with blame("--input-shape"):
+        with error_context("--input-shape"):
             shapes = by_port("input", shapes, names)
         declared = {name: declared_shape(tensors[n], name in shapes) for name, n in ports.items()}
         for name, shape in fix_shapes(declared, shapes).items():
@@ -85,7 +85,7 @@ class Importer:
         for position, operator in enumerate(scope.subgraph.operators):
             name = scope.subgraph.tensors[operator.outputs[0]].name if operator.outputs else ""
             self.builder.layer = name or f"{operator.kind.lower()}_{position}"
-            with blame(f"{self.builder.layer} ({operator.kind})"):
+            with error_context(f"{self.builder.layer} ({operator.kind})"):
                 if operator.kind == "CALL_ONCE":
                     self._initialize(Node(scope, operator), index)
                 elif (

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...kernels import Array, Shape
 from ...kernels.base import require
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ...support.limits import MAX_OPERATORS
 from .options import NO_OPTIONS, Options, read_options, tflite
 from .tables import Table, follow
@@ -225,7 +225,7 @@ def _operator(table: Table, kinds: list[str]) -> OperatorRecord:
 def _tensor(table: Table, buffers: Buffers) -> TensorRecord:
     name, number, code = table.text("name"), table.number("buffer", "I"), table.number("type", "b")
     data, variable = buffers[number] if number else None, bool(table.number("is_variable", "B"))
-    with blame(f"tensor {name!r}"):
+    with error_context(f"tensor {name!r}"):
         require(
             not table.number("external_buffer", "I"),
             "its data lie in another file (external_buffer); convert it with the weights inside",

@@ -10,7 +10,7 @@ from ...dialects import graph
 from ...dialects.blobs import Blob
 from ...dialects.tensors import Tensor, tensor_of
 from ...kernels import Array
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ..builder import GraphBuilder, Unsupported
 from .schema import Subgraph
 from .tensors import describe, has_type, has_zero_scale, stored_array
@@ -49,7 +49,7 @@ class Variables:
     def finish(self) -> None:
         for key, state in self.states.items():
             if self.written.get(key, state) is not state:
-                with blame(f"variable {self.initial[key][0]!r}"):
+                with error_context(f"variable {self.initial[key][0]!r}"):
                     value = self.builder.reinterpret(self.written[key], tensor_of(state).element)
                     self.builder.append(graph.UpdateOp.assemble([state, value]))
 

@@ -9,7 +9,7 @@ from ...dialects.tensors import SCALAR_TYPES, Element, Quant, Tensor, as_dtype
 from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...kernels.rounding import CODES, NO_CLAMP, Clamp, bounds, round_away
-from ...support.errors import NpucError, blame
+from ...support.errors import NpucError, error_context
 from ..shapes import Declared
 from .schema import TensorRecord
 from .sparsity import densify
@@ -30,7 +30,7 @@ def has_zero_scale(record: TensorRecord) -> bool:
 
 
 def element_of(record: TensorRecord) -> Element:
-    with blame(f"tensor {record.name!r}"):
+    with error_context(f"tensor {record.name!r}"):
         require(not record.blocks, "npuc has BlockwiseQuantization only for weights")
         dtype = as_dtype("int8" if record.dtype == "int4" and has_type(record) else record.dtype)
     if dtype not in CODES or not len(record.scales):
@@ -41,7 +41,7 @@ def element_of(record: TensorRecord) -> Element:
 
 def describe(record: TensorRecord, shape: Shape | None = None) -> Tensor:
     tensor = Tensor(record.shape if shape is None else shape, *element_of(record))
-    with blame(f"tensor {record.name!r}"):
+    with error_context(f"tensor {record.name!r}"):
         tensor.check()
     return tensor
 
@@ -60,7 +60,7 @@ def stored_array(record: TensorRecord) -> Array:
     """A constant's elements. Those narrower than a byte are widened to one."""
     dtype, bits = _PACKED.get(record.dtype, (record.dtype, 0))
     tensor = describe(replace(record, dtype=dtype, scales=np.zeros(0), blocks=None))
-    with blame(f"tensor {record.name!r}"):
+    with error_context(f"tensor {record.name!r}"):
         if record.data is None:
             raise NpucError("it is read before any operator writes it")
         if record.sparsity:

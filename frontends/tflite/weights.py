@@ -8,7 +8,7 @@ import numpy as np
 from ...dialects.tensors import Quant
 from ...kernels import Array
 from ...kernels.base import require
-from ...support.errors import blame
+from ...support.errors import error_context
 from .schema import Blocks, TensorRecord
 from .tensors import describe, stored_array
 
@@ -19,7 +19,7 @@ def dequantize_blocks(record: TensorRecord, blocks: Blocks, tensors: list[Tensor
     """As float32. The scales may be one for each block, or shared along any axis of blocks."""
     codes, shape = stored_array(record), record.shape
     block = blocks.shape or (*[1] * (len(shape) - 1), blocks.size)
-    with blame(f"tensor {record.name!r}"):
+    with error_context(f"tensor {record.name!r}"):
         require(codes.dtype.kind in "iu", f"{record.dtype} cannot be quantised by blocks")
         fits = len(block) == len(shape) and min(block) > 0 and not any(np.mod(shape, block))
         require(fits, f"blocks of {list(block)} do not fill the shape {list(shape)}")

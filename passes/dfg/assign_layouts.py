@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...analysis.liveness import users
 from ...dialects import dfg
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
@@ -15,10 +16,9 @@ from ...isa.machine import Device
 from ...isa.views import ITEM_BYTES, packed_strides
 from ...kernels import Shape
 from ...kernels.movement import Copy, Transpose
+from ...planning.layouts import free_reshape, reshaped_strides
 from ...support.errors import NpucError
 from ..target import Target, target_of
-from .layouts import free_reshape, reshaped_strides
-from .liveness import users
 
 
 @dataclass(frozen=True)

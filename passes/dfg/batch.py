@@ -17,12 +17,12 @@ from ...isa.machine import Machine
 from ...isa.views import ITEM_BYTES
 from ...kernels.base import require
 from ...kernels.movement import Copy, Movement, Transpose
+from ...planning.layouts import reshaped_strides, same_layout
 from ...simulator.limits import unit_refusal
 from ...support.errors import NpucError
 from ..batching import Batcher
 from ..target import target_of
 from ..widening import keeps_samples_apart, widened_specs
-from .layouts import reshaped_strides, same_layout
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...analysis.costs import kernel_cycles, unit_for
+from ...analysis.liveness import pieces, users, view_of
 from ...dialects import dfg
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.views import ITEM_BYTES
 from ...kernels.movement import Concat, Copy, Slice
-from ...simulator.costs import price
+from ...simulator.costs import estimate_cost
 from ..target import Target, target_of
 from .assign_layouts import lay_out, require_layouts
-from .liveness import pieces, users, view_of
-from .pricing import kernel_cycles, unit_for
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _join(op: dfg.KernelOp, axis: int, target: Target, taken: set[SSAValue]) -> 
     gain = kernel_cycles(op, machine)
     for number, (value, span) in enumerate(pieces(op)):
         maker, spread = value.owner, view_of(value)._replace(strides=strides)
-        cycles = price(unit, Copy(), [view_of(value)], [spread]).cycles
+        cycles = estimate_cost(unit, Copy(), [view_of(value)], [spread]).cycles
         if (
             isinstance(maker, dfg.KernelOp)
             and not isinstance(maker.kernel, Slice)

@@ -6,6 +6,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...analysis.costs import kernel_cycles, unit_for
+from ...analysis.liveness import stored_bytes
 from ...dialects import dfg
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import tensor_of
@@ -14,8 +16,6 @@ from ...kernels.convolution import Sliding
 from ...simulator.limits import unit_refusal
 from ..target import swapped, target_of
 from .assign_layouts import assign_layouts, has_layouts
-from .liveness import stored_bytes
-from .pricing import kernel_cycles, unit_for
 
 _LEAST_GAIN = 0.005
 """Below this, the estimate cannot tell which way is faster."""

@@ -11,6 +11,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...analysis.devices import choose_devices
+from ...analysis.islands import layers_before
 from ...dialects import dfg, graph
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
@@ -19,8 +21,6 @@ from ...kernels import Array, Shape
 from ...support.errors import NpucError
 from ...support.plugins import DEFAULT_TARGET
 from ..target import Target, configured_target
-from .devices import choose_devices
-from .islands import layers_before
 
 
 @dataclass(frozen=True)

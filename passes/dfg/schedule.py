@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from ...dialects import dfg
 from ...dialects.ops import tensors_of
 from ...dialects.structure import container_of, ops_of
-from .ordering import Task, best_order
+from ...planning.ordering import Task, best_order
 
 
 @dataclass(frozen=True)

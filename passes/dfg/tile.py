@@ -10,6 +10,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...analysis.costs import sample_groups, workers_for
+from ...analysis.liveness import Liveness, stored_bytes
 from ...dialects import dfg
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import as_dtype
@@ -17,19 +19,17 @@ from ...isa.machine import Unit
 from ...isa.views import View
 from ...kernels import Kernel, Spec
 from ...kernels.movement import Copy
-from ...simulator.costs import price
+from ...planning.placement import LiveRange, height, place
+from ...planning.spilling import choose_spills, live_bytes
+from ...planning.tiling import Problem, choose_tiling
+from ...simulator.costs import estimate_cost
 from ...support.errors import NpucError
 from ...support.limits import MAX_INSTRUCTIONS
 from ..lir.allocate import plan_addresses
-from ..lir.placement import LiveRange, height, place
 from ..lir.prefetch import FAR_AHEAD, Prefetch
 from ..target import Target, target_of
 from .assign_layouts import require_layouts
-from .liveness import Liveness, stored_bytes
 from .lower import lower_model
-from .pricing import sample_groups, workers_for
-from .residency import choose_spills, live_bytes
-from .tiling import Problem, choose_tiling
 from .trial import measure
 
 _ATTEMPTS = ((0.75, 1.0), (0.65, 0.8), (0.5, 0.7), (0.25, 0.6), (0.0, 1.0), (0.0, 0.5), (0.0, 0.0))
@@ -210,7 +210,7 @@ class _Planner:
 
     def _cycles(self, unit: Unit, kernel: Kernel, inputs: Sequence[Spec], output: Spec) -> int:
         views = [self._view(spec, spec) for spec in inputs]
-        return price(unit, kernel, views, [self._view(output, output)]).cycles
+        return estimate_cost(unit, kernel, views, [self._view(output, output)]).cycles
 
     @cached_property
     def _loader(self) -> Unit:
@@ -220,4 +220,4 @@ class _Planner:
 
     def _transfer_cycles(self, part: Spec, whole: Spec) -> int:
         views = [self._view(part, whole)], [self._view(part, part)]
-        return price(self._loader, Copy(), *views).cycles
+        return estimate_cost(self._loader, Copy(), *views).cycles

@@ -10,13 +10,13 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...analysis.refusals import operand_specs
 from ...dialects import graph
 from ...dialects.ops import Op
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor
 from ...kernels.movement import Concat, Copy, Movement, Slice
 from ..batching import Batcher
-from ..dfg.verdicts import operand_specs
 from ..widening import keeps_samples_apart
 
 _OPERATORS: dict[type[Movement], type[graph.MovementOp]] = {

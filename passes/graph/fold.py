@@ -9,7 +9,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ...dialects import graph
 from ...dialects.ops import tensors_of
-from ...support.errors import blame
+from ...support.errors import error_context
 from .rewriting import apply_patterns
 
 MAX_GROWTH = 1 << 20
@@ -30,7 +30,7 @@ class FoldConstantOperands(RewritePattern):
         before = sum(tensor.spec.size for tensor in tensors_of(op.operands))
         if op.tensor.spec.size - before > self.max_growth:
             return
-        with blame(op.layer):
+        with error_context(op.layer):
             (value,) = op.evaluate([constant.array for constant in constants])
         rewriter.replace(op, graph.ConstantOp.of(value, op.tensor.quant))
 

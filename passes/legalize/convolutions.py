@@ -9,27 +9,29 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.tensors import Quant, tensor_of
 from ..graph.rewriting import joined_layers
-from .draft import Draft, divisors, runs
+from .builder import SpeculativeBuilder, divisors, runs
 
 _CHEAP_GROWTH = 4
 """Up to this many times the MACs, zeros in a filter cost less than two moves on a CPU."""
 
 
-def split_groups(op: graph.ConvOp, draft: Draft) -> Iterator[SSAValue]:
-    most = draft.limit("conv", "group count")
+def split_groups(op: graph.ConvOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
+    most = builder.limit("conv", "group count")
     if not most or op.groups <= most:
         return
     inputs, outputs = op.x.shape[3] // op.groups, op.tensor.shape[3] // op.groups
     parts: list[SSAValue] = []
     for groups in runs(op.groups, -(-op.groups // -(-op.groups // most))):
-        x = draft.slice(op.input, 3, range(groups.start * inputs, groups.stop * inputs))
+        x = builder.slice(op.input, 3, range(groups.start * inputs, groups.stop * inputs))
         own = range(groups.start * outputs, groups.stop * outputs)
-        weights, bias = (draft.slice(value, 0, own) for value in (op.filter, op.bias))
-        parts.append(draft.like(x, weights, bias, groups=len(groups)))
-    yield draft.concat(parts, 3)
+        weights, bias = (builder.slice(value, 0, own) for value in (op.filter, op.bias))
+        parts.append(builder.like(x, weights, bias, groups=len(groups)))
+    yield builder.concat(parts, 3)
 
 
-def remove_depth_multiplier(op: graph.DepthwiseConvOp, draft: Draft) -> Iterator[SSAValue]:
+def remove_depth_multiplier(
+    op: graph.DepthwiseConvOp, builder: SpeculativeBuilder
+) -> Iterator[SSAValue]:
     """On one channel it is a plain convolution. More are first repeated by a pointwise one."""
     channels, outputs = op.x.shape[3], op.tensor.shape[3]
     weights, quant = graph.constant_array(op.filter), tensor_of(op.filter).quant
@@ -37,23 +39,23 @@ def remove_depth_multiplier(op: graph.DepthwiseConvOp, draft: Draft) -> Iterator
         return
     if channels == 1:
         moved = Quant.of(quant.scales, np.array(quant.zero_points), 0)
-        filters = draft.constant(weights.transpose(3, 1, 2, 0), moved)
-        yield draft.add(
+        filters = builder.constant(weights.transpose(3, 1, 2, 0), moved)
+        yield builder.add(
             graph.ConvOp, op.input, filters, op.bias, element=op.tensor.element, **op.params
         )
         return
     picks = np.repeat(np.eye(channels, dtype=op.x.dtype), outputs // channels, 0)
-    copies = draft.add(
+    copies = builder.add(
         graph.ConvOp,
         op.input,
-        draft.constant(picks[:, None, None], Quant.of(1.0)),
-        draft.constant(np.zeros(outputs, np.int32)),
+        builder.constant(picks[:, None, None], Quant.of(1.0)),
+        builder.constant(np.zeros(outputs, np.int32)),
         rounding=op.rounding,
     )
-    yield draft.like(copies, op.filter, op.bias)
+    yield builder.like(copies, op.filter, op.bias)
 
 
-def remove_dilation(op: graph.SlidingOp, draft: Draft) -> Iterator[SSAValue]:
+def remove_dilation(op: graph.SlidingOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
     """By zeros between the filter's taps, or by moving the pixels that meet into a batch."""
     size = tensor_of(op.filter).shape[1:3]
     if op.dilation == (1, 1) or graph.constant_array(op.filter) is None:
@@ -68,13 +70,13 @@ def remove_dilation(op: graph.SlidingOp, draft: Draft) -> Iterator[SSAValue]:
     choices = sorted(
         {(a, b) for a in rows for b in columns} - {(1, 1)}, key=lambda f: (growth(f), f)
     )
-    yield from (_spread(op, draft, f) for f in choices if growth(f) <= _CHEAP_GROWTH)
+    yield from (_spread(op, builder, f) for f in choices if growth(f) <= _CHEAP_GROWTH)
     if op.stride == (1, 1):
-        yield _through_batch(op, draft)
-    yield from (_spread(op, draft, f) for f in choices if growth(f) > _CHEAP_GROWTH)
+        yield _through_batch(op, builder)
+    yield from (_spread(op, builder, f) for f in choices if growth(f) > _CHEAP_GROWTH)
 
 
-def _spread(op: graph.SlidingOp, draft: Draft, factors: tuple[int, int]) -> SSAValue:
+def _spread(op: graph.SlidingOp, builder: SpeculativeBuilder, factors: tuple[int, int]) -> SSAValue:
     weights, quant = graph.constant_array(op.filter), tensor_of(op.filter).quant
     assert weights is not None and quant is not None
     outputs, height, width, depth = weights.shape
@@ -84,23 +86,25 @@ def _spread(op: graph.SlidingOp, draft: Draft, factors: tuple[int, int]) -> SSAV
     spread[:] = np.reshape(quant.zero_points, [-1 if a == quant.axis else 1 for a in range(4)])
     spread[:, :: factors[0], :: factors[1]] = weights
     dilation = [step // factor for step, factor in zip(op.dilation, factors, strict=True)]
-    return draft.like(op.input, draft.constant(spread, quant), op.bias, dilation=dilation)
+    return builder.like(op.input, builder.constant(spread, quant), op.bias, dilation=dilation)
 
 
-def _through_batch(op: graph.SlidingOp, draft: Draft) -> SSAValue:
+def _through_batch(op: graph.SlidingOp, builder: SpeculativeBuilder) -> SSAValue:
     top, bottom, left, right = op.padding
     bottom += -(op.x.shape[1] + top + bottom) % op.dilation[0]
     right += -(op.x.shape[2] + left + right) % op.dilation[1]
-    x = draft.pad(op.input, (0, top, left, 0), (0, bottom, right, 0))
-    x = draft.add(graph.BlocksOp, x, direction="space_to_batch", block=op.dilation)
-    y = draft.like(x, op.filter, op.bias, dilation=(1, 1), padding=(0, 0, 0, 0))
-    y = draft.add(graph.BlocksOp, y, direction="batch_to_space", block=op.dilation)
+    x = builder.pad(op.input, (0, top, left, 0), (0, bottom, right, 0))
+    x = builder.add(graph.BlocksOp, x, direction="space_to_batch", block=op.dilation)
+    y = builder.like(x, op.filter, op.bias, dilation=(1, 1), padding=(0, 0, 0, 0))
+    y = builder.add(graph.BlocksOp, y, direction="batch_to_space", block=op.dilation)
     if tensor_of(y).shape == op.tensor.shape:
         return y
-    return draft.add(graph.SliceOp, y, shape=op.tensor.shape, start=(0,) * 4, step=(1,) * 4)
+    return builder.add(graph.SliceOp, y, shape=op.tensor.shape, start=(0,) * 4, step=(1,) * 4)
 
 
-def fold_blocks_into_dilation(op: graph.BlocksOp, draft: Draft) -> Iterator[SSAValue]:
+def fold_blocks_into_dilation(
+    op: graph.BlocksOp, builder: SpeculativeBuilder
+) -> Iterator[SSAValue]:
     """TensorFlow writes a dilated convolution as a plain one between two moves of pixels."""
     conv = op.input.owner
     if op.direction != "batch_to_space" or not isinstance(conv, graph.SlidingOp):
@@ -109,11 +113,11 @@ def fold_blocks_into_dilation(op: graph.BlocksOp, draft: Draft) -> Iterator[SSAV
     if not isinstance(spread, graph.BlocksOp) or spread.direction != "space_to_batch":
         return
     if spread.block == op.block and conv.stride == (1, 1) and op.input.has_one_use():
-        draft.layer = joined_layers(spread, conv, op)
+        builder.layer = joined_layers(spread, conv, op)
         params = {
             **conv.params,
             "dilation": [own * block for own, block in zip(conv.dilation, op.block, strict=True)],
             "padding": [own * op.block[side // 2] for side, own in enumerate(conv.padding)],
         }
         operands = spread.input, conv.filter, conv.bias
-        yield draft.add(type(conv), *operands, element=op.tensor.element, **params)
+        yield builder.add(type(conv), *operands, element=op.tensor.element, **params)

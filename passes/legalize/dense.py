@@ -8,54 +8,56 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ...kernels import Shape
-from .draft import Draft, divisors, runs
+from .builder import SpeculativeBuilder, divisors, runs
 
 _ATTEMPTS = 24
 
 
-def split_outputs(op: graph.DenseOp, draft: Draft) -> Iterator[SSAValue]:
+def split_outputs(op: graph.DenseOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
     """The parts are joined as rows, since a vector of all outputs would be too wide itself."""
-    (batch, outputs), most = op.tensor.shape, draft.limit("dense", "output count")
+    (batch, outputs), most = op.tensor.shape, builder.limit("dense", "output count")
     if not most or outputs <= most:
         return
     for row in [size for size in divisors(outputs) if size <= most][::-1][:_ATTEMPTS]:
         parts: list[SSAValue] = []
         for own in runs(outputs, most // row * row):
-            y = draft.like(op.input, *(draft.slice(x, 0, own) for x in (op.filter, op.bias)))
-            parts.append(draft.reshape(y, (batch, len(own) // row, row, 1)))
-        yield draft.reshape(draft.concat(parts, 1), (batch, outputs))
+            y = builder.like(op.input, *(builder.slice(x, 0, own) for x in (op.filter, op.bias)))
+            parts.append(builder.reshape(y, (batch, len(own) // row, row, 1)))
+        yield builder.reshape(builder.concat(parts, 1), (batch, outputs))
 
 
-def turn_into_convolution(op: graph.DenseOp, draft: Draft) -> Iterator[SSAValue]:
+def turn_into_convolution(op: graph.DenseOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
     """One window that covers its whole input. TFLite rounds that twice, and a dense layer once."""
-    weights, most = graph.constant_array(op.filter), draft.limit("dense", "input count")
+    weights, most = graph.constant_array(op.filter), builder.limit("dense", "input count")
     if weights is None or not most or weights.shape[1] <= most:
         return
-    if op.rounding == "away" and not draft.inexact:
+    if op.rounding == "away" and not builder.inexact:
         return
     params = {**op.params, "rounding": "double" if op.rounding == "away" else op.rounding}
     (batch, outputs), depth, quant = op.tensor.shape, weights.shape[1], tensor_of(op.filter).quant
     assert quant is not None
-    for window in _windows(op.x.shape, depth, draft):
-        image = draft.reshape(op.input, (batch, *window))
-        kernel = draft.constant(weights.reshape(outputs, *window), quant)
-        y = draft.add(graph.ConvOp, image, kernel, op.bias, element=op.tensor.element, **params)
-        yield draft.reshape(y, (batch, outputs))
+    for window in _windows(op.x.shape, depth, builder):
+        image = builder.reshape(op.input, (batch, *window))
+        kernel = builder.constant(weights.reshape(outputs, *window), quant)
+        y = builder.add(graph.ConvOp, image, kernel, op.bias, element=op.tensor.element, **params)
+        yield builder.reshape(y, (batch, outputs))
     # No window fits a size with a large prime factor, until each row of it is padded.
     for rows in divisors(depth)[:_ATTEMPTS]:
         length = depth // rows
-        for spare in [n for n in range(1, 16) if _windows((), rows * (length + n), draft)][:1]:
-            x = draft.pad(draft.reshape(op.input, (batch, rows, length)), (0, 0, 0), (0, 0, spare))
+        for spare in [n for n in range(1, 16) if _windows((), rows * (length + n), builder)][:1]:
+            x = builder.pad(
+                builder.reshape(op.input, (batch, rows, length)), (0, 0, 0), (0, 0, spare)
+            )
             padded = np.empty((outputs, rows, length + spare), weights.dtype)
             padded[:] = np.reshape(quant.zero_points, (-1, 1, 1))
             padded[:, :, :length] = weights.reshape(outputs, rows, length)
-            yield draft.like(x, draft.constant(padded.reshape(outputs, -1), quant), op.bias)
+            yield builder.like(x, builder.constant(padded.reshape(outputs, -1), quant), op.bias)
 
 
-def _windows(shape: Shape, depth: int, draft: Draft) -> list[Shape]:
+def _windows(shape: Shape, depth: int, builder: SpeculativeBuilder) -> list[Shape]:
     """Shapes for the input within the limits: its own first, and then the widest."""
     height, width, channels = (
-        draft.limit("conv", measure) or depth
+        builder.limit("conv", measure) or depth
         for measure in ("filter height", "filter width", "channels")
     )
     found: list[Shape] = [
@@ -67,8 +69,8 @@ def _windows(shape: Shape, depth: int, draft: Draft) -> list[Shape]:
     return sorted(found, key=lambda window: (window != shape[1:], -window[1], window[0]))[:2]
 
 
-def flatten_explicitly(op: graph.DenseOp, draft: Draft) -> Iterator[SSAValue]:
+def flatten_explicitly(op: graph.DenseOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
     """A layer that works on each pixel of an image gets a reshape of its own before it."""
     if isinstance(rows := op.input.owner, graph.ReshapeOp):
         own = graph.ReshapeOp.make(rows.input, shape=op.x.shape, layer=f"{op.layer}/rows")
-        yield draft.like(draft.insert(own), op.filter, op.bias)
+        yield builder.like(builder.insert(own), op.filter, op.bias)

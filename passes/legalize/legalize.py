@@ -8,17 +8,17 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...analysis.refusals import judge
 from ...dialects import graph
 from ...dialects.structure import container_of, ops_of
-from ...support.errors import blame
+from ...support.errors import error_context
 from ...support.plugins import DEFAULT_TARGET
-from ..dfg.verdicts import judge
 from ..graph.canonicalize import RemoveIdentity
 from ..graph.fuse import FUSIONS
 from ..graph.rewriting import apply_patterns
 from ..target import Handover, Target, configured_target
 from . import channels, convolutions, dense, standalone
-from .draft import Draft, Rewrite
+from .builder import Rewrite, SpeculativeBuilder
 from .signed import use_signed_codes
 
 _REWRITES: tuple[tuple[type[graph.LayerOp], Rewrite], ...] = (
@@ -62,19 +62,19 @@ class Legalize(ModulePass):
         object.__setattr__(self, "changes_values", self.inexact)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        mender = _Mender(configured_target(self.target, self.machine)[0], self.inexact)
+        legalizer = Legalizer(configured_target(self.target, self.machine)[0], self.inexact)
         model = container_of(op, graph.ModelOp)
-        machine = mender.target.machine
+        machine = legalizer.target.machine
         units = [machine.engines[name].units["mac"] for name in machine.workers("npu", "mac")]
-        mended = any(unit.types == ("int8",) for unit in units) and use_signed_codes(model)
-        if mended:
+        fixed = any(unit.types == ("int8",) for unit in units) and use_signed_codes(model)
+        if fixed:
             apply_patterns(op, [])
         for layer in list(ops_of(model, graph.LayerOp)):
-            mender.budget = _BUDGET
-            with blame(layer.layer):
-                if _is_on_bytes(layer) and not mender.accepts(layer):
-                    mended |= mender.mend(layer, ())
-        if mended:
+            legalizer.budget = _BUDGET
+            with error_context(layer.layer):
+                if _is_on_bytes(layer) and not legalizer.accepts(layer):
+                    fixed |= legalizer.fix(layer, ())
+        if fixed:
             apply_patterns(op, [RemoveIdentity(), *FUSIONS])
 
 
@@ -83,7 +83,7 @@ def _is_on_bytes(op: graph.LayerOp) -> bool:
     return bool(tensors) and all(x.quant and x.dtype in ("int8", "uint8") for x in tensors)
 
 
-class _Mender:
+class Legalizer:
     def __init__(self, target: Target, inexact: bool) -> None:
         self.target, self.inexact, self.budget = target, inexact, 0
         self.joins: dict[SSAValue, list[SSAValue]] = {}
@@ -92,14 +92,16 @@ class _Mender:
         refusal = judge(self.target, op, op.invocation())
         return refusal is None or isinstance(refusal, Handover)
 
-    def mend(self, op: graph.LayerOp, used: tuple[Rewrite, ...]) -> bool:
+    def fix(self, op: graph.LayerOp, used: tuple[Rewrite, ...]) -> bool:
         """What a rewrite proposes may need others in turn."""
         start = op.prev_op
         for kind, rewrite in _REWRITES:
             repeats = rewrite in used and rewrite not in _REPEATABLE
             if repeats or not isinstance(op, kind):
                 continue
-            for result in rewrite(op, Draft(op, self.target, self.inexact, self.joins)):
+            for result in rewrite(
+                op, SpeculativeBuilder(op, self.target, self.inexact, self.joins)
+            ):
                 # It follows the result through the rewrites of the proposed operators.
                 holder = graph.OutputOp.assemble([result], port="")
                 good = self._settle(_between(start, op), (*used, rewrite))
@@ -114,7 +116,7 @@ class _Mender:
     def _settle(self, proposed: list[Operation], used: tuple[Rewrite, ...]) -> bool:
         self.budget -= len(proposed)
         layers = (op for op in proposed if isinstance(op, graph.LayerOp))
-        return self.budget > 0 and all(self.accepts(op) or self.mend(op, used) for op in layers)
+        return self.budget > 0 and all(self.accepts(op) or self.fix(op, used) for op in layers)
 
     def _replace(self, op: graph.LayerOp, result: SSAValue) -> None:
         old = op.result

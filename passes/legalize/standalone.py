@@ -11,22 +11,24 @@ from ...dialects.tensors import Quant, tensor_of
 from ...kernels import Spec, evaluate
 from ...kernels.convolution import Weighted
 from ...kernels.elementwise import all_codes
-from .draft import Draft, as_image
+from .builder import SpeculativeBuilder, as_image
 
 _MOST_REGIONS = 1024
 
 
-def _carried(op: graph.ClampOp | graph.RequantizeOp, draft: Draft) -> tuple[SSAValue, bool]:
+def _carried(
+    op: graph.ClampOp | graph.RequantizeOp, builder: SpeculativeBuilder
+) -> tuple[SSAValue, bool]:
     """On a convolution by 1. Whether that is exact is settled by trying every code."""
     rounding = "even" if op.arithmetic == "real" else "double"
-    y = draft.identity(op.input, op.tensor.element, clamp=op.clamp, rounding=rounding)
+    y = builder.identity(op.input, op.tensor.element, clamp=op.clamp, rounding=rounding)
     carrier = y.owner.input.owner if isinstance(y.owner, graph.ReshapeOp) else y.owner
     return y, _same_codes(op, carrier)
 
 
-def carry_activation(op: graph.ClampOp, draft: Draft) -> Iterator[SSAValue]:
-    y, exact = _carried(op, draft)
-    if exact or draft.inexact:
+def carry_activation(op: graph.ClampOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
+    y, exact = _carried(op, builder)
+    if exact or builder.inexact:
         yield y
 
 
@@ -44,24 +46,24 @@ def _same_codes(op: graph.LayerOp, carrier: object) -> bool:
     return results[0] == results[1]
 
 
-def give_a_producer(op: graph.UnaryOp, draft: Draft) -> Iterator[SSAValue]:
+def give_a_producer(op: graph.UnaryOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
     """For a function that the target only merges into the layer before."""
-    image = draft.identity(draft.reshape(op.input, as_image(op.x.shape)))
-    yield draft.reshape(draft.like(image), op.tensor.shape)
+    image = builder.identity(builder.reshape(op.input, as_image(op.x.shape)))
+    yield builder.reshape(builder.like(image), op.tensor.shape)
 
 
-def carry_padding(op: graph.PadOp, draft: Draft) -> Iterator[SSAValue]:
+def carry_padding(op: graph.PadOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
     """Height and width before a convolution by 1, and then the channels."""
     if op.x.rank not in (3, 4) or op.before[0] or op.after[0]:
         return
     before, after = ((0, 0, *side[1:-1], 0)[-4:] for side in (op.before, op.after))
     if not any((*before, *after)):
         return
-    image = draft.reshape(op.input, as_image(op.x.shape))
-    y = draft.identity(draft.like(image, before=before, after=after))
+    image = builder.reshape(op.input, as_image(op.x.shape))
+    y = builder.identity(builder.like(image, before=before, after=after))
     if op.before[-1] or op.after[-1]:
-        y = draft.like(y, before=(0, 0, 0, op.before[-1]), after=(0, 0, 0, op.after[-1]))
-    yield draft.reshape(y, op.tensor.shape)
+        y = builder.like(y, before=(0, 0, 0, op.before[-1]), after=(0, 0, 0, op.after[-1]))
+    yield builder.reshape(y, op.tensor.shape)
 
 
 def _bands(op: graph.AveragePoolOp, axis: int) -> list[tuple[range, int]]:
@@ -78,7 +80,7 @@ def _bands(op: graph.AveragePoolOp, axis: int) -> list[tuple[range, int]]:
     return bands
 
 
-def pool_edges_apart(op: graph.AveragePoolOp, draft: Draft) -> Iterator[SSAValue]:
+def pool_edges_apart(op: graph.AveragePoolOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
     """Padding takes no part in a mean, so each edge is an unpadded pool with a smaller window."""
     if not any(op.padding) or op.dilation != (1, 1):
         return
@@ -87,41 +89,41 @@ def pool_edges_apart(op: graph.AveragePoolOp, draft: Draft) -> Iterator[SSAValue
         return
     stripes: list[SSAValue] = []
     for lines, height in rows:
-        stripe = draft.slice(op.input, 1, lines)
+        stripe = builder.slice(op.input, 1, lines)
         pooled = [
-            draft.like(draft.slice(stripe, 2, span), size=(height, width), padding=(0, 0, 0, 0))
+            builder.like(builder.slice(stripe, 2, span), size=(height, width), padding=(0, 0, 0, 0))
             for span, width in columns
         ]
-        stripes.append(draft.concat(pooled, 2))
-    yield draft.concat(stripes, 1)
+        stripes.append(builder.concat(pooled, 2))
+    yield builder.concat(stripes, 1)
 
 
-def concatenate_in_pairs(op: graph.ConcatOp, draft: Draft) -> Iterator[SSAValue]:
+def concatenate_in_pairs(op: graph.ConcatOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
     if (half := len(op.operands) // 2) and len(op.operands) > 2:
         sides = op.operands[:half], op.operands[half:]
-        yield draft.concat([draft.concat(side, op.axis) for side in sides], op.axis)
+        yield builder.concat([builder.concat(side, op.axis) for side in sides], op.axis)
 
 
-def equalise_operands(op: graph.ConcatOp, draft: Draft) -> Iterator[SSAValue]:
+def equalise_operands(op: graph.ConcatOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
     """An operand of another scale gets a layer of its own that gives it the result's."""
-    operands = [_relabelled(value, draft) for value in op.operands]
+    operands = [_relabelled(value, builder) for value in op.operands]
     if operands != list(op.operands):
-        yield draft.like(*operands)
+        yield builder.like(*operands)
 
 
-def _relabelled(value: SSAValue, draft: Draft) -> SSAValue:
+def _relabelled(value: SSAValue, builder: SpeculativeBuilder) -> SSAValue:
     source, tensor = value.owner, tensor_of(value)
-    if isinstance(source, graph.RequantizeOp) and source.layer == draft.layer:
-        y, exact = _carried(source, draft)
-        return y if exact else draft.insert(source.remake(layer=f"{source.layer}/rescale"))
+    if isinstance(source, graph.RequantizeOp) and source.layer == builder.layer:
+        y, exact = _carried(source, builder)
+        return y if exact else builder.insert(source.remake(layer=f"{source.layer}/rescale"))
     if not (isinstance(source, graph.ReinterpretOp) and source.x.quant and tensor.quant):
         return value
-    image = draft.reshape(source.input, as_image(tensor.shape))
+    image = builder.reshape(source.input, as_image(tensor.shape))
     old, new, channels = source.x.quant, tensor.quant, tensor_of(image).shape[3]
     # The multiplier is within 1e-7 of 1, which cannot move a sum below 512 by half a step.
-    weights = draft.constant(
+    weights = builder.constant(
         np.ones((1, 1, 1, channels), tensor.dtype), Quant.of(new.scale / old.scale)
     )
-    bias = draft.constant(np.full(channels, old.zero_point - new.zero_point, np.int32))
-    y = draft.add(graph.DepthwiseConvOp, image, weights, bias, element=tensor.element)
-    return draft.reshape(y, tensor.shape)
+    bias = builder.constant(np.full(channels, old.zero_point - new.zero_point, np.int32))
+    y = builder.add(graph.DepthwiseConvOp, image, weights, bias, element=tensor.element)
+    return builder.reshape(y, tensor.shape)

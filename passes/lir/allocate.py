@@ -13,10 +13,10 @@ from ...dialects import lir
 from ...dialects.structure import container_of, ops_of
 from ...isa.machine import Machine
 from ...isa.views import align
+from ...planning.placement import LiveRange, height, lower_bound, place
+from ...support.compilation_record import warn
 from ...support.errors import NpucError, unknown
-from ...support.trail import warn
 from ..target import target_of
-from .placement import LiveRange, height, lower_bound, place
 
 QUICK, PATIENT, THOROUGH = 30, 600, 6000
 """Rounds of the placer's search, for a fast compilation, a small program and the smallest."""

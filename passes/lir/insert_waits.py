@@ -9,12 +9,12 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...analysis.accesses import History
 from ...dialects import lir
 from ...dialects.structure import container_of, ops_of
 from ...isa.instructions import Instruction
 from ...support.errors import NpucError
 from ...support.limits import MAX_INSTRUCTIONS
-from .dependences import History
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects import graph
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import Element, Quant, tensor_of
-from ...support.errors import NpucError, UsageError, blame, unknown
+from ...support.errors import NpucError, UsageError, error_context, unknown
 from ..graph.canonicalize import DropIdleClamp, RemoveIdentity
 from ..graph.rewriting import apply_patterns
 from .apart import require_one_scale
@@ -105,7 +105,7 @@ class _Builder:
             coding = Coding.covering(*span)
         else:
             coding = plan.coding(value)
-            with blame(f"output {op.port!r} cannot be {dtype}"):
+            with error_context(f"output {op.port!r} cannot be {dtype}"):
                 require_one_scale(plan.part_ranges, value, coding.span, plan.names)
         op.operands = [self.codes(value, _element(coding, dtype), op)]
 
@@ -139,7 +139,7 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     for op, dtype in inputs:
         builder.take_codes(op, dtype)
     for op in plan.layers:
-        with blame(op.layer):
+        with error_context(op.layer):
             builder.convert(op)
     for op, dtype in outputs:
         builder.give_codes(op, dtype)

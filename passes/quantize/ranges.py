@@ -13,7 +13,7 @@ from ...dialects import graph
 from ...dialects.structure import ops_of
 from ...dialects.tensors import tensor_of
 from ...kernels import Array
-from ...support.errors import NpucError, blame, unknown
+from ...support.errors import NpucError, error_context, unknown
 from ...support.files import PathLike, read_file, write_atomically
 from .floats import Port, port_value
 
@@ -88,7 +88,7 @@ class Ranges(dict[str, Range]):
     def load(path: PathLike) -> "Ranges":
         """What `save` wrote, or a plain object of ranges as `json.dump` writes one."""
         data = read_file(path)
-        with blame(str(path)):
+        with error_context(str(path)):
             try:
                 content = json.loads(data, object_pairs_hook=_without_repeats)
             except (ValueError, RecursionError) as error:

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...runtime.devices import Device, cards, divide, fusions, parse_devices
+from ...runtime.devices.names import Device, cards, divide, fusions, parse_devices
 from ...support.errors import NpucError
-from ...support.option import Option
+from ...support.plugins.option import Option
 from ..tables import number, opened, overridden
 
 DOMAIN = "npuc.sim"

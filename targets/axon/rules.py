@@ -7,8 +7,8 @@ from ...dialects.ops import tensors_of
 from ...dialects.tensors import tensor_of
 from ...isa.views import ITEM_BYTES
 from ...kernels.rounding import INTEGERS
-from ...passes.dfg.layouts import free_reshape
 from ...passes.target import Handover, Refusal, Rule
+from ...planning.layouts import free_reshape
 from ...support.text import dimensions
 from .layout import axon_strides
 from .machine import NOTES, TENSOR

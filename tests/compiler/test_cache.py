@@ -14,7 +14,8 @@ from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, ROOT, command
 from helpers.servers import PASSWORD, eventually, free_port, redis_server
 from npuc.compiler import Options, compile, driver
-from npuc.compiler.cache import Slot, patience, store, upkeep
+from npuc.compiler.cache import CacheEntry, store, upkeep
+from npuc.compiler.cache import deadline as patience
 from npuc.quantizer import Ranges
 from npuc.support import plugins
 from npuc.support.errors import NpucError, NpucWarning, UsageError
@@ -103,7 +104,7 @@ def test_the_key_covers_external_data(tmp_path, hits):
 
 def test_the_key_covers_a_saved_models_variables(tmp_path):
     def key():
-        return Slot(str(tmp_path), b"saved model", Options())._key
+        return CacheEntry(str(tmp_path), b"saved model", Options())._key
 
     (tmp_path / "variables").mkdir()
     keys = []
@@ -278,7 +279,7 @@ def test_a_failing_store_costs_one_warning(trouble, message, server, folder, mon
             url = str(folder)
     monkeypatch.setenv("FC_CACHE_STORE_URL", url)
     caplog.set_level(logging.DEBUG)
-    waits, call = [], patience.Patience.call
+    waits, call = [], patience.Deadline.call
 
     def timed(self, work):
         began = time.monotonic()
@@ -287,7 +288,7 @@ def test_a_failing_store_costs_one_warning(trouble, message, server, folder, mon
         finally:
             waits.append(time.monotonic() - began)
 
-    monkeypatch.setattr(patience.Patience, "call", timed)
+    monkeypatch.setattr(patience.Deadline, "call", timed)
     with pytest.warns(NpucWarning, match=message) as caught:
         results = {compile(IDENTITY) for _ in range(3)}
     assert results == {compile(IDENTITY, no_cache=True)}

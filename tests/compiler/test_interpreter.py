@@ -8,9 +8,9 @@ import pytest
 from helpers.paths import DIGITS, PLANTED, command, shared
 from helpers.reference import assert_same, build, invoke, litert
 from helpers.tflite_models import Model, branching_network
-from npuc.compiler.interpreter import interpret, signature_of
+from npuc.compiler.pipelines.interpreter import interpret, signature_of
 from npuc.frontends import read_module
-from npuc.support.samples import difference, random_inputs
+from npuc.simulator.inputs import difference, random_inputs
 
 STAGES = ["graph", "dfg", "cdfg", "gir", "lir"]
 

@@ -10,13 +10,13 @@ from helpers.paths import DIGITS, FIXTURES, TARGETS
 from helpers.reference import assert_equals_litert, build
 from helpers.tflite_models import Model, branching_network
 from npuc import plugins
+from npuc.analysis.machine_checks import builtin_kernels, limit_names
 from npuc.compiler import compile
-from npuc.compiler.machines import describe_machine, resolve_machine
+from npuc.compiler.options.machine_file import describe_machine, resolve_machine
 from npuc.isa.enf import read_enf
-from npuc.passes.machine_checks import builtin_kernels, limit_names
 from npuc.passes.target import Target, load_target
-from npuc.support.documents import parse_setting
 from npuc.support.errors import NpucError, UsageError
+from npuc.support.parsing.documents import parse_setting
 from npuc.support.plugins import Scope
 
 SMALL = FIXTURES / "machine1/small.yaml"

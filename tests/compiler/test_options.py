@@ -7,10 +7,10 @@ from helpers.graphs import ISLANDS, TALL
 from helpers.paths import DIGITS, shared
 from helpers.reference import assert_same, build
 from npuc.compiler import Options, compile
-from npuc.compiler.config import vitisai_config
+from npuc.compiler.options.config import vitisai_config
 from npuc.compiler.scan import scan
 from npuc.runtime import NpucError, estimate, sync
-from npuc.support.samples import random_inputs
+from npuc.simulator.inputs import random_inputs
 
 
 def engines(**options):

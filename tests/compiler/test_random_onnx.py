@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from helpers.onnx_models import Graph, session
 from helpers.reference import BUILDS, build, random_inputs
 from helpers.tflite_models import random_codes
-from npuc.compiler.pipelines import parse_passes
-from npuc.compiler.running import run_passes
+from npuc.compiler.pipelines.defaults import parse_passes
+from npuc.compiler.pipelines.manager import run_passes
 from npuc.frontends import read_module, write_model
 from npuc.runtime import sync
 

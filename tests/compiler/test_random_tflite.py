@@ -17,9 +17,9 @@ from helpers.reference import (
     random_inputs,
 )
 from helpers.tflite_models import SAME, VALID, Model, coding, random_codes, weighted_layer
-from npuc.compiler.interpreter import signature_of
-from npuc.compiler.pipelines import parse_passes
-from npuc.compiler.running import run_passes
+from npuc.compiler.pipelines.defaults import parse_passes
+from npuc.compiler.pipelines.interpreter import signature_of
+from npuc.compiler.pipelines.manager import run_passes
 from npuc.frontends import read_module, write_model
 
 GRAPHS = int(os.environ.get("NPUC_RANDOM_GRAPHS", 40))

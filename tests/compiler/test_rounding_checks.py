@@ -10,11 +10,11 @@ from helpers.onnx_models import Graph
 from helpers.paths import DIGITS, command
 from helpers.tflite_models import Model, weighted_layer
 from npuc.compiler import compile
-from npuc.compiler.checking import ValueCheck, ValuesChanged
-from npuc.compiler.interpreter.boundaries import boundary_change
-from npuc.compiler.interpreter.trace import WeightedCall
-from npuc.compiler.pipelines import parse_passes
-from npuc.compiler.running import run_passes
+from npuc.compiler.pipelines.defaults import parse_passes
+from npuc.compiler.pipelines.interpreter.boundaries import boundary_change
+from npuc.compiler.pipelines.interpreter.trace import WeightedCall
+from npuc.compiler.pipelines.manager import run_passes
+from npuc.compiler.pipelines.value_check import ValueCheck, ValuesChanged
 from npuc.dialects import dfg, graph, lir
 from npuc.dialects.blobs import Blob
 from npuc.dialects.structure import ops_of

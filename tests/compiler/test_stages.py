@@ -6,8 +6,8 @@ from helpers.paths import DIGITS, TARGETS, command, shared
 from helpers.reference import build
 from helpers.tflite_models import Model, branching_network
 from npuc.compiler import compile
-from npuc.compiler.pipelines import parse_passes
-from npuc.compiler.running import run_passes
+from npuc.compiler.pipelines.defaults import parse_passes
+from npuc.compiler.pipelines.manager import run_passes
 from npuc.dialects.text import parse_module, print_module
 from npuc.frontends import read_module
 from npuc.support.errors import NpucError, UsageError

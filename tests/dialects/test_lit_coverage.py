@@ -16,8 +16,8 @@ from typing import NamedTuple
 import pytest
 from xdsl.passes import ModulePass
 
-from npuc.compiler.pipelines import parse_passes, stage_of
-from npuc.compiler.running import run_passes
+from npuc.compiler.pipelines.defaults import parse_passes, stage_of
+from npuc.compiler.pipelines.manager import run_passes
 from npuc.dialects.dfg import Dfg
 from npuc.dialects.graph import Graph
 from npuc.dialects.lir import Lir

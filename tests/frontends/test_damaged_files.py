@@ -14,8 +14,8 @@ from helpers.paths import DIGITS, FIXTURES
 from helpers.reference import build
 from helpers.tflite_models import Model
 from npuc.runtime import sync
+from npuc.simulator.inputs import random_inputs
 from npuc.support.errors import NpucError
-from npuc.support.samples import random_inputs
 
 
 def small_onnx():

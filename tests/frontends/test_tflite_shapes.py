@@ -6,8 +6,8 @@ import pytest
 from helpers.reference import assert_same, build, invoke, litert, random_inputs
 from helpers.tflite_checks import assert_native
 from helpers.tflite_models import VALID, Model, coding, weighted_layer
-from npuc.compiler.pipelines import parse_passes
-from npuc.compiler.running import run_passes
+from npuc.compiler.pipelines.defaults import parse_passes
+from npuc.compiler.pipelines.manager import run_passes
 from npuc.compiler.scan import scan
 from npuc.dialects import graph
 from npuc.dialects.structure import container_of

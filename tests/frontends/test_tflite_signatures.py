@@ -8,12 +8,12 @@ from helpers.reference import assert_same, build, litert
 from helpers.tflite_models import Model, pack
 from npuc.dialects.structure import container_of
 from npuc.frontends import read_module, write_model
+from npuc.isa.ports import port_names
 from npuc.quantizer import quantize_model
 from npuc.runtime import session, sync
 from npuc.runtime.errors import TensorNameNotFound
 from npuc.serving.tensors import Given, decode, known_names
 from npuc.support.errors import NpucError
-from npuc.support.ports import port_names
 
 A, B = np.float32([[1, 2, 3]]), np.float32([[5, 7, 9]])
 

@@ -8,9 +8,9 @@ from helpers.onnx_models import Graph, reals, session, subgraph
 from helpers.paths import shared
 from helpers.reference import assert_same, invoke, litert, random_inputs
 from helpers.tflite_models import Model, branching_network
-from npuc.compiler.interpreter import signature_of
-from npuc.compiler.pipelines import parse_passes
-from npuc.compiler.running import run_passes
+from npuc.compiler.pipelines.defaults import parse_passes
+from npuc.compiler.pipelines.interpreter import signature_of
+from npuc.compiler.pipelines.manager import run_passes
 from npuc.frontends import read_module, write_model
 from npuc.runtime import NpucError
 from npuc.support.errors import NpucWarning

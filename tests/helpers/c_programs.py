@@ -12,7 +12,7 @@ import pytest
 
 from npuc.isa.enf import read_enf
 from npuc.runtime import sync
-from npuc.runtime.c_runtime import SOURCES, refusal
+from npuc.runtime.c import SOURCES, refusal
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", f"-I{SOURCES}/include"]
 SANITIZED = [*STRICT, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -16,8 +16,8 @@ from npuc.isa.instructions import Repeat, Wait
 from npuc.isa.packing import pack, unpack
 from npuc.isa.views import Ring
 from npuc.simulator import Simulation
+from npuc.simulator.inputs import random_inputs
 from npuc.support.errors import NpucError
-from npuc.support.samples import random_inputs
 
 leaves = st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False)
 values = st.recursive(leaves | st.text() | st.binary(), lambda inner: st.lists(inner).map(tuple))

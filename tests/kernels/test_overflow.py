@@ -8,7 +8,7 @@ from helpers.reference import assert_equals_litert, build
 from helpers.tflite_models import VALID, Model, random_codes
 from npuc.isa.enf import read_enf
 from npuc.runtime import NpucError, sync
-from npuc.runtime.c_runtime import refusal
+from npuc.runtime.c import refusal
 
 MOST = (1 << 31) - 1
 

@@ -18,7 +18,7 @@ from npuc.kernels.products import ConvTranspose, MatMul
 from npuc.kernels.reduction import Sum
 from npuc.kernels.resize import ResizeLinear, ResizeNearest
 from npuc.kernels.rounding import fixed_point, multiplier, requantize, rescale
-from npuc.passes.dfg.tiling import Tiling
+from npuc.planning.tiling import Tiling
 from npuc.support.errors import NpucError
 
 
@@ -34,8 +34,10 @@ def assert_tiles_agree(data, kernel, inputs, shape):
     specs, output = [spec_of(x) for x in inputs], Spec(tuple(shape), "int8")
     kernel.verify(specs, [output])
     (whole,) = evaluate(kernel, inputs, [output])
-    granule = kernel.granule(specs, output)
-    tile = tuple(g * data.draw(st.integers(1, n // g)) for g, n in zip(granule, shape, strict=True))
+    tile_alignment = kernel.tile_alignment(specs, output)
+    tile = tuple(
+        g * data.draw(st.integers(1, n // g)) for g, n in zip(tile_alignment, shape, strict=True)
+    )
     covered = np.zeros(shape, int)
     for box in Tiling(tile, data.draw(st.booleans())).boxes(output.shape):
         part, boxes = kernel.tile(box, specs, output)

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers.paths import shared
-from npuc.passes.dfg.cascades import Pace, Reach, add_demands, head_start, stripes
-from npuc.passes.dfg.frontier import Frontier, Option
 from npuc.passes.lir.allocate import PATIENT
-from npuc.passes.lir.placement import LiveRange, height, lower_bound, place
+from npuc.planning.cascades import ReceptiveField, StripeSchedule, add_demands, head_start, stripes
+from npuc.planning.frontier import Frontier, Option
+from npuc.planning.placement import LiveRange, height, lower_bound, place
 
-windows = st.builds(Reach, st.integers(1, 3), st.integers(0, 3), st.integers(1, 6))
+windows = st.builds(ReceptiveField, st.integers(1, 3), st.integers(0, 3), st.integers(1, 6))
 
 
 @given(st.lists(windows, min_size=1, max_size=4), *[st.integers(1, n) for n in (40, 5, 9, 9)])
@@ -22,14 +22,14 @@ def test_every_row_is_there_when_it_is_read(chain, length, rows, input_row, outp
     lengths = [length]
     for reach in chain:
         lengths.append(-(-lengths[-1] // reach.stride))
-    demands, paces = {}, [Pace(rows)]
+    demands, schedules = {}, [StripeSchedule(rows)]
     for number in reversed(range(len(chain))):
-        add_demands(demands, [number], [chain[number]], paces[0])
-        paces.insert(0, demands[number].pace)
-    start = head_start(demands[0], input_row, paces[-1], lengths[-1], output_row)
+        add_demands(demands, [number], [chain[number]], schedules[0])
+        schedules.insert(0, demands[number].schedule)
+    start = head_start(demands[0], input_row, schedules[-1], lengths[-1], output_row)
     done = [length] + [0] * len(chain)
-    for member, span in stripes(paces[1:], lengths[1:]):
-        assert span.start == done[member + 1] and 0 < len(span) <= paces[member + 1].rows
+    for member, span in stripes(schedules[1:], lengths[1:]):
+        assert span.start == done[member + 1] and 0 < len(span) <= schedules[member + 1].rows
         done[member + 1] = span.stop
         stride, before, size = chain[member]
         first = max(span.start * stride - before, 0)
@@ -43,10 +43,10 @@ def test_every_row_is_there_when_it_is_read(chain, length, rows, input_row, outp
 
 def test_a_residual_branch_keeps_rows_for_its_slower_reader():
     demands = {}
-    add_demands(demands, ["skip", "deep"], [Reach(), Reach()], Pace(2))
-    add_demands(demands, ["skip"], [Reach(1, 1, 3)], demands["deep"].pace)
+    add_demands(demands, ["skip", "deep"], [ReceptiveField(), ReceptiveField()], StripeSchedule(2))
+    add_demands(demands, ["skip"], [ReceptiveField(1, 1, 3)], demands["deep"].schedule)
     assert (demands["deep"].slots, demands["skip"].slots) == (2, 4)
-    add_demands(demands, ["skip"], [Reach(2, 0, 1)], Pace(2))
+    add_demands(demands, ["skip"], [ReceptiveField(2, 0, 1)], StripeSchedule(2))
     assert demands["skip"] is None
 
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from helpers.programs import copy, view
 from npuc.isa.instructions import Repeat, unroll
 from npuc.isa.views import packed_strides
-from npuc.passes.dfg.layouts import reshaped_strides
-from npuc.passes.dfg.ordering import Task, best_order, depth_first, greedy, peak_bytes
-from npuc.passes.dfg.residency import choose_spills, live_bytes
-from npuc.passes.dfg.rolling import roll
-from npuc.passes.lir.placement import LiveRange, height, place
+from npuc.planning.layouts import reshaped_strides
+from npuc.planning.ordering import Task, best_order, depth_first, greedy, peak_bytes
+from npuc.planning.placement import LiveRange, height, place
+from npuc.planning.rerolling import roll
+from npuc.planning.spilling import choose_spills, live_bytes
 
 spans = st.tuples(st.integers(0, 40), st.integers(0, 12), st.integers(0, 5))
 live_ranges = st.lists(spans.map(lambda t: LiveRange(4 * t[0], t[1], t[1] + t[2])), max_size=25)

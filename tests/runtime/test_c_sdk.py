@@ -15,7 +15,7 @@ from helpers.reference import build, random_inputs
 from helpers.tflite_models import Model, branching_network
 from npuc.isa.enf import read_enf
 from npuc.runtime import sync
-from npuc.runtime.c_runtime import refusal
+from npuc.runtime.c import refusal
 
 COMPILATION_FAILED = 14
 

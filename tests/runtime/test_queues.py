@@ -74,13 +74,13 @@ def test_the_queues_are_bounded_and_a_timeout_loses_nothing():
 
 @pytest.mark.parametrize("closing", ["submitter", "receiver", "runtime"])
 def test_closing_wakes_whoever_is_blocked(closing):
-    station = sync.Runtime()
-    (full, unread), (idle, empty) = (station.create_queue(program(ECHO), **TIGHT) for _ in "ab")
+    context = sync.Runtime()
+    (full, unread), (idle, empty) = (context.create_queue(program(ECHO), **TIGHT) for _ in "ab")
     fill(full)
     with ThreadPoolExecutor(2) as pool:
         blocked = pool.submit(full.submit, request(9)), pool.submit(empty.recv)
         eventually(lambda: full._queues._blocked and empty._queues._listeners)
-        halves = {"submitter": (full, idle), "receiver": (unread, empty), "runtime": (station,)}
+        halves = {"submitter": (full, idle), "receiver": (unread, empty), "runtime": (context,)}
         assert all(x.close() for x in halves[closing])
         last = SessionTerminated if closing == "submitter" else SessionClosed
         assert [type(x.exception(30)) for x in blocked] == [SessionClosed, last]
@@ -202,8 +202,8 @@ def test_cancelled_runs_and_loads_leave_the_device_usable():
             await opening
         cancelled.set()
         eventually(lambda: not any(x.name == "npuc-worker" for x in threading.enumerate()))
-        async with runtime.Runtime("npu:0:0") as station:
-            runner = await station.create_runner(ECHO)
+        async with runtime.Runtime("npu:0:0") as context:
+            runner = await context.create_runner(ECHO)
             runs = [asyncio.create_task(runner.run(request(n))) for n in range(200)]
             await asyncio.sleep(0)
             for run in runs[::2]:
@@ -214,7 +214,7 @@ def test_cancelled_runs_and_loads_leave_the_device_usable():
         outcomes = await asyncio.gather(*late, return_exceptions=True)
         assert {type(x) for x in outcomes} <= {list, SessionClosed}
         with pytest.raises(SessionClosed):
-            await station.create_runner(ECHO)
+            await context.create_runner(ECHO)
 
     asyncio.run(main())
 

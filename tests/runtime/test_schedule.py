@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from helpers.graphs import program
 from helpers.paths import DIGITS, TARGETS
 from npuc.runtime import sync
-from npuc.runtime.devices import Device
-from npuc.runtime.schedule import Clock, Diary, Phase, Scheduler
+from npuc.runtime.devices.names import Device
+from npuc.runtime.devices.schedule import Clock, Diary, Phase, Scheduler
 
 PES = [Device("warboy", 0, range(n, n + 1)) for n in (0, 1)]
 PHASES = st.builds(Phase, st.sampled_from(["host", "npu", "link:up"]), st.integers(1, 6))

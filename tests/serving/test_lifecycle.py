@@ -31,13 +31,13 @@ from npuc import runtime
 from npuc.runtime import NpucError, sync
 from npuc.runtime.executor import Timed
 from npuc.serving import sequences
-from npuc.serving.allotment import Allotment
 from npuc.serving.batching import Batcher
 from npuc.serving.catalogue import Catalogue
+from npuc.serving.device_pool import DevicePool
 from npuc.serving.errors import Full
 from npuc.serving.settings import read_models, read_server
+from npuc.simulator.inputs import random_inputs
 from npuc.support.errors import NpucWarning
-from npuc.support.samples import random_inputs
 
 SOAK_SECONDS = float(os.environ.get("NPUC_SOAK_SECONDS", 6))
 NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -217,22 +217,22 @@ def test_a_cancelled_step_ends_its_sequence():
 
 
 def test_models_share_the_pes_that_the_server_was_given(monkeypatch):
-    def names(station):
-        return [device.name for device in station.devices]
+    def names(context):
+        return [device.name for device in context.devices]
 
     monkeypatch.setenv("NPUC_CARDS", "2")
     monkeypatch.setenv("FURIOSA_DEVICES", "npu:1:0-1")
-    allotment = Allotment(None)
-    stations = [allotment.take(x) for x in ("warboy*1", "warboy*1", "npu1pe0", None)]
-    assert list(map(names, stations)) == [["npu:1:0"], ["npu:1:1"], ["npu:1:0"], ["npu:1:0-1"]]
+    device_pool = DevicePool(None)
+    contexts = [device_pool.take(x) for x in ("warboy*1", "warboy*1", "npu1pe0", None)]
+    assert list(map(names, contexts)) == [["npu:1:0"], ["npu:1:1"], ["npu:1:0"], ["npu:1:0-1"]]
     with pytest.raises(NpucError, match="was not given"):
-        allotment.take("npu0pe0")
-    for station in stations:
+        device_pool.take("npu0pe0")
+    for context in contexts:
         with pytest.raises(runtime.DeviceBusy):
             sync.Runtime()
-        allotment.give_back(station.devices)
+        device_pool.give_back(context.devices)
     with sync.Runtime(), pytest.raises(runtime.DeviceBusy, match="another process"):
-        allotment.take("warboy*1")
+        device_pool.take("warboy*1")
 
 
 def test_sequences_are_limited_in_number_and_end_when_idle(monkeypatch):

@@ -19,7 +19,7 @@ from helpers.graphs import DELAY, ECHO, TALL, program
 from helpers.paths import DIGITS
 from helpers.servers import eventually, model_server
 from npuc.runtime import sync
-from npuc.support.samples import random_inputs
+from npuc.simulator.inputs import random_inputs
 
 MIXED = b"""graph.model do {
   %a = graph.input "a" : tensor<1x2xf32>

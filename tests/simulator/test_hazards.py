@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers.programs import conv, copy, mover, toy_machine, toy_program, view
+from npuc.analysis import accesses as dependences
+from npuc.analysis.accesses import History
 from npuc.isa.instructions import Call, Instruction, Repeat, Wait
 from npuc.isa.program import Footprint, Segment
 from npuc.isa.views import ITEM_BYTES, Ring, View
-from npuc.passes.lir import dependences
-from npuc.passes.lir.dependences import History
 from npuc.simulator import Fault, Simulation, conflicts
 from npuc.simulator.conflicts import overlap, overlaps_itself
 

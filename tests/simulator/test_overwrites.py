@@ -22,7 +22,7 @@ from npuc.kernels.movement import Copy, Slice, Transpose
 from npuc.kernels.pooling import MaxPool
 from npuc.kernels.rounding import fixed_point
 from npuc.kernels.softmax import Softmax, softmax_multiplier
-from npuc.passes.dfg import in_place
+from npuc.planning import in_place
 from npuc.runtime import Fault, estimate
 from npuc.simulator import Simulation
 from npuc.simulator.conflicts import addresses
@@ -195,9 +195,9 @@ def convolutions(draw, most_shift=0):
     order, dtype = draw(st.sampled_from([PLANES, TURNED, PIXELS])), "int8"
     x = laid((*space, max(depth, channels)), order, 8, dtype)._replace(shape=(*space, depth))
     window, dilation = (draw(small), draw(small)), (draw(st.integers(1, 2)), 1)
-    reaches = [(size - 1) * step for size, step in zip(window, dilation, strict=True)]
-    top, left = (draw(st.integers(0, reach)) for reach in reaches)
-    padding = top, reaches[0] - top, left, reaches[1] - left
+    receptive_fields = [(size - 1) * step for size, step in zip(window, dilation, strict=True)]
+    top, left = (draw(st.integers(0, reach)) for reach in receptive_fields)
+    padding = top, receptive_fields[0] - top, left, receptive_fields[1] - left
     more = {"dilation": dilation} | ({} if depthwise else {"groups": groups})
     kernel, item = convolution(x, window, padding, channels, depthwise, **more)
     item = item._replace(

@@ -11,7 +11,7 @@ from npuc.kernels.indexing import Gather, GatherNd
 from npuc.kernels.movement import Concat, Copy, Slice
 from npuc.kernels.pooling import MaxPool
 from npuc.kernels.resize import ResizeNearest
-from npuc.simulator.costs import price
+from npuc.simulator.costs import estimate_cost
 
 CPU = Unit(cost=Processor(cycles_per_mac=3, cycles_per_operation=2))
 
@@ -38,23 +38,23 @@ def near(*shape, **fields):
 )
 def test_a_stream_pays_whole_bursts_for_each_run_of_its_slower_side(source, destination, busy):
     unit = Unit(cost=Stream(width=4, burst=16, fill=7, drain=2))
-    cost = price(unit, Copy(), [source], [destination], fetch=("far", 5))
+    cost = estimate_cost(unit, Copy(), [source], [destination], fetch=("far", 5))
     assert (cost.busy, cost.cycles, cost.useful) == (busy, busy + 9, -(-source.bytes // 4))
     assert dict(cost.traffic) == {"far": source.bytes + 5, "near": source.bytes}
 
 
 def test_a_stream_pays_for_every_input():
     unit = Unit(cost=Stream(width=4, burst=16))
-    assert price(unit, Concat(axis=0), [far(2), far(3), far(4)], [near(9)]).busy == 12
+    assert estimate_cost(unit, Concat(axis=0), [far(2), far(3), far(4)], [near(9)]).busy == 12
 
 
 @pytest.mark.parametrize(("size", "busy"), [(0, 1), (8, 2), (9, 3)])
 def test_an_instruction_takes_whole_cycles_and_at_least_one(size, busy):
-    assert price(Unit(cost=Stream(width=4)), Copy(), [far(size)], [near(size)]).busy == busy
+    assert estimate_cost(Unit(cost=Stream(width=4)), Copy(), [far(size)], [near(size)]).busy == busy
 
 
 def test_lanes_pay_for_macs_as_for_other_operations():
-    assert price(Unit(cost=VectorLanes(lanes=8)), Conv(), *conv(8, 2)[3:5]).busy == 64 // 8
+    assert estimate_cost(Unit(cost=VectorLanes(lanes=8)), Conv(), *conv(8, 2)[3:5]).busy == 64 // 8
 
 
 @pytest.mark.parametrize(
@@ -69,14 +69,16 @@ def test_lanes_pay_for_macs_as_for_other_operations():
 )
 def test_lanes_work_along_each_run(size, output, busy):
     x = near(1, output.shape[1] + size[0] - 1, output.shape[2] + size[1] - 1, 2)
-    cost = price(Unit(cost=VectorLanes(lanes=8, row_cycles=1)), MaxPool(size=size), [x], [output])
+    cost = estimate_cost(
+        Unit(cost=VectorLanes(lanes=8, row_cycles=1)), MaxPool(size=size), [x], [output]
+    )
     elements = output.shape[1] * output.shape[2] * 2
     assert (cost.busy, cost.useful) == (busy, -(-elements * size[0] * size[1] // 8))
 
 
 def array_busy(kernel, inputs, output, **costs):
     unit = Unit(cost=MacArray(row_lanes=8, channel_lanes=2, **costs))
-    return price(unit, kernel, inputs, [output]).busy
+    return estimate_cost(unit, kernel, inputs, [output]).busy
 
 
 def pointwise(batch, height, width, channels, groups=1, **fields):
@@ -106,9 +108,9 @@ def test_an_array_pays_for_whole_passes(call, costs, busy):
 
 def test_a_processor_pays_for_each_mac_and_each_other_operation():
     call = conv(8, 2)
-    assert price(CPU, build_kernel(*call.call), call.inputs, call.outputs).busy == 64 * 3
+    assert estimate_cost(CPU, build_kernel(*call.call), call.inputs, call.outputs).busy == 64 * 3
     kernel = Foreign(runtime="litert", macs=1001, operations=10)
-    cost = price(CPU, kernel, [far(4), far(100, dtype="uint8")], [far(7)])
+    cost = estimate_cost(CPU, kernel, [far(4), far(100, dtype="uint8")], [far(7)])
     assert (cost.busy, cost.macs) == (1001 * 3 + 10 * 2, 1001)
 
 
@@ -127,6 +129,6 @@ def test_a_processor_pays_for_each_mac_and_each_other_operation():
 def test_the_host_pays_for_what_it_touches_of_a_table(kernel, others, shape, rows):
     indices = [near(*x, dtype="int32") for x in others]
     table = far(1, rows, 1, 8, dtype="float32")
-    cost = price(CPU, kernel, [table, *indices], [near(*shape, dtype="float32")])
+    cost = estimate_cost(CPU, kernel, [table, *indices], [near(*shape, dtype="float32")])
     assert cost.busy == 24 * 2
     assert dict(cost.traffic) == {"far": 96, "near": 96 + sum(x.bytes for x in indices)}

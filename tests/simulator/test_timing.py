@@ -39,8 +39,8 @@ def step_every_cycle(program):
             if name not in active and queue and all(done[on] >= n for on, n in queue[0][1]):
                 cost = queue.pop(0)[0]
                 left = {memory: size * QUANTA_PER_BYTE for memory, size in cost.traffic}
-                pace = {memory: -(-quanta // cost.busy) for memory, quanta in left.items()}
-                active[name] = {"left": left, "pace": pace} | cost._asdict()
+                schedule = {memory: -(-quanta // cost.busy) for memory, quanta in left.items()}
+                active[name] = {"left": left, "pace": schedule} | cost._asdict()
         if not active:
             return None if any(queues.values()) else cycle
         streaming = []

@@ -7,8 +7,8 @@ from helpers.paths import shared
 from helpers.reference import assert_same, build, random_inputs
 from helpers.tflite_models import branching_network
 from npuc.compiler import compile
-from npuc.compiler.pipelines import parse_passes
-from npuc.compiler.running import run_passes
+from npuc.compiler.pipelines.defaults import parse_passes
+from npuc.compiler.pipelines.manager import run_passes
 from npuc.compiler.scan import scan
 from npuc.dialects.text import print_module
 from npuc.frontends import read_module

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from helpers.paths import DIGITS, ROOT
-from npuc.runtime.c_runtime import SOURCES
+from npuc.runtime.c import SOURCES
 
 
 def call(*line, cwd):

@@ -15,7 +15,7 @@ from helpers.paths import DIGITS, command
 from npuc.compiler import compile
 from npuc.runtime import NpucError, profiler, sync
 from npuc.support.files import read_file, write_atomically
-from npuc.support.overwrites import protecting_inputs
+from npuc.support.files.overwrites import protecting_inputs
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 
 from helpers.paths import DIGITS, PLANTED, command
 from helpers.reference import build
-from npuc.compiler.pass_text import format_passes, parse_specs
-from npuc.compiler.pipelines import parse_passes
+from npuc.compiler.pipelines.defaults import parse_passes
+from npuc.compiler.pipelines.text import format_passes, parse_specs
 from npuc.passes import PASSES
 from npuc.support.errors import NpucError, UsageError
 

@@ -11,7 +11,7 @@ from helpers.graphs import DELAY, program
 from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, command, shared
 from npuc.compiler import compile
-from npuc.compiler.config import vitisai_config
+from npuc.compiler.options.config import vitisai_config
 from npuc.isa.enf import read_enf, write_enf
 from npuc.runtime import estimate, sync
 from npuc.support.errors import NpucError, NpucWarning, UsageError

@@ -11,7 +11,7 @@ from helpers.paths import DIGITS, FIXTURES, ROOT, command, shared
 from helpers.reference import invoke, litert
 from helpers.tflite_models import Model, random_codes, weighted_layer
 from helpers.workspaces import LABELS, SAMPLES, variants
-from npuc.runtime.c_runtime import SOURCES
+from npuc.runtime.c import SOURCES
 from npuc.workflows.build import build
 
 MODEL_TEST = SOURCES / "test/model_test.c"

@@ -6,7 +6,7 @@ import pytest
 from helpers.c_programs import EXECUTOR, STRICT, objects, succeed
 from helpers.tflite_models import Model, random_codes, weighted_layer
 from helpers.workspaces import variants
-from npuc.runtime.c_runtime import SOURCES
+from npuc.runtime.c import SOURCES
 
 API, BOARD = SOURCES / "embedded/npuc_axon.c", SOURCES / "test/an505"
 SETUP = """

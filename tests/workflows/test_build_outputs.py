@@ -14,7 +14,7 @@ from npuc.compiler import compile
 from npuc.dialects.tensors import Quant, Tensor
 from npuc.isa.enf import read_enf
 from npuc.runtime import estimate
-from npuc.runtime.c_runtime import SOURCES
+from npuc.runtime.c import SOURCES
 from npuc.workflows.build.input_scale import read_scale
 from npuc.workflows.build.results import comparison
 

@@ -17,7 +17,7 @@ from ...isa.enf import read_enf
 from ...isa.program import Port
 from ...kernels import Array
 from ...runtime import sync
-from ...runtime.c_runtime import refusal
+from ...runtime.c import refusal
 from ...support.errors import NpucError
 from ...support.text import short_name
 from . import headers, models, results

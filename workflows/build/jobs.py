@@ -7,10 +7,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, cast
 
-from ...support.documents import Document
 from ...support.errors import NpucError, NpucWarning
 from ...support.files import PathLike, make_folder, write_atomically
-from ...support.overwrites import protecting_inputs
+from ...support.files.overwrites import protecting_inputs
+from ...support.parsing.documents import Document
 from ...support.plugins import describe
 from .job import Job
 from .journal import BuildError, Code, Journal, coded

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ...compiler.interpreter.tensors import run_model
+from ...compiler.pipelines.interpreter.tensors import run_model
 from ...dialects import graph
 from ...dialects.structure import container_of, ops_of
 from ...isa.enf import read_enf

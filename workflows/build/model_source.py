@@ -9,7 +9,7 @@ from ...isa.program import Port, Program
 from ...isa.views import ITEM_BYTES, align
 from ...kernels import Array, build_kernel
 from ...kernels.convolution import Conv, DepthwiseConv
-from ...passes.dfg.in_place import held_bytes
+from ...planning.in_place import held_bytes
 from .c_text import braces, byte_array, string
 
 MEMORIES = ("interlayer", "nvm", "persistent")

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...compiler import compile
-from ...compiler.pipelines import parse_passes, require_graph
-from ...compiler.running import run_passes
+from ...compiler.pipelines.defaults import parse_passes, require_graph
+from ...compiler.pipelines.manager import run_passes
 from ...dialects import graph
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import Quant, Tensor, tensor_of
@@ -20,7 +20,7 @@ from ...kernels.elementwise import all_codes
 from ...passes.graph.rewriting import apply_patterns
 from ...quantizer import quantize_model
 from ...runtime import estimate
-from ...support.errors import NpucError, NpucWarning, blame
+from ...support.errors import NpucError, NpucWarning, error_context
 from ...support.files import read_source
 from .journal import BuildError, Code, Journal, coded
 from .output_order import output_order
@@ -59,7 +59,7 @@ def read_graph(settings: Settings, model: bytes) -> tuple[ModuleOp, dict[bool, l
 
     The application passes codes, so a quantise or dequantise at either end is left out."""
     name = os.fspath(settings.tflite_model or "")
-    with coded(Code.GRAPH), blame(name):
+    with coded(Code.GRAPH), error_context(name):
         module = read_module(model, name, signature=settings.signature if name else None)
         require_graph(module, "give the model")
         orders = {skips: output_order(module, skips) for skips in (False, True)}

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, cast
 
-from ...support.documents import Document, DocumentError, read_document
 from ...support.errors import NpucError, unknown
 from ...support.files import read_file
+from ...support.parsing.documents import Document, DocumentError, read_document
 from . import values
 from .journal import LEVELS, BuildError, Code, Journal
 from .variants import AXES, SWEEPS

@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import cast
 
 from ...support.errors import NpucError, unknown
-from ...support.quantities import parse_quantity
+from ...support.parsing.quantities import parse_quantity
 from ...support.text import shorten
 
 QUOTING = "write a Windows path in single quotes, or with forward slashes"

@@ -14,7 +14,7 @@ from ...frontends import self_contained
 from ...frontends.keras import keras_kind
 from ...support.errors import NpucError
 from ...support.files import make_folder, read_file, remove_file, require_writable, write_atomically
-from ...support.values import convert
+from ...support.parsing.values import convert
 from .journal import Journal
 from .unrecorded import unrecorded_files
 from .values import located

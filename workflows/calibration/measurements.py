@@ -10,7 +10,7 @@ from math import inf
 from pathlib import Path, PureWindowsPath
 from typing import Literal, get_args
 
-from ...support.errors import NpucError, blame, unknown
+from ...support.errors import NpucError, error_context, unknown
 from ...support.files import PathLike, read_file
 from ...support.text import shorten
 
@@ -46,7 +46,7 @@ class Measurement:
 
 def read_measurements(path: PathLike) -> list[Measurement]:
     data = read_file(path)
-    with blame(str(path)):
+    with error_context(str(path)):
         header, rows, delimiter = _table(_decode(data))
         unit = next(match[1] for name in header if (match := _TIME.fullmatch(name)))
         names = ["time" if _TIME.fullmatch(name) else name for name in header]
@@ -55,7 +55,7 @@ def read_measurements(path: PathLike) -> list[Measurement]:
             raise NpucError(f"it has {len(rows):,} times; it must have 1 to {MAX_MEASUREMENTS:,}")
     found: list[Measurement] = []
     for line, cells in rows:
-        with blame(f"{path}:{line}"):
+        with error_context(f"{path}:{line}"):
             if any(cells[len(names) :]):
                 raise NpucError(
                     f"it has {len(cells)} cells, and the header {len(names)}; "

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.machine_text import format_machine
 from ...compiler.options import Options
+from ...compiler.options.machine_text import format_machine
 from ...isa.machine import Calibration, Machine
 from ...isa.parameters import Parameter, with_parameters
 from ...kernels import Array
 from ...passes.target import load_target
 from ...reports.calibration import Fit, FittedValue, Prediction
-from ...support.errors import NpucError, NpucWarning, UsageError, blame
+from ...support.errors import NpucError, NpucWarning, UsageError, error_context
 from ...support.files import PathLike
 from ...support.plugins import DEFAULT_TARGET
 from ...support.progress import counted
@@ -52,7 +52,7 @@ def calibrate(
     rows = [replace(row, target=row.target or target) for row in rows]
     digests: dict[Measurement, str] = {}
     for row in rows:
-        with blame(f"{times}:{row.line}"):
+        with error_context(f"{times}:{row.line}"):
             digests[row] = model_digest(row)
             _require_sibling(row.target, target)
     if all(row.check for row in rows):
@@ -118,7 +118,7 @@ class _Study:
         }
 
     def trial(self, row: Measurement, machines: Mapping[str, Machine]) -> Trial:
-        with blame(f"{self.source}:{row.line}"):
+        with error_context(f"{self.source}:{row.line}"):
             host_is_free = any(not parameter.meaning for parameter in self.parameters)
             return Trial(row, machines[row.target], self.options, host_is_free)
 

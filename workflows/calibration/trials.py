@@ -11,11 +11,11 @@ from ...isa.machine import Machine
 from ...isa.overrides import difference
 from ...passes.target import load_target
 from ...simulator.attribution import driver_cycles, split_time
-from ...simulator.steps import expand, repriced
+from ...simulator.steps import expand, with_costs_of
 from ...simulator.timing import simulate_timing
 from ...support.errors import NpucError
 from ...support.files import read_source
-from ...support.values import plain
+from ...support.parsing.values import plain
 from .measurements import Measurement
 
 
@@ -59,7 +59,7 @@ class Trial:
     def microseconds(self, machine: Machine, key: tuple[float, ...] = ()) -> float:
         """`key` stands for the machine, so that no timing is done twice."""
         if key not in self.known:
-            run = simulate_timing(machine, repriced(self.steps, machine))
+            run = simulate_timing(machine, with_costs_of(self.steps, machine))
             driver = driver_cycles(replace(self.program, machine=machine))
             if self.scope == "npu":
                 cycles = split_time(machine, run)["npu"]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...isa.machine import Processor
 from ...passes.target import Target
 from ...reports.findings import Scan, ScannedLayer
-from ...support.option import Objective, Option, Value
+from ...support.plugins.option import Objective, Option, Value
 from ...support.text import count, short_name
 from .ledger import Iteration
 from .space import Choices
@@ -204,17 +204,17 @@ def _islands(facts: Facts, option: Option) -> Iterator[Hint | str]:
 def _legalize(facts: Facts, option: Option) -> Iterator[Hint | str]:
     hosted = {layer.name for layer in facts.last.result.host_layers} if facts.last else None
     rejected = [layer for layer in facts.scan.layers if layer.status == "rejected"]
-    mended = [layer for layer in rejected if hosted is not None and layer.name not in hosted]
-    if facts.last and mended:
-        work = sum(x.macs for x in mended), sum(prod(x.shape) for x in mended)
+    fixed = [layer for layer in rejected if hosted is not None and layer.name not in hosted]
+    if facts.last and fixed:
+        work = sum(x.macs for x in fixed), sum(prod(x.shape) for x in fixed)
         ours, theirs = facts.last.rejected_cycles, _host_cycles(facts, *work)
-        reason = f"{count(len(mended), 'rewritten layer')} take {ours:,} cycles"
+        reason = f"{count(len(fixed), 'rewritten layer')} take {ours:,} cycles"
         reason += f", and about {theirs:,.0f} on the host"
         yield Hint(False, _SIZE, reason, 0.05)
         if theirs < 2 * ours:
             stake = max((ours - theirs) / (facts.cycles or 1), 4 * _UNLIKELY)
             yield Hint(False, ("latency",), reason, stake)
-    yield "the host would be far slower at what it rewrites" if mended else "it rewrites nothing"
+    yield "the host would be far slower at what it rewrites" if fixed else "it rewrites nothing"
 
 
 def _copies(facts: Facts, option: Option) -> Iterator[Hint | str]:

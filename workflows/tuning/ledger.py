@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...compiler.cache.code import own_digest
-from ...compiler.fe_args import fe_arg_names
-from ...support.errors import NpucError, blame, unknown
+from ...compiler.options.fe_args import fe_arg_names
+from ...support.errors import NpucError, error_context, unknown
 from ...support.files import read_file, write_atomically
-from ...support.option import Objective
-from ...support.values import convert
+from ...support.parsing.values import convert
+from ...support.plugins.option import Objective
 from .space import describe
 from .trial import Depth, Result
 
@@ -86,7 +86,7 @@ class Ledger:
     @staticmethod
     def load(folder: Path) -> "Ledger":
         data = read_file(path := folder / LEDGER, own=True)
-        with blame(str(path)):
+        with error_context(str(path)):
             try:
                 content: Any = json.loads(data)
                 version = content["version"]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from ...support.errors import UsageError, unknown
-from ...support.option import Objective
+from ...support.plugins.option import Objective
 from .board import Board
 from .earlier import Earlier
 

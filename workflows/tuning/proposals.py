@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from ...support.option import Objective, Option
+from ...support.plugins.option import Objective, Option
 from .evidence import Facts, Hint, findings
 from .ledger import Change, Ledger, Proposal
 

@@ -5,7 +5,7 @@ from math import sqrt
 from statistics import median, variance
 from typing import NamedTuple
 
-from ...support.option import Objective
+from ...support.plugins.option import Objective
 from .ledger import Iteration
 
 _HEALTH = {"failed": 0, "oversize": 1, "probed": 2, "compiled": 2}

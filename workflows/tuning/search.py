@@ -6,14 +6,14 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from ...compiler.config import vitisai_config
 from ...compiler.options import Options
+from ...compiler.options.config import vitisai_config
 from ...compiler.scan import survey
 from ...passes.target import load_target
 from ...reports.findings import Scan
-from ...support.errors import NpucError, UsageError, blame
+from ...support.errors import NpucError, UsageError, error_context
 from ...support.files import make_folder, remove_file, write_atomically
-from ...support.option import Objective
+from ...support.plugins.option import Objective
 from ...support.text import count
 from .evidence import Facts
 from .ledger import COMPILER, LEDGER, LEDGER_VERSION, MODEL, Iteration, Ledger, Proposal, write_json
@@ -293,7 +293,7 @@ class Search:
             return board.time(files | {"model": self.plan.model})
 
         if not rival or not rival.board_ms:
-            with blame(
+            with error_context(
                 "mend the board's command, or leave out --board for the simulator's latency"
             ):
                 return replace(step, board_ms=tuple(time(step) for _ in range(board.runs)))
@@ -308,7 +308,7 @@ class Search:
                 except NpucError as error:
                     failure = replace(step.result, status="failed", message=str(error))
                     step = replace(step, result=failure)
-            with blame("the board has stopped working; run again to resume"):
+            with error_context("the board has stopped working; run again to resume"):
                 theirs.append(time(rival))
             if step.result.status == "failed":
                 return step

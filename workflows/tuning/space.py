@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from ...compiler.fe_args import fe_arg_names, find_fe_arg, format_fe_args, parse_fe_args
 from ...compiler.options import DECLARED
+from ...compiler.options.fe_args import fe_arg_names, find_fe_arg, format_fe_args, parse_fe_args
 from ...support.errors import NpucError, NpucWarning
-from ...support.option import Option
+from ...support.plugins.option import Option
 
 Choices = Mapping[str, Any]
 """Values by the options' names."""

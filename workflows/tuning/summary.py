@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from ...passes.dfg.verdicts import FLOAT
+from ...analysis.refusals import FLOAT
 from ...reports.findings import Scan
 from ...reports.summary import schedule_words
 from ...runtime.on_chip import estimate, vendor_like_options
 from ...simulator.figures import why_unmeasured
 from ...support.errors import NpucError, NpucWarning
-from ...support.option import Objective
+from ...support.plugins.option import Objective
 from ...support.text import count
 from .ledger import Iteration, write_json
 from .plan import Plan

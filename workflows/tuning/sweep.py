@@ -18,9 +18,9 @@ from ...passes.target import load_target
 from ...reports.charts import PALETTE, LogPlot
 from ...runtime.on_chip import vendor_like_options
 from ...simulator.figures import why_unmeasured
-from ...support.documents import parse_setting
-from ...support.errors import NpucError, UsageError, blame
+from ...support.errors import NpucError, UsageError, error_context
 from ...support.files import read_source
+from ...support.parsing.documents import parse_setting
 from ...support.plugins import DEFAULT_TARGET
 from ...support.progress import counted
 from ...support.text import as_cell, shorten
@@ -83,7 +83,7 @@ def _check(fixed: Mapping[str, Any], axes: Axes, named: set[str]) -> None:
             except NpucError as error:
                 errors.append(error)
         if len(errors) == len(targets):
-            with blame(f"--vary {describe({name: value})}"):
+            with error_context(f"--vary {describe({name: value})}"):
                 raise UsageError(str(errors[0]))
 
 

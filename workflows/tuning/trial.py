@@ -23,7 +23,7 @@ from ...runtime.loading import load_simulation
 from ...simulator import Simulation
 from ...simulator.limits import oversize
 from ...support import plugins
-from ...support.errors import NpucError, NpucWarning, blame
+from ...support.errors import NpucError, NpucWarning, error_context
 from ...support.files import PathLike, read_file, read_source
 from .values import seeded_results
 
@@ -46,7 +46,7 @@ class Subject:
     @staticmethod
     def of(path: PathLike, signature: str | None = None) -> "Subject":
         name, data = read_source(path)
-        with blame(name):
+        with error_context(name):
             model = self_contained(data, name, signature)
         files = tuple((str(file), read_file(file)) for file in plugins.loaded_files)
         return Subject(model, files, own_digest(), _PROCESS, sha256(data).hexdigest())

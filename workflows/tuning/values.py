@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ...compiler.interpreter.trace import Sources, Trace
+from ...compiler.pipelines.interpreter.trace import Sources, Trace
 from ...isa.program import Port
 from ...kernels import Array, Spec, evaluate
 from ...kernels.elementwise import Quantize
 from ...reports.findings import ScannedPort
 from ...simulator import Simulation
+from ...simulator.inputs import Samples, difference, first_that_runs, sample_sets
 from ...support.errors import NpucError
 from ...support.files import read_file, write_atomically
-from ...support.samples import Samples, difference, first_that_runs, sample_sets
 
 Values = Mapping[str, Array]
 

@@ -1,0 +1,50 @@
+"""Each operator's device, and why. The partitioner and the scanner both ask here."""
+
+from typing import NamedTuple
+
+from ..dialects import graph
+from ..dialects.structure import ops_of
+from ..isa.machine import Device
+from ..kernels.movement import Copy
+from ..passes.target import Target
+from ..simulator.limits import Refusal
+from ..support.errors import error_context
+from .islands import costly_islands, layers_before, minor_islands
+from .refusals import judge
+
+
+class Choice(NamedTuple):
+    invocation: graph.Invocation
+    device: Device
+    refusal: Refusal | None
+    """None on the host too, for a reshape that only follows its neighbours there."""
+
+
+def choose_devices(
+    model: graph.ModelOp, target: Target, keep_islands: bool = False, threshold: float = 0
+) -> dict[graph.ComputeOp, Choice]:
+    invocations: dict[graph.ComputeOp, graph.Invocation] = {}
+    refusals: dict[graph.ComputeOp, Refusal] = {}
+    devices: dict[graph.ComputeOp, Device] = {}
+    undecided: list[graph.ComputeOp] = []
+    for op in ops_of(model, graph.ComputeOp):
+        with error_context(op.layer):
+            invocation = invocations[op] = op.invocation()
+        if refusal := judge(target, op, invocation):
+            devices[op], refusals[op] = "host", refusal
+        elif not isinstance(invocation.kernel, Copy):
+            devices[op] = "npu"
+        elif (before := layers_before(op)) and before[0] in devices:
+            devices[op] = devices[before[0]]  # A reshape is mostly free where its input is.
+        else:
+            undecided.append(op)
+    for op in reversed(undecided):
+        users = [use.operation for use in op.results[0].uses]
+        after = {devices[user] for user in users if isinstance(user, graph.ComputeOp)}
+        devices[op] = "npu" if "npu" in after else "host"
+    on_npu = {op: call for op, call in invocations.items() if devices[op] == "npu"}
+    handed = {} if keep_islands else costly_islands(on_npu, target)
+    handed |= minor_islands(on_npu, invocations, threshold) if threshold else {}
+    for op, refusal in handed.items():
+        devices[op], refusals[op] = "host", refusal
+    return {op: Choice(call, devices[op], refusals.get(op)) for op, call in invocations.items()}

@@ -1,0 +1,118 @@
+"""Whether a target's NPU takes an operator."""
+
+import numpy as np
+
+from ..dialects import graph
+from ..dialects.ops import tensors_of
+from ..dialects.tensors import tensor_of
+from ..isa.machine import Machine
+from ..kernels import Spec, spec_of
+from ..passes.target import Handover, Target
+from ..planning.tiling import least_staging
+from ..simulator.limits import Refusal, unit_refusal
+from .machine_checks import check_limits
+
+FLOAT = Refusal("it is float, and must be quantised", "quantise the model to int8")
+_CODES_AT_ENDS = "let the model take and give codes, and quantise all that lies between"
+_WHOLE_GROUP = "quantise its inputs, its weights and its result, each to 8 bits with a fixed scale"
+_MOVE_OUT = "build it from the NPU's operators, or do this step in the application"
+_Layout = graph.ConcatOp | graph.ReshapeOp | graph.TransposeOp
+
+
+def operand_specs(invocation: graph.Invocation) -> list[Spec]:
+    return [
+        spec_of(x) if isinstance(x, np.ndarray) else tensor_of(x).spec for x in invocation.operands
+    ]
+
+
+def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> Refusal | None:
+    """The target's own rules come first, then the limits that the simulator will enforce."""
+    if isinstance(op, graph.ForeignOp):
+        reason = f"{op.why or f'npuc has no {op.title}'}, so {op.runtime} runs it"
+        return Refusal(reason, _MOVE_OUT)
+    if isinstance(op, graph.CustomOp):
+        check_limits(target.machine, op.kernel, operand_specs(invocation), op.tensor.spec)
+    if refusal := _float_refusal(target.machine, op):
+        return refusal
+    if refusal := target.broken_rule(op):
+        return refusal
+    if not isinstance(op, graph.LayerOp):
+        return Refusal(f"{target.machine.name} has no unit for {op.title}", _MOVE_OUT)
+    if refusal := _machine_refusal(target, op, invocation):
+        reason, remedy = refusal
+        notes = (f" ({note})" for key, note in target.notes.items() if reason.startswith(f"{key} "))
+        return Refusal(reason + "".join(notes), remedy or _MOVE_OUT)
+    return None
+
+
+def _float_refusal(machine: Machine, op: graph.ComputeOp) -> Refusal | None:
+    """No other rule is worth telling about a float layer, as quantising it changes the graph."""
+    if isinstance(op, graph.QuantizeOp | graph.DequantizeOp):
+        return Handover(f"{machine.name} has no unit for {op.title}", _CODES_AT_ENDS)
+    tensors = tensors_of((*op.operands, *op.results))
+    if not any(x.dtype.startswith("float") for x in tensors) or _computes_in_float(machine):
+        return None
+    if isinstance(op, graph.ReshapeOp | graph.TransposeOp | graph.CastOp):
+        # Converters leave these beside the quantise and dequantise at a quantised model's ends.
+        return Handover(f"a {op.title} of floats stays on the host", _CODES_AT_ENDS)
+    if isinstance(op, graph.ConcatOp) and _joins_results(op):
+        reason = "a concat of dequantised results stays on the host"
+        return Handover(reason, "give the model an output for each part")
+    neighbours = (*(x.owner for x in op.operands), *(u.operation for u in op.results[0].uses))
+    if any(isinstance(other, graph.QuantizeOp | graph.DequantizeOp) for other in neighbours):
+        return Refusal(FLOAT.reason, _WHOLE_GROUP)
+    return FLOAT
+
+
+def _joins_results(op: graph.ConcatOp) -> bool:
+    """Whether it only lays out an output, from parts that each have a scale of their own."""
+    before, after = [x.owner for x in op.inputs], [x.operation for x in op.result.uses]
+    for maker in before:
+        if isinstance(maker, _Layout):
+            before += [x.owner for x in maker.operands if x.owner not in before]
+    for user in after:
+        if isinstance(user, _Layout | graph.CastOp):
+            after += [x.operation for x in user.result.uses if x.operation not in after]
+    return (
+        any(isinstance(x, graph.DequantizeOp) for x in before)
+        and all(isinstance(x, _Layout | graph.DequantizeOp | graph.ConstantOp) for x in before)
+        and all(isinstance(x, _Layout | graph.CastOp | graph.OutputOp) for x in after)
+    )
+
+
+def _computes_in_float(machine: Machine) -> bool:
+    return any(
+        name != "transfer" and (unit.types is None or "float32" in unit.types)
+        for engine in machine.engines.values()
+        if engine.device == "npu"
+        for name, unit in engine.units.items()
+    )
+
+
+def _machine_refusal(
+    target: Target, op: graph.LayerOp, invocation: graph.Invocation
+) -> Refusal | None:
+    machine, kernel, inputs = target.machine, invocation.kernel, operand_specs(invocation)
+    workers = machine.workers("npu", kernel.unit, kernel.name)
+    if not workers:
+        return Refusal(f"{machine.name} has no unit for {op.title}")
+    # A unit's types bind the first input and the outputs. These have a second activation.
+    checked = [
+        op.tensor.spec,
+        *(inputs[1:2] if isinstance(op, graph.PairOp | graph.MatMulOp) else ()),
+    ]
+    for worker in workers:
+        unit = machine.engines[worker].units[kernel.unit]
+        if refusal := unit_refusal(machine.name, unit, kernel, inputs, checked):
+            return refusal
+    name = machine.npu.working
+    memory = machine.memories[name]
+    if machine.npu.spill is not None:
+        needed = least_staging(kernel, inputs, op.tensor.spec, target.layout, memory.alignment)
+        if needed > memory.size:
+            return Refusal(
+                f"its smallest tile needs {needed:,} bytes of {name}, "
+                f"and {machine.name} has {memory.size:,}",
+                "split the layer along the axis that it sums over",
+            )
+    return None

@@ -1,0 +1,1 @@
+"""The default pipelines, the pass manager and its instruments."""

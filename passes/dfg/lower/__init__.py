@@ -1,0 +1,121 @@
+"""From tiled `dfg` to `lir` on virtual buffers."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ....dialects import dfg, lir
+from ....dialects.structure import container_of, ops_of
+from ....isa.instructions import Instruction
+from ....isa.views import View
+from ....planning.rerolling import roll
+from ....support.errors import NpucError, error_context
+from ...target import Target, target_of
+from .buffers import Buffers
+from .instructions import write_cascade, write_kernel
+
+
+@dataclass(frozen=True)
+class Lower(ModulePass):
+    """Write each kernel out as instructions, with transfers for the tiles that need staging."""
+
+    name = "dfg-lower"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, dfg.ModelOp)
+        if not model.tiled:
+            raise NpucError("the model is not tiled; run dfg-tile first")
+        Rewriter.replace_op(model, lower_model(model, target_of(model)))
+
+
+def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
+    """A new program. The model stays as it is."""
+    lowering = _Lowering(Buffers(model, target))
+    steps = (op for op in model.walk() if not isinstance(op, dfg.ConstantOp | dfg.ViewOp))
+    for cascade, ops in groupby(steps, lambda op: getattr(op, "cascade", None)):
+        if cascade:
+            members = [op for op in ops if isinstance(op, dfg.KernelOp)]
+            lowering.run += roll(write_cascade(members, cascade[1], lowering.buffers))
+            continue
+        for op in ops:
+            with error_context(getattr(op, "layer", "")):
+                lowering.visit(op)
+    lowering.finish(model)
+    declared = lowering.buffers
+    buffers = {name: op.results[0] for name, op in declared.ops.items()}
+    layers = [
+        lir.LayerOp.assemble(
+            (), [lir.LayerType()], layer=name, operator=kind, device=on, reason=why
+        )
+        for name, kind, on, why in declared.layers
+    ]
+    tokens = [layer.results[0] for layer in layers]
+    parts = [
+        lir.PartOp.assemble((), (), lir.to_ops(commands, buffers, tokens), when=when)
+        for when, commands in declared.code.items()
+        if commands
+    ]
+    body = [*declared.ops.values(), *lowering.ports, *layers, *parts]
+    kept = {key: getattr(model, key) for key in ("target", "machine", "batch", "signature")}
+    return lir.ProgramOp.assemble((), (), body, **kept)
+
+
+class _Lowering:
+    def __init__(self, buffers: Buffers) -> None:
+        self.buffers, self.run = buffers, buffers.code["run"]
+        self.ports: list[Operation] = []
+
+    def visit(self, op: Operation) -> None:
+        buffers = self.buffers
+        match op:
+            case dfg.InputOp():
+                self._port(lir.InputOp, op, buffers.define(op.result))
+            case dfg.StateOp():
+                state = buffers.define(op.result, "state")
+                layer = buffers.layer(op.port, "state", "npu")
+                initial = buffers.constant(
+                    op.data, op.tensor, buffers.machine.host.constants, layer
+                )
+                buffers.code["load"] += buffers.copy(initial, state, layer)
+            case dfg.MoveOp():
+                layer = buffers.layer(op.layer, "move", "npu")
+                source = buffers.view(op.source, layer)
+                self.run += buffers.copy(source, buffers.define(op.result), layer)
+            case dfg.KernelOp():
+                self.run += roll(write_kernel(op, buffers))
+            case _ if op.dialect_name() != "dfg":
+                raise NpucError(f"{op.name} has no lowering")
+            case _:
+                pass
+
+    def finish(self, model: dfg.ModelOp) -> None:
+        """Everything that reads a state's old value comes before the first update."""
+        updates: list[Instruction] = []
+        for op in ops_of(model, dfg.OutputOp):
+            self._port(lir.OutputOp, op, self._settled(op.value, op.port))
+        for op in ops_of(model, dfg.UpdateOp):
+            name = getattr(op.state.owner, "port", "")
+            layer = self.buffers.layer(name, "state", "npu")
+            state = self.buffers.view(op.state, layer)
+            updates += self.buffers.copy(self._settled(op.value, name), state, layer)
+        self.run += updates
+
+    def _settled(self, value: SSAValue, name: str) -> View:
+        """A view of `value` that no update of a state can change."""
+        buffers = self.buffers
+        if not isinstance(dfg.owner(value), dfg.StateOp):
+            return buffers.view(value, None)
+        layer = buffers.layer(name, "state", "npu")
+        copy = buffers.scratch(buffers.view(value, layer), buffers.machine.host.working)
+        self.run += buffers.copy(buffers.view(value, layer), copy, layer)
+        return copy
+
+    def _port(self, kind: type[lir.PortOp], op: dfg.PortOp, view: View) -> None:
+        params = {key: op.params[key] for key in op.params.keys() - {"memory", "layer"}}
+        buffer = self.buffers.ops[view.memory].result
+        self.ports.append(kind.assemble([buffer], view=view._replace(memory=""), **params))

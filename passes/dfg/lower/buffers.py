@@ -1,0 +1,105 @@
+"""The buffers and layers of a program that is being lowered, and copies between buffers."""
+
+from typing import Literal
+
+from xdsl.ir import SSAValue
+
+from ....analysis.liveness import joined_pieces, stored_bytes
+from ....dialects import dfg, lir
+from ....dialects.blobs import Blob
+from ....dialects.tensors import Tensor, tensor_of
+from ....isa.instructions import Call, Command, Instruction
+from ....isa.machine import Device
+from ....isa.program import Layer
+from ....isa.views import Ring, View, packed_strides
+from ...target import Target
+
+
+class Buffers:
+    """Until the program is assembled, a view's `memory` is the name of a virtual buffer."""
+
+    def __init__(self, model: dfg.ModelOp, target: Target) -> None:
+        self.target, self.machine = target, target.machine
+        self.ops: dict[str, lir.BufferOp] = {}
+        self.layers: dict[Layer, int] = {}
+        self.code: dict[Literal["load", "run"], list[Command]] = {"load": [], "run": []}
+        self._views: dict[SSAValue, View] = {}
+        self._constants: dict[tuple[Blob, str], str] = {}
+        self._joined = joined_pieces(model)
+
+    def layer(self, name: str, operator: str, device: Device, reason: str = "") -> int:
+        return self.layers.setdefault(Layer(name, operator, device, reason), len(self.layers))
+
+    def memory(self, view: View) -> str:
+        return self.ops[view.memory].memory
+
+    def new(self, memory: str, size: int, role: lir.Role, data: Blob | None = None) -> str:
+        name = str(len(self.ops))
+        self.ops[name] = lir.BufferOp.assemble(
+            (), [lir.BufferType()], memory=memory, size=size, role=role, data=data
+        )
+        return name
+
+    def define(self, value: SSAValue, role: lir.Role = "working") -> View:
+        """A concatenation's buffer comes into being with its first piece."""
+        if value in self._views:
+            return self._views[value]
+        tensor, op = tensor_of(value), dfg.owner(value)
+        if value in self._joined:
+            whole, offset = self._joined[value]
+            home = self.define(whole)
+            view = home._replace(address=home.address + offset, shape=tensor.shape)
+        else:
+            buffer = self.new(op.memory, stored_bytes(value, self.machine, op.memory), role)
+            view = View(buffer, 0, tensor.dtype, tensor.shape, tensor.strides or ())
+        if isinstance(op, dfg.KernelOp) and op.slots and op.cascade:
+            view = view._replace(ring=Ring(op.cascade[1], op.slots))
+        self._views[value] = view
+        return view
+
+    def overlay(self, result: View, source: View, head_start: int = 0) -> None:
+        """Have `result` placed over `source`, that many bytes before it, if they share a memory."""
+        new, old = self.ops[result.memory], self.ops[source.memory]
+        if new.memory == old.memory:
+            group, shift = old.tie or (int(source.memory), head_start)
+            old.tie, new.tie = (group, shift), (group, shift - head_start)
+
+    def scratch(self, like: View, memory: str) -> View:
+        strides = packed_strides(like.shape, like.dtype)
+        return View(self.new(memory, like.bytes, "working"), 0, like.dtype, like.shape, strides)
+
+    def view(self, value: SSAValue, layer: int | None) -> View:
+        """Constants and views come into being when they are first read, by `layer`."""
+        value = dfg.definition(value)
+        op, tensor = value.owner, tensor_of(value)
+        if isinstance(op, dfg.ConstantOp):
+            return self.constant(op.data, tensor, op.memory, layer)
+        if isinstance(op, dfg.ViewOp):
+            source = self.view(op.source, layer)
+            address, strides = source.address + op.offset, tensor.strides or ()
+            return source._replace(address=address, shape=tensor.shape, strides=strides)
+        return self._views[value]
+
+    def constant(self, data: Blob, tensor: Tensor, memory: str, layer: int | None) -> View:
+        images = (self.machine.host.constants, self.machine.npu.constants)
+        fresh = (data, memory) not in self._constants
+        if fresh:
+            content = data if memory in images else None
+            self._constants[data, memory] = self.new(memory, tensor.bytes, "resident", content)
+        strides = packed_strides(tensor.shape, tensor.dtype)
+        view = View(self._constants[data, memory], 0, tensor.dtype, tensor.shape, strides)
+        if fresh and memory not in images:
+            layer = self.layer("", "constant", "npu") if layer is None else layer
+            image = self.constant(data, tensor, self.machine.npu.constants, layer)
+            self.code["load"] += self.copy(image, view, layer)
+        return view
+
+    def copy(self, source: View, destination: View, layer: int) -> list[Instruction]:
+        hops = self.machine.route(self.memory(source), self.memory(destination))
+        copies: list[Instruction] = []
+        for number, (engine, memory) in enumerate(hops, 1):
+            landing = destination if number == len(hops) else self.scratch(source, memory)
+            unit = "transfer" if "transfer" in self.machine.engines[engine].units else "host"
+            copies.append(Instruction(unit, engine, Call("copy"), (source,), (landing,), layer))
+            source = landing
+        return copies

@@ -1,0 +1,1 @@
+"""Tiling, cascade, ordering and placement mathematics. Nothing here knows of IR."""

@@ -1,0 +1,131 @@
+"""Cascade mathematics: kernels that take turns to compute stripes along one axis.
+
+In each round the last member computes its next stripe, and every other first computes what the
+later ones need for that. Rounds start early enough that no stripe is longer than the steady ones.
+A row here is an index along the axis, whichever that is.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from ..kernels import Kernel, Spec
+from ..kernels.convolution import Sliding
+from ..kernels.pooling import Pool
+
+T = TypeVar("T")
+
+
+class ReceptiveField(NamedTuple):
+    """Output row `r` reads the `size` rows of an input from `r * stride - before` on."""
+
+    stride: int = 1
+    before: int = 0
+    size: int = 1
+
+
+class StripeSchedule(NamedTuple):
+    """After round `t`, the rows below `rows * (t + 1) + lead` are done, as far as they exist."""
+
+    rows: int
+    lead: int = 0
+
+    def done(self, turn: int, length: int) -> int:
+        return min(max(self.rows * (turn + 1) + self.lead, 0), length)
+
+    def rounds(self, length: int) -> range:
+        """Those in which it computes something."""
+        return range(-self.lead // self.rows, -((self.lead - length) // self.rows))
+
+
+class Demand(NamedTuple):
+    """What the readers of a tensor ask of it."""
+
+    schedule: StripeSchedule
+    oldest: int
+    """In round `t` they read no row below `pace.rows * t + oldest`."""
+
+    @property
+    def slots(self) -> int:
+        """The rows that a rolling buffer must hold."""
+        return self.schedule.rows + max(self.schedule.lead - self.oldest, 0)
+
+
+def receptive_fields(
+    kernel: Kernel, inputs: Sequence[Spec], output: Spec, axis: int
+) -> list[ReceptiveField | None] | None:
+    """For each input, or None for one that does not come row by row. None if it has no stripes."""
+    if (
+        len(output.shape) != 4
+        or not output.size
+        or kernel.tile_alignment(inputs, output)[axis] != 1
+    ):
+        return None
+    if axis in (1, 2) and isinstance(kernel, Sliding | Pool):
+        window = kernel.window if isinstance(kernel, Pool) else kernel.window(inputs[1].shape)
+        along = axis - 1
+        reach = ReceptiveField(window.stride[along], window.padding[2 * along], window.reach(along))
+        return [reach, *[None] * (len(inputs) - 1)]
+    length, whole = output.shape[axis], output.whole
+    found: list[ReceptiveField | None] = [
+        ReceptiveField() if x.shape[axis:][:1] == (length,) else None for x in inputs
+    ]
+    for row in dict.fromkeys((0, 1 % length, length // 2, length - 1)):
+        span = range(row, row + 1)
+        boxes = kernel.tile((*whole[:axis], span, *whole[axis + 1 :]), inputs, output)[1]
+        fits = (len(box) == 4 and box[axis] == span for box in boxes)
+        found = [reach if fit else None for reach, fit in zip(found, fits, strict=True)]
+    return found
+
+
+def _demand(reader: StripeSchedule, reach: ReceptiveField, others: Demand | None) -> Demand | None:
+    """`others` and one more reader. None if the readers advance at different rates."""
+    oldest = reader.lead * reach.stride - reach.before
+    schedule = StripeSchedule(reader.rows * reach.stride, oldest - reach.stride + reach.size)
+    if others is None:
+        return Demand(schedule, oldest)
+    if others.schedule.rows != schedule.rows:
+        return None
+    return Demand(max(schedule, others.schedule), min(oldest, others.oldest))
+
+
+def add_demands(
+    demands: dict[T, Demand | None],
+    inputs: Iterable[T],
+    found: Sequence[ReceptiveField | None],
+    schedule: StripeSchedule,
+) -> None:
+    """Note what one more reader asks of its inputs. None marks an input that is needed whole."""
+    for key, reach in zip(inputs, found, strict=True):
+        rolls = reach and demands.get(key, True)
+        demands[key] = _demand(schedule, reach, demands.get(key)) if reach and rolls else None
+
+
+def stripes(
+    schedules: Sequence[StripeSchedule], lengths: Sequence[int]
+) -> Iterator[tuple[int, range]]:
+    """Each stripe in turn: the member, and its rows."""
+    rounds = [schedule.rounds(length) for schedule, length in zip(schedules, lengths, strict=True)]
+    for turn in range(min(x.start for x in rounds), max(x.stop for x in rounds)):
+        for member, (schedule, length) in enumerate(zip(schedules, lengths, strict=True)):
+            if turn in rounds[member]:
+                yield member, range(schedule.done(turn - 1, length), schedule.done(turn, length))
+
+
+def head_start(
+    read: Demand, input_row: int, written: StripeSchedule, length: int, output_row: int
+) -> int:
+    """By how many bytes an output must start before an input that it overwrites as it goes.
+
+    `input_row` and `output_row` are the bytes of a row, and `length` is the output's rows.
+    """
+    last, moving = written.rounds(length)[-1], -read.oldest // read.schedule.rows
+    # The gap is linear in the round, but for where reading leaves row 0 and where writing ends.
+    turns = {min(max(turn, 0), last) for turn in (0, moving, moving + 1, last - 1, last)}
+    return max(
+        0,
+        *(
+            written.done(turn, length) * output_row
+            - max(read.schedule.rows * turn + read.oldest, 0) * input_row
+            for turn in turns
+        ),
+    )

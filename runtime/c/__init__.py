@@ -1,0 +1,61 @@
+"""The C runtime, from Python: its sources, and which instructions it can run."""
+
+from pathlib import Path
+
+from ...isa.instructions import Instruction, written_instructions
+from ...isa.program import Program
+from ...support.errors import NpucError
+from ...support.files import PathLike, make_folder, write_atomically
+
+SOURCES = Path(__file__).parent
+
+_ON_ANYTHING = {
+    "blocks", "broadcast", "concat", "copy", "dequantize", "gather", "gather_nd", "lookup", "pad",
+    "quantize", "resize_nearest", "select", "slice", "transpose",
+}  # fmt: skip
+_ON_INTEGERS = {
+    "add", "arg_extreme", "average_pool", "binary", "cast", "clip", "conv", "conv_transpose",
+    "dense", "depthwise_conv", "fixed_lstm", "matmul", "max_pool", "mul", "prelu", "reduce",
+    "requantize", "resize_codes", "resize_linear", "softmax", "softmax16", "squared_difference",
+    "sub", "sum", "unary", "unit_length",
+}  # fmt: skip
+_ON_SCALED_CODES = {"add", "sub", "mul", "div", "max", "min", "prelu", "squared_difference"}
+
+
+def refusal(program: Program) -> str | None:
+    """The first layer that the C runtime cannot run, and why."""
+    for item in written_instructions((*program.load, *program.run)):
+        if why := _refusal(item):
+            layer = program.layers[item.layer]
+            return f"{layer.name}: the C runtime has no {layer.operator}{why}"
+    return None
+
+
+def _refusal(instruction: Instruction) -> str:
+    name, parameters = instruction.call.kernel, dict(instruction.call.parameters)
+    if name in _ON_ANYTHING:
+        return ""
+    for view in (*instruction.inputs[:1], *instruction.outputs[:1]):
+        if view.dtype.startswith("float") or view.dtype == "uint64":
+            return f" on {view.dtype}; quantise the model"
+    function = parameters.get("function")
+    transcendental = name == "unary" or (name == "binary" and function not in _ON_SCALED_CODES)
+    if name not in _ON_INTEGERS or ("scales" in parameters and transcendental):
+        return ", as it computes only on integers"
+    return ""
+
+
+def write_sources(folder: PathLike, force: bool = False) -> list[Path]:
+    """Copy the runtime there. A file that differs is replaced only with `force`."""
+    files = {
+        Path(folder, path.relative_to(SOURCES)): path.read_bytes()
+        for path in sorted(SOURCES.rglob("*"))
+        if path.suffix in (".c", ".h", ".ld", ".txt")
+    }
+    for path, content in files.items():
+        if path.is_file() and not force and path.read_bytes() != content:
+            raise NpucError(f"{path} differs from npuc's; give --force to replace it")
+    for path, content in files.items():
+        make_folder(path.parent)
+        write_atomically(path, content)
+    return list(files)

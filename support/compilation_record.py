@@ -1,0 +1,56 @@
+"""What a compilation reads and says beside its source and its result, for the cache to repeat."""
+
+import logging
+import warnings
+from collections.abc import Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from .errors import NpucWarning
+
+Excerpt = tuple[dict[str, str], str]
+"""An ONNX tensor's entries of external data, and the digest of the bytes that they led to."""
+
+
+@dataclass
+class CompilationRecord:
+    warnings: list[str] = field(default_factory=list[str])
+    notes: list[str] = field(default_factory=list[str])
+    excerpts: list[Excerpt] = field(default_factory=list[Excerpt])
+    files: dict[str, str] = field(default_factory=dict[str, str])
+    """The digest of each file that a pass read, by its path."""
+    named: dict[str, str] = field(default_factory=dict[str, str])
+    """That of each file that a plugin names, or nothing for one that the compilation wrote."""
+
+
+_current = ContextVar[CompilationRecord | None]("trail", default=None)
+
+
+@contextmanager
+def recording() -> Generator[CompilationRecord]:
+    token = _current.set(record := CompilationRecord())
+    try:
+        yield record
+    finally:
+        _current.reset(token)
+
+
+def current() -> CompilationRecord | None:
+    return _current.get()
+
+
+def warn(message: str) -> None:
+    """Once for each compilation."""
+    if record := current():
+        if message in record.warnings:
+            return
+        record.warnings.append(message)
+    warnings.warn(message, NpucWarning, stacklevel=4)
+
+
+def note(message: str) -> None:
+    """A fact about the result, which `-v` shows."""
+    if record := current():
+        record.notes.append(message)
+    logging.getLogger("npuc").info("%s", message)

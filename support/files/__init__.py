@@ -1,0 +1,116 @@
+"""Reading and writing users' files."""
+
+import os
+import sys
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+from ..compilation_record import current
+from ..errors import NpucError, UsageError
+from ..limits import MAX_FILE_BYTES
+from .overwrites import note_read, note_written
+from .pipes import read_once
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | bytes | bytearray | memoryview
+"""A file, by path or by content."""
+SAVED_MODEL = "saved_model.pb"
+
+
+def _content(path: PathLike) -> bytes:
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        # Pipes and devices report no size, so the read has a bound of its own.
+        data = b"" if size > MAX_FILE_BYTES else file.read(size or MAX_FILE_BYTES + 1)
+    if max(size, len(data)) > MAX_FILE_BYTES:
+        raise NpucError(f"{path}: the file is above the limit of {MAX_FILE_BYTES:,} bytes")
+    return data
+
+
+def read_file(path: PathLike, *, own: bool = False) -> bytes:
+    """The command may not write over it later, unless it is its `own`, such as a ledger."""
+    if not own:
+        note_read(path)
+    try:
+        data = read_once(path, lambda: _content(path))
+    except OSError as error:
+        raise NpucError(f"{path}: cannot read it: {error.strerror}") from None
+    if record := current():
+        record.files[os.fspath(path)] = sha256(data).hexdigest()
+    return data
+
+
+def read_source(source: Source) -> tuple[str, bytes]:
+    """The source's name for messages (empty if it came as bytes) and its content."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return "", bytes(source)
+    inside = Path(source, SAVED_MODEL)  # A SavedModel is a folder.
+    return os.fspath(source), read_file(inside if os.path.isfile(inside) else source)
+
+
+def require_writable(*paths: PathLike | None) -> None:
+    """Before long work, for the faults that can be seen in advance."""
+    taken: set[str] = set()
+    for path in filter(None, paths):
+        if os.fspath(path) == "-":
+            raise UsageError("- is not a file name here; use /dev/stdout")
+        if (real := os.path.realpath(path)) in taken and not Path(path).is_char_device():
+            raise UsageError(f"{path} is named for two outputs, and would be overwritten")
+        taken.add(real)
+        note_written(path)
+        if os.path.isdir(path):
+            raise NpucError(f"{path}: cannot write it: Is a directory")
+        if not os.path.isdir(os.path.dirname(real)):
+            raise NpucError(f"{path}: cannot write it: its folder does not exist")
+
+
+def write_atomically(path: PathLike, content: bytes | str) -> None:
+    """Replace the file at `path` whole, or leave it as it was."""
+    data = content.encode() if isinstance(content, str) else content
+    note_written(path)
+    try:
+        if _is_standard_output(path):  # Replacing it would lose what `>>` was to append to.
+            sys.stdout.flush()
+            with open(1, "wb", closefd=False) as stream:
+                stream.write(data)
+            return
+        if os.path.exists(path) and not os.path.isfile(path):
+            Path(path).write_bytes(data)  # A device or a pipe must not be replaced by a file.
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".npuc-{os.urandom(8).hex()}.tmp")
+        try:
+            with open(draft, "xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise NpucError(f"{path}: cannot write it: {error.strerror}") from None
+
+
+def _is_standard_output(path: PathLike) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.stat(path), os.fstat(1))
+    return False
+
+
+def remove_file(path: PathLike) -> None:
+    """What an earlier run wrote, if it is there."""
+    note_written(path)
+    try:
+        Path(path).unlink(missing_ok=True)
+    except OSError as error:
+        raise NpucError(f"{path}: cannot remove it: {error.strerror}") from None
+
+
+def make_folder(path: PathLike) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise NpucError(f"{path}: cannot make the folder: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Reading what people write: documents, numbers and annotated values."""
