@@ -19,6 +19,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..support.errors import NpucError, error_context, unknown
 from ..support.parsing.values import Converter, convert_fields, converter, same
+from .migrations import migrate
 from .syntax import format_entries, format_value, parse_entries, parse_text, parse_value, quote
 from .tensors import Tensor, tensor_of
 
@@ -196,18 +197,24 @@ class Op(IRDLOperation):
             operands = parser.parse_comma_separated_list(
                 parser.Delimiter.NONE, lambda: parse_operand(parser)
             )
-        params |= parse_entries(parser, parser.Delimiter.BRACES)
+        params |= cls.parse_params(parser)
         types: Sequence[Attribute] = [implied] if (implied := cls.implied_type()) else []
         if parser.parse_optional_punctuation(":"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         if parser.parse_optional_keyword("from"):
             params["layer"] = parse_text(parser)
+        params = migrate(parser, cls.name, params, operands, types)
         op = cls.assemble(operands, types, **cls.read_params(params, types))
         if cls.get_irdl_definition().regions:
             parser.parse_keyword("do")
             region = parser.parse_region()
             op.add_region(region if region.blocks else Region(Block()))
         return op
+
+    @classmethod
+    def parse_params(cls, parser: Parser) -> dict[str, Any]:
+        """The parameters between braces."""
+        return parse_entries(parser, parser.Delimiter.BRACES)
 
     @classmethod
     def read_params(cls, params: dict[str, Any], types: Sequence[Attribute]) -> dict[str, Any]:

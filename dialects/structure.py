@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import operand_def, region_def, result_def, traits_def
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
@@ -19,12 +20,10 @@ from ..support.errors import NpucError
 from ..support.limits import require_batch_size
 from ..support.parsing.values import convert
 from .blobs import Blob
+from .migrations import IR_VERSION, set_version
 from .ops import InvalidIR, Op, param
 from .syntax import SMALL_BYTES, format_float, listed
 from .tensors import Quant, Tensor, as_dtype, tensor_of
-
-IR_VERSION = 1
-"""Of the text form. A container without a version is read as the current one."""
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -54,10 +53,9 @@ class ContainerOp(BodyOp):
         return {"version": IR_VERSION, **self.params}
 
     @classmethod
-    def read_params(cls, params: dict[str, Any], types: Sequence[Attribute]) -> dict[str, Any]:
-        version = convert(int, params.pop("version", IR_VERSION))
-        known = 1 <= version <= IR_VERSION
-        require(known, f"the text has IR version {version}; this npuc reads up to {IR_VERSION}")
+    def parse_params(cls, parser: Parser) -> dict[str, Any]:
+        params = super().parse_params(parser)
+        set_version(parser, params.pop("version", 1))
         return params
 
     def check(self) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from helpers.paths import FIXTURES
-from npuc.dialects.structure import IR_VERSION
+from npuc.dialects.migrations import IR_VERSION
 from npuc.isa import enf
 from npuc.runtime import sync
 

@@ -17,7 +17,7 @@ dfg.model "warboy" {machine = [["memories.sram.size", 4096], ["name", "Small"]]}
   dfg.update %s, %a
   dfg.output "y" %c {shape = [2, 4]}
 }
-// CHECK: dfg.model "warboy" {version = 1, machine = {{\[}}["memories.sram.size", 4096], ["name", "Small"]]} do {
+// CHECK: dfg.model "warboy" {version = 2, machine = {{\[}}["memories.sram.size", 4096], ["name", "Small"]]} do {
 // CHECK-NEXT: %x = dfg.input "x" {shape = [1, 4], scale = 0.5, zero_point = -3} : tensor<4xi8>
 // CHECK-NEXT: %s = dfg.state "memory" [1, 2, 3, 4] : tensor<4xi8>
 // CHECK-NEXT: %a, %b = dfg.region "npu" : tensor<4xi8>, tensor<8xi8> do {
@@ -42,7 +42,7 @@ dfg.model "warboy-2pe" {tiled = true} do {
     dfg.yield
   }
 }
-// CHECK-LABEL: dfg.model "warboy-2pe" {version = 1, tiled = true} do {
+// CHECK-LABEL: dfg.model "warboy-2pe" {version = 2, tiled = true} do {
 // CHECK-NEXT: dfg.input "x" {memory = "host"} : tensor<4x8xi8, #dfg.strides<[8, 1]>>
 // CHECK-NEXT: dfg.move %x {memory = "sram"} : tensor<4x8xi8, #dfg.strides<[1, 4]>> from "x"
 // CHECK-NEXT: dfg.region "npu" do {

@@ -7,7 +7,7 @@ graph.model do {
   graph.update %s, %x
   graph.output "old" %s
 }
-// CHECK: graph.model {version = 1} do {
+// CHECK: graph.model {version = 2} do {
 // CHECK-NEXT: %x = graph.input "signature" : tensor<1x4xi8>
 // CHECK-NEXT: %s = graph.state "memory" 7 : tensor<1x4xi8>
 // CHECK-NEXT: graph.update %s, %x

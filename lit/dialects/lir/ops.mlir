@@ -11,7 +11,7 @@ lir.program "axon" {synchronised = true} do {
   lir.output "y" %io[16] 2xf32
   %l = lir.layer "softmax" "host" {reason = "no unit"} from "头\\softmax"
 }
-// CHECK: lir.program "axon" {version = 1, synchronised = true} do {
+// CHECK: lir.program "axon" {version = 2, synchronised = true} do {
 // CHECK-NEXT: %io = lir.buffer "interlayer" 64 {address = 0}
 // CHECK-NEXT: "nvm" 4 {role = "resident", address = 8, data = blob<"9f64a747e1b97f13", "AQIDBA==">}
 // CHECK-NEXT: "nvm" 100 {role = "resident", address = 12, data = blob<"0123456789abcdef">}

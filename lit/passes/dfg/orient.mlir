@@ -8,7 +8,7 @@ dfg.model "axon" do {
     dfg.yield
   }
 }
-// CHECK: dfg.model "axon" {version = 1, turned = true}
+// CHECK: dfg.model "axon" {version = 2, turned = true}
 // CHECK-NEXT: "tall" {{.*}} #dfg.strides<[128, 1, 32, 32]>
 
 // -----
@@ -21,7 +21,7 @@ dfg.model "axon" do {
     dfg.yield
   }
 }
-// CHECK: dfg.model "axon" {version = 1}
+// CHECK: dfg.model "axon" {version = 2}
 // CHECK-NEXT: "wide"
 
 // -----
@@ -34,4 +34,4 @@ dfg.model "warboy" do {
     dfg.yield
   }
 }
-// CHECK: dfg.model "warboy" {version = 1}
+// CHECK: dfg.model "warboy" {version = 2}

@@ -2,8 +2,8 @@
 // RUN: npuc-opt %s --split-input-file --verify-diagnostics -p 'dfg-partition{target=warboy keep-islands machine="memories.sram.size=4096","clock_mhz=100"}' | filecheck %s --check-prefixes=CHECK,SMALL
 // RUN: not npuc-opt %s --split-input-file -p 'dfg-partition{machine="memories.sram.size"}' 2>&1 | filecheck %s --check-prefix=MALFORMED
 
-// DEFAULT: dfg.model "warboy-2pe" {version = 1} do
-// SMALL: dfg.model "warboy" {version = 1, machine = {{\[}}["clock_mhz", 100], ["memories.sram.size", 4096]]} do
+// DEFAULT: dfg.model "warboy-2pe" {version = 2} do
+// SMALL: dfg.model "warboy" {version = 2, machine = {{\[}}["clock_mhz", 100], ["memories.sram.size", 4096]]} do
 // MALFORMED: the machine override 'memories.sram.size' is not of the form PATH=VALUE
 
 // Quantisation moves from the types to the ports, the kernel and a table of multipliers.

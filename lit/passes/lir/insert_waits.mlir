@@ -12,7 +12,7 @@ lir.program "warboy" do {
     lir.transfer "shuffle" copy (%a[8] 8xi8) -> (%a 8xi8) for %l
   }
 }
-// CHECK: lir.program "warboy" {version = 1, synchronised = true}
+// CHECK: lir.program "warboy" {version = 2, synchronised = true}
 // CHECK: lir.part
 // CHECK-NEXT: lir.transfer "load"
 // CHECK-NEXT: lir.wait "shuffle" {on = "load"}
