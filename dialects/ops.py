@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, ClassVar, NoReturn, Self, cast
 
 from immutabledict import immutabledict
+from xdsl.context import Context
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_attr_definition, prop_def
 from xdsl.parser import AttrParser, Parser
@@ -207,6 +208,7 @@ class Op(IRDLOperation):
         op = cls.assemble(operands, types, **cls.read_params(params, types))
         if cls.get_irdl_definition().regions:
             parser.parse_keyword("do")
+            op.load_dialects(parser.ctx)
             region = parser.parse_region()
             op.add_region(region if region.blocks else Region(Block()))
         return op
@@ -215,6 +217,9 @@ class Op(IRDLOperation):
     def parse_params(cls, parser: Parser) -> dict[str, Any]:
         """The parameters between braces."""
         return parse_entries(parser, parser.Delimiter.BRACES)
+
+    def load_dialects(self, context: Context) -> None:
+        """Load any further dialects that the body needs, before it is parsed."""
 
     @classmethod
     def read_params(cls, params: dict[str, Any], types: Sequence[Attribute]) -> dict[str, Any]:

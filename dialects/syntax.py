@@ -95,6 +95,8 @@ def parse_value(parser: AttrParser) -> Any:
     if items is not None:
         return tuple(items)
     start = parser.pos
+    if parser.lexer.input.at(start) == "#":  # An attribute of a target's dialect.
+        return parser.parse_attribute()
     sign = -1 if parser.parse_optional_punctuation("-") else 1
     word = parser.parse_optional_identifier()
     if word is None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from xdsl.ir import Dialect
+
 from ..analysis.machine_checks import check_machine
 from ..dialects import graph
 from ..dialects.structure import TargetedOp
@@ -50,6 +52,8 @@ class Target:
     """The values of the machine that `npuc calibrate` fits."""
     turns: bool = False
     """Whether the NPU can also work on images whose height and width are swapped in its layout."""
+    dialect: Dialect | None = None
+    """Its own `lir` operations and attributes. They parse in every program for this target."""
 
     def broken_rule(self, op: graph.ComputeOp) -> Refusal | None:
         for kind, rules in self.rules.items():

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from ..ops import defined_ops
+from ..ops import defined_ops, param
 from .commands import placed_view, to_command, to_instruction, to_ops
 from .declarations import (
     BufferOp,
@@ -18,8 +18,10 @@ from .declarations import (
     buffer_of,
 )
 from .instructions import (
+    CallOp,
     HostOp,
     InstructionOp,
+    KernelOp,
     MacOp,
     RepeatOp,
     TableOp,
@@ -31,9 +33,11 @@ from .instructions import (
 __all__ = [
     "BufferOp",
     "BufferType",
+    "CallOp",
     "HostOp",
     "InputOp",
     "InstructionOp",
+    "KernelOp",
     "LayerOp",
     "LayerType",
     "Lir",
@@ -49,6 +53,7 @@ __all__ = [
     "VectorOp",
     "WaitOp",
     "buffer_of",
+    "param",
     "placed_view",
     "to_command",
     "to_instruction",

@@ -9,7 +9,7 @@ from ...isa.views import View
 from ...kernels import build_kernel
 from ...support.errors import NpucError
 from .declarations import buffer_of
-from .instructions import INSTRUCTION_OPS, InstructionOp, RepeatOp, WaitOp
+from .instructions import BUILTIN_OPS, CallOp, InstructionOp, RepeatOp, WaitOp
 
 
 def placed_view(buffer: SSAValue, view: View) -> View:
@@ -26,7 +26,7 @@ def to_instruction(op: Operation, layer: int) -> Instruction:
         raise NpucError(f"{op.name} is not an instruction")
     inputs, outputs = (tuple(placed_view(*access) for access in side) for side in op.accesses())
     call = Call(op.kernel.name, op.kernel.parameters())
-    return Instruction(op.UNIT, op.engine, call, inputs, outputs, layer)
+    return Instruction(op.unit, op.engine, call, inputs, outputs, layer)
 
 
 def to_command(op: Operation, layers: Mapping[SSAValue, int]) -> Command:
@@ -53,12 +53,14 @@ def to_ops(
             ops.append(WaitOp.assemble(**command._asdict()))
         else:
             views = command.inputs + command.outputs
-            op = INSTRUCTION_OPS[command.unit].assemble(
+            kind = BUILTIN_OPS.get(command.unit, CallOp)
+            op = kind.assemble(
                 [layers[command.layer], *(buffers[view.memory] for view in views)],
                 engine=command.engine,
                 kernel=build_kernel(*command.call),
                 reads=[view._replace(memory="") for view in command.inputs],
                 writes=[view._replace(memory="") for view in command.outputs],
+                **({"unit": command.unit} if kind is CallOp else {}),
             )
             ops.append(op)
     return ops

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Literal, Self
 
+from xdsl.context import Context
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, result_def
 from xdsl.parser import Parser
@@ -12,6 +13,7 @@ from ...isa.views import View
 from ...kernels import Spec
 from ...kernels.base import require
 from ...support.errors import NpucError
+from ...support.plugins import load_plugin, plugin_names
 from ..blobs import Blob
 from ..ops import Op, param
 from ..structure import BodyOp, SignatureOp, TargetedOp
@@ -45,6 +47,13 @@ class ProgramOp(TargetedOp):
         for op in self.block.ops:
             if self.synchronised and isinstance(op, BufferOp):
                 require(op.address is not None, "a synchronised program needs every address")
+
+    def load_dialects(self, context: Context) -> None:
+        """IR for a target that is not installed still parses. The first pass reports the name."""
+        if self.target in plugin_names("target"):
+            dialect = getattr(load_plugin("target", self.target), "dialect", None)
+            if dialect and dialect.name not in context.registered_dialect_names:
+                context.load_dialect(dialect)
 
 
 @irdl_op_definition

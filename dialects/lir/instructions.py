@@ -1,21 +1,20 @@
 """Instructions, waits and repeats."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ...isa.instructions import UnitName
 from ...isa.views import View
 from ...kernels import Kernel, Spec
 from ...kernels.base import require
-from ...support.errors import error_context
+from ...support.errors import NpucError, error_context
 from ..ops import Op, param, parse_operand
 from ..structure import BodyOp
-from ..syntax import format_value, parse_text, parse_value, quote
+from ..syntax import format_entries, format_value, parse_entries, parse_text, parse_value, quote
 from .declarations import BufferType, LayerType, PartOp, check_view
 from .views import parse_view, print_view
 
@@ -54,30 +53,64 @@ class WaitOp(Op):
 
 
 class InstructionOp(Op):
-    """`"engine" KERNEL (INPUT-VIEWS) -> (OUTPUT-VIEWS) for %layer`"""
+    """`"engine" KERNEL (INPUT-VIEWS) -> (OUTPUT-VIEWS) {SETTINGS} for %layer`
 
-    UNIT: ClassVar[UnitName]
+    The interface of every instruction. Passes and analyses use `engine`, `unit`, `kernel`,
+    `accesses` and `at_iteration`, and never ask for the class, so a target can add subclasses.
+
+    A subclass sets `UNIT`, declares its settings with `param`, and makes its `kernel` from them.
+    The simulator executes that kernel, and the unit's cost model receives it.
+    """
+
+    UNIT: ClassVar[str]
 
     source_layer = operand_def(LayerType)
     buffers = var_operand_def(BufferType)
     """One for each view, inputs first. A view's address is its offset in its buffer."""
 
     engine: str = param()
-    kernel: Kernel = param()
     reads: tuple[View, ...] = param()
     writes: tuple[View, ...] = param()
+
+    @property
+    def unit(self) -> str:
+        """The unit of the engine that does the work."""
+        return self.UNIT
+
+    @property
+    def kernel(self) -> Kernel:
+        """What the instruction computes."""
+        raise NpucError(f"{self.name} defines no `kernel`")
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether the NPU does multiply-accumulates for it."""
+        if self.unit == "host":
+            return False
+        output = _specs(self.writes)[0]
+        return self.kernel.work(_specs(self.reads), output).macs(output.size) > 0
 
     def accesses(self) -> tuple[list[tuple[SSAValue, View]], list[tuple[SSAValue, View]]]:
         """The inputs and the outputs, each a buffer and a view."""
         pairs = list(zip(self.operands[1:], self.reads + self.writes, strict=True))
         return pairs[: len(self.reads)], pairs[len(self.reads) :]
 
+    def at_iteration(self, iteration: int) -> Self:
+        """A new operation that does what this one does in that iteration of its repeat."""
+        moved = {
+            "reads": [view.at_iteration(iteration) for view in self.reads],
+            "writes": [view.at_iteration(iteration) for view in self.writes],
+        }
+        return self.assemble(self.operands, **{**self.params, **moved})
+
     def check(self) -> None:
         _require_in_code(self)
         views = self.reads + self.writes
         require(len(views) == len(self.operands) - 1, "it needs one buffer for each view")
         kernel = self.kernel
-        require(self.UNIT in (kernel.unit, "host"), f"{kernel.name} needs a lir.{kernel.unit}")
+        # The host runs any kernel, and the machine lists those that a target's own unit runs.
+        suits = self.unit in (kernel.unit, "host") or self.unit not in BUILTIN_OPS
+        require(suits, f"{kernel.name} needs a lir.{kernel.unit}")
         repeat = self.parent_op()
         for buffer, view in zip(self.operands[1:], views, strict=True):
             check_view(buffer, view, repeat.times if isinstance(repeat, RepeatOp) else 1)
@@ -85,11 +118,15 @@ class InstructionOp(Op):
             kernel.verify(_specs(self.reads), _specs(self.writes))
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(f" {quote(self.engine)} {format_value(self.kernel, printer)}")
+        printer.print_string(f" {quote(self.engine)}")
+        if isinstance(self, KernelOp):
+            printer.print_string(f" {format_value(self.kernel, printer)}")
         for opening, accesses in zip((" (", " -> ("), self.accesses(), strict=True):
             printer.print_string(opening)
             printer.print_list(accesses, lambda access: print_view(printer, *access))
             printer.print_string(")")
+        if settings := [item for item in self.params.items() if item[0] not in _POSITIONAL]:
+            printer.print_string(f" {{{format_entries(settings, printer)}}}")
         printer.print_string(" for ")
         printer.print_operand(self.source_layer)
 
@@ -99,61 +136,80 @@ class InstructionOp(Op):
             paren = parser.Delimiter.PAREN
             return parser.parse_comma_separated_list(paren, lambda: parse_view(parser))
 
-        engine, kernel, reads = parse_text(parser), parse_value(parser), accesses()
+        params: dict[str, Any] = {"engine": parse_text(parser)}
+        if issubclass(cls, KernelOp):
+            params["kernel"] = parse_value(parser)
+        reads = accesses()
         parser.parse_punctuation("->")
         writes = accesses()
+        params |= {"reads": [view for _, view in reads], "writes": [view for _, view in writes]}
+        params = parse_entries(parser, parser.Delimiter.BRACES) | params
         parser.parse_keyword("for")
-        return cls.assemble(
-            [parse_operand(parser), *(buffer for buffer, _ in reads + writes)],
-            engine=engine,
-            kernel=kernel,
-            reads=[view for _, view in reads],
-            writes=[view for _, view in writes],
-        )
+        buffers = [buffer for buffer, _ in reads + writes]
+        return cls.assemble([parse_operand(parser), *buffers], **params)
+
+
+_POSITIONAL = ("engine", "kernel", "reads", "writes")
 
 
 def _specs(views: Sequence[View]) -> list[Spec]:
     return [Spec(view.shape, view.dtype) for view in views]
 
 
+class KernelOp(InstructionOp):
+    """An instruction that holds its kernel as a parameter."""
+
+    kernel: Kernel = param()  # pyright: ignore[reportIncompatibleMethodOverride]
+
+
 @irdl_op_definition
-class TransferOp(InstructionOp):
+class CallOp(KernelOp):
+    """Work for a unit that a target has added to its machine."""
+
+    name = "lir.call"
+
+    unit: str = param()  # pyright: ignore[reportIncompatibleMethodOverride]
+
+
+@irdl_op_definition
+class TransferOp(KernelOp):
     """Moves elements, within a memory or between two."""
 
     name = "lir.transfer"
-    UNIT: ClassVar[UnitName] = "transfer"
+    UNIT: ClassVar[str] = "transfer"
 
 
 @irdl_op_definition
-class MacOp(InstructionOp):
+class MacOp(KernelOp):
     """Work for a multiply-accumulate array."""
 
     name = "lir.mac"
-    UNIT: ClassVar[UnitName] = "mac"
+    UNIT: ClassVar[str] = "mac"
 
 
 @irdl_op_definition
-class VectorOp(InstructionOp):
+class VectorOp(KernelOp):
     """Element-wise work, pooling and reductions."""
 
     name = "lir.vector"
-    UNIT: ClassVar[UnitName] = "vector"
+    UNIT: ClassVar[str] = "vector"
 
 
 @irdl_op_definition
-class TableOp(InstructionOp):
+class TableOp(KernelOp):
     """A table lookup."""
 
     name = "lir.table"
-    UNIT: ClassVar[UnitName] = "table"
+    UNIT: ClassVar[str] = "table"
 
 
 @irdl_op_definition
-class HostOp(InstructionOp):
+class HostOp(KernelOp):
     """A call to the host, which can run any kernel."""
 
     name = "lir.host"
-    UNIT: ClassVar[UnitName] = "host"
+    UNIT: ClassVar[str] = "host"
 
 
-INSTRUCTION_OPS = {op.UNIT: op for op in (TransferOp, MacOp, VectorOp, TableOp, HostOp)}
+BUILTIN_OPS = {op.UNIT: op for op in (TransferOp, MacOp, VectorOp, TableOp, HostOp)}
+"""The operation for each of the built-in units."""

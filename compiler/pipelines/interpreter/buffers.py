@@ -52,7 +52,7 @@ def check_instructions(program: lir.ProgramOp) -> None:
         )
         call = Call(op.kernel.name, op.kernel.parameters())
         with error_context(_name(op.source_layer)):
-            admit(machine, Instruction(op.UNIT, op.engine, call, reads, writes, 0))
+            admit(machine, Instruction(op.unit, op.engine, call, reads, writes, 0))
 
 
 class _Tiles(NamedTuple):
