@@ -8,11 +8,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ..dialects import graph
+from ..dialects.graph import GraphBuilder
 from ..dialects.tensors import Element, tensor_of
 from ..kernels import Array
 from ..kernels.real import to_reals
 from ..kernels.rounding import INTEGERS, NO_CLAMP, Clamp
-from .builder import GraphBuilder
 
 
 class Formula:
@@ -140,16 +140,8 @@ def in_float(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
     return builder.add(graph.QuantizeOp, y, element=op.tensor.element, ties="even")
 
 
-def remade(
-    op: graph.LayerOp, builder: GraphBuilder, *operands: SSAValue, **changes: Any
-) -> SSAValue:
-    params: dict[str, Any] = {"element": op.tensor.element, "shape": op.tensor.shape}
-    params |= {key: value for key, value in op.params.items() if key != "layer"} | changes
-    return builder.add(type(op), *(operands or op.operands), **params)
-
-
 def clamp_apart(op: graph.ClampingOp, builder: GraphBuilder) -> SSAValue:
-    return builder.add(graph.ClampOp, remade(op, builder, clamp=NO_CLAMP), clamp=op.clamp)
+    return builder.add(graph.ClampOp, builder.remake(op, clamp=NO_CLAMP), clamp=op.clamp)
 
 
 def by_gathering(op: graph.LookupOp, builder: GraphBuilder) -> SSAValue:

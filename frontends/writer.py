@@ -8,9 +8,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ..dialects import graph
+from ..dialects.graph import GraphBuilder
 from ..dialects.structure import container_of, ops_of
 from ..support.errors import NpucError, error_context
-from .builder import GraphBuilder
 
 Expansion = Callable[[Any, GraphBuilder], SSAValue | Sequence[SSAValue]]
 """Builds an operator's results from other operators."""
@@ -59,12 +59,9 @@ class Writer:
         self.layer = op.layer or op.title
         if (expand := emit(self, op)) is None:
             return
-        builder = GraphBuilder()
-        builder.layer = op.layer
+        builder = GraphBuilder(op, op.layer)
         results = expand(op, builder)
-        Rewriter.replace_op(
-            op, builder.ops, [results] if isinstance(results, SSAValue) else results
-        )
+        Rewriter.replace_op(op, [], [results] if isinstance(results, SSAValue) else results)
         for part in builder.ops:
             if isinstance(part, graph.ComputeOp):
                 self._write(part)

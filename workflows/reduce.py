@@ -13,11 +13,11 @@ from xdsl.ir import Operation, SSAValue
 
 from ..compiler.pipelines.defaults import require_graph
 from ..dialects import graph
+from ..dialects.graph import GraphBuilder
 from ..dialects.structure import container_of
 from ..dialects.tensors import Tensor, tensor_of
 from ..dialects.text import print_module
 from ..frontends import read_module
-from ..frontends.builder import GraphBuilder
 from ..frontends.shapes import InputShapes
 from ..support.captured import captured_text, last_line
 from ..support.errors import NpucError, UsageError, error_context

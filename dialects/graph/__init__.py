@@ -8,6 +8,7 @@ from xdsl.ir import Dialect
 from ..ops import ParamsAttr, defined_ops
 from ..tensors import QuantType
 from .base import ClampingOp, ComputeOp, Invocation, LayerOp, OneInputOp, RealOp
+from .builder import GraphBuilder
 from .custom import CustomOp
 from .elementwise import (
     AddOp,
@@ -65,9 +66,9 @@ __all__ = [
     "AddOp", "ArgExtremeOp", "ArithmeticOp", "AveragePoolOp", "AxesOp", "BinaryOp", "BlocksOp",
     "BroadcastOp", "CastOp", "ClampOp", "ClampingOp", "ComputeOp", "ConcatOp", "ConstantOp",
     "ConvOp", "ConvTransposeOp", "CustomOp", "DenseOp", "DepthwiseConvOp", "DequantizeOp",
-    "ForeignOp", "GatherNdOp", "GatherOp", "Graph", "InputOp", "Invocation", "LayerOp",
-    "LocalResponseOp", "LookupOp", "LstmOp", "MatMulOp", "MaxPoolOp", "MeanOp", "ModelOp",
-    "MovementOp", "MulOp", "NormalizeOp", "OneInputOp", "OutputOp", "PadOp", "PairOp",
+    "ForeignOp", "GatherNdOp", "GatherOp", "Graph", "GraphBuilder", "InputOp", "Invocation",
+    "LayerOp", "LocalResponseOp", "LookupOp", "LstmOp", "MatMulOp", "MaxPoolOp", "MeanOp",
+    "ModelOp", "MovementOp", "MulOp", "NormalizeOp", "OneInputOp", "OutputOp", "PadOp", "PairOp",
     "PointwiseOp", "PoolOp", "QuantizeOp", "RealOp", "ReduceOp", "ReinterpretOp", "RequantizeOp",
     "ReshapeOp", "ResizeLinearOp", "ResizeNearestOp", "ResizeOp", "SelectOp", "SliceOp",
     "SlidingOp", "SoftmaxOp", "StateOp", "SubOp", "TopKOp", "TransposeOp", "UnaryOp", "UpdateOp",

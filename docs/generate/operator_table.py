@@ -4,10 +4,10 @@ import numpy as np
 
 from npuc.compiler.scan import scan
 from npuc.dialects import graph
+from npuc.dialects.graph import GraphBuilder
 from npuc.dialects.tensors import Element, Quant, Tensor
 from npuc.dialects.text import print_module
 from npuc.frontends import onnx, tflite
-from npuc.frontends.builder import GraphBuilder
 
 CODES = Element("int8", Quant.of(0.1))
 REAL = {"arithmetic": "real"}

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...kernels.rounding import INTEGERS
-from ..builder import Unsupported
+from ..reader import Unsupported
 from .loading import dtype_for
 from .node import EXACT_IN_FLOAT, Node
 

@@ -15,12 +15,12 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.blobs import Blob
+from ...dialects.graph import GraphBuilder
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.views import DType
 from ...kernels.foreign import SIZES, call_runtime, onnx_session
 from ...support.errors import NpucError, error_context
 from ...support.limits import MAX_TENSOR_BYTES
-from ..builder import GraphBuilder
 from .loading import OLDEST_OPSET, all_nodes, dtype_for, layer_name, onnx, reads, schema_of, text
 from .node import Value
 
@@ -179,7 +179,7 @@ class Delegate:
             open_results=opened,
             layer=layer_name(first.node),
         )
-        return self.builder.append(op).results
+        return self.builder.insert(op).results
 
 
 def _is_random(node: Any) -> bool:

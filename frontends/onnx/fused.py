@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects.tensors import tensor_of
 from ...kernels.base import require
-from ..builder import Unsupported
+from ..reader import Unsupported
 from . import arithmetic, images, products, quantized, reductions
 from .node import Converter, Node, Value
 

@@ -16,7 +16,7 @@ from ...dialects.tensors import tensor_of
 from ...kernels import Shape
 from ...kernels.base import require
 from ...kernels.windows import Padding, Pair, Window
-from ..builder import Unsupported
+from ..reader import Unsupported
 from .node import Converter, Node
 
 

@@ -10,13 +10,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...dialects.graph import GraphBuilder
 from ...dialects.tensors import Tensor
 from ...kernels import Array, build_kernel
 from ...kernels.base import require
 from ...kernels.foreign import SIZES
 from ...support.errors import NpucError, error_context
 from ...support.plugins import plugin_names
-from ..builder import GraphBuilder, Unsupported
+from ..reader import Unsupported
 from ..shapes import Declared, InputShapes, fix_shapes
 from .empty import empty_results
 from .fields import HARMLESS_OPERANDS, NEWEST_OPSET

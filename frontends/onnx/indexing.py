@@ -10,7 +10,7 @@ from ...dialects.tensors import tensor_of
 from ...kernels import Array
 from ...kernels.base import require
 from ...support.text import dimensions
-from ..builder import Unsupported, normal_axis
+from ..reader import Unsupported, normal_axis
 from .node import Converter, Node, Value
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...dialects.graph import GraphBuilder
 from ...dialects.tensors import Element, Tensor, as_dtype, tensor_of
 from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...support.errors import NpucError, error_context
 from ...support.parsing.values import convert
-from ..builder import GraphBuilder, Unsupported, normal_axis
+from ..reader import Unsupported, normal_axis
 
 T = TypeVar("T")
 Value = SSAValue | Array

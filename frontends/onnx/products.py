@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ...kernels.rounding import INTEGERS
-from ..builder import Unsupported
+from ..reader import Unsupported
 from .node import Converter, Node
 
 

@@ -16,7 +16,7 @@ from ...kernels import Array
 from ...kernels.base import require
 from ...kernels.rounding import CODES, INTEGERS
 from ...support.errors import NpucError
-from ..builder import Unsupported, normal_axis
+from ..reader import Unsupported, normal_axis
 from . import arithmetic, images, products, reductions, shaping
 from .loading import dtype_for, onnx
 from .node import Converter, Node, Value

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ...kernels.base import require
-from ..builder import Unsupported
+from ..reader import Unsupported
 from .node import Converter, Node
 
 MAX_UNROLLED_STEPS = 64
@@ -83,7 +83,7 @@ def _lstm(
     op = graph.LstmOp.assemble(
         [x, *stacked, *states], [sequence, hidden, hidden], layer=node.builder.layer
     )
-    return node.builder.append(op).results
+    return node.builder.insert(op).results
 
 
 def _gru(

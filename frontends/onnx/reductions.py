@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
-from ..builder import Unsupported, normal_axis
+from ..reader import Unsupported, normal_axis
 from .loading import onnx
 from .node import Converter, Node
 

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.graph.resize import Coordinates, Nearest
 from ...dialects.tensors import Element, Quant, tensor_of
-from ..builder import Unsupported, normal_axis
+from ..reader import Unsupported, normal_axis
 from .images import on_image
 from .node import Converter, Node, Value
 

@@ -12,7 +12,7 @@ from ...kernels import Array
 from ...kernels.base import require
 from ...kernels.elementwise import broadcast_shape
 from ...support.errors import NpucError
-from ..builder import Unsupported, normal_axis, resolve_shape
+from ..reader import Unsupported, normal_axis, resolve_shape
 from .images import on_image
 from .node import EXACT_IN_FLOAT, Converter, Node, Value
 

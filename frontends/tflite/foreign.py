@@ -72,7 +72,7 @@ class Fallback:
         types = [describe(self.tensors[number], shape) for number, shape in shapes.items()]
         op = self._op(piece, list(shapes), types, why=why)
         if piece.inputs or piece.branches or any(kind in _RANDOM for kind in piece.kinds):
-            results = list(scope.builder.append(op).results)
+            results = list(scope.builder.insert(op).results)
         else:
             scope.builder.reserve(sum(tensor.bytes for tensor in types))
             arrays = zip(op.evaluate([]), types, strict=True)
@@ -90,7 +90,7 @@ class Fallback:
         flat = describe(record, (max(_LEAST_ROOM, bound, *probed),))
         self.scope.builder.layer = record.name
         op = self._op(piece, [number], [flat, Tensor(SIZES.shape, "int64")], open_results=[0])
-        return self.scope.builder.append(op).results
+        return self.scope.builder.insert(op).results
 
     def _piece(self, last: int) -> Piece:
         scope, positions, pending = self.scope, {last}, [last]

@@ -7,11 +7,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...dialects.graph import GraphBuilder
 from ...dialects.structure import DEFAULT_SIGNATURE, container_of
 from ...isa.ports import by_port
 from ...kernels.base import require
 from ...support.errors import error_context
-from ..builder import GraphBuilder, Unsupported
+from ..reader import Unsupported
 from ..shapes import InputShapes, fix_shapes
 from .custom import custom_converter, refuse_precompiled
 from .excerpt import Source

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ...kernels.base import require
-from ..builder import normal_axis
+from ..reader import normal_axis
 from .node import Converter, Node, expect
 
 

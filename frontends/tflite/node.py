@@ -11,7 +11,7 @@ from ...dialects.tensors import Element, Tensor, tensor_of
 from ...kernels import Array
 from ...kernels.base import require
 from ...kernels.rounding import NO_CLAMP, Clamp
-from ..builder import Unsupported, normal_axis
+from ..reader import Unsupported, normal_axis
 from .schema import OperatorRecord, TensorRecord, member
 from .scope import Scope
 from .tensors import describe, has_type, stored_clamp

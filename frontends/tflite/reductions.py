@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.tensors import Element, as_dtype
 from ...kernels.base import require
-from ..builder import normal_axis
+from ..reader import normal_axis
 from .node import ALL_CODES, BYTE_CODES, FLOAT, NUMBERS, Converter, Node, expect, form_of
 
 _RANKED = ("float32", "int8", "uint8", "int16", "int32", "int64")

@@ -8,10 +8,11 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.blobs import Blob
+from ...dialects.graph import GraphBuilder
 from ...dialects.tensors import Tensor, tensor_of
 from ...kernels import Array
 from ...support.errors import NpucError, error_context
-from ..builder import GraphBuilder, Unsupported
+from ..reader import Unsupported
 from .schema import Subgraph
 from .tensors import describe, has_type, has_zero_scale, stored_array
 from .weights import dequantize_blocks, without_zero_scales
@@ -35,7 +36,7 @@ class Variables:
             name, tensor, array = self.initial[key]
             port = self.builder.unique("state", name)
             state = graph.StateOp.assemble((), [tensor], port=port, data=Blob.of(array))
-            self.states[key] = self.builder.append(state).results[0]
+            self.states[key] = self.builder.insert(state).results[0]
         return self.states[key]
 
     def settle(self) -> None:
@@ -51,7 +52,7 @@ class Variables:
             if self.written.get(key, state) is not state:
                 with error_context(f"variable {self.initial[key][0]!r}"):
                     value = self.builder.reinterpret(self.written[key], tensor_of(state).element)
-                    self.builder.append(graph.UpdateOp.assemble([state, value]))
+                    self.builder.insert(graph.UpdateOp.assemble([state, value]))
 
 
 class Scope:

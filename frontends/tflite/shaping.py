@@ -13,7 +13,7 @@ from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...kernels.elementwise import all_codes, broadcast_shape
 from ...kernels.rounding import round_away
-from ..builder import normal_axis, resolve_shape
+from ..reader import normal_axis, resolve_shape
 from .node import NUMBERS, Converter, Node, expect
 from .tensors import stored_array
 

@@ -72,7 +72,7 @@ def _lstm(node: Node) -> SSAValue:
         cell_clip=node.option("CellClip"),
         layer=node.builder.layer,
     )
-    sequence, *last = node.builder.append(op).results
+    sequence, *last = node.builder.insert(op).results
     for index, state in zip((_HIDDEN, _CELL), last, strict=True):
         node.scope.define(node.number(index), node.builder.reshape(state, node.record(index).shape))
     return node.builder.transpose(sequence, order)

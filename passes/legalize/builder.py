@@ -1,16 +1,15 @@
 """The operators that a legalising rewrite proposes in place of one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from math import isqrt
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import Element, Quant, tensor_of
-from ...kernels import Array, Shape
+from ...kernels import Shape
 from ..target import Target
 
 Rewrite = Callable[[Any, "SpeculativeBuilder"], Iterator[SSAValue]]
@@ -18,7 +17,7 @@ Rewrite = Callable[[Any, "SpeculativeBuilder"], Iterator[SSAValue]]
 one that the target rejects too is erased."""
 
 
-class SpeculativeBuilder:
+class SpeculativeBuilder(graph.GraphBuilder):
     """It builds straight into the model, before `op`, since a target's rules look at neighbours."""
 
     def __init__(
@@ -28,10 +27,10 @@ class SpeculativeBuilder:
         inexact: bool,
         joins: dict[SSAValue, list[SSAValue]],
     ) -> None:
+        super().__init__(op, op.layer, eager=False)
         self.op, self.machine, self.inexact = op, target.machine, inexact
         self.joins = joins
         """The parts of each wide tensor that has been split, for its users to pick up."""
-        self.layer = op.layer
 
     def limit(self, kernel: str, measure: str) -> int | None:
         """The least limit that any NPU unit sets."""
@@ -41,49 +40,9 @@ class SpeculativeBuilder:
             (t[kernel][measure] for t in tables if measure in t.get(kernel, ())), default=None
         )
 
-    def insert(self, op: Operation) -> SSAValue:
-        Rewriter.insert_op(op, InsertPoint.before(self.op))
-        return op.results[0]
-
-    def add(self, kind: type[graph.LayerOp], *operands: SSAValue, **params: Any) -> SSAValue:
-        params["layer"] = self.layer
-        return self.insert(kind.make(*operands, **params))
-
     def like(self, *operands: SSAValue, **changes: Any) -> SSAValue:
-        """The operator itself, on other operands."""
-        params = {**self.op.params, "element": self.op.tensor.element, **changes}
-        return self.add(type(self.op), *operands, **params)
-
-    def constant(self, array: Array, quant: Quant | None = None) -> SSAValue:
-        return self.insert(graph.ConstantOp.of(np.ascontiguousarray(array), quant))
-
-    def reshape(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
-        same = tensor_of(value).shape == tuple(shape)
-        return value if same else self.add(graph.ReshapeOp, value, shape=shape)
-
-    def slice(self, value: SSAValue, axis: int, taken: range) -> SSAValue:
-        """A constant's scales are cut with it."""
-        tensor, array = tensor_of(value), graph.constant_array(value)
-        if taken == range(tensor.shape[axis]):
-            return value
-        if array is not None:
-            quant, picked = tensor.quant, list(taken)
-            if quant and quant.axis == axis:
-                zeros = np.resize(quant.zero_points, len(quant.scales))
-                quant = Quant.of(quant.scales[picked], zeros[picked], axis)
-            return self.constant(array.take(picked, axis), quant)
-        box = [taken if i == axis else span for i, span in enumerate(tensor.spec.whole)]
-        geometry = {"start": [span.start for span in box], "step": [span.step for span in box]}
-        return self.add(graph.SliceOp, value, shape=list(map(len, box)), **geometry)
-
-    def concat(self, values: Sequence[SSAValue], axis: int) -> SSAValue:
-        return values[0] if len(values) == 1 else self.add(graph.ConcatOp, *values, axis=axis)
-
-    def pad(self, value: SSAValue, before: Shape, after: Shape) -> SSAValue:
-        """With real zeros."""
-        if not any((*before, *after)):
-            return value
-        return self.add(graph.PadOp, value, before=before, after=after, value=zero_of(value))
+        """A copy of the rejected operator, on other operands."""
+        return self.remake(self.op, *operands, **{"shape": None} | changes)
 
     def identity(self, value: SSAValue, element: Element | None = None, **params: Any) -> SSAValue:
         """A depthwise convolution by 1, which can carry padding, a clamp and a change of scale."""
@@ -94,11 +53,6 @@ class SpeculativeBuilder:
         bias = self.constant(np.zeros(channels, np.int32))
         y = self.add(graph.DepthwiseConvOp, image, weights, bias, element=element, **params)
         return self.reshape(y, tensor.shape)
-
-
-def zero_of(value: SSAValue) -> int:
-    quant = tensor_of(value).quant
-    return quant.zero_point if quant else 0
 
 
 def as_image(shape: Shape) -> Shape:

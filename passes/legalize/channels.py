@@ -35,11 +35,11 @@ def _parts(value: SSAValue, builder: SpeculativeBuilder) -> list[SSAValue]:
     shape = tensor_of(value).shape
     spans = _spans(shape[-1], builder)
     if len(spans) == 1 or graph.constant_array(value) is not None:
-        return [builder.slice(value, len(shape) - 1, span) for span in spans]
+        return [builder.take(value, len(shape) - 1, span) for span in spans]
     if value in builder.joins:
         return builder.joins[value]
     rows = builder.reshape(value, (1, int(np.prod(shape[:-1])), len(spans), len(spans[0])))
-    cuts = (builder.slice(rows, 2, range(n, n + 1)) for n in range(len(spans)))
+    cuts = (builder.take(rows, 2, range(n, n + 1)) for n in range(len(spans)))
     return [builder.reshape(cut, (*shape[:-1], len(spans[0]))) for cut in cuts]
 
 
@@ -95,7 +95,7 @@ def split_convolution(op: graph.ConvOp, builder: SpeculativeBuilder) -> Iterator
         changes["stride"] = op.stride[0] * count, op.stride[1]
         changes["padding"] = op.padding[0] * count, op.padding[1] * count, *op.padding[2:]
     parts = [
-        builder.like(x, builder.slice(filters, 0, span), builder.slice(op.bias, 0, span), **changes)
+        builder.like(x, builder.take(filters, 0, span), builder.take(op.bias, 0, span), **changes)
         for span in _spans(op.tensor.shape[3], builder)
     ]
     yield _join(parts, builder)
@@ -113,7 +113,7 @@ def split_concatenation(op: graph.ConcatOp, builder: SpeculativeBuilder) -> Iter
     parts: list[SSAValue] = []
     for span in _spans(op.tensor.shape[3], builder):
         shares = [
-            builder.slice(piece, 3, range(max(span.start, low) - low, min(span.stop, high) - low))
+            builder.take(piece, 3, range(max(span.start, low) - low, min(span.stop, high) - low))
             for piece, low, high in zip(pieces, edges, edges[1:], strict=False)
             if low < span.stop and high > span.start
         ]

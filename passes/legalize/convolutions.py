@@ -22,9 +22,9 @@ def split_groups(op: graph.ConvOp, builder: SpeculativeBuilder) -> Iterator[SSAV
     inputs, outputs = op.x.shape[3] // op.groups, op.tensor.shape[3] // op.groups
     parts: list[SSAValue] = []
     for groups in runs(op.groups, -(-op.groups // -(-op.groups // most))):
-        x = builder.slice(op.input, 3, range(groups.start * inputs, groups.stop * inputs))
+        x = builder.take(op.input, 3, range(groups.start * inputs, groups.stop * inputs))
         own = range(groups.start * outputs, groups.stop * outputs)
-        weights, bias = (builder.slice(value, 0, own) for value in (op.filter, op.bias))
+        weights, bias = (builder.take(value, 0, own) for value in (op.filter, op.bias))
         parts.append(builder.like(x, weights, bias, groups=len(groups)))
     yield builder.concat(parts, 3)
 

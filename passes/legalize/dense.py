@@ -21,7 +21,7 @@ def split_outputs(op: graph.DenseOp, builder: SpeculativeBuilder) -> Iterator[SS
     for row in [size for size in divisors(outputs) if size <= most][::-1][:_ATTEMPTS]:
         parts: list[SSAValue] = []
         for own in runs(outputs, most // row * row):
-            y = builder.like(op.input, *(builder.slice(x, 0, own) for x in (op.filter, op.bias)))
+            y = builder.like(op.input, *(builder.take(x, 0, own) for x in (op.filter, op.bias)))
             parts.append(builder.reshape(y, (batch, len(own) // row, row, 1)))
         yield builder.reshape(builder.concat(parts, 1), (batch, outputs))
 
@@ -73,4 +73,4 @@ def flatten_explicitly(op: graph.DenseOp, builder: SpeculativeBuilder) -> Iterat
     """A layer that works on each pixel of an image gets a reshape of its own before it."""
     if isinstance(rows := op.input.owner, graph.ReshapeOp):
         own = graph.ReshapeOp.make(rows.input, shape=op.x.shape, layer=f"{op.layer}/rows")
-        yield builder.like(builder.insert(own), op.filter, op.bias)
+        yield builder.like(builder.insert(own).result, op.filter, op.bias)

@@ -89,9 +89,9 @@ def pool_edges_apart(op: graph.AveragePoolOp, builder: SpeculativeBuilder) -> It
         return
     stripes: list[SSAValue] = []
     for lines, height in rows:
-        stripe = builder.slice(op.input, 1, lines)
+        stripe = builder.take(op.input, 1, lines)
         pooled = [
-            builder.like(builder.slice(stripe, 2, span), size=(height, width), padding=(0, 0, 0, 0))
+            builder.like(builder.take(stripe, 2, span), size=(height, width), padding=(0, 0, 0, 0))
             for span, width in columns
         ]
         stripes.append(builder.concat(pooled, 2))
@@ -115,7 +115,7 @@ def _relabelled(value: SSAValue, builder: SpeculativeBuilder) -> SSAValue:
     source, tensor = value.owner, tensor_of(value)
     if isinstance(source, graph.RequantizeOp) and source.layer == builder.layer:
         y, exact = _carried(source, builder)
-        return y if exact else builder.insert(source.remake(layer=f"{source.layer}/rescale"))
+        return y if exact else builder.insert(source.remake(layer=f"{source.layer}/rescale")).result
     if not (isinstance(source, graph.ReinterpretOp) and source.x.quant and tensor.quant):
         return value
     image = builder.reshape(source.input, as_image(tensor.shape))

@@ -8,7 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from ...dialects import graph
 from ...dialects.structure import container_of, ops_of
@@ -29,7 +29,7 @@ def _element(coding: Coding, dtype: PortType = "int8") -> Element:
     return Element(dtype, Quant.of(coding.scale, coding.zero_point + 128 * (dtype == "uint8")))
 
 
-class _Builder:
+class _Converter:
     """Each int8 operator goes before its float one, which a dequantise then replaces."""
 
     def __init__(self, plan: Plan) -> None:
@@ -39,27 +39,22 @@ class _Builder:
         self.replaced: list[graph.InputOp] = []
         """Inputs of other float types, which go once their casts have."""
 
-    def insert(self, op: Operation, before: Operation) -> SSAValue:
-        Rewriter.insert_op(op, InsertPoint.before(before))
-        return op.results[0]
-
     def codes(self, value: SSAValue, element: Element, user: Operation) -> SSAValue:
         source = self.made.get(value, value)
         if tensor_of(source).element == element:
             return source
         if (value, element) not in self.forms:
             layer = f"{self.plan.names.get(value, '').rpartition(';')[2]}/quantize"
+            builder = graph.GraphBuilder(user, layer, eager=False)
             if (array := graph.constant_array(value)) is not None:
                 assert element.quant is not None
                 codes = Coding(element.quant.scale, element.quant.zero_point).codes(array)
-                op = graph.ConstantOp.of(np.asarray(codes), element.quant)
+                form = builder.constant(np.asarray(codes), element.quant)
             elif value in self.made:
-                op = graph.RequantizeOp.make(
-                    source, element=element, arithmetic="real", layer=layer
-                )
+                form = builder.add(graph.RequantizeOp, source, element=element, arithmetic="real")
             else:
-                op = graph.QuantizeOp.make(value, element=element, ties="even", layer=layer)
-            self.forms[value, element] = self.insert(op, user)
+                form = builder.add(graph.QuantizeOp, value, element=element, ties="even")
+            self.forms[value, element] = form
         return self.forms[value, element]
 
     def convert(self, op: graph.LayerOp) -> None:
@@ -68,12 +63,12 @@ class _Builder:
             self.codes(x, _element(plan.reads.get(op) or plan.codings[x]), op) if x in data else x
             for x in op.operands
         ]
-        result = plan.codings[op.result]
+        result, builder = plan.codings[op.result], graph.GraphBuilder(op, op.layer, eager=False)
         if isinstance(op, graph.WeightedOp):
             codes, scales, bias = plan.weights(op)
             quant = Quant.of(scales, 0, op.CHANNEL_AXIS)
-            filters = graph.ConstantOp.of(np.moveaxis(codes, 0, op.CHANNEL_AXIS), quant)
-            operands[1:] = self.insert(filters, op), self.insert(graph.ConstantOp.of(bias), op)
+            filters = builder.constant(np.moveaxis(codes, 0, op.CHANNEL_AXIS), quant)
+            operands[1:] = filters, builder.constant(bias)
         if isinstance(op, graph.WeightedOp | graph.MatMulOp):
             params["rounding"] = "even"
         if isinstance(op, graph.RealOp):
@@ -84,7 +79,7 @@ class _Builder:
             params["value"] = result.codes(np.array(op.value, np.float32)).item()
         real = op.tensor.dtype == "float32"
         element = _element(result) if real else op.tensor.element
-        made = self.insert(op.make(*operands, element=element, shape=op.tensor.shape, **params), op)
+        made = builder.remake(op, *operands, element=element, **params)
         if real:
             self.made[op.result] = made
         else:
@@ -95,7 +90,7 @@ class _Builder:
         port = graph.InputOp.assemble(
             (), [op.tensor._replace(dtype=dtype, quant=element.quant)], **op.params
         )
-        self.made[value] = self.insert(port, op)
+        self.made[value] = graph.GraphBuilder(op).insert(port).result
         if value is not op.result:
             self.replaced.append(op)
 
@@ -134,16 +129,16 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     model = container_of(module, graph.ModelOp)
     require_float(model)
     apply_gains(module, ranges.gains)
-    builder = _Builder(plan := Plan(model, ranges, scheme))
+    converter = _Converter(plan := Plan(model, ranges, scheme))
     inputs, outputs = (_coded_ports(plan, kind) for kind in (graph.InputOp, graph.OutputOp))
     for op, dtype in inputs:
-        builder.take_codes(op, dtype)
+        converter.take_codes(op, dtype)
     for op in plan.layers:
         with error_context(op.layer):
-            builder.convert(op)
+            converter.convert(op)
     for op, dtype in outputs:
-        builder.give_codes(op, dtype)
-    builder.finish()
+        converter.give_codes(op, dtype)
+    converter.finish()
     if scheme.format == "tflite":  # Neither TFLite Micro nor Axon takes other floats.
         drop_port_casts(model)
     apply_patterns(module, [DropIdleClamp(), RemoveIdentity()])

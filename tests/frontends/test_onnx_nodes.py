@@ -10,11 +10,11 @@ from onnx.backend.test.loader import load_model_tests
 
 from helpers.onnx_models import record_questions
 from helpers.reference import build
-from npuc.frontends.builder import Unsupported
 from npuc.frontends.onnx import CONVERTERS
 from npuc.frontends.onnx.fields import HARMLESS_OPERANDS
 from npuc.frontends.onnx.foreign import Delegate
 from npuc.frontends.onnx.loading import OLDEST_OPSET, dtype_for
+from npuc.frontends.reader import Unsupported
 from npuc.runtime import sync
 
 # The forms that docs/models.md leaves to onnxruntime: first those with empty tensors.

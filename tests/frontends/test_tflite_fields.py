@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from helpers.tflite_checks import assert_foreign
 from helpers.tflite_models import Model, pack
 from npuc.dialects.text import print_module
-from npuc.frontends.builder import Unsupported
+from npuc.frontends.reader import Unsupported
 from npuc.frontends.tflite import CONVERTERS, importer, options, read_tflite, tables
 from npuc.frontends.tflite.schema import member, read_schema
 from npuc.support.errors import NpucError

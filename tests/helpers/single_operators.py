@@ -5,8 +5,8 @@ from contextlib import suppress
 import numpy as np
 
 from npuc.dialects import graph
+from npuc.dialects.graph import GraphBuilder
 from npuc.dialects.tensors import Element, Quant, Tensor, fixed_result, tensor_of
-from npuc.frontends.builder import GraphBuilder
 from npuc.kernels.rounding import NO_CLAMP
 from npuc.quantizer.running import Executor
 from npuc.support.errors import NpucError

@@ -7,12 +7,12 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from ....dialects import graph
+from ....dialects.graph import GraphBuilder
 from ....dialects.tensors import tensor_of
 from ....kernels.elementwise import all_codes
 from ....kernels.real import to_reals
 from ....kernels.rounding import INTEGERS
 from ... import expansions
-from ...builder import GraphBuilder
 from ...expansions import in_float, is_coded
 from ...writer import Emitter, Expansion
 from ..arithmetic import BINARY, UNARY

@@ -6,13 +6,13 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from ....dialects import graph
+from ....dialects.graph import GraphBuilder
 from ....dialects.ops import tensors_of
 from ....dialects.tensors import Element, Quant, fixed_result, tensor_of
 from ....kernels.rounding import NO_CLAMP, Clamp, bounds
 from ....kernels.tables import has_table
 from ... import expansions
-from ...builder import GraphBuilder
-from ...expansions import clamp_apart, in_float, is_coded, remade
+from ...expansions import clamp_apart, in_float, is_coded
 from ...writer import Emitter, Expansion
 from . import micro, substitutes
 from .writer import TfliteWriter, activation, clamps_to, is_unclamped
@@ -51,7 +51,7 @@ def on_one_type(op: graph.LayerOp) -> bool:
 
 
 def _rescale_apart(element: Element, op: graph.RealOp, builder: GraphBuilder) -> SSAValue:
-    y = remade(op, builder, element=element, clamp=NO_CLAMP)
+    y = builder.remake(op, element=element, clamp=NO_CLAMP)
     return builder.add(graph.RequantizeOp, y, element=op.tensor.element, clamp=op.clamp)
 
 
@@ -63,7 +63,7 @@ def _quantize_constants(op: graph.RealOp, builder: GraphBuilder) -> SSAValue:
             operands[position] = builder.constant(
                 np.asarray(np.rint(array / scale), np.int8), Quant.of(scale)
             )
-    return remade(op, builder, *operands)
+    return builder.remake(op, *operands)
 
 
 def obstacle(
@@ -164,7 +164,7 @@ def _by_extremes(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder) 
 
 
 def _rescale_first(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder) -> SSAValue:
-    return remade(op, builder, builder.add(graph.RequantizeOp, op.input, element=op.tensor.element))
+    return builder.remake(op, builder.add(graph.RequantizeOp, op.input, element=op.tensor.element))
 
 
 def _clamp(w: TfliteWriter, op: graph.ClampOp | graph.RequantizeOp) -> Expansion | None:
@@ -249,7 +249,7 @@ def _softmax(w: TfliteWriter, op: graph.SoftmaxOp) -> Expansion | None:
 
 
 def _scale_apart(op: graph.SoftmaxOp, builder: GraphBuilder) -> SSAValue:
-    return remade(op, builder, (expansions.Formula(builder, op.input) * op.beta).value, beta=1.0)
+    return builder.remake(op, (expansions.Formula(builder, op.input) * op.beta).value, beta=1.0)
 
 
 def _normalize(w: TfliteWriter, op: graph.NormalizeOp) -> Expansion | None:

@@ -6,12 +6,12 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from ....dialects import graph
+from ....dialects.graph import GraphBuilder
 from ....dialects.tensors import Quant, tensor_of
 from ....kernels.rounding import INTEGERS
 from ....kernels.windows import Window
 from ... import expansions
-from ...builder import GraphBuilder
-from ...expansions import clamp_apart, in_float, is_coded, remade
+from ...expansions import clamp_apart, in_float, is_coded
 from ...writer import Emitter, Expansion
 from . import litert
 from .arithmetic import obstacle, on_one_type
@@ -62,7 +62,7 @@ def _pad_apart(op: graph.SlidingOp | graph.MaxPoolOp, builder: GraphBuilder) -> 
     fill = INTEGERS[op.x.dtype][0] if isinstance(op, graph.MaxPoolOp) else fill
     before, after = (0, *op.padding[::2], 0), (0, *op.padding[1::2], 0)
     x = builder.add(graph.PadOp, op.input, before=before, after=after, value=fill)
-    return remade(op, builder, x, *op.operands[1:], padding=(0, 0, 0, 0))
+    return builder.remake(op, x, *op.operands[1:], padding=(0, 0, 0, 0))
 
 
 def _convolution(w: TfliteWriter, op: graph.SlidingOp) -> Expansion | None:
@@ -107,14 +107,14 @@ def _with_whole_filter(op: graph.ConvTransposeOp, builder: GraphBuilder) -> SSAV
         first = output // (outputs // op.groups) * depth
         taps[output, ..., first : first + depth] = weights
     filters = builder.constant(whole, quant)
-    return remade(op, builder, op.input, filters, op.bias, groups=1, dilation=(1, 1))
+    return builder.remake(op, op.input, filters, op.bias, groups=1, dilation=(1, 1))
 
 
 def _crop_apart(op: graph.ConvTransposeOp, builder: GraphBuilder) -> SSAValue:
     window = tensor_of(op.filter).shape[1:3]
     full = [(n - 1) * s + k for n, s, k in zip(op.x.shape[1:3], op.stride, window, strict=True)]
     size = [max(n, a + b) for n, a, b in zip(full, op.offset, op.size, strict=True)]
-    y = remade(op, builder, size=size, offset=(0, 0), shape=None)
+    y = builder.remake(op, size=size, offset=(0, 0), shape=None)
     batch, *_, channels = op.tensor.spec.whole
     spans = (range(a, a + b) for a, b in zip(op.offset, op.size, strict=True))
     return builder.slice(y, (batch, *spans, channels))
@@ -158,7 +158,7 @@ def _matmul(w: TfliteWriter, op: graph.MatMulOp) -> Expansion | None:
 def _stride_apart(op: graph.AveragePoolOp, builder: GraphBuilder) -> SSAValue:
     """Every window, and then a slice of those that the stride picks."""
     same = Window(op.size).same_padding(op.x.shape[1:3])
-    y = remade(op, builder, stride=(1, 1), padding=same, shape=None)
+    y = builder.remake(op, stride=(1, 1), padding=same, shape=None)
     batch, *_, channels = op.tensor.spec.whole
     return builder.slice(y, (batch, *_picked(op), channels))
 
@@ -191,7 +191,7 @@ def _pool(w: TfliteWriter, op: graph.PoolOp) -> Expansion | None:
 
 def _as_codes(op: graph.PoolOp, builder: GraphBuilder) -> SSAValue:
     element = op.x.element._replace(quant=Quant.of(1.0))
-    y = remade(op, builder, builder.reinterpret(op.input, element), element=element)
+    y = builder.remake(op, builder.reinterpret(op.input, element), element=element)
     return builder.reinterpret(y, op.tensor.element)
 
 

@@ -4,10 +4,10 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from ....dialects import graph
+from ....dialects.graph import GraphBuilder
 from ....dialects.tensors import Element
 from ....kernels.rounding import INTEGERS
-from ...builder import GraphBuilder
-from ...expansions import Formula, remade
+from ...expansions import Formula
 from ...writer import Emitter, Expansion
 from . import litert
 from .writer import TfliteWriter
@@ -17,11 +17,11 @@ def _by_reversing_order(op: graph.TopKOp, builder: GraphBuilder) -> SSAValue:
     """-1 - x reverses the order of integers too, where negating would overflow the least."""
     x = Formula(builder, builder.reinterpret(op.input, Element(op.x.dtype)))
     if op.x.dtype not in INTEGERS:
-        return remade(op, builder, x.then("neg").value, largest=True)
+        return builder.remake(op, x.then("neg").value, largest=True)
     wide = "int64" if op.x.dtype == "int64" else "int32"
     x = x if op.x.dtype == wide else x.apply(graph.CastOp, element=Element(wide))
     minus_one = Formula(builder, builder.constant(np.array(-1, wide)))
-    return remade(op, builder, (minus_one - x).value, largest=True)
+    return builder.remake(op, (minus_one - x).value, largest=True)
 
 
 def _top_k(w: TfliteWriter, op: graph.TopKOp) -> Expansion | None:

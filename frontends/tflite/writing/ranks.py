@@ -8,11 +8,10 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from ....dialects import graph
+from ....dialects.graph import GraphBuilder
 from ....dialects.ops import tensors_of
 from ....dialects.tensors import tensor_of
 from ....kernels import Shape
-from ...builder import GraphBuilder
-from ...expansions import remade
 from ...writer import Expansion
 from .micro import most_axes
 
@@ -64,13 +63,13 @@ def _axis_by_axis(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
         y, shape[axis] = builder.reshape(y, _around(shape, axis)), size
         idle = {"start": 0, "step": 1, "before": 0, "after": 0}
         changes = {k: (n, op.params[k][axis], n) for k, n in idle.items() if hasattr(op, k)}
-        y = remade(op, builder, y, shape=_around(shape, axis), **changes)
+        y = builder.remake(op, y, shape=_around(shape, axis), **changes)
     return builder.reshape(y, op.tensor.shape)
 
 
 def _along_one_axis(op: graph.ConcatOp, builder: GraphBuilder) -> SSAValue:
     parts = (builder.reshape(x, _around(tensor_of(x).shape, op.axis)) for x in op.operands)
-    return builder.reshape(remade(op, builder, *parts, axis=1, shape=None), op.tensor.shape)
+    return builder.reshape(builder.remake(op, *parts, axis=1, shape=None), op.tensor.shape)
 
 
 def _broadcasting(most: int, op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
@@ -90,7 +89,7 @@ def _broadcasting(most: int, op: graph.LayerOp, builder: GraphBuilder) -> SSAVal
         builder.reshape(x, (*_merged(shape, runs), *shape[len(outer) :]))
         for x, shape in zip(operands, shapes, strict=True)
     )
-    return builder.reshape(remade(op, builder, *parts, shape=None), op.tensor.shape)
+    return builder.reshape(builder.remake(op, *parts, shape=None), op.tensor.shape)
 
 
 def _reduction(op: graph.MeanOp | graph.ReduceOp, builder: GraphBuilder) -> SSAValue:
@@ -98,13 +97,13 @@ def _reduction(op: graph.MeanOp | graph.ReduceOp, builder: GraphBuilder) -> SSAV
     order = sorted(range(op.x.rank), key=lambda axis: axis in op.axes)
     count = op.tensor.spec.size
     rows = builder.reshape(builder.transpose(op.input, order), (count, op.x.spec.size // count))
-    return builder.reshape(remade(op, builder, rows, axes=(1,), shape=None), op.tensor.shape)
+    return builder.reshape(builder.remake(op, rows, axes=(1,), shape=None), op.tensor.shape)
 
 
 def _by_rows(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
     *outer, last = op.x.shape
     rows = builder.reshape(op.operands[0], (prod(outer), last))
-    return builder.reshape(remade(op, builder, rows, shape=None), op.tensor.shape)
+    return builder.reshape(builder.remake(op, rows, shape=None), op.tensor.shape)
 
 
 def on_fewer_axes(op: graph.LayerOp, kind: str) -> Expansion | None:

@@ -5,13 +5,13 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from ....dialects import graph
+from ....dialects.graph import GraphBuilder
 from ....dialects.structure import ops_of
 from ....dialects.tensors import Element, shifted
 from ....kernels.elementwise import all_codes
 from ....kernels.functions import COMPARISONS
 from ....kernels.rounding import NO_CLAMP
-from ...builder import GraphBuilder
-from ...expansions import Formula, remade
+from ...expansions import Formula
 from ..tensors import stored_clamp
 from .micro import MOST_JOINED
 
@@ -35,7 +35,7 @@ def by_adding_zero(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder
 def by_table(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
     """Of what TFLite's own operator gives for each code."""
     codes = builder.constant(all_codes(op.x.dtype), op.x.quant)
-    table = builder.reinterpret(remade(op, builder, codes, shape=None), Element(op.tensor.dtype))
+    table = builder.reinterpret(builder.remake(op, codes, shape=None), Element(op.tensor.dtype))
     return builder.add(graph.LookupOp, op.input, table, element=op.tensor.element)
 
 
@@ -70,14 +70,14 @@ def in_int32(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
     wide = Element("int32")
     operands = (builder.add(graph.CastOp, x, element=wide) for x in op.operands)
     if op.tensor.dtype != op.x.dtype or op.title in COMPARISONS:
-        return remade(op, builder, *operands)
-    y = remade(op, builder, *operands, element=wide)
+        return builder.remake(op, *operands)
+    y = builder.remake(op, *operands, element=wide)
     return builder.add(graph.CastOp, y, element=op.tensor.element)
 
 
 def by_way_of_int8(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
     unclamped = {"clamp": NO_CLAMP} if isinstance(op, graph.ClampingOp) else {}
-    signed = remade(op, builder, element=shifted(op.tensor.element), **unclamped)
+    signed = builder.remake(op, element=shifted(op.tensor.element), **unclamped)
     return builder.add(graph.RequantizeOp, signed, element=op.tensor.element)
 
 
@@ -119,11 +119,11 @@ def by_multiplying(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
 
 def by_negating(op: graph.ReduceOp, builder: GraphBuilder) -> SSAValue:
     """Any is true unless all are false."""
-    none = remade(op, builder, Formula(builder, op.input).then("not").value, function="min")
+    none = builder.remake(op, Formula(builder, op.input).then("not").value, function="min")
     return Formula(builder, none).then("not").value
 
 
 def in_groups(op: graph.ConcatOp, builder: GraphBuilder) -> SSAValue:
     groups = (op.operands[n : n + MOST_JOINED] for n in range(0, len(op.operands), MOST_JOINED))
-    parts = (remade(op, builder, *x, shape=None) if len(x) > 1 else x[0] for x in groups)
-    return remade(op, builder, *parts)
+    parts = (builder.remake(op, *x, shape=None) if len(x) > 1 else x[0] for x in groups)
+    return builder.remake(op, *parts)
