@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from ..compiler.cache.lease import turn
+from ..compiler.cache.lock import compilation_lock
 from ..isa.enf import MAGIC, is_enf
 from ..kernels import Array
 from ..runtime import NpucError, Runner, TensorDesc
@@ -33,7 +33,7 @@ class Reply(NamedTuple):
 
 def load_programs(context: DeviceContext, settings: ModelSettings) -> dict[int, Executor]:
     """By batch size: 1, 2, 4 and so on, up to the model's own."""
-    with turn(f"{settings.name}:{settings.version}"):
+    with compilation_lock(f"{settings.name}:{settings.version}"):
         return _programs(context, settings)
 
 

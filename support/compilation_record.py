@@ -20,11 +20,9 @@ class CompilationRecord:
     excerpts: list[Excerpt] = field(default_factory=list[Excerpt])
     files: dict[str, str] = field(default_factory=dict[str, str])
     """The digest of each file that a pass read, by its path."""
-    named: dict[str, str] = field(default_factory=dict[str, str])
-    """That of each file that a plugin names, or nothing for one that the compilation wrote."""
 
 
-_current = ContextVar[CompilationRecord | None]("trail", default=None)
+_current = ContextVar[CompilationRecord | None]("record", default=None)
 
 
 @contextmanager

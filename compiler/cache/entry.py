@@ -11,7 +11,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
-from ...support import IMPORTED_AT
 from ...support.compilation_record import CompilationRecord, note, warn
 from ...support.errors import NpucError
 from ...support.files import SAVED_MODEL, read_file
@@ -20,20 +19,19 @@ from ...support.parsing.values import plain
 from ...support.plugins import DEFAULT_TARGET
 from ..options import Options
 from . import settings
-from .code import Named, Unkeyable, code_digest
+from .code import Uncacheable, code_digest
 from .deadline import Deadline, attempt, resting
 from .records import Label, decode, encode
-from .writes import Writes
 
 log = logging.getLogger("npuc")
 T = TypeVar("T")
 
 
-def _key(name: str, data: bytes, options: Options) -> tuple[str, dict[str, Named]]:
+def _key(name: str, data: bytes, options: Options) -> str:
     files: dict[str, str] = {}
     if machine := options.machine_file:
         if not os.path.isfile(machine):
-            raise Unkeyable(f"{machine} cannot be read twice")
+            raise Uncacheable(f"{machine} cannot be read twice")
         files["machine"] = sha256(read_file(machine)).hexdigest()
     if name and (os.path.isdir(name) or Path(name).name == SAVED_MODEL):
         folder = Path(name) if os.path.isdir(name) else Path(name).parent
@@ -45,10 +43,9 @@ def _key(name: str, data: bytes, options: Options) -> tuple[str, dict[str, Named
     try:
         chosen = json.dumps(plain(replace(options, machine_file=None)))
     except (TypeError, ValueError):
-        raise Unkeyable("an option is not plain data") from None
-    code, named = code_digest()
-    parts = code, chosen, files, sha256(data).hexdigest()
-    return sha256(json.dumps(parts).encode()).hexdigest(), named
+        raise Uncacheable("an option is not plain data") from None
+    parts = code_digest(), chosen, files, sha256(data).hexdigest()
+    return sha256(json.dumps(parts).encode()).hexdigest()
 
 
 class CacheEntry:
@@ -57,9 +54,8 @@ class CacheEntry:
     def __init__(self, name: str, data: bytes, options: Options) -> None:
         self._store, self._lifetime = settings.store(), settings.lifetime()
         self._name, self._data, self._options = name, data, options
-        self._key, self._named = _key(name, data, options)
+        self._key = _key(name, data, options)
         self._deadline = Deadline()
-        self._writes = Writes(file.path for file in self._named.values())
 
     @staticmethod
     def of(name: str, data: bytes, options: Options) -> "CacheEntry | None":
@@ -67,7 +63,7 @@ class CacheEntry:
             return None
         try:
             return CacheEntry(name, data, options)
-        except Unkeyable as reason:
+        except Uncacheable as reason:
             log.info("the cache is not used, as %s", reason)
             return None
 
@@ -91,20 +87,14 @@ class CacheEntry:
         return result
 
     def _reads_the_same(self, record: CompilationRecord) -> bool:
-        """Only the compiler could find what else it reads, so the entry says where that was."""
-        read = {name: digest for name, digest in record.named.items() if digest}
-        now = {k: x.digest for k, x in self._named.items() if record.named.get(k) != ""}
+        """Whether the external data and the files that the passes read are unchanged."""
         try:
-            return (
-                read == now
-                and all(
-                    sha256(read_external(entries, self._name)).hexdigest() == digest
-                    for entries, digest in record.excerpts
-                )
-                and all(
-                    os.path.isfile(path) and sha256(read_file(path)).hexdigest() == digest
-                    for path, digest in record.files.items()
-                )
+            return all(
+                sha256(read_external(entries, self._name)).hexdigest() == digest
+                for entries, digest in record.excerpts
+            ) and all(
+                os.path.isfile(path) and sha256(read_file(path)).hexdigest() == digest
+                for path, digest in record.files.items()
             )
         except NpucError:
             return False
@@ -115,14 +105,11 @@ class CacheEntry:
             self._attempt("write", lambda: store.delete(key))
             return
         try:
-            key_now, named = _key(self._name, self._data, self._options)
-        except (Unkeyable, NpucError):
+            if _key(self._name, self._data, self._options) != key:
+                return  # The result may be of an earlier version of some file.
+        except (Uncacheable, NpucError) as reason:
+            log.info("the result is not cached, as %s", reason)
             return
-        read = {k: x for k, x in self._named.items() if not self._writes.include(x.path)}
-        edited = (named.get(k) != x or x.changed > IMPORTED_AT for k, x in read.items())
-        if key_now != key or any(edited):
-            return  # The result may be of an earlier version of some file.
-        record.named = dict.fromkeys(named, "") | {name: x.digest for name, x in read.items()}
         model, target = os.path.basename(self._name)[:100], (self._options.target_npu or "")[:100]
         data = encode(key, Label(model, target, time.time(), seconds), record, result)
         self._attempt("write", lambda: store.put(key, data, seconds, self._deadline.progress))

@@ -10,7 +10,7 @@ from ...support.errors import NpucError
 from ...support.parsing.values import convert
 
 _MAGIC = b"NPUCACH1"
-_START = struct.Struct("<8sII")  # Magic, and the lengths of the label and of the trail.
+_START = struct.Struct("<8sII")  # Magic, and the lengths of the label and of the record.
 _CHECKSUM_BYTES = 32
 LABEL_BYTES = 4096
 """This much of an entry holds its label."""

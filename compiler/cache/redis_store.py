@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -12,7 +12,7 @@ from ...support.errors import UsageError
 from .records import LABEL_BYTES
 from .store import CHUNK_BYTES, Listed, Progress
 
-_PREFIX, _DRAFTS, _LEASES = "npuc:cache:", "npuc:draft:", "npuc:lease:"
+_PREFIX, _DRAFTS, _LOCKS = "npuc:cache:", "npuc:draft:", "npuc:lock:"
 _DRAFT_SECONDS = 600
 _SOCKET_SECONDS = 3
 _ADDRESS = re.compile(r"(\[[\da-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?/?(?:(?<=/)(\d{1,6}))?")
@@ -99,14 +99,14 @@ class RedisStore:
             for key in keys:
                 client.delete(_PREFIX + key)
 
-    def lease(self, name: str, holder: bytes, seconds: int) -> bool:
-        """Take or renew it, or with 0 seconds give it up. False if another holds it."""
+    def acquire(self, name: str, token: str, seconds: int) -> bool:
+        """False if another holds the lock."""
         with self._client() as client:
-            if seconds and client.set(_LEASES + name, holder, nx=True, ex=seconds):
-                return True
-            return client.get(_LEASES + name) == holder and bool(
-                client.expire(_LEASES + name, seconds)
-            )
+            return client.lock(_LOCKS + name, seconds).acquire(blocking=False, token=token)
+
+    def release(self, name: str, token: str) -> None:
+        with self._client() as client, suppress(self._redis.exceptions.LockNotOwnedError):
+            client.lock(_LOCKS + name).do_release(token)
 
     def entries(self) -> Iterator[Listed]:
         with self._client() as client:

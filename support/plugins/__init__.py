@@ -45,7 +45,6 @@ DEFAULT_TARGET = "warboy-2pe"
 _added: dict[tuple[Kind, str], object] = {}
 loaded_files: list[Path] = []
 _published_files: set[Path] = set()
-_from_files: list[object] = []
 
 
 @cache
@@ -73,14 +72,10 @@ def published_by_others() -> list["EntryPoint"]:
     return [entry for entry in entries if not entry.value.startswith("npuc.")]
 
 
-def added(kind: Kind) -> list[object]:
-    return [plugin for (of, _), plugin in _added.items() if of == kind]
-
-
-def fileless() -> str | None:
-    """The name of a plugin that the running program added itself, if there is one."""
-    known = set(map(id, _from_files))
-    return next((name for (_, name), plugin in _added.items() if id(plugin) not in known), None)
+def third_party() -> str | None:
+    """A plugin from outside npuc that this process has added or imported, if there is one."""
+    files = (file.name for file in (*loaded_files, *sorted(_published_files)))
+    return next(iter([*files, *(name for _, name in _added)]), None)
 
 
 def add_plugin(kind: Kind, name: str, plugin: object) -> None:
@@ -158,7 +153,6 @@ def load_file(path: PathLike) -> None:
         problem = f"does not load: {describe(error)}"
     else:
         if _added != before:
-            _from_files.extend(x for key, x in _added.items() if before.get(key) is not x)
             return
         problem = "adds nothing; call npuc.plugins.add_pass, or one of its relatives"
     warnings.warn(f"the plugin {path} {problem}", NpucWarning, stacklevel=3)

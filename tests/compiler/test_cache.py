@@ -14,8 +14,8 @@ from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, ROOT, command
 from helpers.servers import PASSWORD, eventually, free_port, redis_server
 from npuc.compiler import Options, compile, driver
-from npuc.compiler.cache import CacheEntry, store, upkeep
-from npuc.compiler.cache import deadline as patience
+from npuc.compiler.cache import CacheEntry, deadline, settings, store, upkeep
+from npuc.compiler.cache.lock import compilation_lock
 from npuc.quantizer import Ranges
 from npuc.support import plugins
 from npuc.support.errors import NpucError, NpucWarning, UsageError
@@ -30,9 +30,10 @@ IDENTITY = b"""graph.model do {
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("FC_CACHE_ENABLED", "1")
     monkeypatch.setenv("FC_CACHE_STORE_URL", str(tmp_path / "cache"))
-    monkeypatch.setattr(patience, "resting", {})
+    monkeypatch.setattr(deadline, "resting", {})
     monkeypatch.setattr(plugins, "_added", {})  # Other tests add plugins, which have no key.
     monkeypatch.setattr(plugins, "loaded_files", [])
+    monkeypatch.setattr(plugins, "_published_files", set())
     return tmp_path / "cache"
 
 
@@ -126,61 +127,74 @@ def test_the_key_covers_a_file_that_a_pass_reads(tmp_path, hits):
         assert [hits(model, passes=passes, target_ir="graph") for _ in "ab"] == [False, True]
 
 
-def test_an_edited_pass_never_meets_a_stale_entry(tmp_path):
-    """In npuc itself, in a loaded file's helper, in a published plugin, and while running."""
+def test_edited_source_never_meets_a_stale_entry(tmp_path):
+    """In a pass, in a target's data, in a new folder, and while the process runs."""
     site = tmp_path / "site"
     for name in os.listdir(ROOT):
         if (ROOT / name / "__init__.py").exists():
             shutil.copytree(ROOT / name, site / "npuc" / name, ignore=shutil.ignore_patterns("c"))
     (site / "npuc/__init__.py").touch()
-    (site / "mine-1.dist-info").mkdir()
-    (site / "mine-1.dist-info/entry_points.txt").write_text("[npuc.passes]\nmine = mine:Mine")
-    (site / "mine.py").write_text("TABLE = 'table.json'")
-    (site / "table.json").write_text("1")
-    (tmp_path / "plugin.py").write_text("import helper")
-    (tmp_path / "helper.py").write_text("")
+    (site / "npuc/novel").mkdir()
     script = (
-        "import sys, warnings; warnings.simplefilter('ignore')\n"
-        "from npuc.support.plugins import load_file; load_file('plugin.py')\n"
-        "from npuc.compiler.cache.code import code_digest\n"
+        "import sys; from npuc.compiler.cache.code import code_digest\n"
         "[open(name, 'a').write(' ') for name in sys.argv[1:]]; print(code_digest())"
     )
 
     def digest(*edited_meanwhile):
         environment = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
-        return command(
-            "python", "-S", "-c", script, *edited_meanwhile, cwd=tmp_path, env=environment
-        )
+        return command("python", "-c", script, *edited_meanwhile, cwd=tmp_path, env=environment)
 
     digests = [digest().stdout]
-    assert "table.json" in digests[0]
-    assert digest().stdout == digests[0]
-    edits = "npuc/passes/graph/fuse.py npuc/targets/axon/fitted.json mine.py table.json"
-    for name in [*edits.split(), "../plugin.py", "../helper.py"]:
-        with open(site / name, "a") as file:
+    assert digest().stdout == digests[0] != ""
+    edits = "passes/graph/fuse.py targets/axon/fitted.json novel/__init__.py novel/more.py"
+    for name in edits.split():
+        with open(site / "npuc" / name, "a") as file:
             file.write("\n")
         digests.append(digest().stdout)
     assert len(set(digests)) == len(digests)
     assert "fuse.py has changed since" in digest(site / "npuc/passes/graph/fuse.py").stderr
 
 
-def test_a_plugins_data_counts_and_its_log_does_not(tmp_path):
-    """Another process edits the data while the pass runs for the last time but one."""
+@pytest.mark.parametrize("published", [False, True])
+def test_a_compilation_that_uses_a_plugin_is_not_cached(tmp_path, published):
+    """The pass reads an environment variable, which no key could cover."""
     (tmp_path / "m.mlir").write_bytes(IDENTITY)
-    (tmp_path / "plugin.py").write_text(
+    (tmp_path / "mine.py").write_text(
         "import dataclasses, os, xdsl.passes, npuc.plugins\n"
-        "@npuc.plugins.add_pass\n@dataclasses.dataclass(frozen=True)\n"
+        + "@npuc.plugins.add_pass\n" * (not published)
+        + "@dataclasses.dataclass(frozen=True)\n"
         "class Note(xdsl.passes.ModulePass):\n"
         "    name = 'note'\n"
         "    def apply(self, ctx, op):\n"
-        "        open('log', 'a').write(read := open('data').read())\n"
-        "        if read == '3': os.system('printf 4 > data')"
+        "        open('log', 'a').write(os.environ['NOTE'])"
     )
-    line = "compile m.mlir --load plugin.py --insert-after graph-fuse=note"
-    for data in "112234":
-        (tmp_path / "data").write_text(data)
-        assert command("npuc", *line.split(), cwd=tmp_path).returncode == 0
-    assert (tmp_path / "log").read_text() == "1234"
+    if published:
+        (tmp_path / "mine-1.dist-info").mkdir()
+        (tmp_path / "mine-1.dist-info/entry_points.txt").write_text("[npuc.passes]\nnote=mine:Note")
+
+    def run(flags, note=""):
+        environment = os.environ | {"NOTE": note, "PYTHONPATH": str(tmp_path)}
+        result = command("npuc", "compile", "m.mlir", "-v", *flags, cwd=tmp_path, env=environment)
+        assert result.returncode == 0, result.stderr
+        return result.stderr
+
+    flags = ["--insert-after=graph-fuse=note", *["--load=mine.py"] * (not published)]
+    assert all("the plugin mine.py is in use" in run(flags, note) for note in "12")
+    assert (tmp_path / "log").read_text() == "12"
+    assert ["found in the cache" in run([]) for _ in "12"] == [False, True]
+
+
+def test_the_lock_admits_one_at_a_time_and_outlives_no_holder(server, monkeypatch):
+    monkeypatch.setenv("FC_CACHE_STORE_URL", server.urls["redis"])
+    redis = settings.store()
+    redis.prepare()
+    with compilation_lock("m"):
+        assert not redis.acquire("m", "another", 1)
+        assert redis.acquire("n", "another", 1)
+    assert redis.acquire("m", "a holder that dies", 1)
+    with compilation_lock("m"):
+        redis.release("m", "a holder that dies")
+        assert not redis.acquire("m", "another", 1)
 
 
 def test_a_plugin_without_a_file_turns_the_cache_off(hits, folder):
@@ -279,7 +293,7 @@ def test_a_failing_store_costs_one_warning(trouble, message, server, folder, mon
             url = str(folder)
     monkeypatch.setenv("FC_CACHE_STORE_URL", url)
     caplog.set_level(logging.DEBUG)
-    waits, call = [], patience.Deadline.call
+    waits, call = [], deadline.Deadline.call
 
     def timed(self, work):
         began = time.monotonic()
@@ -288,7 +302,7 @@ def test_a_failing_store_costs_one_warning(trouble, message, server, folder, mon
         finally:
             waits.append(time.monotonic() - began)
 
-    monkeypatch.setattr(patience.Deadline, "call", timed)
+    monkeypatch.setattr(deadline.Deadline, "call", timed)
     with pytest.warns(NpucWarning, match=message) as caught:
         results = {compile(IDENTITY) for _ in range(3)}
     assert results == {compile(IDENTITY, no_cache=True)}
