@@ -1,15 +1,122 @@
-"""Which bytes a model keeps, and from which step to which."""
+"""Live ranges, and the memory pressure that they add up to."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ..dialects import dfg
+from ..dialects import dfg, lir
+from ..dialects.structure import container_of, ops_of
 from ..dialects.tensors import tensor_of
 from ..isa.machine import Machine
 from ..isa.views import View, align, extent
+from ..passes.target import target_of
+from ..planning.placement import LiveRange, live_total, placement_fault
 from ..support.errors import NpucError, unknown
+from .stages import with_memories
+
+
+def steps(module: ModuleOp) -> dict[Operation, int]:
+    """The step at which each operation runs, in order. Live ranges count in these steps.
+
+    On `lir`, the load-time commands come first, then all inputs as one step, the run's commands,
+    and all outputs as one step. A whole repeat is one step.
+    """
+    model = with_memories(module, "steps")
+    return {op: step for step, ops in enumerate(_schedule(model)) for op in ops}
+
+
+def live_ranges(module: ModuleOp, memory: str | None = None) -> dict[SSAValue, LiveRange]:
+    """Of each working buffer, or of each tensor with bytes of its own, in `memory` or in any.
+
+    Sizes are rounded up to the memory's alignment. Constants and state are always live, and are
+    left out.
+    """
+    model = with_memories(module, "live_ranges")
+    machine = target_of(model).machine
+    if memory is not None:
+        alignment_of(machine, memory)  # Refuses an unknown name.
+    by_memory = working_ranges(model, machine)
+    chosen = (ranges for name, ranges in by_memory.items() if memory in (None, name))
+    return {value: live for ranges in chosen for value, live in ranges.items()}
+
+
+def pressure(module: ModuleOp) -> dict[str, dict[Operation, int]]:
+    """For each memory, the working bytes that are live while each operation runs."""
+    model = with_memories(module, "pressure")
+    schedule = _schedule(model)
+    found: dict[str, dict[Operation, int]] = {}
+    for memory, ranges in working_ranges(model, target_of(model).machine).items():
+        waiting, live = sorted(ranges.values(), key=lambda x: -x.first), list[LiveRange]()
+        for step, ops in enumerate(schedule):
+            live = [x for x in live if x.last >= step]
+            while waiting and waiting[-1].first <= step:
+                live.append(waiting.pop())
+            found.setdefault(memory, {}).update(dict.fromkeys(ops, live_total(live)))
+    return found
+
+
+def check_addresses(module: ModuleOp) -> None:
+    """Raise `NpucError` if buffers that are live together share bytes, or one is misaligned."""
+    program = container_of(module, lir.ProgramOp)
+    machine = target_of(program).machine
+    by_memory, last = working_ranges(program, machine), len(_schedule(program))
+    placed = [op for op in ops_of(program, lir.BufferOp) if op.address is not None]
+    for name in dict.fromkeys(op.memory for op in placed):
+        buffers, working = [op for op in placed if op.memory == name], by_memory.get(name, {})
+        ranges = [working.get(op.result, LiveRange(op.size, 0, last)) for op in buffers]
+        addresses = [op.address or 0 for op in buffers]
+        if fault := placement_fault(ranges, addresses, alignment_of(machine, name)):
+            raise NpucError(f"in {name}, {fault}")
+
+
+def working_ranges(
+    model: dfg.ModelOp | lir.ProgramOp, machine: Machine
+) -> dict[str, dict[SSAValue, LiveRange]]:
+    """By memory, in the order of the values' definitions."""
+    found: dict[str, dict[SSAValue, LiveRange]] = {}
+    if isinstance(model, dfg.ModelOp):
+        liveness = Liveness(model, machine)
+        ties = liveness.ties()
+        for value, block in liveness.blocks.items():
+            if not isinstance(maker := block.makers[0], dfg.StateOp):
+                live = LiveRange(block.size, block.first, block.last, ties.get(block))
+                found.setdefault(maker.memory, {})[value] = live
+        return found
+    spans: dict[SSAValue, tuple[int, int]] = {}
+    for step, ops in enumerate(_schedule(model)):
+        for value in (x for op in ops for inner in op.walk() for x in inner.operands):
+            spans[value] = spans.get(value, (step,))[0], step
+    for buffer in ops_of(model, lir.BufferOp):
+        size = align(buffer.size, alignment_of(machine, buffer.memory))
+        if buffer.role == "working":
+            live = LiveRange(size, *spans.get(buffer.result, (0, 0)), buffer.tie)
+            found.setdefault(buffer.memory, {})[buffer.result] = live
+    return found
+
+
+def _schedule(model: dfg.ModelOp | lir.ProgramOp) -> list[list[Operation]]:
+    """The operations of each step."""
+    if isinstance(model, dfg.ModelOp):
+        passive = dfg.ViewOp | dfg.YieldOp | dfg.ConstantOp | dfg.RegionOp | dfg.ModelOp
+        return [[op] for op in model.walk() if not isinstance(op, passive)]
+    top = list(model.block.ops)
+
+    def code(when: str) -> list[list[Operation]]:
+        parts = (op for op in top if isinstance(op, lir.PartOp) and op.when == when)
+        return [[command] for part in parts for command in part.block.ops]
+
+    def ports(kind: type[lir.PortOp]) -> list[Operation]:
+        return [op for op in top if isinstance(op, kind)]
+
+    return [*code("load"), ports(lir.InputOp), *code("run"), ports(lir.OutputOp)]
+
+
+def alignment_of(machine: Machine, memory: str) -> int:
+    if memory not in machine.memories:
+        raise NpucError(unknown("memory", memory, machine.memories))
+    return machine.memories[memory].alignment
 
 
 def users(value: SSAValue) -> Iterator[Operation]:
@@ -29,10 +136,8 @@ def view_of(value: SSAValue, memory: str = "") -> View:
 
 
 def stored_bytes(value: SSAValue, machine: Machine, memory: str) -> int:
-    if memory not in machine.memories:
-        raise NpucError(unknown("memory", memory, machine.memories))
     _, _, dtype, shape, strides, *_ = view_of(value)
-    return align(extent(shape, strides, dtype), machine.memories[memory].alignment)
+    return align(extent(shape, strides, dtype), alignment_of(machine, memory))
 
 
 def pieces(op: dfg.KernelOp) -> Iterator[tuple[SSAValue, range]]:
@@ -68,11 +173,10 @@ class Block:
 
 
 class Liveness:
-    """Steps are the operations that do something, in order. Constants have no blocks."""
+    """The storage of a `dfg` model's tensors. A cascade's is live throughout the cascade."""
 
     def __init__(self, model: dfg.ModelOp, machine: Machine) -> None:
-        passive = dfg.ViewOp | dfg.YieldOp | dfg.ConstantOp | dfg.RegionOp | dfg.ModelOp
-        self.steps = [op for op in model.walk() if not isinstance(op, passive)]
+        self.steps = [op for (op,) in _schedule(model)]
         self.joined = joined_pieces(model)
         self.blocks: dict[SSAValue, Block] = {}
         spans: dict[object, tuple[int, int]] = {}
@@ -93,6 +197,19 @@ class Liveness:
 
     def block_of(self, value: SSAValue) -> Block | None:
         return self.blocks.get(self._home(dfg.storage(value)))
+
+    def ties(self) -> dict[Block, tuple[int, int]]:
+        """The blocks that kernels overwrite, each in a group with the result that takes it over."""
+        kernels = [op for op in self.steps if isinstance(op, dfg.KernelOp)]
+        last_of = {op.cascade: op for op in kernels if op.cascade}
+        ties: dict[Block, tuple[int, int]] = {}
+        for op in kernels:
+            if op.overwrites is not None:
+                result = (last_of[op.cascade] if op.cascade else op).results[0]
+                old, new = self.block_of(op.operands[op.overwrites]), self.block_of(result)
+                if old and new and old.makers[0].memory == new.makers[0].memory:
+                    ties[new] = ties.setdefault(old, (len(ties), 0))
+        return ties
 
     def _home(self, value: SSAValue) -> SSAValue:
         while value in self.joined:

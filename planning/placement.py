@@ -8,12 +8,66 @@ import numpy as np
 
 
 class LiveRange(NamedTuple):
+    """A buffer's size in bytes, and the first and last step at which it is used."""
+
     size: int
     first: int
     last: int
     """Inclusive."""
     tie: tuple[int, int] | None = None
-    """A group and a shift. A group moves as one, each member at its shift, and may overlap."""
+    """A group and a shift. Members of a group may overlap if each lies at its own shift from a
+    common base, which is how a result overwrites its input."""
+
+    def meets(self, other: "LiveRange") -> bool:
+        """Whether the two are live at the same step."""
+        return self.first <= other.last and other.first <= self.last
+
+
+class AllocationProblem(NamedTuple):
+    """The working buffers of one memory."""
+
+    ranges: Sequence[LiveRange]
+    """Their sizes are multiples of `alignment`."""
+    alignment: int = 1
+    """Each offset must be a multiple of it."""
+    capacity: int = 0
+    """The bytes that the memory has beside its constants and state."""
+    rounds: int = 0
+    """How long a search may go on. With 0, a quick answer is wanted."""
+    enough: int = 0
+    """A height at which a search may stop."""
+
+
+Allocator = Callable[[AllocationProblem], Sequence[int]]
+"""Gives an offset for each live range."""
+
+
+def default_allocator(problem: AllocationProblem) -> list[int]:
+    return place(problem.ranges, problem.rounds, problem.enough)
+
+
+def placement_fault(
+    ranges: Sequence[LiveRange], offsets: Sequence[int], alignment: int
+) -> str | None:
+    """What is wrong with a placement, if anything is."""
+
+    def described(n: int) -> str:
+        size, first, last, _ = ranges[n]
+        return f"buffer {n} ({size:,} bytes at {offsets[n]:,}, steps {first} to {last})"
+
+    def base(n: int) -> object:
+        return (tie[0], offsets[n] - tie[1]) if (tie := ranges[n].tie) else n
+
+    if len(offsets) != len(ranges):
+        return f"there are {len(offsets)} offsets for {len(ranges)} buffers"
+    for *others, a in live_sets(ranges):
+        if offsets[a] < 0 or offsets[a] % alignment:
+            return f"{described(a)} must start at 0 or a higher multiple of {alignment}"
+        for b in others:
+            end = min(offsets[a] + ranges[a].size, offsets[b] + ranges[b].size)
+            if max(offsets[a], offsets[b]) < end and base(a) != base(b):
+                return f"{described(a)} overlaps {described(b)}"
+    return None
 
 
 def height(ranges: Sequence[LiveRange], offsets: Sequence[int]) -> int:
@@ -44,22 +98,22 @@ def live_total(live: Sequence[LiveRange]) -> int:
 
 
 def place(ranges: Sequence[LiveRange], rounds: int = 0, enough: int = 0) -> list[int]:
-    """The lowest of a few first-fit placements and of `rounds` stackings.
+    """The lowest of a few first-fit placements and of `rounds` rounds of a skyline search.
 
     The search stops at the lower bound, or at a height of `enough`. Offsets are sums and
     differences of sizes and shifts, so alignment carries.
     """
-    problem = _Problem(ranges)
-    enough = max(enough, problem.bound)
+    graph = _ConflictGraph(ranges)
+    enough = max(enough, graph.bound)
     best: list[int] = []
     for priority in _PRIORITIES:
-        bases = problem.first_fit(priority)
-        best = min(best or bases, bases, key=problem.height)
-        if problem.height(best) <= enough:
+        bases = graph.first_fit(priority)
+        best = min(best or bases, bases, key=graph.height)
+        if graph.height(best) <= enough:
             break
     else:
-        best = problem.search(best, rounds, enough)
-    return [best[item] + shift for item, shift in zip(problem.items, problem.shifts, strict=True)]
+        best = graph.search(best, rounds, enough)
+    return [best[item] + shift for item, shift in zip(graph.items, graph.shifts, strict=True)]
 
 
 _PRIORITIES: tuple[Callable[[LiveRange], int], ...] = (
@@ -69,15 +123,15 @@ _PRIORITIES: tuple[Callable[[LiveRange], int], ...] = (
     lambda r: r.first - r.last,
     lambda r: (r.first - r.last - 1) * r.size,
 )
-_ROUNDS_A_START = 150
-_SWAYS = (0.01, 0.05, 1e-7, 0.02)
+_ROUNDS_PER_RESTART = 150
+_URGENCY_WEIGHTS = (0.01, 0.05, 1e-7, 0.02)
 """By what share of the bound an urgency of 1 lets an item go before one that could lie lower."""
 _LARGEST_SEARCH = 500
 """With more items than this, a round costs as much as several, and counts so."""
 
 
-class _Problem:
-    """An item is a buffer or a group of tied ones."""
+class _ConflictGraph:
+    """Which items may not overlap. An item is a buffer, or a group of tied buffers."""
 
     def __init__(self, ranges: Sequence[LiveRange]) -> None:
         numbers: dict[object, int] = {}
@@ -93,7 +147,7 @@ class _Problem:
                 max(old.size, shift + size), min(old.first, first), max(old.last, last)
             )
         self.hulls = list(hulls.values())
-        self.clashes: list[list[tuple[int, int, int]]] = [[] for _ in self.hulls]
+        self.conflicts: list[list[tuple[int, int, int]]] = [[] for _ in self.hulls]
         """For each item: another, and the open interval of bases, less the other's, to avoid."""
         self.pressure = [0] * len(self.hulls)
         self.bound = 0
@@ -103,8 +157,8 @@ class _Problem:
                 if (other := self.items[b]) != mine and ranges[a].size and ranges[b].size:
                     apart = self.shifts[b] - self.shifts[a]
                     low, high = apart - ranges[a].size, apart + ranges[b].size
-                    self.clashes[mine].append((other, low, high))
-                    self.clashes[other].append((mine, -high, -low))
+                    self.conflicts[mine].append((other, low, high))
+                    self.conflicts[other].append((mine, -high, -low))
             total = live_total([ranges[b] for b in live])
             self.bound = max(self.bound, total)
             for b in live:
@@ -117,7 +171,7 @@ class _Problem:
         bases = [-1] * len(self.hulls)
         for item in sorted(range(len(bases)), key=lambda n: priority(self.hulls[n])):
             base = 0
-            placed = (x for x in self.clashes[item] if bases[x[0]] >= 0)
+            placed = (x for x in self.conflicts[item] if bases[x[0]] >= 0)
             for low, high in sorted((bases[n] + low, bases[n] + high) for n, low, high in placed):
                 if low >= base:
                     break
@@ -133,19 +187,19 @@ class _Problem:
         if not rounds:
             return best
         lifts: list[dict[int, int]] = [{} for _ in range(count)]
-        for item, clashes in enumerate(self.clashes):
-            for other, _, high in clashes:
+        for item, conflicts in enumerate(self.conflicts):
+            for other, _, high in conflicts:
                 lifts[other][item] = max(high, lifts[other].get(item, high))
         above = [(np.array([*x], int), np.array([*x.values()], float)) for x in lifts]
         sizes = np.array([hull.size for hull in self.hulls])
         times = {t: n for n, t in enumerate(sorted({t for x in self.hulls for t in x[1:3]}))}
         lengths = np.array([(times[x.last] - times[x.first] + 1) / len(times) for x in self.hulls])
         urgency = start = np.array(self.pressure) / self.bound + lengths
-        chance, lowest = random.Random(0), self.height(best)
+        generator, lowest = random.Random(0), self.height(best)
         for number in range(rounds):
-            starts, age = divmod(number, _ROUNDS_A_START)
+            restarts, age = divmod(number, _ROUNDS_PER_RESTART)
             urgency = urgency if age else start
-            bias = -_SWAYS[starts % len(_SWAYS)] * self.bound * urgency
+            bias = -_URGENCY_WEIGHTS[restarts % len(_URGENCY_WEIGHTS)] * self.bound * urgency
             floors, bases = np.zeros(count), np.zeros(count, int)
             for _ in range(count):
                 item = (floors + bias).argmin()
@@ -159,5 +213,5 @@ class _Problem:
                 break
             high = np.flatnonzero(tops > (self.bound + tops.max()) / 2)
             urgency = urgency.copy()
-            urgency[high] += [0.1 * chance.random() for _ in high]
+            urgency[high] += [0.1 * generator.random() for _ in high]
         return best

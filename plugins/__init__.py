@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ..kernels import Spec, Work
 from ..kernels.base import is_builtin, require
 from ..kernels.custom import CustomOperator
+from ..planning.placement import AllocationProblem, Allocator, LiveRange
 from ..support.errors import NpucError
 from ..support.plugins import add_plugin
 from ..support.plugins import load_file as load
@@ -22,11 +23,14 @@ if TYPE_CHECKING:  # A plugin that holds only operators must not make running an
     from ..passes.target import Target
 
 __all__ = [
+    "AllocationProblem",
     "CustomOperator",
+    "LiveRange",
     "NpucError",
     "Option",
     "Spec",
     "Work",
+    "add_allocator",
     "add_dialect",
     "add_operator",
     "add_option",
@@ -81,6 +85,15 @@ def add_dialect(dialect: "Dialect") -> None:
 def add_target(name: str, target: "Target") -> None:
     """Make `--target-npu NAME` choose it."""
     add_plugin("target", name, target)
+
+
+def add_allocator(name: str, allocator: Allocator) -> None:
+    """Make `--allocator NAME` place working buffers with it, also in the memory planner's trials.
+
+    It takes an `AllocationProblem`, and returns an offset for each of its live ranges.
+    """
+    require(callable(allocator), f"the allocator {name!r} must be a function, or have __call__")
+    add_plugin("allocator", name, allocator)
 
 
 def add_option(option: Option) -> None:

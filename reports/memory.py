@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import SSAValue
 
+from ..analysis.liveness import working_ranges
 from ..dialects import lir
 from ..dialects.structure import ops_of
 from ..isa.machine import Machine
-from ..isa.views import align
-from ..passes.lir.allocate import live_spans
 from ..planning.placement import LiveRange, live_sets, live_total
 from ..simulator import Simulation
 from ..simulator.attribution import driver_cycles
@@ -85,7 +84,7 @@ def analyse(
         simulation.program.machine,
         simulation.cycles,
     )
-    histories, spans = _histories(program, simulation, cycles), live_spans(program)
+    histories, ranges = _histories(program, simulation, cycles), working_ranges(program, machine)
     kinds = {op: _kind(op, history, machine) for op, history in histories.items()}
     for kind, ports in (("input", lir.InputOp), ("output", lir.OutputOp)):
         for port in ops_of(program, ports):
@@ -101,7 +100,7 @@ def analyse(
     memories: dict[str, MemoryUse] = {}
     for name, resident, state, working in simulation.program.footprints:
         ops = [op for op in histories if op.memory == name]
-        bound, peak = _peak([op for op in ops if op.role == "working"], spans, machine)
+        bound, peak = _peak([op for op in ops if op.role == "working"], ranges.get(name, {}))
         buffers = [
             Buffer(
                 *(histories[op].layer, kinds[op], op.address or 0, op.size),
@@ -195,13 +194,10 @@ def _kind(op: lir.BufferOp, history: _History, machine: Machine) -> str:
 
 
 def _peak(
-    ops: list[lir.BufferOp], spans: dict[SSAValue, tuple[int, int]], machine: Machine
+    ops: list[lir.BufferOp], live_ranges: dict[SSAValue, LiveRange]
 ) -> tuple[int, list[lir.BufferOp]]:
     """The most bytes that are live together, and their buffers, with the youngest last."""
-    ranges = [
-        LiveRange(align(op.size, machine.memories[op.memory].alignment), *spans[op.result], op.tie)
-        for op in ops
-    ]
+    ranges = [live_ranges[op.result] for op in ops]
     totals = ((live_total([ranges[n] for n in live]), live) for live in live_sets(ranges))
     total, live = max(totals, key=lambda item: item[0], default=(0, list[int]()))
     return total, [ops[number] for number in live]

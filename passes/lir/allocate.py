@@ -1,27 +1,33 @@
 """Give every buffer an address."""
 
 import logging
+import operator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from ...analysis.liveness import working_ranges
 from ...dialects import lir
 from ...dialects.structure import container_of, ops_of
 from ...isa.machine import Machine
 from ...isa.views import align
-from ...planning.placement import LiveRange, height, lower_bound, place
+from ...planning.placement import AllocationProblem, Allocator, height, lower_bound, placement_fault
 from ...support.compilation_record import warn
-from ...support.errors import NpucError, unknown
+from ...support.errors import NpucError
+from ...support.plugins import describe, load_plugin
 from ..target import target_of
 
 QUICK, PATIENT, THOROUGH = 30, 600, 6000
-"""Rounds of the placer's search, for a fast compilation, a small program and the smallest."""
+"""Rounds of the allocator's search, for a fast compilation, a small program and the smallest."""
 
 log = logging.getLogger("npuc.placement")
+
+
+class AllocatorError(NpucError):
+    """An allocator crashed or gave a wrong placement. No other memory plan would fix that."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Allocate(ModulePass):
     """Of the search past first fit. A memory that would overflow gets more."""
     limit: int | None = None
     """The most working bytes, of all memories together."""
+    allocator: str = "default"
+    """The name of the allocator that places the working buffers."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = container_of(op, lir.ProgramOp)
@@ -45,16 +53,29 @@ class Allocate(ModulePass):
             return
         if any(placed):
             warn("only some buffers have addresses, so all are placed afresh")
-        plan = allocate(program, target_of(program).machine, self.rounds, self.limit)
+        machine = target_of(program).machine
+        plan = allocate(program, machine, self.rounds, self.limit, self.allocator)
         for name, (size, bound) in plan.working.items():
             excess = f"{size / bound - 1:.1%} above" if size > bound else "at"
             log.info("%s: %s working bytes, %s the lower bound", name, f"{size:,}", excess)
 
 
+class AddressPlan(NamedTuple):
+    addresses: dict[lir.BufferOp, int]
+    needs: dict[str, int]
+    """The bytes that each memory needs."""
+    working: dict[str, tuple[int, int]]
+    """Of each memory with working buffers: their height, and its lower bound."""
+
+
 def allocate(
-    program: lir.ProgramOp, machine: Machine, rounds: int = 0, limit: int | None = None
-) -> "AddressPlan":
-    plan = plan_addresses(program, machine, rounds, PATIENT)
+    program: lir.ProgramOp,
+    machine: Machine,
+    rounds: int = 0,
+    limit: int | None = None,
+    allocator: str = Allocate.allocator,
+) -> AddressPlan:
+    plan = plan_addresses(program, machine, allocator, rounds, PATIENT)
     require_within(sum(size for size, _ in plan.working.values()), limit)
     for name, size in plan.needs.items():
         memory = machine.memories[name]
@@ -75,60 +96,52 @@ def require_within(size: int, limit: int | None) -> None:
         )
 
 
-def live_spans(program: lir.ProgramOp, only: str | None = None) -> dict[SSAValue, tuple[int, int]]:
-    """The first and last step at which each buffer is used. A whole repeat is one step.
-
-    The steps are the load-time code unless `only` is `run`, the inputs, the run and the outputs.
-    """
-
-    def code(when: str) -> list[list[SSAValue]]:
-        parts = [p for p in ops_of(program, lir.PartOp) if p.when == when == (only or when)]
-        return [[x for i in op.walk() for x in i.operands] for p in parts for op in p.block.ops]
-
-    inputs = [port.buffer for port in ops_of(program, lir.InputOp)]
-    outputs = [port.buffer for port in ops_of(program, lir.OutputOp)]
-    spans: dict[SSAValue, tuple[int, int]] = {}
-    for step, used in enumerate([*code("load"), inputs, *code("run"), outputs]):
-        for value in used:
-            spans[value] = spans.get(value, (step,))[0], step
-    return spans
-
-
-class AddressPlan(NamedTuple):
-    addresses: dict[lir.BufferOp, int]
-    needs: dict[str, int]
-    """The bytes that each memory needs."""
-    working: dict[str, tuple[int, int]]
-    """Of each memory with working buffers: their height, and its lower bound."""
-
-
 def plan_addresses(
-    program: lir.ProgramOp, machine: Machine, rounds: int = 0, rounds_if_full: int = 0
+    program: lir.ProgramOp,
+    machine: Machine,
+    allocator: str = Allocate.allocator,
+    rounds: int = 0,
+    rounds_if_full: int = 0,
 ) -> AddressPlan:
-    spans = live_spans(program)
-    groups: dict[str, list[lir.BufferOp]] = {}
-    for buffer in ops_of(program, lir.BufferOp):
-        if buffer.memory not in machine.memories:
-            raise NpucError(unknown("memory", buffer.memory, machine.memories))
-        groups.setdefault(buffer.memory, []).append(buffer)
+    """The addresses that `allocate` would give. The program stays as it is."""
+    by_memory = working_ranges(program, machine)
+    buffers = [op for op in program.block.ops if isinstance(op, lir.BufferOp)]
     plan = AddressPlan({}, {}, {})
-    for name, buffers in groups.items():
-        alignment = machine.memories[name].alignment
-        base = 0
-        for buffer in (b for role in ("resident", "state") for b in buffers if b.role == role):
-            plan.addresses[buffer] = base
-            base += align(buffer.size, alignment)
-        working = [buffer for buffer in buffers if buffer.role == "working"]
-        ranges = [
-            LiveRange(align(b.size, alignment), *spans.get(b.result, (0, 0)), b.tie)
-            for b in working
-        ]
-        offsets, bound = place(ranges, rounds), lower_bound(ranges)
-        room = machine.memories[name].size - base
-        if bound <= room < height(ranges, offsets) and rounds_if_full > rounds:
-            offsets = place(ranges, rounds_if_full, room)
+    for name in dict.fromkeys(buffer.memory for buffer in buffers):
+        memory, base = machine.memories[name], 0
+        for role in ("resident", "state"):
+            for buffer in (x for x in buffers if x.memory == name and x.role == role):
+                plan.addresses[buffer] = base
+                base += align(buffer.size, memory.alignment)
+        working = by_memory.get(name, {})
+        ranges, capacity = tuple(working.values()), memory.size - base
+        problem = AllocationProblem(ranges, memory.alignment, capacity, rounds)
+        offsets, bound = _place(allocator, problem, name) if ranges else [], lower_bound(ranges)
+        if bound <= capacity < height(ranges, offsets) and rounds_if_full > rounds:
+            harder = problem._replace(rounds=rounds_if_full, enough=capacity)
+            offsets = _place(allocator, harder, name)
         if bound:
             plan.working[name] = height(ranges, offsets), bound
-        plan.addresses.update((b, base + at) for b, at in zip(working, offsets, strict=True))
+        for value, offset in zip(working, offsets, strict=True):
+            plan.addresses[lir.buffer_of(value)] = base + offset
         plan.needs[name] = base + height(ranges, offsets)
     return plan
+
+
+def _place(name: str, problem: AllocationProblem, memory: str) -> list[int]:
+    """The allocator's offsets, checked."""
+    allocator = cast("Allocator", load_plugin("allocator", name))
+    try:
+        answer = allocator(problem)
+    except MemoryError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise AllocatorError(f"the allocator {name!r} crashed: {describe(error)}") from error
+    try:
+        offsets = [operator.index(answer[number]) for number in range(len(answer))]
+    except (TypeError, LookupError):
+        message = f"the allocator {name!r} must return a list of whole numbers, not {answer!r:.60}"
+        raise AllocatorError(message) from None
+    if fault := placement_fault(problem.ranges, offsets, problem.alignment):
+        raise AllocatorError(f"the allocator {name!r} placed {memory} wrongly: {fault}")
+    return offsets

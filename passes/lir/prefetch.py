@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from ...analysis.liveness import working_ranges
 from ...dialects import lir
 from ...dialects.lir.declarations import buffer_of
 from ...dialects.structure import container_of, ops_of
@@ -16,7 +17,7 @@ from ...isa.machine import Machine
 from ...isa.views import align
 from ...support.errors import NpucError
 from ..target import target_of
-from .allocate import live_spans, plan_addresses
+from .allocate import plan_addresses
 
 FAR_AHEAD = 64
 _SHARES = (0.97, 0.9, 0.75, 0.5, 0.0)
@@ -83,13 +84,13 @@ class _Planner:
         self.memory = machine.memories[self.working]
         self.room = room
         self.live = np.zeros(len(stream), np.int64)
-        spans = live_spans(program, "run")
         for buffer in ops_of(program, lir.BufferOp):
-            size = align(buffer.size, self.memory.alignment) * (buffer.memory == self.working)
-            if buffer.role != "working":
-                self.room -= size
-            elif span := spans.get(buffer.result):
-                self.live[max(span[0] - 1, 0) : span[1]] += size  # Step 0 is that of the inputs.
+            if buffer.role != "working" and buffer.memory == self.working:
+                self.room -= align(buffer.size, self.memory.alignment)
+        # The steps of the load-time code and of the inputs come before the stream.
+        start = 1 + sum(len(x.block.ops) for x in ops_of(program, lir.PartOp) if x.when == "load")
+        for live in working_ranges(program, machine).get(self.working, {}).values():
+            self.live[max(live.first - start, 0) : max(live.last + 1 - start, 0)] += live.size
 
     def order(self, share: float, distance: int) -> list[Operation]:
         live = self.live.copy()
