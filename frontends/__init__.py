@@ -1,6 +1,5 @@
 """Readers and writers of models. A file is recognised by its content, never by its name."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Literal
@@ -13,6 +12,7 @@ from ..kernels.base import require
 from ..support.compilation_record import recording
 from ..support.errors import NpucError, UsageError, unknown
 from ..support.files import PathLike
+from ..support.text import decode_text
 from .foreign_work import count_foreign_work
 from .keras import convert_keras, keras_kind
 from .shapes import InputShapes
@@ -24,14 +24,9 @@ _ONNX_FIELDS = (0x08, 0x12, 0x3A, 0x42)
 
 def as_ir_text(data: bytes) -> str | None:
     """The file as text, if it is IR. Editors and shells add byte-order marks and CRLF."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if wide else "utf-8-sig"
-    if not _IR_START.match(data[: 1 << 20].decode(encoding, errors="replace")):
+    if not _IR_START.match(data[: 1 << 20].decode("utf-8-sig", errors="replace")):
         return None
-    try:
-        return data.decode(encoding).replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        raise NpucError(f"the IR text is not UTF-8: byte {error.start} is invalid") from None
+    return decode_text(data).replace("\r\n", "\n")
 
 
 def read_module(
@@ -61,7 +56,7 @@ def read_module(
         from .onnx import read_onnx
 
         return count_foreign_work(read_onnx(data, path, shapes))
-    raise NpucError("it is not a TFLite, ONNX or Keras model, or npuc IR text")
+    raise NpucError("it is not a TFLite, ONNX or Keras model, or npuc IR text in UTF-8")
 
 
 def _is_onnx(data: bytes) -> bool:

@@ -3,6 +3,17 @@
 import re
 from collections.abc import Iterable
 
+from .errors import NpucError
+
+
+def decode_text(data: bytes) -> str:
+    """The text of a UTF-8 file, with or without a byte order mark."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise NpucError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+
 
 def dimensions(shape: Iterable[int]) -> str:
     """`1x96x96x3`, as users write a shape."""
@@ -21,7 +32,7 @@ def printable(text: str) -> str:
 
 
 def short_name(name: str, width: int) -> str:
-    """Fusing, by a converter or by npuc, joins layers' names with semicolons."""
+    """Shorten a layer name. A fused layer's `a;b;c` becomes `a +2`."""
     if len(name) <= width:
         return name
     first, *others = name.split(";")
@@ -38,6 +49,6 @@ def shorten(text: str, width: int) -> str:
 
 
 def as_cell(value: object) -> object:
-    """For a CSV file, where a spreadsheet would take some text for a formula."""
+    """Quote a CSV cell that a spreadsheet would otherwise run as a formula."""
     is_formula = isinstance(value, str) and re.match(r"[=@\t\r]|[-+](?![\d.]*$)", value)
     return f"'{value}" if is_formula else value

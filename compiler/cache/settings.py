@@ -8,10 +8,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ...support.errors import UsageError
+from ...support.parsing.booleans import environment_flag
 from .store import FolderStore, Store
 
 DEFAULT_LIFETIME = 30 * 24 * 3600
-_SWITCH = {"1": True, "true": True, "on": True, "0": False, "false": False, "off": False}
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,7 @@ class Lifetime:
 
 
 def is_enabled() -> bool:
-    text = os.environ.get("FC_CACHE_ENABLED", "").strip() or "1"
-    if text.lower() not in _SWITCH:
-        raise UsageError(f"FC_CACHE_ENABLED is {text!r}; it must be 1 or 0")
-    return _SWITCH[text.lower()]
+    return environment_flag("FC_CACHE_ENABLED", default=True)
 
 
 def lifetime() -> Lifetime:

@@ -9,7 +9,7 @@ from ...support.errors import NpucError, UsageError, unknown
 from ...support.limits import require_batch_size, require_check_samples
 from ...support.parsing.quantities import parse_size
 from ...support.parsing.values import convert
-from ...support.plugins.option import Option, parse_integer, parse_switch
+from ...support.plugins.option import Option, parse_integer
 from .fe_args import format_fe_args, parse_fe_args
 
 Stage = Literal["graph", "dfg", "cdfg", "gir", "lir", "enf"]
@@ -147,11 +147,9 @@ def with_config(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _typed(kind: object, given: Any) -> object:
-    """Files give numbers and switches as text too. What is neither is left for `convert`."""
+    """Files give numbers as text too. Anything else is left for `convert`."""
     value = None
-    if kind is bool:
-        value = parse_switch(given)
-    elif kind in (int, int | None):
+    if kind in (int, int | None):
         value = parse_integer(given)
     elif kind == Mapping[str, tuple[int, ...]] and isinstance(given, dict):
         shapes = cast("dict[str, Any]", given)

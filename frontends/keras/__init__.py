@@ -15,6 +15,7 @@ from pathlib import Path
 from ...support.errors import NpucError
 from ...support.files import SAVED_MODEL
 from ...support.files.overwrites import note_read
+from ...support.parsing.booleans import environment_flag
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
@@ -50,11 +51,12 @@ def convert_keras(kind: str, data: bytes, path: str, signature: str | None = Non
             source.write_bytes(data)  # Keras goes by the extension.
         child = [sys.executable, "-P", "-m", f"{__package__}.converter"]
         chosen = [] if signature is None else [signature]
+        trust = {"NPUC_TRUST_KERAS": str(int(environment_flag("NPUC_TRUST_KERAS", default=False)))}
         ended = subprocess.run(
             [*child, kind, source.absolute(), result, *chosen],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"},
+            env=os.environ | trust | {"CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"},
         )
         answer = result.read_bytes() if result.exists() else b""
     if ended.returncode == 0 and answer:

@@ -4,7 +4,6 @@ PyYAML only parses. Scalars are read here, because YAML 1.1 takes `1e6` for text
 `on` for true, and lets the second of two equal keys win.
 """
 
-import codecs
 import re
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -19,9 +18,11 @@ from .values import Keys, dotted
 
 MAX_DOCUMENT_BYTES = 256 << 10
 MAX_DOCUMENT_VALUES = 50_000
-"""With aliases written out."""
+"""Counted with YAML aliases expanded."""
 
-_WORDS = {"true": True, "false": False, "null": None, "none": None, "~": None}
+WINDOWS_PATH_ADVICE = "write a Windows path in single quotes, or with forward slashes"
+LITERALS = {"true": True, "false": False, "null": None, "none": None, "~": None}
+"""Other words, such as `on`, stay text until a key's type says that they are booleans."""
 
 
 class DocumentError(NpucError):
@@ -48,32 +49,31 @@ class Document:
     lines: dict[Keys, int]
 
     def line_of(self, keys: Keys) -> int:
-        """Of the key or, if it is absent, of the nearest table around it."""
+        """The line of the key or, if it is absent, of the nearest enclosing table."""
         around = (keys[:length] for length in range(len(keys), 0, -1))
         return next((self.lines[outer] for outer in around if outer in self.lines), 1)
 
 
 def read_document(data: bytes, typed: bool = True, indexed: bool = False) -> Document:
-    """Unless it is `typed`, every scalar is text, and a missing value is empty text.
+    """Parse YAML or JSON. Without `typed`, every scalar is text, and a missing value is "".
 
-    If it is `indexed`, the keys of a list's item include its number.
+    With `indexed`, the path to a list's item includes its index.
     """
     import yaml
 
     library: Any = yaml  # Its nodes and events have no useful annotations.
-    text = _without_tabs(_tidy_json(_decode(data)))
+    text = _without_tabs(_tidy_json(_decode(library, data)))
     try:
         _check_events(library, text)
         root = library.compose(text, library.SafeLoader)
     except yaml.MarkedYAMLError as error:
         # The parser notices an open quote or a missing colon only on some later line.
-        late = error.context_mark if "scanning" in (error.context or "") else None
-        mark = late or error.problem_mark
+        start = error.context_mark if isinstance(error, library.scanner.ScannerError) else None
+        mark = start or error.problem_mark
         problem = printable(", ".join(filter(None, (error.context, error.problem))))
+        if start and re.match(r'"[^"\n]*\\', text[start.index :]):
+            problem += f"; {WINDOWS_PATH_ADVICE}"
         raise DocumentError(f"not valid YAML: {problem}", mark.line + 1 if mark else 1) from None
-    except library.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise DocumentError(f"the character {error.character:#x} is not text", line) from None
     except (ValueError, OverflowError):
         raise DocumentError("not valid YAML: an escape or a directive is out of range") from None
     reader = _Reader(typed, indexed)
@@ -81,7 +81,7 @@ def read_document(data: bytes, typed: bool = True, indexed: bool = False) -> Doc
 
 
 def parse_setting(text: str) -> tuple[str, object]:
-    """From `PATH=VALUE`, with the value written as in a document."""
+    """Parse `PATH=VALUE`, where the value is YAML."""
     path, equals, value = (part.strip() for part in text.partition("="))
     if not (path and equals and value):
         raise UsageError(f"the setting {text!r} is not of the form PATH=VALUE")
@@ -92,20 +92,24 @@ def parse_setting(text: str) -> tuple[str, object]:
     return path, document.value
 
 
-def _decode(data: bytes) -> str:
+def _decode(yaml: Any, data: bytes) -> str:
+    """PyYAML's reader decodes the bytes, as YAML's specification says."""
     if len(data) > MAX_DOCUMENT_BYTES:
         raise DocumentError(f"the text is above the limit of {MAX_DOCUMENT_BYTES:,} bytes")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell redirects.
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise DocumentError("this is not UTF-8 text; save it as UTF-8", line) from None
+        text = yaml.reader.Reader(data).prefix(len(data)).strip("\N{BYTE ORDER MARK}\0")
+    except yaml.reader.ReaderError as error:
+        if error.encoding == "unicode":  # It decodes, and the position counts characters.
+            line = data.decode(errors="replace").count("\n", 0, error.position) + 1
+            problem = f"the character {error.character:#x} is not text"
+        else:
+            line, problem = data.count(b"\n", 0, error.position) + 1, "this is not UTF-8 text"
+        raise DocumentError(f"{problem}; save the file as plain UTF-8", line) from None
     return re.sub(r"\r+\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _tidy_json(text: str) -> str:
-    """JSON is YAML, but for tabs and the comments that editors allow."""
+    """Remove tabs and `//` comments from JSON, which makes it valid YAML."""
     if not re.match(r"(?:\s++|//[^\n]*+)*+\{", text):
         return text
     string_or_comment = r'("(?:\\.|[^"\\\n])*+")|(?<![^\s,{\[])//[^\n]*'
@@ -113,7 +117,7 @@ def _tidy_json(text: str) -> str:
 
 
 def _without_tabs(text: str) -> str:
-    """PyYAML refuses a tab anywhere between tokens, but only in indentation is one unclear."""
+    """Replace tabs, which PyYAML rejects, by spaces. A tab in indentation is ambiguous."""
     for number, line in enumerate(text.split("\n"), 1):
         content = line.lstrip(" \t")
         if content[:1] not in ("", "#") and "\t" in line[: -len(content)]:
@@ -122,7 +126,7 @@ def _without_tabs(text: str) -> str:
 
 
 def _check_events(yaml: Any, text: str) -> None:
-    """Before composing, which recurses."""
+    """Reject tags and deep nesting first, because composing is recursive."""
     depth = 0
     for event in yaml.parse(text, yaml.SafeLoader):
         line = event.start_mark.line + 1
@@ -193,13 +197,13 @@ def _scalar(node: Any, keys: Keys) -> object:
 
 
 def typed_value(value: object) -> object:
-    """A part of a document that was read as text, with its numbers and truth values."""
+    """Convert the numbers, booleans and nulls in a part of a document that was read as text."""
     if isinstance(value, dict):
         return {key: typed_value(x) for key, x in cast("dict[str, object]", value).items()}
     if isinstance(value, list):
         return list(map(typed_value, cast("list[object]", value)))
-    if (text := str(value)).lower() in _WORDS:
-        return _WORDS[text.lower()]
+    if (text := str(value)).lower() in LITERALS:
+        return LITERALS[text.lower()]
     return text if (number := parse_quantity(text)) is None else number
 
 

@@ -39,7 +39,7 @@ def parse_quantity(text: str) -> int | float | None:
 
 
 def parse_size(what: str, text: str) -> int:
-    """Messages print sizes with commas between thousands, so those are taken too."""
+    """A number of bytes. It may have commas between thousands, as npuc's messages do."""
     plain = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
     try:
         size = parse_quantity(plain.strip())

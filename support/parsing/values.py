@@ -1,8 +1,8 @@
 """Check plain data against type annotations.
 
 Kernel parameters, operator parameters and machine descriptions are declared as annotated Python,
-and arrive from ENF files and IR text. This module is the one gate between the two. It is not
-pydantic because running an ENF and parsing IR must start fast.
+and arrive from ENF files and IR text. This module checks and converts them. It does not use
+pydantic, because running an ENF and parsing IR must start fast.
 """
 
 import dataclasses
@@ -18,15 +18,16 @@ from typing import Any, Literal, NoReturn, TypeVar, cast
 
 from ..errors import NpucError, error_context, unknown
 from ..text import printable, shorten
+from .booleans import parse_bool
 
 Converter = Callable[[Any], Any]
 Keys = tuple[str, ...]
-"""The way to a value through nested tables."""
+"""The path to a value in nested tables."""
 T = TypeVar("T")
 
 
 class InvalidValue(NpucError):
-    """An error that knows which value it is about, so that a file's reader can name the line."""
+    """An error with the path of the bad value, from which a file's reader finds the line."""
 
     def __init__(self, problem: str, *keys: str) -> None:
         super().__init__(problem)
@@ -76,6 +77,8 @@ def converter(kind: Any) -> Converter:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind is int:
         return _integer
+    if kind is bool:
+        return _boolean
     if kind is float:
         return _real
     if origin is Literal:
@@ -95,6 +98,10 @@ def converter(kind: Any) -> Converter:
 
 def _refuse(expected: str, value: object) -> NoReturn:
     raise InvalidValue(f"expected {expected}, not {reprlib.repr(value)}")
+
+
+def _boolean(value: Any) -> bool:
+    return _refuse("true or false", value) if (found := parse_bool(value)) is None else found
 
 
 def _integer(value: Any) -> int:

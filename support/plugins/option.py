@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..errors import NpucError
+from ..parsing.booleans import parse_bool
 from ..parsing.quantities import parse_quantity
 
 Value = bool | int | float | str
 Objective = Literal["compile", "offload", "latency", "memory"]
 Edit = Callable[[list[Any], Any], list[Any]]
-"""From a stage's passes and the option's value, the passes to run in their place."""
-_SWITCH = {"1": True, "true": True, "0": False, "false": False}
+"""Takes a stage's passes and the option's value, and returns the passes to run instead."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,18 +20,18 @@ class Option:
     default: Value
     doc: str
     values: tuple[Value, ...] = ()
-    """Those that a search tries beside the default. A switch needs none."""
+    """The values that a search tries beside the default. A boolean option needs none."""
     bounds: tuple[float, float] | None = None
     """Any number within them is valid. Without them, only the default and `values` are."""
     trades_accuracy: bool = False
     changes_contract: bool = False
     """Whether callers must then pass or expect other arrays."""
     edit: Edit | None = None
-    """How it acts, for an option in `fe_args`. It is not called for the default."""
+    """How an option in `fe_args` changes the pipeline. It is not called for the default value."""
     objectives: tuple[Objective, ...] = ("compile", "offload", "latency", "memory")
-    """For a plugin's option, those that it may serve."""
+    """The tuner's objectives that a plugin's option may improve."""
     evidence: Callable[[Any], str] | None = None
-    """For a plugin's option, why it suits the model whose scan is given. Empty if it does not."""
+    """Takes a model's scan, and says why a plugin's option suits it, or "" if it does not."""
     page: str = "the plugin's documentation"
 
     @property
@@ -55,7 +55,7 @@ class Option:
         return f"{', '.join(others)} or {last}" if others else last
 
     def parse(self, given: object) -> Value:
-        """Files give numbers and switches as text too."""
+        """Check a value, and convert it to the option's type if it is text."""
         value = self._typed(given.strip() if isinstance(given, str) else given)
         if isinstance(value, str | bool) or not self.bounds:
             valid = value in (self.default, *self.alternatives)
@@ -67,7 +67,7 @@ class Option:
 
     def _typed(self, given: Any) -> Value | None:
         if isinstance(self.default, bool):
-            return parse_switch(given)
+            return parse_bool(given)
         if isinstance(self.default, str):
             known = (
                 x for x in (self.default, *self.values) if str(x).lower() == str(given).lower()
@@ -79,18 +79,14 @@ class Option:
         return None if number is None else float(number)
 
 
-def parse_switch(given: object) -> bool | None:
-    return _SWITCH.get(str(given).strip().lower())
-
-
 def parse_integer(given: object) -> int | None:
-    """Files give 2 as `2.0` and as `"2"` too."""
+    """Accepts 2, 2.0 and "2" alike. None if `given` is not a whole number."""
     number = parse_quantity(str(given).strip())
     return None if number is None or number != int(number) else int(number)
 
 
 def setting(pass_name: str, field: str) -> Edit:
-    """The option's value goes to a field of that pass."""
+    """An edit that sets a field of the named pass to the option's value."""
     return lambda passes, value: [
         replace(step, **{field: value}) if step.name == pass_name else step for step in passes
     ]
@@ -101,7 +97,7 @@ def dropping(pass_name: str) -> Edit:
 
 
 def inserting(make: Callable[[Any], Any], *, after: str) -> Edit:
-    """`make` takes the option's value, and gives the pass."""
+    """An edit that inserts the pass that `make` builds from the option's value."""
     return lambda passes, value: [
         each for step in passes for each in ((step, make(value)) if step.name == after else (step,))
     ]

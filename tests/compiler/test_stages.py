@@ -73,10 +73,12 @@ def test_the_bytes_do_not_depend_on_the_process(tmp_path):
         assert (tmp_path / seed).read_bytes() == compile(branching_network())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_text_as_windows_saves_it(encoding):
-    text = compile(DIGITS, target_ir="cdfg").decode()
-    assert compile(f"// edited\n{text}".replace("\n", "\r\n").encode(encoding)) == compile(DIGITS)
+def test_text_as_windows_saves_it():
+    text = f"// édité\n{compile(DIGITS, target_ir='cdfg').decode()}".replace("\n", "\r\n")
+    assert compile(text.encode("utf-8-sig")) == compile(DIGITS)
+    for encoding in ("utf-16", "cp1252"):
+        with pytest.raises(NpucError, match="UTF-8"):
+            compile(text.encode(encoding))
 
 
 def test_a_dump_parses_but_does_not_compile():

@@ -101,7 +101,7 @@ def test_the_line_and_the_folds():
     [
         b"model,ms\nsub/a b.tflite,1.5\n",
         b"\xef\xbb\xbfModel;Time (ms);Notes\r\nsub\\a b.tflite;1,5;x\r\n;;\r\n",
-        'My board\n\n# note\n"MODEL", "latency_us"\n"sub/a b.tflite", "1,500.0"\n'.encode("utf-16"),
+        b'My board\n\n# note\n"MODEL", "latency_us"\n"sub/a b.tflite", "1,500.0"\n',
         b"s\tmodel\n1.5e-3\tsub/a b.tflite",
         "model,µs\nsub/a b.tflite,1500 µs,,\n".encode(),
     ],
@@ -110,6 +110,15 @@ def test_tables_as_users_save_them(tmp_path, data):
     (tmp_path / "t.csv").write_bytes(data)
     (row,) = read_measurements(tmp_path / "t.csv")
     assert (row.path, row.microseconds) == (tmp_path / "sub/a b.tflite", pytest.approx(1500))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_table_in_another_encoding_is_refused(tmp_path, encoding):
+    (tmp_path / "t.csv").write_text("model,µs\nm.tflite,1\n", encoding)
+    with pytest.raises(
+        NpucError, match=r"t\.csv: line 1 is not UTF-8 text; save the file as UTF-8"
+    ):
+        read_measurements(tmp_path / "t.csv")
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,18 @@
 """A CSV file of models and their measured times."""
 
-import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from math import inf
 from pathlib import Path, PureWindowsPath
 from typing import Literal, get_args
 
 from ...support.errors import NpucError, error_context, unknown
 from ...support.files import PathLike, read_file
-from ...support.text import shorten
+from ...support.text import decode_text, shorten
 
 Scope = Literal["total", "prepared", "npu"]
 MAX_TABLE_BYTES = 1 << 20
@@ -36,7 +36,7 @@ class Measurement:
     """Rows of one group are left out together, and so are those of one model."""
     batch: int | None
     use: str
-    """`fit`; `shaped` if it also gave fixed costs; or `check` if it is only predicted."""
+    """`fit`; `shaped` if the cost model's fixed values came from it too; `check` if not fitted."""
     line: int
 
     @property
@@ -47,7 +47,9 @@ class Measurement:
 def read_measurements(path: PathLike) -> list[Measurement]:
     data = read_file(path)
     with error_context(str(path)):
-        header, rows, delimiter = _table(_decode(data))
+        if len(data) > MAX_TABLE_BYTES:
+            raise NpucError(f"the file is above the limit of {MAX_TABLE_BYTES:,} bytes")
+        header, rows, delimiter = _table(decode_text(data))
         unit = next(match[1] for name in header if (match := _TIME.fullmatch(name)))
         names = ["time" if _TIME.fullmatch(name) else name for name in header]
         _check_header(names)
@@ -64,16 +66,6 @@ def read_measurements(path: PathLike) -> list[Measurement]:
             row = dict.fromkeys((*_COLUMNS, "time"), "") | dict(zip(names, cells, strict=False))
             found.append(_measurement(row, unit, Path(path).parent, line))
     return found
-
-
-def _decode(data: bytes) -> str:
-    if len(data) > MAX_TABLE_BYTES:
-        raise NpucError(f"the file is above the limit of {MAX_TABLE_BYTES:,} bytes")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise NpucError("it is not UTF-8 text; save it as CSV UTF-8") from None
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -99,12 +91,12 @@ def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]], str]:
 
 
 def _check_header(names: list[str]) -> None:
-    """Other columns are the user's own notes, unless they look like a slip."""
+    """Other columns are the user's own notes, unless they look like a misspelt column."""
     for name in filter(None, names):
         if name in (*_COLUMNS, "time") and names.count(name) > 1:
             raise NpucError(f"it has two columns for the {name}; keep one")
-        if name not in _COLUMNS and (problem := unknown("column", name, _COLUMNS)).endswith("?"):
-            raise NpucError(problem)
+        if name not in _COLUMNS and get_close_matches(name, _COLUMNS, cutoff=0.75):
+            raise NpucError(unknown("column", name, _COLUMNS))
 
 
 def _measurement(row: dict[str, str], unit: str, folder: Path, line: int) -> Measurement:

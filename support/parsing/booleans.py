@@ -1,0 +1,21 @@
+"""The one reading of booleans, for options, files and environment variables alike."""
+
+import os
+
+from ..errors import UsageError
+
+_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True)
+_WORDS |= dict.fromkeys(("false", "no", "off", "0"), False)
+
+
+def parse_bool(given: object) -> bool | None:
+    """None if `given` is not a boolean. Case and surrounding spaces do not matter."""
+    return _WORDS.get(str(given).strip().lower())
+
+
+def environment_flag(name: str, default: bool) -> bool:
+    """The value of an environment variable, or `default` if it is unset or empty."""
+    text = os.environ.get(name, "").strip()
+    if (value := parse_bool(text or default)) is None:
+        raise UsageError(f"{name} is {text!r}; it must be true or false")
+    return value
