@@ -1,13 +1,86 @@
-"""What kernels cost by the simulator's own prices, before they are tiled or placed."""
+"""What operations cost by the simulator's cost models, without running a simulation."""
 
+from collections import Counter
 from collections.abc import Sequence
+from math import ceil
+from typing import NamedTuple
 
-from ..dialects import dfg
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from ..dialects import dfg, graph, lir
+from ..dialects.structure import container_of, ops_of
 from ..isa.machine import Machine, Unit
 from ..isa.views import View
 from ..kernels import Box
+from ..passes.target import Target
 from ..simulator.costs import estimate_cost
-from .liveness import view_of
+from ..support.errors import NpucError
+from .devices import choose_devices
+from .islands import compute_cycles, macs_of
+from .liveness import steps, view_of
+from .stages import target_for, with_memories
+
+
+class OperationCost(NamedTuple):
+    engines: dict[str, int]
+    """The cycles for which it occupies each engine, if memory keeps up."""
+    macs: int
+
+    @property
+    def cycles(self) -> int:
+        """On its busiest engine."""
+        return max(self.engines.values(), default=0)
+
+
+def cost(
+    module: ModuleOp, target_npu: str | Target | None = None
+) -> dict[Operation, OperationCost]:
+    """Of each graph operator, `dfg.kernel`, or `lir` instruction or repeat, each by itself.
+
+    Waits and shared bandwidth are left out; `runtime.estimate` has them. A graph needs
+    `target_npu`, and its operators count as running on one engine. A kernel counts as one tile.
+    """
+    target = target_for(module, target_npu, "cost")
+    if isinstance(model := container_of(module), graph.ModelOp):
+        return _operator_costs(model, target)
+    if isinstance(model := with_memories(module, "cost"), dfg.ModelOp):
+        return {op: _kernel_cost(op, target.machine) for op in ops_of(model, dfg.KernelOp)}
+    commands = (op for op in steps(module) if isinstance(op, lir.InstructionOp | lir.RepeatOp))
+    return {op: _command_cost(op, target.machine) for op in commands}
+
+
+def _operator_costs(model: graph.ModelOp, target: Target) -> dict[Operation, OperationCost]:
+    costs: dict[Operation, OperationCost] = {}
+    for op, (call, device, _) in choose_devices(model, target).items():
+        unit = call.kernel.unit if device == "npu" else "host"
+        engines = target.machine.workers(device, unit, call.kernel.name)[:1]
+        cycles = compute_cycles([op], {op: call}, target, device)
+        costs[op] = OperationCost(dict.fromkeys(engines, cycles), macs_of(op, call))
+    return costs
+
+
+def _kernel_cost(op: dfg.KernelOp, machine: Machine) -> OperationCost:
+    inputs, (output, *_) = op.specs
+    engines = dict.fromkeys(workers_for(op, machine), ceil(kernel_cycles(op, machine)))
+    return OperationCost(engines, op.kernel.work(inputs, output).macs(output.size))
+
+
+def _command_cost(command: Operation, machine: Machine) -> OperationCost:
+    times = command.times if isinstance(command, lir.RepeatOp) else 1
+    engines, macs = Counter[str](), 0
+    for op in ops_of(command, lir.InstructionOp):
+        engine = machine.engines.get(op.engine)
+        if engine is None or op.unit not in engine.units:
+            raise NpucError(f"{machine.name} has no engine {op.engine!r} with a {op.unit} unit")
+        reads, writes = (
+            [view._replace(memory=lir.buffer_of(buffer).memory) for buffer, view in side]
+            for side in op.accesses()
+        )
+        once = estimate_cost(engine.units[op.unit], op.kernel, reads, writes)
+        engines[op.engine] += times * once.cycles
+        macs += times * once.macs
+    return OperationCost(dict(engines), macs)
 
 
 def workers_for(op: dfg.KernelOp, machine: Machine) -> list[str]:

@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
-from ..dialects import graph
-from ..dialects.structure import ops_of
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from ..dialects import dfg, graph, lir
+from ..dialects.structure import container_of, ops_of
 from ..isa.machine import Device
 from ..kernels.movement import Copy
 from ..passes.target import Target
@@ -11,6 +14,28 @@ from ..simulator.limits import Refusal
 from ..support.errors import error_context
 from .islands import costly_islands, layers_before, minor_islands
 from .refusals import judge
+from .stages import target_for
+
+
+class Legality(NamedTuple):
+    device: Device
+    reason: str = ""
+    """Why it runs on the host."""
+    remedy: str = ""
+    """What would let the NPU take it. Only a graph's operators have one."""
+
+
+def legality(module: ModuleOp, target_npu: str | Target | None = None) -> dict[Operation, Legality]:
+    """Where each graph operator, `dfg.kernel` or `lir.layer` runs, and why not on the NPU.
+
+    A graph needs `target_npu`, and is judged as it stands, before any fusing or legalising.
+    """
+    model, target = container_of(module), target_for(module, target_npu, "legality")
+    if isinstance(model, graph.ModelOp):
+        choices = choose_devices(model, target).items()
+        return {op: Legality(x.device, *x.refusal or ()) for op, x in choices}
+    decided = (op for op in model.walk() if isinstance(op, dfg.KernelOp | lir.LayerOp))
+    return {op: Legality(op.device, op.reason) for op in decided}
 
 
 class Choice(NamedTuple):

@@ -41,7 +41,7 @@ def costly_islands(on_npu: Calls, target: Target) -> dict[graph.ComputeOp, Hando
     islands = list(_islands(on_npu))
     if len(islands) < 2:
         return {}
-    on_host = [_compute_cycles(island, on_npu, target, "host") for island in islands]
+    on_host = [compute_cycles(island, on_npu, target, "host") for island in islands]
     found: dict[graph.ComputeOp, Handover] = {}
     main = max(range(len(islands)), key=lambda n: (_macs(islands[n], on_npu), on_host[n]))
     for number, island in enumerate(islands):
@@ -50,7 +50,7 @@ def costly_islands(on_npu: Calls, target: Target) -> dict[graph.ComputeOp, Hando
         ports = _ports(island)
         host = on_host[number] + _transfer_cycles(ports, machine, "host")
         transfers = _transfer_cycles(ports, machine, "npu")
-        npu = _compute_cycles(island, on_npu, target, "npu") + transfers
+        npu = compute_cycles(island, on_npu, target, "npu") + transfers
         if host < npu:
             reason = (
                 f"its island of {count(len(island), 'layer')} takes {npu:,} cycles on the NPU, "
@@ -106,7 +106,7 @@ def _view(memory: str, spec: Spec, layout: Layout = packed_strides) -> View:
     return View(memory, 0, dtype, spec.shape, layout(spec.shape, dtype))
 
 
-def _compute_cycles(island: Island, calls: Calls, target: Target, device: Device) -> int:
+def compute_cycles(island: Island, calls: Calls, target: Target, device: Device) -> int:
     machine, cycles = target.machine, 0
     memory = machine.storage(device).working
     layout = target.layout if device == "npu" else packed_strides

@@ -30,6 +30,7 @@ PASSES = {
     "dfg-plan-memory": ".dfg.plan_memory:PlanMemory",
     "dfg-tile": ".dfg.tile:Tile",
     "dfg-lower": ".dfg.lower:Lower",
+    "lir-unroll": ".lir.unroll:Unroll",
     "lir-prefetch": ".lir.prefetch:Prefetch",
     "lir-allocate": ".lir.allocate:Allocate",
     "lir-insert-waits": ".lir.insert_waits:InsertWaits",

@@ -12,6 +12,8 @@ MAX_RANK = 8
 MAX_OPERATORS = 200_000
 MAX_INSTRUCTIONS = 1_000_000
 """Executed in one run, with repeats written out."""
+MAX_UNROLLED = 100_000
+"""The operations that `lir-unroll` may write out."""
 MAX_NESTING = 32
 """Of brackets in IR text, and of values in an ENF file."""
 MAX_BATCH = 4096
