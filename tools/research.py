@@ -116,7 +116,12 @@ def _words(command: list[str]) -> list[str]:
 
 
 def machine(
-    target: Annotated[str, typer.Argument(metavar="TARGET")] = "warboy-2pe",
+    target: Annotated[
+        str | None, typer.Argument(metavar="TARGET", help="By default warboy-2pe.")
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option("--machine", metavar="FILE", help="Start from this machine file.")
+    ] = None,
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE")] = None,
     settings: Settings = None,
     load: Load = None,
@@ -128,7 +133,7 @@ def machine(
     require_suffix(output, ".yaml", ".txt")
     require_writable(output)
     load_files(load or ())
-    text = describe_machine(target, dict(map(parse_setting, settings or ())))
+    text = describe_machine(target, dict(map(parse_setting, settings or ())), file)
     if output:
         write_atomically(output, text)
     else:

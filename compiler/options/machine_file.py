@@ -11,14 +11,19 @@ from ...support.errors import NpucError, unknown
 from ...support.files import PathLike, read_file
 from ...support.parsing.documents import Document, DocumentError, in_file, read_document
 from ...support.parsing.values import InvalidValue, Keys, convert, located, plain, undotted
+from ...support.plugins import DEFAULT_TARGET
 from .machine_text import MACHINE_FILE_VERSION, format_machine
 
 _SECTIONS = ("version", "target", "machine", "set")
 _WAY_IN = "`npuc machine NAME` prints a file to start from"
 
 
-def describe_machine(target: str, overrides: Mapping[str, object] | None = None) -> str:
-    """The target's whole machine, as a machine file."""
+def describe_machine(
+    target: str | None, settings: Mapping[str, object] | None = None, file: PathLike | None = None
+) -> str:
+    """The whole machine that a target, a file and settings give, as a machine file."""
+    target, overrides = resolve_machine(target, file, settings or {})
+    target = target or DEFAULT_TARGET
     return format_machine(target, load_target(target, overrides).machine)
 
 

@@ -53,6 +53,13 @@ def test_an_unchanged_file_gives_the_same_bytes(target, file):
     assert compile(DIGITS, machine_file=path) == compile(DIGITS, target_npu=target)
 
 
+def test_a_file_of_differences_can_be_written_out_whole(file):
+    path = file(f"{HEAD}set:\n  clock_mhz: 500\n")
+    whole = describe_machine(None, {"memories.sram.size": 4096}, path)
+    assert whole == describe_machine("warboy", {"clock_mhz": 500, "memories.sram.size": 4096})
+    assert "clock_mhz: 500" in whole
+
+
 def test_a_setting_that_changes_nothing_gives_the_same_bytes():
     assert compile(DIGITS, machine={"clock_mhz": 2000}) == compile(DIGITS)
 
