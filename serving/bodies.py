@@ -5,7 +5,7 @@ import zlib
 from typing import Any, NamedTuple, TypeVar, cast
 
 from .errors import Refused, TooLarge
-from .served import Reply
+from .loaded_model import Reply
 from .tensors import Given, Query, datatype, raw, refuse_extensions
 
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -20,7 +20,7 @@ _KINDS = {
 }
 
 
-class Wishes(NamedTuple):
+class ResponseFormat(NamedTuple):
     """How the answer is to be sent."""
 
     id: str
@@ -79,7 +79,7 @@ def _tensors(request: dict[str, Any], key: str) -> list[tuple[dict[str, Any], di
     return pairs
 
 
-def read_query(body: bytes, length: str | None, values: int) -> tuple[Query, Wishes]:
+def read_query(body: bytes, length: str | None, values: int) -> tuple[Query, ResponseFormat]:
     """`values` is the most that the model takes."""
     text = str(len(body)) if length is None else length
     if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= len(body)):
@@ -107,20 +107,22 @@ def read_query(body: bytes, length: str | None, values: int) -> tuple[Query, Wis
         for x, own in _tensors(request, "outputs")
     ]
     query = Query(inputs, [name for name, _ in outputs], parameters)
-    return query, Wishes(member(request, "id", str), dict(outputs), usual)
+    return query, ResponseFormat(member(request, "id", str), dict(outputs), usual)
 
 
-def write_reply(model: str, reply: Reply, wishes: Wishes) -> tuple[bytes, list[bytes]]:
+def write_reply(
+    model: str, reply: Reply, response_format: ResponseFormat
+) -> tuple[bytes, list[bytes]]:
     """The JSON, and the tensors that follow it."""
     outputs: list[dict[str, Any]] = []
     tails: list[bytes] = []
     for name, array in reply.outputs.items():
         outputs.append({"name": name, "datatype": datatype(array.dtype), "shape": array.shape})
-        if wishes.binary.get(name, wishes.all_binary):
+        if response_format.binary.get(name, response_format.all_binary):
             tails.append(raw(array))
             outputs[-1]["parameters"] = {"binary_data_size": len(tails[-1])}
         else:
             outputs[-1]["data"] = array.reshape(-1).tolist()
-    head = {"model_name": model, "model_version": reply.version, "id": wishes.id}
+    head = {"model_name": model, "model_version": reply.version, "id": response_format.id}
     content = head | {"parameters": reply.parameters, "outputs": outputs}
     return json.dumps(content, separators=(",", ":")).encode(), tails

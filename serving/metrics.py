@@ -7,22 +7,22 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from .batching import Answer
-from .catalogue import Key
-from .served import Served
+from .discovery import Key
+from .loaded_model import LoadedModel
 
 _MODEL = ("model", "version")
 _SECONDS = [step * 10.0**power for power in range(-5, 2) for step in (1, 2, 5)]
 
 
 class _Pending(Collector):
-    def __init__(self, served: Mapping[Key, Served]) -> None:
-        self._served = served
+    def __init__(self, loaded: Mapping[Key, LoadedModel]) -> None:
+        self._loaded = loaded
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         help_text = "Requests that wait or run, for each loaded model"
         gauge = GaugeMetricFamily("npuc_pending_requests", help_text, labels=_MODEL)
-        for key, served in self._served.items():
-            gauge.add_metric(key, served.pending)
+        for key, loaded in self._loaded.items():
+            gauge.add_metric(key, loaded.pending)
         yield gauge
 
 
@@ -58,8 +58,8 @@ class Metrics:
             buckets=[1 << power for power in range(9)],
         )
 
-    def watch(self, served: Mapping[Key, Served]) -> None:
-        self.registry.register(_Pending(served))
+    def watch(self, loaded: Mapping[Key, LoadedModel]) -> None:
+        self.registry.register(_Pending(loaded))
 
     def ran(self, name: str, version: str, run: Answer) -> None:
         self._simulated.labels(name, version, run.device).observe(run.simulated_latency_us / 1e6)

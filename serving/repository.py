@@ -12,11 +12,11 @@ from ..runtime.devices.context import DeviceContext
 from ..support.errors import NpucError, error_context
 from ..support.plugins import describe
 from ..support.text import shorten
-from .catalogue import Catalogue, Key
 from .device_pool import DevicePool
+from .discovery import Key, ModelFinder
 from .errors import NotFound, NotLoaded, Unavailable
+from .loaded_model import LoadedModel, load_programs
 from .metrics import Metrics
-from .served import Served, load_programs
 from .settings import ModelSettings, ServerSettings
 
 log = logging.getLogger("npuc.serve")
@@ -29,27 +29,27 @@ def _newest(version: str) -> list[tuple[int, str]]:
 
 
 class Repository:
-    def __init__(self, catalogue: Catalogue, settings: ServerSettings, metrics: Metrics) -> None:
-        self.catalogue, self._max_queue, self._metrics = catalogue, settings.max_queue, metrics
-        self._known = catalogue.read()
-        self._served: dict[Key, Served] = {}
+    def __init__(self, finder: ModelFinder, settings: ServerSettings, metrics: Metrics) -> None:
+        self.finder, self._max_queue, self._metrics = finder, settings.max_queue, metrics
+        self._known = finder.read()
+        self._loaded: dict[Key, LoadedModel] = {}
         self._reasons: dict[str, str] = {}
         self.failed: set[str] = set()
         """The models that did not load at the start, and have not been loaded or unloaded since."""
         self._device_pool = DevicePool(settings.device)
         self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
-        metrics.watch(self._served)
+        metrics.watch(self._loaded)
 
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for name, _ in self._known))
 
     def versions(self, name: str) -> list[str]:
-        return sorted((version for own, version in self._served if own == name), key=_newest)
+        return sorted((version for own, version in self._loaded if own == name), key=_newest)
 
-    def find(self, name: str, version: str = "") -> Served:
+    def find(self, name: str, version: str = "") -> LoadedModel:
         """Without a version, the newest that is loaded."""
-        if served := self._served.get((name, version or "".join(self.versions(name)[-1:]))):
-            return served
+        if loaded := self._loaded.get((name, version or "".join(self.versions(name)[-1:]))):
+            return loaded
         what = f"version {shorten(version, 100)!r} of " * bool(version) + repr(shorten(name, 100))
         if not any(key[0] == name and version in ("", key[1]) for key in self._known):
             raise NotFound(f"the repository has no model {what}")
@@ -61,8 +61,8 @@ class Repository:
         return [
             {"name": key[0], "version": key[1], "state": "READY" if ready else "UNAVAILABLE"}
             | {"reason": "" if ready else self._reasons.get(key[0], _UNTRIED)}
-            for key in sorted({*self._known, *self._served})
-            if (ready := key in self._served) or not only_ready
+            for key in sorted({*self._known, *self._loaded})
+            if (ready := key in self._loaded) or not only_ready
         ]
 
     async def load(self, name: str) -> None:
@@ -76,8 +76,8 @@ class Repository:
 
     async def _refresh(self) -> None:
         """Once a list of models has been mended, those are waited for in its place."""
-        known = await in_thread(self.catalogue.read)
-        fixed = {key[0] for key, x in self._known.items() if x.fault and key not in known}
+        known = await in_thread(self.finder.read)
+        fixed = {key[0] for key, x in self._known.items() if x.error and key not in known}
         if fixed & self.failed:
             self.failed = self.failed - fixed | {key[0] for key in known if key not in self._known}
         self._known = known
@@ -85,12 +85,12 @@ class Repository:
     async def _change(self, name: str, load: bool) -> None:
         wanted = {key: model for key, model in self._known.items() if key[0] == name}
         if not wanted and (load or not (self.versions(name) or name in self.failed)):
-            faults = [f", and cannot read {x.fault}" for x in self._known.values() if x.fault]
+            faults = [f", and cannot read {x.error}" for x in self._known.values() if x.error]
             raise NotFound(
                 f"the repository has no model {shorten(name, 100)!r}{''.join(faults[:1])}"
             )
         async with self._turns[name]:
-            fresh: dict[Key, Served] = {}
+            fresh: dict[Key, LoadedModel] = {}
             errors: list[NpucError] = []
             self._reasons[name] = "loading"
             for key, model in wanted.items() if load else ():
@@ -102,16 +102,16 @@ class Repository:
             if errors and old:
                 leaving = list(fresh.values())
             else:
-                leaving = [self._served.pop(key) for key in old]
-                self._served.update(fresh)
-                for served in fresh.values():
-                    log.info("loaded %s", served)
+                leaving = [self._loaded.pop(key) for key in old]
+                self._loaded.update(fresh)
+                for loaded in fresh.values():
+                    log.info("loaded %s", loaded)
             self._reasons[name] = (
                 str(errors[0]) if errors else _UNTRIED if load else "it was unloaded"
             )
-            for served in leaving:
-                await served.close()
-                await self._free(served.context)
+            for loaded in leaving:
+                await loaded.close()
+                await self._free(loaded.context)
             gc.collect()  # Compiling leaves cycles, which a steady server might never sweep.
         if errors:
             raise errors[0]
@@ -119,9 +119,9 @@ class Repository:
         if not load:
             log.info("unloaded %s", name)
 
-    async def _open(self, model: ModelSettings) -> Served:
+    async def _open(self, model: ModelSettings) -> LoadedModel:
         with error_context(f"cannot load {model.name}"):
-            model = self.catalogue.loadable(model)
+            model = self.finder.loadable(model)
             log.info("loading %s, version %s", model.name, model.version)
             context = self._device_pool.take(model.npu_device)
             try:
@@ -132,7 +132,7 @@ class Repository:
                     error if isinstance(error, NpucError) else NpucError(describe(error))
                 ) from None
         ran = partial(self._metrics.ran, model.name, model.version)
-        return Served(model, context, programs, self._max_queue, ran)
+        return LoadedModel(model, context, programs, self._max_queue, ran)
 
     async def _free(self, context: DeviceContext) -> None:
         await in_thread(context.close)
@@ -140,7 +140,7 @@ class Repository:
 
     async def load_all(self, autoload: bool) -> None:
         """A model that the command line names must load. One that was only found need not."""
-        needed = {model.name for model in self.catalogue.given}
+        needed = {model.name for model in self.finder.given}
         names = self.names() if autoload else []
         self._reasons |= dict.fromkeys(names, "loading")
         for name in names:

@@ -108,10 +108,10 @@ class _Routes:
     async def infer(self, request: Request) -> object:
         name, version = _model(request)
         body, length = await self._body(request), request.headers.get(bodies.JSON_LENGTH)
-        with self.service.inference(name, version, "http") as served:
-            query, wishes = bodies.read_query(body, length, served.most_values)
-            reply = await _while_connected(request, served.infer(query))
-        head, tails = bodies.write_reply(name, reply, wishes)
+        with self.service.inference(name, version, "http") as loaded:
+            query, response_format = bodies.read_query(body, length, loaded.most_values)
+            reply = await _while_connected(request, loaded.infer(query))
+        head, tails = bodies.write_reply(name, reply, response_format)
         if not tails:
             return Response(head, media_type="application/json")
         headers = {bodies.JSON_LENGTH: str(len(head))}

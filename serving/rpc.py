@@ -98,8 +98,8 @@ class _Calls:
 
     async def infer(self, request: Any) -> Any:
         """The outputs come in the form that the inputs did."""
-        with self.service.inference(request.model_name, request.model_version, "grpc") as served:
-            version, outputs, parameters = await served.infer(_query(request))
+        with self.service.inference(request.model_name, request.model_version, "grpc") as loaded:
+            version, outputs, parameters = await loaded.infer(_query(request))
         reply = pb.Reply(model_name=request.model_name, model_version=version, id=request.id)
         for name, value in parameters.items():
             setattr(reply.parameters[name], _CHOICES[type(value)], value)

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 
 from ..support.errors import NpucError, NpucWarning
-from .catalogue import Catalogue
+from .discovery import ModelFinder
 from .rest import application
 from .rpc import grpc_server
 from .service import Service
@@ -48,8 +48,8 @@ def _is_loopback(listener: socket.socket) -> bool:
     return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
-async def serve(settings: ServerSettings, catalogue: Catalogue) -> None:
-    service, stop = Service(settings, catalogue), asyncio.Event()
+async def serve(settings: ServerSettings, finder: ModelFinder) -> None:
+    service, stop = Service(settings, finder), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     port = settings.grpc_port

@@ -9,18 +9,18 @@ from importlib.metadata import version
 from typing import Any
 
 from ..support.errors import NpucError
-from .catalogue import Catalogue
+from .discovery import ModelFinder
 from .errors import Refused, Unauthenticated, statuses
+from .loaded_model import LoadedModel
 from .metrics import Metrics
 from .repository import Repository
-from .served import Served
 from .settings import ServerSettings
 
 
 class Service:
-    def __init__(self, settings: ServerSettings, catalogue: Catalogue) -> None:
+    def __init__(self, settings: ServerSettings, finder: ModelFinder) -> None:
         self.settings, self.metrics = settings, Metrics()
-        self.repository = Repository(catalogue, settings, self.metrics)
+        self.repository = Repository(finder, settings, self.metrics)
         self.serving = False
         """From when the first models have been tried until the server drains."""
         self.metadata = {
@@ -43,9 +43,9 @@ class Service:
             raise Unauthenticated("give the server's token, as `Authorization: Bearer TOKEN`")
 
     def model_metadata(self, name: str, version: str) -> dict[str, Any]:
-        served = self.repository.find(name, version)
+        loaded = self.repository.find(name, version)
         about = {"name": name, "versions": self.repository.versions(name)}
-        return about | {"platform": served.settings.platform} | served.tensors()
+        return about | {"platform": loaded.settings.platform} | loaded.tensors()
 
     async def load(self, name: str, parameters: Mapping[str, object]) -> None:
         if parameters:
@@ -53,14 +53,14 @@ class Service:
         await self.repository.load(name)
 
     @contextmanager
-    def inference(self, name: str, version: str, protocol: str) -> Generator[Served]:
+    def inference(self, name: str, version: str, protocol: str) -> Generator[LoadedModel]:
         """The model, for one request that is counted. Await nothing before it takes the request,
         or it might be unloaded meanwhile."""
         labels, status, began = ("", ""), "INTERNAL", time.perf_counter()
         try:
-            served = self.repository.find(name, version)
-            labels = name, served.settings.version  # Clients cannot make up labels.
-            yield served
+            loaded = self.repository.find(name, version)
+            labels = name, loaded.settings.version  # Clients cannot make up labels.
+            yield loaded
             status = "OK"
         except NpucError as error:
             status = statuses(error)[1]

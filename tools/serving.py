@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -43,8 +44,12 @@ def _parsed(name: str, text: str | None, read: Callable[[str], T]) -> T | None:
         raise UsageError(f"{name}: {error}") from None
 
 
+def _given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
 def _token(file: Path | None) -> str | None:
-    """Never from a flag, which other users could read in the list of processes."""
+    """The token is never a flag, which other users could read in the list of processes."""
     text = (
         os.environ.get(_TOKEN) if file is None else read_file(file).decode("utf-8-sig", "replace")
     )
@@ -83,8 +88,7 @@ def serve(
 
     from ..compiler import Options
     from ..serving import server, settings
-    from ..serving.catalogue import Catalogue
-    from ..serving.tables import overridden
+    from ..serving.discovery import ModelFinder
 
     logging.getLogger("npuc.serve").setLevel(level := _LEVELS[log_level])
     logging.getLogger("npuc").setLevel(logging.INFO if level < logging.INFO else logging.WARNING)
@@ -93,12 +97,11 @@ def serve(
     Options.checked(options)
     if not 1024 <= (size := parse_size("--max-body", max_body)) < 1 << 31:
         raise UsageError("--max-body must be from 1KiB to below 2GiB")
-    chosen = overridden(
-        settings.read_server(server_config) if server_config else settings.ServerSettings(),
-        {"repository": model_repository, "http_host": host, "grpc_host": host}
-        | {"http_port": http_port, "grpc_port": grpc_port, "token": _token(token_file)}
-        | {"max_body": size, "max_queue": max_queue, "drain_seconds": drain_seconds}
-        | {"device": device},
+    stored = settings.read_server(server_config) if server_config else settings.ServerSettings()
+    flags = _given(repository=model_repository, device=device, token=_token(token_file))
+    flags |= _given(http_host=host, grpc_host=host, http_port=http_port, grpc_port=grpc_port)
+    chosen = replace(
+        stored, max_body=size, max_queue=max_queue, drain_seconds=drain_seconds, **flags
     )
     if model_path and model_config:
         raise UsageError("give --model-path or --model-config, not both")
@@ -108,12 +111,11 @@ def serve(
     if model_path:
         name = _parsed("--model-name", model_name or model_path.stem, settings.path_segment)
         version = _parsed("--model-version", model_version, settings.path_segment)
-        models = [
-            settings.ModelSettings(str(name), model_path, version or settings.DEFAULT_VERSION)
-        ]
+        given = _given(name=name, path=model_path, version=version)
+        models = [settings.ModelSettings.model_construct(**given)]
     if not models and not chosen.repository:
         raise UsageError("give --model-path, --model-config or --model-repository")
-    asyncio.run(server.serve(chosen, Catalogue(models, chosen.repository, options)))
+    asyncio.run(server.serve(chosen, ModelFinder(models, chosen.repository, options)))
 
 
 k8s = new_app()
@@ -147,21 +149,21 @@ def device_plugin(
     _require_extra("k8s", "grpc")
     from ..serving.k8s import settings
     from ..serving.k8s.device_plugin import DevicePlugin
-    from ..serving.tables import overridden
 
     load_files(load or ())
-    given = {
-        "default_pe": _parsed("--default-pe", default_pe, settings.pe_mode),
-        "resource_name": _parsed("--resource-name", resource_name, settings.resource_name),
-        "disabled": _parsed("--disabled-devices", disabled_devices or None, settings.named_exactly),
-        "socket_name": _parsed("--socket-name", socket_name, settings.socket_name),
-        "plugin_dir": plugin_dir,
-        "interval": interval,
-    }
+    disabled = _parsed("--disabled-devices", disabled_devices or None, settings.exact_devices)
+    given = _given(
+        default_pe=_parsed("--default-pe", default_pe, settings.parse_pe_mode),
+        resource_name=_parsed("--resource-name", resource_name, settings.parse_resource_name),
+        socket_name=_parsed("--socket-name", socket_name, settings.parse_socket_name),
+        disabled_devices=disabled,
+        plugin_dir=plugin_dir,
+        interval=interval,
+    )
 
     def read() -> settings.PluginSettings:
         stored = config_file and settings.read_plugin(config_file, node_name)
-        return overridden(stored or settings.PluginSettings(), given)
+        return (stored or settings.PluginSettings()).model_copy(update=given)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
@@ -179,10 +181,10 @@ def label_node(
 ) -> None:
     """Label a node with its simulated NPUs' family, product, count and version."""
     from ..serving.k8s.labels import node_labels, patch_labels
-    from ..serving.k8s.settings import domain
+    from ..serving.k8s.settings import parse_domain
 
     load_files(load or ())
-    labels = node_labels(str(_parsed("--label-prefix", label_prefix, domain)))
+    labels = node_labels(str(_parsed("--label-prefix", label_prefix, parse_domain)))
     if not dry_run:
         _require_extra("k8s", "kubernetes")
         if not node_name:

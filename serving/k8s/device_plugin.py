@@ -36,7 +36,7 @@ pb = define(
 
 class DevicePlugin:
     def __init__(self, read: Callable[[], PluginSettings]) -> None:
-        """`read` is called again at each interval. Only `disabled` and `interval` follow it."""
+        """`read` is called again at each interval. Only the interval and health can change."""
         self._read, self._first = read, read()
         self._devices = {device.file_name: device for device in self._first.devices()}
         self._socket = self._first.plugin_dir.absolute() / self._first.socket_name
@@ -49,7 +49,9 @@ class DevicePlugin:
 
     def _health(self) -> dict[str, str]:
         return {
-            name: "Unhealthy" if any(map(device.overlaps, self._settings.disabled)) else "Healthy"
+            name: "Unhealthy"
+            if any(map(device.overlaps, self._settings.disabled_devices))
+            else "Healthy"
             for name, device in self._devices.items()
         }
 

@@ -4,13 +4,13 @@ import os
 
 from ..errors import UsageError
 
-_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True)
-_WORDS |= dict.fromkeys(("false", "no", "off", "0"), False)
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 def parse_bool(given: object) -> bool | None:
     """None if `given` is not a boolean. Case and surrounding spaces do not matter."""
-    return _WORDS.get(str(given).strip().lower())
+    word = str(given).strip().lower()
+    return word in _TRUE if word in _TRUE + _FALSE else None
 
 
 def environment_flag(name: str, default: bool) -> bool:

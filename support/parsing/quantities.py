@@ -2,8 +2,10 @@
 
 import re
 from fractions import Fraction
+from typing import Any
 
 from ..errors import NpucError, UsageError
+from ..text import shorten
 
 _UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "B": 1}
 _DIGITS = r"\d{1,24}(?:_\d{1,24}){0,8}"
@@ -36,6 +38,17 @@ def parse_quantity(text: str) -> int | float | None:
     # `1.000` stays a float, so that it is not taken for a count of one.
     whole = value.denominator == 1 and (unit or exponent or "." not in digits)
     return int(value) if whole else float(value)
+
+
+def parse_number(text: str, least: float, most: float) -> Any:
+    """A number within the bounds, which must be whole if they are integers."""
+    number, whole = parse_quantity(text), isinstance(least, int)
+    if number is None or not least <= number <= most or (whole and number != int(number)):
+        kind = "a whole number" if whole else "a number"
+        upper = f"from {least:g} to {most:g}" if most < 1 << 62 else f"of {least:g} or more"
+        limits = f" {upper}" if least > -(1 << 62) else ""
+        raise NpucError(f"it must be {kind}{limits}, not {shorten(text, 40)!r}")
+    return int(number) if whole else float(number)
 
 
 def parse_size(what: str, text: str) -> int:

@@ -139,7 +139,7 @@ def test_single_pes_under_the_vendors_name(api, folder):
 
 def test_the_vendors_file():
     settings = read_plugin(FIXTURES / "serving1/plugin.yaml", "here")
-    assert [device.name for device in settings.disabled] == ["npu:0:1"]
+    assert [device.name for device in settings.disabled_devices] == ["npu:0:1"]
     assert (len(settings.devices()), settings.interval, settings.socket_name) == (
         2,
         15,

@@ -32,8 +32,8 @@ from npuc.runtime import NpucError, sync
 from npuc.runtime.executor import Timed
 from npuc.serving import sequences
 from npuc.serving.batching import Batcher
-from npuc.serving.catalogue import Catalogue
 from npuc.serving.device_pool import DevicePool
+from npuc.serving.discovery import ModelFinder
 from npuc.serving.errors import Full
 from npuc.serving.settings import read_models, read_server
 from npuc.simulator.inputs import random_inputs
@@ -282,8 +282,8 @@ def test_a_models_file_of_options_lies_between_its_own_and_the_servers(tmp_path)
     (tmp_path / "tuned.json").write_text('{"optimize_level": 0, "batch_size": 4, "tp_size": 1}')
     entry = "{name: m, model: m.enf, compiler_config: {config: tuned.json, tp_size: 2}}"
     (tmp_path / "list.yaml").write_text(f"model_config_list: [{entry}]")
-    catalogue = Catalogue([], tmp_path, {"optimize_level": 2, "dp_size": 1})
-    (model,) = map(catalogue.loadable, catalogue.read().values())
+    finder = ModelFinder([], tmp_path, {"optimize_level": 2, "dp_size": 1})
+    (model,) = map(finder.loadable, finder.read().values())
     wanted = {"optimize_level": 0, "batch_size": 4, "tp_size": 2, "dp_size": 1}
     assert model.compiler_config == wanted
 
@@ -292,7 +292,7 @@ def test_a_repository_without_models_says_what_it_may_hold(tmp_path):
     (tmp_path / "m").mkdir()
     shutil.copy(DIGITS, tmp_path / "m/model.tflite")
     with pytest.warns(NpucWarning, match="holds no model; .* NAME/VERSION/model"):
-        assert not Catalogue([], tmp_path, {}).read()
+        assert not ModelFinder([], tmp_path, {}).read()
 
 
 def test_a_second_interrupt_ends_the_draining(tmp_path, ask):
@@ -344,7 +344,13 @@ def test_the_vendors_files():
     ("entries", "message"),
     [
         ("- name: a\n  modle: x", r"m.yaml:3: model_config_list.0.modle: unknown key"),
-        ("- name: a", "needs a name and one model"),
+        ("- name: a", "m.yaml:2: model_config_list.0.model: it is missing"),
+        ("- {name: a, model: x, path: y}", "path: another key sets it too; keep one"),
+        ("- {name: [a], model: x}", "name: it must be one value"),
+        ("- a", "m.yaml:2: model_config_list.0: it must be a table of keys"),
+        ("  []", "m.yaml:1: model_config_list: it is empty"),
+        ('- name: a\n  model: "C:\\models\\x"', "m.yaml:3: .*Windows path in single quotes"),
+        ("- {name: a, model: x, confined: false}", "unknown key 'confined'"),
         ("- {name: a/b, model: x}", "cannot be part of a URL"),
         ("- {name: a, model: x}\n- {name: a, model: y}", "m.yaml:3: .*listed twice"),
         ("- {name: a, model: x, batch_size: 0}", "a whole number from 1 to 4096"),

@@ -14,7 +14,7 @@ from ...support.errors import NpucError
 from ...support.text import dimensions
 from .handlers import call_handler
 from .input_scale import read_scale
-from .journal import BuildError, Code, Journal, coded
+from .log import BuildError, Code, JobLog, error_code
 from .settings import Settings
 
 
@@ -30,10 +30,10 @@ class TestSet:
     """All the data and labels as they were read, for such a handler."""
 
 
-def load_test_set(settings: Settings, port: Tensor, journal: Journal) -> TestSet | None:
+def load_test_set(settings: Settings, port: Tensor, log: JobLog) -> TestSet | None:
     if settings.test_data is None:
         return None
-    with coded(Code.PREPROCESSING):
+    with error_code(Code.PREPROCESSING):
         samples = _shaped(data := read_array(settings.test_data), port, settings)
         count = len(samples)
         chosen = settings.test_vectors or (range(count),)
@@ -42,7 +42,7 @@ def load_test_set(settings: Settings, port: Tensor, journal: Journal) -> TestSet
             # Files for the vendor's tool, whose ranges leave their end out, go one too far.
             if span[-1] > count or span[0] == count:
                 raise NpucError(problem)
-            journal.note("warn", f"{problem}; a range includes its end")
+            log.add("warn", f"{problem}; a range includes its end")
         indices = list(dict.fromkeys(index for span in chosen for index in span if index < count))
         read, labels = _read_labels(settings), None
         if settings.test_labels and not settings.user_handle_accuracy_results:
@@ -51,7 +51,7 @@ def load_test_set(settings: Settings, port: Tensor, journal: Journal) -> TestSet
         if reading.refused and (settings.test_labels or settings.user_handle_accuracy_results):
             raise NpucError(reading.doubt)
         if reading.doubt:
-            journal.note("warn", reading.doubt)
+            log.add("warn", reading.doubt)
         reals, codes = _both_forms(samples[indices], port, reading.as_codes)
         return TestSet(indices, reals, codes, labels, (data, read))
 

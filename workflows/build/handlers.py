@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...support.files import read_file
-from .journal import BuildError, Code
+from .log import BuildError, Code
 from .settings import Settings
 
 

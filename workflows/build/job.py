@@ -21,12 +21,12 @@ from ...runtime.c import refusal
 from ...support.errors import NpucError
 from ...support.text import short_name
 from . import headers, models, results
+from .advisories import ineffective_settings, vendor_rejections
 from .data import TestSet, load_test_set
 from .handlers import call_handler, load_handler
-from .journal import BuildError, Code, Journal, coded
 from .layers import lone_layers
+from .log import BuildError, Code, JobLog, error_code
 from .model_source import ModelSource
-from .notices import idle_settings, vendor_objections
 from .output_order import with_outputs_in
 from .results import VariantResult
 from .scoring import compare_with_litert, run_samples, score
@@ -37,12 +37,12 @@ from .variants import Variant
 class Job:
     """It gathers its files, which are written only if every variant has succeeded."""
 
-    def __init__(self, settings: Settings, journal: Journal) -> None:
-        self.settings, self.journal = settings, journal
+    def __init__(self, settings: Settings, log: JobLog) -> None:
+        self.settings, self.log = settings, log
         self.files: dict[str, bytes | str] = {}
         """By path in the workspace."""
         self.floats = models.float_graph(settings)
-        self.model = models.quantised_model(settings, self.floats, journal)
+        self.model = models.quantised_model(settings, self.floats, log)
         self.module, self.output_orders = models.read_graph(settings, self.model)
         self.stateful = models.is_stateful(self.module)
         inputs = list(ops_of(self.module, graph.InputOp))
@@ -55,16 +55,16 @@ class Job:
         if self.input.dtype.startswith("float"):
             advice = "to quantise the model, give it as float_model, with train_data"
             raise BuildError(Code.UNSUPPORTED, f"the model computes on floats; {advice}")
-        self.tests = load_test_set(settings, self.input, journal)
+        self.tests = load_test_set(settings, self.input, log)
         self.answers: dict[tuple[bool, bool], tuple[Array, Port]] = {}
         self.predictions: dict[tuple[bool, bool], dict[str, Any]] = {}
 
     def run(self, variants: list[Variant]) -> list[VariantResult]:
         settings, stem = self.settings, headers.file_stem(self.settings.model_name.lower())
         found = [self._build(variant, variants) for variant in variants]
-        objections = vendor_objections(models.graph_text(self.module))
-        for notice in (*idle_settings(settings, variants), *objections):
-            self.journal.note("warn", notice)
+        objections = vendor_rejections(models.graph_text(self.module))
+        for notice in (*ineffective_settings(settings, variants), *objections):
+            self.log.add("warn", notice)
         figures, best = results.as_yaml(found)
         self.files[f"intermediate/{stem}variants_result_.yml"] = figures
         self.files[f"intermediate/{stem}compare_variants_result_.yml"] = best
@@ -92,7 +92,7 @@ class Job:
         for port in (*program.inputs, *program.outputs):
             if not source.has_pointer(port):
                 advice = "so its pointer is NULL; give the inference call your own buffer"
-                self.journal.note("warn", f"{variant.name}: {port.name} is not planar, {advice}")
+                self.log.add("warn", f"{variant.name}: {port.name} is not planar, {advice}")
         runner = sync.private_runner(enf)
         interlayer, _, state = source.sizes.values()
         result = VariantResult(
@@ -104,15 +104,13 @@ class Job:
             state,
             **self._on_chip(module, variant),
         )
-        self.journal.note(
-            "info", f"{variant.name} needs an interlayer buffer of {interlayer:,} bytes"
-        )
+        self.log.add("info", f"{variant.name} needs an interlayer buffer of {interlayer:,} bytes")
         for key, size, code in (
             ("interlayer_buffer_size", interlayer, Code.INTERLAYER_BUFFER),
             ("psum_buffer_size", source.psum_bytes, Code.PSUM_BUFFER),
         ):
             if size > (most := getattr(settings, key)):
-                self.journal.note(
+                self.log.add(
                     "error",
                     f"{variant.name} needs {size:,} bytes, above the {key} of {most:,}",
                     code,
@@ -144,12 +142,12 @@ class Job:
                 f"; labels and accuracy are those of the model's first, which is output "
                 f"{order.index(0)} there, and nrf_axon_nn_get_classification reads output 0"
             )
-        self.journal.note("warn", notice)
+        self.log.add("warn", notice)
 
     def _class_names(self, port: Port) -> tuple[str, ...]:
         names, classes = self.settings.classification_labels, int(np.prod(port.shape))
         if names and len(names) != classes and (len(names), classes) != (2, 1):
-            self.journal.note(
+            self.log.add(
                 "warn", f"there are {len(names)} classification_labels for {classes} outputs"
             )
         return names or tuple(
@@ -192,16 +190,14 @@ class Job:
         """Only two of a variant's choices can change its values."""
         key = variant.skip_softmax_op, variant.disable_op_quantization
         if key not in self.answers:
-            with coded(Code.COMPILER):
+            with error_code(Code.COMPILER):
                 self.answers[key] = run_samples(
                     models.graph_text(module), tests.codes, variant.name, self.stateful
                 )
             if self.settings.perform_bit_comparison and not any(key):
                 signature = self.settings.tflite_model and self.settings.signature
                 ours = list(self.answers[key][0])
-                self.journal.note(
-                    "info", compare_with_litert(self.model, signature, tests.codes, ours)
-                )
+                self.log.add("info", compare_with_litert(self.model, signature, tests.codes, ours))
         return self.answers[key]
 
     def _evaluate(
@@ -216,7 +212,7 @@ class Job:
         outputs, port = self._outputs(module, variant, tests)
         demands = settings.precision_threshold, settings.precision_margin
         if any(demands) and not models.ends_in_softmax(module):
-            self.journal.note(
+            self.log.add(
                 "warn",
                 "precision_threshold and precision_margin need a last softmax with 8-bit output",
             )
@@ -246,7 +242,7 @@ class Job:
             report += f", {result.inconclusive:,} inconclusive"
             report += f"; the float model's accuracy is {full:.2%}" if full is not None else ""
         if report:
-            self.journal.note("info", f"{variant.name}: {report}")
+            self.log.add("info", f"{variant.name}: {report}")
             self.files[f"intermediate/{stem}accuracy_results_.txt"] = f"{report}\n"
         return result
 
@@ -270,7 +266,7 @@ class Job:
         status, text = pair
         if status is False or (isinstance(status, int | np.integer) and status < 0):
             raise BuildError(Code.GENERIC, f"the handler {name} gave the status {status}: {text}")
-        self.journal.tell(f"{variant.name}: {text}")
+        self.log.tell(f"{variant.name}: {text}")
         return str(text)
 
     @cached_property

@@ -13,7 +13,7 @@ from ...support.files.overwrites import protecting_inputs
 from ...support.parsing.documents import Document
 from ...support.plugins import describe
 from .job import Job
-from .journal import BuildError, Code, Journal, coded
+from .log import BuildError, Code, JobLog, error_code
 from .results import VariantResult, comparison
 from .settings import Settings, read_jobs, read_settings
 from .variants import variants_of
@@ -40,30 +40,30 @@ def build(path: PathLike, tell: Callable[[str], None] = lambda message: None) ->
     logs: dict[Path, str] = {}
     done: list[JobResult] = []
     for job in jobs:
-        journal = Journal(job, tell)
+        log = JobLog(job, tell)
         with warnings.catch_warnings():
             warnings.simplefilter("always", NpucWarning)
-            warnings.showwarning = _into(journal)
+            warnings.showwarning = _into(log)
             try:
-                with coded(Code.GENERIC):
-                    settings = read_settings(path, document, job, journal)
-                    done.append(JobResult(job, 0, "", _run(settings, journal, workspace, names)))
+                with error_code(Code.GENERIC):
+                    settings = read_settings(path, document, job, log)
+                    done.append(JobResult(job, 0, "", _run(settings, log, workspace, names)))
             except Exception as error:  # Even a fault of npuc's own must not stop the other jobs.
                 code, message = Code.GENERIC, f"internal error: {describe(error)}"
                 if isinstance(error, BuildError):
                     code, message = error.code, str(error)
-                journal.note("critical", message, code)
+                log.add("critical", message, code)
                 if workspace.has_output_of(job):
-                    journal.note("warn", "outputs/ still holds files of this job's earlier build")
+                    log.add("warn", "outputs/ still holds files of this job's earlier build")
                 done.append(JobResult(job, code.value, message, []))
         for line in comparison(done[-1].variants).splitlines() if done[-1].variants else ():
-            journal.note("info", line)
-        log = workspace.log_of(job)
-        logs[log] = logs.get(log, "") + journal.text()
+            log.add("info", line)
+        file = workspace.log_of(job)
+        logs[file] = logs.get(file, "") + log.text()
         try:
-            workspace.require_unread(log)
-            make_folder(log.parent)
-            write_atomically(log, logs[log])
+            workspace.require_unread(file)
+            make_folder(file.parent)
+            write_atomically(file, logs[file])
         except NpucError as error:
             tell(f"{job}: warning: {error}")
     return done
@@ -72,7 +72,7 @@ def build(path: PathLike, tell: Callable[[str], None] = lambda message: None) ->
 def _names(path: Path, document: Document, job: str) -> set[str]:
     """Of its model and its variants. A fault in its settings is reported when its turn comes."""
     try:
-        settings = read_settings(path, document, job, Journal(job, lambda message: None))
+        settings = read_settings(path, document, job, JobLog(job, lambda message: None))
     except NpucError:
         return set()
     variants = variants_of(settings.model_name, settings.axes)
@@ -80,23 +80,23 @@ def _names(path: Path, document: Document, job: str) -> set[str]:
 
 
 def _run(
-    settings: Settings, journal: Journal, workspace: Workspace, names: dict[str, set[str]]
+    settings: Settings, log: JobLog, workspace: Workspace, names: dict[str, set[str]]
 ) -> list[VariantResult]:
-    for other in takewhile(journal.job.__ne__, names):
-        if shared := names[other] & names[journal.job]:
+    for other in takewhile(log.job.__ne__, names):
+        if shared := names[other] & names[log.job]:
             problem = f"the job {other} has the name {min(shared)} too; change model_name"
             raise BuildError(Code.SETTING, problem)
-    job = Job(settings, journal)
+    job = Job(settings, log)
     results = job.run(variants_of(settings.model_name, settings.axes))
     files = {name: x.encode() if isinstance(x, str) else x for name, x in job.files.items()}
-    others = {name for other, own in names.items() if other != journal.job for name in own}
-    with coded(Code.WRITING):
-        workspace.replace(settings.model_name.lower(), files, others, journal)
+    others = {name for other, own in names.items() if other != log.job for name in own}
+    with error_code(Code.WRITING):
+        workspace.replace(settings.model_name.lower(), files, others, log)
     return results
 
 
-def _into(journal: Journal) -> Callable[..., None]:
+def _into(log: JobLog) -> Callable[..., None]:
     def show(message: Warning | str, *_: Any) -> None:
-        journal.note("warn", str(message))
+        log.add("warn", str(message))
 
     return show

@@ -22,7 +22,7 @@ from ...quantizer import quantize_model
 from ...runtime import estimate
 from ...support.errors import NpucError, NpucWarning, error_context
 from ...support.files import read_source
-from .journal import BuildError, Code, Journal, coded
+from .log import BuildError, Code, JobLog, error_code
 from .output_order import output_order
 from .settings import Settings
 from .variants import Variant
@@ -36,20 +36,20 @@ def float_graph(settings: Settings) -> bytes | None:
     if settings.float_model is None:
         return None
     signature = None if settings.tflite_model else settings.signature
-    with coded(Code.PREPROCESSING):
+    with error_code(Code.PREPROCESSING):
         return compile(settings.float_model, target_ir="graph", signature=signature)
 
 
-def quantised_model(settings: Settings, floats: bytes | None, journal: Journal) -> bytes:
+def quantised_model(settings: Settings, floats: bytes | None, log: JobLog) -> bytes:
     if path := settings.tflite_model:
-        with coded(Code.NO_MODEL):
+        with error_code(Code.NO_MODEL):
             if not (data := read_source(path)[1]):
                 raise BuildError(Code.NO_MODEL, f"{path}: the file is empty")
         return data
     if floats is None or settings.train_data is None:
         raise BuildError(Code.NO_MODEL, "give tflite_model, or both float_model and train_data")
-    journal.note("info", f"quantising {settings.float_model} on {settings.train_data}")
-    with coded(Code.PREPROCESSING):
+    log.add("info", f"quantising {settings.float_model} on {settings.train_data}")
+    with error_code(Code.PREPROCESSING):
         ports: dict[str, Any] = {"input_type": "int8", "output_type": "int8"}
         return quantize_model(floats, settings.train_data, format="tflite", **ports).model
 
@@ -59,7 +59,7 @@ def read_graph(settings: Settings, model: bytes) -> tuple[ModuleOp, dict[bool, l
 
     The application passes codes, so a quantise or dequantise at either end is left out."""
     name = os.fspath(settings.tflite_model or "")
-    with coded(Code.GRAPH), error_context(name):
+    with error_code(Code.GRAPH), error_context(name):
         module = read_module(model, name, signature=settings.signature if name else None)
         require_graph(module, "give the model")
         orders = {skips: output_order(module, skips) for skips in (False, True)}
@@ -148,7 +148,7 @@ def compile_variant(module: ModuleOp, variant: Variant, limit: int | None = None
     orientation: dict[str, Any] = {"skip_pass": ["dfg-orient"]}
     if variant.transpose_kernel:
         orientation = {"replace_pass": {"dfg-orient": "dfg-orient{always=true}"}}
-    with coded(Code.COMPILER):
+    with error_code(Code.COMPILER):
         goal = variant.optimize_for
         return compile(
             graph_text(module),

@@ -1,41 +1,30 @@
 """The keys that may have several values, and their permutations."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
-from . import values
-
-
-class Axis(NamedTuple):
-    read: Callable[[object], Any]
-    suffixes: dict[Any, str]
-    """By value, the default first."""
-
-
-def _words(suffixes: dict[str, str], **aliases: str) -> Axis:
-    return Axis(values.choice(*suffixes, **aliases), suffixes)
-
-
-AXES = {
-    "conv2d_setting": _words(
-        {"local_psum": "_local_psum", "inner": "_input_inner", "outer": "_input_outer"}
-    ),
-    "psum_buffer_placement": _words(
-        {"interlayer_buffer": "_psum_in_interlayer_buf", "dedicated_memory": "_psum_in_psum_buf"},
-        dedicated_buffer="dedicated_memory",
-    ),
-    "skip_softmax_op": Axis(values.truth, {False: "_softmax_enabled", True: "_softmax_skipped"}),
-    "normalize_scaleshift": Axis(
-        values.truth, {True: "_normalized_scaleshift", False: "_non_normalized_scaleshifts"}
-    ),
-    "transpose_kernel": Axis(values.truth, {False: "", True: "_transposed_kernel"}),
-    "disable_op_quantization": Axis(
-        values.truth, {False: "_op_quantization_enabled", True: "_op_quantization_disabled"}
-    ),
-    "optimize_for": _words({"latency": "_for_latency", "memory": "_for_memory"}),
+SUFFIXES: dict[str, dict[Any, str]] = {
+    "conv2d_setting": {
+        "local_psum": "_local_psum",
+        "inner": "_input_inner",
+        "outer": "_input_outer",
+    },
+    "psum_buffer_placement": {
+        "interlayer_buffer": "_psum_in_interlayer_buf",
+        "dedicated_memory": "_psum_in_psum_buf",
+    },
+    "skip_softmax_op": {False: "_softmax_enabled", True: "_softmax_skipped"},
+    "normalize_scaleshift": {True: "_normalized_scaleshift", False: "_non_normalized_scaleshifts"},
+    "transpose_kernel": {False: "", True: "_transposed_kernel"},
+    "disable_op_quantization": {
+        False: "_op_quantization_enabled",
+        True: "_op_quantization_disabled",
+    },
+    "optimize_for": {"latency": "_for_latency", "memory": "_for_memory"},
 }
+"""For each variant key, what each value adds to a variant's name. The default value is first."""
 SWEEPS: dict[str, tuple[str, ...]] = {
     "false": (),
     **dict.fromkeys(("true", "all"), ("transpose_kernel", "disable_op_quantization")),
@@ -68,10 +57,10 @@ class Variant:
 
 def variants_of(model_name: str, axes: Mapping[str, Sequence[Any]]) -> list[Variant]:
     """A key adds to the name only if it has several values."""
-    choices = {key: axes.get(key) or list(axis.suffixes)[:1] for key, axis in AXES.items()}
+    choices = {key: axes.get(key) or list(values)[:1] for key, values in SUFFIXES.items()}
     found: list[Variant] = []
     for picked in product(*choices.values()):
-        chosen = dict(zip(AXES, picked, strict=True))
-        suffixes = (AXES[key].suffixes[x] for key, x in chosen.items() if len(choices[key]) > 1)
+        chosen = dict(zip(SUFFIXES, picked, strict=True))
+        suffixes = (SUFFIXES[key][x] for key, x in chosen.items() if len(choices[key]) > 1)
         found.append(Variant(model_name.lower() + "".join(suffixes), **chosen))
     return found

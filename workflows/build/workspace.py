@@ -15,9 +15,9 @@ from ...frontends.keras import keras_kind
 from ...support.errors import NpucError
 from ...support.files import make_folder, read_file, remove_file, require_writable, write_atomically
 from ...support.parsing.values import convert
-from .journal import Journal
-from .unrecorded import unrecorded_files
-from .values import located
+from .log import JobLog
+from .settings import resolve_path
+from .untracked_files import untracked_files
 
 _RECORD_VERSION = 1
 _OUTPUT = re.compile(r"(outputs|intermediate)/\w+\.(h|csv|enf|yml|txt|tflite|npy)", re.ASCII)
@@ -58,10 +58,10 @@ class Workspace:
         return self._record_path(job).is_file()
 
     def replace(
-        self, model: str, files: Mapping[str, bytes], others: set[str], journal: Journal
+        self, model: str, files: Mapping[str, bytes], others: set[str], log: JobLog
     ) -> None:
         """A job's files take the place of its earlier ones. `others` are other jobs' variants."""
-        job, records = journal.job, self._records(journal)
+        job, records = log.job, self._records(log)
         own = {path: x for path, x in records.items() if self._is_earlier_build(x, job, model)}
         earlier = {name: digest for x in own.values() for name, digest in x.files.items()}
         for name, content in files.items():
@@ -75,16 +75,16 @@ class Workspace:
         }
         if not own:
             taken = {*files, *(name for name, _ in claimed)}
-            found = unrecorded_files(self.build_file, job, self.log_of(job), model, others)
-            self._set_aside([name for name in found if name not in taken], journal)
+            found = untracked_files(self.build_file, job, self.log_of(job), model, others)
+            self._set_aside([name for name in found if name not in taken], log)
         record = Record(_RECORD_VERSION, self.build_file.name, job, model, earlier)
         try:
             for name, content in files.items():
                 write_atomically(self.folder / name, content)
                 record.files[name], self.writers[name] = sha256(content).hexdigest(), job
-                journal.note("debug", f"wrote {name}")
+                log.add("debug", f"wrote {name}")
             for name in sorted(record.files.keys() - files.keys()):
-                if self._dispose(name, record.files[name], claimed, journal):
+                if self._dispose(name, record.files[name], claimed, log):
                     del record.files[name]
         finally:
             write_atomically(record_path, json.dumps(asdict(record), indent=2) + "\n")
@@ -101,19 +101,19 @@ class Workspace:
         if readers and not (feeds and _digest(path) in (earlier, sha256(content).hexdigest())):
             self.require_unread(path)
 
-    def _dispose(self, name: str, digest: str, claimed: set[tuple[str, str]], log: Journal) -> bool:
+    def _dispose(self, name: str, digest: str, claimed: set[tuple[str, str]], log: JobLog) -> bool:
         """Of a file that the job wrote earlier. False if it stays, and is still the job's."""
         path = self.folder / name
         if not path.is_file() or self._readers(path) or (name, now := _digest(path)) in claimed:
             return True
         if now != digest:
-            log.note("warn", f"{name} is of an earlier build; it is kept, as it has been edited")
+            log.add("warn", f"{name} is of an earlier build; it is kept, as it has been edited")
             return False
         remove_file(path)
-        log.note("info", f"removed {name}, which is of an earlier build")
+        log.add("info", f"removed {name}, which is of an earlier build")
         return True
 
-    def _set_aside(self, names: list[str], journal: Journal) -> None:
+    def _set_aside(self, names: list[str], log: JobLog) -> None:
         """With no digest to show that nobody has edited them, they are moved, and not deleted."""
         names = [name for name in names if not self._readers(self.folder / name)]
         for path in (self.folder / name for name in names):
@@ -123,7 +123,7 @@ class Workspace:
             remove_file(path)
         if names:
             listed = ", ".join(Path(name).name for name in names)
-            journal.note("warn", f"moved an earlier build's files to intermediate/*.old: {listed}")
+            log.add("warn", f"moved an earlier build's files to intermediate/*.old: {listed}")
 
     def _readers(self, path: Path) -> list[str]:
         return [job for job, paths in self.named.items() if any(_same(path, x) for x in paths)]
@@ -132,7 +132,7 @@ class Workspace:
         key = sha256(json.dumps([self.build_file.name, job]).encode()).hexdigest()[:8]
         return self.folder / "intermediate" / f"{_file_name(job)}_{key}_files_.json"
 
-    def _records(self, journal: Journal) -> dict[Path, Record]:
+    def _records(self, log: JobLog) -> dict[Path, Record]:
         found: dict[Path, Record] = {}
         for path in sorted(self.folder.glob("intermediate/*_files_.json")):
             try:
@@ -143,7 +143,7 @@ class Workspace:
             if record and current and all(map(_OUTPUT.fullmatch, record.files)):
                 found[path] = record
             else:
-                journal.note("warn", f"{path} is ignored, as it is no record of a build's files")
+                log.add("warn", f"{path} is ignored, as it is no record of a build's files")
         return found
 
     def _is_earlier_build(self, record: Record, job: str, model: str) -> bool:
@@ -162,7 +162,7 @@ def _files_named(folder: Path, table: object) -> Iterator[Path]:
     for value in cast("dict[str, object]", table).values() if isinstance(table, dict) else ():
         if isinstance(value, str):
             with suppress(NpucError):
-                yield located(folder, value)
+                yield resolve_path(value, folder)
 
 
 def _note_external_data(path: Path) -> None:

@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,15 @@ from ..compiler.options import with_config
 from ..support.errors import NpucError, NpucWarning
 from ..support.parsing.documents import MAX_DOCUMENT_BYTES
 from .errors import Forbidden
-from .settings import ModelSettings, path_segment, read_models
+from .settings import DEFAULT_VERSION, ModelSettings, path_segment, read_models
 
 _MODELS = (".tflite", ".onnx", ".enf")
+_settings = ModelSettings.model_construct
 Key = tuple[str, str]
 """A model's name and version."""
 
 
-class Catalogue:
+class ModelFinder:
     def __init__(
         self,
         given: Sequence[ModelSettings],
@@ -37,7 +37,8 @@ class Catalogue:
         """The repository is read afresh each time. What the command line names comes first."""
         found = {(model.name, model.version): model for model in self.given}
         for model in self._scan(self._root) if self._root else ():
-            first = found.setdefault((model.name, model.version), replace(model, confined=True))
+            confined = model.model_copy(update={"confined": True})
+            first = found.setdefault((model.name, model.version), confined)
             if first.path != model.path:
                 self._tell(f"{model.path} is left out, as {first.path} is {model.name} too")
         if not found:
@@ -47,11 +48,12 @@ class Catalogue:
 
     def loadable(self, model: ModelSettings) -> ModelSettings:
         """With all its options: its own over those of its `config` file, over the server's."""
-        if model.fault:
-            raise NpucError(model.fault)
+        if model.error:
+            raise NpucError(model.error)
         if model.confined and not all(map(self._is_inside, model.files)):
             raise Forbidden("it names a file outside the model repository")
-        return replace(model, compiler_config=self._options | with_config(model.compiler_config))
+        options = self._options | with_config(model.compiler_config)
+        return model.model_copy(update={"compiler_config": options})
 
     def _is_inside(self, path: Path) -> bool:
         assert self._root
@@ -65,10 +67,10 @@ class Catalogue:
                 self._tell(f"{file} leads outside the model repository")
                 continue
             try:
-                listed += read_models(file, or_here=False)
+                listed += read_models(file, try_working_folder=False)
             except NpucError as error:
                 if "model_config" in (text := _rough_text(file)):
-                    listed.append(ModelSettings(file.name, file, fault=str(error)))
+                    listed.append(_settings(name=file.name, path=file, error=str(error)))
                     unread += f"\n{text}"
                 else:
                     self._tell(str(error))
@@ -77,14 +79,14 @@ class Catalogue:
         for file in (*_matching(root, "*", _MODELS), *_matching(root, "*/*/model.*", _MODELS)):
             *folders, _ = file.relative_to(root).parts
             try:
-                name, *version = map(path_segment, folders or [file.stem])
+                name, version = map(path_segment, folders or [file.stem, DEFAULT_VERSION])
             except NpucError as error:
                 self._tell(str(error))
                 continue
             # Without the settings that its list holds, a model might answer differently.
             word = rf"(?<![\w.-]){re.escape(file.relative_to(root).as_posix())}(?![\w.-])"
             if os.path.realpath(file) not in named and not re.search(word, unread):
-                yield ModelSettings(name, file, *version[:1])  # pyright: ignore[reportArgumentType]
+                yield _settings(name=name, path=file, version=version)
 
     def _tell(self, problem: str) -> None:
         if problem not in self._told:

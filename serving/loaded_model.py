@@ -91,7 +91,7 @@ def _gains_by_batching(single: Executor) -> bool:
     return all_on_npu and not machine.shares_working_memory
 
 
-class Served:
+class LoadedModel:
     def __init__(
         self,
         settings: ModelSettings,

@@ -7,14 +7,14 @@ from pathlib import Path
 from ...support.errors import NpucError
 from ...support.files import read_file
 from .headers import MARK, file_stem
-from .variants import AXES
+from .variants import SUFFIXES
 
-_SUFFIXES = "".join(f"(?:{'|'.join(axis.suffixes.values())})?" for axis in AXES.values())
+_ANY_SUFFIX = "".join(f"(?:{'|'.join(own.values())})?" for own in SUFFIXES.values())
 _LOGGED = re.compile(r"^INFO: (\w+) needs an interlayer buffer", re.ASCII | re.MULTILINE)
 _HEADERS = ".h", "test_vectors_.h", "layers_.h"
 
 
-def unrecorded_files(
+def untracked_files(
     build_file: Path, job: str, log: Path, model: str, others: set[str]
 ) -> Iterator[str]:
     """Of each variant of the model, and of each that the job's last log names.
@@ -31,7 +31,7 @@ def unrecorded_files(
         is_a_model = (
             name != model and (folder / f"intermediate/{stem}variants_result_.yml").exists()
         )
-        is_variant = re.fullmatch(model + _SUFFIXES, name) and not is_a_model
+        is_variant = re.fullmatch(model + _ANY_SUFFIX, name) and not is_a_model
         if name in others or not (is_variant or name in logged) or not _is_marked(header):
             continue
         headers = (f"outputs/{stem}{ending}" for ending in _HEADERS)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...compiler.scan import scan
-from .journal import Code, coded
+from .log import Code, error_code
 from .models import TARGET
 from .settings import Settings
 from .variants import Variant
@@ -18,7 +18,7 @@ _NEEDS = {
 }  # fmt: skip
 
 
-def idle_settings(settings: Settings, variants: Sequence[Variant]) -> Iterator[str]:
+def ineffective_settings(settings: Settings, variants: Sequence[Variant]) -> Iterator[str]:
     if "normalize_scaleshift" in settings.axes:
         yield "normalize_scaleshift has no effect in npuc, which keeps the model's arithmetic"
     if {"conv2d_setting", "psum_buffer_placement"} & settings.axes.keys():
@@ -32,8 +32,8 @@ def idle_settings(settings: Settings, variants: Sequence[Variant]) -> Iterator[s
         yield "train_data has no effect beside tflite_model"
 
 
-def vendor_objections(graph_text: bytes) -> Iterator[str]:
-    with coded(Code.COMPILER):
+def vendor_rejections(graph_text: bytes) -> Iterator[str]:
+    with error_code(Code.COMPILER):
         verdict = scan(graph_text, target_npu=TARGET)
     for first in (*verdict.problems, *(x for x in verdict.layers if x.status == "rejected"))[:1]:
         yield f"Axon's own compiler would reject this model, as `npuc scan` shows: {first.reason}"

@@ -34,7 +34,7 @@ class BuildError(NpucError):
 
 
 @contextmanager
-def coded(code: Code) -> Generator[None]:
+def error_code(code: Code) -> Generator[None]:
     """Give any error inside that has no number this one."""
     try:
         yield
@@ -44,14 +44,14 @@ def coded(code: Code) -> Generator[None]:
         raise BuildError(code, str(error)) from None
 
 
-class Journal:
+class JobLog:
     """Warnings and errors also go to `tell`, whatever the level of the log."""
 
     def __init__(self, job: str, tell: Callable[[str], None]) -> None:
         self.job, self.tell, self.level = job, tell, "info"
         self.entries: list[tuple[str, str]] = []
 
-    def note(self, level: str, message: str, code: Code | None = None) -> None:
+    def add(self, level: str, message: str, code: Code | None = None) -> None:
         message = f"{code.value}: {message}" if code else message
         if (level, message) not in self.entries:
             self.entries.append((level, message))
