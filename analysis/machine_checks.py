@@ -6,6 +6,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from ..isa.cost_model import CostModel, UnknownCostKind
+from ..isa.engines import suits
 from ..isa.machine import Engine, Machine, Unit
 from ..kernels import Kernel, Spec
 from ..kernels.base import kernel_class
@@ -73,6 +75,13 @@ def check_machine(machine: Machine) -> None:
 
 
 def _check_unit(unit: Unit, kernels: dict[str, type[Kernel]], keys: Keys) -> None:
+    try:  # A program stores only the kind's name, so the name must lead back to this class.
+        registered = unit.cost.class_of_kind(unit.cost.kind)
+    except UnknownCostKind:
+        registered = CostModel
+    if registered.__qualname__ != (own := type(unit.cost).__qualname__):
+        problem = f"{own} is not registered under a kind of its own; use plugins.add_cost_model"
+        raise InvalidValue(problem, *keys, "cost")
     if unit.types == ():
         raise InvalidValue("it is empty; list a type, or write null for all", *keys, "types")
     if keys[-1] == "host":
@@ -82,13 +91,14 @@ def _check_unit(unit: Unit, kernels: dict[str, type[Kernel]], keys: Keys) -> Non
     for name, limits in (unit.kernels or {}).items():
         here = (*keys, "kernels", name)
         if name not in kernels and name not in (custom := plugin_names("operator")):
-            fitting = [other for other, kind in kernels.items() if kind.unit == keys[-1]]
+            fitting = [other for other, kind in kernels.items() if suits(keys[-1], kind)]
             raise InvalidValue(unknown("kernel", name, [*fitting, *custom]), *here)
         if name not in kernels and not limits:
             continue  # Its plugin need not load.
         kernel = kernel_class(name)
-        if (needed := kernel.unit) != keys[-1]:
-            raise InvalidValue(f"{name} runs on a {needed} unit, not on a {keys[-1]} unit", *here)
+        if not suits(keys[-1], kernel):
+            problem = f"{name} runs on a {kernel.unit} unit, not on a {keys[-1]} unit"
+            raise InvalidValue(problem, *here)
         measures = limit_names(kernel)
         for measure, most in limits.items():
             if measures is not None and measure not in measures:

@@ -93,7 +93,7 @@ def _machine_refusal(
     target: Target, op: graph.LayerOp, invocation: graph.Invocation
 ) -> Refusal | None:
     machine, kernel, inputs = target.machine, invocation.kernel, operand_specs(invocation)
-    workers = machine.workers("npu", kernel.unit, kernel.name)
+    workers = machine.workers("npu", machine.unit_name(kernel), kernel.name)
     if not workers:
         return Refusal(f"{machine.name} has no unit for {op.title}")
     # A unit's types bind the first input and the outputs. These have a second activation.
@@ -102,7 +102,7 @@ def _machine_refusal(
         *(inputs[1:2] if isinstance(op, graph.PairOp | graph.MatMulOp) else ()),
     ]
     for worker in workers:
-        unit = machine.engines[worker].units[kernel.unit]
+        unit = machine.engines[worker].units[machine.unit_name(kernel)]
         if refusal := unit_refusal(machine.name, unit, kernel, inputs, checked):
             return refusal
     name = machine.npu.working

@@ -1,18 +1,29 @@
-"""The binary form of commands. Names are indices into one table, so that commands stay small."""
+"""The binary form of commands. Names are indices into one table, so that commands stay small.
+
+Stored programs and the C runtime depend on the numbers below. A new entry takes a new number.
+"""
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 from ..support.errors import NpucError
 from ..support.parsing.values import convert
-from .instructions import Call, Command, Instruction, Repeat, UnitName, Wait
+from .instructions import Call, Command, Instruction, Repeat, Wait
 from .packing import pack, unpack
 from .program import Piece
-from .views import ITEM_BYTES, View, packed_strides
+from .views import View, packed_strides
 
-_UNITS: tuple[UnitName, ...] = get_args(UnitName)
-_WAIT, _REPEAT = len(_UNITS), len(_UNITS) + 1
-_DTYPES = tuple(ITEM_BYTES)
+UNIT_OPCODES = {"transfer": 0, "mac": 1, "vector": 2, "table": 3, "host": 4}
+WAIT = 5
+REPEAT = 6
+NAMED_UNIT = 7
+"""An instruction for a target's own unit, whose name follows the opcode."""
+DTYPE_CODES = {
+    "bool": 0, "int8": 1, "uint8": 2, "int16": 3, "int32": 4, "int64": 5, "float32": 6,
+    "float64": 7, "float16": 8, "uint16": 9, "uint32": 10, "uint64": 11,
+}  # fmt: skip
+_UNITS = {opcode: unit for unit, opcode in UNIT_OPCODES.items()}
+_DTYPES = {code: dtype for dtype, code in DTYPE_CODES.items()}
 
 
 class Encoder:
@@ -30,11 +41,12 @@ class Encoder:
 
     def _command(self, command: Command) -> tuple[object, ...]:
         if isinstance(command, Wait):
-            return _WAIT, self._name(command.engine), self._name(command.on), command.lag
+            return WAIT, self._name(command.engine), self._name(command.on), command.lag
         if isinstance(command, Repeat):
-            return _REPEAT, command.times, [self._command(item) for item in command.body]
+            return REPEAT, command.times, [self._command(item) for item in command.body]
+        opcode = UNIT_OPCODES.get(command.unit)
         return (
-            _UNITS.index(command.unit),
+            *((NAMED_UNIT, self._name(command.unit)) if opcode is None else (opcode,)),
             self._name(command.engine),
             self._name(command.call.kernel),
             [x for name, value in command.call.parameters for x in (self._name(name), value)],
@@ -48,30 +60,31 @@ class Encoder:
         tail: list[object] = [None if packed else view.strides, view.step, view.ring]
         while tail and not tail[-1]:
             tail.pop()
-        return [self._name(view.memory), view.address, _DTYPES.index(view.dtype), view.shape, *tail]
+        return [self._name(view.memory), view.address, DTYPE_CODES[view.dtype], view.shape, *tail]
 
 
 def decode_piece(data: bytes, names: Sequence[str]) -> Piece:
     try:
         return tuple(_command(fields, names, nested=False) for fields in unpack(data))
-    except (TypeError, ValueError, IndexError):
+    except (TypeError, ValueError, LookupError):
         raise NpucError("an instruction is malformed") from None
 
 
 def _command(fields: Any, names: Sequence[str], *, nested: bool) -> Any:
     opcode, *rest = fields
-    if opcode == _WAIT:
+    if opcode == WAIT:
         engine, on, lag = rest
         return Wait(_pick(names, engine), _pick(names, on), convert(int, lag))
-    if opcode == _REPEAT:
+    if opcode == REPEAT:
         times, body = rest
         if nested or convert(int, times) < 1:
             raise ValueError
         return Repeat(times, tuple(_command(item, names, nested=True) for item in body))
+    unit = _pick(names, rest.pop(0)) if opcode == NAMED_UNIT else _UNITS[opcode]
     engine, kernel, parameters, inputs, outputs, layer = rest
     keys = [_pick(names, key) for key in parameters[::2]]
     return Instruction(
-        _pick(_UNITS, opcode),
+        unit,
         _pick(names, engine),
         Call(_pick(names, kernel), tuple(zip(keys, parameters[1::2], strict=True))),
         tuple(_view(view, names) for view in inputs),
@@ -88,7 +101,7 @@ def _pick(table: Sequence[Any], index: Any) -> Any:
 
 def _view(fields: Any, names: Sequence[str]) -> View:
     memory, address, dtype, shape, *tail = fields
-    dtype = _pick(_DTYPES, dtype)
+    dtype = _DTYPES[dtype]
     shape = convert(tuple[int, ...], shape)
     strides = tail[0] if tail and tail[0] is not None else packed_strides(shape, dtype)
     return convert(View, (_pick(names, memory), address, dtype, shape, strides, *tail[1:]))

@@ -8,6 +8,7 @@ from functools import reduce
 from ..support.errors import NpucError, error_context
 from ..support.limits import require_batch_size
 from ..support.parsing.values import convert, plain
+from .cost_model import UnknownCostKind
 from .encoding import Encoder, decode_piece
 from .machine import Machine
 from .packing import pack, pack_in_parts, unpack
@@ -66,8 +67,13 @@ def command_bytes(program: Program) -> int:
 
 
 def read_enf(data: bytes) -> Program:
-    sections = _sections(data)
+    try:
+        return _program(_sections(data))
+    except UnknownCostKind as error:  # The file is sound, and a plugin is absent.
+        raise NpucError(f"the program needs a cost model of an {error.problem}") from None
 
+
+def _program(sections: dict[bytes, memoryview]) -> Program:
     def section(tag: bytes) -> memoryview:
         if tag not in sections:
             raise NpucError(f"it has no {tag.decode()} section")

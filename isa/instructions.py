@@ -5,12 +5,14 @@ engines work through their queues side by side. Only waits order one engine afte
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from .views import View
 
-UnitName = Literal["transfer", "mac", "vector", "table", "host"]
-"""The kinds of work. An engine has a unit for each kind that it can do."""
+UnitName = str
+"""A kind of work. An engine has a unit for each kind that it can do."""
+BUILTIN_UNITS = ("transfer", "mac", "vector", "table", "host")
+"""A target may add units of its own, under any other name."""
 
 
 class Call(NamedTuple):

@@ -4,12 +4,15 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_type_hints
 
 from ..support.errors import NpucError
 from ..support.parsing.values import Keys, convert, undotted
 from .machine import Calibration, Machine
+
+_field_types = cache(get_type_hints)
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ def _with_value(table: Any, keys: Keys, value: float) -> Any:
             changes[key] = _with_value(old, keys[1:], value)
         elif type(old) in (int, float):
             record = is_dataclass(table)
-            real = record and any(item.name == key and item.type is float for item in fields(table))
+            real = record and _field_types(type(table))[key] is float
             changes[key] = float(f"{value:.4g}") if real else max(1, round(value))
     if not changes:
         return table

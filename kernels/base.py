@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from math import prod
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -65,7 +65,7 @@ class Kernel:
     """
 
     name: ClassVar[str]
-    unit: ClassVar[Literal["transfer", "mac", "vector", "table", "host"]] = "vector"
+    unit: ClassVar[str] = "vector"
     """The kind of NPU unit that could do this work. A host can do any."""
     arity: ClassVar[int | None] = 1
     in_place: ClassVar[bool] = False

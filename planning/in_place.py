@@ -5,7 +5,7 @@ The simulator knows nothing of these rules. It finds out by executing in the uni
 
 from collections.abc import Sequence
 
-from ..isa.machine import MacArray, Unit
+from ..isa.machine import Unit
 from ..isa.views import ITEM_BYTES, View
 from ..kernels import Kernel
 from ..kernels.convolution import Conv, DepthwiseConv
@@ -38,7 +38,7 @@ def may_overwrite(
         return False
     if unit.order == "planes" and not _one_plane(kernel, x, output):
         return False
-    lanes = unit.cost.row_lanes if isinstance(unit.cost, MacArray) else 1
+    lanes = unit.cost.datapath().row_lanes
     return kernel.stride == (1, 1) and held_bytes(lanes, kernel, inputs, output) <= unit.local_bytes
 
 

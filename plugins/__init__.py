@@ -7,6 +7,7 @@ objects through entry points instead: see docs/plugins.md.
 import re
 from typing import TYPE_CHECKING, TypeVar
 
+from ..isa.cost_model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
 from ..kernels import Spec, Work
 from ..kernels.base import is_builtin, require
 from ..kernels.custom import CustomOperator
@@ -24,13 +25,19 @@ if TYPE_CHECKING:  # A plugin that holds only operators must not make running an
 
 __all__ = [
     "AllocationProblem",
+    "CostModel",
     "CustomOperator",
+    "Cycles",
+    "Datapath",
     "LiveRange",
     "NpucError",
+    "Occupancy",
     "Option",
     "Spec",
     "Work",
+    "Workload",
     "add_allocator",
+    "add_cost_model",
     "add_dialect",
     "add_operator",
     "add_option",

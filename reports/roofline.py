@@ -22,7 +22,7 @@ def roofline(machine: Machine, layers: Sequence[LayerFigures]) -> str:
     if not arrays or not layers:
         return ""
     peak = sum(array.multipliers for array in arrays)
-    sustained = sum(array.sustained_macs for array in arrays)
+    sustained = sum(array.sustained_macs or array.multipliers for array in arrays)
     memories = [_tightest(machine, layer) for layer in layers]
     colours = {name: PALETTE[n % len(PALETTE)] for n, name in enumerate(sorted(set(memories)))}
     widths = {name: machine.memories[name].bandwidth for name in colours}

@@ -1,13 +1,15 @@
-"""What one instruction costs its engine, for each kind of unit in a machine description."""
+"""What one instruction costs: the cycles that its unit's cost model gives, and its traffic."""
 
 from collections.abc import Sequence
-from math import ceil, prod
+from math import ceil
 from typing import NamedTuple
 
-from ..isa.machine import MacArray, Processor, Stream, Unit, VectorLanes
-from ..isa.views import ITEM_BYTES, View, align, contiguous_run
-from ..kernels import Kernel, Work
-from ..kernels.convolution import Sliding, Weighted
+from ..isa.cost_model import CostModel, Cycles, Workload
+from ..isa.machine import Unit
+from ..isa.views import ITEM_BYTES, View, align
+from ..kernels import Kernel
+from ..support.errors import NpucError
+from ..support.plugins import describe
 from .limits import specs
 
 
@@ -28,17 +30,17 @@ class Cost(NamedTuple):
 
     @property
     def cycles(self) -> int:
-        """In all, if memory keeps up."""
+        """The whole time, if memory keeps up."""
         return self.fill + self.busy + self.drain
 
     @property
     def causes(self) -> dict[str, int]:
-        """Of the busy cycles. What is neither useful nor a stall is lost to empty lanes."""
-        stalls = dict(self.stalls)
-        return {
-            "useful": self.useful,
-            "lanes": self.busy - self.useful - sum(stalls.values()),
-        } | stalls
+        """The busy cycles by cause. What is neither useful nor a stall is lost to empty lanes."""
+        causes = {"useful": self.useful, "lanes": self.busy - self.useful}
+        for cause, cycles in self.stalls:
+            causes["lanes"] -= cycles
+            causes[cause] = causes.get(cause, 0) + cycles
+        return causes
 
 
 def estimate_cost(
@@ -49,114 +51,63 @@ def estimate_cost(
     fetch: tuple[str, int] | None = None,
 ) -> Cost:
     """`fetch` is the memory that holds the instruction itself, and its size."""
-    output = outputs[0]
-    work = kernel.work(specs(inputs), specs(outputs)[0])
-    macs = work.macs(prod(output.shape))
-    stalls: dict[str, int] = {}
-    read = sum(view.bytes for view in inputs)
-    # A slice reads only what it writes.
-    share = min(1, output.bytes / read) if read and kernel.unit == "transfer" else 1
-    match model := unit.cost:
-        case MacArray():
-            busy, useful = _array_cycles(model, work, output), macs / model.sustained_macs
-            stalls = _array_stalls(model, kernel, work, inputs, output)
-        case VectorLanes():
-            operations = work.operations + macs
-            busy, useful = _lane_cycles(model, operations, output), operations / model.lanes
-        case Stream():
-            moved = max(_burst_bytes(model, inputs) * share, _burst_bytes(model, outputs))
-            busy, useful = moved / model.width, output.bytes / model.width
-        case Processor():
-            busy = macs * model.cycles_per_mac + work.operations * model.cycles_per_operation
-            useful = busy
+    workload = _workload(kernel, inputs, outputs)
+    busy, useful, stalls, _, moved = cycles_of(unit.cost, workload)
     traffic: dict[str, int] = dict([fetch] if fetch else [])
-    touched = [(view, min(view.bytes * share, _picked_bytes(work, view))) for view in inputs]
-    for view, size in (*touched, *((view, view.bytes) for view in outputs)):
-        traffic[view.memory] = traffic.get(view.memory, 0) + round(size)
+    for memory, size in _operand_bytes(workload) if moved is None else moved.items():
+        traffic[memory] = traffic.get(memory, 0) + round(size)
     cycles = max(1, ceil(busy))
+    stalled = tuple((cause, ceil(length)) for cause, length in stalls.items() if length)
     return Cost(
-        model.fill,
-        cycles + sum(stalls.values()),
-        model.drain,
+        unit.cost.fill,
+        cycles + sum(length for _, length in stalled),
+        unit.cost.drain,
         tuple((memory, size) for memory, size in traffic.items() if size),
         min(cycles, ceil(useful)),
-        macs,
-        tuple(stall for stall in stalls.items() if stall[1]),
+        workload.macs,
+        stalled,
     )
 
 
-def _picked_bytes(work: Work, view: View) -> int:
-    return view.bytes if work.picked is None else work.picked * ITEM_BYTES[view.dtype]
+def _workload(kernel: Kernel, inputs: Sequence[View], outputs: Sequence[View]) -> Workload:
+    return Workload(kernel, kernel.work(specs(inputs), specs(outputs)[0]), inputs, outputs)
 
 
-class Mapping(NamedTuple):
-    """How an instruction lies on a MAC array."""
-
-    axis: str
-    """What lies along the row lanes."""
-    row: int
-    """Its length."""
-    channels: int
-    """The output channels that share an input, which lie along the channel lanes."""
-    passes: int
-    steps: int
-    """In each pass."""
-
-
-def map_onto(array: MacArray, work: Work, output: View) -> Mapping:
-    *positions, channels = output.shape
-    # The channel lanes share one input, so they cannot straddle two groups.
-    channels = ceil(channels / work.groups)
-    passes = work.groups * ceil(channels / array.channel_lanes) * prod(positions)
-    if (
-        len(output.shape) != 4
-    ):  # A matrix product has no rows. Its input vector lies along the lanes.
-        return Mapping("depth", work.depth, channels, passes, ceil(work.depth / array.row_lanes))
-    # The row lanes lie along the spatial axis that is stored innermost.
-    axis, name = (1, "height") if output.strides[1] < output.strides[2] else (2, "width")
-    row = output.shape[axis] * (output.shape[0] if array.packs_samples else 1)
-    name += " times batch" * (row > output.shape[axis])
-    return Mapping(name, row, channels, passes // row * ceil(row / array.row_lanes), work.depth)
+def cycles_of(model: CostModel, workload: Workload) -> Cycles:
+    """The model's answer, checked, as the model may be a plugin's."""
+    try:
+        cycles = model.cycles(workload)
+        if type(cycles) is not Cycles:
+            raise TypeError(f"cycles() must return Cycles, not {type(cycles).__name__}")
+        traffic = cycles.traffic or {}
+        for number in (cycles.busy, cycles.useful, *cycles.stalls.values(), *traffic.values()):
+            if not 0 <= number < 1e40:
+                raise ValueError(f"cycles and bytes must be finite and zero or more, not {number}")
+        for memory in traffic:
+            if all(view.memory != memory for view in (*workload.inputs, *workload.outputs)):
+                raise ValueError(f"it gives traffic for {memory!r}, where no operand lies")
+    except Exception as error:
+        subject = f"the cost model {model.kind!r} fails on {workload.kernel.name}"
+        raise NpucError(f"{subject}: {describe(error)}") from error
+    return cycles
 
 
-def _array_cycles(array: MacArray, work: Work, output: View) -> float:
-    if not prod(output.shape) or not work.depth:
-        return 0
-    _, row, _, passes, steps = map_onto(array, work, output)
-    step = array.step_cycles + array.lane_cycles * row / ceil(row / array.row_lanes)
-    return ceil(passes / array.slices) * (steps * step + array.pass_cycles)
+def _operand_bytes(workload: Workload) -> list[tuple[str, float]]:
+    """The memory of each operand, and the bytes of it that are read or written."""
+    share, picked = workload.share_read, workload.work.picked
+    sizes: list[tuple[str, float]] = []
+    for view in workload.inputs:
+        size = view.bytes * share
+        size = size if picked is None else min(size, picked * ITEM_BYTES[view.dtype])
+        sizes.append((view.memory, size))
+    return sizes + [(view.memory, view.bytes) for view in workload.outputs]
 
 
-def _array_stalls(
-    array: MacArray, kernel: Kernel, work: Work, inputs: Sequence[View], output: View
-) -> dict[str, int]:
-    """A matrix product has none: its weights stream along the lanes as any operand does."""
-    if not isinstance(kernel, Weighted) or len(output.shape) != 4 or not output.bytes:
-        return {}
-    x, weights = inputs[:2]
-    windowed = weights.shape[1:3] != (1, 1)
-    axis, _, _, passes, steps = map_onto(array, work, output)
-    along = int(axis == "width")
-    stride = kernel.stride[along] if isinstance(kernel, Sliding) else 1
-    rows = ceil(passes / array.slices) * steps * min(1, stride / weights.shape[1 + along])
-    return {
-        "fetch": round(rows * array.fetch_cycles),
-        "weights": round(prod(weights.shape) * output.shape[0] * array.weight_cycles),
-        "halo": round(x.bytes * array.halo_cycles * windowed),
-    }
-
-
-def _lane_cycles(lanes: VectorLanes, operations: int, output: View) -> float:
-    elements = prod(output.shape)
-    if not elements:
-        return 0
-    run = contiguous_run(output)[0] // ITEM_BYTES[output.dtype]
-    each = ceil(operations / elements)
-    # A reduction to short rows, such as a global pool, puts the lanes along what it sums instead.
-    steps = min(ceil(run / lanes.lanes) * each, run * ceil(each / lanes.lanes))
-    return elements // run * (steps + lanes.row_cycles)
-
-
-def _burst_bytes(stream: Stream, views: Sequence[View]) -> int:
-    runs = ((view.bytes, contiguous_run(view)[0]) for view in views if view.bytes)
-    return sum(size // run * align(run, stream.burst) for size, run in runs)
+def empty_lanes(unit: Unit, kernel: Kernel, inputs: Sequence[View], outputs: Sequence[View]) -> str:
+    """The worst fit between an instruction and its unit: `width 5 fills 5 of 8 lanes`."""
+    occupancy = cycles_of(unit.cost, _workload(kernel, inputs, outputs)).occupancy
+    fits = [(x, align(x.size, x.width)) for x in occupancy if x.width > 0 and x.size % x.width]
+    if not fits:
+        return ""
+    worst, offered = min(fits, key=lambda fit: fit[0].size / max(fit[1], 1))
+    return f"{worst.subject} fills {worst.size:,} of {offered:,} {worst.noun}"

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from ..isa.cost_model import Datapath
 from ..isa.enf import command_bytes
-from ..isa.machine import MacArray, Machine
+from ..isa.machine import Machine
 from ..isa.program import Layer, Program
 from ..kernels.foreign import Foreign
 from ..support.text import count
 from .attribution import Charge, attribute, driver_cycles
-from .lanes import empty_lanes
+from .costs import empty_lanes
 from .limits import oversize
 from .steps import Step
 from .timing import Timeline
@@ -154,9 +155,10 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
     )
 
 
-def arrays_of(machine: Machine) -> list[MacArray]:
+def arrays_of(machine: Machine) -> list[Datapath]:
+    """The NPU's MAC units whose cost models state their multipliers."""
     costs = (machine.engines[name].units["mac"].cost for name in machine.workers("npu", "mac"))
-    return [cost for cost in costs if isinstance(cost, MacArray)]
+    return [path for cost in costs if (path := cost.datapath()).multipliers]
 
 
 def _traffic(steps: Iterable[Step]) -> Counter[str]:
@@ -175,7 +177,11 @@ def _layer_figures(
         used = macs / multipliers
     else:
         used = causes.get("compute", 0)
-    costliest = max(steps, key=lambda step: step.cost.causes["lanes"], default=None)
+    lanes = ""
+    if "lanes" in causes:
+        worst = max(steps, key=lambda step: step.cost.causes["lanes"])
+        views = worst.instruction.inputs, worst.instruction.outputs
+        lanes = empty_lanes(worst.unit_in(machine), worst.kernel, *views)
     return LayerFigures(
         *layer,
         cycles=charge.cycles,
@@ -184,7 +190,7 @@ def _layer_figures(
         utilisation=min(1.0, used / charge.cycles) if charge.cycles and used else None,
         limit=next(iter(causes), ""),
         causes=causes,
-        lanes=empty_lanes(machine, costliest) if costliest and "lanes" in causes else "",
+        lanes=lanes,
         traffic_bytes=dict(_traffic(steps)),
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..isa.encoding import Encoder
+from ..isa.engines import suits
 from ..isa.instructions import Instruction
 from ..isa.machine import Machine, Unit
 from ..isa.program import Program
@@ -78,7 +79,7 @@ def admit(machine: Machine, instruction: Instruction) -> Kernel:
         kernel.verify(inputs, outputs)
     except NpucError as error:
         raise Fault("malformed", f"{instruction.call.kernel}: {error}") from None
-    if instruction.unit not in engine.units or instruction.unit not in (kernel.unit, "host"):
+    if instruction.unit not in engine.units or not suits(instruction.unit, kernel):
         raise Fault("past limits", f"{name} has no {instruction.unit} unit that runs {kernel.name}")
     unit = engine.units[instruction.unit]
     if refusal := unit_refusal(machine.name, unit, kernel, inputs, outputs):

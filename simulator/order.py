@@ -10,7 +10,7 @@ from math import prod
 from typing import NamedTuple
 
 from ..isa.instructions import Instruction
-from ..isa.machine import MacArray, Stream, Unit, VectorLanes
+from ..isa.machine import Unit
 from ..isa.views import ITEM_BYTES, View
 from ..kernels import Box, Kernel, Spec
 from ..kernels.convolution import Weighted
@@ -71,7 +71,7 @@ def _convolution(
     unit: Unit, kernel: Weighted, inputs: list[Spec], output: View
 ) -> tuple[dict[int, int], dict[int, int]]:
     """The block along each axis, for the loops around a group of passes and for those within."""
-    array = unit.cost if isinstance(unit.cost, MacArray) else MacArray()
+    array = unit.cost.datapath()
     groups = kernel.work(inputs, Spec(output.shape, output.dtype)).groups
     sharing = output.shape[3] // groups  # The output channels that read the same input.
     along, across = (1, 2) if output.strides[1] < output.strides[2] else (2, 1)
@@ -87,12 +87,7 @@ def _convolution(
 
 
 def _by_address(unit: Unit, output: View) -> dict[int, int]:
-    match unit.cost:
-        case MacArray(channel_lanes=lanes) | VectorLanes(lanes=lanes):
-            pass
-        case Stream(width=width):
-            lanes = max(int(width) // ITEM_BYTES[output.dtype], 1)
-        case _:
-            lanes = 1
+    path = unit.cost.datapath()
+    lanes = max(path.lanes, path.lane_bytes // ITEM_BYTES[output.dtype])
     axes = sorted(range(len(output.shape)), key=lambda n: (output.shape[n] > 1, -output.strides[n]))
     return {axis: lanes if axis == axes[-1] else 1 for axis in axes}

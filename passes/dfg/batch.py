@@ -109,8 +109,9 @@ class _KernelBatcher(Batcher):
         if not keeps_samples_apart(kernel, inputs, wide, outputs[0], self.size):
             return False
         specs = widened_specs(inputs, wide, self.size), widened_specs(outputs, [True], self.size)
-        workers = machine.workers("npu", kernel.unit, kernel.name) if op.device == "npu" else []
-        units = (machine.engines[worker].units[kernel.unit] for worker in workers)
+        name = machine.unit_name(kernel)
+        workers = machine.workers("npu", name, kernel.name) if op.device == "npu" else []
+        units = (machine.engines[worker].units[name] for worker in workers)
         return not any(unit_refusal(machine.name, unit, kernel, *specs) for unit in units)
 
     def move(

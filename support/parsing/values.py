@@ -91,6 +91,8 @@ def converter(kind: Any) -> Converter:
         return _mapping(converter(arguments[1]))
     if hasattr(kind, "_fields"):
         return _named_tuple(kind)
+    if "class_of_kind" in getattr(kind, "__dict__", ()):
+        return _family(kind)
     if dataclasses.is_dataclass(kind):
         return _record(kind)
     return lambda value: value if isinstance(value, kind) else _refuse(kind.__name__, value)
@@ -123,18 +125,20 @@ def _choice(choices: tuple[Any, ...]) -> Converter:
     return lambda value: value if value in choices else _refuse(expected, value)
 
 
-def _union(options: tuple[Any, ...]) -> Converter:
-    # Dataclasses in a union tell themselves apart by a `kind` field.
-    tagged = {option.kind: option for option in options if hasattr(option, "kind")}
+def _family(base: Any) -> Converter:
+    """For a base class whose `class_of_kind` finds the subclass that a table's `kind` names."""
 
     def check(value: Any) -> Any:
-        if tagged and isinstance(value, dict):
-            if "kind" not in value:
-                raise InvalidValue(f"kind is missing; choose from {', '.join(sorted(tagged))}")
-            tag = str(cast("dict[str, Any]", value)["kind"])
-            if tag not in tagged:
-                raise InvalidValue(unknown("kind", tag, tagged), "kind")
-            return converter(tagged[tag])(value)
+        if isinstance(value, base):
+            return value
+        name = _entries(value).get("kind")
+        return converter(base.class_of_kind(None if name is None else str(name)))(value)
+
+    return check
+
+
+def _union(options: tuple[Any, ...]) -> Converter:
+    def check(value: Any) -> Any:
         failures: list[NpucError] = []
         for option in options:
             try:

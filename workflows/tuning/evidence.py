@@ -8,9 +8,13 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
-from ...isa.machine import Processor
+from ...isa.cost_model import Workload
+from ...isa.views import View
+from ...kernels import Work
+from ...kernels.movement import Copy
 from ...passes.target import Target
 from ...reports.findings import Scan, ScannedLayer
+from ...simulator.costs import cycles_of
 from ...support.plugins.option import Objective, Option, Value
 from ...support.text import count, short_name
 from .ledger import Iteration
@@ -143,9 +147,8 @@ def _threshold(facts: Facts, option: Option) -> Iterator[Hint | str]:
 def _host_cycles(facts: Facts, macs: float, operations: int = 0) -> float:
     machine = facts.target.machine
     cost = machine.engines[machine.workers("host", "host")[0]].units["host"].cost
-    if not isinstance(cost, Processor):
-        return 0
-    return macs * cost.cycles_per_mac + operations * cost.cycles_per_operation
+    work, byte = Work(operations, other_macs=round(macs)), View("", 0, "int8", (1,), (1,))
+    return cycles_of(cost, Workload(Copy(), work, [byte], [byte])).busy
 
 
 def _data_parallel(facts: Facts, option: Option) -> Iterator[Hint | str]:

@@ -38,7 +38,7 @@ class _Writer:
     def __init__(self, op: dfg.KernelOp, buffers: Buffers) -> None:
         self.op, self.buffers, machine = op, buffers, buffers.machine
         self.kernel, self.engines = op.kernel, op.engines
-        self.unit: UnitName = "host" if op.device == "host" else op.kernel.unit
+        self.unit: UnitName = machine.unit_name(op.kernel, op.device)
         for name in op.engines:
             if name not in machine.engines:
                 raise NpucError(unknown("engine", name, machine.engines))

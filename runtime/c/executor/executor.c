@@ -1,7 +1,7 @@
 /* Runs commands in the order of their stream, which is one that every wait allows. */
 #include "instruction.h"
 
-enum { LAST_UNIT = 4, WAIT, REPEAT };
+enum { LAST_UNIT = 4, WAIT = 5, REPEAT = 6, NAMED_UNIT = 7 }; /* As in isa/encoding.py. */
 #define MOST_COMMANDS 1000000
 
 /* What a kernel's first input and first output may hold. */
@@ -113,6 +113,9 @@ static void run_list(npuc_op *op, npuc_reader *reader, int nested, long *budget,
                 run_list(op, reader, 1, budget, name);
             }
             op->iteration = 0;
+        } else if (opcode == NAMED_UNIT && fields == 8) {
+            npuc_skip(reader, 1); /* The unit, on which no value depends. */
+            run_instruction(op, reader, name);
         } else if (npuc_require(op, opcode >= 0 && opcode <= LAST_UNIT && fields == 7,
                                 NPUC_MALFORMED)) {
             run_instruction(op, reader, name);

@@ -1,0 +1,69 @@
+"""Engines, which execute queues of instructions, and their units, which do the work."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ..kernels import Kernel
+from ..support.errors import unknown
+from ..support.parsing.values import InvalidValue
+from .cost_model import CostModel
+from .instructions import BUILTIN_UNITS, UnitName
+from .validation import check_numbers
+from .views import DType
+
+Device = Literal["npu", "host"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unit:
+    """One kind of work that an engine does: what it costs, and within which limits."""
+
+    cost: CostModel
+    kernels: Mapping[str, Mapping[str, int]] | None = None
+    """The kernels that it implements, each with the most that a measure may be. None for all."""
+    types: tuple[DType, ...] | None = None
+    """The element types of the activations that it takes. None for all."""
+    local_bytes: int = 0
+    """The size of its local memory, in which it saves the input that it is about to overwrite."""
+    order: Literal["rows", "planes", "unknown"] = "rows"
+    """How it works through an output: along each stored row, from the first index up.
+
+    With `rows` a convolution finishes all channels of a row before the next row, unless it is
+    depthwise. With `planes` it finishes each channel before the next. With `unknown` no output may
+    overlap an input.
+    """
+
+    def __post_init__(self) -> None:
+        check_numbers(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Engine:
+    """Executes its queue of instructions in order, one at a time."""
+
+    device: Device
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    units: Mapping[UnitName, Unit]
+    """A unit whose name is not built in is the target's own, and must list its kernels."""
+    fetches_from: str | None = None
+    """The memory whose bandwidth the instructions' own bytes use."""
+
+    def __post_init__(self) -> None:
+        for name, unit in self.units.items():
+            if name not in BUILTIN_UNITS and not (unit.kernels and re.fullmatch(r"\w{1,64}", name)):
+                rule = "a target's own unit must have a one-word name and list its kernels"
+                problem = f"{unknown('unit', name, BUILTIN_UNITS)} ({rule})"
+                raise InvalidValue(problem, "units", name)
+
+    @property
+    def copies(self) -> bool:
+        unit = self.units.get("transfer")
+        return unit is None or unit.kernels is None or "copy" in unit.kernels
+
+
+def suits(unit: UnitName, kernel: Kernel | type[Kernel]) -> bool:
+    """Whether a unit of that name may implement the kernel. A target's own may implement any."""
+    return unit in (kernel.unit, "host") or unit not in BUILTIN_UNITS
