@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import lir
 from ..dialects.structure import container_of
-from ..support.errors import NpucError
+from ..support.errors import NpucError, error_context
 from ..support.files import PathLike, write_atomically
 from ..support.text import printable
 from .dot_canvas import Canvas
@@ -17,13 +17,20 @@ from .dot_model import draw_model
 from .dot_program import draw_program
 
 _RENDERED = (".svg", ".png", ".pdf")
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
-def to_dot(module: ModuleOp, cycles: Mapping[str, int] | None = None, timed_on: str = "") -> str:
-    """`cycles` colours the layers. Its keys are their names, as in `Estimate.layers`.
+def to_dot(
+    module: ModuleOp,
+    cycles: Mapping[str, int] | None = None,
+    timed_on: str = "",
+    layers: str | None = None,
+) -> str:
+    """The module as Graphviz text.
 
-    `timed_on` names their target, for a graph, which has none of its own.
+    `cycles` colours the layers. Its keys are their names, as in `Estimate.layers`.
+    `timed_on` names the target of those cycles, for a graph, which has none of its own.
+    `layers` is the range to draw, as for `--dot-layers`.
     """
     model = container_of(module)
     canvas = Canvas(model, cycles or {}, timed_on)
@@ -31,37 +38,47 @@ def to_dot(module: ModuleOp, cycles: Mapping[str, int] | None = None, timed_on: 
         draw_program(canvas, model)
     else:
         draw_model(canvas, model)
-    return canvas.root.source
+    return canvas.to_dot(layers)
 
 
 def write_picture(
-    path: PathLike, module: ModuleOp, cycles: Mapping[str, int] | None = None, timed_on: str = ""
+    path: PathLike,
+    module: ModuleOp,
+    cycles: Mapping[str, int] | None = None,
+    timed_on: str = "",
+    layers: str | None = None,
 ) -> None:
-    """SVG, PNG or PDF if the path ends so, and otherwise DOT."""
-    program, text = renderer_for(path), to_dot(module, cycles, timed_on)
-    write_atomically(path, _render(program, text, path) if program else text)
+    """Write SVG, PNG or PDF if the path ends so, and otherwise DOT."""
+    text, rendered = to_dot(module, cycles, timed_on, layers), renderer_for(path)
+    with error_context(str(path)):
+        picture = render(text, Path(path).suffix.lower()[1:]) if rendered else text
+    write_atomically(path, picture)
 
 
 def renderer_for(path: PathLike) -> str | None:
     """Graphviz's program, if the path needs it. Ask early, to fail before a long compilation."""
-    if Path(path).suffix.lower() not in _RENDERED:
-        return None
+    with error_context(str(path)):
+        return _graphviz() if Path(path).suffix.lower() in _RENDERED else None
+
+
+def _graphviz() -> str:
     if program := shutil.which("dot"):
         return program
     raise NpucError(
-        f"{path}: drawing it needs Graphviz's `dot`, which is not on the PATH; "
+        "drawing it needs Graphviz's `dot`, which is not on the PATH; "
         "install Graphviz, or write a .dot file"
     )
 
 
-def _render(program: str, text: str, path: PathLike) -> bytes:
-    line = [program, f"-T{Path(path).suffix.lower()[1:]}"]
+def render(text: str, form: str = "svg") -> bytes:
+    """Lay DOT text out with Graphviz, as `svg`, `png` or `pdf`."""
+    line = [_graphviz(), f"-T{form}"]
     try:
         result = subprocess.run(
-            line, input=text.encode(), capture_output=True, timeout=_PATIENCE_SECONDS
+            line, input=text.encode(), capture_output=True, timeout=_TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
-        problem = f"it had no layout after {_PATIENCE_SECONDS} s"
+        problem = f"it had no layout after {_TIMEOUT_SECONDS} s"
     except OSError as error:
         problem = str(error.strerror)
     else:
@@ -69,4 +86,4 @@ def _render(program: str, text: str, path: PathLike) -> bytes:
             return result.stdout
         said = result.stderr.decode(errors="replace").strip().partition("\n")[0]
         problem = printable(said) or f"exit status {result.returncode}"
-    raise NpucError(f"{path}: Graphviz's `dot` failed: {problem}; write a .dot file instead")
+    raise NpucError(f"Graphviz's `dot` failed: {problem}; write a .dot file instead")

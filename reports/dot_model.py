@@ -47,7 +47,7 @@ def _draw_boxes(canvas: Canvas, ops: Iterable[Operation], kernels: set[str]) -> 
         if isinstance(op, dfg.RegionOp):
             with canvas.cluster(op, op.device):
                 _draw_region(canvas, op, kernels)
-        elif not isinstance(op, Op):  # Of a plugin's dialect.
+        elif not isinstance(op, Op):  # An operation of a plugin's dialect.
             canvas.box(op, "layer", [op.name], "", timed=False)
         elif (port := op.params.get("port")) is not None:
             # Before there are moves, only the input's box can show what bringing it in costs.
@@ -57,7 +57,7 @@ def _draw_boxes(canvas: Canvas, ops: Iterable[Operation], kernels: set[str]) -> 
             # A move bears the name of the layer whose result it carries, which has the cycles.
             canvas.box(op, "move", [f"move to {op.memory}"], op.layer, op.layer not in kernels)
         elif isinstance(op, dfg.ViewOp):
-            canvas.box(op, "move", ["view", layer_line(op.layer)], op.layer, timed=False)
+            canvas.box(op, "view", ["view", layer_line(op.layer)], op.layer, timed=False)
         elif not _is_constant(op) and not isinstance(op, dfg.YieldOp):
             canvas.box(op, "layer", _describe(op), op.layer, timed=bool(op.results))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .charts import PALETTE, LogPlot
-from .page import Cell, section, sortable, whole_number
+from .page import Cell, figure, section, sortable, whole_number
 
 
 @dataclass(frozen=True)
@@ -54,4 +54,4 @@ def frontier_section(points: Sequence[Point], size: int, cycles: int) -> str:
         "To get one, give its bytes as --memory-limit."
     )
     table = sortable(["Working bytes", "Cycles", "Over the fewest", "Cascades"], rows)
-    return section("frontier", title, note, plot.svg(title), table)
+    return section("frontier", title, note, figure(plot.svg(title)), table)

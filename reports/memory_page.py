@@ -118,7 +118,7 @@ def _picture(
     picture = f'<svg {frame} role="img" aria-label="Address against time">{"".join(shapes)}</svg>'
     kinds = {x.kind for x in buffers}
     legend = keys(key for kind, key in _KINDS.items() if kind in kinds)
-    return zoomable(f'<svg width="90" {frame}>{ticks}</svg>', picture) + legend
+    return zoomable(f'<svg width="90" {frame}>{ticks}</svg>', picture, legend)
 
 
 def _spills(analysis: MemoryAnalysis) -> str:

@@ -54,13 +54,19 @@ def keys(colours: Iterable[tuple[str, str]]) -> str:
     return f'<p class="keys">{"".join(items)}</p>'
 
 
-def zoomable(labels: str, picture: str) -> str:
-    """`picture` stretches sideways with a slider, beside `labels`, which stay."""
+def figure(content: str) -> str:
+    """Pictures and their `keys`, with a button that saves them as one SVG file."""
+    return content and f'<figure><button class="save">Save as SVG</button>{content}</figure>'
+
+
+def zoomable(labels: str, picture: str, legend: str) -> str:
+    """A figure whose `picture` stretches sideways with a slider, beside `labels`, which stay."""
     slider = (
         '<label class="note">Zoom <input type="range" min="0" max="8" step="0.5" value="0"></label>'
     )
     pane = f'<div class="pane"><div class="stretch">{picture}</div></div>'
-    return f'<div class="zoom">{slider}<div class="beside">{labels}{pane}</div></div>'
+    both = f'<div class="beside">{labels}{pane}</div>'
+    return figure(f'<div class="zoom">{slider}{both}</div>{legend}')
 
 
 def sortable(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:

@@ -6,7 +6,7 @@ from ..support.text import count, short_name
 from .advice import LEAST_SHARE, advise
 from .charts import text
 from .frontier import Point, frontier_section
-from .page import Cell, cards, page, percentage, section, sortable, whole_number
+from .page import Cell, cards, figure, page, percentage, section, sortable, whole_number
 from .roofline import roofline
 from .summary import at_least, basis_words, of_batch, share_words
 from .timeline import timeline
@@ -39,7 +39,7 @@ def profile_page(
             "memory that it needs for longest."
             if roofs
             else "No layer multiplies on the NPU.",
-            roofs,
+            figure(roofs),
         ),
         _layers(estimate, numbered),
         _fallbacks(estimate),

@@ -44,7 +44,7 @@ def timeline(simulation: Simulation, estimate: Estimate) -> str:
     height = bottom + AXIS
     labels = f'<svg width="90" height="{height}">{names}</svg>'
     picture = f'<svg height="{height}" role="img" aria-label="Timeline">{"".join(shapes)}</svg>'
-    return zoomable(labels, picture) + keys(key for role, key in ROLES.items() if role in roles)
+    return zoomable(labels, picture, keys(key for role, key in ROLES.items() if role in roles))
 
 
 def time_axis(cycles: int, clock_mhz: float, bottom: int) -> str:

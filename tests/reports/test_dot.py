@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -10,7 +11,7 @@ from helpers.tflite_models import Model, branching_network
 from npuc.frontends import read_module
 from npuc.reports.dot import to_dot, write_picture
 from npuc.runtime import sync
-from npuc.support.errors import NpucError
+from npuc.support.errors import NpucError, UsageError
 
 STAGES = ["graph", "dfg", "cdfg", "gir", "lir", "enf"]
 HOTTEST = "#f5694d"
@@ -51,7 +52,7 @@ def test_graphviz_draws_every_stage(stage, tmp_path):
     svg = drawn(branching_network(), stage, tmp_path, "axon")
     boxes = [lines(box) for box in parts(svg, "node")]
     for kernel in ("depthwise_conv", "max_pool", "softmax", "input", "output"):
-        assert any(box[0].startswith(kernel) for box in boxes)
+        assert any(re.match(rf"(#\d+ )?{kernel}", box[0]) for box in boxes)
     devices = {lines(cluster)[0] for cluster in parts(svg, "cluster")}
     assert devices == (set() if stage == "graph" else {"NPU", "host"})
     assert ("why: Axon leaves softmax to its CPU" in lines(svg)) == (stage != "graph")
@@ -150,3 +151,57 @@ def test_a_failure_of_graphviz_leaves_the_old_picture(tmp_path, monkeypatch):
     with pytest.raises(NpucError, match="`dot` failed: no memory"):
         write_picture(tmp_path / "g.png", module)
     assert (tmp_path / "g.png").read_text() == "old"
+
+
+def ladder(*names):
+    """Each layer adds the two tensors before it, so two edges cross any cut."""
+    values, steps = ["%x", "%x"], []
+    for number, name in enumerate(names):
+        steps.append(
+            f'%v{number} = graph.add {values[-1]}, {values[-2]} : tensor<4xf32> from "{name}"'
+        )
+        values.append(f"%v{number}")
+    body = '%x = graph.input "x" : tensor<4xf32>', *steps, f'graph.output "y" {values[-1]}'
+    return "\n".join(["graph.model do {", *body, "}"]).encode()
+
+
+def heads(svg):
+    return sorted(lines(box)[0] for box in parts(svg, "node"))
+
+
+@pytest.mark.parametrize("stage", STAGES[:-1])
+def test_a_range_has_stubs_for_the_edges_that_cross_it(stage):
+    svg = draw(to_dot(module_of(ladder(*"abcdef"), stage), layers="c:d"))
+    assert heads(svg) == ["#2 add", "#3 add", "from #0", "from #1", "to #4", "to #5"]
+    assert len(parts(svg, "edge")) == 7
+    assert lines(svg)[0].endswith("layers #2 to #3 of 6")
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("1:2", "12"), (":1", "01"), ("5:", "5"), (":", "012345"), ("1", "1"),
+        ("call:0", "1"), ("call:0:call:1", "12"), ("call:1:", "2345"), ("bn:p", "34"),
+        ("relu;conv:", "345"), ("0", "5"), ("#0:#1", "01"),
+    ],
+)  # fmt: skip
+def test_the_ends_of_a_range_are_names_or_numbers(text, numbers):
+    module = module_of(ladder("a", "call:0", "call:1", "conv;bn;relu", "p", "0"))
+    found = [x for x in heads(draw(to_dot(module, layers=text))) if not x.startswith(("fr", "to"))]
+    ports = ["input"] * (numbers[0] < "2") + ["output"] * ("5" in numbers)
+    assert found == [f"#{number} add" for number in numbers] + ports
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a:lest", "unknown layer 'lest'; did you mean 'last'"),
+        ("1:9", r"unknown layer '9'.*numbers go from 0 to 4"),
+        ("", "unknown layer ''"),
+        ("last:a", "layer #4 comes after layer #0"),
+        ("a:b:c", "can be read in several ways"),
+    ],
+)
+def test_a_bad_range_is_named(text, message):
+    with pytest.raises(UsageError, match=message):
+        to_dot(module_of(ladder("a", "a:b", "b:c", "c", "last")), layers=text)

@@ -1,9 +1,11 @@
 """The page in a real browser, and the trace in the engine of Chromium's Performance panel."""
 
 import json
+from xml.etree import ElementTree
 
 import pytest
 from selenium.webdriver import ActionChains
+from selenium.webdriver.support.wait import WebDriverWait
 
 from helpers.browser import chromium, show
 from helpers.graphs import program
@@ -22,6 +24,19 @@ import("./models/trace/trace.js").then(async (trace) => {
   const tracks = threads.map((t) => [t.name, t.entries.length, t.tree.maxDepth]);
   return [data.Meta.traceBounds.range, tracks];
 }).then(done, (error) => done(String(error)));
+"""
+COUNT_COLOURS = """
+const [png, done] = arguments;
+createImageBitmap(new Blob([Uint8Array.from(atob(png), (c) => c.charCodeAt(0))])).then((image) => {
+  const canvas = new OffscreenCanvas(image.width, image.height).getContext("2d");
+  canvas.drawImage(image, 0, 0);
+  const { data } = canvas.getImageData(0, 0, image.width, image.height), counts = {};
+  for (let at = 0; at < data.length; at += 4) {
+    const rgb = data.slice(at, at + 3);
+    if (Math.max(...rgb) - Math.min(...rgb) > 60) counts[rgb] = (counts[rgb] ?? 0) + 1;
+  }
+  done(counts);
+});
 """
 
 
@@ -125,3 +140,41 @@ def test_the_text_lists_the_costliest_layers_and_advice_that_follows_the_machine
     assert "width 2 fills 2 of 8 lanes" in text
     narrow = printed("--set", "engines.npu.units.mac.cost.row_lanes=2")
     assert "fills" not in narrow and "has changed since its calibration" in narrow
+
+
+def coloured_pixels(element):
+    """How many pixels of a screenshot have each strong colour."""
+    return element.parent.execute_async_script(COUNT_COLOURS, element.screenshot_as_base64)
+
+
+@pytest.mark.parametrize(
+    ("flag", "sections"),
+    [("--report", {"timeline", "roofline", "frontier"}), ("--analyze-memory", {"memory0"})],
+)
+def test_each_figure_is_saved_alone_and_looks_the_same(flag, sections, browser, tmp_path):
+    page, model = tmp_path / "p.html", tmp_path / "a<b&c.tflite"
+    model.write_bytes(DIGITS.read_bytes())
+    verb = ["estimate"] if flag == "--report" else ["compile", "-o", tmp_path / "m.enf"]
+    command("npuc", *verb, model, "--target-npu", "axon", flag, page)
+    browser.execute_cdp_cmd(
+        "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
+    )
+    show(browser, page)
+    assert not browser.find_elements("xpath", "//*[name()='svg'][not(ancestor::figure)]")
+    expected = {}
+    for figure in browser.find_elements("tag name", "figure"):
+        section = figure.find_element("xpath", "..")
+        title = f"{browser.title}: {section.find_element('tag name', 'h2').text}"
+        words = [x.text for x in figure.find_elements("css selector", "text, .keys span")]
+        path = tmp_path / f"{section.get_attribute('id')}.svg"
+        browser.execute_script("arguments[0].querySelector('label')?.remove()", figure)
+        expected[path] = {title, *words}, coloured_pixels(figure)
+        figure.find_element("css selector", ".save").click()
+        WebDriverWait(browser, 60, 0.05).until(lambda _, path=path: path.exists())
+    assert {path.stem for path in expected} >= sections
+    for path, (words, colours) in expected.items():
+        assert words <= {x.text for x in ElementTree.parse(path).findall(".//{*}text")}
+        browser.get(path.as_uri())
+        alone = coloured_pixels(browser.find_element("css selector", ":root"))
+        assert sum(alone.values()) == pytest.approx(sum(colours.values()), rel=0.15)
+        assert {rgb for rgb, count in colours.items() if count > 1000} <= alone.keys()
