@@ -7,7 +7,7 @@ from typing import Literal
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.text import parse_module
-from ..isa.enf import is_enf
+from ..isa.formats import detect_format
 from ..kernels.base import require
 from ..support.compilation_record import recording
 from ..support.errors import NpucError, UsageError, unknown
@@ -36,6 +36,8 @@ def read_module(
     shapes = shapes or {}
     if not data:
         raise NpucError("the file is empty")
+    if detect_format(data):  # First, as a chip's own format may also be valid TFLite.
+        raise NpucError("it is a compiled program already; give the model or its IR")
     if data[4:8] == b"TFL3":
         from .tflite import read_tflite
 
@@ -48,8 +50,6 @@ def read_module(
     if (text := as_ir_text(data)) is not None:
         require(not shapes, "IR has fixed shapes, so --input-shape needs the model")
         return parse_module(text)
-    if is_enf(data):
-        raise NpucError("it is a compiled program already; give the model or its IR")
     if data.startswith(b"version https://git-lfs"):
         raise NpucError("it is a Git LFS pointer, not the model; run `git lfs pull`")
     if data[0] in _ONNX_FIELDS:

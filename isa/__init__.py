@@ -1,1 +1,1 @@
-"""Instructions, the machine description and the ENF container."""
+"""Instructions, the machine description and program formats, of which ENF is one."""

@@ -13,6 +13,7 @@ from .encoding import Encoder, decode_piece
 from .machine import Machine
 from .packing import pack, pack_in_parts, unpack
 from .program import Footprint, Layer, Port, Program, Segment
+from .program_format import ProgramFormat
 
 MAGIC = b"\x89NPUCENF"
 VERSION = 2
@@ -20,8 +21,24 @@ _HEADER = struct.Struct("<8sIIQ")  # Magic, version, CRC-32 of the sections, the
 _SECTION = struct.Struct("<4sQ")  # Tag, length.
 
 
+class Enf(ProgramFormat):
+    """npuc's own format. It holds the common program as it is, so it suits every target."""
+
+    name = "enf"
+    suffix = ".enf"
+
+    def recognises(self, data: bytes) -> bool:
+        return is_enf(data)
+
+    def emit(self, program: Program, module: object) -> bytes:
+        return write_enf(program)
+
+    def decode(self, data: bytes) -> Program:
+        return read_enf(data)
+
+
 def is_enf(data: bytes) -> bool:
-    """Whether `data` is an ENF file, or what is left of one."""
+    """Whether `data` is an ENF file, or the start of one."""
     return bool(data) and MAGIC.startswith(data[: len(MAGIC)])
 
 
@@ -61,7 +78,9 @@ def code_sections(program: Program) -> tuple[bytes, bytes, bytes]:
 
 
 def command_bytes(program: Program) -> int:
-    """The size of the encoded instructions, of both parts."""
+    """The size of the encoded instructions, for loading and for running together."""
+    if program.command_bytes is not None:
+        return program.command_bytes
     _, load, run = _encoded(program)
     return sum(map(len, (*load, *run)))
 

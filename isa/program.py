@@ -1,4 +1,4 @@
-"""A compiled program: the content of an ENF file."""
+"""A compiled program as the simulator takes it. Every program format decodes to this."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Port(NamedTuple):
     sizes: bool = False
     """Whether it holds the rank and sizes of the output before it, which is then a flat buffer."""
     signature_name: str = ""
-    """A second name, from a TFLite signature."""
+    """The name that a TFLite signature gives it, if any."""
 
     @property
     def dtype(self) -> str:
@@ -81,3 +81,5 @@ class Program:
     """How many of the source model's inferences one run makes. None if its file does not say."""
     vendor_like: bool | None = False
     """Whether it is scheduled like the programs that were timed on chips. None if not known."""
+    command_bytes: int | None = None
+    """The size of the commands in its file. None for the size that they have in an ENF."""

@@ -8,7 +8,9 @@ import re
 from typing import TYPE_CHECKING, TypeVar
 
 from ..isa.cost_model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
-from ..kernels import Spec, Work
+from ..isa.formats import BUILTIN_FORMATS, make_format
+from ..isa.program_format import ProgramFormat
+from ..kernels import Kernel, Spec, Work
 from ..kernels.base import is_builtin, require
 from ..kernels.custom import CustomOperator
 from ..planning.placement import AllocationProblem, Allocator, LiveRange
@@ -33,6 +35,7 @@ __all__ = [
     "NpucError",
     "Occupancy",
     "Option",
+    "ProgramFormat",
     "Spec",
     "Work",
     "Workload",
@@ -42,6 +45,7 @@ __all__ = [
     "add_operator",
     "add_option",
     "add_pass",
+    "add_program_format",
     "add_target",
     "dropping",
     "inserting",
@@ -50,7 +54,8 @@ __all__ = [
 ]
 
 PassT = TypeVar("PassT", bound="type[ModulePass]")
-OperatorT = TypeVar("OperatorT", bound=type[CustomOperator])
+OperatorT = TypeVar("OperatorT", bound=type[Kernel])
+FormatT = TypeVar("FormatT", bound=type[ProgramFormat])
 
 
 def _name_of(kind: type, pattern: str, form: str) -> str:
@@ -75,7 +80,10 @@ def add_pass(kind: PassT) -> PassT:
 
 
 def add_operator(kind: OperatorT) -> OperatorT:
-    """Make models that hold this `CustomOperator` compile and run. It serves as a decorator."""
+    """Make models that hold this `CustomOperator` compile and run. It serves as a decorator.
+
+    A target adds its own kernels in the same way, so that programs can call them by name.
+    """
     name = _name_of(kind, r"[A-Za-z_][\w.]*", "letters, digits and dots")
     require(not is_builtin(name), f"npuc has a kernel named {name!r} already")
     add_plugin("operator", name, kind)
@@ -101,6 +109,16 @@ def add_allocator(name: str, allocator: Allocator) -> None:
     """
     require(callable(allocator), f"the allocator {name!r} must be a function, or have __call__")
     add_plugin("allocator", name, allocator)
+
+
+def add_program_format(kind: FormatT) -> FormatT:
+    """Make files of this format run, and let targets emit them. It serves as a class decorator."""
+    name = getattr(kind, "name", "")
+    require(name and isinstance(name, str), f"{kind!r} needs a `name`")
+    require(name not in BUILTIN_FORMATS, f"npuc has a program format named {name!r} already")
+    make_format(name, kind)
+    add_plugin("program format", name, kind)
+    return kind
 
 
 def add_option(option: Option) -> None:

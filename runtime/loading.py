@@ -1,10 +1,11 @@
-"""From a model or an ENF file to a checked, timed program."""
+"""From a model, or a program file of any format, to a checked and timed program."""
 
 import os
+from dataclasses import replace
 from math import gcd
 from typing import Any
 
-from ..isa.enf import is_enf, read_enf
+from ..isa.formats import detect_format, read_program, require_format
 from ..isa.program import Program
 from ..simulator import Simulation
 from ..support.errors import NpucError, UsageError, error_context
@@ -12,36 +13,58 @@ from ..support.files import Source, read_source
 
 
 def load_program(source: Source, /, **options: Any) -> Program:
-    """Anything but an ENF is compiled first, with `options`."""
+    """A model or IR is compiled first, with `options`, to its target's first format."""
     return program_from(*read_source(source), **options)
 
 
 def program_from(name: str, data: bytes, /, **options: Any) -> Program:
     """As `load_program`, for a source that has been read."""
-    if data and not is_enf(data):
-        from ..compiler import Options, compile
-
-        if Options.checked(options).target_ir != "enf":
-            raise UsageError("only an ENF can run, so target_ir cannot be set")
-        # External data and a SavedModel's variables lie beside the file. A pipe reads only once.
-        if os.path.isfile(name) or os.path.isdir(name):
-            return read_enf(compile(name, **options))
-        with error_context(name):
-            return read_enf(compile(data, **options))
     with error_context(name):
-        program = read_enf(data)
-        target = options.pop("target_npu", None)
-        if target not in (None, program.target):
-            raise NpucError(f"it was compiled for {program.target}, not {target}")
-        options.pop("no_cache", None)
-        if (size := options.pop("batch_size", None)) is not None and not _has_batch(program, size):
-            own = f"for a batch of {program.batch}, " if program.batch else ""
-            raise NpucError(
-                f"it is compiled already, {own}and not for a batch of {size}; give the model"
-            )
-        if given := [key for key, value in options.items() if value or type(value) is int]:
-            raise NpucError(f"it is compiled already, so {given[0]} cannot apply; give the model")
-        return program
+        if form := detect_format(data):
+            return _with_options(read_program(data), options, form.takes_machine)
+    return read_program(_compile(name, data, options))
+
+
+def disassembly(source: Source, /, **options: Any) -> str:
+    """A program in the text of its own format. A model or IR is compiled first."""
+    name, data = read_source(source)
+    if not detect_format(data):
+        data, options = _compile(name, data, options), {}
+    form = require_format(data)
+    with error_context(name), form.error_context():
+        if options:
+            _with_options(form.decode(data), options, form.takes_machine)
+        return form.disassemble(data)
+
+
+def _compile(name: str, data: bytes, options: dict[str, Any]) -> bytes:
+    from ..compiler import Options, compile
+
+    if Options.checked(options).target_ir != "enf":
+        raise UsageError("only a whole program can run, so target_ir cannot be set")
+    # External data and a SavedModel's variables lie beside the file. A pipe reads only once.
+    if os.path.isfile(name) or os.path.isdir(name):
+        return compile(name, **options)
+    with error_context(name):
+        return compile(data, **options)
+
+
+def _with_options(program: Program, options: dict[str, Any], takes_machine: bool) -> Program:
+    """Options of the compiler must agree with a compiled program. Only its machine may change."""
+    target = options.pop("target_npu", None)
+    if target not in (None, program.target):
+        raise NpucError(f"it was compiled for {program.target}, not {target}")
+    options.pop("no_cache", None)
+    if (size := options.pop("batch_size", None)) is not None and not _has_batch(program, size):
+        own = f"for a batch of {program.batch}, " if program.batch else ""
+        raise NpucError(
+            f"it is compiled already, {own}and not for a batch of {size}; give the model"
+        )
+    if takes_machine and (changes := options.pop("machine", None)):
+        program = replace(program, machine=program.machine.with_overrides(changes))
+    if given := [key for key, value in options.items() if value or type(value) is int]:
+        raise NpucError(f"it is compiled already, so {given[0]} cannot apply; give the model")
+    return program
 
 
 def _has_batch(program: Program, size: object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..isa.enf import is_enf
+from ..isa.formats import detect_format
 from ..isa.program import Program
 from ..simulator import Estimate, Simulation
 from ..simulator.figures import Accuracy, why_unmeasured
@@ -18,7 +18,7 @@ _OF_CHECKS = ("check_values", "check_samples")
 
 
 def estimate(model: Source, *, check_hazards: bool = False, **options: Any) -> Estimate:
-    """The figures of an ENF, or of a model compiled with `options`, by timing alone.
+    """The figures of a compiled program, or of a model compiled with `options`, by timing alone.
 
     No value is computed. With `check_hazards`, a wrong program raises `Fault`, as it fails
     `npuc estimate`. For `on_chip_us` a model is compiled a second time, unless `options` give the
@@ -57,7 +57,7 @@ def vendor_like_program(
     program: Program, name: str, data: bytes, options: Mapping[str, Any]
 ) -> Program | None:
     """The same model for the same chip, at -O1. None if that would tell nothing more."""
-    if program.vendor_like or is_enf(data) or why_unmeasured(program.machine):
+    if program.vendor_like or detect_format(data) or why_unmeasured(program.machine):
         return None
     chosen = vendor_like_options(options) | {"target_npu": program.target}
     try:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ..compiler.options import with_config
+from ..isa.formats import all_formats
 from ..support.errors import NpucError, NpucWarning
 from ..support.parsing.documents import MAX_DOCUMENT_BYTES
 from .errors import Forbidden
 from .settings import DEFAULT_VERSION, ModelSettings, path_segment, read_models
 
-_MODELS = (".tflite", ".onnx", ".enf")
 _settings = ModelSettings.model_construct
 Key = tuple[str, str]
 """A model's name and version."""
@@ -42,7 +42,8 @@ class ModelFinder:
             if first.path != model.path:
                 self._tell(f"{model.path} is left out, as {first.path} is {model.name} too")
         if not found:
-            layouts = f"NAME{', NAME'.join(_MODELS)}, NAME/VERSION/model.* or a YAML list of models"
+            files = ", NAME".join(_suffixes())
+            layouts = f"NAME{files}, NAME/VERSION/model.* or a YAML list of models"
             self._tell(f"{self._root} holds no model; it may hold {layouts}")
         return found
 
@@ -76,7 +77,8 @@ class ModelFinder:
                     self._tell(str(error))
         yield from listed
         named = {os.path.realpath(model.path) for model in listed}
-        for file in (*_matching(root, "*", _MODELS), *_matching(root, "*/*/model.*", _MODELS)):
+        suffixes = _suffixes()
+        for file in (*_matching(root, "*", suffixes), *_matching(root, "*/*/model.*", suffixes)):
             *folders, _ = file.relative_to(root).parts
             try:
                 name, version = map(path_segment, folders or [file.stem, DEFAULT_VERSION])
@@ -100,6 +102,11 @@ def _rough_text(file: Path) -> str:
         data = stream.read(4 * MAX_DOCUMENT_BYTES).replace(b"\0", b"").replace(b"\\", b"/")
         return data.decode(errors="replace")
     return ""
+
+
+def _suffixes() -> tuple[str, ...]:
+    """Of the models and the compiled programs that a repository may hold."""
+    return tuple(dict.fromkeys([".tflite", ".onnx", *(form.suffix for form in all_formats())]))
 
 
 def _matching(root: Path, pattern: str, suffixes: Sequence[str]) -> list[Path]:

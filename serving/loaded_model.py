@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..compiler.cache.lock import compilation_lock
-from ..isa.enf import MAGIC, is_enf
+from ..isa.formats import detect_format
 from ..kernels import Array
 from ..runtime import NpucError, Runner, TensorDesc
 from ..runtime.asynchronous import in_thread
@@ -16,6 +16,7 @@ from ..runtime.devices.context import DeviceContext
 from ..runtime.executor import Executor
 from ..runtime.settings import batch_sizes
 from ..support.errors import NpucWarning
+from ..support.files import read_file
 from .batching import Answer, Batcher
 from .errors import Full
 from .sequences import Sequences
@@ -77,10 +78,8 @@ def _obstacle(settings: ModelSettings, single: Executor) -> str:
         return "a tensor has no first axis of a fixed size"
     if any(order[0] for order in settings.compiler_config.get("permute_input", ())):
         return "permute_input moves the first axis"
-    if settings.path.is_file():
-        with open(settings.path, "rb") as file:
-            if is_enf(file.read(len(MAGIC))):
-                return "it is compiled already"
+    if settings.path.is_file() and detect_format(read_file(settings.path)):
+        return "it is compiled already"
     return ""
 
 

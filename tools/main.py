@@ -8,6 +8,7 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.files import require_writable
+from ..support.plugins import DEFAULT_TARGET
 from ..support.text import count, dimensions, printable
 from . import caching, conversion, embedded, profiling, research, running, serving, tuning
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
@@ -49,7 +50,7 @@ def compile_command(
     verbose: Verbose = False,
     version: Version = False,
 ) -> None:
-    """Compile a model to an ENF program, or to the IR of a stage."""
+    """Compile a model to a program for its target, or to the IR of a stage."""
     from ..compiler import compile
 
     if print_pipeline:
@@ -59,7 +60,7 @@ def compile_command(
         return
     if source is None:
         raise UsageError("give a SOURCE: a TFLite or ONNX model, or IR")
-    output = output or Path(f"output.{target_ir}")
+    output = output or Path(f"output{_default_suffix(target_ir, options)}")
     result = compile(
         source,
         output=output,
@@ -69,6 +70,19 @@ def compile_command(
         **options,
     )
     tell(f"wrote {output} ({count(len(result), 'byte')})")
+
+
+def _default_suffix(target_ir: str, options: dict[str, Any]) -> str:
+    from ..isa.formats import all_formats, choose_format
+
+    # Loading a target imports the compiler, which a hit in the cache can otherwise do without.
+    if target_ir != "enf" or len(list(all_formats())) == 1:
+        return f".{target_ir}"
+    from ..compiler import Options
+    from ..passes.target import load_target
+
+    target = load_target(Options.of(options).target_npu or DEFAULT_TARGET)
+    return choose_format(target.emitters, None).suffix
 
 
 @app.command()
@@ -140,10 +154,9 @@ def scan_command(
 @takes_compile_flags
 def disassemble(options: dict[str, Any], program: Program) -> None:
     """List a program's memories, signature and instructions."""
-    from ..isa import disassembler
-    from ..runtime.loading import load_program
+    from ..runtime.loading import disassembly
 
-    sys.stdout.write(disassembler.disassemble(load_program(program, **options)))
+    sys.stdout.write(disassembly(program, **options))
 
 
 for command in (

@@ -49,10 +49,10 @@ def estimate(
 
 
 def _frontier(program: Path, options: dict[str, Any]) -> list[Any]:
-    """An ENF has none, and a pipe cannot be read again."""
-    from ..isa.enf import is_enf
+    """A compiled program has none, and a pipe cannot be read again."""
+    from ..isa.formats import detect_format
 
-    if not (program.is_file() or program.is_dir()) or is_enf(read_source(program)[1]):
+    if not (program.is_file() or program.is_dir()) or detect_format(read_source(program)[1]):
         return []
     from ..compiler.driver import frontier
 

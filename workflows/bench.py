@@ -16,7 +16,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..isa.enf import command_bytes, is_enf, read_enf
+from ..isa.enf import command_bytes
+from ..isa.formats import detect_format, read_program
 from ..reports.bench import Arrangement, Bench, Reference, Simulated, Sweep, Wall, limit_of
 from ..runtime import sync
 from ..runtime.devices.context import DeviceContext, workers_for
@@ -104,7 +105,7 @@ def _error(executor: Executor) -> str:
 
 
 class _Subject:
-    """A model or an ENF, read once, with the runtime's options for it."""
+    """A model or a compiled program, read once, with the runtime's options for it."""
 
     def __init__(
         self, model: Source, worker_num: int | None, config: Mapping[str, Any] | None
@@ -186,7 +187,7 @@ def bench(
     with sync.Runner(executor) as runner:
         loaded, program = time.perf_counter() - began, executor.first.program
         batch = max(program.batch or 1, subject.config.get("batch_size") or 1)
-        _warn_of_uncounted_samples(executor, batch, is_enf(subject.data))
+        _warn_of_uncounted_samples(executor, batch, bool(detect_format(subject.data)))
         simulated = _simulate(executor, load, batch)
         predicting = subject.on_chip(executor)
         on_chip = simulated if predicting is executor else None
@@ -233,8 +234,8 @@ def sweep(
     family, own = family_of(estimate.target)
     rows, predicted = list[Arrangement](), list[Arrangement]()
     errors: list[str] = []
-    if is_enf(subject.data):  # It runs at one batch. The row of the next says to give the model.
-        axis = common_first_axis(read_enf(subject.data))
+    if detect_format(subject.data):  # It runs at one batch. The next row says to give the model.
+        axis = common_first_axis(read_program(subject.data))
         fixed = lcm(estimate.batch_size or 1, gcd(given or 1, axis))
         batches = [fixed, *(batch for batch in batches if batch > max(fixed, axis))]
     for size in [own] if "machine_file" in config else reversed(fusions(family)):

@@ -1,16 +1,19 @@
-"""From `lir` to the program that an ENF file holds. No decision is made here."""
+"""From `lir` to the common program, and to a program file. No decision is made here."""
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ...analysis.footprints import placed_footprints
 from ...dialects import lir
-from ...dialects.structure import ops_of
+from ...dialects.structure import container_of, ops_of
 from ...isa.program import Layer, Piece, Port, Program, Segment
+from ...isa.program_format import ProgramFormat
+from ...support.errors import NpucError
 from ..target import target_of
 
 
 def emit(program: lir.ProgramOp, constants: bool = True) -> Program:
-    """Without `constants` it can be timed but not run, and the weights may be elided."""
+    """The common program. Without `constants` it can be timed but not run."""
     machine = target_of(program).machine
     buffers = list(ops_of(program, lir.BufferOp))
     layers = list(ops_of(program, lir.LayerOp))
@@ -35,6 +38,19 @@ def emit(program: lir.ProgramOp, constants: bool = True) -> Program:
         batch=program.batch,
         vendor_like=program.vendor_like,
     )
+
+
+def emit_file(form: ProgramFormat, program: Program, module: ModuleOp) -> bytes:
+    """The file for a `lir` module and its common program, once it has passed the format's check."""
+    with form.error_context():
+        data = form.emit(program, module)
+        if type(data) is not bytes or not form.recognises(data):
+            raise TypeError("emit() must return bytes that recognises() accepts")
+        form.check(data)
+        changed = container_of(module, lir.ProgramOp).machine
+        if changed and form.decode(data).machine != program.machine:
+            raise NpucError(f"a {form.suffix} file cannot record these changes to the machine")
+    return data
 
 
 def _port(op: lir.PortOp) -> Port:

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsBytes, cast
 
-from ...isa.enf import is_enf, read_enf
+from ...isa.formats import detect_format, read_program
 from ...simulator import Simulation
 from ...support.errors import NpucError, UsageError
 from ...support.files import Source, read_source
@@ -161,7 +161,7 @@ def _source(model: Any) -> Source:
 def _require_compatible(model: Source, device: Device, target: str | None) -> None:
     if target is None and (not isinstance(model, str | os.PathLike) or os.path.isfile(model)):
         data = read_source(model)[1]
-        target = read_enf(data).target if is_enf(data) else None
+        target = read_program(data).target if detect_format(data) else None
     if target not in (None, device.target):
         family, pes = family_of(str(target))
         fusions(family)  # It refuses a misspelt name.

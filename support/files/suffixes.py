@@ -34,7 +34,7 @@ def require_suffix(path: PathLike | None, *suffixes: str) -> None:
     if path is None:
         return
     suffix = Path(path).suffix.lower()
-    formats = [_FORMATS[x] for x in suffixes]
+    formats = [_FORMATS.get(x, f"a {x} file") for x in suffixes]
     if suffix in _FORMATS and _FORMATS[suffix] not in formats:
         raise UsageError(
             f"{path}: {suffix} stands for {_FORMATS[suffix]}, but this output is {formats[0]}; "

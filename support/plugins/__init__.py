@@ -95,9 +95,9 @@ def load_plugin(kind: Kind, name: str) -> object:
     except (Exception, SystemExit) as error:
         message = f"the {kind} plugin {name!r} ({entry.value}) does not load: {describe(error)}"
         raise NpucError(message) from error
-    if not entry.value.startswith("npuc.") and (
-        file := vars(sys.modules[entry.module]).get("__file__")
-    ):
+    # Each source is offered to every program format, which alone changes no compilation.
+    outside = not entry.value.startswith("npuc.") and kind != "program format"
+    if outside and (file := vars(sys.modules[entry.module]).get("__file__")):
         _published_files.add(Path(file))
     return plugin
 

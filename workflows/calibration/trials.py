@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from ...compiler import compile
-from ...isa.enf import is_enf, read_enf
+from ...isa.formats import detect_format, read_program
 from ...isa.machine import Machine
 from ...isa.overrides import difference
 from ...passes.target import load_target
@@ -26,7 +26,7 @@ def overrides_for(target: str, machine: Machine) -> dict[str, object]:
 def model_digest(measurement: Measurement) -> str:
     """The same for two copies of a model."""
     data = read_source(measurement.path)[1]
-    if is_enf(data):
+    if detect_format(data):
         raise NpucError(f"{measurement.model} is compiled already; give its model")
     return sha256(data).hexdigest()
 
@@ -42,7 +42,7 @@ class Trial:
             "machine": overrides_for(row.target, machine),
         }
         batch: dict[str, Any] = {"batch_size": row.batch} if row.batch else {}
-        program = read_enf(compile(row.path, **{**options, **own, **batch}))
+        program = read_program(compile(row.path, **{**options, **own, **batch}))
         self.scope, self.program = row.scope, replace(program, segments=())
         self.steps = expand(program, program.run)
         self.macs = sum(step.cost.macs for step in self.steps)

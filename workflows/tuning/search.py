@@ -22,7 +22,7 @@ from .pools import Pending, Start
 from .proposals import Proposer
 from .ranking import Standing, standing
 from .space import as_options, flattened, searchable
-from .trial import ENF, KEPT, Depth, Outcome, Result, Subject, Task
+from .trial import KEPT, Depth, Outcome, Result, Subject, Task, program_file
 from .values import first_difference, load_values, save_values
 
 CONFIG, BEST, _VALUES = "vitisai_config.json", "best_vitisai_config.json", "values.npz"
@@ -223,7 +223,7 @@ class Search:
     ) -> None:
         folder, result = self.plan.folder / f"iteration_{number}", outcome.result
         make_folder(folder)
-        remove_file(folder / ENF)  # Of an earlier measurement.
+        remove_file(program_file(folder))  # Of an earlier measurement.
         write_json(folder / CONFIG, vitisai_config(self.options_of(proposal)))
         for name, data in outcome.files.items():
             if self.ledger.fixed.get("keep_outputs") or not name.startswith(KEPT):
@@ -289,7 +289,7 @@ class Search:
             return step
 
         def time(one: Iteration) -> float:
-            files = {"config": self._folder(one) / CONFIG, "enf": self._folder(one) / ENF}
+            files = {"config": self._folder(one) / CONFIG, "enf": program_file(self._folder(one))}
             return board.time(files | {"model": self.plan.model})
 
         if not rival or not rival.board_ms:

@@ -17,6 +17,7 @@ from typing import Any, Literal
 from ...compiler import compile
 from ...compiler.cache.code import own_digest
 from ...frontends import self_contained
+from ...isa.formats import all_formats, require_format
 from ...kernels import Array
 from ...reports.findings import ScannedPort
 from ...runtime.loading import load_simulation
@@ -28,7 +29,7 @@ from ...support.files import PathLike, read_file, read_source
 from .values import seeded_results
 
 Depth = Literal["fast", "complete"]
-ENF, KEPT = "model.enf", "model.outputs"
+KEPT = "model.outputs"
 _PROCESS = os.urandom(8).hex()
 _one_at_a_time = threading.Lock()  # Plugins and warning filters belong to the whole process.
 
@@ -173,8 +174,14 @@ def _scope(files: tuple[tuple[str, bytes], ...]) -> plugins.Scope:
     return scope
 
 
-def _measured(enf: bytes, hazards: bool = False) -> tuple[Result, Simulation, Counter[str]]:
-    simulation = load_simulation(enf, hazards)
+def program_file(folder: Path) -> Path:
+    """The program in an iteration's folder. It has the suffix of its target's first format."""
+    paths = [folder / f"model{form.suffix}" for form in all_formats()]
+    return next(filter(Path.exists, paths), paths[0])
+
+
+def _measured(data: bytes, hazards: bool = False) -> tuple[Result, Simulation, Counter[str]]:
+    simulation = load_simulation(data, hazards)
     found = simulation.estimate()
     causes, cycles = Counter[str](), Counter[str]()
     for layer in found.layers:
@@ -182,7 +189,7 @@ def _measured(enf: bytes, hazards: bool = False) -> tuple[Result, Simulation, Co
         cycles[layer.name] += layer.cycles
     figures = Figures(
         *(found.cycles, found.latency_us, found.peak_activation_bytes, found.npu_mac_share),
-        *(found.host_ops, found.energy_uj, found.accuracy.calibrated, sha256(enf).hexdigest()),
+        *(found.host_ops, found.energy_uj, found.accuracy.calibrated, sha256(data).hexdigest()),
         found.vendor_like,
     )
     excesses = oversize(simulation.program, found.command_bytes)
@@ -195,13 +202,14 @@ def _examined(subject: Subject, task: Task, inputs: Sequence[ScannedPort]) -> Ou
     fast = task.depth == "fast"
     options = dict(task.options, keep_outputs=True, target_ir="dfg" if fast else "enf")
     with tempfile.TemporaryDirectory(prefix="npuc-trial-") as folder:
-        enf = compile(subject.model, output=Path(folder, "model.dfg" if fast else ENF), **options)
+        data = compile(subject.model, output=Path(folder, "model"), **options)
         files = {f"{KEPT}/{x.name}": x.read_bytes() for x in sorted(Path(folder, KEPT).iterdir())}
     result, values, cycles = Result("probed"), "", Counter[str]()
     if not fast:
-        result, simulation, cycles = _measured(enf, hazards=True)
+        result, simulation, cycles = _measured(data, hazards=True)
         analysis = json.loads(files[f"{KEPT}/memory.json"])
-        result, files[ENF] = replace(result, placement=Placement.of(analysis)), enf
+        result = replace(result, placement=Placement.of(analysis))
+        files[f"model{require_format(data).suffix}"] = data
         values = seeded_results(simulation, inputs)
     partition = json.loads(files[f"{KEPT}/partition.json"])
     hosted = (x for x in partition["layers"] if x["device"] == "host")

@@ -1,0 +1,91 @@
+"""Finding a program format: by name, by a file's content, or by an output's suffix."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..support.errors import NpucError, NpucWarning, UsageError, unknown
+from ..support.files import PathLike
+from ..support.files.suffixes import require_suffix
+from ..support.plugins import load_plugin, plugin_names
+from .enf import Enf
+from .program import Program
+from .program_format import ProgramFormat
+
+BUILTIN_FORMATS: dict[str, type[ProgramFormat]] = {Enf.name: Enf}
+"""Tried before the entry points, which take longer to read than a small program takes to run."""
+
+
+def find_format(name: str) -> ProgramFormat:
+    if name not in BUILTIN_FORMATS and name not in (names := plugin_names("program format")):
+        raise NpucError(unknown("program format", name, [*BUILTIN_FORMATS, *names]))
+    return make_format(name, BUILTIN_FORMATS.get(name) or load_plugin("program format", name))
+
+
+def make_format(name: str, kind: object) -> ProgramFormat:
+    """An instance of a plugin's class, once that is known to be complete."""
+    subject = f"the program format {name!r}"
+    derived = isinstance(kind, type) and issubclass(kind, ProgramFormat)
+    if not derived or getattr(kind, "name", None) != name:
+        raise NpucError(f"{subject} is not a ProgramFormat class of that name")
+    if missing := sorted(kind.__abstractmethods__):
+        raise NpucError(f"{subject} does not define {', '.join(missing)}")
+    suffix = str(getattr(kind, "suffix", ""))
+    if not suffix or Path(f"file{suffix}").suffix.lower() != suffix:
+        raise NpucError(f"{subject} needs a `suffix` in lower case, such as '.bin'")
+    return kind()
+
+
+def all_formats() -> Iterator[ProgramFormat]:
+    """Each is imported when its turn comes. One that does not load costs a warning."""
+    yield from map(find_format, BUILTIN_FORMATS)
+    for name in plugin_names("program format"):
+        try:
+            yield find_format(name)
+        except NpucError as error:
+            warnings.warn(str(error), NpucWarning, stacklevel=1)
+
+
+def detect_format(data: bytes) -> ProgramFormat | None:
+    """The format that recognises the file. None for a model, or for IR."""
+    for form in all_formats():
+        try:
+            with form.error_context():
+                if form.recognises(data):
+                    return form
+        except NpucError as error:  # A faulty plugin must not stop every other file.
+            warnings.warn(str(error), NpucWarning, stacklevel=1)
+    return None
+
+
+def require_format(data: bytes) -> ProgramFormat:
+    if form := detect_format(data):
+        return form
+    raise NpucError("not a compiled program; make one with `npuc compile`")
+
+
+def read_program(data: bytes) -> Program:
+    """Check and decode a program file of any format."""
+    form = require_format(data)
+    with form.error_context():
+        form.check(data)
+        program = form.decode(data)
+        if type(program) is not Program:
+            raise TypeError(f"decode() must return a Program, not {type(program).__name__}")
+    return program
+
+
+def choose_format(names: Sequence[str], output: PathLike | None) -> ProgramFormat:
+    """Of the named formats, the one that has the output's suffix, or else the first.
+
+    A suffix that stands for anything else is an error.
+    """
+    forms = [find_format(name) for name in names]
+    suffix = Path(output or "").suffix.lower()
+    if chosen := next((form for form in forms if form.suffix == suffix), None):
+        return chosen
+    if suffix and any(form.suffix == suffix for form in all_formats()):
+        suffixes = " or ".join(form.suffix for form in forms)
+        raise UsageError(f"{output}: the target has no {suffix} files; end the name in {suffixes}")
+    require_suffix(output, forms[0].suffix)
+    return forms[0]

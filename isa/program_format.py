@@ -1,0 +1,57 @@
+"""Program formats: the kinds of file that `compile` writes and the simulator runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, ClassVar
+
+from ..support.errors import NpucError
+from ..support.plugins import describe
+from .disassembler import disassemble
+from .program import Program
+
+if TYPE_CHECKING:  # Running a program must not import xDSL.
+    from xdsl.dialects.builtin import ModuleOp
+
+
+class ProgramFormat(ABC):
+    """One kind of program file. Each method raises `NpucError` for a file that it cannot take."""
+
+    name: ClassVar[str]
+    """What `Target.emitters` calls it."""
+    suffix: ClassVar[str]
+    """Of its files, with the dot. It chooses what to write, and never how to read."""
+    takes_machine: ClassVar[bool] = False
+    """Whether `--machine` applies to a compiled file, because files may not describe the chip."""
+
+    @abstractmethod
+    def recognises(self, data: bytes) -> bool:
+        """Whether the file is of this format, even if damaged. Every model is offered here too."""
+
+    @abstractmethod
+    def emit(self, program: Program, module: "ModuleOp") -> bytes:
+        """The file for a `lir` module. `program` is that module as common instructions."""
+
+    @abstractmethod
+    def decode(self, data: bytes) -> Program:
+        """The file as common instructions, which the simulator checks, times and executes."""
+
+    def check(self, data: bytes) -> None:  # noqa: B027
+        """Enforce the chip's rules that the common instructions cannot express.
+
+        It runs on each file that is emitted, and before each is simulated.
+        """
+
+    def disassemble(self, data: bytes) -> str:
+        """The file as text. It need not pass `check`."""
+        return disassemble(self.decode(data))
+
+    @contextmanager
+    def error_context(self) -> Generator[None]:
+        """Turn any other exception into an `NpucError` that names the format."""
+        try:
+            yield
+        except (NpucError, MemoryError):
+            raise
+        except Exception as error:
+            raise NpucError(f"the program format {self.name!r} fails: {describe(error)}") from error
