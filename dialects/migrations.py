@@ -5,6 +5,7 @@ Text without a version is hand-written and may be in any version's form. It goes
 migration, so a migration must leave parameters that are already in the new form alone.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,9 @@ from ..kernels.base import require
 from ..support.parsing.values import convert
 
 IR_VERSION = 2
+_CONTAINER = re.compile(
+    r"(?m)^[ \t]*(?:graph|dfg|lir)\.(?:model|program)(?:[^{]*\{\s*version\s*=\s*(\d{1,9}))?"
+)
 
 Params = dict[str, Any]
 Migration = Callable[[Params, Sequence[SSAValue], Sequence[Attribute]], Params]
@@ -24,6 +28,12 @@ MIGRATIONS: dict[int, dict[str, Migration]] = {
     1: {},
 }
 """For each earlier version, by operation name, the step to the version after it."""
+
+
+def declared_version(text: str) -> int | None:
+    """The version that the container in a text declares, if any."""
+    found = _CONTAINER.search(text)
+    return int(found[1]) if found and found[1] else None
 
 
 def set_version(parser: Parser, written: object) -> None:

@@ -21,7 +21,7 @@ from xdsl.utils.exceptions import VerifyException
 from ..support.errors import NpucError, error_context, unknown
 from ..support.parsing.values import Converter, convert_fields, converter, same
 from .migrations import migrate
-from .syntax import format_entries, format_value, parse_entries, parse_text, parse_value, quote
+from .syntax import format_entries, format_value, parse_entries, parse_text, parse_value
 from .tensors import Tensor, tensor_of
 
 _OPERAND = re.compile(r"(?!%[\w.$-]+(:\d+)?(\s*,\s*%[\w.$-]+(:\d+)?)*\s*=)%")
@@ -174,7 +174,7 @@ class Op(IRDLOperation):
             printer.print_string(" : ")
             printer.print_list(self.result_types, printer.print_attribute)
         if self.layer:
-            printer.print_string(f" from {quote(self.layer)}")
+            printer.print_string(f" from {format_value(self.layer, printer)}")
         for region in self.regions:
             printer.print_string(" do ")
             printer.print_region(region, print_empty_block=False)

@@ -1,13 +1,17 @@
 """The text of parameter values: numbers, strings, lists, blobs and kernels."""
 
 import base64
-import binascii
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import fields, is_dataclass
+from io import StringIO
 from math import inf, nan
-from typing import Any, cast
+from typing import IO, Any, cast
 
-from xdsl.parser import AttrParser
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
 from ..kernels import Kernel, build_kernel
@@ -20,8 +24,52 @@ SMALL_BYTES = 64
 """Blobs up to this size are never elided."""
 
 
-class WholePrinter(Printer):
-    """Prints weights in full, where a plain `Printer` elides them."""
+class TextPrinter(Printer):
+    """Prints one operation on each line, with everything written in place."""
+
+    def __init__(self, stream: IO[str] | None = None, *, weights: bool = False) -> None:
+        super().__init__(stream)
+        self.weights = weights
+
+    def print_ops(self, module: ModuleOp) -> None:
+        for op in module.ops:
+            self.print_op(op)
+            self.print_string("\n")
+
+    def shows(self, blob: Blob) -> bool:
+        """Whether the blob's bytes are printed, rather than elided."""
+        return blob.payload is not None and (self.weights or len(blob.payload) <= SMALL_BYTES)
+
+    def format_attribute(self, attribute: Attribute) -> str:
+        printer = copy(self)  # The copy shares any aliases.
+        printer.stream = stream = StringIO()
+        printer.print_attribute(attribute)
+        return stream.getvalue()
+
+    def format_text(self, text: str) -> str:
+        return quote(text)
+
+    def format_blob(self, blob: Blob) -> str:
+        payload = f', "{base64.b64encode(blob.data).decode()}"' if self.shows(blob) else ""
+        return f'blob<"{blob.digest}"{payload}>'
+
+    def format_strides(self, strides: tuple[int, ...]) -> str:
+        return f"strides {list(strides)}"
+
+
+_PLAIN = TextPrinter()
+
+
+def style_of(printer: Printer) -> TextPrinter:
+    """xDSL also prints operations with printers of its own, as in `print(op)`."""
+    return printer if isinstance(printer, TextPrinter) else _PLAIN
+
+
+class TextParser(Parser):
+    """A parser that knows the strings and blobs of its text's appendix."""
+
+    texts: Mapping[str, str] = {}
+    blobs: Mapping[str, Blob] = {}
 
 
 def quote(text: str) -> str:
@@ -46,19 +94,21 @@ def format_value(value: object, printer: Printer) -> str:
         case float():
             return str(int(value)) if value.is_integer() and 0 < abs(value) < 1e9 else _real(value)
         case str():
-            return quote(value)
+            return style_of(printer).format_text(value)
         case tuple():
             items = cast("tuple[object, ...]", value)
             return f"[{', '.join(format_value(item, printer) for item in items)}]"
         case Kernel():
             parameters = format_entries(value.parameters(), printer)
             return f"{value.name}<{parameters}>" if parameters else value.name
-        case Blob(payload=bytes(data)) if (
-            isinstance(printer, WholePrinter) or len(data) <= SMALL_BYTES
-        ):
-            return f'blob<"{value.digest}", "{base64.b64encode(data).decode()}">'
         case Blob():
-            return f'blob<"{value.digest}">'
+            return style_of(printer).format_blob(value)
+        case Attribute():
+            return style_of(printer).format_attribute(value)
+        case _ if is_dataclass(value):
+            given = ((x.name, getattr(value, x.name), x.default) for x in fields(value))
+            entries = [(key, item) for key, item, default in given if item != default]
+            return f"{{{format_entries(entries, printer)}}}"
         case _:
             return str(value)
 
@@ -77,6 +127,11 @@ def format_entries(entries: Iterable[tuple[str, object]], printer: Printer) -> s
 def parse_optional_text(parser: AttrParser) -> str | None:
     if (text := parser.parse_optional_str_literal()) is not None:
         return text
+    start = parser.pos
+    if isinstance(parser, TextParser) and (symbol := parser.parse_optional_symbol_name()):
+        if symbol.data not in parser.texts:
+            parser.raise_error(f"the appendix does not define @{symbol.data}", start)
+        return parser.texts[symbol.data]
     # The lexer takes a string with an escape and any non-ASCII character for bytes.
     data = parser.parse_optional_bytes_literal()
     return None if data is None else data.decode(errors="replace")
@@ -97,6 +152,8 @@ def parse_value(parser: AttrParser) -> Any:
     start = parser.pos
     if parser.lexer.input.at(start) == "#":  # An attribute of a target's dialect.
         return parser.parse_attribute()
+    if parser.lexer.input.at(start) == "{":
+        return parse_entries(parser, parser.Delimiter.BRACES)
     sign = -1 if parser.parse_optional_punctuation("-") else 1
     word = parser.parse_optional_identifier()
     if word is None:
@@ -140,11 +197,20 @@ def _parse_blob(parser: AttrParser) -> Blob:
         digest = parse_text(parser)
         payload = parse_text(parser) if parser.parse_optional_punctuation(",") else None
     if payload is None:
-        return Blob(digest)
+        return (parser.blobs.get(digest) if isinstance(parser, TextParser) else None) or Blob(
+            digest
+        )
+    try:
+        return decode_blob(digest, payload)
+    except NpucError as error:
+        parser.raise_error(str(error), start)
+
+
+def decode_blob(digest: str, payload: str) -> Blob:
     try:
         blob = Blob.of(base64.b64decode(payload, validate=True))
-    except (binascii.Error, ValueError):
-        parser.raise_error("the blob is not valid base64", start)
+    except ValueError:
+        raise NpucError("the blob is not valid base64") from None
     if blob.digest != digest:
-        parser.raise_error(f"the blob's content has digest {blob.digest}, not {digest}", start)
+        raise NpucError(f"the blob's content has digest {blob.digest}, not {digest}")
     return blob

@@ -36,6 +36,7 @@ SCALAR_TYPES: dict[DType, Attribute] = {
     "uint32": builtin.IntegerType(32, builtin.Signedness.UNSIGNED),
     "uint64": builtin.IntegerType(64, builtin.Signedness.UNSIGNED),
 }
+_SCALAR_NAMES = {dtype: str(scalar) for dtype, scalar in SCALAR_TYPES.items()}
 _DTYPES: dict[Attribute, DType] = {scalar: dtype for dtype, scalar in SCALAR_TYPES.items()}
 
 
@@ -129,6 +130,9 @@ class QuantType(Data[Element], TypeAttribute):
     name = "graph.quant"
 
     def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(self.parameter(printer))
+
+    def parameter(self, printer: Printer) -> str:
         dtype, quant = self.data
         assert quant is not None
         scales = quant.scale_data
@@ -139,9 +143,7 @@ class QuantType(Data[Element], TypeAttribute):
             text = text if quant.axis is None else f"[{text}]"
         zeros = quant.zero_points if len(quant.zero_points) > 1 else quant.zero_point
         axis = "" if quant.axis is None else f", axis {quant.axis}"
-        printer.print_string("<")
-        printer.print_attribute(SCALAR_TYPES[dtype])
-        printer.print_string(f", {text}, {format_value(zeros, printer)}{axis}>")
+        return f"<{_SCALAR_NAMES[dtype]}, {text}, {format_value(zeros, printer)}{axis}>"
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Element:

@@ -7,19 +7,19 @@ from io import StringIO
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.ir import Dialect, Operation
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from ..support.errors import NpucError
 from ..support.limits import MAX_NESTING
 from ..support.plugins import load_plugin, plugin_names
+from .appendix import OPENING, Appendix, AppendixError, parse_appendix
 from .dfg import Dfg
 from .graph import Graph
 from .lir import Lir
 from .ops import InvalidIR
+from .printer import ReadablePrinter
 from .structure import container_of
-from .syntax import WholePrinter
+from .syntax import TextParser, TextPrinter
 
 
 def new_context() -> Context:
@@ -40,12 +40,15 @@ def _plugin_dialect(name: str) -> Dialect:
     return dialect
 
 
-def print_module(module: ModuleOp, *, weights: bool = False) -> str:
+def print_module(module: ModuleOp, *, weights: bool = False, flat: bool = False) -> str:
+    """The module as text. Without `weights`, large blobs are elided.
+
+    Flat text suits FileCheck: one operation on each line, no aliases, and numbered values.
+    """
+    if not flat:
+        return ReadablePrinter(module, weights).text()
     stream = StringIO()
-    printer = (WholePrinter if weights else Printer)(stream=stream)
-    for op in module.ops:
-        printer.print_op(op)
-        printer.print_string("\n")
+    TextPrinter(stream, weights=weights).print_ops(module)
     return stream.getvalue()
 
 
@@ -63,10 +66,11 @@ def _first_line(error: object) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-class _Parser(Parser):
+class _Parser(TextParser):
     """Remembers where each operation began, so that a verifier's error can name its line."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, appendix: Appendix) -> None:
+        self.texts, self.blobs = appendix
         self.starts: dict[Operation, int] = {}
         self.latest = 0
         super().__init__(new_context(), text)
@@ -85,14 +89,19 @@ def parse_module(text: str, first_line: int = 1) -> ModuleOp:
         line = first_line + text.count("\n", 0, position)
         return NpucError(f"line {line}: {_first_line(message)}")
 
-    if fault := _lexical_fault(text):
+    body, opening, _ = text.partition(OPENING)
+    try:
+        appendix = parse_appendix(text, len(body + opening)) if opening else Appendix({}, {})
+    except AppendixError as error:
+        raise failure(error.position, error) from None
+    if fault := _lexical_fault(body):
         raise failure(*fault)
     parser = None
     try:
-        parser = _Parser(text)
+        parser = _Parser(body, appendix)
         module = parser.parse_module()
     except ParseError as error:
-        cut = error.span.start >= len(text.rstrip())
+        cut = error.span.start >= len(body.rstrip())
         raise failure(error.span.start, "the text ends too early" if cut else error.msg) from None
     except Exception as error:  # xDSL's builtin attributes raise whatever their input provokes.
         raise failure(parser.latest if parser else 0, error) from None

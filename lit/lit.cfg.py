@@ -21,7 +21,10 @@ config.environment["PATH"] = os.pathsep.join(
     [sysconfig.get_path("scripts"), config.environment["PATH"]]
 )
 
-ROUNDTRIP = "npuc-opt {0} %s --split-input-file | npuc-opt {0} --split-input-file | filecheck %s"
+ROUNDTRIP = (
+    "npuc-opt {0} %s --split-input-file"
+    " | npuc-opt {0} --split-input-file --print-style flat | filecheck %s"
+)
 CUSTOM = f"--load {shlex.quote(str(root / 'custom_operators.py'))}"
 
 config.environment["FC_CACHE_ENABLED"] = "0"

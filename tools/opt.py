@@ -18,6 +18,7 @@ from ..compiler.pipelines.manager import Instrument, run_passes
 from ..compiler.pipelines.text import format_passes
 from ..compiler.pipelines.value_check import ValueCheck
 from ..compiler.reporting import layer_cycles
+from ..dialects.migrations import declared_version
 from ..dialects.text import parse_module, print_module
 from ..frontends import as_ir_text, read_module
 from ..passes.catalogue import describe_passes
@@ -55,6 +56,15 @@ def opt(
         Path | None, _flag("-o --output", "Write it, with weights.", None, "FILE")
     ] = None,
     weights: Annotated[bool, _flag("--weights", "Keep weights on standard output too.")] = False,
+    style: Annotated[
+        Literal["auto", "readable", "flat"],
+        _flag(
+            "--print-style",
+            "Readable text has aliases, named values and short lines. Flat text has one operation "
+            "on each line, for FileCheck. auto prints flat if the input is IR without a version, "
+            "or of version 1.",
+        ),
+    ] = "auto",
     input_shape: InputShape = None,
     signature: Signature = None,
     load: Load = None,
@@ -128,11 +138,12 @@ def opt(
     partition = partition_of(pipeline)
     arrays = [read_array(path) for path in inputs or []]
 
-    def process(read: Callable[[], ModuleOp], part: str = "") -> str:
+    def process(read: Callable[[], ModuleOp], part: str = "", hand_written: bool = False) -> str:
+        flat = style == "flat" or (style == "auto" and hand_written)
         instruments: list[Instrument] = []
         if check_values:
             instruments.append(ValueCheck(arrays, seed, check_samples))
-        show = partial(write_ir, ir_dir / part) if ir_dir else partial(_show_ir, weights)
+        show = partial(write_ir, ir_dir / part) if ir_dir else partial(_show_ir, weights, flat)
         instruments.append(Dumps(before, after, show, on_change))
         if dot_dir:
             draw = partial(_draw, dot_dir / part, dot_format, partition)
@@ -147,10 +158,11 @@ def opt(
                 tell(line)
         if form == "dot":
             return to_dot(module, layer_cycles(module, partition), partition.target)
-        return print_module(module, weights=weights or output is not None)
+        return print_module(module, weights=weights or output is not None, flat=flat)
 
     def process_text(text: str, line: int) -> str:
-        return process(partial(parse_module, text, line), f"line-{line}" if split else "")
+        read, part = partial(parse_module, text, line), f"line-{line}" if split else ""
+        return process(read, part, declared_version(text) in (None, 1))
 
     if file == "-":
         note_read("/dev/stdin")
@@ -175,9 +187,9 @@ def _named(names: list[str] | None, pipeline: list[ModulePass], end: int) -> lis
     return chosen
 
 
-def _show_ir(weights: bool, title: str, module: ModuleOp) -> None:
+def _show_ir(weights: bool, flat: bool, title: str, module: ModuleOp) -> None:
     """In a form that `--split-input-file` reads back."""
-    sys.stderr.write(f"// {title}\n{print_module(module, weights=weights)}{SEPARATOR}")
+    sys.stderr.write(f"// {title}\n{print_module(module, weights=weights, flat=flat)}{SEPARATOR}")
 
 
 def _draw(folder: Path, extension: str, partition: Partition, title: str, module: ModuleOp) -> None:

@@ -17,7 +17,7 @@ from ...support.plugins import load_plugin, plugin_names
 from ..blobs import Blob
 from ..ops import Op, param
 from ..structure import BodyOp, SignatureOp, TargetedOp
-from ..syntax import format_entries, parse_entries, parse_text, quote
+from ..syntax import format_entries, format_value, parse_entries, parse_text
 from .views import parse_view, print_view
 
 Role = Literal["resident", "state", "working"]
@@ -159,7 +159,7 @@ class PortOp(SignatureOp):
         self.check_signature(Spec(self.view.shape, self.view.dtype))
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(f" {quote(self.port)} ")
+        printer.print_string(f" {format_value(self.port, printer)} ")
         print_view(printer, self.buffer, self.view)
         if rest := [item for item in self.params.items() if item[0] not in ("port", "view")]:
             printer.print_string(f" {{{format_entries(rest, printer)}}}")

@@ -2,7 +2,8 @@
 
     %buffer[OFFSET] 1x8x8x16xi8 strides [...] step BYTES ring [AXIS, SLOTS, START, STEP]
 
-A zero offset, packed strides, a zero step and the absence of a ring go unwritten.
+A zero offset, packed strides, a zero step and the absence of a ring go unwritten. An alias of a
+`#dfg.strides` may stand for `strides [...]`.
 """
 
 from xdsl.ir import SSAValue
@@ -12,8 +13,8 @@ from xdsl.printer import Printer
 from ...isa.views import View, packed_strides
 from ...support.parsing.values import convert
 from ..ops import parse_operand
-from ..syntax import parse_value
-from ..tensors import SCALAR_TYPES, dtype_of
+from ..syntax import parse_value, style_of
+from ..tensors import SCALAR_TYPES, StridesAttr, dtype_of
 
 
 def print_view(printer: Printer, buffer: SSAValue, view: View) -> None:
@@ -22,7 +23,7 @@ def print_view(printer: Printer, buffer: SSAValue, view: View) -> None:
     printer.print_string(f"{offset} {''.join(f'{size}x' for size in view.shape)}")
     printer.print_attribute(SCALAR_TYPES[view.dtype])
     if view.strides != packed_strides(view.shape, view.dtype):
-        printer.print_string(f" strides {list(view.strides)}")
+        printer.print_string(f" {style_of(printer).format_strides(view.strides)}")
     if view.step:
         printer.print_string(f" step {view.step}")
     if view.ring:
@@ -37,7 +38,12 @@ def parse_view(parser: Parser) -> tuple[SSAValue, View]:
         parser.parse_punctuation("]")
     sizes, scalar = parser.parse_ranked_shape()
     shape, dtype = tuple(sizes), dtype_of(scalar)
-    defaults = {"strides": packed_strides(shape, dtype), "step": 0, "ring": None}
+    strides = packed_strides(shape, dtype)
+    if parser.lexer.input.at(start := parser.pos) == "#":
+        if not isinstance(layout := parser.parse_attribute(), StridesAttr):
+            parser.raise_error("expected an alias of #dfg.strides", start)
+        strides = layout.data
+    defaults = {"strides": strides, "step": 0, "ring": None}
     rest = [
         parse_value(parser) if parser.parse_optional_keyword(k) else v for k, v in defaults.items()
     ]
