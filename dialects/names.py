@@ -5,7 +5,9 @@ Names are worked out when a module is printed, so passes need not maintain them.
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
@@ -13,9 +15,11 @@ from . import dfg, graph, lir
 from .ops import Op
 from .structure import DataOp, ops_of
 
-_MAX_STEM = 24
+_MAX_STEM = 28
 _WEIGHTED = re.compile(r"conv|dense|matmul|gemm", re.IGNORECASE)
-_TENSORFLOW_TAIL = re.compile(r"(/(ReadVariableOp|resource|BatchNorm|act_quant|FakeQuant\w*)\d*)+")
+_TENSORFLOW_NOISE = re.compile(
+    r"StatefulPartitionedCall/|/(ReadVariableOp|resource|BatchNorm|act_quant|FakeQuant)\w*"
+)
 _WEIGHTED_ROLES = {1: "w", 2: "bias", 3: "scales"}
 
 
@@ -23,16 +27,15 @@ _WEIGHTED_ROLES = {1: "w", 2: "bias", 3: "scales"}
 def stem(layer: str) -> str:
     """A short identifier for a layer: `conv2d_1` for `model/relu/Relu;model/conv2d_1/Conv2D`."""
     fused = layer.split(";")
-    path = _TENSORFLOW_TAIL.sub("", next(filter(_WEIGHTED.search, fused), fused[0]))
+    path = _TENSORFLOW_NOISE.sub("", next(filter(_WEIGHTED.search, reversed(fused)), fused[0]))
     scopes = [scope for scope in path.split("/") if scope] or [""]
     if len(scopes) > 2 or (len(scopes) == 2 and scopes[1][0].isupper()):
         scopes.pop()  # The framework's name for the operator.
-    # The innermost numbered scope tells the layer from others. The outermost is the model's name.
-    numbered = (n for n in range(1, len(scopes)) if re.search(r"\d", scopes[n]))
-    words = re.findall(r"[A-Za-z0-9]+", "_".join(scopes[max(numbered, default=-1) :]))
-    text = "_".join(words)
+    # The outermost scope is the model's name. A numbered one tells the layer from the others.
+    first = next((n for n in range(1, len(scopes)) if re.search(r"[_.]\d", scopes[n])), -1)
+    text = "_".join(re.findall(r"[A-Za-z0-9]+", "_".join(scopes[first:])))
     if len(text) > _MAX_STEM:
-        text = text[-_MAX_STEM - 1 :].partition("_")[2] or words[-1][:_MAX_STEM]
+        text = text[: _MAX_STEM + 1].rpartition("_")[0] or text[:_MAX_STEM]
     return f"t{text}" if text[:1].isdigit() else text
 
 
@@ -56,20 +59,21 @@ def value_names(root: Operation) -> dict[SSAValue, str]:
     """A unique name for each result. A value that has a name hint keeps it."""
     derived = _derived_names(root)
     values = [result for op in root.walk() for result in op.results]
-    # xDSL drops the suffix of `conv_2` from a hint, so that hint only repeats the derived name.
-    hinted = {
-        value: value.name_hint
-        for value in values
-        if value.name_hint and value.name_hint != SSAValue.extract_valid_name(derived[value])
-    }
+    hinted = {x: x.name_hint for x in values if x.name_hint and not _echoes(x, derived[x])}
     unique = UniqueNames()
     names: dict[SSAValue, str] = {value: unique.take(hint) for value, hint in hinted.items()}
     return names | {value: unique.take(derived[value]) for value in values if value not in names}
 
 
+def _echoes(value: SSAValue, derived: str) -> bool:
+    """Whether the hint is just the derived name, parsed back. xDSL drops the `_2` of `conv_2`."""
+    hint = re.sub(r"\.\d+$", "", value.name_hint or "")
+    return hint in (derived, SSAValue.extract_valid_name(derived))
+
+
 def _own_name(op: Operation) -> str:
     """After the operation's layer or port, or else after what it does."""
-    params = op.params if isinstance(op, Op) else {}
+    params: Mapping[str, Any] = op.params if isinstance(op, Op) else {}
     kind = params["kernel"].name if "kernel" in params else params.get("operator", op.name)
     label = params.get("port") or params.get("layer", "")
     return stem(label) or stem(kind.rpartition(".")[2]) or "value"

@@ -197,9 +197,8 @@ def _parse_blob(parser: AttrParser) -> Blob:
         digest = parse_text(parser)
         payload = parse_text(parser) if parser.parse_optional_punctuation(",") else None
     if payload is None:
-        return (parser.blobs.get(digest) if isinstance(parser, TextParser) else None) or Blob(
-            digest
-        )
+        elided = Blob(digest)
+        return parser.blobs.get(digest, elided) if isinstance(parser, TextParser) else elided
     try:
         return decode_blob(digest, payload)
     except NpucError as error:

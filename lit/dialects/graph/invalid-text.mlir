@@ -221,3 +221,34 @@ graph.model do {
 "builtin.module"() <{colour = 1}> ({
   graph.model do {}
 }) : () -> ()
+
+// -----
+
+// expected-error {{the appendix does not define @name}}
+graph.model do {
+  %x = graph.input @name : tensor<4xf32>
+}
+
+// -----
+
+// expected-error {{@name is defined twice}}
+graph.model do {}
+{-#
+  @name = "a"
+  @name = "b"
+#-}
+
+// -----
+
+// expected-error {{the blob's content has digest}}
+graph.model do {}
+{-#
+  blob 0123456789abcdef = "AAAA"
+#-}
+
+// -----
+
+// expected-error {{or a last `#-}`}}
+graph.model do {}
+{-#
+  @name = "the file was cut here
