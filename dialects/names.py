@@ -20,6 +20,7 @@ _WEIGHTED = re.compile(r"conv|dense|matmul|gemm", re.IGNORECASE)
 _TENSORFLOW_NOISE = re.compile(
     r"StatefulPartitionedCall/|/(ReadVariableOp|resource|BatchNorm|act_quant|FakeQuant)\w*"
 )
+_NUMBERING = re.compile(r"(?:[_.]\d++){1,16}$")
 _WEIGHTED_ROLES = {1: "w", 2: "bias", 3: "scales"}
 
 
@@ -67,8 +68,7 @@ def value_names(root: Operation) -> dict[SSAValue, str]:
 
 def _echoes(value: SSAValue, derived: str) -> bool:
     """Whether the hint is just the derived name, parsed back. xDSL drops the `_2` of `conv_2`."""
-    hint = re.sub(r"\.\d+$", "", value.name_hint or "")
-    return hint in (derived, SSAValue.extract_valid_name(derived))
+    return _NUMBERING.sub("", value.name_hint or "") == _NUMBERING.sub("", derived)
 
 
 def _own_name(op: Operation) -> str:

@@ -12,6 +12,7 @@ from npuc.dialects.ops import Op
 from npuc.dialects.printer import WIDTH, wrap
 from npuc.dialects.structure import ops_of
 from npuc.dialects.text import parse_module, print_module
+from npuc.frontends import read_module
 from npuc.support.errors import NpucError
 
 SMALL = """graph.model do {
@@ -29,7 +30,7 @@ SMALL = """graph.model do {
     [("axon", {"optimize_for": "memory"}), ("warboy", {"machine": {"memories.sram.size": 30_000}})],
 )
 def test_every_stage_has_short_lines_and_named_values(target, options):
-    module = parse_module(build(branching_network(), target, target_ir="graph").decode())
+    module = read_module(branching_network())
     for number, op in enumerate(ops_of(module, graph.ComputeOp)):
         op.layer = ";".join(f"model/{x}_{number}/Op" for x in ("batch_normalization", "conv2d") * 4)
     text = print_module(module, weights=True)

@@ -1,5 +1,7 @@
 """Single operators against LiteRT, with accumulators placed where rounding rules differ."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -64,8 +66,8 @@ def test_weighted_layers(kind, dtype, per_channel, powers_of_two):
 )
 def test_these_layers_tell_the_roundings_apart(kind, wrong):
     model, (inputs,) = boundary_layer(kind, "int8", True, True, seed=0)
-    text = compile(model, target_ir="graph").decode().replace(' {rounding = "away"}', "")
-    changed = text.replace("%0, %1, %2 :", f'%0, %1, %2 {{rounding = "{wrong}"}} :')
+    text = compile(model, target_ir="graph").decode().replace('{rounding = "away"}', "")
+    changed = re.sub(r"\.bias\s+:", f'.bias {{rounding = "{wrong}"}} :', text)
     assert changed != text
     (actual,) = sync.create_runner(changed.encode()).run(inputs)
     assert (actual != invoke(litert(model), inputs)[0]).any()

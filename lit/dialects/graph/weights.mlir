@@ -1,7 +1,7 @@
 // Standard output elides data of more than 64 bytes to a digest. Such a dump still parses.
 // RUN: %roundtrip --check-prefixes=CHECK,ELIDED
 // A file keeps all the data, and so does --weights.
-// RUN: npuc-opt %s -o %t && npuc-opt %t --weights | filecheck %s --check-prefixes=CHECK,WHOLE
+// RUN: npuc-opt %s -o %t && npuc-opt %t --weights --print-style flat | filecheck %s --check-prefixes=CHECK,WHOLE
 
 graph.model do {
   %small = graph.constant [1, 2, 3, 4, 5, 6, 7, 8] : tensor<8xi64>
