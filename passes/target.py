@@ -52,6 +52,11 @@ class Target:
     """The values of the machine that `npuc calibrate` fits."""
     turns: bool = False
     """Whether the NPU can also work on images whose height and width are swapped in its layout."""
+    c_headers: bool = False
+    """Whether `npuc build` can write its programs as headers for the C runtime, which knows the
+    memories `interlayer`, `nvm` and `persistent`."""
+    newest_onnx_opset: int | None = None
+    """The newest that the vendor's tools read. `npuc export` warns if a model needs a later one."""
     dialect: Dialect | None = None
     """Its own `lir` operations and attributes. They parse in every program for this target."""
 

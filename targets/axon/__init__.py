@@ -16,4 +16,5 @@ AXON = Target(
     falls_back=False,
     free_parameters=FREE_PARAMETERS,
     turns=True,  # published, as the vendor's transposed kernels
+    c_headers=True,
 )

@@ -4,5 +4,7 @@ from ...passes.target import Target
 from .machine import FREE_PARAMETERS, warboy_machine
 from .rules import RULES
 
-WARBOY = Target(warboy_machine(pes=1), RULES, free_parameters=FREE_PARAMETERS)
-WARBOY_2PE = Target(warboy_machine(pes=2), RULES, free_parameters=FREE_PARAMETERS)
+WARBOY, WARBOY_2PE = (
+    Target(warboy_machine(pes), RULES, free_parameters=FREE_PARAMETERS, newest_onnx_opset=13)
+    for pes in (1, 2)
+)

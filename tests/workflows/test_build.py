@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,10 @@ from helpers.reference import invoke, litert
 from helpers.tflite_models import Model
 from helpers.workspaces import LABELS, SAMPLES, build_job, build_text, variants
 from npuc.compiler import compile
+from npuc.passes.target import load_target
+from npuc.plugins import add_target
 from npuc.support.errors import NpucError
+from npuc.support.plugins import Scope
 
 TESTED = {"test_data": SAMPLES, "test_labels": LABELS}
 WRONG_FOUR = np.concatenate([(LABELS[:4] + 1) % 10, LABELS[4:]])
@@ -208,6 +212,18 @@ def test_a_small_buffer_is_an_error_that_still_compiles(tmp_path):
     assert all(x.startswith("ERROR") for x in (tmp_path / "logs/job.log").read_text().splitlines())
 
 
+def test_a_plugins_target_may_have_headers(tmp_path):
+    axon, scope = load_target("axon"), Scope()
+    slow = replace(axon, machine=axon.machine.with_overrides({"driver.call_cycles": 10**6}))
+    with scope:
+        add_target("slow", slow)
+        add_target("cloud", replace(load_target("warboy"), c_headers=True))
+        (usual,), (own,) = variants(tmp_path), variants(tmp_path, target_npu="slow")
+        job, _ = build_job(tmp_path, target_npu="cloud")
+    assert usual.cycles < 10**6 < own.cycles
+    assert job.code == -918 and "the C runtime has no memory" in job.error
+
+
 def test_reshape_input(tmp_path, reference):
     variants(tmp_path, test_data=SAMPLES.reshape(20, -1), reshape_input=True)
     np.testing.assert_array_equal(outputs(tmp_path), reference)
@@ -221,6 +237,11 @@ def test_reshape_input(tmp_path, reference):
         ({"model_name": "../up"}, -916, "letters, digits"),
         ({"user_handle_test_labels": "..f"}, -916, "module.function"),
         ({"tflite_model": ".\tiny\net.tflite"}, -916, "single quotes"),
+        ({"target_npu": "warboy"}, -916, "target_npu: warboy has no C headers"),
+        ({"Op_Radix": "1.5"}, -916, "input.yaml:2: Op_Radix: it must be a whole number, not '1.5'"),
+        ({"psum_buffer_size": "4k"}, -916, "write 4KiB"),
+        ({"transpose_kernel": [True, "both"]}, -916, "it must be true or false, not 'both'"),
+        ({"classification_labels": "a"}, -916, "it must be a list"),
         ({"precision_margin": 1.5}, -916, "whole percentage"),
         ({"test_labels_format": "one_hot"}, -905, "one_hot"),
         ({"test_data": SAMPLES.reshape(20, -1)}, -907, "reshape_input"),

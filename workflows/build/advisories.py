@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from ...compiler.scan import scan
 from .log import Code, error_code
-from .models import TARGET
 from .settings import Settings
 from .variants import Variant
 
@@ -32,8 +31,8 @@ def ineffective_settings(settings: Settings, variants: Sequence[Variant]) -> Ite
         yield "train_data has no effect beside tflite_model"
 
 
-def vendor_rejections(graph_text: bytes) -> Iterator[str]:
+def vendor_rejections(graph_text: bytes, target: str) -> Iterator[str]:
     with error_code(Code.COMPILER):
-        verdict = scan(graph_text, target_npu=TARGET)
+        verdict = scan(graph_text, target_npu=target)
     for first in (*verdict.problems, *(x for x in verdict.layers if x.status == "rejected"))[:1]:
-        yield f"Axon's own compiler would reject this model, as `npuc scan` shows: {first.reason}"
+        yield f"{verdict.consequence}, as `npuc scan` shows: {first.reason}"

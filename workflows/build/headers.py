@@ -8,8 +8,8 @@ from .model_source import ModelSource
 
 MARK = "Written by npuc build."
 _FOREIGN = (
-    "This model was compiled by npuc. Its commands are not Axon's, so it runs only on npuc's C "
-    "runtime (see npuc c-runtime), and not on Nordic's driver."
+    "This model was compiled by npuc. Its commands are not the chip's, so it runs only on npuc's "
+    "C runtime (see npuc c-runtime), and not on Nordic's driver."
 )
 
 

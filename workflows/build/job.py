@@ -26,7 +26,7 @@ from .data import TestSet, load_test_set
 from .handlers import call_handler, load_handler
 from .layers import lone_layers
 from .log import BuildError, Code, JobLog, error_code
-from .model_source import ModelSource
+from .model_source import MEMORIES, ModelSource
 from .output_order import with_outputs_in
 from .results import VariantResult
 from .scoring import compare_with_litert, run_samples, score
@@ -38,7 +38,7 @@ class Job:
     """It gathers its files, which are written only if every variant has succeeded."""
 
     def __init__(self, settings: Settings, log: JobLog) -> None:
-        self.settings, self.log = settings, log
+        self.settings, self.log, self.target = settings, log, settings.target_npu
         self.files: dict[str, bytes | str] = {}
         """By path in the workspace."""
         self.floats = models.float_graph(settings)
@@ -62,7 +62,7 @@ class Job:
     def run(self, variants: list[Variant]) -> list[VariantResult]:
         settings, stem = self.settings, headers.file_stem(self.settings.model_name.lower())
         found = [self._build(variant, variants) for variant in variants]
-        objections = vendor_rejections(models.graph_text(self.module))
+        objections = vendor_rejections(models.graph_text(self.module), self.target)
         for notice in (*ineffective_settings(settings, variants), *objections):
             self.log.add("warn", notice)
         figures, best = results.as_yaml(found)
@@ -80,12 +80,14 @@ class Job:
         module = models.variant_graph(self.module, variant, settings.op_radix)
         order = self.output_orders[variant.skip_softmax_op]
         limit = settings.memory_limit or None
-        enf = models.compile_variant(with_outputs_in(order, module), variant, limit)
+        enf = models.compile_variant(with_outputs_in(order, module), variant, self.target, limit)
         program = read_enf(enf)
         if why := refusal(program) or (
             len(program.outputs) > 255 and "the model has more than 255 outputs"
         ):
             raise BuildError(Code.UNSUPPORTED, why)
+        if others := sorted({x.memory for x in program.footprints} - set(MEMORIES)):
+            raise BuildError(Code.UNSUPPORTED, f"the C runtime has no memory {others[0]!r}")
         source = ModelSource(
             variant.name, program, variant.transpose_kernel, variant.uses_psum_buffer
         )
@@ -129,14 +131,14 @@ class Job:
             return {"on_chip_error": "no prediction for a transposed model"}
         key = variant.skip_softmax_op, variant.disable_op_quantization
         if key not in self.predictions:
-            self.predictions[key] = models.on_chip_figures(module)
+            self.predictions[key] = models.on_chip_figures(module, self.target)
         return self.predictions[key]
 
     def _note_order(self, order: list[int], ports: Sequence[Port]) -> None:
         if order == sorted(order):
             return
         names = ", ".join(short_name(port.name, 60) for port in ports)
-        notice = f"as with Axon's compiler, outputs are in the order of their layers: {names}"
+        notice = f"as with the vendor's tool, outputs are in the order of their layers: {names}"
         if order[0] and (self.settings.test_labels or self.settings.classification_labels):
             notice += (
                 f"; labels and accuracy are those of the model's first, which is output "
@@ -172,7 +174,7 @@ class Job:
         lone: list[tuple[str, ModelSource]] = []
         values: list[tuple[list[bytes], bytes]] = []
         for number, (title, program, inputs, outputs) in enumerate(
-            lone_layers(module, variant, samples[0])
+            lone_layers(module, variant, self.target, samples[0])
         ):
             layer = ModelSource(
                 f"{variant.name}_layer_{number}", program, variant.transpose_kernel, False
@@ -192,7 +194,7 @@ class Job:
         if key not in self.answers:
             with error_code(Code.COMPILER):
                 self.answers[key] = run_samples(
-                    models.graph_text(module), tests.codes, variant.name, self.stateful
+                    models.graph_text(module), self.target, tests.codes, variant.name, self.stateful
                 )
             if self.settings.perform_bit_comparison and not any(key):
                 signature = self.settings.tflite_model and self.settings.signature
@@ -275,7 +277,9 @@ class Job:
             return None
         reals = self.tests.reals
         try:
-            outputs, port = run_samples(self.floats, reals, "the float model", self.stateful)
+            outputs, port = run_samples(
+                self.floats, self.target, reals, "the float model", self.stateful
+            )
         except (NpucError, ValueError) as error:
             raise BuildError(
                 Code.PREPROCESSING, f"float_model does not take test_data: {error}"

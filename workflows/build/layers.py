@@ -22,7 +22,7 @@ class LoneLayer(NamedTuple):
     outputs: list[Array]
 
 
-def lone_layers(module: ModuleOp, variant: Variant, sample: Array) -> list[LoneLayer]:
+def lone_layers(module: ModuleOp, variant: Variant, target: str, sample: Array) -> list[LoneLayer]:
     """The values come from interpreting the graph."""
     model = container_of(module, graph.ModelOp)
     layers = list(ops_of(model, graph.ComputeOp))
@@ -37,7 +37,7 @@ def lone_layers(module: ModuleOp, variant: Variant, sample: Array) -> list[LoneL
     for op in layers:
         variables = [value for value in dict.fromkeys(op.operands) if value in values]
         if variables:
-            program = read_enf(compile_variant(_alone(op, variables), variant))
+            program = read_enf(compile_variant(_alone(op, variables), variant, target))
             sides = ([values[value] for value in side] for side in (variables, op.results))
             found.append(LoneLayer(f"{op.title} {op.layer}", program, *sides))
     return found

@@ -27,7 +27,6 @@ from .output_order import output_order
 from .settings import Settings
 from .variants import Variant
 
-TARGET = "axon"
 _MOST_RADIX = 24
 
 
@@ -130,11 +129,11 @@ def graph_text(module: ModuleOp) -> bytes:
     return print_module(module, weights=True).encode()
 
 
-def on_chip_figures(module: ModuleOp) -> dict[str, Any]:
+def on_chip_figures(module: ModuleOp, target: str) -> dict[str, Any]:
     """The fields of a variant's result that come from the vendor-like schedule."""
     try:
         with warnings.catch_warnings(action="ignore", category=NpucWarning):  # It is not written.
-            found = estimate(graph_text(module), target_npu=TARGET, optimize_level=1)
+            found = estimate(graph_text(module), target_npu=target, optimize_level=1)
     except NpucError as error:
         return {"on_chip_error": f"no prediction, as it does not compile at -O1: {error}"}
     return {
@@ -144,7 +143,9 @@ def on_chip_figures(module: ModuleOp) -> dict[str, Any]:
     }
 
 
-def compile_variant(module: ModuleOp, variant: Variant, limit: int | None = None) -> bytes:
+def compile_variant(
+    module: ModuleOp, variant: Variant, target: str, limit: int | None = None
+) -> bytes:
     orientation: dict[str, Any] = {"skip_pass": ["dfg-orient"]}
     if variant.transpose_kernel:
         orientation = {"replace_pass": {"dfg-orient": "dfg-orient{always=true}"}}
@@ -152,7 +153,7 @@ def compile_variant(module: ModuleOp, variant: Variant, limit: int | None = None
         goal = variant.optimize_for
         return compile(
             graph_text(module),
-            target_npu=TARGET,
+            target_npu=target,
             optimize_for=goal,
             memory_limit=limit,
             **orientation,

@@ -16,7 +16,6 @@ from ...kernels import Array
 from ...runtime import estimate, sync
 from ...support.errors import NpucError, NpucWarning
 from ...support.progress import counted
-from .models import TARGET
 
 INCONCLUSIVE = -1
 _BATCH_BYTES = 1 << 20
@@ -24,17 +23,19 @@ _LARGEST_BATCH = 50
 _COMPARED = 16
 
 
-def run_samples(source: bytes, samples: Array, title: str, stateful: bool) -> tuple[Array, Port]:
+def run_samples(
+    source: bytes, target: str, samples: Array, title: str, stateful: bool
+) -> tuple[Array, Port]:
     """The first output for each sample, and its port. A model with state takes them one by one."""
     with warnings.catch_warnings(action="ignore", category=NpucWarning):
-        program, size = compile(source, target_npu=TARGET, optimize_level=1), 1
+        program, size = compile(source, target_npu=target, optimize_level=1), 1
         single = sync.private_runner(program)
         room = _BATCH_BYTES // max(estimate(program).peak_activation_bytes, 1)
         if not stateful and samples.shape[1:2] == (1,) and min(room, len(samples)) > 1:
             try:
                 batches = -(-len(samples) // min(room, _LARGEST_BATCH))
                 wanted = -(-len(samples) // batches)
-                program = compile(source, target_npu=TARGET, optimize_level=1, batch_size=wanted)
+                program = compile(source, target_npu=target, optimize_level=1, batch_size=wanted)
                 size = wanted
             except NpucError:
                 pass  # Some operators mix samples, and such a model cannot be batched.

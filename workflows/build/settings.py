@@ -3,11 +3,13 @@
 import os
 import re
 from contextlib import suppress
+from importlib.metadata import distribution
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, TypeVar, cast
 
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator
 
+from ...passes.target import load_target
 from ...support.errors import NpucError, unknown
 from ...support.files import read_file
 from ...support.parsing.booleans import parse_bool
@@ -25,6 +27,7 @@ from ...support.parsing.schema import (
     validate,
 )
 from ...support.parsing.values import InvalidValue
+from ...support.plugins import GROUPS
 from ...support.text import shorten
 from .log import LEVELS, BuildError, Code, JobLog
 from .variants import SUFFIXES, SWEEPS
@@ -97,6 +100,18 @@ def _index_ranges(value: object) -> tuple[range, ...] | None:
     return tuple(found)
 
 
+def _header_target(name: str) -> str:
+    if not load_target(name).c_headers:
+        raise NpucError(f"{name} has no C headers; use `npuc compile` for it")
+    return name
+
+
+def _default_target() -> str:
+    """npuc's own target with C headers. Installing a plugin does not change it."""
+    own = distribution("npuc").entry_points.select(group=GROUPS["target"]).names
+    return next(name for name in sorted(own) if load_target(name).c_headers)
+
+
 def _sweep(value: object) -> object:
     return value if (on := parse_bool(value)) is None else str(on)
 
@@ -113,7 +128,7 @@ class _JobKeys(Schema):
     """docs/build.md describes them."""
 
     model_name: Text = ""
-    target_npu: Text | None = None
+    target_npu: Annotated[str, parsed(_header_target)] = Field(default_factory=_default_target)
     tflite_model: _Path = None
     float_model: _Path = None
     signature: Text | None = None

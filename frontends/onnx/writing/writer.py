@@ -25,7 +25,7 @@ from ...writer import Emitter, Names, Writer
 from ..loading import onnx, subgraphs
 
 OPSET = 13
-"""The newest that Warboy's tools read."""
+"""An old one, because NPU vendors' tools lag behind ONNX."""
 _IR_VERSION = 7
 STAND_IN = "npuc.later"
 CHANNELS_FIRST = (0, 3, 1, 2)
@@ -98,7 +98,7 @@ class OnnxWriter(Writer):
     def _lifted(self, model: Any) -> Any:
         """At the opset that the foreign operators need, each in the place of its stand-in."""
         opset = max(version for version, _ in self.later.values())
-        message = f"a foreign operator needs opset {opset}, and Warboy's tools read up to {OPSET}"
+        message = f"a foreign operator needs opset {opset}, in place of the usual {OPSET}"
         try:
             model = onnx.version_converter.convert_version(model, opset)
         except Exception:
