@@ -1,4 +1,4 @@
-"""Progress of a long loop, for whoever listens to the logger `npuc.progress`."""
+"""Logs a long loop's progress to `npuc.progress`. The commands draw it as a bar."""
 
 import logging
 import sys
@@ -13,7 +13,7 @@ _SECONDS_APART = 0.2 if sys.stderr and sys.stderr.isatty() else 2.0
 
 
 def counted(items: Iterable[T], total: int, title: str, noun: str = "samples") -> Iterator[T]:
-    """A line at the end, and others now and then before it."""
+    """Yield the items. Log the count at intervals, and after the last."""
     last = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item

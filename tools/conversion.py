@@ -38,6 +38,14 @@ def _name_what_micro_lacks(model: bytes, form: str) -> None:
         print(printable(f"TFLite Micro cannot run {name} ({count(times, 'operator')})"))
 
 
+def _warn_of_opset(model: bytes, target: str, newest: int) -> None:
+    from ..frontends.onnx.loading import domain_of, onnx
+
+    for entry in onnx.load_from_string(model).opset_import:
+        if not domain_of(entry) and entry.version > newest:
+            tell(f"npuc: warning: the vendor's tools for {target} read only up to opset {newest}")
+
+
 def quantize(
     model: Annotated[
         Path, typer.Argument(metavar="MODEL", help="A float ONNX, TFLite or Keras model.")
@@ -164,10 +172,13 @@ def export(
         print(printable(line))
     _name_what_micro_lacks(result.model, format_of(output))
     tell(f"wrote {output} ({count(len(result.model), 'byte')})")
+    target = load_target(after.target)
+    if target.newest_onnx_opset and format_of(output) == "onnx":
+        _warn_of_opset(result.model, after.target, target.newest_onnx_opset)
     if after.verdict == "FAIL":
         helps = after.rejected_after_inexact_export < counts[1] and not options.get("allow_inexact")
         message = f"{output} still fails its scan, so {after.consequence}"
-        message += "; --allow-inexact would mend more" * helps
-        if not load_target(after.target).falls_back:
+        message += "; --allow-inexact would fix more" * helps
+        if not target.falls_back:
             raise NpucError(message)
         tell(f"npuc: warning: {message}")

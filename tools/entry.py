@@ -1,4 +1,4 @@
-"""What both commands do around their work: one line for each error, and the exit status."""
+"""What both commands share: help, progress, one line for each error, and the exit status."""
 
 import gc
 import json
@@ -6,10 +6,12 @@ import logging
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from ..support.errors import NpucError, NpucWarning, UsageError
 from ..support.files.overwrites import protecting_inputs
@@ -17,43 +19,96 @@ from ..support.files.pipes import keeping_pipes
 from ..support.plugins import describe, plugin_frames
 from ..support.text import printable
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def _hide_python_types(parameters: Iterable[Any]) -> None:
+    """Typer's help would show `<bool>`, `<path>` and `[x>=1]`, and has no setting against it."""
+    for parameter in parameters:
+        shown = parameter.metavar if isinstance(parameter, TyperOption) else ""
+        if parameter.type_descriptor.is_choice:
+            shown = "|".join(parameter.type_descriptor.choices)
+        parameter.display_type_rich = lambda ctx, shown=shown: shown  # pyright: ignore[reportUnknownLambdaType]
+        parameter.min = parameter.max = None
+
+
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_python_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+class _Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_python_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+class _App(typer.Typer):
+    def command(self, *arguments: Any, **options: Any) -> Any:
+        return super().command(*arguments, cls=_Command, **options)
+
 
 def new_app() -> typer.Typer:
-    return typer.Typer(
+    return _App(
+        cls=_Group,
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
 
 
-_margin = ""
+class _LogHandler(logging.Handler):
+    """Prints each record as a line. On a terminal, unfinished work is a progress bar instead."""
+
+    bar: "Progress | None" = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (share := getattr(record, "share", 1)) == 1 or not sys.stderr.isatty():
+            tell(record.getMessage())
+            return
+        if self.bar is None:
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TextColumn
+
+            self.bar = Progress(
+                BarColumn(20),
+                TextColumn("{task.description}", markup=False),
+                console=Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self.bar.add_task("", total=1)
+            self.bar.start()
+        text = printable(record.getMessage())
+        self.bar.update(self.bar.task_ids[0], completed=share, description=text, refresh=True)
+
+    def erase_bar(self) -> None:
+        if self.bar is not None:
+            self.bar.stop()
+            self.bar = None
+
+
+_handler, _margin = _LogHandler(), ""
 
 
 def tell(message: str) -> None:
-    """Progress, warnings and errors go to standard error."""
+    """Print progress, a warning or an error on standard error."""
+    _handler.erase_bar()
     print(_margin + printable(message), file=sys.stderr)
 
 
 def tell_in_comments() -> None:
-    """For when IR goes to standard error too, and should read back."""
+    """Make later messages comments, so that IR on standard error still parses."""
     global _margin
     _margin = "// "
 
 
 def as_json_text(record: Any) -> str:
     return f"{json.dumps(asdict(record), indent=2)}\n"
-
-
-class _Progress(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if not sys.stderr.isatty():
-            tell(record.getMessage())
-            return
-        # On a terminal, each count takes the place of the one before.
-        share = getattr(record, "share", 1)
-        bar = f"[{'#' * int(20 * share):20}] " * (share < 1)
-        line = f"\x1b[K{_margin}{bar}{printable(record.getMessage())}"
-        print(line, end="\r" if bar else "\n", file=sys.stderr, flush=True)
 
 
 def _be_verbose(verbose: bool) -> None:
@@ -94,7 +149,7 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
     def warn(message: Warning | str, *_: Any) -> None:
         tell(f"{name}: warning: {message}")
 
-    logging.getLogger("npuc").addHandler(_Progress())
+    logging.getLogger("npuc").addHandler(_handler)
     logging.getLogger("npuc.progress").setLevel(logging.INFO)  # Shown even without -v.
     gc.set_threshold(400_000)  # IR is many small objects that stay, which each sweep would revisit.
     warnings.showwarning = warn
@@ -121,5 +176,7 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
         if not plugin_frames(error):
             raise
         fail(f"a plugin failed: {describe(error)}", 1)
+    finally:
+        _handler.erase_bar()
     gc.freeze()  # Or Python would sweep all of it once more on its way out.
     sys.exit(status or 0)

@@ -10,7 +10,7 @@ import typer
 from ..support.errors import UsageError
 from ..support.files import require_writable, write_atomically
 from ..support.files.suffixes import require_suffix
-from ..support.plugins import DEFAULT_TARGET, load_files
+from ..support.plugins import load_files
 from ..support.text import count
 from .entry import as_json_text, tell
 from .options import (

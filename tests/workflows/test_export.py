@@ -165,7 +165,7 @@ def test_micro_speech_passes_for_axon_with_the_flag(tmp_path):
         "m.tflite",
     )
     without = command("npuc", *line, cwd=tmp_path)
-    assert (without.returncode, "--allow-inexact would mend more" in without.stderr) == (1, True)
+    assert (without.returncode, "--allow-inexact would fix more" in without.stderr) == (1, True)
     result = command("npuc", *line, "--allow-inexact", cwd=tmp_path)
     assert (result.returncode, "2 layers before, 0 after" in result.stdout) == (0, True)
     assert scan(tmp_path / "m.tflite", target_npu="axon").verdict == "PASS"
@@ -188,3 +188,14 @@ def test_onnx_stays_onnx_for_warboy_and_unsigned_codes_become_tflite_for_axon():
         invoke(litert(axon.model), [feed]),
     ):
         assert np.abs(actual.astype(int) - expected).max() <= 1
+
+
+@pytest.mark.parametrize(("target", "warns"), [("warboy", True), ("axon", False)])
+def test_an_opset_that_the_targets_tools_cannot_read_gets_a_warning(target, warns, tmp_path):
+    g = Graph(16)
+    y = g.op("GridSample", g.input((1, 2, 4, 4)), g.input((1, 3, 3, 2)))
+    (tmp_path / "m.onnx").write_bytes(g.build(y))
+    line = "export", "m.onnx", "--target-npu", target, "-o", "out.onnx"
+    said = command("npuc", *line, cwd=tmp_path).stderr
+    assert "needs opset 16" in said
+    assert (f"tools for {target} read only up to opset 13" in said) == warns

@@ -10,66 +10,47 @@ from ...kernels import Array
 PRIOR_WEIGHT = 0.05
 """A parameter that is off its prior by a factor of e costs as much as a time that is 5% off.
 
-So what the times cannot tell stays at its prior, however few they are.
+A parameter that the times do not determine therefore stays at its prior.
 """
-_ROUNDS = 12
-_PROBE = 0.1
-_LONGEST_STEP = 1.0
-_SETTLED = 0.005
-_REACH = 7.0
-"""No parameter moves further than this from its prior, in natural logarithms."""
+_MAX_EVALUATIONS = 12
+_TOLERANCE = 0.005
+_DIFFERENCE_STEP = 0.1
+"""Cycles are whole, so the tiny step that SciPy would take shows no slope."""
+_MAX_LOG_FACTOR = 7.0
 
 
 def fit(predict: Callable[[Array], Array], measured: Array, priors: Array) -> Array:
-    """Gauss-Newton on logarithms. `predict` is slow, so it is probed only at every third step."""
+    """Least squares on the logarithms of both the times and the parameters."""
+    from scipy.optimize import approx_fprime, least_squares
 
-    def misses(at: Array) -> Array:
-        errors = np.log(predict(priors * np.exp(at)) / measured)
-        return np.concatenate([errors, PRIOR_WEIGHT * at])
+    def residuals(log_factors: Array) -> Array:
+        errors = np.log(predict(priors * np.exp(log_factors)) / measured)
+        return np.concatenate([errors, PRIOR_WEIGHT * log_factors])
 
-    at = np.zeros(len(priors))
-    missed, slopes = misses(at), np.zeros(0)
-    for number in range(_ROUNDS):
-        if number % 3 == 0:
-            probes = _PROBE * np.eye(len(at))
-            slopes = np.stack([(misses(at + probe) - missed) / _PROBE for probe in probes], axis=1)
-        step = np.linalg.lstsq(slopes, -missed)[0]
-        step *= min(1, _LONGEST_STEP / max(np.abs(step).max(), 1e-12))
-        if np.abs(slopes @ step).max() < _SETTLED / 10:
-            break
-        for length in (1, 0.5, 0.2):
-            trial = np.clip(at + length * step, -_REACH, _REACH)
-            after = misses(trial)
-            if after @ after < missed @ missed:
-                gain, at, missed = 1 - after @ after / (missed @ missed), trial, after
-                break
-        else:
-            gain = 0
-        if gain < _SETTLED and number % 3 == 0:
-            break
-    return priors * np.exp(at)
+    def jacobian(log_factors: Array) -> Array:
+        return approx_fprime(log_factors, residuals, _DIFFERENCE_STEP)
+
+    start, bounds = np.zeros(len(priors)), (-_MAX_LOG_FACTOR, _MAX_LOG_FACTOR)
+    found = least_squares(
+        residuals, start, jacobian, bounds, "dogbox", _TOLERANCE, max_nfev=_MAX_EVALUATIONS
+    )
+    return priors * np.exp(found.x)
 
 
 def straight_line(macs: Array, measured: Array, at: float) -> float:
     """The time at `at` MACs on the line that has the least squared relative error."""
-    unit = max(macs.max(), 1)
     if len(set(macs.tolist())) < 2:
-        return float(measured.mean() * (at / unit if macs.max() else 1))
-    terms = np.stack([np.ones(len(macs)), macs / unit], axis=1) / measured[:, None]
-    base, slope = np.linalg.lstsq(terms, np.ones(len(macs)))[0]
-    return float(base + slope * at / unit)
+        return float(measured.mean() * (at / macs.max() if macs.max() else 1))
+    return float(np.polyval(np.polyfit(macs, measured, 1, w=1 / measured), at))
 
 
 def folds(labels: Sequence[Sequence[str]], most: int) -> list[list[int]]:
-    """The rows to leave out in turn. Rows that share a label, or are linked so, go out together.
+    """The rows to leave out in turn, in at most `most` folds. Shared labels keep rows together."""
+    from scipy.cluster.hierarchy import DisjointSet
 
-    With more than `most` such sets, several go out at once.
-    """
-    sets: list[tuple[set[str], list[int]]] = []
+    groups, first_row = DisjointSet(range(len(labels))), dict[str, int]()
     for row, own in enumerate(labels):
-        linked = [found for found in sets if found[0] & set(own)]
-        sets = [found for found in sets if found not in linked]
-        members = [*(member for _, rows in linked for member in rows), row]
-        sets.append((set(own).union(*(names for names, _ in linked)), members))
-    ordered = sorted(sorted(rows) for _, rows in sets)
+        for label in own:
+            groups.merge(row, first_row.setdefault(label, row))
+    ordered = sorted(map(sorted, groups.subsets()))
     return [sorted(chain(*ordered[start::most])) for start in range(min(most, len(ordered)))]
