@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from ..analysis.interpreter import Interpreter
 from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..kernels import Array
@@ -24,7 +25,6 @@ from .methods import (
 )
 from .models import Model, inputs_of, prepared
 from .peaks import Peaks
-from .running import Executor
 from .samples import Samples
 
 PERCENTAGE = 99.99
@@ -43,12 +43,12 @@ class Calibration:
     """The statistics of one graph, from which any method can pick ranges."""
 
     def __init__(self, module: ModuleOp) -> None:
-        self.module, self.executor, self.samples = module, Executor(module), 0
-        self.names = tensor_names(self.executor.model)
+        self.module, self.interpreter, self.samples = module, Interpreter.of_graph(module), 0
+        self.names = tensor_names(self.interpreter.model)
         self._seen = {value: Observer() for value in self.names}
-        self._inputs = set(map(port_value, ops_of(self.executor.model, graph.InputOp)))
-        self.peaks = Peaks(self.executor)
-        self._head = head_tensors(self.executor.model)
+        self._inputs = set(map(port_value, ops_of(self.interpreter.model, graph.InputOp)))
+        self.peaks = Peaks(self.interpreter)
+        self._head = head_tensors(self.interpreter.model)
 
     def add(self, inputs: Sequence[Array]) -> None:
         note_peaks = self.peaks.watcher(inputs)
@@ -58,7 +58,7 @@ class Calibration:
             if value in self._seen:
                 self._seen[value].add(array)
 
-        self.executor.run(inputs, watch)
+        self.interpreter.run(inputs, watch)
         self.samples += 1
 
     def ranges(self, method: Method, percentage: float = PERCENTAGE) -> Ranges:

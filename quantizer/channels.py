@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import SSAValue
 
+from ..analysis.interpreter import Interpreter
 from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..kernels import Array
@@ -16,7 +17,6 @@ from ..passes.quantize.plan import Scheme
 from ..passes.quantize.ranges import Ranges, tensor_names
 from ..reports.quantization import OutputError
 from .fidelity import POOR_DB
-from .running import Executor
 from .trials import Job, real_outputs
 
 _SAMPLES = 8
@@ -43,7 +43,7 @@ class NarrowChannels:
     """Any axis may hold the channels, as an output's layout is not known."""
 
     def __init__(self, job: Job) -> None:
-        self._job, exact = job, Executor(job.module)
+        self._job, exact = job, Interpreter.of_graph(job.module)
         self._model = exact.model
         self._ports = list(ops_of(exact.model, graph.OutputOp))
         self._samples = list(islice(job.samples, _SAMPLES))

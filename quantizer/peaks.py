@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import SSAValue
 
+from ..analysis.interpreter import Interpreter, Watcher
 from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..kernels import Array
@@ -13,7 +14,6 @@ from ..passes.quantize.apart import width
 from ..passes.quantize.parts import head_tensors
 from ..passes.quantize.ranges import Range
 from .fidelity import output_parts
-from .running import Executor, Watcher
 
 _SLACK = 0.04
 """The share of a best score that clipping may take. One code is always allowed."""
@@ -51,12 +51,12 @@ class Peaks:
     A rare object is a few values among millions, too few to weigh in any tensor's noise.
     """
 
-    def __init__(self, executor: Executor) -> None:
-        self._executor, head = executor, head_tensors(executor.model)
+    def __init__(self, interpreter: Interpreter[graph.ModelOp]) -> None:
+        self._interpreter, head = interpreter, head_tensors(interpreter.model)
         self._scores: dict[SSAValue, list[Scores]] = {}
-        for part in output_parts(executor.model):
-            self._scores.setdefault(executor.outputs[part.position], []).append(part.pick)
-        for op in ops_of(executor.model, graph.SoftmaxOp):
+        for part in output_parts(interpreter.model):
+            self._scores.setdefault(interpreter.outputs[part.position], []).append(part.pick)
+        for op in ops_of(interpreter.model, graph.SoftmaxOp):
             if op.result in head and 1 < op.tensor.shape[-1] < op.tensor.spec.size:
                 self._scores.setdefault(op.result, []).append(_foreground)
         self._best: dict[tuple[SSAValue, Scores], _Peak] = {}
@@ -64,8 +64,8 @@ class Peaks:
         """The least values of the two samples that went lowest."""
 
     def watcher(self, inputs: Sequence[Array]) -> Watcher:
-        """For the executor's next run."""
-        run = _Run([np.array(x) for x in inputs], self._executor.state)
+        """For the interpreter's next run."""
+        run = _Run([np.array(x) for x in inputs], self._interpreter.state)
 
         def watch(value: SSAValue, array: Array) -> None:
             for pick in self._scores.get(value, ()) if array.dtype.kind == "f" else ():
@@ -104,7 +104,7 @@ class Peaks:
                     lost.append(pick(array).max() < best.least_kept)
             return array
 
-        self._executor.replay(*run, clipped)
+        self._interpreter.replay(*run, clipped)
         return any(lost)
 
     def _wider(self, run: _Run, ranges: Mapping[SSAValue, Range]) -> list[tuple[SSAValue, Range]]:
@@ -117,5 +117,5 @@ class Peaks:
                 found.extend([(value, wider)] if wider != span else [])
             return array
 
-        self._executor.replay(*run, note)
+        self._interpreter.replay(*run, note)
         return found

@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from ..analysis.interpreter import Interpreter, Step
 from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..kernels import Array
@@ -17,7 +18,6 @@ from ..passes.quantize.plan import Plan, Scheme
 from ..passes.quantize.ranges import Ranges
 from ..reports.quantization import LayerError
 from .fidelity import Fidelity, output_parts
-from .running import Executor, Step
 
 
 def _rounded_step(step: Step, plan: Plan) -> Step:
@@ -39,32 +39,32 @@ def rank_layers(
 ) -> list[LayerError]:
     """Worst first. An input counts as a layer, and one that only moves codes does not."""
     apply_gains(module, ranges.gains)
-    executor = Executor(module)
-    plan, chosen = Plan(executor.model, ranges, scheme), dict[SSAValue, Step | None]()
-    ports = ops_of(executor.model, graph.InputOp)
+    interpreter = Interpreter.of_graph(module)
+    plan, chosen = Plan(interpreter.model, ranges, scheme), dict[SSAValue, Step | None]()
+    ports = ops_of(interpreter.model, graph.InputOp)
     chosen |= {x: None for x in map(port_value, ports) if x in plan.codings}
     rounding = {op for op in plan.layers if op not in plan.reads or isinstance(op, graph.RealOp)}
-    chosen |= {s.op.results[0]: _rounded_step(s, plan) for s in executor.steps if s.op in rounding}
-    parts = output_parts(executor.model)
+    chosen |= {s.results[0]: _rounded_step(s, plan) for s in interpreter.steps if s.op in rounding}
+    parts = output_parts(interpreter.model)
     found = {value: Fidelity(parts) for value in chosen}
     for inputs in samples:
         exact: dict[SSAValue, Array] = {}
-        expected = executor.run(inputs, exact.__setitem__)
+        expected = interpreter.run(inputs, exact.__setitem__)
         for value, twin in chosen.items():
             values, changed = dict(exact), {value}
             if twin:
                 twin.run(values)
             values[value] = plan.codings[value].rounded(values[value])
-            for step in executor.steps:
+            for step in interpreter.steps:
                 if not changed.isdisjoint(step.op.operands):
                     step.run(values)
-                    changed.update(step.op.results)
-            found[value].add(expected, executor.results(values))
+                    changed.update(step.results)
+            found[value].add(expected, interpreter.results(values))
     noise = {value: 10 ** (-fidelity.worst.sqnr_db / 10) for value, fidelity in found.items()}
     return [
         LayerError(
-            name=twin.op.layer if twin else plan.names[value],
-            operator=twin.op.title if twin else "input",
+            name=twin.layer if twin else plan.names[value],
+            operator=op.title if isinstance(op := value.owner, graph.LayerOp) and twin else "input",
             share=noise[value] / sum(noise.values()),
             **asdict(found[value].worst),
         )

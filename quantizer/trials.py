@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from ..analysis.interpreter import Interpreter
 from ..dialects import graph
 from ..dialects.structure import container_of
 from ..dialects.tensors import tensor_of
@@ -21,7 +22,6 @@ from ..support.progress import counted
 from .calibrator import Calibration
 from .fidelity import Fidelity, output_parts
 from .methods import FORECAST, CalibrationMethod, Method
-from .running import Executor
 from .samples import Samples
 
 _HELD_OUT_EVERY, _MOST_HELD_OUT = 4, 64
@@ -40,13 +40,13 @@ class Choice(NamedTuple):
         return Trial(method, self.equalization, self.bias_correction, **worst)
 
 
-def real_outputs(executor: Executor, inputs: Sequence[Array]) -> list[Array]:
-    pairs = zip(inputs, executor.inputs, strict=True)
+def real_outputs(interpreter: Interpreter[graph.ModelOp], inputs: Sequence[Array]) -> list[Array]:
+    pairs = zip(inputs, interpreter.inputs, strict=True)
     inputs = [np.asarray(array, tensor_of(port).dtype) for array, port in pairs]
-    quants = (tensor_of(value).quant for value in executor.outputs)
+    quants = (tensor_of(value).quant for value in interpreter.outputs)
     return [
         to_reals(array, quant.scale, quant.zero_point) if quant else array
-        for array, quant in zip(executor.run(inputs), quants, strict=True)
+        for array, quant in zip(interpreter.run(inputs), quants, strict=True)
     ]
 
 
@@ -110,9 +110,9 @@ class Job:
                 self.calibration(strength).add(inputs)
         return self.ranges(choice)
 
-    def candidate(self, ranges: Ranges, scheme: Scheme) -> Executor:
+    def candidate(self, ranges: Ranges, scheme: Scheme) -> Interpreter[graph.ModelOp]:
         quantize_module(module := self.module.clone(), ranges, scheme)
-        return Executor(module)
+        return Interpreter.of_graph(module)
 
     def measure(self, choices: Sequence[Choice]) -> list[Fidelity]:
         """On the held-out samples."""
@@ -120,7 +120,7 @@ class Job:
             self.candidate(self.ranges(x), replace(self.scheme, bias_correction=x.bias_correction))
             for x in choices
         ]
-        exact, found = Executor(self.module), [Fidelity(self.parts) for _ in choices]
+        exact, found = Interpreter.of_graph(self.module), [Fidelity(self.parts) for _ in choices]
         for inputs in counted(self.part(True), len(self.held_out), "measuring") if choices else ():
             expected = exact.run(inputs)
             for candidate, fidelity in zip(candidates, found, strict=True):

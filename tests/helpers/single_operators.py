@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from npuc.analysis.interpreter import Interpreter
 from npuc.dialects import graph
 from npuc.dialects.graph import GraphBuilder
 from npuc.dialects.tensors import Element, Quant, Tensor, fixed_result, tensor_of
 from npuc.kernels.rounding import NO_CLAMP
-from npuc.quantizer.running import Executor
 from npuc.support.errors import NpucError
 
 PLAIN = "float32 float16 float64 bool int8 uint8 int16 uint16 int32 uint32 int64 uint64"
@@ -237,7 +237,7 @@ def single_operator(name, element):
         if "gather" in name:
             inputs[1] = np.abs(inputs[1]) % 4
         module = case.module()
-        return module, inputs, Executor(module).run(inputs)
+        return module, inputs, Interpreter.of_graph(module).run(inputs)
     return None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ....analysis.interpreter import Uninterpretable
 from ....dialects import dfg, lir
 from ....dialects.structure import container_of
 from ....kernels import Array
@@ -13,7 +14,7 @@ from ....passes.target import target_of
 from .buffers import check_instructions, run_program
 from .signature import codings_of, signature_of
 from .tensors import run_model
-from .trace import Trace, Uninterpretable
+from .trace import Trace
 
 __all__ = ["Trace", "Uninterpretable", "interpret", "signature_of"]
 

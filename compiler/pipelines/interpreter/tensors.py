@@ -1,83 +1,35 @@
-"""Interprets `graph` and `dfg`, in which every value is a whole tensor."""
+"""Traces `graph` and `dfg`, which `analysis.interpreter` runs."""
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from ....dialects import dfg, graph
-from ....dialects.structure import ContainerOp, DataOp, InputBase, OutputBase, UpdateBase
-from ....dialects.tensors import Tensor, tensor_of
-from ....isa.views import View
-from ....kernels import Array, Kernel, evaluate
-from ....simulator.values import Window
-from ....support.errors import error_context
+from ....analysis.interpreter import Interpreter, Values
+from ....dialects.structure import ContainerOp, OutputBase, ops_of
+from ....dialects.tensors import tensor_of
+from ....kernels import Array
 from .signature import outer_shape
-from .trace import LayerValues, Sources, Trace, Uninterpretable
+from .trace import LayerValues, Sources, Trace
 
 
 def run_model(model: ContainerOp, samples: Sequence[Sequence[Array]]) -> Iterator[Trace]:
-    state: dict[SSAValue, Array] = {}
-    return (_run(model, inputs, state) for inputs in samples)
-
-
-def _run(model: ContainerOp, inputs: Sequence[Array], state: dict[SSAValue, Array]) -> Trace:
-    trace, given, values = Trace(), iter(inputs), dict(state)
-    origins: dict[SSAValue, Sources] = {}
-
-    def sources(op: Operation) -> Sources:
-        return Sources().union(*(origins.get(operand, ()) for operand in op.operands))
-
-    def call(op: graph.ComputeOp | dfg.KernelOp, kernel: Kernel, arrays: list[Array]) -> None:
-        results = evaluate(kernel, arrays, [tensor_of(result).spec for result in op.results])
-        trace.note_call(op.layer, kernel, arrays, results[0], sources(op))
-        for value, result in zip(op.results, results, strict=True):
-            values[value], origins[value] = result, Sources([len(trace.layers)])
-            trace.layers.append(LayerValues(op.layer, result, sources(op)))
-
-    def visit(op: Operation) -> None:
-        operands = [values[operand] for operand in op.operands]
-        match op:
-            case InputBase():
-                values[op.result] = next(given).reshape(op.tensor.shape)
-            case DataOp():
-                values.setdefault(op.result, op.array)
-            case OutputBase():
-                array = operands[0].reshape(outer_shape(op, operands[0].shape))
-                trace.note_output(op.port, array, sources(op), sizes=op.sizes)
-            case UpdateBase():
-                state[op.state] = operands[1]
-            case graph.ComputeOp() if type(op).invocation is not graph.ComputeOp.invocation:
-                kernel, taken = op.invocation()
-                call(op, kernel, [x if isinstance(x, np.ndarray) else values[x] for x in taken])
-            case dfg.KernelOp():
-                call(op, op.kernel, operands)
-            case dfg.MoveOp():
-                values[op.result], origins[op.result] = operands[0], sources(op)
-            case dfg.ViewOp():
-                values[op.result] = _view(operands[0], tensor_of(op.source), op.tensor, op.offset)
-                origins[op.result] = sources(op)
-            case dfg.YieldOp() if region := op.parent_op():
-                values.update(zip(region.results, operands, strict=True))
-                for result, value in zip(region.results, op.operands, strict=True):
-                    origins[result] = origins.get(value, Sources())
-            case dfg.RegionOp():
-                pass
-            case _:
-                raise Uninterpretable(f"{op.name} is no graph.LayerOp with an `invocation`")
-
-    for op in model.block.walk():
-        with error_context(getattr(op, "layer", "")):
-            visit(op)
-    return trace
-
-
-def _view(array: Array, source: Tensor, view: Tensor, offset: int) -> Array:
-    """Through real bytes, so that wrong strides give wrong values."""
-    stored, seen = (
-        View("", address, tensor.dtype, tensor.shape, tensor.strides or ())
-        for tensor, address in ((source, 0), (view, offset))
-    )
-    memory = np.zeros(stored.end, np.uint8)
-    Window(memory, stored).write(array)
-    return Window(memory, seen).read()
+    interpreter = Interpreter(model)
+    shapes = [tensor_of(port).shape for port in interpreter.inputs]
+    for inputs in samples:
+        trace, values, origins = Trace(), Values(), dict[SSAValue, Sources]()
+        shaped = [array.reshape(shape) for array, shape in zip(inputs, shapes, strict=True)]
+        outputs = interpreter.run(shaped, values.__setitem__)
+        for step in interpreter.steps:
+            by_operand = [origins.get(operand, Sources()) for operand in step.op.operands]
+            if step.kernel is None:
+                origins.update(zip(step.results, by_operand, strict=True))
+                continue
+            sources, first = Sources().union(*by_operand), values[step.results[0]]
+            trace.note_call(step.layer, step.kernel, step.arguments(values), first, sources)
+            for result in step.results:
+                origins[result] = Sources([len(trace.layers)])
+                trace.layers.append(LayerValues(step.layer, values[result], sources))
+        for port, array in zip(ops_of(model, OutputBase), outputs, strict=True):
+            outer, sources = outer_shape(port, array.shape), origins.get(port.value, Sources())
+            trace.note_output(port.port, array.reshape(outer), sources, sizes=port.sizes)
+        yield trace

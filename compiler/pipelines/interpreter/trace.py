@@ -12,12 +12,6 @@ from ....kernels.normalization import RealSoftmax
 from ....kernels.reduction import ArgExtreme
 from ....kernels.softmax import Softmax
 from ....simulator.values import trim_open_output
-from ....support.errors import NpucError
-
-
-class Uninterpretable(NpucError):
-    """An operation of a plugin's dialect names no kernel."""
-
 
 Sources = frozenset[int]
 """The layers that a value comes from directly, as indices into `Trace.layers`."""
