@@ -20,7 +20,7 @@ def folder(tmp_path_factory):
         "empty": b"",
         "cut.enf": enf[:999],
         "cut.tflite": DIGITS.read_bytes()[:4000],
-        "cut.graph": text[: text.index(b"blob<") + 90],
+        "cut.graph": text[: text.index(b"blob<") + 10],
         "photo.png": b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
     }
     for name, content in files.items():
@@ -82,7 +82,7 @@ def test_disassemble_version_and_verbose(folder, tmp_path):
         ("npuc compile empty", 1, "empty: the file is empty"),
         ("npuc run empty", 1, "empty: the file is empty"),
         ("npuc compile cut.tflite", 1, "cut.tflite: the TFLite file is truncated"),
-        ("npuc compile cut.graph", 1, "cut.graph: line 3: a string is not closed"),
+        ("npuc compile cut.graph", 1, "cut.graph: line 15: a string is not closed"),
         ("npuc estimate cut.enf", 1, "cut.enf: the ENF file is truncated: it has 999 bytes"),
         ("npuc estimate photo.png", 1, "photo.png: it is not a"),
         ("npuc compile m.enf", 1, "it is a compiled program already"),
