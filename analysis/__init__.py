@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from .liveness import live_ranges as live_ranges
     from .liveness import pressure as pressure
     from .liveness import steps as steps
+    from .subgraphs import HostSubgraph as HostSubgraph
+    from .subgraphs import host_subgraphs as host_subgraphs
 
 _MODULES = {
     name: module
@@ -28,6 +30,7 @@ _MODULES = {
         ".devices": ("Legality", "legality"),
         ".footprints": ("Footprint", "footprint"),
         ".liveness": ("LiveRange", "live_ranges", "pressure", "steps"),
+        ".subgraphs": ("HostSubgraph", "host_subgraphs"),
     }.items()
     for name in names
 }

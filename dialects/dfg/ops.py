@@ -1,5 +1,6 @@
 """The operations of `dfg`."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 from xdsl.dialects.builtin import TensorType
@@ -12,6 +13,8 @@ from ...isa.views import extent
 from ...kernels import Kernel, Shape, Spec
 from ...kernels.base import require
 from ...support.errors import NpucError, error_context
+from ..blobs import Blob
+from ..graph import OperatorAttr
 from ..ops import Op, param, tensors_of
 from ..structure import (
     BodyOp,
@@ -154,6 +157,8 @@ class KernelOp(StoredOp):
     """The graph operator that it came from, if the kernel has another name."""
     reason: str = param("")
     """Why it runs on the host."""
+    source: OperatorAttr | None = param(None)
+    """On the host, the `graph` operator that becomes this kernel, for an emitter to write."""
     tile: Shape = param(())
     """The size of the output's tiles. Empty for one tile."""
     channels_outer: bool = param(False)
@@ -191,6 +196,8 @@ class KernelOp(StoredOp):
         inputs, outputs = self.specs
         with error_context(self.kernel.name):
             self.kernel.verify(inputs, outputs)
+        if self.source:
+            self.source.data.check(self.kernel, inputs, outputs, constant_data(self.operands))
         require(self.buffers > 0, "it needs at least one staging buffer")
         if self.tile:
             shape, tile_alignment = outputs[0].shape, self.kernel.tile_alignment(inputs, outputs[0])
@@ -281,6 +288,11 @@ def device_of(op: Operation) -> Device:
     """What lies outside every region is the host's."""
     region = op.parent_op()
     return region.device if isinstance(region, RegionOp) else "host"
+
+
+def constant_data(values: Iterable[SSAValue]) -> list[Blob | None]:
+    """The content of each value that is a constant, and None for each other."""
+    return [x.owner.data if isinstance(x.owner, ConstantOp) else None for x in values]
 
 
 def definition(value: SSAValue) -> SSAValue:

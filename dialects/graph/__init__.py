@@ -39,6 +39,7 @@ from .movement import (
     SliceOp,
     TransposeOp,
 )
+from .operator import OperatorAttr
 from .pooling import AveragePoolOp, MaxPoolOp, PoolOp
 from .recurrent import LstmOp
 from .reduction import (
@@ -68,15 +69,15 @@ __all__ = [
     "ConvOp", "ConvTransposeOp", "CustomOp", "DenseOp", "DepthwiseConvOp", "DequantizeOp",
     "ForeignOp", "GatherNdOp", "GatherOp", "Graph", "GraphBuilder", "InputOp", "Invocation",
     "LayerOp", "LocalResponseOp", "LookupOp", "LstmOp", "MatMulOp", "MaxPoolOp", "MeanOp",
-    "ModelOp", "MovementOp", "MulOp", "NormalizeOp", "OneInputOp", "OutputOp", "PadOp", "PairOp",
-    "PointwiseOp", "PoolOp", "QuantizeOp", "RealOp", "ReduceOp", "ReinterpretOp", "RequantizeOp",
-    "ReshapeOp", "ResizeLinearOp", "ResizeNearestOp", "ResizeOp", "SelectOp", "SliceOp",
-    "SlidingOp", "SoftmaxOp", "StateOp", "SubOp", "TopKOp", "TransposeOp", "UnaryOp", "UpdateOp",
-    "WeightedOp", "constant_array",
+    "ModelOp", "MovementOp", "MulOp", "NormalizeOp", "OneInputOp", "OperatorAttr", "OutputOp",
+    "PadOp", "PairOp", "PointwiseOp", "PoolOp", "QuantizeOp", "RealOp", "ReduceOp", "ReinterpretOp",
+    "RequantizeOp", "ReshapeOp", "ResizeLinearOp", "ResizeNearestOp", "ResizeOp", "SelectOp",
+    "SliceOp", "SlidingOp", "SoftmaxOp", "StateOp", "SubOp", "TopKOp", "TransposeOp", "UnaryOp",
+    "UpdateOp", "WeightedOp", "constant_array",
 ]  # fmt: skip
 
 Graph = Dialect(
     "graph",
     defined_ops(globals()),
-    [ParamsAttr, QuantType],
+    [OperatorAttr, ParamsAttr, QuantType],
 )

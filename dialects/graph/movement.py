@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
 
-from ...kernels import Shape, indexing, movement
+from ...kernels import Kernel, Shape, indexing, movement
 from ...kernels.windows import Pair
 from ..ops import param, tensors_of
 from .base import Invocation, LayerOp, OneInputOp, require_per_tensor, require_same_dtype
@@ -198,3 +198,12 @@ class GatherNdOp(IndexedOp):
 
     def kernel(self) -> movement.Movement:
         return indexing.GatherNd(batch_axes=self.batch_axes)
+
+
+MOVEMENT_OPERATORS: dict[type[Kernel], type[MovementOp]] = {
+    movement.Concat: ConcatOp,
+    movement.Copy: ReshapeOp,
+    movement.Slice: SliceOp,
+    movement.Transpose: TransposeOp,
+}
+"""For the kernels that passes insert, the operators that have the same parameters."""

@@ -9,15 +9,15 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...analysis.liveness import view_of
 from ...dialects import dfg
 from ...dialects.ops import Op
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Machine
-from ...isa.views import ITEM_BYTES
 from ...kernels.base import require
-from ...kernels.movement import Copy, Movement, Transpose
-from ...planning.layouts import reshaped_strides, same_layout
+from ...kernels.movement import Copy, Movement
+from ...planning.rearrangement import rearrangement
 from ...simulator.limits import unit_refusal
 from ...support.errors import NpucError
 from ..batching import Batcher
@@ -63,22 +63,10 @@ def _strip_layouts(model: dfg.ModelOp) -> None:
 
 def _kernel_of(view: dfg.ViewOp) -> Movement:
     """The reshape or transpose that a view stands for."""
-    old, new = tensor_of(view.source), view.tensor
-    if not view.offset and old.spec.size == new.spec.size:
-        strides = reshaped_strides(old.shape, old.strides or (), new.shape, ITEM_BYTES[new.dtype])
-        if strides is not None and same_layout(new.shape, strides, new.strides or ()):
-            return Copy()
-        before, after = _axes(old), _axes(new)
-        if [axis[:2] for axis in before] == [axis[:2] for axis in after]:
-            sources = {to[2]: source[2] for source, to in zip(before, after, strict=True)}
-            return Transpose(permutation=tuple(sources[axis] for axis in range(new.rank)))
-    raise NpucError("a view that is no reshape or transpose cannot be batched; give the graph")
-
-
-def _axes(tensor: Tensor) -> list[tuple[int, int, int]]:
-    """Each axis's size, stride and number, sorted. An axis of size 1 has no stride that counts."""
-    pairs = enumerate(zip(tensor.shape, tensor.strides or (), strict=True))
-    return sorted((size, stride * (size > 1), axis) for axis, (size, stride) in pairs)
+    kernel = rearrangement(view_of(view.source), view_of(view.result)._replace(address=view.offset))
+    if kernel is None:
+        raise NpucError("a view that is no reshape or transpose cannot be batched; give the graph")
+    return kernel
 
 
 def _insert(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from xdsl.rewriter import Rewriter
 from ...analysis.devices import choose_devices
 from ...analysis.islands import layers_before
 from ...dialects import dfg, graph
+from ...dialects.dfg.ops import constant_data
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
@@ -135,12 +137,16 @@ class _Converter:
         constants: dict[object, SSAValue] = {}
         for op in members:
             (kernel, operands), _, refusal = self.choices[op]
+            inputs = [self._operand(operand, body, constants) for operand in operands]
+            # An operator whose kernel does not read its operands, such as a folded one, is lost.
+            keeps = device == "host" and all(map(is_, op.operands, [*operands, None]))
             call = dfg.KernelOp.assemble(
-                [self._operand(operand, body, constants) for operand in operands],
+                inputs,
                 map(_plain, op.results),
                 kernel=kernel,
                 operator="" if op.title == kernel.name else op.title,
                 reason=refusal.reason if refusal else "",
+                source=graph.OperatorAttr.of(op, constant_data(inputs)) if keeps else None,
                 layer=op.layer,
             )
             body.append(call)

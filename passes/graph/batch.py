@@ -12,18 +12,13 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...analysis.refusals import operand_specs
 from ...dialects import graph
+from ...dialects.graph.movement import MOVEMENT_OPERATORS
 from ...dialects.ops import Op
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor
-from ...kernels.movement import Concat, Copy, Movement, Slice
+from ...kernels.movement import Movement
 from ..batching import Batcher
 from ..widening import keeps_samples_apart
-
-_OPERATORS: dict[type[Movement], type[graph.MovementOp]] = {
-    Concat: graph.ConcatOp,
-    Copy: graph.ReshapeOp,
-    Slice: graph.SliceOp,
-}
 
 
 @dataclass(frozen=True)
@@ -58,6 +53,8 @@ class _GraphBatcher(Batcher):
         self, kernel: Movement, operands: Sequence[SSAValue], result: Tensor, user: Op
     ) -> SSAValue:
         params = dict(kernel.parameters())
-        op = _OPERATORS[type(kernel)].assemble(operands, [result], layer=user.layer, **params)
+        op = MOVEMENT_OPERATORS[type(kernel)].assemble(
+            operands, [result], layer=user.layer, **params
+        )
         Rewriter.insert_op(op, InsertPoint.before(user))
         return op.result

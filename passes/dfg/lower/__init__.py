@@ -55,11 +55,13 @@ def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
         for name, kind, on, why in declared.layers
     ]
     tokens = [layer.results[0] for layer in layers]
-    parts = [
-        lir.PartOp.assemble((), (), lir.to_ops(commands, buffers, tokens), when=when)
-        for when, commands in declared.code.items()
-        if commands
-    ]
+    parts: list[lir.PartOp] = []
+    for when, commands in declared.code.items():
+        ops = lir.to_ops(commands, buffers, tokens)
+        for command, op in zip(commands, ops, strict=True):
+            if isinstance(op, lir.HostOp) and command in declared.sources:
+                op.source = declared.sources[command]
+        parts += [lir.PartOp.assemble((), (), ops, when=when)] if ops else []
     body = [*declared.ops.values(), *lowering.ports, *layers, *parts]
     kept = {key: getattr(model, key) for key in ("target", "machine", "batch", "signature")}
     return lir.ProgramOp.assemble((), (), body, **kept)

@@ -5,7 +5,7 @@ from typing import Literal
 from xdsl.ir import SSAValue
 
 from ....analysis.liveness import joined_pieces, stored_bytes
-from ....dialects import dfg, lir
+from ....dialects import dfg, graph, lir
 from ....dialects.blobs import Blob
 from ....dialects.tensors import Tensor, tensor_of
 from ....isa.instructions import Call, Command, Instruction
@@ -23,6 +23,8 @@ class Buffers:
         self.ops: dict[str, lir.BufferOp] = {}
         self.layers: dict[Layer, int] = {}
         self.code: dict[Literal["load", "run"], list[Command]] = {"load": [], "run": []}
+        self.sources: dict[Command, graph.OperatorAttr] = {}
+        """The `graph` operator of each host instruction that is a whole kernel."""
         self._views: dict[SSAValue, View] = {}
         self._constants: dict[tuple[Blob, str], str] = {}
         self._joined = joined_pieces(model)

@@ -88,7 +88,11 @@ class _Writer:
             Call(kernel.name, kernel.parameters()),
             (tuple(views[:split]), tuple(views[split:])),
         )
-        return [*loads, Instruction(self.unit, worker, call, *operands, self.layer), *stores]
+        instruction = Instruction(self.unit, worker, call, *operands, self.layer)
+        whole = (view.shape == home.shape for view, home in zip(views, self.homes, strict=True))
+        if self.op.source and kernel == self.kernel and all(whole):
+            self.buffers.sources[instruction] = self.op.source
+        return [*loads, instruction, *stores]
 
     def _take_turn(self, stage: _Stage, part: View) -> View:
         buffers, slots = self.buffers, self.op.buffers * len(self.engines)
