@@ -53,7 +53,7 @@ def cost(
 def _operator_costs(model: graph.ModelOp, target: Target) -> dict[Operation, OperationCost]:
     costs: dict[Operation, OperationCost] = {}
     for op, (call, device, _) in choose_devices(model, target).items():
-        unit = call.kernel.unit if device == "npu" else "host"
+        unit = target.machine.unit_name(call.kernel, device)
         engines = target.machine.workers(device, unit, call.kernel.name)[:1]
         cycles = compute_cycles([op], {op: call}, target, device)
         costs[op] = OperationCost(dict.fromkeys(engines, cycles), macs_of(op, call))
@@ -86,7 +86,8 @@ def _command_cost(command: Operation, machine: Machine) -> OperationCost:
 def workers_for(op: dfg.KernelOp, machine: Machine) -> list[str]:
     if op.device == "host":
         return machine.workers("host", "host")[:1]
-    workers, model = machine.workers("npu", op.kernel.unit, op.kernel.name), _model_of(op)
+    workers = machine.workers("npu", machine.unit_name(op.kernel), op.kernel.name)
+    model = _model_of(op)
     if model is None or (model.dp, model.tp) == (1, 0):
         return workers
     return workers[: sample_groups(op) * (model.tp or max(len(workers) // model.dp, 1))]
@@ -109,7 +110,7 @@ def sample_groups(op: dfg.KernelOp) -> int:
 
 def unit_for(op: dfg.KernelOp, machine: Machine) -> Unit | None:
     engines = (machine.engines[name] for name in workers_for(op, machine))
-    return next((x.units["host" if op.device == "host" else op.kernel.unit] for x in engines), None)
+    return next((x.units[machine.unit_name(op.kernel, op.device)] for x in engines), None)
 
 
 def kernel_cycles(

@@ -114,7 +114,7 @@ def compute_cycles(island: Island, calls: Calls, target: Target, device: Device)
         kernel = calls[op].kernel
         if isinstance(kernel, Copy):
             continue  # It mostly becomes a view.
-        name = kernel.unit if device == "npu" else "host"
+        name = machine.unit_name(kernel, device)
         unit = machine.engines[machine.workers(device, name, kernel.name)[0]].units[name]
         inputs = [_view(memory, spec, layout) for spec in operand_specs(calls[op])]
         outputs = [_view(memory, tensor.spec, layout) for tensor in tensors_of(op.results)]

@@ -10,6 +10,7 @@ from ..dialects import dfg, lir
 from ..dialects.structure import container_of, ops_of
 from ..dialects.tensors import tensor_of
 from ..isa.machine import Machine
+from ..isa.strides import cuts_block, offset
 from ..isa.views import View, align, extent
 from ..passes.target import target_of
 from ..planning.placement import LiveRange, live_total, placement_fault
@@ -157,7 +158,11 @@ def joined_pieces(model: dfg.ModelOp) -> dict[SSAValue, tuple[SSAValue, int]]:
             stride = (op.tensor.strides or ())[getattr(op.kernel, "axis", 0)]
             for number, (value, span) in enumerate(pieces(op)):
                 if number in op.joined:
-                    found[value] = op.results[0], span.start * stride
+                    if cuts_block(stride, span.start):
+                        raise NpucError(
+                            f"{op.layer}: joined operand {number} starts inside a block"
+                        )
+                    found[value] = op.results[0], offset(stride, span.start)
     return found
 
 

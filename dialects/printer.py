@@ -8,8 +8,8 @@ from typing import cast
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Attribute, SSAValue
 
+from ..isa.strides import Strides, format_strides
 from ..isa.views import packed_strides
-from ..kernels import Shape
 from .appendix import Appendix, format_appendix
 from .blobs import Blob
 from .names import UniqueNames, stem, value_names
@@ -68,10 +68,10 @@ class ReadablePrinter(TextPrinter):
         else:
             super().print_attribute(kind)
 
-    def _layout(self, prefix: str, strides: Shape) -> str:
-        return self._alias(prefix, f"#{StridesAttr.name}<{list(strides)}>")
+    def _layout(self, prefix: str, strides: Strides) -> str:
+        return self._alias(prefix, f"#{StridesAttr.name}<{format_strides(strides)}>")
 
-    def format_strides(self, strides: Shape) -> str:
+    def format_strides(self, strides: Strides) -> str:
         return self._layout("#strided", strides)
 
     def format_text(self, text: str) -> str:

@@ -14,6 +14,7 @@ from xdsl.ir import Attribute
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
+from ..isa.strides import Strides, format_strides
 from ..kernels import Kernel, build_kernel
 from ..support.errors import NpucError
 from .blobs import Blob
@@ -53,8 +54,8 @@ class TextPrinter(Printer):
         payload = f', "{base64.b64encode(blob.data).decode()}"' if self.shows(blob) else ""
         return f'blob<"{blob.digest}"{payload}>'
 
-    def format_strides(self, strides: tuple[int, ...]) -> str:
-        return f"strides {list(strides)}"
+    def format_strides(self, strides: Strides) -> str:
+        return f"strides {format_strides(strides)}"
 
 
 _PLAIN = TextPrinter()

@@ -12,6 +12,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from ..isa.strides import Strides, format_strides, nests, strides_fault
 from ..isa.views import ITEM_BYTES, DType
 from ..kernels import Array, Shape, Spec
 from ..kernels.base import require
@@ -169,25 +170,28 @@ class QuantType(Data[Element], TypeAttribute):
 
 
 @irdl_attr_definition
-class StridesAttr(Data[Shape]):
-    """A tensor's layout, in bytes for each axis: `#dfg.strides<[512, 8, 1, 64]>`."""
+class StridesAttr(Data[Strides]):
+    """A tensor's layout, in bytes for each axis: `#dfg.strides<[512, 8, 1, 64]>`.
+
+    A blocked axis has a list: the size of a block, the stride within one and that between two.
+    """
 
     name = "dfg.strides"
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{list(self.data)}>")
+        printer.print_string(f"<{format_strides(self.data)}>")
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Shape:
+    def parse_parameter(cls, parser: AttrParser) -> Strides:
         with parser.in_angle_brackets():
-            return convert(tuple[int, ...], parse_value(parser))
+            return convert(Strides, parse_value(parser))
 
 
 class Tensor(NamedTuple):
     shape: Shape
     dtype: DType
     quant: Quant | None = None
-    strides: Shape | None = None
+    strides: Strides | None = None
 
     @property
     def element(self) -> Element:
@@ -219,12 +223,13 @@ class Tensor(NamedTuple):
             limit = f"the limit for a tensor is {MAX_TENSOR_BYTES:,}"
             raise NpucError(f"{self.spec} takes {self.bytes:,} bytes; {limit}")
         if self.strides is not None:
-            valid = len(self.strides) == self.rank and min(self.strides, default=0) >= 0
-            require(valid, f"{list(self.strides)} are not strides for {self.rank} axes")
-            reach = ITEM_BYTES[self.dtype]
-            for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
-                require(size == 1 or stride >= reach, "the strides lay elements on each other")
-                reach += stride * (size - 1)
+            if len(self.strides) != self.rank:
+                text = format_strides(self.strides)
+                raise NpucError(f"{text} are not strides for {self.rank} axes")
+            if fault := strides_fault(self.strides, self.rank):
+                raise NpucError(fault)
+            apart = nests(self.shape, self.strides, ITEM_BYTES[self.dtype])
+            require(apart, "the strides lay elements on each other")
         if self.quant is not None:
             self._check_quant(self.quant)
 

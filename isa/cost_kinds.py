@@ -9,8 +9,9 @@ from ..kernels import Work
 from ..kernels.convolution import Sliding, Weighted
 from ..support.text import count
 from .cost_model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
+from .strides import pitch
 from .validation import check_numbers
-from .views import ITEM_BYTES, View, align, contiguous_run
+from .views import ITEM_BYTES, View, align, run_lengths
 
 
 class _Placement(NamedTuple):
@@ -91,7 +92,8 @@ class MacArray(CostModel):
             steps = ceil(work.depth / self.row_lanes)
             return _Placement("depth", work.depth, channels, passes, steps)
         # The row lanes lie along the spatial axis that is stored innermost.
-        axis, name = (1, "height") if output.strides[1] < output.strides[2] else (2, "width")
+        height, width = map(pitch, output.strides[1:3])
+        axis, name = (1, "height") if height < width else (2, "width")
         row = output.shape[axis] * (output.shape[0] if self.packs_samples else 1)
         name += " times batch" * (row > output.shape[axis])
         passes = passes // row * ceil(row / self.row_lanes)
@@ -135,13 +137,15 @@ class VectorLanes(CostModel):
         output, operations = workload.outputs[0], workload.work.operations + workload.macs
         if not (elements := prod(output.shape)):
             return Cycles(0, operations / self.lanes)
-        run = contiguous_run(output)[0] // ITEM_BYTES[output.dtype]
-        each = ceil(operations / elements)
-        # A reduction to short rows, such as a global pool, puts the lanes along what it sums.
-        steps = min(ceil(run / self.lanes) * each, run * ceil(each / self.lanes))
-        occupancy = Occupancy(f"a run of {count(run, 'element')}", run, self.lanes, "lanes")
-        busy = elements // run * (steps + self.row_cycles)
-        return Cycles(busy, operations / self.lanes, occupancy=[occupancy])
+        each, busy, occupancy = ceil(operations / elements), 0.0, list[Occupancy]()
+        for size, runs in run_lengths(output):
+            run = size // ITEM_BYTES[output.dtype]
+            # A reduction to short rows, such as a global pool, puts the lanes along what it sums.
+            steps = min(ceil(run / self.lanes) * each, run * ceil(each / self.lanes))
+            busy += runs * (steps + self.row_cycles)
+            subject = f"a run of {count(run, 'element')}"
+            occupancy.append(Occupancy(subject, run, self.lanes, "lanes"))
+        return Cycles(busy, operations / self.lanes, occupancy=occupancy)
 
 
 @add_cost_model
@@ -162,15 +166,20 @@ class Stream(CostModel):
         return Datapath(lane_bytes=int(self.width))
 
     def cycles(self, workload: Workload) -> Cycles:
-        output = workload.outputs[0]
-        read = self._burst_bytes(workload.inputs) * workload.share_read
-        moved, run = max(read, self._burst_bytes(workload.outputs)), contiguous_run(output)[0]
-        occupancy = Occupancy(f"a run of {count(run, 'byte')}", run, self.burst, "bytes of a burst")
-        return Cycles(moved / self.width, output.bytes / self.width, occupancy=[occupancy])
+        reads, writes = (
+            [run for view in views for run in run_lengths(view)]
+            for views in (workload.inputs, workload.outputs)
+        )
+        moved = max(self._burst_bytes(reads) * workload.share_read, self._burst_bytes(writes))
+        occupancy = [
+            Occupancy(f"a run of {count(run, 'byte')}", run, self.burst, "bytes of a burst")
+            for run, _ in writes
+        ]
+        useful = workload.outputs[0].bytes / self.width
+        return Cycles(moved / self.width, useful, occupancy=occupancy)
 
-    def _burst_bytes(self, views: Sequence[View]) -> int:
-        runs = ((view.bytes, contiguous_run(view)[0]) for view in views if view.bytes)
-        return sum(size // run * align(run, self.burst) for size, run in runs)
+    def _burst_bytes(self, runs: Sequence[tuple[int, int]]) -> int:
+        return sum(number * align(run, self.burst) for run, number in runs)
 
 
 @add_cost_model

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from ..support.text import count, dimensions, printable
 from .instructions import Command, Instruction, Repeat, Wait
 from .program import Program
+from .strides import format_strides
 from .views import View, packed_strides
 
 
@@ -49,7 +50,7 @@ def _instruction(instruction: Instruction) -> str:
 def describe_view(view: View) -> str:
     text = f"{view.memory}@{view.address:#x} {view.dtype}[{dimensions(view.shape)}]"
     if view.strides != packed_strides(view.shape, view.dtype):
-        text += f" strides {list(view.strides)}"
+        text += f" strides {format_strides(view.strides)}"
     if view.step:
         text += f" step {view.step}"
     if ring := view.ring:

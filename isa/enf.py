@@ -7,7 +7,7 @@ from functools import reduce
 
 from ..support.errors import NpucError, error_context
 from ..support.limits import require_batch_size
-from ..support.parsing.values import convert, plain
+from ..support.parsing.values import convert
 from .cost_model import UnknownCostKind
 from .encoding import Encoder, decode_piece
 from .machine import Machine
@@ -51,7 +51,7 @@ def _encoded(program: Program) -> tuple[tuple[str, ...], list[bytes], list[bytes
 
 def write_enf(program: Program) -> bytes:
     names, load, run = _encoded(program)
-    description = {"target": program.target, "machine": plain(program.machine)}
+    description = {"target": program.target, "machine": program.machine.stored()}
     values = {
         b"SIGN": (program.inputs, program.outputs),
         b"INFO": (program.batch, program.vendor_like),

@@ -40,8 +40,37 @@ class Unit:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Ordering:
+    """What may overlap on one engine, and what a wait on that engine waits for.
+
+    Engines always overlap each other. One engine's instructions start in order and end in order.
+    An instruction has ended once its results have landed.
+    """
+
+    in_flight: int = 1
+    """The most instructions that have started and not ended.
+
+    With more than one, an instruction may start while earlier ones drain. If it conflicts with one
+    of those, it needs a wait on its own engine.
+    """
+    ordered_writes: bool = False
+    """Whether a write lands after all reads and writes of the engine's earlier instructions.
+
+    Among instructions in flight, only a read after a write then needs a wait.
+    """
+    max_lag: int | None = None
+    """The most of this engine's instructions that a wait can leave out. None for any number.
+
+    A wait with a greater lag acts as if it had this one. With 0, each wait drains the engine.
+    """
+
+    def __post_init__(self) -> None:
+        check_numbers(self, "in_flight")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Engine:
-    """Executes its queue of instructions in order, one at a time."""
+    """Executes its queue of instructions in order, by default one at a time."""
 
     device: Device
     reads: tuple[str, ...]
@@ -50,6 +79,7 @@ class Engine:
     """A unit whose name is not built in is the target's own, and must list its kernels."""
     fetches_from: str | None = None
     """The memory whose bandwidth the instructions' own bytes use."""
+    ordering: Ordering = Ordering()
 
     def __post_init__(self) -> None:
         for name, unit in self.units.items():

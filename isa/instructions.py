@@ -2,6 +2,7 @@
 
 A program is one stream of instructions. Each goes to the queue of the engine that it names, and
 engines work through their queues side by side. Only waits order one engine after another.
+Each engine's `Ordering` says how far its own instructions overlap.
 """
 
 from collections.abc import Iterable, Iterator
@@ -42,7 +43,8 @@ class Wait(NamedTuple):
     """Hold `engine` until `on` has finished its instructions so far, but for the last `lag`.
 
     Counting back from the wait, rather than from the program's start, lets one wait serve every
-    iteration of a repeat. A negative lag waits for instructions later in the stream.
+    iteration of a repeat. A negative lag waits for instructions later in the stream. `on` may be
+    `engine` itself, which matters if that has several instructions in flight.
     """
 
     engine: str

@@ -14,14 +14,14 @@ from ..support.errors import NpucError, unknown
 from ..support.parsing.values import InvalidValue, Keys, convert, located, plain
 from .cost_kinds import MacArray, Processor, Stream, VectorLanes
 from .cost_model import CostModel
-from .engines import Device, Engine, Unit
+from .engines import Device, Engine, Ordering, Unit
 from .instructions import BUILTIN_UNITS, UnitName
 from .overrides import apply
 from .validation import check_numbers
 
 __all__ = [
     "Calibration", "Device", "Driver", "Engine", "InstructionMemory", "MacArray", "Machine",
-    "Memory", "Power", "Processor", "Storage", "Stream", "Unit", "VectorLanes",
+    "Memory", "Ordering", "Power", "Processor", "Storage", "Stream", "Unit", "VectorLanes",
 ]  # fmt: skip
 
 _UNHASHED_KINDS = ("array", "lanes", "stream", "processor")
@@ -194,6 +194,14 @@ class Machine:
         """A hash of all that affects an estimate. It omits defaults, so a new field keeps it."""
         essence = _without_defaults(replace(self, name="", calibration=None))
         return sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:16]
+
+    def stored(self) -> dict[str, Any]:
+        """As plain data for a program. It omits a default ordering, which older files lack."""
+        description: dict[str, Any] = plain(self)
+        for name, engine in self.engines.items():
+            if engine.ordering == Ordering():
+                del description["engines"][name]["ordering"]
+        return description
 
     def reach(self, engines: Sequence[str]) -> tuple[set[str], set[str]]:
         """The memories that all of some engines read, and those that all write."""

@@ -4,6 +4,8 @@ from functools import lru_cache
 from math import prod
 from typing import Literal, NamedTuple
 
+from .strides import Blocked, Strides, offset, pitch, strides_fault
+
 DType = Literal[
     "bool",
     "int8",
@@ -53,10 +55,11 @@ class View(NamedTuple):
 
     memory: str
     address: int
+    """Where the first element lies. With a negative stride, others lie below it."""
     dtype: DType
     shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    """In bytes."""
+    strides: Strides
+    """In bytes. One axis may be blocked."""
     step: int = 0
     """Added to `address` by each iteration of an enclosing repeat."""
     ring: Ring | None = None
@@ -74,9 +77,18 @@ class View(NamedTuple):
         return (*self.shape[: self.ring.axis], self.ring.slots, *self.shape[self.ring.axis + 1 :])
 
     @property
+    def bounds(self) -> tuple[int, int]:
+        """The lowest byte that the view can reach, and one past the highest."""
+        low, high = _bounds(self.stored_shape, self.strides, self.dtype)
+        return self.address + low, self.address + high
+
+    @property
+    def start(self) -> int:
+        return self.bounds[0]
+
+    @property
     def end(self) -> int:
-        """One past the last byte that the view can reach."""
-        return self.address + extent(self.stored_shape, self.strides, self.dtype)
+        return self.bounds[1]
 
     def at_iteration(self, iteration: int) -> "View":
         ring = self.ring
@@ -89,21 +101,24 @@ class View(NamedTuple):
 
     def window(self, box: tuple[range, ...]) -> "View":
         """The part of the view that `box` selects, one range for each axis."""
-        address, ring = self.address, self.ring
+        address, strides, ring = self.address, self.strides, self.ring
         for axis, (span, stride) in enumerate(zip(box, self.strides, strict=True)):
             if ring and ring.axis == axis:
                 ring = ring._replace(start=(ring.start + span.start) % ring.slots)
             elif span:
-                address += span.start * stride
+                address += offset(stride, span.start)
+                if isinstance(stride, Blocked):
+                    cut = stride._replace(start=(stride.start + span.start) % stride.size)
+                    strides = *strides[:axis], cut, *strides[axis + 1 :]
         shape = tuple(map(len, box))
-        return View(self.memory, address, self.dtype, shape, self.strides, self.step, ring)
+        return View(self.memory, address, self.dtype, shape, strides, self.step, ring)
 
     def fault(self) -> str | None:
         """What makes the view malformed, if anything does."""
-        if len(self.shape) != len(self.strides):
-            return f"a view of rank {len(self.shape)} has {len(self.strides)} strides"
-        if min((*self.shape, *self.strides), default=0) < 0:
-            return "a view has a negative size or stride"
+        if fault := strides_fault(self.strides, len(self.shape)):
+            return fault
+        if min(self.shape, default=0) < 0:
+            return "a view has a negative size"
         ring = self.ring
         if ring and not (0 <= ring.axis < len(self.shape) and 0 <= ring.start < ring.slots):
             return f"a ring starts at slot {ring.start} of {ring.slots} on axis {ring.axis}"
@@ -113,11 +128,16 @@ class View(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def extent(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> int:
-    """The bytes from a tensor's first element to the end of its last."""
+def _bounds(shape: tuple[int, ...], strides: Strides, dtype: str) -> tuple[int, int]:
     if 0 in shape:
-        return 0
-    return ITEM_BYTES[dtype] + sum((n - 1) * s for n, s in zip(shape, strides, strict=True))
+        return 0, 0
+    lasts = [offset(stride, size - 1) for size, stride in zip(shape, strides, strict=True)]
+    return sum(x for x in lasts if x < 0), sum(x for x in lasts if x > 0) + ITEM_BYTES[dtype]
+
+
+def extent(shape: tuple[int, ...], strides: Strides, dtype: str) -> int:
+    """The bytes from a tensor's first element to the end of the highest one."""
+    return _bounds(shape, strides, dtype)[1]
 
 
 def align(size: int, alignment: int) -> int:
@@ -137,14 +157,67 @@ def packed_strides(
     return tuple(strides)
 
 
+def blocked_strides(
+    shape: tuple[int, ...], dtype: str, size: int, order: tuple[int, ...] | None = None
+) -> Strides:
+    """Strides with the last axis in blocks of `size` elements, which are stored innermost.
+
+    `order` gives the axes, outermost first, and there the last axis stands for its blocks. By
+    default they lie just outside the axis before, which for images and a size of 16 is NHCWB16.
+    """
+    last, item = len(shape) - 1, ITEM_BYTES[dtype]
+    if last < 1:
+        return packed_strides(shape, dtype)
+    blocks, order = -(-shape[last] // size), order or (*range(last - 1), last, last - 1)
+    *outer, step, _ = packed_strides((*shape[:last], blocks, size), dtype, (*order, last + 1))
+    unbroken = blocks == 1 or step == size * item
+    return *outer, item if unbroken else Blocked(size, item, step)
+
+
+def unblocked(view: View) -> list[View]:
+    """Views without a blocked axis that together hold the same bytes, each byte as often.
+
+    A blocked axis gives up to three: a partial block at each end, and the whole blocks between.
+    Each gains a last axis, which counts its blocks.
+    """
+    if Blocked not in map(type, view.strides):
+        return [view]
+    axis, blocked = next((n, x) for n, x in enumerate(view.strides) if isinstance(x, Blocked))
+    ring, length = view.ring, view.shape[axis]
+    spans = [(0, length)]
+    if ring and ring.axis == axis:
+        stop = ring.start + length
+        spans, ring = [(ring.start, min(stop, ring.slots)), (0, stop - ring.slots)], None
+    strides = *view.strides[:axis], blocked.stride, *view.strides[axis + 1 :], blocked.block_stride
+    parts: list[View] = []
+    for first, stop in spans:
+        while first < stop:
+            count = min(blocked.size - (blocked.start + first) % blocked.size, stop - first)
+            blocks = (stop - first) // count if count == blocked.size else 1
+            shape = *view.shape[:axis], count, *view.shape[axis + 1 :], blocks
+            address = view.address + offset(blocked, first)
+            parts.append(view._replace(address=address, shape=shape, strides=strides, ring=ring))
+            first += count * blocks
+    return parts
+
+
 def contiguous_run(view: View) -> tuple[int, list[int]]:
-    """The bytes in each of the view's unbroken runs, and the axes that lie outside a run."""
-    run = ITEM_BYTES[view.dtype]
+    """The bytes in each of the view's contiguous runs, and the axes that lie outside a run.
+
+    A reversed or blocked axis lies outside. The parts that `unblocked` gives have longer runs.
+    """
+    run, pitches = ITEM_BYTES[view.dtype], list(map(pitch, view.strides))
     outer: list[int] = []
-    for axis in sorted(range(len(view.shape)), key=view.strides.__getitem__):
+    for axis in sorted(range(len(view.shape)), key=pitches.__getitem__):
         wraps = view.ring is not None and view.ring.axis == axis
         if view.strides[axis] == run and not wraps:
             run *= view.shape[axis]
         elif view.shape[axis] != 1 or wraps:
             outer.append(axis)
     return run, outer
+
+
+def run_lengths(view: View) -> list[tuple[int, int]]:
+    """The bytes in each of the view's contiguous runs, and how many runs have that length."""
+    parts = [(contiguous_run(part)[0], part.bytes) for part in unblocked(view)]
+    return [(run, size // run) for run, size in parts if size]

@@ -6,6 +6,7 @@ The simulator knows nothing of these rules. It finds out by executing in the uni
 from collections.abc import Sequence
 
 from ..isa.machine import Unit
+from ..isa.strides import pitch
 from ..isa.views import ITEM_BYTES, View
 from ..kernels import Kernel
 from ..kernels.convolution import Conv, DepthwiseConv
@@ -57,7 +58,7 @@ def held_bytes(
 
 
 def _row_axis(view: View) -> int:
-    return 1 if view.strides[1] < view.strides[2] else 2
+    return 1 if pitch(view.strides[1]) < pitch(view.strides[2]) else 2
 
 
 def _one_plane(kernel: Kernel, x: View, output: View) -> bool:

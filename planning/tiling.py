@@ -7,10 +7,11 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
+from ..isa.strides import Strides
 from ..isa.views import align, extent
 from ..kernels import Box, Kernel, Shape, Spec
 
-Layout = Callable[[Shape, Any], Shape]
+Layout = Callable[[Shape, Any], Strides]
 
 
 @dataclass(frozen=True)

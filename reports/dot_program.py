@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..dialects import lir
 from ..dialects.structure import ops_of
+from ..isa.strides import Blocked, pitch
 from ..isa.views import View
 from ..support.text import dimensions
 from .dot_canvas import Canvas, layer_line, reason_lines
@@ -101,12 +102,18 @@ def _draw_buffers(
 
 def _whole_shape(tiles: Sequence[View]) -> list[int]:
     """Of the tensor that the tiles make up. A tile's offset tells where in it the tile starts."""
-    whole, origin = list(tiles[0].shape), min(tile.address for tile in tiles)
+    whole, origin = list(tiles[0].shape), min(tile.start for tile in tiles)
     for tile in (tile for tile in tiles if len(tile.shape) == len(whole)):
-        offset = tile.address - origin
+        offset = tile.start - origin
+        steps = [(pitch(stride), axis, 1) for axis, stride in enumerate(tile.strides)]
+        for axis, stride in enumerate(tile.strides):
+            steps += (
+                [(stride.block_stride, axis, stride.size)] if isinstance(stride, Blocked) else []
+            )
+        ends = list(tile.shape)
         # Where two axes have the same stride, the inner one has a size of 1.
-        for axis in sorted(range(len(whole)), key=lambda axis: -tile.strides[axis]):
-            stride = tile.strides[axis]
-            start, offset = divmod(offset, stride) if stride > 0 else (0, offset)
-            whole[axis] = max(whole[axis], start + tile.shape[axis])
+        for step, axis, indices in sorted(steps, key=lambda entry: -entry[0]):
+            count, offset = divmod(offset, step) if step else (0, offset)
+            ends[axis] += count * indices
+        whole = list(map(max, whole, ends))
     return whole

@@ -2,6 +2,7 @@
 
 A program names no buffers, only views, and a tile may start anywhere inside its tensor. So a view
 that is written counts as the start of a buffer unless it continues another, along some axis.
+A view with a negative stride starts at its lowest byte.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from math import gcd
 
 from ..isa.disassembler import describe_view
 from ..isa.program import Program
+from ..isa.strides import offset
 from ..isa.views import ITEM_BYTES, View
 from ..support.errors import error_context
 from .faults import Fault
@@ -19,7 +21,7 @@ def check_alignment(program: Program, steps: Sequence[Step]) -> None:
     alignments = {name: memory.alignment for name, memory in program.machine.memories.items()}
 
     def require(subject: str, view: View, alignment: int) -> None:
-        if view.address % alignment and view.bytes:
+        if view.start % alignment and view.bytes:
             problem = f"{subject} {describe_view(view)}, which must start at a multiple of"
             raise Fault("misaligned", f"{problem} {alignment}")
 
@@ -30,7 +32,7 @@ def check_alignment(program: Program, steps: Sequence[Step]) -> None:
         require(f"{port.name} lies in", port.view, alignments[port.view.memory])
     written = {view for step in steps for view in step.instruction.outputs if view.bytes}
     ends = {
-        (view.memory, view.address + size * stride)
+        (view.memory, view.start + abs(offset(stride, size)))
         for view in written
         for size, stride in zip(view.shape, view.strides, strict=True)
         if stride
@@ -39,9 +41,9 @@ def check_alignment(program: Program, steps: Sequence[Step]) -> None:
         instruction = step.instruction
         for verb, views in (("reads", instruction.inputs), ("writes", instruction.outputs)):
             for view in views:
-                alignment = alignments[view.memory]
-                if verb == "reads" or (view.memory, view.address) in ends:
+                alignment, start = alignments[view.memory], view.start
+                if verb == "reads" or (view.memory, start) in ends:
                     alignment = gcd(alignment, ITEM_BYTES[view.dtype])
-                if view.address % alignment:
+                if start % alignment:
                     with error_context(program.layers[instruction.layer].name):
                         require(f"{step.engine} #{step.position} {verb}", view, alignment)

@@ -130,7 +130,7 @@ def causes_of(machine: Machine, span: Span, role: str) -> dict[str, int]:
     causes = cost.causes
     causes[role] = causes.pop("useful")
     causes["overhead"] = cost.fill + cost.drain
-    if length > cost.cycles:
+    if length > cost.cycles and cost.traffic:
         slowest, _ = max(cost.traffic, key=lambda use: use[1] / machine.memories[use[0]].bandwidth)
         causes[f"bandwidth:{slowest}"] = length - cost.cycles
     return {cause: cycles for cause, cycles in causes.items() if cycles}

@@ -1,7 +1,8 @@
 """The hazard check.
 
 No address depends on a value, so a program that passes once is safe for every input. Conflicts
-are judged by the waits alone: an access that only the present costs keep apart is still reported.
+are judged by the waits and the engines' ordering alone: accesses that only the present costs keep
+apart are still reported.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from ..isa.disassembler import describe_view
 from ..isa.program import Program
 from ..isa.views import ITEM_BYTES, View
 from ..support.errors import error_context
-from .conflicts import Timeline, overlap, overlaps_itself
+from .conflicts import HappensBefore, overlap, overlaps_itself
 from .faults import Fault
 from .overwrites import Overwrites, overwritten
 from .steps import Step
@@ -65,12 +66,12 @@ def check_hazards(program: Program, load: Sequence[Step], run: Sequence[Step]) -
 def _check_part(
     program: Program, steps: Sequence[Step], written: _Written, resident: dict[str, int]
 ) -> None:
-    timeline, overwrites = Timeline(), Overwrites(program.machine)
+    order, overwrites = HappensBefore(program.machine), Overwrites(program.machine)
     for step in steps:
         inputs, outputs = step.instruction.inputs, step.instruction.outputs
         name = f"{step.engine} #{step.position}"
         with error_context(program.layers[step.instruction.layer].name):
-            if conflict := timeline.add(step):
+            if conflict := order.add(step):
                 view, other, other_writes = conflict
                 raise Fault(
                     "conflict",
@@ -92,7 +93,7 @@ def _check_part(
 
 
 def _check_write(writer: str, view: View, others: Sequence[View], resident: dict[str, int]) -> None:
-    if view.bytes and view.address < resident.get(view.memory, 0):
+    if view.bytes and view.start < resident.get(view.memory, 0):
         kind, victim = "out of bounds", "constants that later runs need"
     elif overlaps_itself(view):
         kind, victim = "conflict", "its own elements"

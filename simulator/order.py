@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..isa.instructions import Instruction
 from ..isa.machine import Unit
+from ..isa.strides import pitch
 from ..isa.views import ITEM_BYTES, View
 from ..kernels import Box, Kernel, Spec
 from ..kernels.convolution import Weighted
@@ -74,7 +75,7 @@ def _convolution(
     array = unit.cost.datapath()
     groups = kernel.work(inputs, Spec(output.shape, output.dtype)).groups
     sharing = output.shape[3] // groups  # The output channels that read the same input.
-    along, across = (1, 2) if output.strides[1] < output.strides[2] else (2, 1)
+    along, across = (1, 2) if pitch(output.strides[1]) < pitch(output.strides[2]) else (2, 1)
     pixels, channels = {along: array.row_lanes}, {3: min(array.channel_lanes, sharing)}
     depthwise = kernel.name == "depthwise_conv" and sharing == 1
     if depthwise or unit.order == "planes":
@@ -89,5 +90,6 @@ def _convolution(
 def _by_address(unit: Unit, output: View) -> dict[int, int]:
     path = unit.cost.datapath()
     lanes = max(path.lanes, path.lane_bytes // ITEM_BYTES[output.dtype])
-    axes = sorted(range(len(output.shape)), key=lambda n: (output.shape[n] > 1, -output.strides[n]))
+    pitches = list(map(pitch, output.strides))
+    axes = sorted(range(len(pitches)), key=lambda n: (output.shape[n] > 1, -pitches[n]))
     return {axis: lanes if axis == axes[-1] else 1 for axis in axes}

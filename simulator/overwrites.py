@@ -141,7 +141,7 @@ def lost_read(
         return None
 
     views = [output, *(inputs[n] for n in numbers)]
-    base = min(view.address for view in views)
+    base = min(view.start for view in views)
     readers = np.full(max(view.end for view in views) - base, _NO_INPUT)
     for n, last in rule.last_passes(numbers).items():
         np.maximum.at(readers, addresses(inputs[n]).ravel() - base, _by_byte(last, inputs[n]))

@@ -1,4 +1,4 @@
-"""From a program's commands to the checked, priced steps in each engine's queue."""
+"""From a program's commands to the steps in each engine's queue, checked and with their costs."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -46,7 +46,7 @@ class Step(NamedTuple):
 
 def check_bounds(program: Program, view: View) -> None:
     size = next((f.size for f in program.footprints if f.memory == view.memory), None)
-    if size is None or view.address < 0 or view.end > size:
+    if size is None or view.start < 0 or view.end > size:
         extent = f"the {size or 0:,} bytes that the program has there"
         raise Fault("out of bounds", f"{describe_view(view)} lies outside {extent}")
 
@@ -67,7 +67,7 @@ def expand(program: Program, pieces: Sequence[Piece]) -> list[Step]:
         pause += pauses.get(number, 0)
         times, body = command if isinstance(command, Repeat) else (1, (command,))
         prepared = [
-            _check_wait(program, item)
+            _effective_wait(program.machine, item)
             if isinstance(item, Wait)
             else (item, *preparer.prepare(item, times))
             for item in body
@@ -98,15 +98,17 @@ def _pauses(program: Program, pieces: Sequence[Piece]) -> dict[int, int]:
     return pauses
 
 
-def _check_wait(program: Program, wait: Wait) -> Wait:
+def _effective_wait(machine: Machine, wait: Wait) -> Wait:
+    """The wait as the machine executes it."""
     for name in (wait.engine, wait.on):
-        if name not in program.machine.engines:
-            raise Fault("malformed", unknown("engine", name, program.machine.engines))
-    return wait
+        if name not in machine.engines:
+            raise Fault("malformed", unknown("engine", name, machine.engines))
+    most = machine.engines[wait.on].ordering.max_lag
+    return wait if most is None or wait.lag <= most else wait._replace(lag=most)
 
 
 class _Preparer:
-    """Instructions that differ only in their addresses are checked and priced once."""
+    """Instructions that differ only in their addresses are checked and costed once."""
 
     def __init__(self, program: Program) -> None:
         self.program, self.encoder = program, Encoder()
@@ -141,7 +143,8 @@ class _Preparer:
             )
         for view in views:
             for moved in (view, view.at_iteration(times - 1)) if view.step else (view,):
-                if moved.address < 0 or moved.end > self.sizes.get(view.memory, -1):
+                start, end = moved.bounds
+                if start < 0 or end > self.sizes.get(view.memory, -1):
                     with error_context(program.layers[layer].name):
                         check_bounds(program, moved)
         return self.known[key]

@@ -1,9 +1,11 @@
 """Event-driven timing.
 
-An engine starts its next step in the cycle in which its last one has ended and the step's waits
-are met. The step fills, then streams, then drains. While it streams, it asks each memory for its
-bytes at an even pace over its busy cycles; a memory that is asked for more than its bandwidth
-shares that out fairly. Streaming ends when the busy cycles have passed and all bytes have moved.
+A step fills, then streams, then drains. While it streams, it asks each memory for its bytes at an
+even pace over its busy cycles; a memory that is asked for more than its bandwidth shares that out
+fairly. Streaming ends when the busy cycles have passed and all bytes have moved.
+
+An engine starts its next step once the last one has finished streaming, fewer than `in_flight` are
+draining, and the step's waits are met. An engine's steps end in order.
 
 All of it is integer arithmetic, so jumping from event to event gives exactly the cycles that
 stepping through each one would.
@@ -33,7 +35,7 @@ class Timeline(NamedTuple):
     spans: list[Span]
     """In order of start, so each comes after everything that it waited for."""
     accounts: dict[str, Counter[str]]
-    """Each engine's cycles by cause: `useful`, `lanes`, `fetch`, `weights`, `halo`, `fill`,
+    """Each engine's cycles by cause: `useful`, `lanes`, the cost models' stalls, `fill`,
     `drain`, `bandwidth:MEMORY`, `wait:ENGINE`, `program` and `idle`. They add up to `cycles`."""
 
 
@@ -47,20 +49,24 @@ class _Flow:
 
 @dataclass(slots=True)
 class _Engine:
+    in_flight: int
     queue: deque[Step] = field(default_factory=deque[Step])
     account: Counter[str] = field(default_factory=Counter[str])
     done: int = 0
     step: Step | None = None
+    """The step that is filling or streaming."""
     phase: str = "idle"
-    """`fill`, `stream` or `drain` while there is a step, and otherwise why there is none."""
+    """`fill` or `stream` while there is a step, and otherwise why there is none."""
     until: int = 0
     """When the phase ends, or for `stream` when the busy cycles do."""
     flows: list[_Flow] = field(default_factory=list[_Flow])
     span: int = 0
+    draining: deque[tuple[int, int]] = field(default_factory=deque[tuple[int, int]])
+    """For each step that has streamed and not ended, when it has drained and its span's number."""
 
 
 def simulate_timing(machine: Machine, steps: Sequence[Step]) -> Timeline:
-    engines = {name: _Engine() for name in machine.engines}
+    engines = {name: _Engine(x.ordering.in_flight) for name, x in machine.engines.items()}
     parts: deque[list[Step]] = deque()
     for step in steps:
         parts += [[]] * (not parts or step.pause > 0)
@@ -77,9 +83,9 @@ def simulate_timing(machine: Machine, steps: Sequence[Step]) -> Timeline:
         for engine in used:
             _change_phase(engine, now, spans)
         for engine in used:
-            if engine.step is None:
+            if engine.step is None and engine.queue and len(engine.draining) < engine.in_flight:
                 _start(engine, engines, now, spans)
-        running = [engine for engine in used if engine.step is not None]
+        running = [engine for engine in used if engine.step is not None or engine.draining]
         if not running and parts and not any(engine.queue for engine in used):
             now += (pause := parts[0][0].pause)
             for engine in used:
@@ -93,6 +99,7 @@ def simulate_timing(machine: Machine, steps: Sequence[Step]) -> Timeline:
         _share(flows, supply)
         elapsed = min(
             [engine.until - now for engine in running if engine.until > now]
+            + [engine.draining[0][0] - now for engine in running if engine.draining]
             + [-(-flow.left // flow.rate) for flow in flows if flow.rate]
         )
         for engine in used:
@@ -113,12 +120,13 @@ def _change_phase(engine: _Engine, now: int, spans: list[Span]) -> None:
                 engine.flows.append(_Flow(memory, quanta, -(-quanta // cost.busy)))
             for cause, cycles in cost.causes.items():
                 engine.account[cause] += cycles
-        elif engine.phase == "stream":
-            engine.phase, engine.until = "drain", now + cost.drain
         else:
-            spans[engine.span] = Span(step, spans[engine.span].start, now)
+            engine.draining.append((now + cost.drain, engine.span))
             engine.step, engine.phase = None, "idle"
-            engine.done += 1
+    while engine.draining and engine.draining[0][0] <= now:
+        number = engine.draining.popleft()[1]
+        spans[number] = Span(spans[number].step, spans[number].start, now)
+        engine.done += 1
 
 
 def _blocker(engine: _Engine, engines: dict[str, _Engine]) -> tuple[str, int] | None:
@@ -126,8 +134,6 @@ def _blocker(engine: _Engine, engines: dict[str, _Engine]) -> tuple[str, int] | 
 
 
 def _start(engine: _Engine, engines: dict[str, _Engine], now: int, spans: list[Span]) -> None:
-    if not engine.queue:
-        return
     if blocker := _blocker(engine, engines):
         engine.phase = f"wait:{blocker[0]}"
         return
@@ -153,7 +159,7 @@ def _share(flows: list[_Flow], supply: dict[str, int]) -> None:
 
 def _advance(engine: _Engine, now: int, elapsed: int) -> None:
     if engine.phase != "stream":
-        engine.account[engine.phase] += elapsed
+        engine.account["drain" if engine.draining and not engine.step else engine.phase] += elapsed
         return
     if engine.until <= now:
         slowest = max(engine.flows, key=lambda flow: flow.left / (flow.rate or 1e-9))

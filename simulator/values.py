@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from ..isa.program import Program
+from ..isa.strides import Blocked, offset
 from ..isa.views import View
 from ..kernels import Array, Kernel, Spec
 from ..support.errors import NpucError, error_context
@@ -22,12 +24,21 @@ class Window:
     __slots__ = ("_array", "_index")
 
     def __init__(self, memory: Array, view: View) -> None:
-        shape = view.stored_shape
-        self._array: Array = np.ndarray(shape, view.dtype, memory, view.address, view.strides)
-        self._index: tuple[slice | Array, ...] | None = None
+        shape, strides = list(view.stored_shape), list[Any](view.strides)
+        picks: dict[int, Array] = {}  # For each axis that no stride describes, where indices lie.
         if ring := view.ring:
-            slots = (ring.start + np.arange(view.shape[ring.axis])) % ring.slots
-            self._index = (*[slice(None)] * ring.axis, slots)
+            picks[ring.axis] = (ring.start + np.arange(view.shape[ring.axis])) % ring.slots
+        for axis, stride in enumerate(view.strides):
+            if isinstance(stride, Blocked):  # It becomes an axis with an element at every byte.
+                picks[axis] = offset(stride, picks.get(axis, np.arange(shape[axis])))
+                shape[axis], strides[axis] = shape[axis] and offset(stride, shape[axis] - 1) + 1, 1
+        self._array: Array = np.ndarray(shape, view.dtype, memory, view.address, strides)
+        self._index: tuple[slice | Array, ...] | None = None
+        if len(picks) == 1:
+            axis, indices = picks.popitem()
+            self._index = (*[slice(None)] * axis, indices)
+        elif picks:
+            self._index = np.ix_(*(picks.get(n, np.arange(x)) for n, x in enumerate(view.shape)))
 
     def read(self) -> Array:
         return self._array if self._index is None else self._array[self._index]

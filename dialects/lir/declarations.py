@@ -139,8 +139,9 @@ def check_view(buffer: SSAValue, view: View, times: int = 1) -> None:
         raise NpucError(fault)
     size = buffer_of(buffer).size
     for moved in (view, view.at_iteration(times - 1)):
-        inside = moved.address >= 0 and moved.end <= size
-        require(inside, f"a view spans bytes {moved.address} to {moved.end} of a buffer of {size}")
+        start, end = moved.bounds
+        if start < 0 or end > size:
+            raise NpucError(f"a view spans bytes {start} to {end} of a buffer of {size}")
 
 
 class PortOp(SignatureOp):

@@ -13,8 +13,8 @@ from ...dialects import dfg
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
+from ...isa.strides import Strides
 from ...isa.views import ITEM_BYTES, packed_strides
-from ...kernels import Shape
 from ...kernels.movement import Copy, Transpose
 from ...planning.layouts import free_reshape, reshaped_strides
 from ...support.errors import NpucError
@@ -37,7 +37,7 @@ def assign_layouts(model: dfg.ModelOp) -> None:
     _Assigner(target_of(model)).assign(model)
 
 
-def lay_out(value: SSAValue, strides: Shape) -> SSAValue:
+def lay_out(value: SSAValue, strides: Strides) -> SSAValue:
     """The value with other strides, also where it leaves its region."""
     value = Rewriter.replace_value_with_new_type(
         value, tensor_of(value)._replace(strides=strides).type
@@ -132,10 +132,8 @@ class _Assigner:
             return False
         source, result = tensor_of(op.operands[0]), tensor_of(op.results[0])
         order = op.kernel.permutation if isinstance(op.kernel, Transpose) else range(source.rank)
-        shape, steps = (
-            tuple(x[axis] for axis in order) for x in (source.shape, source.strides or ())
-        )
-        old = shape, steps, result.shape
+        shape = tuple(source.shape[axis] for axis in order)
+        old = shape, tuple((source.strides or ())[axis] for axis in order), result.shape
         item = ITEM_BYTES[result.dtype]
         if _read_by_npu(op.results[0]):
             strides = free_reshape(*old, self.target.layout(result.shape, result.dtype), item)

@@ -13,6 +13,7 @@ from ...analysis.liveness import pieces, users, view_of
 from ...dialects import dfg
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import Tensor, tensor_of
+from ...isa.strides import Blocked, Stride, cuts_block, offset, pitch, reverses
 from ...isa.views import ITEM_BYTES
 from ...kernels.movement import Concat, Copy, Slice
 from ...simulator.costs import estimate_cost
@@ -52,23 +53,39 @@ def _free_to_lay_out(value: SSAValue) -> bool:
 
 
 def _keeps_rows(tensor: Tensor, axis: int, start: int, target: Target) -> bool:
-    """Whether a part that starts there has its rows on the layout's boundaries."""
-    row = max(target.layout((1,) * max(tensor.rank, 2), tensor.dtype))
-    return start * (tensor.strides or ())[axis] % row == 0
+    """Whether a part that starts there has its rows and blocks on the layout's boundaries."""
+    row = max(map(pitch, target.layout((1,) * max(tensor.rank, 2), tensor.dtype)))
+    stride = (tensor.strides or ())[axis]
+    return not cuts_block(stride, start) and offset(stride, start) % row == 0
+
+
+def _sliced_stride(stride: Stride, step: int, item: int, target: Target) -> Stride | None:
+    """The stride of every `step`th index of an axis. None if the NPU cannot read it so."""
+    if step == 1:
+        return stride
+    if isinstance(stride, Blocked) or stride == item or step < 0:
+        return None
+    return step * stride
 
 
 def _view_slice(op: dfg.KernelOp, kernel: Slice, target: Target) -> None:
     source = tensor_of(op.operands[0])
     strides, item = source.strides or (), ITEM_BYTES[source.dtype]
+    if reverses(strides):  # A view's offset counts from its source's lowest byte.
+        return
+    steps: list[Stride] = []
     for axis, (start, step) in enumerate(zip(kernel.start, kernel.step, strict=True)):
-        skips = step != 1 and op.tensor.shape[axis] > 1 and (step < 0 or strides[axis] == item)
-        if skips or not _keeps_rows(source, axis, start, target):
+        if op.tensor.shape[axis] == 1:
+            stride = abs(step) * pitch(strides[axis])
+        else:
+            stride = _sliced_stride(strides[axis], step, item, target)
+        if stride is None or not _keeps_rows(source, axis, start, target):
             return
+        steps.append(stride)
     if dfg.owner(op.operands[0]).memory == op.memory and _free_to_lay_out(op.results[0]):
-        offset = sum(start * stride for start, stride in zip(kernel.start, strides, strict=True))
-        steps = tuple(abs(step) * stride for step, stride in zip(kernel.step, strides, strict=True))
-        result = lay_out(op.results[0], steps)
-        view = dfg.ViewOp.assemble(op.operands, [result.type], offset=offset, layer=op.layer)
+        first = sum(map(offset, strides, kernel.start))
+        result = lay_out(op.results[0], tuple(steps))
+        view = dfg.ViewOp.assemble(op.operands, [result.type], offset=first, layer=op.layer)
         Rewriter.replace_op(op, view)
 
 

@@ -1,6 +1,6 @@
-"""Order the engines wherever they touch the same bytes."""
+"""Order instructions that may overlap, wherever they touch the same bytes."""
 
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -13,8 +13,10 @@ from ...analysis.accesses import History
 from ...dialects import lir
 from ...dialects.structure import container_of, ops_of
 from ...isa.instructions import Instruction
-from ...support.errors import NpucError
+from ...isa.machine import Machine
+from ...support.errors import NpucError, unknown
 from ...support.limits import MAX_INSTRUCTIONS
+from ..target import target_of
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,9 @@ class InsertWaits(ModulePass):
         program = container_of(op, lir.ProgramOp)
         for wait in list(ops_of(program, lir.WaitOp)):
             Rewriter.erase_op(wait)
-        parts = list(ops_of(program, lir.PartOp))
+        parts, machine = list(ops_of(program, lir.PartOp)), target_of(program).machine
         for when in ("load", "run"):
-            tracker = _Tracker()
+            tracker = _Tracker(machine)
             for command in [op for part in parts if part.when == when for op in part.block.ops]:
                 tracker.follow(command)
             for before, lags in tracker.lags.items():
@@ -39,41 +41,48 @@ class InsertWaits(ModulePass):
 
 
 class _Tracker:
-    def __init__(self) -> None:
-        self.history = History()
+    def __init__(self, machine: Machine) -> None:
+        self.engines, self.history = machine.engines, History(machine)
+        self.issued = Counter[str]()
         self.issue_times: dict[tuple[str, int], int] = {}
         self.lags: dict[Operation, dict[tuple[str, str], int]] = {}
 
     def follow(self, command: Operation) -> None:
-        """One wait in a repeat serves all iterations, so it takes the least lag that any needs.
-
-        A wait for something before the repeat goes before it. Left inside, it would chain each
-        iteration to whatever its engine had just been given.
-        """
         repeated = isinstance(command, lir.RepeatOp)
         times, body = (command.times, list(command.block.ops)) if repeated else (1, [command])
         if len(self.issue_times) + times * max(len(body), 1) > MAX_INSTRUCTIONS:
             raise NpucError(f"the program issues more than {MAX_INSTRUCTIONS:,} instructions")
         instructions = [lir.to_instruction(op, layer=0) for op in body]
-        earlier = self.history.issued()
+        earlier = self.issued.copy()
         for iteration in range(times):
             for op, instruction in zip(body, instructions, strict=True):
-                now = self.history.issued()
-                for on, count in self._issue(instruction.at_iteration(iteration)):
-                    before, issued = (command, earlier) if count <= earlier[on] else (op, now)
-                    lags, key = self.lags.setdefault(before, {}), (instruction.engine, on)
-                    lags[key] = min(issued[on] - count, lags.get(key, MAX_INSTRUCTIONS))
+                self._issue(instruction.at_iteration(iteration), op, command, earlier)
 
-    def _issue(self, instruction: Instruction) -> Iterator[tuple[str, int]]:
-        """The engines and counts that the instruction must wait for."""
+    def _issue(
+        self, instruction: Instruction, op: Operation, command: Operation, earlier: Counter[str]
+    ) -> None:
+        """Note the waits that `op` needs. `earlier` counts what was issued before `command`.
+
+        One wait in a repeat serves all iterations, so it takes the least lag that any needs. A wait
+        for something before the repeat goes before it. Left inside, it would chain each iteration
+        to whatever its engine had just been given.
+        """
         history, engine = self.history, instruction.engine
+        if engine not in self.engines:
+            raise NpucError(unknown("engine", engine, self.engines))
         views = instruction.inputs, instruction.outputs
         clock = history.clock(engine)
-        needed = {(a.engine, a.position) for _, a in history.unordered(clock, *views)}
+        needed = {(a.engine, a.position) for _, a in history.unordered(engine, clock, *views)}
         # Latest first: waiting for it often implies the others.
         for on, position in sorted(needed, key=self.issue_times.__getitem__, reverse=True):
-            if clock.get(on, 0) <= position:
-                history.learn(clock, on, position + 1)
-                yield on, position + 1
-        self.issue_times[engine, clock.get(engine, 0)] = len(self.issue_times)
+            if clock.get(on, 0) > position:
+                continue
+            before, issued = (command, earlier) if position < earlier[on] else (op, self.issued)
+            lag, most = issued[on] - position - 1, self.engines[on].ordering.max_lag
+            lag = lag if most is None else min(lag, most)
+            history.learn(clock, on, issued[on] - lag)
+            lags = self.lags.setdefault(before, {})
+            lags[engine, on] = min(lag, lags.get((engine, on), lag))
+        self.issue_times[engine, self.issued[engine]] = len(self.issue_times)
+        self.issued[engine] += 1
         history.record(engine, clock, *views)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from ...isa.instructions import Instruction, written_instructions
 from ...isa.program import Program
+from ...isa.strides import Blocked
+from ...isa.views import View
 from ...support.errors import NpucError
 from ...support.files import PathLike, make_folder, write_atomically
 
@@ -28,11 +30,21 @@ def refusal(program: Program) -> str | None:
         if why := _refusal(item):
             layer = program.layers[item.layer]
             return f"{layer.name}: the C runtime has no {layer.operator}{why}"
+    for port in (*program.inputs, *program.outputs):
+        if why := _view_refusal(port.view):
+            return f"{port.name}: the C runtime has no input or output{why}"
     return None
+
+
+def _view_refusal(view: View) -> str:
+    plain = all(not isinstance(stride, Blocked) and stride >= 0 for stride in view.strides)
+    return "" if plain else " with a blocked axis or a negative stride"
 
 
 def _refusal(instruction: Instruction) -> str:
     name, parameters = instruction.call.kernel, dict(instruction.call.parameters)
+    for why in filter(None, map(_view_refusal, instruction.inputs + instruction.outputs)):
+        return why
     if name in _ON_ANYTHING:
         return ""
     for view in (*instruction.inputs[:1], *instruction.outputs[:1]):

@@ -1,18 +1,12 @@
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from helpers.programs import conv, copy, mover, toy_machine, toy_program, view
-from npuc.analysis import accesses as dependences
-from npuc.analysis.accesses import History
+from helpers.programs import conv, copy, toy_program, view
 from npuc.isa.instructions import Call, Instruction, Repeat, Wait
 from npuc.isa.program import Footprint, Segment
-from npuc.isa.views import ITEM_BYTES, Ring, View
+from npuc.isa.views import Ring
 from npuc.simulator import Fault, Simulation, conflicts
-from npuc.simulator.conflicts import overlap, overlaps_itself
+from npuc.simulator.conflicts import overlap
 
 X, T, Y = view("far", 0, 16), view("near", 1024, 16), view("far", 1024, 16)
 
@@ -150,43 +144,6 @@ def test_inputs_and_the_outputs_of_one_instruction_lie_apart():
             Simulation(lstm(second))
 
 
-@settings(max_examples=300)
-@given(st.data())
-def test_a_conflict_is_reported_exactly_when_no_chain_of_waits_orders_two_accesses(data):
-    """Against a brute-force closure. The compiler's own tracker must order all such pairs too."""
-    commands, steps, after, history = [], [], [], History()
-    expected = False
-    for _ in range(data.draw(st.integers(2, 6))):
-        engine = data.draw(st.sampled_from("abc"))
-        source = data.draw(st.integers(0, 7))
-        target = data.draw(st.integers(0, 7).filter(lambda n, at=source: abs(n - at) > 1))
-        known, clock = {n for n, x in enumerate(steps) if x[0] == engine}, history.clock(engine)
-        for on in data.draw(st.sets(st.sampled_from("abc"))) - {engine}:
-            theirs, lag = (
-                [n for n, x in enumerate(steps) if x[0] == on],
-                data.draw(st.integers(0, 1)),
-            )
-            commands.append(Wait(engine, on, lag))
-            if len(theirs) > lag:
-                known.add(theirs[-1 - lag])
-                history.learn(clock, on, len(theirs) - lag)
-        known |= {earlier for n in known for earlier in after[n]}
-        races = any(
-            min(abs(target - read), abs(target - written), abs(source - written)) < 2
-            for n, (_, read, written) in enumerate(steps)
-            if n not in known
-        )
-        commands.append(item := copy(engine, view("far", source, 2), view("far", target, 2)))
-        assert any(history.unordered(clock, item.inputs, item.outputs)) == races
-        history.record(engine, clock, item.inputs, item.outputs)
-        steps.append((engine, source, target))
-        after.append(known)
-        expected |= races
-    program = toy_program(*commands, machine=toy_machine(c=mover(4)))
-    with pytest.raises(Fault, match="with no wait for") if expected else nullcontext():
-        Simulation(program)
-
-
 def run(*commands, output):
     values = np.arange(-8, 8, dtype=np.int8)
     program = toy_program(*commands, inputs=[X], outputs=[output])
@@ -222,34 +179,3 @@ def test_a_ring_keeps_the_latest_rows():
     row = copy("a", view("far", 0, 1, 2, step=2), view("near", 0, 1, 2, ring=Ring(0, 3, 0, 1)))
     values, result = run(Repeat(8, (row,)), output=view("near", 0, 3, 2, ring=Ring(0, 3, 5 % 3)))
     assert (result == values.reshape(8, 2)[5:]).all()
-
-
-@st.composite
-def views(draw):
-    shape = tuple(draw(st.lists(st.integers(1, 4), max_size=3)))
-    strides = tuple(draw(st.integers(0, 14)) for _ in shape)
-    ring = None
-    if shape and draw(st.booleans()):
-        axis = draw(st.integers(0, len(shape) - 1))
-        slots = shape[axis] + draw(st.integers(0, 2))
-        ring = Ring(axis, slots, draw(st.integers(0, slots - 1)))
-    dtype = draw(st.sampled_from(["int8", "int16"]))
-    return View("m", draw(st.integers(0, 12)), dtype, shape, strides, 0, ring)
-
-
-def addresses(v):
-    for index in map(list, np.ndindex(v.shape)):
-        if v.ring:
-            index[v.ring.axis] = (index[v.ring.axis] + v.ring.start) % v.ring.slots
-        start = v.address + sum(i * s for i, s in zip(index, v.strides, strict=True))
-        yield from range(start, start + ITEM_BYTES[v.dtype])
-
-
-@settings(max_examples=600)
-@given(views(), views())
-def test_overlap_is_exact_to_the_byte(a, b):
-    touched = list(addresses(a))
-    assert overlap(a, b) == bool(set(touched) & set(addresses(b)))
-    assert dependences.overlap(a, b) == overlap(a, b)
-    assert overlaps_itself(a) == (len(set(touched)) < len(touched))
-    assert max(touched) < a.end

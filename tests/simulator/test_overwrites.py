@@ -14,7 +14,7 @@ from helpers.tflite_models import Model, weighted_layer
 from npuc.isa.enf import read_enf, write_enf
 from npuc.isa.instructions import Call, Instruction
 from npuc.isa.machine import MacArray, Processor, Stream, Unit, VectorLanes
-from npuc.isa.views import Ring, packed_strides
+from npuc.isa.views import Ring, blocked_strides, packed_strides
 from npuc.kernels import evaluate
 from npuc.kernels.convolution import Conv, Dense, DepthwiseConv
 from npuc.kernels.elementwise import Clip, Lookup, Mul
@@ -193,7 +193,10 @@ def convolutions(draw, most_shift=0):
     channels = (depth if depthwise else groups) * draw(small)
     space = draw(st.integers(1, 2)), draw(st.integers(1, 5)), draw(st.integers(1, 5))
     order, dtype = draw(st.sampled_from([PLANES, TURNED, PIXELS])), "int8"
-    x = laid((*space, max(depth, channels)), order, 8, dtype)._replace(shape=(*space, depth))
+    x = laid((*space, max(depth, channels)), order, 8, dtype)
+    if draw(st.integers(0, 3)) == 3:
+        x = x._replace(strides=blocked_strides(x.shape, dtype, draw(st.integers(2, 4))))
+    x = x._replace(shape=(*space, depth))
     window, dilation = (draw(small), draw(small)), (draw(st.integers(1, 2)), 1)
     receptive_fields = [(size - 1) * step for size, step in zip(window, dilation, strict=True)]
     top, left = (draw(st.integers(0, reach)) for reach in receptive_fields)

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +9,7 @@ from helpers.reference import build
 from helpers.tflite_models import branching_network
 from npuc.isa.enf import read_enf
 from npuc.isa.instructions import Repeat, Wait
+from npuc.isa.machine import Ordering, Stream, Unit
 from npuc.simulator import Fault, Simulation
 from npuc.simulator.steps import expand
 from npuc.simulator.timing import QUANTA_PER_BYTE, simulate_timing
@@ -21,7 +23,9 @@ def fill_queues(program):
     for command in program.run[0]:
         for item in command.body * command.times if isinstance(command, Repeat) else [command]:
             if isinstance(item, Wait):
-                waits[item.engine].append((item.on, len(queues[item.on]) - item.lag))
+                most = program.machine.engines[item.on].ordering.max_lag
+                lag = item.lag if most is None else min(item.lag, most)
+                waits[item.engine].append((item.on, len(queues[item.on]) - lag))
             else:
                 queues[item.engine].append((next(costs), waits[item.engine]))
                 waits[item.engine] = []
@@ -32,26 +36,26 @@ def step_every_cycle(program):
     """The timing rules of docs/simulator.md, one cycle at a time. None on a deadlock."""
     machine, queues = program.machine, fill_queues(program)
     done = dict.fromkeys(queues, 0)
-    active = {}
+    active, draining = {}, {name: [] for name in queues}
     cycle = 0
     while True:
         for name, queue in queues.items():
-            if name not in active and queue and all(done[on] >= n for on, n in queue[0][1]):
+            free = name not in active
+            free &= len(draining[name]) < machine.engines[name].ordering.in_flight
+            if free and queue and all(done[on] >= n for on, n in queue[0][1]):
                 cost = queue.pop(0)[0]
                 left = {memory: size * QUANTA_PER_BYTE for memory, size in cost.traffic}
                 schedule = {memory: -(-quanta // cost.busy) for memory, quanta in left.items()}
                 active[name] = {"left": left, "pace": schedule} | cost._asdict()
-        if not active:
+        if not active and not any(draining.values()):
             return None if any(queues.values()) else cycle
         streaming = []
         for job in (active[name] for name in queues if name in active):
             if job["fill"]:
                 job["fill"] -= 1
-            elif job["busy"] or job["left"]:
+            else:
                 job["busy"] = max(job["busy"] - 1, 0)
                 streaming.append(job)
-            else:
-                job["drain"] -= 1
         for memory, description in machine.memories.items():
             supply = round(description.bandwidth * QUANTA_PER_BYTE)
             asking = [job for job in streaming if memory in job["left"]]
@@ -63,15 +67,23 @@ def step_every_cycle(program):
                 if job["left"][memory] <= 0:
                     del job["left"][memory]
         cycle += 1
-        for name, job in list(active.items()):
-            if not (job["fill"] or job["busy"] or job["left"] or job["drain"]):
-                del active[name]
+        for name in queues:
+            draining[name] = [left - 1 for left in draining[name]]
+            if (job := active.get(name)) and not (job["fill"] or job["busy"] or job["left"]):
+                draining[name].append(active.pop(name)["drain"])
+            while draining[name] and draining[name][0] <= 0:
+                del draining[name][0]
                 done[name] += 1
 
 
-def random_program(seed):
+def random_program(seed, overlapping=False):
     rng = random.Random(seed)
     movers = {n: mover(rng.choice([0.7, 4, 32]), rng.randrange(9), rng.randrange(4)) for n in "abc"}
+    for name, engine in movers.items() if overlapping else ():
+        ordering = Ordering(in_flight=rng.randint(1, 3), max_lag=rng.choice([None, 0, 1]))
+        quick, slow = (Unit(cost=Stream(width=8, drain=n)) for n in (1, rng.randrange(60)))
+        units = {"transfer": slow, "quick": replace(quick, kernels={"copy": {}})}
+        movers[name] = replace(engine, ordering=ordering, units=units)
     machine = toy_machine(rng.choice([0.3, 2.5, 16]), rng.choice([1, 7.7, 64]), **movers)
     engines = [*movers, "mac"]
 
@@ -83,7 +95,8 @@ def random_program(seed):
             return conv(rng.randint(1, 20), rng.randint(1, 7), rng.randint(1, 8))
         size = rng.randint(1, 90)
         ends = (view(rng.choice(["far", "near"]), at, size) for at in (0, 2048))
-        return copy(rng.choice("abc"), *ends)
+        moved = copy(rng.choice("abc"), *ends)
+        return moved._replace(unit="quick") if overlapping and size % 3 == 0 else moved
 
     commands = [
         Repeat(rng.randint(1, 4), tuple(command() for _ in range(3)))
@@ -98,9 +111,10 @@ def timeline(program):
     return simulate_timing(program.machine, expand(program, program.run))
 
 
-def test_events_give_the_cycles_of_a_plain_stepper_on_random_programs():
+@pytest.mark.parametrize("overlapping", [False, True])
+def test_events_give_the_cycles_of_a_plain_stepper_on_random_programs(overlapping):
     deadlocks = contended = 0
-    for program in map(random_program, range(400)):
+    for program in (random_program(seed, overlapping) for seed in range(400)):
         expected = step_every_cycle(program)
         if expected is None:
             deadlocks += 1

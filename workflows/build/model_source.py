@@ -6,6 +6,7 @@ from math import floor, log2, prod
 from ...isa.enf import code_sections
 from ...isa.instructions import written_instructions
 from ...isa.program import Port, Program
+from ...isa.strides import pitch
 from ...isa.views import ITEM_BYTES, align
 from ...kernels import Array, build_kernel
 from ...kernels.convolution import Conv, DepthwiseConv
@@ -144,7 +145,8 @@ class ModelSource:
         view, item = port.view, ITEM_BYTES[port.dtype]
         height, width, channels = _sizes(port)
         # From one element to the next along each of the three, if the view has the port's axes.
-        steps = view.strides[1:] if len(view.shape) == 4 else (0, 0, *view.strides[-2:], 0)[-3:]
+        pitches = tuple(map(pitch, view.strides))
+        steps = pitches[1:] if len(view.shape) == 4 else (0, 0, *pitches[-2:], 0)[-3:]
         if self._turns(port):
             height, width, steps = width, height, (steps[1], steps[0], steps[2])
         stride = steps[0] if height > 1 and steps[0] >= width * item else align(width * item, 4)

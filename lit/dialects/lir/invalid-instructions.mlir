@@ -71,8 +71,8 @@ lir.program "warboy" do {
   %a = lir.buffer "sram" 64
   %l = lir.layer "copy" "npu"
   lir.part "run" do {
-    // expected-error {{a view has a negative size or stride}}
-    lir.transfer "load" copy (%a[8] 4xi8 strides [-1]) -> (%a 4xi8) for %l
+    // expected-error {{a view spans bytes -1 to 3 of a buffer of 64}}
+    lir.transfer "load" copy (%a[2] 4xi8 strides [-1]) -> (%a 4xi8) for %l
   }
 }
 

@@ -100,8 +100,9 @@ static uint32_t read_size(npuc_reader *reader)
     return size >= 0 && size <= INT32_MAX ? (uint32_t)size : (uint32_t)fail(reader);
 }
 
-void npuc_read_shape(npuc_reader *reader, npuc_layout *layout, int strides)
+int npuc_read_shape(npuc_reader *reader, npuc_layout *layout, int strides)
 {
+    int plain = 1;
     size_t rank = npuc_read_list(reader);
     uint32_t stride = (uint32_t)npuc_type_size(layout->type);
     layout->rank = (uint8_t)(rank <= NPUC_MAX_RANK ? rank : (size_t)fail(reader));
@@ -112,9 +113,17 @@ void npuc_read_shape(npuc_reader *reader, npuc_layout *layout, int strides)
         npuc_skip(reader, 1);
     } else if (strides) {
         if (npuc_read_list(reader) != layout->rank) fail(reader);
-        for (unsigned axis = 0; axis < layout->rank; axis++)
-            layout->strides[axis] = read_size(reader);
+        for (unsigned axis = 0; axis < layout->rank; axis++) {
+            npuc_reader ahead = *reader;
+            if (npuc_at_list(reader) || npuc_read_integer(&ahead) < 0) {
+                plain = 0;
+                npuc_skip(reader, 1);
+            } else {
+                layout->strides[axis] = read_size(reader);
+            }
+        }
     }
+    return plain;
 }
 
 int npuc_equals(npuc_bytes text, const char *word)

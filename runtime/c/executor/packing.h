@@ -16,8 +16,9 @@ double npuc_read_real(npuc_reader *reader);      /* Also of an integer or a trut
 size_t npuc_read_list(npuc_reader *reader);      /* Gives its length. */
 npuc_bytes npuc_read_bytes(npuc_reader *reader); /* Text, or raw data. */
 void npuc_skip(npuc_reader *reader, size_t values);
-/* Reads a shape and then strides. With `strides` 0, or none in their place, they are packed. */
-void npuc_read_shape(npuc_reader *reader, npuc_layout *layout, int strides);
+/* Reads a shape and then strides. With `strides` 0, or none in their place, they are packed.
+ * Gives 0 if a stride is blocked or negative, which a layout cannot hold. */
+int npuc_read_shape(npuc_reader *reader, npuc_layout *layout, int strides);
 
 int npuc_equals(npuc_bytes text, const char *word);
 void npuc_move(void *to, const void *from, size_t size);

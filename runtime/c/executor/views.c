@@ -80,7 +80,7 @@ void npuc_read_view(npuc_op *op, npuc_reader *reader, npuc_view *view)
     view->at.type = (uint8_t)(type >= 0 && type < NPUC_TYPE_COUNT ? type : NPUC_TYPE_COUNT);
     view->memory = NULL;
     view->ring_axis = -1;
-    npuc_read_shape(reader, &view->at, fields > 4);
+    npuc_require(op, npuc_read_shape(reader, &view->at, fields > 4), NPUC_UNSUPPORTED_VIEW);
     if (fields > 5) step = npuc_read_integer(reader);
     if (fields > 6) read_ring(op, reader, view);
     for (size_t n = 0; n < op->machine->memory_count; n++)

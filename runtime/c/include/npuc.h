@@ -21,7 +21,8 @@ typedef enum {
     NPUC_OUT_OF_BOUNDS, /* An access lies outside a memory, or writes to a constant one. */
     NPUC_UNSUPPORTED,   /* The kernel is not one of this executor's. */
     NPUC_BAD_INDEX,     /* An index in the data lies outside the tensor that it picks from. */
-    NPUC_OVERFLOW       /* A sum overflows 32 bits, where TFLite's result is undefined. */
+    NPUC_OVERFLOW,      /* A sum overflows 32 bits, where TFLite's result is undefined. */
+    NPUC_UNSUPPORTED_VIEW /* A view has a blocked axis or a negative stride. */
 } npuc_status;
 
 typedef enum {

@@ -100,7 +100,9 @@ static nux_error_t fill_memories(struct nux_model *model, npuc_reader reader)
     return reader.failed ? refuse("lists no constants") : nux_error_t_success;
 }
 
-static int read_port(struct nux_model *model, npuc_reader *reader, struct nux_port *port)
+/* Gives 0 for a malformed port, and clears `plain` for one that no layout describes. */
+static int read_port(struct nux_model *model, npuc_reader *reader, struct nux_port *port,
+                     int *plain)
 {
     static const char *const types[NPUC_TYPE_COUNT] = {"bool",    "int8",   "uint8",   "int16",
                                                        "int32",   "int64",  "float32", "float64",
@@ -118,7 +120,7 @@ static int read_port(struct nux_model *model, npuc_reader *reader, struct nux_po
         port->stored.type++;
     port->declared.type = port->stored.type;
     port->stored.address = (size_t)address;
-    npuc_read_shape(reader, &port->stored, 1);
+    *plain &= npuc_read_shape(reader, &port->stored, 1);
     if (fields < 3 || view_fields != 7) return 0;
     npuc_skip(reader, 2 + fields - 3); /* The step and the ring, and then the quantisation. */
     return !reader->failed && port->memory && address <= port->memory->size &&
@@ -128,14 +130,16 @@ static int read_port(struct nux_model *model, npuc_reader *reader, struct nux_po
 
 static nux_error_t read_ports(struct nux_model *model, npuc_reader reader)
 {
-    int valid = npuc_read_list(&reader) == 2;
+    int valid = npuc_read_list(&reader) == 2, plain = 1;
     for (int side = 0; side < 2 && valid; side++) {
         model->counts[side] = npuc_read_list(&reader);
         if (!(model->ports[side] = calloc(model->counts[side] + 1, sizeof(struct nux_port))))
             return nux_out_of_memory();
         for (size_t n = 0; n < model->counts[side] && valid; n++)
-            valid = read_port(model, &reader, &model->ports[side][n]);
+            valid = read_port(model, &reader, &model->ports[side][n], &plain);
     }
+    if (!plain)
+        return refuse("has a blocked axis or a negative stride, which the C runtime lacks");
     return valid && !reader.failed ? nux_error_t_success
                                    : refuse("describes an input or an output wrongly");
 }
