@@ -17,6 +17,7 @@ from ..planning.placement import AllocationProblem, Allocator, LiveRange
 from ..support.errors import NpucError
 from ..support.plugins import add_plugin
 from ..support.plugins import load_file as load
+from ..support.plugins.frontend import Frontend, ModelFile
 from ..support.plugins.option import Option, dropping, inserting, setting
 
 if TYPE_CHECKING:  # A plugin that holds only operators must not make running an ENF import xDSL.
@@ -31,7 +32,9 @@ __all__ = [
     "CustomOperator",
     "Cycles",
     "Datapath",
+    "Frontend",
     "LiveRange",
+    "ModelFile",
     "NpucError",
     "Occupancy",
     "Option",
@@ -42,6 +45,7 @@ __all__ = [
     "add_allocator",
     "add_cost_model",
     "add_dialect",
+    "add_frontend",
     "add_operator",
     "add_option",
     "add_pass",
@@ -119,6 +123,11 @@ def add_program_format(kind: FormatT) -> FormatT:
     make_format(name, kind)
     add_plugin("program format", name, kind)
     return kind
+
+
+def add_frontend(name: str, frontend: Frontend) -> None:
+    """Make every command read models of another format."""
+    add_plugin("frontend", name, frontend)
 
 
 def add_option(option: Option) -> None:

@@ -25,12 +25,13 @@ def to_dot(
     cycles: Mapping[str, int] | None = None,
     timed_on: str = "",
     layers: str | None = None,
+    max_layers: int | None = None,
 ) -> str:
     """The module as Graphviz text.
 
     `cycles` colours the layers. Its keys are their names, as in `Estimate.layers`.
     `timed_on` names the target of those cycles, for a graph, which has none of its own.
-    `layers` is the range to draw, as for `--dot-layers`.
+    `layers` is the range to draw, as for `--dot-layers`. Without one, `max_layers` takes the first.
     """
     model = container_of(module)
     canvas = Canvas(model, cycles or {}, timed_on)
@@ -38,7 +39,7 @@ def to_dot(
         draw_program(canvas, model)
     else:
         draw_model(canvas, model)
-    return canvas.to_dot(layers)
+    return canvas.to_dot(layers, max_layers)
 
 
 def write_picture(

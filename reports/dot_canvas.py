@@ -143,8 +143,10 @@ class Canvas:
         if source in self._boxes and user in self._boxes:
             self._arrows.append(_Arrow(source, user, lines, back))
 
-    def to_dot(self, layers: str | None) -> str:
+    def to_dot(self, layers: str | None, max_layers: int | None) -> str:
         shown, title = set(self._boxes), self._title()
+        if layers is None and max_layers and len(self._numbers) > max_layers:
+            layers = f":#{max_layers - 1}"
         if layers is not None:
             span = layer_range(layers, [x if isinstance(x, str) else "" for x in self._numbers])
             shown = self._within(span)

@@ -81,5 +81,5 @@ def common_first_axis(program: Program) -> int:
 
 def load_simulation(source: Source, hazards: bool = True, /, **options: Any) -> Simulation:
     program = load_program(source, **options)
-    with error_context("" if isinstance(source, bytes | bytearray | memoryview) else str(source)):
+    with error_context(str(source) if isinstance(source, str | os.PathLike) else ""):
         return Simulation(program, hazards)

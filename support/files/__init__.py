@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import SupportsBytes
 
 from ..compilation_record import current
 from ..errors import NpucError, UsageError
@@ -13,8 +14,8 @@ from .overwrites import note_read, note_written
 from .pipes import read_once
 
 PathLike = str | os.PathLike[str]
-Source = PathLike | bytes | bytearray | memoryview
-"""A file, by path or by content."""
+Source = PathLike | bytes | bytearray | memoryview | SupportsBytes
+"""A file, by path or by content. A module from `compiler.load` gives its IR text as bytes."""
 SAVED_MODEL = "saved_model.pb"
 
 
@@ -43,7 +44,10 @@ def read_file(path: PathLike, *, own: bool = False) -> bytes:
 
 def read_source(source: Source) -> tuple[str, bytes]:
     """The source's name for messages (empty if it came as bytes) and its content."""
-    if isinstance(source, bytes | bytearray | memoryview):
+    if not isinstance(source, str | os.PathLike):
+        if not isinstance(source, bytearray | memoryview | SupportsBytes):  # pyright: ignore[reportUnnecessaryIsInstance]
+            kinds = "a path, bytes or a module from compiler.load"
+            raise UsageError(f"a model must be {kinds}, not {type(source).__name__}")
         return "", bytes(source)
     inside = Path(source, SAVED_MODEL)  # A SavedModel is a folder.
     return os.fspath(source), read_file(inside if os.path.isfile(inside) else source)
