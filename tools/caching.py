@@ -31,13 +31,19 @@ def _age(seconds: float | None, otherwise: str) -> str:
 def cache(
     action: Annotated[
         Literal["list", "prune", "clear"],
-        typer.Argument(help="`prune` removes what has expired, and `clear` everything."),
+        typer.Argument(metavar="ACTION", help="prune removes expired entries; clear, all."),
     ] = "list",
     older_than: Annotated[
-        str | None, typer.Option(metavar="AGE", help="Also prune what is older, such as 7d.")
+        str | None,
+        typer.Option(
+            metavar="AGE", help="With prune, also remove entries older than this, such as 7d."
+        ),
     ] = None,
     max_size: Annotated[
-        str | None, typer.Option(metavar="BYTES", help="Also prune the oldest, down to this.")
+        str | None,
+        typer.Option(
+            metavar="BYTES", help="With prune, also remove the oldest, down to this total size."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

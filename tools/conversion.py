@@ -19,19 +19,22 @@ Output = Annotated[
 SignedWeights = Annotated[
     bool,
     typer.Option(
-        "--signed-weights", help="Store ONNX's weights as int8, which saturates on some x86 CPUs."
+        "--signed-weights", help="Store ONNX weights as int8, which saturates on some x86 CPUs."
     ),
 ]
 PortType = Literal["float32", "int8", "uint8"]
 _DATA = "A .npy or .npz file, or a folder of them."
-_METHODS = "auto, forecast, or min-max, entropy, percentile, mse or sqnr, each also with -sym."
+_METHODS = (
+    "The calibration method: auto, forecast, min-max, entropy, percentile, mse or sqnr."
+    " Add -sym to one of the last five for symmetric ranges."
+)
 
 
 def _file(help_text: str) -> Any:
     return typer.Option(metavar="FILE", help=help_text)
 
 
-def _name_what_micro_lacks(model: bytes, form: str) -> None:
+def _list_unsupported_by_micro(model: bytes, form: str) -> None:
     from ..frontends.tflite.writing.micro import beyond_micro
 
     for name, times in beyond_micro(model).items() if form == "tflite" else ():
@@ -56,9 +59,15 @@ def quantize(
         int | None, typer.Option(min=1, metavar="N", help="Use only the first N samples.")
     ] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help=_METHODS)] = "auto",
-    percentage: Annotated[float, typer.Option(help="What `percentile` keeps.")] = 99.99,
+    percentage: Annotated[
+        float,
+        typer.Option(
+            metavar="PERCENT", help="The share of values that the method percentile keeps."
+        ),
+    ] = 99.99,
     per_channel: Annotated[
-        bool, typer.Option("--per-channel/--per-tensor", help="The weights' scales.")
+        bool,
+        typer.Option("--per-channel/--per-tensor", help="Give weights a scale for each channel."),
     ] = True,
     reduce_range: Annotated[
         bool, typer.Option("--reduce-range", help="Keep weights to 7 bits.")
@@ -66,22 +75,28 @@ def quantize(
     signed_weights: SignedWeights = False,
     equalize: Annotated[
         bool | None,
-        typer.Option(help="Even out channels between layers.", show_default="if it helps"),
+        typer.Option(help="Equalise weight ranges across layers.", show_default="if it helps"),
     ] = None,
     bias_correction: Annotated[
         bool | None,
-        typer.Option(help="Make up for the weights' mean error.", show_default="if it helps"),
+        typer.Option(
+            help="Correct biases for the weights' mean error.", show_default="if it helps"
+        ),
     ] = None,
     keep_float: Annotated[
         list[str] | None,
-        typer.Option(metavar="LAYER", help="A name, or a pattern with *. Repeatable."),
+        typer.Option(metavar="LAYER", help="Keep this layer float; * is a wildcard. Repeatable."),
     ] = None,
-    input_type: Annotated[PortType, typer.Option(help="Of the float inputs.")] = "float32",
-    output_type: Annotated[PortType, typer.Option(help="Of the float outputs.")] = "float32",
+    input_type: Annotated[
+        PortType, typer.Option(help="The type that float inputs get.")
+    ] = "float32",
+    output_type: Annotated[
+        PortType, typer.Option(help="The type that float outputs get.")
+    ] = "float32",
     input_shape: InputShape = None,
     signature: Signature = None,
     report: Annotated[
-        Path | None, _file("Rank the layers by their error, as text or .json.")
+        Path | None, _file("Write the layers, ranked by error, as text or .json.")
     ] = None,
     save_ranges: Annotated[Path | None, _file("Write the ranges as JSON.")] = None,
     ranges: Annotated[Path | None, _file("Use these ranges, and do not calibrate.")] = None,
@@ -136,7 +151,7 @@ def quantize(
             as_json_text(result.report) if as_json else format_quantization(result.report, True),
         )
     sys.stdout.write(format_quantization(result.report))
-    _name_what_micro_lacks(result.model, form)
+    _list_unsupported_by_micro(result.model, form)
     tell(f"wrote {output} ({count(len(result.model), 'byte')})")
 
 
@@ -148,7 +163,9 @@ def export(
     test_data: Annotated[
         Path | None,
         typer.Option(
-            metavar="DATA", help=f"To measure the error on. {_DATA}", show_default="seeded inputs"
+            metavar="DATA",
+            help=f"Inputs to measure the error on. {_DATA}",
+            show_default="seeded inputs",
         ),
     ] = None,
     signed_weights: SignedWeights = False,
@@ -170,7 +187,7 @@ def export(
     print(f"values: {result.deviation}")
     for line in rejections(after):
         print(printable(line))
-    _name_what_micro_lacks(result.model, format_of(output))
+    _list_unsupported_by_micro(result.model, format_of(output))
     tell(f"wrote {output} ({count(len(result.model), 'byte')})")
     target = load_target(after.target)
     if target.newest_onnx_opset and format_of(output) == "onnx":

@@ -15,7 +15,8 @@ from .options import AsJson
 
 def build(
     file: Annotated[
-        Path, typer.Argument(metavar="INPUT.yaml", help="Jobs, as Axon's compiler takes them.")
+        Path,
+        typer.Argument(metavar="INPUT.yaml", help="The jobs, in the format of Axon's compiler."),
     ],
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -40,7 +41,7 @@ def build(
 
 
 def c_runtime(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write them.")],
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
     """Write the C runtime's sources, a CMake file and test programs into a folder."""

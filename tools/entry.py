@@ -28,7 +28,7 @@ def _hide_python_types(parameters: Iterable[Any]) -> None:
     for parameter in parameters:
         shown = parameter.metavar if isinstance(parameter, TyperOption) else ""
         if parameter.type_descriptor.is_choice:
-            shown = "|".join(parameter.type_descriptor.choices)
+            shown = "|".join(parameter.type_descriptor.choices or ())
         parameter.display_type_rich = lambda ctx, shown=shown: shown  # pyright: ignore[reportUnknownLambdaType]
         parameter.min = parameter.max = None
 

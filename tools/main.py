@@ -32,7 +32,9 @@ def compile_command(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="FILE", show_default="output.<target-ir>"),
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="The file to write.", show_default="output.STAGE"
+        ),
     ] = None,
     target_ir: Annotated[
         Literal["graph", "dfg", "cdfg", "gir", "lir", "enf"],
@@ -93,7 +95,10 @@ def run(
     inputs: Annotated[
         list[Path] | None,
         typer.Option(
-            "--input", metavar="X.npy", help="One for each input, in order.", show_default="random"
+            "--input",
+            metavar="X.npy",
+            help="An input array. Give one for each input, in order.",
+            show_default="random",
         ),
     ] = None,
     output: Annotated[
@@ -140,7 +145,7 @@ def scan_command(
     ],
     as_json: AsJson = False,
 ) -> None:
-    """Show what the NPU takes of a model, and why not the rest. Exits with 1 on FAIL."""
+    """Show which layers the NPU takes, and why it rejects others. Exits with 1 on FAIL."""
     from ..compiler.scan import scan
     from ..reports.scan import format_scan
 

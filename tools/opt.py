@@ -31,8 +31,8 @@ from ..support.files import read_file, require_writable, write_atomically
 from ..support.files.overwrites import note_read
 from ..support.files.suffixes import require_suffix
 from ..support.plugins import broken_plugins, load_files
+from .diagnostics import SEPARATOR, process_parts
 from .entry import Version, new_app, run_app, tell, tell_in_comments
-from .expectations import SEPARATOR, process_parts
 from .options import InputShape, Load, Signature, parse_shapes
 
 app = new_app()
@@ -50,10 +50,12 @@ def opt(
         str,
         typer.Argument(metavar="FILE", help="A model, IR of any stage, or - for standard input."),
     ] = "-",
-    passes: Annotated[str, _flag("-p --passes", "pass-a,pass-b{option=1}", None, "PIPELINE")] = "",
+    passes: Annotated[
+        str, _flag("-p --passes", "The passes to run: pass-a,pass-b{option=1}.", None, "PIPELINE")
+    ] = "",
     form: Annotated[Literal["mlir", "dot"], _flag("-t --to", "What to print.")] = "mlir",
     output: Annotated[
-        Path | None, _flag("-o --output", "Write it, with weights.", None, "FILE")
+        Path | None, _flag("-o --output", "Write the result to a file, with weights.", None, "FILE")
     ] = None,
     weights: Annotated[bool, _flag("--weights", "Keep weights on standard output too.")] = False,
     style: Annotated[
@@ -73,13 +75,16 @@ def opt(
         bool, _flag("--print-pipeline", "Print the passes of -p, or else of `npuc compile`.")
     ] = False,
     before: Annotated[
-        list[str] | None, _flag("--print-ir-before", "A pass's name, or all.", _WATCH, "PASS")
+        list[str] | None,
+        _flag("--print-ir-before", "Print the IR before this pass, or all.", _WATCH, "PASS"),
     ] = None,
     after: Annotated[
-        list[str] | None, _flag("--print-ir-after", "A pass's name, or all.", _WATCH, "PASS")
+        list[str] | None,
+        _flag("--print-ir-after", "Print the IR after this pass, or all.", _WATCH, "PASS"),
     ] = None,
     on_change: Annotated[
-        bool, _flag("--print-ir-after-change", "After each pass that changed it.", _WATCH)
+        bool,
+        _flag("--print-ir-after-change", "Print the IR after each pass that changes it.", _WATCH),
     ] = False,
     ir_dir: Annotated[
         Path | None, _flag("--ir-dir", "Write that IR to files, with weights.", _WATCH, "FOLDER")
@@ -88,7 +93,7 @@ def opt(
         Path | None, _flag("--dot-dir", "Draw the IR after each pass.", _WATCH, "FOLDER")
     ] = None,
     dot_format: Annotated[
-        Literal["dot", "svg", "png"], _flag("--dot-format", "Of those pictures.", _WATCH)
+        Literal["dot", "svg", "png"], _flag("--dot-format", "The format of those pictures.", _WATCH)
     ] = "dot",
     statistics: Annotated[
         bool, _flag("--statistics", "Show each pass's time and rewrites.", _WATCH)
@@ -100,11 +105,14 @@ def opt(
         int | None, _flag("--check-samples", "Check values on N seeded inputs.", _TEST, "N")
     ] = None,
     inputs: Annotated[
-        list[Path] | None, _flag("--input", "Check with these, not seeded inputs.", _TEST, "X.npy")
+        list[Path] | None,
+        _flag("--input", "Check values on this input, not seeded ones.", _TEST, "X.npy"),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Of the inputs.", rich_help_panel=_TEST)] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The seed of the inputs.", rich_help_panel=_TEST)
+    ] = 0,
     split: Annotated[
-        bool, _flag("--split-input-file", "Treat each part between // ----- alone.", _TEST)
+        bool, _flag("--split-input-file", "Process each part between // ----- lines alone.", _TEST)
     ] = False,
     verify: Annotated[
         bool, _flag("--verify-diagnostics", "Each // expected-error {{text}} must occur.", _TEST)
@@ -188,7 +196,7 @@ def _named(names: list[str] | None, pipeline: list[ModulePass], end: int) -> lis
 
 
 def _show_ir(weights: bool, flat: bool, title: str, module: ModuleOp) -> None:
-    """In a form that `--split-input-file` reads back."""
+    """Print IR in a form that `--split-input-file` reads back."""
     sys.stderr.write(f"// {title}\n{print_module(module, weights=weights, flat=flat)}{SEPARATOR}")
 
 

@@ -46,23 +46,26 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print every figure as JSON
 @dataclass(frozen=True)
 class CompileFlags:
     target_npu: Annotated[
-        str | None, _option("warboy-2pe (the default), warboy, axon or a plugin.", "NAME")
+        str | None, _option("The NPU: warboy-2pe (the default), warboy, axon or a plugin.", "NAME")
     ] = None
     optimize_level: Annotated[
         int | None,
         _option(
-            "1 schedules as the vendors do. The default is 2.", "0..3", "-O", "--optimize-level"
+            "The level. 1 schedules as the vendors do; the default is 2.",
+            "0..3",
+            "-O",
+            "--optimize-level",
         ),
     ] = None
     optimize_for: Annotated[
         Literal["latency", "memory"] | None,
-        _option("Fewest cycles (the default), or least memory within 1.25 times those.", None),
+        _option("latency (the default), or memory at up to 1.25 times the cycles.", None),
     ] = None
     memory_limit: Annotated[
-        str | None, _option("The fastest program within this working memory.", "BYTES")
+        str | None, _option("Find the fastest program within this working memory.", "BYTES")
     ] = None
     config: Annotated[
-        Path | None, _option("A JSON file of options. Flags come on top.", "FILE")
+        Path | None, _option("A JSON file of options. Flags override it.", "FILE")
     ] = None
     input_shape: InputShape = None
     signature: Signature = None
@@ -83,20 +86,27 @@ class CompileFlags:
     allow_inexact: Annotated[
         bool, _option("Also legalise by rewrites that change values.", None, "--allow-inexact")
     ] = False
-    no_cache: Annotated[bool, _option("Compile afresh.", None, "--no-cache")] = False
+    no_cache: Annotated[bool, _option("Do not use the cache.", None, "--no-cache")] = False
     load: Load = None
     insert_after: Annotated[
         list[str] | None, _option("Run more passes after one.", "PASS=PIPELINE", panel=_RESEARCH)
     ] = None
     replace_pass: Annotated[
-        list[str] | None, _option("Run others in place of one.", "PASS=PIPELINE", panel=_RESEARCH)
+        list[str] | None,
+        _option("Run other passes in place of one.", "PASS=PIPELINE", panel=_RESEARCH),
     ] = None
     skip_pass: Annotated[
         list[str] | None, _option("Leave a pass out.", "PASS", panel=_RESEARCH)
     ] = None
     passes: Annotated[
         str | None,
-        _option("A whole pipeline of your own.", "PIPELINE", "-p", "--passes", panel=_RESEARCH),
+        _option(
+            "Run this pipeline instead of the default.",
+            "PIPELINE",
+            "-p",
+            "--passes",
+            panel=_RESEARCH,
+        ),
     ] = None
     check_values: Annotated[
         bool,
@@ -110,7 +120,7 @@ class CompileFlags:
     ] = None
 
     def options(self) -> dict[str, Any]:
-        """Those that were given, as `compile` takes them, and under `load` the plugin files."""
+        """The given flags as options of `compile`, with the plugin files under `load`."""
         settings: dict[str, object] = {}
         if self.settings:
             from ..support.parsing.documents import parse_setting
@@ -165,7 +175,7 @@ def takes_compile_flags(command: Callable[..., Any], load: bool = True) -> Calla
 
 
 def parse_flags(text: str) -> dict[str, Any]:
-    """Options of `compile`, from flags that are written in one string. No plugin is loaded."""
+    """Parse flags in one string into options of `compile`. No plugin is loaded."""
     parser = new_app()
 
     def give(options: dict[str, Any]) -> dict[str, Any]:
@@ -192,7 +202,7 @@ _SIZES = re.compile(r"[0-9]{1,18}(?:[x,][0-9]{1,18})*")
 
 
 def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
-    """From each `NAME=1x3x96x96`. The last `=` divides them, as a name may hold anything."""
+    """Parse each `NAME=1x3x96x96`. It splits at the last `=`, as a name may contain one."""
     shapes: dict[str, tuple[int, ...]] = {}
     for text in texts or []:
         name, equals, sizes = text.rpartition("=")

@@ -63,7 +63,10 @@ def _frontier(program: Path, options: dict[str, Any]) -> list[Any]:
 def calibrate(
     options: dict[str, Any],
     times: Annotated[
-        Path, typer.Argument(metavar="TIMES.csv", help="With the columns model and ms, or us.")
+        Path,
+        typer.Argument(
+            metavar="TIMES.csv", help="Measured times, with the columns model and ms, or us."
+        ),
     ],
     output: Annotated[Path | None, _output("Write the fitted machine.", "-o", "--output")] = None,
     plot: Annotated[Path | None, _output("Draw predicted against measured, as SVG.")] = None,
@@ -76,9 +79,11 @@ def calibrate(
         ),
     ] = None,
     from_priors: Annotated[
-        bool, typer.Option("--from-priors", help="Forget the machine's present fit.")
+        bool, typer.Option("--from-priors", help="Start from the priors, not the present fit.")
     ] = False,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="To show beside the error.")] = "",
+    note: Annotated[
+        str, typer.Option(metavar="TEXT", help="A note to show beside the error.")
+    ] = "",
     as_json: AsJson = False,
 ) -> None:
     """Fit a machine to measured times, and find its error by leaving each model out.

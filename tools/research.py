@@ -1,4 +1,4 @@
-"""The subcommands for those who change the compiler or the machine."""
+"""The subcommands for research: `compare`, `reduce` and `machine`."""
 
 import shlex
 import sys
@@ -29,8 +29,12 @@ from .options import (
 def compare(
     options: dict[str, Any],
     models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Models, or folders.")],
-    a: Annotated[str, typer.Option("-A", metavar="FLAGS", help="The baseline's own flags.")] = "",
-    b: Annotated[str, typer.Option("-B", metavar="FLAGS", help="The candidate's own flags.")] = "",
+    a: Annotated[
+        str, typer.Option("-A", metavar="FLAGS", help="Flags for the baseline alone.")
+    ] = "",
+    b: Annotated[
+        str, typer.Option("-B", metavar="FLAGS", help="Flags for the candidate alone.")
+    ] = "",
     as_json: AsJson = False,
     values: Annotated[bool, typer.Option(help="Run seeded inputs, and compare outputs.")] = True,
 ) -> None:
@@ -68,9 +72,13 @@ def reduce(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model, or graph IR.")],
     command: Annotated[
         list[str],
-        typer.Argument(metavar="-- COMMAND...", help="It fails on the model, for which {} stands."),
+        typer.Argument(
+            metavar="-- COMMAND...", help="The failing command. {} stands for the model."
+        ),
     ],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE")] = Path("reduced.mlir"),
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="The IR file to write.")
+    ] = Path("reduced.mlir"),
     match: Annotated[
         str | None,
         typer.Option(
@@ -122,7 +130,9 @@ def machine(
     file: Annotated[
         Path | None, typer.Option("--machine", metavar="FILE", help="Start from this machine file.")
     ] = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE")] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="The YAML file to write.")
+    ] = None,
     settings: Settings = None,
     load: Load = None,
 ) -> None:

@@ -25,35 +25,46 @@ def bench(
     options: dict[str, Any],
     program: Program,
     workload: Annotated[
-        str, flag("L|T", "Latency, with one query at a time, or throughput.")
+        str, flag("L|T", "Measure latency (one query at a time) or throughput.")
     ] = "L",
     devices: Annotated[
-        str | None, flag("DEVICES", "Claim these, such as 'warboy*2'.", "-d", "--devices")
+        str | None, flag("DEVICES", "The devices to claim, such as 'warboy*2'.", "-d", "--devices")
     ] = None,
-    queries: Annotated[int, flag("N", "At least this many.", "-n", "--queries")] = 1000,
-    duration: Annotated[float, flag("SECONDS", "At least this much simulated time.")] = 0,
-    workers: Annotated[int | None, flag("N", "Queries in work at once.", "-w", "--workers")] = None,
+    queries: Annotated[int, flag("N", "Run at least this many queries.", "-n", "--queries")] = 1000,
+    duration: Annotated[float, flag("SECONDS", "Run for at least this much simulated time.")] = 0,
+    workers: Annotated[
+        int | None, flag("N", "How many queries the runtime works on at once.", "-w", "--workers")
+    ] = None,
     io_threads: Annotated[
-        int | None, flag("N", "Clients, each with one query out.", "-t", "--io-threads")
+        int | None,
+        flag("N", "How many clients there are. Each waits for its answer.", "-t", "--io-threads"),
     ] = None,
-    rate: Annotated[float | None, flag("QPS", "Let queries arrive at random instead.")] = None,
+    rate: Annotated[
+        float | None, flag("QPS", "Let queries arrive at random, at this mean rate.")
+    ] = None,
     compiler_config: Annotated[
-        Path | None, flag("FILE", "`compiler_config` as YAML.", "-C", "--compiler-config")
+        Path | None,
+        flag("FILE", "A YAML file of the runtime's compiler_config.", "-C", "--compiler-config"),
     ] = None,
     sweep: Annotated[
         bool, typer.Option("--sweep", help="Recommend PEs and a batch size, up to -b or 16.")
     ] = False,
     latency_limit: Annotated[
-        float | None, flag("MS", "The most p99 latency that --sweep may recommend.")
+        float | None, flag("MS", "The highest p99 latency that --sweep may recommend.")
     ] = None,
     reference: Annotated[
-        float | None, flag("RATE", "Measured samples a second, to show the error against.")
+        float | None, flag("RATE", "Compare with this measured rate of samples a second.")
     ] = None,
-    values: Annotated[bool, typer.Option(help="Compute a few queries, for the wall time.")] = True,
+    values: Annotated[
+        bool, typer.Option(help="Also compute a few queries, to measure wall time.")
+    ] = True,
     trace_output: Annotated[
-        Path | None, flag("FILE", "A Chrome trace of the first queries.", "-T", "--trace-output")
+        Path | None,
+        flag("FILE", "Write a Chrome trace of the first queries.", "-T", "--trace-output"),
     ] = None,
-    output: Annotated[Path | None, flag("FILE", "The figures as JSON.", "-o", "--output")] = None,
+    output: Annotated[
+        Path | None, flag("FILE", "Write the figures as JSON.", "-o", "--output")
+    ] = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
@@ -100,7 +111,7 @@ def bench(
 def litmus(
     options: dict[str, Any],
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A TFLite, ONNX or Keras model.")],
-    dump: Annotated[str | None, flag("PREFIX", "Zip the reports as PREFIX-<epoch>.zip.")] = None,
+    dump: Annotated[str | None, flag("PREFIX", "Zip the reports as PREFIX-TIMESTAMP.zip.")] = None,
     skip_quantization: Annotated[
         bool, typer.Option("--skip-quantization", help="Compile a float model as it is.")
     ] = False,

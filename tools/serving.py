@@ -62,24 +62,40 @@ def _token(file: Path | None) -> str | None:
 def serve(
     options: dict[str, Any],
     model_path: Annotated[Path | None, flag("FILE", "Serve this model or ENF.")] = None,
-    model_name: Annotated[str | None, flag("NAME", "Its name.", show_default="the file's")] = None,
+    model_name: Annotated[
+        str | None, flag("NAME", "The name to serve it under.", show_default="the file's")
+    ] = None,
     model_version: Annotated[
-        str | None, flag("TEXT", "Its version.", show_default="default")
+        str | None, flag("TEXT", "The version to serve it as.", show_default="default")
     ] = None,
     model_config: Annotated[Path | None, flag("FILE", "Serve the models in this YAML.")] = None,
-    model_repository: Annotated[Path | None, flag("FOLDER", "Serve what is in here.")] = None,
-    server_config: Annotated[Path | None, flag("FILE", "YAML. Flags come on top.")] = None,
-    host: Annotated[str | None, flag("ADDRESS", "To bind.", show_default="127.0.0.1")] = None,
-    http_port: Annotated[int | None, _port("0 takes any free one.", "8080")] = None,
-    grpc_port: Annotated[int | None, _port("Likewise.", "HTTP's plus 1")] = None,
-    device: Annotated[str | None, flag("DEVICES", "For models that name none.")] = None,
-    token_file: Annotated[Path | None, flag("FILE", f"Or set {_TOKEN}.")] = None,
-    max_body: Annotated[str, flag("BYTES", "Of a request.")] = "64MiB",
-    max_queue: Annotated[int, flag("N", "Open requests for each model.", min=1)] = 1024,
-    drain_seconds: Annotated[float, flag("S", "To wait after SIGTERM.", min=0, max=1e6)] = 25,
+    model_repository: Annotated[
+        Path | None, flag("FOLDER", "Serve the models in this folder.")
+    ] = None,
+    server_config: Annotated[
+        Path | None, flag("FILE", "Server settings as YAML. Flags override them.")
+    ] = None,
+    host: Annotated[
+        str | None, flag("ADDRESS", "The address to listen on.", show_default="127.0.0.1")
+    ] = None,
+    http_port: Annotated[
+        int | None, _port("The port for REST. 0 takes any free one.", "8080")
+    ] = None,
+    grpc_port: Annotated[int | None, _port("The port for gRPC.", "HTTP's plus 1")] = None,
+    device: Annotated[str | None, flag("DEVICES", "The devices for models that name none.")] = None,
+    token_file: Annotated[
+        Path | None, flag("FILE", f"Require the token in this file, or in {_TOKEN}.")
+    ] = None,
+    max_body: Annotated[str, flag("BYTES", "The size limit of a request.")] = "64MiB",
+    max_queue: Annotated[
+        int, flag("N", "The limit on open requests for each model.", min=1)
+    ] = 1024,
+    drain_seconds: Annotated[
+        float, flag("S", "How long open requests may take after SIGTERM.", min=0, max=1e6)
+    ] = 25,
     log_level: Annotated[
         Literal["ERROR", "WARN", "INFO", "DEBUG", "TRACE"],
-        flag(None, "DEBUG shows the compiler's work.", case_sensitive=False),
+        flag(None, "How much to log. DEBUG includes the compiler's passes.", case_sensitive=False),
     ] = "INFO",
 ) -> None:
     """Serve models by KServe's Predict Protocol v2, over REST and gRPC."""
@@ -93,7 +109,7 @@ def serve(
     logging.getLogger("npuc.serve").setLevel(level := _LEVELS[log_level])
     logging.getLogger("npuc").setLevel(logging.INFO if level < logging.INFO else logging.WARNING)
     logging.getLogger("uvicorn").setLevel(logging.CRITICAL)
-    gc.set_threshold(10_000)  # The commands' own suits a process that ends soon.
+    gc.set_threshold(10_000)  # The commands' threshold suits only short processes.
     Options.checked(options)
     if not 1024 <= (size := parse_size("--max-body", max_body)) < 1 << 31:
         raise UsageError("--max-body must be from 1KiB to below 2GiB")
@@ -119,7 +135,7 @@ def serve(
 
 
 k8s = new_app()
-NodeName = Annotated[str | None, flag("NAME", "This node.", envvar="NODE_NAME")]
+NodeName = Annotated[str | None, flag("NAME", "This node's name.", envvar="NODE_NAME")]
 
 
 @k8s.callback()
@@ -130,17 +146,27 @@ def _kubernetes() -> None:
 @k8s.command()
 def device_plugin(
     default_pe: Annotated[
-        str | None, flag("Fusion|Single", "What one NPU is.", show_default="Fusion")
+        str | None,
+        flag("Fusion|Single", "Offer fused PEs, or each PE alone.", show_default="Fusion"),
     ] = None,
     resource_name: Annotated[
-        str | None, flag("NAME", "For pods.", show_default="npuc.sim/npu")
+        str | None, flag("NAME", "The resource that pods request.", show_default="npuc.sim/npu")
     ] = None,
-    disabled_devices: Annotated[str | None, flag("LIST", "Report these as unhealthy.")] = None,
-    plugin_dir: Annotated[Path | None, flag("FOLDER", "Holds the kubelet's socket.")] = None,
-    socket_name: Annotated[str | None, flag("NAME", "Its own.", show_default="npuc-npu")] = None,
-    config_file: Annotated[Path | None, flag("FILE", "YAML. Flags come on top.")] = None,
+    disabled_devices: Annotated[
+        str | None, flag("LIST", "Report these devices as unhealthy.")
+    ] = None,
+    plugin_dir: Annotated[
+        Path | None, flag("FOLDER", "The folder of the kubelet's socket.")
+    ] = None,
+    socket_name: Annotated[
+        str | None, flag("NAME", "The name of the plugin's socket.", show_default="npuc-npu")
+    ] = None,
+    config_file: Annotated[
+        Path | None, flag("FILE", "Settings as YAML. Flags override them.")
+    ] = None,
     interval: Annotated[
-        float | None, flag("S", "Between readings of that file.", min=0.01, show_default="10")
+        float | None,
+        flag("S", "Seconds between readings of that file.", min=0.01, show_default="10"),
     ] = None,
     node_name: NodeName = None,
     load: Load = None,
@@ -173,10 +199,14 @@ def device_plugin(
 @k8s.command()
 def label_node(
     node_name: NodeName = None,
-    label_prefix: Annotated[str, flag("DOMAIN", "The vendor's is beta.furiosa.ai.")] = "npuc.sim",
-    kubeconfig: Annotated[Path | None, flag("FILE", "Outside a pod, or $KUBECONFIG.")] = None,
-    remove: Annotated[bool, typer.Option("--remove", help="Take the labels off.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print them.")] = False,
+    label_prefix: Annotated[
+        str, flag("DOMAIN", "The labels' prefix. The vendor's is beta.furiosa.ai.")
+    ] = "npuc.sim",
+    kubeconfig: Annotated[
+        Path | None, flag("FILE", "The cluster to use outside a pod. By default $KUBECONFIG.")
+    ] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove the labels.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the labels.")] = False,
     load: Load = None,
 ) -> None:
     """Label a node with its simulated NPUs' family, product, count and version."""

@@ -20,64 +20,89 @@ from .entry import as_json_text, tell
 from .options import AsJson, flag, takes_compile_flags
 
 Scheduler = Annotated[str | None, flag("ADDRESS", "Compile on this Dask cluster.")]
-Jobs = Annotated[int | None, flag("N", "Compile so many at once.", "-j", "--jobs", min=1, max=1024)]
+Jobs = Annotated[
+    int | None, flag("N", "Compile this many at once.", "-j", "--jobs", min=1, max=1024)
+]
 
 
 @takes_compile_flags
 def tune(
     options: dict[str, Any],
-    model: Annotated[Path | None, flag("MODEL", "It is never changed.")] = None,
-    device: Annotated[str | None, flag("TARGET", "Or take it from the configuration.")] = None,
+    model: Annotated[
+        Path | None, flag("MODEL", "The model to tune. Its file is never changed.")
+    ] = None,
+    device: Annotated[
+        str | None, flag("TARGET", "The target, unless the configuration names it.")
+    ] = None,
     vitisai_config: Annotated[
         Path | None, flag("FILE", "Start from these options, which stay fixed.")
     ] = None,
     objectives: Annotated[
         str | None,
-        flag("LIST", "Of compile, offload, latency and memory.", show_default="compile,latency"),
+        flag(
+            "LIST",
+            "In order, from compile, offload, latency and memory.",
+            show_default="compile,latency",
+        ),
     ] = None,
     mode: Annotated[
         Literal["autonomous", "human-in-the-loop"] | None,
         flag(None, "Whether to ask before each compilation.", show_default="autonomous"),
     ] = None,
     patience: Annotated[
-        int | None, flag("N", "Iterations without improvement.", min=1, show_default="2")
+        int | None,
+        flag("N", "Stop after N iterations without improvement.", min=1, show_default="2"),
     ] = None,
     target_offload: Annotated[
-        float | None, flag("PERCENT", "Stop at this share of the operators.", min=0, max=100)
+        float | None,
+        flag("PERCENT", "Stop once the NPU has this share of the operators.", min=0, max=100),
     ] = None,
-    max_iterations: Annotated[int, flag("N", "After the baseline.", min=0)] = 100,
+    max_iterations: Annotated[
+        int, flag("N", "The most iterations after the baseline.", min=0)
+    ] = 100,
     depth: Annotated[
         Literal["auto", "fast", "complete"] | None,
-        flag(None, "`auto` is fast while it explores offload.", show_default="auto"),
+        flag(
+            None, "How far to compile. auto is fast while it explores offload.", show_default="auto"
+        ),
     ] = None,
     board: Annotated[
-        str | None, flag("COMMAND", "Prints the time of {model} with {config}, or of {enf}.")
+        str | None,
+        flag("COMMAND", "A command that times {enf}, or {model} with {config}, on a board."),
     ] = None,
-    board_runs: Annotated[int, flag("N", "For each configuration.", min=3, max=1000)] = 5,
-    board_timeout: Annotated[float, flag("SECONDS", "For one run.", min=0, max=1e6)] = 600,
-    work_dir: Annotated[Path, flag("FOLDER", "A run in it resumes.")] = Path("flag_opt_work"),
+    board_runs: Annotated[
+        int, flag("N", "Runs on the board for each configuration.", min=3, max=1000)
+    ] = 5,
+    board_timeout: Annotated[
+        float, flag("SECONDS", "The time limit of one run on the board.", min=0, max=1e6)
+    ] = 600,
+    work_dir: Annotated[
+        Path, flag("FOLDER", "Where the run is recorded. An unfinished one resumes.")
+    ] = Path("flag_opt_work"),
     spill_workdir: Annotated[
-        Path | None, flag("FOLDER", "Judge by the memory analysis in it.")
+        Path | None, flag("FOLDER", "Use the memory analysis that you saved in this folder.")
     ] = None,
     quantize_with: Annotated[
         Path | None, flag("DATA", "Quantise a copy on this data first, and tune that.")
     ] = None,
     keep_outputs: Annotated[bool, flag(None, "Keep each iteration's IR and reports.")] = True,
-    why: Annotated[str | None, flag("OPTION", "Say what the ledger has on it, and stop.")] = None,
+    why: Annotated[
+        str | None, flag("OPTION", "Say why this option was or was not tried, and stop.")
+    ] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Search for the best compiler options, with evidence for each step."""
-    from ..workflows.tuning import text
-    from ..workflows.tuning.board import Board
-    from ..workflows.tuning.earlier import read_earlier
+    from ..workflows.tuning import report
+    from ..workflows.tuning.board_timing import Board
     from ..workflows.tuning.ledger import Ledger
+    from ..workflows.tuning.memory_analysis import read_memory_analysis
     from ..workflows.tuning.plan import Plan
     from ..workflows.tuning.pools import open_pool
     from ..workflows.tuning.search import Search, Stop
     from ..workflows.tuning.summary import conclude
-    from . import interview
+    from . import prompts
 
     if why is not None:
         print(*map(printable, Ledger.load(work_dir).why(why)), sep="\n")
@@ -85,38 +110,40 @@ def tune(
     if model is None:
         raise UsageError("give --model, or --why OPTION")
     _require_outside(work_dir, model, vitisai_config, options.get("machine_file"), *paths_read())
-    asker = interview.Interview(sys.stdin.isatty() and sys.stderr.isatty())
-    fixed = {"keep_outputs": keep_outputs} | _fixed(options, vitisai_config, device, asker.device)
-    earlier = spill_workdir and read_earlier(spill_workdir, str(fixed["target_npu"]))
-    if data := quantize_with or asker.calibration_data(model, fixed):
+    prompter = prompts.Prompter(sys.stdin.isatty() and sys.stderr.isatty())
+    fixed = {"keep_outputs": keep_outputs} | _fixed(
+        options, vitisai_config, device, prompter.device
+    )
+    analysis = spill_workdir and read_memory_analysis(spill_workdir, str(fixed["target_npu"]))
+    if data := quantize_with or prompter.calibration_data(model, fixed):
         model = _quantised(model, data, work_dir, fixed)
-    goals = asker.objectives(objectives, target_offload is not None)
+    goals = prompter.objectives(objectives, target_offload is not None)
     plan = Plan(
         model,
         fixed,
         work_dir,
         goals,
-        mode=asker.choice("Mode", mode, "autonomous", "human-in-the-loop"),
-        patience=asker.patience(patience),
-        target_offload=asker.target_offload(target_offload, goals),
-        depth=asker.choice("Compile depth", depth, "auto", "complete"),
+        mode=prompter.choice("Mode", mode, "autonomous", "human-in-the-loop"),
+        patience=prompter.patience(patience),
+        target_offload=prompter.target_offload(target_offload, goals),
+        depth=prompter.choice("Compile depth", depth, "auto", "complete"),
         max_iterations=max_iterations,
         board=None if board is None else Board(board, board_runs, board_timeout),
-        earlier=earlier,
+        memory_analysis=analysis,
         lookahead=jobs or (4 if scheduler else 1),
     )
     search = Search(plan)
-    console = interview.Console(search, sys.stderr if as_json else sys.stdout)
-    console.say(text.analysis_lines(search))
+    console = prompts.Console(search, sys.stderr if as_json else sys.stdout)
+    console.say(report.analysis_lines(search))
     _interrupt_on_signals()
-    with open_pool(jobs or 1, scheduler, apart=search.ledger.running) as start:
+    with open_pool(jobs or 1, scheduler, isolated=search.ledger.running) as start:
         try:
             summary = conclude(search, search.run(start, console))
         except NpucError as error:
             with suppress(NpucError):
                 conclude(search, Stop("error", str(error)))
             raise
-    console.say(["", *text.summary_lines(summary)])
+    console.say(["", *report.summary_lines(summary)])
     if as_json:
         sys.stdout.write(as_json_text(summary))
     if summary.best is None:
@@ -124,7 +151,7 @@ def tune(
 
 
 def _interrupt_on_signals() -> None:
-    """They end a run as Ctrl-C does, unless `nohup` has them ignored."""
+    """Make SIGTERM and SIGHUP end a run as Ctrl-C does, unless `nohup` ignores them."""
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
@@ -167,7 +194,7 @@ def _fixed(
 
 
 def _with_machine_read(options: dict[str, Any]) -> dict[str, Any]:
-    """Neither a worker nor a written configuration can count on the machine file."""
+    """Inline the machine file, which a worker or a written configuration may not find."""
     from ..compiler.options import Options
 
     resolved, others = Options.of(options), dict(options)
@@ -177,10 +204,10 @@ def _with_machine_read(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _quantised(model: Path, data: Path, folder: Path, fixed: dict[str, Any]) -> Path:
-    """The options that choose the source's shapes and signature leave `fixed`."""
+    """Quantise a copy. This consumes `input_shape` and `signature`, and takes them from `fixed`."""
     from ..quantizer import quantize_model
     from ..reports.quantization import format_quantization
-    from ..workflows.tuning.quantised import store_quantised
+    from ..workflows.tuning.quantised_copy import store_quantised
 
     form = "onnx" if model.suffix.lower() == ".onnx" else "tflite"
     source = {name: fixed.pop(name) for name in ("input_shape", "signature") if name in fixed}
@@ -196,14 +223,16 @@ def sweep(
     options: dict[str, Any],
     models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Models, or graph IR.")],
     vary: Annotated[
-        list[str] | None, flag("NAME=A,B,C", "An option, or a machine's path. Repeatable.")
+        list[str] | None,
+        flag("NAME=A,B,C", "Values for an option or a machine's path. Repeatable."),
     ] = None,
     output: Annotated[
-        Path | None, flag("FILE", "The CSV.", "-o", "--output", show_default="standard output")
+        Path | None,
+        flag("FILE", "The CSV file to write.", "-o", "--output", show_default="standard output"),
     ] = None,
     plot: Annotated[Path | None, flag("FILE.svg", "Draw each model's frontier.")] = None,
     against: Annotated[
-        str, flag("NAME", "A varied number to set latency against.")
+        str, flag("NAME", "The varied number to plot latency against.")
     ] = "peak_activation_bytes",
     jobs: Jobs = None,
     scheduler: Scheduler = None,

@@ -19,7 +19,7 @@ from ..dialects.tensors import Tensor, tensor_of
 from ..dialects.text import print_module
 from ..frontends import read_module
 from ..frontends.shapes import InputShapes
-from ..support.captured import captured_text, last_line
+from ..support.command_output import captured_text, last_line
 from ..support.errors import NpucError, UsageError, error_context
 from ..support.files import Source, read_source
 from ..support.text import count
@@ -36,7 +36,7 @@ class Reduction(NamedTuple):
     operators: int
     runs: int
     failure: str
-    """The last line with the matched text that the command prints for it."""
+    """The last line of the command's output that holds the matched text."""
 
 
 def reduce(
@@ -60,11 +60,11 @@ def reduce(
         module = read_module(data, name, input_shape, signature)
         require_graph(module, "reduce the model or its graph IR")
     model = container_of(module, graph.ModelOp)
-    ops = [op for op in model.block.ops if not isinstance(op, _Frame)]
+    ops = [op for op in model.block.ops if not isinstance(op, _NotOperators)]
     with tempfile.TemporaryDirectory(prefix="npuc-reduce-") as folder:
-        judge = _Judge(command, Path(folder, "candidate.mlir"), timeout)
-        status, output = judge.run(module)
-        wanted = judge.kind_of(output) if match is None else match
+        test = _FailureTest(command, Path(folder, "candidate.mlir"), timeout)
+        status, output = test.run(module)
+        wanted = test.signature_of(output) if match is None else match
         if status == 0 or wanted not in output:
             fault = "succeeds" if status == 0 else f"does not print {match!r}"
             said = f"; it ends with: {last_line(output)}" * bool(output.strip())
@@ -74,7 +74,7 @@ def reduce(
 
         def fails(kept: Sequence[Operation]) -> bool:
             nonlocal last
-            ended, printed = judge.run(excerpt(model, set(kept)))
+            ended, printed = test.run(excerpt(model, set(kept)))
             if same := ended == status and wanted in printed:
                 last = printed
             if same and kept:
@@ -87,16 +87,16 @@ def reduce(
     smallest = module if len(kept) == len(ops) else excerpt(model, set(kept))
     text = print_module(smallest, weights=True)
     matching = "\n".join(line for line in last.splitlines() if wanted in line)
-    return Reduction(text, len(ops), len(kept), judge.runs, last_line(matching or last))
+    return Reduction(text, len(ops), len(kept), test.runs, last_line(matching or last))
 
 
-class _Judge:
+class _FailureTest:
     def __init__(self, command: Sequence[str], file: Path, timeout: float) -> None:
         named = any("{}" in word for word in command)
         self.line = [word.replace("{}", str(file)) for word in command] + [str(file)] * (not named)
         self.file, self.timeout, self.runs = file, timeout, 0
 
-    def kind_of(self, output: str) -> str:
+    def signature_of(self, output: str) -> str:
         """The last line up to its first number, quotation or aside, which vary with the model."""
         pattern = rf"""(?:{re.escape(str(self.file))}|[^\d'",;(])*"""
         return re.findall(pattern, last_line(output))[0]
@@ -140,11 +140,11 @@ def minimise(items: list[T], fails: Callable[[Sequence[T]], bool]) -> list[T]:
     return items
 
 
-_Frame = graph.InputOp | graph.OutputOp | graph.ConstantOp
+_NotOperators = graph.InputOp | graph.OutputOp | graph.ConstantOp
 
 
 def excerpt(model: graph.ModelOp, kept: Collection[Operation]) -> ModuleOp:
-    """Just these operators. What they read of the others are inputs, and what they gave outputs."""
+    """A model of only these operators. Values that cross its boundary become inputs and outputs."""
     builder = GraphBuilder()
     values: dict[SSAValue, SSAValue] = {}
 

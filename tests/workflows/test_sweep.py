@@ -19,7 +19,7 @@ from npuc.runtime import estimate
 from npuc.support.errors import NpucError, UsageError
 from npuc.workflows.tuning import sweep
 from npuc.workflows.tuning.pools import open_pool
-from npuc.workflows.tuning.trial import Subject, Task, attempt
+from npuc.workflows.tuning.trial import ModelBundle, Task, run_trial
 
 PLUGIN = ROOT / "tests/helpers/option_plugin.py"
 
@@ -74,11 +74,11 @@ def test_a_mistake_is_refused_before_anything_compiles(text, message):
 
 def test_a_plugin_travels_with_its_model():
     source = PLUGIN.read_bytes()
-    subject = Subject(TALL, (("/absent/plugin.py", source),), own_digest())
-    figures = attempt(subject, Task({"fe_args": "turn"})).result.figures
+    bundle = ModelBundle(TALL, (("/absent/plugin.py", source),), own_digest())
+    figures = run_trial(bundle, Task({"fe_args": "turn"})).result.figures
     assert figures.cycles == estimate(TALL, preferred_data_storage="vectorized").cycles
     with pytest.raises(NpucError, match="another version of npuc"):
-        attempt(Subject(TALL, (), "0"), Task({}))
+        run_trial(ModelBundle(TALL, (), "0"), Task({}))
 
 
 def test_an_interrupted_sweep_keeps_its_rows_apart(tmp_path):

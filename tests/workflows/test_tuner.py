@@ -18,10 +18,10 @@ from helpers.paths import DIGITS, FIXTURES, ROOT, command, shared
 from npuc.compiler import Options, compile
 from npuc.runtime import NpucError, estimate
 from npuc.support import plugins
-from npuc.tools.interview import Console
-from npuc.workflows.tuning.board import Board
-from npuc.workflows.tuning.earlier import read_earlier
+from npuc.tools.prompts import Console
+from npuc.workflows.tuning.board_timing import Board
 from npuc.workflows.tuning.ledger import Ledger
+from npuc.workflows.tuning.memory_analysis import read_memory_analysis
 from npuc.workflows.tuning.plan import Plan, parse_objectives
 from npuc.workflows.tuning.pools import open_pool
 from npuc.workflows.tuning.search import Search
@@ -239,7 +239,7 @@ def test_an_earlier_memory_analysis_is_evidence():
     attempts = json.loads(command("npuc", *line.split()).stdout)["attempts"]
     assert any(x["options"].get("optimize_level") == 3 for x in attempts)
     with pytest.raises(NpucError, match="holds no memory analysis"):
-        read_earlier(Path(), "warboy")
+        read_memory_analysis(Path(), "warboy")
 
 
 def test_plugins_join_the_search_and_a_killed_run_resumes():

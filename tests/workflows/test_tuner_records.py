@@ -14,14 +14,14 @@ from npuc.compiler import compile
 from npuc.quantizer import quantize_model
 from npuc.runtime import NpucError, estimate
 from npuc.support.errors import NpucWarning
-from npuc.workflows.tuning.earlier import read_earlier
 from npuc.workflows.tuning.ledger import COMPILER, LEDGER, Ledger
+from npuc.workflows.tuning.memory_analysis import read_memory_analysis
 from npuc.workflows.tuning.plan import Plan
 from npuc.workflows.tuning.pools import open_pool
-from npuc.workflows.tuning.quantised import store_quantised
+from npuc.workflows.tuning.quantised_copy import store_quantised
+from npuc.workflows.tuning.report import summary_lines
 from npuc.workflows.tuning.search import Search
 from npuc.workflows.tuning.summary import conclude
-from npuc.workflows.tuning.text import summary_lines
 
 WORK = Path("flag_opt_work")
 FIXED = {"keep_outputs": True, "target_npu": "warboy"}
@@ -34,7 +34,7 @@ def models(tmp_path, monkeypatch):
     Path("tall.mlir").write_bytes(TALL)
 
 
-class Audience:
+class Reporter:
     def __init__(self, most):
         self.most = most
 
@@ -49,7 +49,7 @@ class Audience:
 def tune(model, most=99, fixed=FIXED, **settings):
     search = Search(Plan(Path(model), fixed, **settings))
     with open_pool(1, None) as start:
-        return conclude(search, search.run(start, Audience(most)))
+        return conclude(search, search.run(start, Reporter(most)))
 
 
 @pytest.mark.parametrize("folder", sorted(FIXTURES.glob("tuning*")), ids=lambda path: path.name)
@@ -100,7 +100,9 @@ def test_another_quantizers_copy_is_replaced_only_in_an_earlier_npucs_run():
 
 def test_an_analysis_must_be_of_the_model():
     def search(model):
-        return Search(Plan(Path(model), FIXED, earlier=read_earlier(Path(), "warboy")))
+        return Search(
+            Plan(Path(model), FIXED, memory_analysis=read_memory_analysis(Path(), "warboy"))
+        )
 
     Path("twin.mlir").write_bytes(TALL.replace(b"x96x", b"x48x"))  # With the same names.
     compile("tall.mlir", target_npu="warboy", analyze_memory="a.json")

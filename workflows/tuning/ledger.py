@@ -38,7 +38,7 @@ class Proposal:
     base: int | None
     """The iteration that it builds on."""
     choices: dict[str, object]
-    """All that it sets beside the user's options."""
+    """All the options that it sets, apart from the user's."""
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,20 @@ class Iteration:
     result: Result
     offload_percent: float | None = None
     values: Literal["reference", "equal", "differ", "traded", "unchecked"] = "unchecked"
-    """`traded` is the first with an option that may change them, and the reference for others."""
+    """`traded`: the first iteration with an inexact option, with which later ones are compared."""
     values_detail: str = ""
     board_ms: tuple[float, ...] = ()
     rival_ms: tuple[float, ...] = ()
-    """Of the best so far, timed in turn with it."""
+    """The times of the best iteration so far, measured alternately with this one's."""
     rejected_cycles: int = 0
-    """Of the layers that only legalising brings onto the NPU."""
+    """The cycles of the layers that only legalising brings onto the NPU."""
 
 
 @dataclass
 class Ledger:
     version: int
     fingerprint: dict[str, str]
-    """Of all that the results depend on."""
+    """Digests of everything that the results depend on."""
     fixed: dict[str, object]
     iterations: tuple[Iteration, ...] = ()
     declined: tuple[Proposal, ...] = ()
@@ -73,7 +73,7 @@ class Ledger:
     running: bool = False
     """Still true if the process that wrote it died, which a compilation may have caused."""
     stale: tuple[Iteration, ...] = ()
-    """What another npuc measured, and this one has yet to measure again."""
+    """Iterations that another version of npuc measured, which must be measured again."""
 
     @property
     def is_stale(self) -> bool:

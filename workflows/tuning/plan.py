@@ -1,4 +1,4 @@
-"""What the user asks of a tuning run."""
+"""The settings of a tuning run."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 
 from ...support.errors import UsageError, unknown
 from ...support.plugins.option import Objective
-from .board import Board
-from .earlier import Earlier
+from .board_timing import Board
+from .memory_analysis import MemoryAnalysis
 
 Mode = Literal["autonomous", "human-in-the-loop"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
@@ -26,7 +26,7 @@ class Plan:
     target_offload: float | None = None
     max_iterations: int = 100
     board: Board | None = None
-    earlier: Earlier | None = None
+    memory_analysis: MemoryAnalysis | None = None
     lookahead: int = field(default=1, compare=False)
     """How many proposals compile at once. It changes no result."""
 
@@ -41,7 +41,7 @@ class Plan:
 
 
 def parse_objectives(text: str) -> tuple[Objective, ...]:
-    """Nothing counts until a model compiles, so that always comes first."""
+    """`compile` always comes first, as the other objectives need a program."""
     names = text.replace(",", " ").lower().split()
     for name in names or [""]:
         if name not in OBJECTIVES:

@@ -16,10 +16,10 @@ from functools import partial
 from typing import Any
 
 from ...support.errors import NpucError
-from .trial import Outcome, Result, Subject, Task, attempt
+from .trial import ModelBundle, Outcome, Result, Task, run_trial
 
 Pending = Callable[[], Outcome]
-Start = Callable[[Subject, Task], Pending]
+Start = Callable[[ModelBundle, Task], Pending]
 """Starts a trial, and gives the function that waits for it."""
 
 _DIED = Outcome(Result("failed", "its process died each time, perhaps for lack of memory"))
@@ -27,19 +27,19 @@ _CONNECT_SECONDS, _IDLE_SECONDS = 10, 60
 
 
 def open_pool(
-    jobs: int, scheduler: str | None, apart: bool = False
+    jobs: int, scheduler: str | None, isolated: bool = False
 ) -> AbstractContextManager[Start]:
-    """With `apart`, even one job has a process of its own, whose death only fails that trial."""
+    """With `isolated`, even one job runs in its own process, so a crash fails only that trial."""
     if scheduler is not None:
         return _cluster(scheduler)
-    return _processes(jobs) if jobs > 1 or apart else nullcontext(_here)
+    return _processes(jobs) if jobs > 1 or isolated else nullcontext(_here)
 
 
-def _here(subject: Subject, task: Task) -> Pending:
-    return partial(attempt, subject, task)
+def _here(bundle: ModelBundle, task: Task) -> Pending:
+    return partial(run_trial, bundle, task)
 
 
-def _follow_parent() -> None:
+def _exit_with_parent() -> None:
     def watch() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
@@ -52,23 +52,23 @@ def _follow_parent() -> None:
 @contextmanager
 def _processes(jobs: int) -> Generator[Start]:
     def new(size: int) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _follow_parent)
+        return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _exit_with_parent)
 
-    def start(subject: Subject, task: Task) -> Pending:
+    def start(bundle: ModelBundle, task: Task) -> Pending:
         try:
-            future = pools[-1].submit(attempt, subject, task)
+            future = pools[-1].submit(run_trial, bundle, task)
         except BrokenProcessPool:
             pools.append(new(jobs))
-            return start(subject, task)
-        return partial(wait, future.result, subject, task)
+            return start(bundle, task)
+        return partial(wait, future.result, bundle, task)
 
-    def wait(result: Pending, subject: Subject, task: Task) -> Outcome:
-        """One death fails every trial in the pool, so each gets a second try by itself."""
+    def wait(result: Pending, bundle: ModelBundle, task: Task) -> Outcome:
+        """A crash fails every trial in the pool, so each is retried in a process of its own."""
         try:
             return result()
         except BrokenProcessPool:
             with new(1) as alone:
-                second = alone.submit(attempt, subject, task)
+                second = alone.submit(run_trial, bundle, task)
             return _DIED if isinstance(second.exception(), BrokenProcessPool) else second.result()
 
     others, pools = set(multiprocessing.active_children()), [new(jobs)]
@@ -81,8 +81,8 @@ def _processes(jobs: int) -> Generator[Start]:
             pool.shutdown(cancel_futures=True)
 
 
-def _itself(subject: Subject) -> Subject:
-    return subject
+def _itself(bundle: ModelBundle) -> ModelBundle:
+    return bundle
 
 
 @contextmanager
@@ -96,23 +96,23 @@ def _cluster(address: str) -> Generator[Start]:
         client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:
         raise NpucError(f"cannot reach the Dask scheduler at {address}: {error}") from None
-    sent: dict[Subject, Any] = {}
+    sent: dict[ModelBundle, Any] = {}
 
-    def start(subject: Subject, task: Task) -> Pending:
-        if subject not in sent:  # Scattered data would be lost with its worker. A task is not.
+    def start(bundle: ModelBundle, task: Task) -> Pending:
+        if bundle not in sent:  # Scattered data would be lost with its worker. A task is not.
             with warnings.catch_warnings(action="ignore"):  # Of the model's size.
-                sent[subject] = client.submit(_itself, subject, pure=False)
-        return partial(wait, client.submit(attempt, sent[subject], task, pure=False))
+                sent[bundle] = client.submit(_itself, bundle, pure=False)
+        return partial(wait, client.submit(run_trial, sent[bundle], task, pure=False))
 
     def wait(future: Any) -> Outcome:
-        staffed = time.monotonic()
+        last_worker_seen = time.monotonic()
         try:
             while not future.done():
                 try:
                     future.exception(timeout=1)
                 except TimeoutError:
-                    staffed = time.monotonic() if client.nthreads() else staffed
-                if time.monotonic() - staffed > _IDLE_SECONDS:
+                    last_worker_seen = time.monotonic() if client.nthreads() else last_worker_seen
+                if time.monotonic() - last_worker_seen > _IDLE_SECONDS:
                     raise NpucError(f"the cluster has had no worker for {_IDLE_SECONDS} s")
             return future.result()
         except dask.KilledWorker:

@@ -1,11 +1,11 @@
-"""From the evidence and the ledger to what to try next."""
+"""Chooses what to try next, from the heuristics and the ledger."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 from ...support.plugins.option import Objective, Option
-from .evidence import Facts, Hint, findings
+from .heuristics import Facts, Hint, findings
 from .ledger import Change, Ledger, Proposal
 
 MOST_CHANGES = 3
@@ -17,24 +17,24 @@ class Proposer:
     options: Mapping[str, Option]
     ledger: Ledger
     facts: Facts
-    attended: bool
-    """Whether somebody is there to consent."""
+    interactive: bool
+    """Whether a user is there to consent."""
 
-    def _open(self) -> list[Option]:
+    def _free_options(self) -> list[Option]:
         free = (x for name, x in self.options.items() if name not in self.ledger.fixed)
-        return [option for option in free if self.attended or not option.needs_consent]
+        return [option for option in free if self.interactive or not option.needs_consent]
 
     def _changes(self, objective: Objective) -> list[Change]:
         hints = [
             (option, hint)
-            for option in self._open()
+            for option in self._free_options()
             for hint in findings(self.facts, option).hints
             if objective in hint.objectives
         ]
-        return [_change(*pair) for pair in sorted(hints, key=lambda pair: -pair[1].stake)]
+        return [_change(*pair) for pair in sorted(hints, key=lambda pair: -pair[1].gain)]
 
     def proposals(self, objective: Objective) -> Iterator[Proposal]:
-        """One change at a time. Only to make a model compile are they combined too."""
+        """A proposal changes one option, or several for the objective `compile`."""
         last, earlier = self.facts.last, [x.proposal for x in self.ledger.iterations]
         earlier += self.ledger.declined
         seen = [proposal.choices for proposal in earlier]
@@ -58,7 +58,7 @@ class Proposer:
                 seen.append(choices)
                 yield Proposal(objective, group, last and last.number, choices)
 
-    def excuses(self, objectives: Sequence[Objective], stop: str) -> dict[str, str]:
+    def untried_reasons(self, objectives: Sequence[Objective], stop: str) -> dict[str, str]:
         """Why each option that is not fixed is left as it is."""
         waiting = {
             change.option: change
@@ -66,26 +66,26 @@ class Proposer:
             for proposal in self.proposals(objective)
             for change in proposal.changes
         }
-        excuses: dict[str, str] = {}
+        untried_reasons: dict[str, str] = {}
         for name, option in self.options.items():
             found = findings(self.facts, option)
             serves = {objective for hint in found.hints for objective in hint.objectives}
             if name in self.ledger.fixed:
                 continue
             if name in waiting:
-                excuses[name] = f"{waiting[name].evidence}, but {stop}"
+                untried_reasons[name] = f"{waiting[name].evidence}, but {stop}"
             elif not found.hints and self.facts.current[name] != option.default:
-                excuses[name] = "the best configuration has it"
+                untried_reasons[name] = "the best configuration has it"
             elif not found.hints:
-                excuses[name] = f"there is no evidence for it, as {found.otherwise}"
+                untried_reasons[name] = f"there is no evidence for it, as {found.otherwise}"
             elif serves.isdisjoint(objectives):
-                excuses[name] = f"it would serve only {' and '.join(sorted(serves))}"
-            elif option.needs_consent and not self.attended:
+                untried_reasons[name] = f"it would serve only {' and '.join(sorted(serves))}"
+            elif option.needs_consent and not self.interactive:
                 needs = f"{_trade(option)}, so it needs --mode human-in-the-loop"
-                excuses[name] = f"{found.hints[0].evidence}, but {needs}"
+                untried_reasons[name] = f"{found.hints[0].evidence}, but {needs}"
             else:
-                excuses[name] = "no other value has evidence"
-        return excuses
+                untried_reasons[name] = "no other value has evidence"
+        return untried_reasons
 
 
 def _trade(option: Option) -> str:

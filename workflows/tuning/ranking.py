@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...support.plugins.option import Objective
 from .ledger import Iteration
 
-_HEALTH = {"failed": 0, "oversize": 1, "probed": 2, "compiled": 2}
+_STATUS_RANK = {"failed": 0, "oversize": 1, "probed": 2, "compiled": 2}
 _NOISE = 3
 """In standard errors of the difference. Five runs each of equal programs pass it 1 time in 100."""
 
@@ -18,7 +18,7 @@ class Decision(NamedTuple):
     reason: str
 
 
-class Standing(NamedTuple):
+class Ranking(NamedTuple):
     best: Iteration | None
     decisions: list[Decision]
 
@@ -33,7 +33,7 @@ def _noise_ms(*runs: Sequence[float]) -> float:
     return _NOISE * sqrt(sum(variance(times) / len(times) for times in runs))
 
 
-def objection(step: Iteration) -> str:
+def disqualification(step: Iteration) -> str:
     """Why it cannot be the best, whatever its figures."""
     if step.result.status == "failed":
         return f"it failed: {step.result.message}"
@@ -56,7 +56,7 @@ def compare(new: Iteration, old: Iteration, objectives: Sequence[Objective]) -> 
 def _gain(objective: Objective, new: Iteration, old: Iteration) -> tuple[float, str]:
     ours, theirs = new.result.figures, old.result.figures
     if objective == "compile":
-        gain = _HEALTH[new.result.status] - _HEALTH[old.result.status]
+        gain = _STATUS_RANK[new.result.status] - _STATUS_RANK[old.result.status]
         gain = gain or old.result.excesses - new.result.excesses
         return gain, (new.result.message or "it fits the chip") * bool(gain)
     if objective == "offload":
@@ -78,14 +78,14 @@ def _gain(objective: Objective, new: Iteration, old: Iteration) -> tuple[float, 
     return before - after, text
 
 
-def standing(iterations: Sequence[Iteration], objectives: Sequence[Objective]) -> Standing:
+def rank(iterations: Sequence[Iteration], objectives: Sequence[Objective]) -> Ranking:
     best, decisions = None, list[Decision]()
     for step in iterations:
-        if reason := objection(step):
+        if reason := disqualification(step):
             decisions.append(Decision(False, reason))
         elif best is None:
             decisions.append(Decision(True, "it is the first that compiles"))
         else:
             decisions.append(compare(step, best, objectives))
         best = step if decisions[-1].better else best
-    return Standing(best, decisions)
+    return Ranking(best, decisions)

@@ -15,15 +15,15 @@ from ...support.errors import NpucError, UsageError, error_context
 from ...support.files import make_folder, remove_file, write_atomically
 from ...support.plugins.option import Objective
 from ...support.text import count
-from .evidence import Facts
+from .heuristics import Facts
 from .ledger import COMPILER, LEDGER, LEDGER_VERSION, MODEL, Iteration, Ledger, Proposal, write_json
 from .plan import Plan
 from .pools import Pending, Start
 from .proposals import Proposer
-from .ranking import Standing, standing
+from .ranking import Ranking, rank
 from .space import as_options, flattened, searchable
-from .trial import KEPT, Depth, Outcome, Result, Subject, Task, program_file
-from .values import first_difference, load_values, save_values
+from .trial import KEPT, Depth, ModelBundle, Outcome, Result, Task, program_file
+from .value_check import first_difference, load_values, save_values
 
 CONFIG, BEST, _VALUES = "vitisai_config.json", "best_vitisai_config.json", "values.npz"
 BASELINE = Proposal("compile", (), None, {})
@@ -43,7 +43,7 @@ class Stop(NamedTuple):
     detail: str
 
 
-class Audience(Protocol):
+class Reporter(Protocol):
     def consent(self, proposal: Proposal) -> Answer:
         """Shows a proposal before it is compiled. Only a human says anything but yes."""
         ...
@@ -55,28 +55,28 @@ class Search:
     def __init__(self, plan: Plan) -> None:
         """Analyses the model, and compiles nothing."""
         self.plan, self.options, settings = plan, searchable(), Options.of(plan.fixed)
-        self.subject = Subject.of(plan.model, settings.signature)
+        self.bundle = ModelBundle.of(plan.model, settings.signature)
         self.target = load_target(str(settings.target_npu), settings.machine)
         try:
-            self.scan, self.readable = survey(self.subject.model, settings, compiles=False), True
+            self.scan, self.readable = survey(self.bundle.model, settings, compiles=False), True
         except UsageError:
             raise
         except NpucError:  # The baseline fails alike, and that is recorded.
             self.scan, self.readable = Scan.empty(str(settings.target_npu)), False
-        if plan.earlier and self.readable:
-            digests = self.subject.file_sha256, sha256(self.subject.model).hexdigest()
-            plan.earlier.require_of(digests, settings.signature, self.scan)
+        if plan.memory_analysis and self.readable:
+            digests = self.bundle.file_sha256, sha256(self.bundle.model).hexdigest()
+            plan.memory_analysis.require_same_model(digests, settings.signature, self.scan)
         self.ledger = self._ledger()
         self._ahead: dict[str, Pending] = {}
 
     def _ledger(self) -> Ledger:
-        plan, subject = self.plan, self.subject
+        plan, bundle = self.plan, self.bundle
         fixed = json.loads(json.dumps(flattened(plan.fixed)))
         fingerprint = {
-            MODEL: sha256(subject.model).hexdigest(),
+            MODEL: sha256(bundle.model).hexdigest(),
             "set of fixed options": json.dumps(fixed, sort_keys=True),
-            COMPILER: subject.compiler,
-            "plugin": " ".join(sha256(source).hexdigest() for _, source in subject.plugins),
+            COMPILER: bundle.compiler,
+            "plugin": " ".join(sha256(source).hexdigest() for _, source in bundle.plugins),
             "board": sha256(plan.board.command.encode()).hexdigest() if plan.board else "",
         }
         if not (plan.folder / LEDGER).exists():
@@ -86,7 +86,7 @@ class Search:
         ledger = Ledger.load(plan.folder)
         changed = [x for x in fingerprint if ledger.fingerprint.get(x) != fingerprint[x]]
         if [step.result.status for step in ledger.iterations] == ["failed"]:
-            ledger.iterations = ()  # Its cause may have been mended, and nothing is lost.
+            ledger.iterations = ()  # Its cause may have been fixed, and nothing is lost.
         steps = (*ledger.iterations, *ledger.stale)
         if COMPILER in changed:
             changed.remove(COMPILER)
@@ -105,22 +105,22 @@ class Search:
         return replace(ledger, fingerprint=fingerprint, fixed=fixed)
 
     @property
-    def standing(self) -> Standing:
-        return standing(self.ledger.iterations, self.plan.objectives)
+    def ranking(self) -> Ranking:
+        return rank(self.ledger.iterations, self.plan.objectives)
 
     @property
     def proposer(self) -> Proposer:
-        last = self.standing.best or next(iter(self.ledger.iterations), None)
+        last = self.ranking.best or next(iter(self.ledger.iterations), None)
         current = {name: option.default for name, option in self.options.items()}
         current |= self.ledger.fixed | (last.proposal.choices if last else {})
-        earlier = self.plan.earlier and self.plan.earlier.placement
-        facts = Facts(self.scan, self.target, current, last, earlier)
+        saved = self.plan.memory_analysis and self.plan.memory_analysis.placement
+        facts = Facts(self.scan, self.target, current, last, saved)
         return Proposer(self.options, self.ledger, facts, self.plan.mode != "autonomous")
 
     def streak(self, objective: Objective) -> int:
-        """Its iterations since the last improvement, less those that changed nothing."""
+        """The objective's iterations since the last improvement, not counting repeated programs."""
         streak, seen = 0, set[object]()
-        for step, decision in zip(self.ledger.iterations, self.standing.decisions, strict=True):
+        for step, decision in zip(self.ledger.iterations, self.ranking.decisions, strict=True):
             news = step.result.figures is None or step.result.figures not in seen
             seen.add(step.result.figures)
             streak = (
@@ -130,7 +130,7 @@ class Search:
 
     def upcoming(self) -> list[Proposal] | Stop:
         """What would be tried, in order, if none of it were an improvement."""
-        plan, best, done = self.plan, self.standing.best, len(self.ledger.iterations)
+        plan, best, done = self.plan, self.ranking.best, len(self.ledger.iterations)
         if self.ledger.stale:
             return [step.proposal for step in self.ledger.stale]
         if not done:
@@ -163,13 +163,13 @@ class Search:
         return Stop("no-untried-flags", f"{count(done, 'configuration')} had evidence")
 
     def _depth(self, proposal: Proposal) -> Depth:
-        """A probe can be ranked only if no measured objective comes before offload."""
-        best, order = self.standing.best, self.plan.objectives
+        """Fast depth gives only offload, so it serves only when offload is the first objective."""
+        best, order = self.ranking.best, self.plan.objectives
         probing = proposal.objective == "offload" and order[1] == "offload"
         healthy = best is not None and best.result.status != "oversize"
         return "fast" if probing and healthy and self.plan.depth != "complete" else "complete"
 
-    def run(self, start: Start, audience: Audience) -> Stop:
+    def run(self, start: Start, reporter: Reporter) -> Stop:
         make_folder(self.plan.folder)
         self.ledger.running = True
         self.ledger.save(self.plan.folder)
@@ -178,26 +178,26 @@ class Search:
                 if self._unconfirmed() and (
                     isinstance(next_up, Stop) or self._depth(next_up[0]) == "complete"
                 ):
-                    self._confirm(start, audience)
-                elif not isinstance(next_up, Stop) and not self._step(next_up, start, audience):
+                    self._confirm(start, reporter)
+                elif not isinstance(next_up, Stop) and not self._step(next_up, start, reporter):
                     while self._unconfirmed():
-                        self._confirm(start, audience)
+                        self._confirm(start, reporter)
                     return Stop("user-stopped", "you asked it to stop")
         except KeyboardInterrupt:
             return Stop("user-stopped", "it was interrupted")
         return next_up
 
     def _unconfirmed(self) -> bool:
-        return (best := self.standing.best) is not None and best.depth == "fast"
+        return (best := self.ranking.best) is not None and best.depth == "fast"
 
-    def _confirm(self, start: Start, audience: Audience) -> None:
-        best = self.standing.best
+    def _confirm(self, start: Start, reporter: Reporter) -> None:
+        best = self.ranking.best
         assert best
         outcome = self._start(best.proposal, "complete", start)()
-        self._record(best.number, best.proposal, "complete", outcome, audience)
+        self._record(best.number, best.proposal, "complete", outcome, reporter)
 
-    def _step(self, proposals: list[Proposal], start: Start, audience: Audience) -> bool:
-        proposal, answer = proposals[0], audience.consent(proposals[0])
+    def _step(self, proposals: list[Proposal], start: Start, reporter: Reporter) -> bool:
+        proposal, answer = proposals[0], reporter.consent(proposals[0])
         if answer == "no" and proposal.changes:
             self.ledger.declined += (proposal,)
             self.ledger.stale = self.ledger.stale[1:]
@@ -206,7 +206,7 @@ class Search:
             most = self.plan.lookahead if self.plan.mode == "autonomous" else 1
             first, *_ = [self._start(x, self._depth(x), start) for x in proposals[:most]]
             number = len(self.ledger.iterations)
-            self._record(number, proposal, self._depth(proposal), first(), audience)
+            self._record(number, proposal, self._depth(proposal), first(), reporter)
         return answer == "yes" or (answer == "no" and bool(proposal.changes))
 
     def options_of(self, proposal: Proposal) -> dict[str, object]:
@@ -215,11 +215,11 @@ class Search:
     def _start(self, proposal: Proposal, depth: Depth, start: Start) -> Pending:
         options = self.options_of(proposal)
         if (key := json.dumps([options, depth], sort_keys=True)) not in self._ahead:
-            self._ahead[key] = start(self.subject, Task(options, depth, self.scan.inputs))
+            self._ahead[key] = start(self.bundle, Task(options, depth, self.scan.inputs))
         return lambda: self._ahead.pop(key)()
 
     def _record(
-        self, number: int, proposal: Proposal, depth: Depth, outcome: Outcome, audience: Audience
+        self, number: int, proposal: Proposal, depth: Depth, outcome: Outcome, reporter: Reporter
     ) -> None:
         folder, result = self.plan.folder / f"iteration_{number}", outcome.result
         make_folder(folder)
@@ -239,7 +239,7 @@ class Search:
         self.ledger.iterations = (*steps[:number], step, *steps[number + 1 :])
         if number == len(steps):
             self.ledger.stale = self.ledger.stale[1:]
-        best, decisions = self.standing
+        best, decisions = self.ranking
         metrics = {
             "decision": decisions[number].reason,
             "best_iteration": best and best.number,
@@ -249,10 +249,10 @@ class Search:
         }
         write_json(folder / "result.json", {"version": 1, **asdict(step), "stop_metrics": metrics})
         self.save("the run has not ended")
-        audience.show(step, decisions[number].reason)
+        reporter.show(step, decisions[number].reason)
 
     def _offload(self, result: Result) -> float | None:
-        """Of the source's operators, so that splitting one into many gains nothing."""
+        """The percentage of the source's operators on the NPU. Splitting one does not raise it."""
         if result.status == "failed":
             return None
         names = [layer.name for layer in result.host_layers]
@@ -260,7 +260,7 @@ class Search:
         return 100 * max(1 - hosted / (self.scan.operators or 1), 0)
 
     def _checked(self, step: Iteration, outcome: Outcome) -> Iteration:
-        """Against the first that has the same options which may change values."""
+        """Compare the values with the first iteration's that has the same inexact options."""
 
         def lossy(other: Iteration) -> set[str]:
             return {name for name in other.proposal.choices if self.options[name].trades_accuracy}
@@ -283,7 +283,7 @@ class Search:
         return self.plan.folder / f"iteration_{step.number}"
 
     def _timed(self, step: Iteration) -> Iteration:
-        """The first timing verifies the board. Later ones take turns with the best, for drift."""
+        """Time on the board. Runs alternate with the best iteration's, so that drift cancels."""
         board, rival = self.plan.board, self.confirmed_best()
         if board is None or step.result.status != "compiled" or step.values == "differ":
             return step
@@ -294,7 +294,7 @@ class Search:
 
         if not rival or not rival.board_ms:
             with error_context(
-                "mend the board's command, or leave out --board for the simulator's latency"
+                "fix the board's command, or leave out --board for the simulator's latency"
             ):
                 return replace(step, board_ms=tuple(time(step) for _ in range(board.runs)))
         if rival.result.figures == step.result.figures:
@@ -315,9 +315,9 @@ class Search:
         return replace(step, board_ms=tuple(ours), rival_ms=tuple(theirs))
 
     def save(self, stop: str) -> None:
-        ledger, decisions = self.ledger, self.standing.decisions
+        ledger, decisions = self.ledger, self.ranking.decisions
         ledger.decisions = {str(n): decision.reason for n, decision in enumerate(decisions)}
-        ledger.untried = self.proposer.excuses(self.plan.objectives, stop)
+        ledger.untried = self.proposer.untried_reasons(self.plan.objectives, stop)
         ledger.save(self.plan.folder)
         if best := self.confirmed_best():
             write_json(self.plan.folder / BEST, vitisai_config(self.options_of(best.proposal)))
@@ -325,6 +325,6 @@ class Search:
             remove_file(self.plan.folder / BEST)
 
     def confirmed_best(self) -> Iteration | None:
-        """The best that has been compiled completely, which after an interruption may not lead."""
+        """The best iteration at complete depth. After an interruption, a fast one may lead."""
         complete = [step for step in self.ledger.iterations if step.depth == "complete"]
-        return standing(complete, self.plan.objectives).best
+        return rank(complete, self.plan.objectives).best

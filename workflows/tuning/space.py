@@ -33,7 +33,7 @@ def searchable() -> dict[str, Option]:
 
 
 def flattened(options: Mapping[str, Any]) -> dict[str, Any]:
-    """From options of `compile`."""
+    """Options of `compile`, with each option in `fe_args` as a key of its own."""
     others = {name: value for name, value in options.items() if name != "fe_args"}
     return others | parse_fe_args(options.get("fe_args", ""))
 

@@ -17,7 +17,7 @@ from ...support.plugins.option import Objective
 from ...support.text import count
 from .ledger import Iteration, write_json
 from .plan import Plan
-from .ranking import compare, latency_ms, objection
+from .ranking import compare, disqualification, latency_ms
 from .search import BEST, Search, Stop
 
 SUMMARY = "optimization_summary.json"
@@ -41,7 +41,7 @@ class Summary:
     """The prediction for the vendor's compiler on the real chip."""
     on_chip_npu_us: float | None
     on_chip_error: str
-    """In words, or why there is no prediction."""
+    """The prediction's error in words, or why there is no prediction."""
     stop: dict[str, str]
     verdicts: list[Verdict]
     offers: list[str]
@@ -106,13 +106,13 @@ def _verdict(objective: Objective, search: Search, stop: Stop) -> Verdict:
 
 
 def float_layers(scan: Scan) -> int:
-    """0 for a model that has been quantised, whatever float layers it keeps."""
+    """How many layers stay on the host for being float. 0 if the model has been quantised."""
     coded = any(port.scale for port in scan.inputs) or {"quantize", "dequantize"} & set(scan.census)
     return 0 if coded else sum(layer.reason == FLOAT.reason for layer in scan.layers)
 
 
 def _why_not(objective: Objective, search: Search, best: Iteration) -> str:
-    usable = [step for step in search.ledger.iterations if not objection(step)]
+    usable = [step for step in search.ledger.iterations if not disqualification(step)]
     if better := [step for step in usable if compare(step, best, [objective]).better]:
         return f"; iteration {better[0].number} does better, but loses on an earlier objective"
     if any(step.proposal.objective == objective for step in search.ledger.iterations):
@@ -132,7 +132,7 @@ def quantisation_offer(scan: Scan, plan: Plan) -> list[str]:
 
 
 def _operator_offers(scan: Scan, iterations: Sequence[Iteration]) -> list[str]:
-    """For the source's layers that stayed on the host whatever was tried."""
+    """Advice on the source's layers that stayed on the host in every iteration."""
     own_layers = {(x.operator, name) for x in scan.layers for name in x.name.split(";")}
     tried = [step.result.host_layers for step in iterations if step.result.status != "failed"]
     always = set[str].intersection(*({x.name for x in own} for own in tried or [()]))
@@ -163,7 +163,7 @@ def _on_chip(search: Search, best: Iteration | None, stop: Stop) -> dict[str, An
         options = vendor_like_options(search.options_of(best.proposal))
         try:
             with warnings.catch_warnings(action="ignore", category=NpucWarning):
-                found = estimate(search.subject.model, **options)
+                found = estimate(search.bundle.model, **options)
             times = found.on_chip_us, found.on_chip_npu_us
             statement = found.on_chip_accuracy.statement
         except NpucError as error:

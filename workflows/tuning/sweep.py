@@ -26,7 +26,7 @@ from ...support.progress import counted
 from ...support.text import as_cell, shorten
 from .pools import Pending, Start
 from .space import as_options, describe, flattened, searchable
-from .trial import Figures, Result, Subject, Task
+from .trial import Figures, ModelBundle, Result, Task
 
 MAX_POINTS = 100_000
 MEMORY = "peak_activation_bytes"
@@ -47,7 +47,7 @@ class Row:
 
 
 def parse_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
-    """From each `NAME=A,B,C`. A name that is no option is the path of a machine's value."""
+    """Parse each `NAME=A,B,C`. A name that is not an option is a path in the machine."""
     axes: dict[str, list[Any]] = {}
     options = searchable()
     spellings = {name.replace("_", "-"): name for name in (*options, *DECLARED, *_UNDECLARED)}
@@ -100,16 +100,19 @@ def sweep(
     def rows() -> Iterator[Row]:
         running = deque[Callable[[], Row]]()
         for model in models:
-            subject, predictions = Subject.of(model, fixed.get("signature")), dict[str, Pending]()
+            bundle, predictions = (
+                ModelBundle.of(model, fixed.get("signature")),
+                dict[str, Pending](),
+            )
             for values in product(*axes.values()):
                 point = dict(zip(axes, values, strict=True))
                 options = _options(fixed, point, named)
-                own, chip = start(subject, Task(options)), None
+                own, chip = start(bundle, Task(options)), None
                 if fit := _calibration(options):
                     # Points that differ only in their schedules share one prediction.
                     chosen = vendor_like_options(options)
                     if (key := json.dumps(chosen, sort_keys=True)) not in predictions:
-                        predictions[key] = cache(start(subject, Task(chosen)))
+                        predictions[key] = cache(start(bundle, Task(chosen)))
                     chip = predictions[key], fit
                 running.append(partial(_finished, model, point, own, chip))
                 if len(running) > _IN_FLIGHT:
@@ -121,7 +124,7 @@ def sweep(
 
 
 def _calibration(options: Mapping[str, Any]) -> Calibration | None:
-    """If the options are for a chip that was measured."""
+    """The calibration of the options' machine, or None if it has no measurements."""
     try:
         settings = Options.of(options)
         machine = load_target(str(settings.target_npu), settings.machine).machine
@@ -141,7 +144,7 @@ def _finished(
     return Row(str(model), point, result, figures.latency_us, error)
 
 
-def _spots(rows: Sequence[Row], against: str) -> dict[str, list[tuple[float, float, int]]]:
+def _plot_points(rows: Sequence[Row], against: str) -> dict[str, list[tuple[float, float, int]]]:
     """For each model: the figure that latency is set against, the latency, and the row."""
     spots: dict[str, list[tuple[float, float, int]]] = {}
     for number, row in enumerate(rows):
@@ -154,7 +157,7 @@ def _spots(rows: Sequence[Row], against: str) -> dict[str, list[tuple[float, flo
 def frontier(rows: Sequence[Row], against: str) -> set[int]:
     """The rows that fit their chip, and that no other such row of the model beats on both."""
     best: set[int] = set()
-    for spots in _spots(rows, against).values():
+    for spots in _plot_points(rows, against).values():
         last = (inf, inf)
         for x, y, number in sorted(spots):
             if rows[number].result.status == "compiled" and (y < last[1] or (x, y) == last):
@@ -179,7 +182,9 @@ def as_csv(rows: Sequence[Row], axes: Axes, against: str) -> str:
 
 def as_svg(rows: Sequence[Row], against: str) -> str:
     best = frontier(rows, against)
-    spots = {k: [x for x in own if min(x[:2]) > 0] for k, own in _spots(rows, against).items()}
+    spots = {
+        k: [x for x in own if min(x[:2]) > 0] for k, own in _plot_points(rows, against).items()
+    }
     xs, ys, _ = zip(*([x for own in spots.values() for x in own] or [(1, 1, 0)]), strict=True)
     marked: dict[tuple[float, float], str] = {}
     for x, y, number in (spot for own in spots.values() for spot in own if spot[2] in best):

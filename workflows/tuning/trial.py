@@ -26,31 +26,31 @@ from ...simulator.limits import oversize
 from ...support import plugins
 from ...support.errors import NpucError, NpucWarning, error_context
 from ...support.files import PathLike, read_file, read_source
-from .values import seeded_results
+from .value_check import seeded_results
 
 Depth = Literal["fast", "complete"]
 KEPT = "model.outputs"
 _PROCESS = os.urandom(8).hex()
-_one_at_a_time = threading.Lock()  # Plugins and warning filters belong to the whole process.
+_trial_lock = threading.Lock()  # Plugins and warning filters belong to the whole process.
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelBundle:
     """A model, with all that compiling it needs."""
 
     model: bytes
     plugins: tuple[tuple[str, bytes], ...]
     compiler: str
-    maker: str = ""
+    process: str = ""
     file_sha256: str = ""
 
     @staticmethod
-    def of(path: PathLike, signature: str | None = None) -> "Subject":
+    def of(path: PathLike, signature: str | None = None) -> "ModelBundle":
         name, data = read_source(path)
         with error_context(name):
             model = self_contained(data, name, signature)
         files = tuple((str(file), read_file(file)) for file in plugins.loaded_files)
-        return Subject(model, files, own_digest(), _PROCESS, sha256(data).hexdigest())
+        return ModelBundle(model, files, own_digest(), _PROCESS, sha256(data).hexdigest())
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Task:
     options: dict[str, Any]
     depth: Depth = "complete"
     inputs: Sequence[ScannedPort] | None = None
-    """The source's. With them come the values on seeded inputs, and the compiler's reports."""
+    """The source's inputs. If given, the outcome has seeded outputs and the compiler's reports."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Island:
 
 @dataclass(frozen=True)
 class Figures:
-    """All are the simulator's."""
+    """A program's simulated figures."""
 
     cycles: int
     latency_us: float
@@ -93,7 +93,7 @@ class Figures:
 
 @dataclass(frozen=True)
 class Placement:
-    """What a memory analysis says."""
+    """A summary of a memory analysis."""
 
     spilled_bytes: int = 0
     staged_weight_bytes: int = 0
@@ -115,7 +115,7 @@ class Placement:
 @dataclass(frozen=True)
 class Result:
     status: Literal["compiled", "oversize", "probed", "failed"]
-    """`oversize` simulates, but would not fit the chip. `probed` is as far as fast depth goes."""
+    """`oversize` simulates, but would not fit the chip. `probed` was compiled at fast depth."""
     message: str = ""
     figures: Figures | None = None
     host_layers: tuple[HostLayer, ...] = ()
@@ -132,34 +132,34 @@ class Outcome:
     result: Result
     layer_cycles: dict[str, int] = field(default_factory=dict[str, int])
     values: dict[str, Array] | str = ""
-    """Or why there are none."""
+    """The outputs on seeded inputs, or why there are none."""
     files: dict[str, bytes] = field(default_factory=dict[str, bytes])
 
 
-def attempt(subject: Subject, task: Task) -> Outcome:
-    if subject.compiler != own_digest():
+def run_trial(bundle: ModelBundle, task: Task) -> Outcome:
+    if bundle.compiler != own_digest():
         raise NpucError("a worker has another version of npuc; install the same one everywhere")
-    with _one_at_a_time, _plugins_of(subject), warnings.catch_warnings():
+    with _trial_lock, _plugins_of(bundle), warnings.catch_warnings():
         warnings.simplefilter("ignore", NpucWarning)  # The figures show what these would say.
         try:
             if task.inputs is None:
-                return Outcome(_measured(compile(subject.model, **task.options))[0])
-            return _examined(subject, task, task.inputs)
+                return Outcome(_measured(compile(bundle.model, **task.options))[0])
+            return _with_reports(bundle, task, task.inputs)
         except NpucError as error:
             failure = Outcome(Result("failed", str(error)))
         except Exception as error:  # One point must not end a search.
             return Outcome(Result("failed", plugins.describe(error)))
         if task.inputs is not None and task.depth == "complete":
             with suppress(NpucError):  # Its partition is evidence for what to try next.
-                probe = _examined(subject, replace(task, depth="fast"), task.inputs)
+                probe = _with_reports(bundle, replace(task, depth="fast"), task.inputs)
                 result = replace(probe.result, status="failed", message=failure.result.message)
                 return replace(probe, result=result)
         return failure
 
 
-def _plugins_of(subject: Subject) -> AbstractContextManager[None]:
-    """The process that made the subject has them already."""
-    return nullcontext() if subject.maker == _PROCESS else _scope(subject.plugins)
+def _plugins_of(bundle: ModelBundle) -> AbstractContextManager[None]:
+    """The bundle's plugins. The process that made the bundle has loaded them already."""
+    return nullcontext() if bundle.process == _PROCESS else _scope(bundle.plugins)
 
 
 @cache
@@ -198,11 +198,11 @@ def _measured(data: bytes, hazards: bool = False) -> tuple[Result, Simulation, C
     return result, simulation, cycles
 
 
-def _examined(subject: Subject, task: Task, inputs: Sequence[ScannedPort]) -> Outcome:
+def _with_reports(bundle: ModelBundle, task: Task, inputs: Sequence[ScannedPort]) -> Outcome:
     fast = task.depth == "fast"
     options = dict(task.options, keep_outputs=True, target_ir="dfg" if fast else "enf")
     with tempfile.TemporaryDirectory(prefix="npuc-trial-") as folder:
-        data = compile(subject.model, output=Path(folder, "model"), **options)
+        data = compile(bundle.model, output=Path(folder, "model"), **options)
         files = {f"{KEPT}/{x.name}": x.read_bytes() for x in sorted(Path(folder, KEPT).iterdir())}
     result, values, cycles = Result("probed"), "", Counter[str]()
     if not fast:

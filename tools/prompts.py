@@ -1,18 +1,20 @@
-"""What `npuc tune` asks: the settings that no flag gave, and consent to each proposal."""
+"""The prompts of `npuc tune`: for settings that no flag gave, and for consent to proposals."""
 
 import os
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 from ..compiler.options import Options
 from ..compiler.scan import survey
 from ..support.errors import NpucError, UsageError
+from ..support.parsing.quantities import parse_number
 from ..support.plugins import plugin_names
-from ..support.plugins.option import Objective, Option
+from ..support.plugins.option import Objective
 from ..support.text import printable
-from ..workflows.tuning import text
+from ..workflows.tuning import report
 from ..workflows.tuning.ledger import Iteration, Proposal
 from ..workflows.tuning.plan import Plan, parse_objectives
 from ..workflows.tuning.search import Answer, Search
@@ -23,7 +25,7 @@ T = TypeVar("T")
 
 
 def _ask(question: str, default: str, parse: Callable[[str], T]) -> T:
-    """Until the answer is valid. The end of the input counts as an interruption."""
+    """Ask until the answer is valid. The end of the input counts as an interruption."""
     while True:
         print(f"{question}{f' [{default}]' * bool(default)}: ", end="", file=sys.stderr, flush=True)
         if not (line := sys.stdin.readline()):
@@ -46,10 +48,6 @@ def _one_of(*choices: str) -> Callable[[str], Any]:
     return parse
 
 
-def _number(name: str, kind: type, least: float, most: float) -> Callable[[str], Any]:
-    return Option(name=name, default=kind(), doc="", bounds=(least, most)).parse
-
-
 def _data_or_none(answer: str) -> Path | None:
     if answer.lower() in ("n", "no"):
         return None
@@ -58,23 +56,23 @@ def _data_or_none(answer: str) -> Path | None:
     return Path(path)
 
 
-class Interview:
-    """Without a terminal, the defaults apply."""
+class Prompter:
+    """Asks for missing settings. Without a terminal, it takes their defaults."""
 
-    def __init__(self, attended: bool) -> None:
-        self._attended = attended
+    def __init__(self, interactive: bool) -> None:
+        self._interactive = interactive
 
-    def _settle(self, question: str, default: str, parse: Callable[[str], T]) -> T:
-        return _ask(question, default, parse) if self._attended else parse(default)
+    def _ask_or_default(self, question: str, default: str, parse: Callable[[str], T]) -> T:
+        return _ask(question, default, parse) if self._interactive else parse(default)
 
     def device(self) -> str:
         names = plugin_names("target")
-        if not self._attended:
+        if not self._interactive:
             raise UsageError(f"give --device, which is never assumed: {', '.join(names)}")
         return _ask(f"Device ({', '.join(names)})", "", _one_of(*names))
 
     def calibration_data(self, model: Path, fixed: dict[str, Any]) -> Path | None:
-        if not self._attended or not (model.is_file() or model.is_dir()):
+        if not self._interactive or not (model.is_file() or model.is_dir()):
             return None
         try:
             if not float_layers(survey(model, Options.of(fixed), compiles=False)):
@@ -89,25 +87,23 @@ class Interview:
             return parse_objectives(given)
         question = "Objectives in order (compile, offload, latency, memory)"
         default = "compile,offload" if offload else ",".join(Plan.objectives)
-        return self._settle(question, default, parse_objectives)
+        return self._ask_or_default(question, default, parse_objectives)
 
     def choice(self, question: str, given: str | None, *choices: str) -> Any:
         question = f"{question} ({', '.join(choices)})"
-        return given or self._settle(question, choices[0], _one_of(*choices))
+        return given or self._ask_or_default(question, choices[0], _one_of(*choices))
 
     def patience(self, given: int | None) -> int:
-        question, parse = (
-            "Stop after how many iterations without improvement",
-            _number("it", int, 1, 1000),
-        )
-        return given or self._settle(question, str(Plan.patience), parse)
+        question = "Stop after how many iterations without improvement"
+        parse = partial(parse_number, least=1, most=1000)
+        return given or self._ask_or_default(question, str(Plan.patience), parse)
 
     def target_offload(self, given: float | None, goals: Iterable[Objective]) -> float | None:
         if given is not None or "offload" not in goals:
             return given
-        parse = _number("it", float, 0, 100)
+        parse = partial(parse_number, least=0.0, most=100.0)
         question = "Stop at what percentage of offload"
-        return self._settle(
+        return self._ask_or_default(
             question, "none", lambda x: None if x.lower() == "none" else parse(x.rstrip("%"))
         )
 
@@ -121,7 +117,7 @@ class Console:
 
     def consent(self, proposal: Proposal) -> Answer:
         number = len(self._search.ledger.iterations)
-        self.say(["", text.heading(proposal, number), *text.proposal_lines(proposal)])
+        self.say(["", report.heading(proposal, number), *report.proposal_lines(proposal)])
         if self._search.plan.mode == "autonomous":
             return "yes"
         choices = ("yes", "no", "stop") if proposal.changes else ("yes", "stop")
@@ -132,4 +128,4 @@ class Console:
             return "stop"
 
     def show(self, step: Iteration, decision: str) -> None:
-        self.say(text.result_lines(step, decision))
+        self.say(report.result_lines(step, decision))

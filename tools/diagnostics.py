@@ -1,4 +1,4 @@
-"""Test files: parts between `// -----` lines, and the errors that their comments expect."""
+"""`--split-input-file` and `--verify-diagnostics`, as MLIR's tools have them."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -41,7 +41,7 @@ def _expectations(lines: list[str], first_line: int) -> Iterator[_Expectation]:
 def process_parts(
     text: str, work: Callable[[str, int], T], *, split: bool, verify: bool
 ) -> list[T]:
-    """`work` takes a part and its first line's number. A part that fails rightly gives nothing."""
+    """Call `work` with each part and its first line's number. Expected errors give no result."""
     results: list[T] = []
     next_line = 1
     for part in re.split(r"(?m)^// -----[ \t]*\n", text) if split else [text]:

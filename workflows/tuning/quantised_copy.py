@@ -13,7 +13,7 @@ from .ledger import LEDGER, MODEL, Ledger
 
 
 def store_quantised(path: Path, model: bytes, fixed: Mapping[str, Any]) -> None:
-    """Another npuc may quantise otherwise. Its run then goes on with the new copy."""
+    """Store the copy. If a newer npuc quantises differently, the run continues with its copy."""
     make_folder(path.parent)
     if path.exists() and (stored := read_file(path, own=True)) != model:
         ledger = Ledger.load(path.parent) if (path.parent / LEDGER).exists() else None
@@ -28,6 +28,6 @@ def store_quantised(path: Path, model: bytes, fixed: Mapping[str, Any]) -> None:
 
 
 def _outline(model: bytes, fixed: Mapping[str, Any]) -> tuple[object, ...]:
-    """What no quantizer changes."""
+    """The facts about a model that quantising does not change."""
     scan = survey(model, Options.of(fixed), compiles=False)
     return scan.macs, [(port.name, port.shape) for port in (*scan.inputs, *scan.outputs)]

@@ -1,4 +1,4 @@
-"""The user's command that times a configuration on a board."""
+"""Times a configuration on a real board, by running the user's `--board` command."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from ...support.captured import captured_text, last_line
+from ...support.command_output import captured_text, last_line
 from ...support.errors import NpucError
 from ...support.text import shorten
 
@@ -26,7 +26,7 @@ class Board:
     timeout: float = 600
 
     def time(self, files: Mapping[str, Path]) -> float:
-        """Milliseconds. Each `{name}` in the command, and `$NPUC_NAME`, is that file."""
+        """One run, in milliseconds. The command gets each file as `{name}` and as `$NPUC_NAME`."""
         paths = {name: str(path.absolute()) for name, path in files.items()}
         field = rf"""(["']?)\{{({"|".join(paths)})\}}\1"""  # The user may have quoted it.
         line = re.sub(field, lambda found: shlex.quote(paths[found[2]]), self.command)

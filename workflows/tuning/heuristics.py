@@ -1,6 +1,7 @@
-"""What in a model, or in its last compilation, speaks for each option.
+"""The tuner's heuristics: which options to try, given the model and its last compilation.
 
-A rule yields a hint for each value that it has evidence for, or else says why it has none.
+Each rule yields a hint for each value that it has evidence for, and last the reason to report if
+there is none.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ from .space import Choices
 from .trial import Placement
 
 _UNLIKELY = 1e-3
-"""The stake of an option that overrules a choice which the compiler made by its own prices."""
+"""The expected gain of an option that overrides a choice made by the compiler's cost model."""
 _SIZE: tuple[Objective, ...] = ("compile", "memory")
 
 
@@ -33,13 +34,13 @@ class Facts:
     current: Choices
     """The value of every option in the best configuration so far."""
     last: Iteration | None = None
-    """That configuration's, once it has been compiled."""
-    earlier: Placement | None = None
+    """That configuration's iteration, once it has been compiled."""
+    saved_placement: Placement | None = None
     """From the user's own compilation."""
 
     @property
     def placement(self) -> Placement | None:
-        return self.earlier or (self.last and self.last.result.placement)
+        return self.saved_placement or (self.last and self.last.result.placement)
 
     @property
     def cycles(self) -> int:
@@ -47,7 +48,7 @@ class Facts:
         return figures.cycles if figures else 0
 
     def share(self, *causes: str) -> float:
-        """Of the cycles."""
+        """The share of all cycles that these causes take."""
         own = self.last.result.causes.items() if self.last else ()
         return sum(cycles for cause, cycles in own if cause.startswith(causes)) / (self.cycles or 1)
 
@@ -60,21 +61,21 @@ class Facts:
         return len(self.target.machine.workers("npu", "mac"))
 
     @property
-    def trouble(self) -> str:
+    def failure(self) -> str:
         return self.last.result.message if self.last else ""
 
     @property
     def lacks_memory(self) -> bool:
-        """Whether working memory is the trouble. No option shrinks the weights."""
+        """Whether working memory is the failure. No option shrinks the weights."""
         working = f"bytes of {self.target.machine.npu.working}"
-        return working in self.trouble or "working memory" in self.trouble
+        return working in self.failure or "working memory" in self.failure
 
 
 class Hint(NamedTuple):
     value: Value
     objectives: tuple[Objective, ...]
     evidence: str
-    stake: float
+    gain: float
     """A guess at the share of the objective that it could gain. Hints are tried in this order."""
 
 
@@ -84,7 +85,7 @@ Rule = Callable[[Facts, Option], Iterator[Hint | str]]
 def _level(facts: Facts, option: Option) -> Iterator[Hint | str]:
     placement, waits = facts.placement, facts.share("transfer:", "bandwidth:")
     if facts.lacks_memory:
-        yield Hint(3, ("compile",), f"longer searches may save memory: {facts.trouble}", 0.3)
+        yield Hint(3, ("compile",), f"longer searches may save memory: {facts.failure}", 0.3)
     if placement and placement.spilled_bytes:
         spills = count(placement.spilled_bytes, "byte")
         yield Hint(3, ("latency",), f"{spills} spill, which longer cascades may save", waits or 0.5)
@@ -106,7 +107,7 @@ def _goal(facts: Facts, option: Option) -> Iterator[Hint | str]:
         return
     largest = max(facts.scan.layers, key=lambda layer: prod(layer.shape), default=None)
     if facts.lacks_memory:
-        yield Hint("memory", ("compile",), f"cascades save memory: {facts.trouble}", 0.9)
+        yield Hint("memory", ("compile",), f"cascades save memory: {facts.failure}", 0.9)
     if largest and len(facts.scan.layers) > 1:
         size = count(prod(largest.shape), "value")
         yield Hint(
@@ -118,7 +119,7 @@ def _goal(facts: Facts, option: Option) -> Iterator[Hint | str]:
 def _limit(facts: Facts, option: Option) -> Iterator[Hint | str]:
     if facts.lacks_memory and facts.cycles:
         machine = facts.target.machine
-        yield Hint(machine.memories[machine.npu.working].size, ("compile",), facts.trouble, 1)
+        yield Hint(machine.memories[machine.npu.working].size, ("compile",), facts.failure, 1)
     yield "it is only for a program that needs more working memory than the chip has"
 
 
@@ -139,8 +140,8 @@ def _threshold(facts: Facts, option: Option) -> Iterator[Hint | str]:
             reason = f"{count(moved, 'island')} below it, with {percent:.2g}% of the MACs"
             reason = f"the NPU has {reason}" + f", for {count(cycles, 'cycle')}" * bool(cycles)
             saved = cycles - _host_cycles(facts, macs=facts.scan.macs * percent / 100)
-            stake = max(saved / (facts.cycles or 1), _UNLIKELY)
-            yield Hint(value, ("latency", *_SIZE), reason, stake)
+            gain = max(saved / (facts.cycles or 1), _UNLIKELY)
+            yield Hint(value, ("latency", *_SIZE), reason, gain)
     yield "the NPU has no island with few of the MACs"
 
 
@@ -181,8 +182,8 @@ def _storage(facts: Facts, option: Option) -> Iterator[Hint | str]:
     by_cost = facts.target.turns and facts.current["optimize_level"] >= 2
     tall = sum(prod(shape) * (1 if shape[1] > shape[2] else -1) for shape in images) > 0
     if tall:
-        stake = _UNLIKELY if by_cost else facts.share("lanes", "fetch") or 0.5
-        yield Hint("vectorized", ("latency", *_SIZE), reason, stake)
+        gain = _UNLIKELY if by_cost else facts.share("lanes", "fetch") or 0.5
+        yield Hint("vectorized", ("latency", *_SIZE), reason, gain)
     if by_cost:
         yield Hint("unvectorized", ("latency", *_SIZE), reason, _UNLIKELY / 2)
     yield "the longer side of the images lies along the lanes already"
@@ -200,7 +201,9 @@ def _islands(facts: Facts, option: Option) -> Iterator[Hint | str]:
     if handed := [layer for layer in hosted if "in transfers, and" in layer.reason]:
         reason = f"{count(len(handed), 'layer')} could run on the NPU, such as {handed[0].name}"
         yield Hint(True, ("offload",), f"{reason}: {handed[0].reason}", 1)
-        yield Hint(True, ("latency",), f"{reason}, and its price is a guess", 3 * _UNLIKELY)
+        yield Hint(
+            True, ("latency",), f"{reason}, and its cost there is an estimate", 3 * _UNLIKELY
+        )
     yield "no island was handed to the host"
 
 
@@ -215,8 +218,8 @@ def _legalize(facts: Facts, option: Option) -> Iterator[Hint | str]:
         reason += f", and about {theirs:,.0f} on the host"
         yield Hint(False, _SIZE, reason, 0.05)
         if theirs < 2 * ours:
-            stake = max((ours - theirs) / (facts.cycles or 1), 4 * _UNLIKELY)
-            yield Hint(False, ("latency",), reason, stake)
+            gain = max((ours - theirs) / (facts.cycles or 1), 4 * _UNLIKELY)
+            yield Hint(False, ("latency",), reason, gain)
     yield "the host would be far slower at what it rewrites" if fixed else "it rewrites nothing"
 
 
@@ -246,14 +249,13 @@ def _ports(facts: Facts, option: Option) -> Iterator[Hint | str]:
     yield "the model converts at none of its ports"
 
 
-def _offered(facts: Facts, option: Option) -> Iterator[Hint | str]:
-    """For a plugin's option."""
+def _plugin_option(facts: Facts, option: Option) -> Iterator[Hint | str]:
     reason = (
         option.evidence(facts.scan) if option.evidence else "its plugin offers it for any model"
     )
     if reason:
-        stake = (5 if option.evidence else 2.5) * _UNLIKELY
-        yield from (Hint(x, option.objectives, reason, stake) for x in option.alternatives)
+        gain = (5 if option.evidence else 2.5) * _UNLIKELY
+        yield from (Hint(x, option.objectives, reason, gain) for x in option.alternatives)
     yield "its plugin finds no evidence for it in the model"
 
 
@@ -283,7 +285,7 @@ class Findings:
 
 def findings(facts: Facts, option: Option) -> Findings:
     found = Findings()
-    for item in RULES.get(option.name, _offered)(facts, option):
+    for item in RULES.get(option.name, _plugin_option)(facts, option):
         if isinstance(item, str):
             found.otherwise = item
         elif item.value != facts.current[option.name]:

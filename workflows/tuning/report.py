@@ -1,4 +1,4 @@
-"""What the tuner says, as lines."""
+"""The tuner's output, as lines of text."""
 
 import shlex
 from itertools import islice

@@ -21,7 +21,7 @@ Values = Mapping[str, Array]
 
 
 def seeded_results(simulation: Simulation, ports: Sequence[ScannedPort]) -> dict[str, Array] | str:
-    """By a description of each. Outputs are reals, so that they compare under `quantized-io`."""
+    """Outputs by description, or why there are none. They are dequantised, for `quantized-io`."""
     try:
         return first_that_runs(sample_sets(ports), partial(_run, simulation))[1]  # pyright: ignore[reportArgumentType]
     except NpucError as error:
@@ -52,7 +52,7 @@ def _as_taken(port: Port, array: Array) -> Array:
 
 
 def first_difference(values: Values, reference: Values) -> str:
-    """Empty if there is none. A rewrite may change what a softmax reads in shape or in type."""
+    """Empty if there is none. A softmax's input is skipped if its shape or type has changed."""
     for name, expected in reference.items():
         actual = values.get(name)
         if not name.startswith("output") and (
