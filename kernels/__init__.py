@@ -1,6 +1,7 @@
 """The arithmetic of every instruction, in NumPy. Importing a kernel's module enters it by name."""
 
 from . import (
+    accumulating,
     convolution,
     elementwise,
     foreign,
@@ -26,6 +27,7 @@ __all__ = [
     "Shape",
     "Spec",
     "Work",
+    "accumulating",
     "build_kernel",
     "convolution",
     "elementwise",

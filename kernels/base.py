@@ -53,6 +53,16 @@ class Work(NamedTuple):
         return self.depth * output_size + self.other_macs
 
 
+class ReductionAxis(NamedTuple):
+    """A loop over the terms of each output element's sum of products."""
+
+    length: int
+    alignment: int
+    """A tile of the loop is a multiple of this. It is `length` if the loop cannot be cut."""
+    axes: tuple[int, int]
+    """The axes of the first two inputs that the loop runs along."""
+
+
 _CATALOGUE: dict[str, type["Kernel"]] = {}
 
 
@@ -111,6 +121,10 @@ class Kernel:
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> "Tile":
         """The call that computes just `box` of the output, and the part of each input it reads."""
         return self, [spec.whole for spec in inputs]
+
+    def reductions(self, inputs: Sequence[Spec]) -> tuple[ReductionAxis, ...]:
+        """The axes of its iteration space besides the output's. See `accumulating`."""
+        return ()
 
     def parameters(self) -> tuple[tuple[str, Any], ...]:
         """Those that differ from their defaults."""

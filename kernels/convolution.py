@@ -12,7 +12,19 @@ from typing import Any, Self
 import numpy as np
 
 from ..support.text import count
-from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, require, require_rank, require_spec
+from .base import (
+    Array,
+    Box,
+    Kernel,
+    ReductionAxis,
+    Shape,
+    Spec,
+    Tile,
+    Work,
+    require,
+    require_rank,
+    require_spec,
+)
 from .rounding import (
     NO_CLAMP,
     Clamp,
@@ -58,13 +70,16 @@ class Weighted(Kernel):
             require(x.dtype == weights.dtype == "float32", "a float output needs float operands")
             require_spec("bias", bias, (channels,), "float32")
             return
-        require_codes("input", x, self.input_zero)
-        require_codes("filter", weights, *self.weight_zero)
+        self.check_codes(x, weights, channels)
         require_codes("output", output, self.output_zero)
-        require(len(self.weight_zero) in (1, channels), "it needs 1 weight zero point a channel")
         require_spec("bias", bias, (channels,), bias_type(x, bias))
         length = 1 if scales[0].shape[:1] == (1,) else channels
         require_spec("scale table", scales[0], *scale_table_spec(length, self.rounding))
+
+    def check_codes(self, x: Spec, weights: Spec, channels: int) -> None:
+        require_codes("input", x, self.input_zero)
+        require_codes("filter", weights, *self.weight_zero)
+        require(len(self.weight_zero) in (1, channels), "it needs 1 weight zero point a channel")
 
     def exact_depth(self, x: Array, weights: Array) -> int:
         """How many products float32 can add up exactly."""
@@ -149,6 +164,13 @@ class Dense(Weighted):
         kernel, rest = self.narrowed(channels, inputs)
         return kernel, [(samples, *inputs[0].whole[1:]), (channels, inputs[1].whole[1]), *rest]
 
+    def reductions(self, inputs: Sequence[Spec]) -> tuple[ReductionAxis, ...]:
+        """A sample is cut along its outermost axis. A sum of floats depends on its order."""
+        x, depth = inputs[0], inputs[1].shape[1]
+        axis = next((axis for axis, size in enumerate(x.shape) if axis and size > 1), 1)
+        step = depth if x.dtype == "float32" else depth // x.shape[axis]
+        return (ReductionAxis(depth, step, (axis, 1)),)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sliding(Weighted):
@@ -225,6 +247,11 @@ class Conv(Sliding):
         x, padding = self.input_box(box, inputs, range(first * depth, last * depth))
         kernel, rest = self.narrowed(channels, inputs, padding=padding, groups=last - first)
         return kernel, [x, (channels, *weights.whole[1:]), *rest]
+
+    def reductions(self, inputs: Sequence[Spec]) -> tuple[ReductionAxis, ...]:
+        """The input channels of a group. With several groups, a part of them is no box."""
+        depth, whole = inputs[1].shape[3], self.groups > 1 or inputs[0].dtype == "float32"
+        return (ReductionAxis(depth, depth if whole else 1, (3, 3)),)
 
 
 @dataclass(frozen=True, kw_only=True)

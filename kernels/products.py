@@ -6,7 +6,19 @@ from math import prod
 
 import numpy as np
 
-from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, ones, require, require_spec
+from .base import (
+    Array,
+    Box,
+    Kernel,
+    ReductionAxis,
+    Shape,
+    Spec,
+    Tile,
+    Work,
+    ones,
+    require,
+    require_spec,
+)
 from .convolution import Conv, Weighted
 from .elementwise import broadcast_box, broadcast_shape
 from .rounding import (
@@ -57,10 +69,16 @@ class MatMul(Kernel):
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         if len(inputs) == 2:
             return saturate(inputs[0] @ inputs[1], self.clamp, output.dtype)
-        a, b = (x.astype(np.float64) - z for x, z in zip(inputs, self.input_zeros, strict=False))
-        sums, bias = (a @ b).reshape(-1, output.shape[-1]), np.zeros(output.shape[-1], np.int32)
-        rest = self.rounding, self.output_zero, self.clamp, output.dtype
-        return requantize(sums, bias, inputs[2], *rest).reshape(output.shape)
+        sums = self.sums(*inputs[:2]).reshape(-1, output.shape[-1])
+        return self.finish(sums, inputs, output.dtype).reshape(output.shape)
+
+    def sums(self, a: Array, b: Array) -> Array:
+        left, right = self.input_zeros
+        return (a.astype(np.float64) - left) @ (b.astype(np.float64) - right)
+
+    def finish(self, sums: Array, inputs: Sequence[Array], dtype: str) -> Array:
+        bias = np.zeros(sums.shape[-1], np.int32)
+        return requantize(sums, bias, inputs[2], self.rounding, self.output_zero, self.clamp, dtype)
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
         return Work(depth=inputs[0].shape[-1])
@@ -73,6 +91,11 @@ class MatMul(Kernel):
         left = *broadcast_box(box[:-2], a.shape[:-2]), box[-2], a.whole[-1]
         right = *broadcast_box(box[:-2], b.shape[:-2]), b.whole[-2], box[-1]
         return self, [left, right, *(spec.whole for spec in scales)]
+
+    def reductions(self, inputs: Sequence[Spec]) -> tuple[ReductionAxis, ...]:
+        """Only a product of codes can be cut along it."""
+        depth = inputs[0].shape[-1]
+        return (ReductionAxis(depth, 1 if len(inputs) == 3 else depth, (-1, -2)),)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from ..isa.machine import Machine, Unit
 from ..isa.program import Program
 from ..isa.views import View
 from ..kernels import Kernel, Spec, build_kernel
+from ..kernels.accumulating import Accumulating
 from ..support.errors import NpucError, unknown
 from ..support.limits import MAX_MEMORY_BYTES, MAX_RANK, MAX_TENSOR_BYTES
 from .faults import Fault
@@ -27,7 +28,8 @@ def unit_refusal(
     chip: str, unit: Unit, kernel: Kernel, inputs: Sequence[Spec], outputs: Sequence[Spec]
 ) -> Refusal | None:
     if unit.types is not None:
-        for spec in (*inputs[:1], *outputs):
+        sums = isinstance(kernel, Accumulating) and not kernel.last  # They are no activations.
+        for spec in (*inputs[:1], *(() if sums else outputs)):
             if spec.dtype not in unit.types:
                 return Refusal(
                     f"{chip} computes in {' and '.join(unit.types)}, not {spec.dtype}",

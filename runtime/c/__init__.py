@@ -47,6 +47,8 @@ def _refusal(instruction: Instruction) -> str:
         return why
     if name in _ON_ANYTHING:
         return ""
+    if name.endswith("_accumulate"):
+        return f" in parts ({name}); use a mapping that does not cut its reduction"
     for view in (*instruction.inputs[:1], *instruction.outputs[:1]):
         if view.dtype.startswith("float") or view.dtype == "uint64":
             return f" on {view.dtype}; quantise the model"
