@@ -19,7 +19,7 @@ Change = tuple[str, object]
 
 
 def recorded(settings: Iterable[Change]) -> dict[str, object]:
-    """The changes that do what `settings` would do one after another. A table replaces the old."""
+    """Settings that apply one after another, as one set of changes. A table replaces the old."""
     changes: dict[str, object] = {}
     for path, value in settings:
         inside = f"{path}."
@@ -65,7 +65,7 @@ def _storable(keys: Keys, value: Any, depth: int) -> object:
 
 
 def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, object]:
-    """The changes that turn one plain description into another. None, if they are equal."""
+    """The changes that turn one plain description into another. Empty if they are equal."""
     return recorded(_differences((), old, new))
 
 

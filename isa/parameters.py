@@ -22,11 +22,11 @@ class Parameter:
     name: str
     meaning: str
     prior: float
-    """What is believed before any measurement."""
+    """Its value before any measurement."""
     paths: Sequence[str]
     """Dotted paths that take the value. In each key, `*` matches any text."""
     divides: Mapping[str, float] = field(default_factory=dict[str, float])
-    """Paths that take a number over the value, as a bandwidth does for a time."""
+    """Paths that take a number divided by the value, as a bandwidth does for a time."""
 
     def value_in(self, machine: Machine) -> float:
         for value in _values(machine, undotted(self.paths[0])):

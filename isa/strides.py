@@ -1,6 +1,7 @@
 """Strides: where the indices of one axis lie, in bytes. A stride may be negative or blocked."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 
@@ -41,9 +42,10 @@ def reverses(strides: Strides) -> bool:
 
 def cuts_block(stride: Stride, index: int) -> bool:
     """Whether `index` lies at another place in its block than index 0 does."""
-    return isinstance(stride, Blocked) and index % stride.size != 0
+    return isinstance(stride, Blocked) and index % stride.size > 0
 
 
+@lru_cache(maxsize=4096)
 def strides_fault(strides: Strides, rank: int) -> str | None:
     """What makes these strides malformed, if anything does."""
     if len(strides) != rank:
@@ -58,7 +60,8 @@ def strides_fault(strides: Strides, rank: int) -> str | None:
     return None
 
 
-def nests(shape: Sequence[int], strides: Strides, item: int) -> bool:
+@lru_cache(maxsize=4096)
+def nests(shape: tuple[int, ...], strides: Strides, item: int) -> bool:
     """Whether each axis steps over all that the axes inside it span, so no elements overlap."""
     steps: list[tuple[int, int]] = []
     for size, stride in zip(shape, strides, strict=True):

@@ -84,11 +84,11 @@ class View(NamedTuple):
 
     @property
     def start(self) -> int:
-        return self.bounds[0]
+        return self.address + _bounds(self.stored_shape, self.strides, self.dtype)[0]
 
     @property
     def end(self) -> int:
-        return self.bounds[1]
+        return self.address + _bounds(self.stored_shape, self.strides, self.dtype)[1]
 
     def at_iteration(self, iteration: int) -> "View":
         ring = self.ring

@@ -15,7 +15,7 @@ from .steps import Step
 from .timing import Span, Timeline
 
 ROLES = {"compute": "npu", "movement": "npu", "host": "host", "link": "transfer", "dma": "npu"}
-"""What a step may be doing, first in rank first, and the part of the time that it counts to."""
+"""The roles of steps, highest rank first, each with the part of the time that it counts to."""
 _RANKS = {role: rank for rank, role in enumerate(ROLES)}
 
 
@@ -53,13 +53,13 @@ def role_of(machine: Machine, step: Step) -> str:
 
 @dataclass
 class Charge:
-    """The cycles of one layer."""
+    """The cycles that are attributed to one layer."""
 
     cycles: int = 0
     causes: dict[str, float] = field(default_factory=dict[str, float])
 
     def whole_causes(self) -> dict[str, int]:
-        """Largest first, and rounded so that they add up."""
+        """The causes in whole cycles, largest first, rounded so that they add up to `cycles`."""
         ranked = sorted(self.causes.items(), key=lambda item: -item[1])
         whole = {cause: int(cycles + 1e-6) for cause, cycles in ranked}
         if ranked:
@@ -102,7 +102,7 @@ def split_time(machine: Machine, run: Timeline) -> Counter[str]:
 
 
 def attribute(machine: Machine, run: Timeline) -> tuple[Counter[str], dict[int, Charge]]:
-    """As `split_time`, and each layer's charge."""
+    """The result of `split_time`, and the cycles of each layer."""
     parts, charges = Counter[str](), dict[int, Charge]()
     for span, role, cycles in _shares(machine, run):
         if not cycles:
@@ -118,7 +118,7 @@ def attribute(machine: Machine, run: Timeline) -> tuple[Counter[str], dict[int, 
 
 
 def causes_of(machine: Machine, span: Span, role: str) -> dict[str, int]:
-    """All cycles of one step."""
+    """All cycles of one step, by cause."""
     cost, length = span.step.cost, span.end - span.start
     if role == "host":
         return {"host": length}

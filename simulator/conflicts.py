@@ -73,7 +73,7 @@ class HappensBefore:
         self._started: dict[str, dict[str, int]] = {}
         """For each engine, how many steps of each had ended when its latest step started."""
         self._touched: dict[str, dict[tuple[str, bool], list[tuple[int, int, View, Step]]]] = {}
-        """By memory, then by engine and by whether it writes: each view, behind its bounds."""
+        """By memory, then by engine and by whether it writes: each view, with its bounds."""
 
     def add(self, step: Step) -> Conflict | None:
         """A conflict with an earlier step that no chain of waits puts before this one."""

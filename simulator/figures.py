@@ -27,7 +27,7 @@ class LayerFigures:
     device: str
     reason: str
     cycles: int
-    """In which the run was waiting for this layer. With the driver's, they add up to the run's."""
+    """The cycles attributed to this layer. All layers' and the driver's add up to the run's."""
     macs: int
     instructions: int
     utilisation: float | None
@@ -58,7 +58,7 @@ class MemoryFigures:
 class Estimate:
     target: str
     on_chip_us: float | None
-    """The prediction for the vendor's compiler on the real chip. The rest is of this program."""
+    """The prediction for the vendor's compiler on the real chip. The rest is for this program."""
     on_chip_npu_us: float | None
     on_chip_accuracy: Accuracy
     vendor_like: bool | None
@@ -205,7 +205,7 @@ def _energy_uj(machine: Machine, cycles: int, traffic: Counter[str]) -> float | 
 
 
 def why_unmeasured(machine: Machine) -> str:
-    """Empty if the machine's costs were fitted to times of a real chip."""
+    """Why the machine has no measured error. Empty if it was fitted to a real chip's times."""
     if machine.calibration is None:
         return "the machine is not calibrated"
     changed = machine.calibration.digest != machine.digest()

@@ -15,7 +15,7 @@ from ..isa.views import ITEM_BYTES, View
 from ..support.errors import error_context
 from .conflicts import HappensBefore, overlap, overlaps_itself
 from .faults import Fault
-from .overwrites import Overwrites, overwritten
+from .overwrites import OverwriteChecker, overwritten
 from .steps import Step
 from .values import Window
 
@@ -66,7 +66,7 @@ def check_hazards(program: Program, load: Sequence[Step], run: Sequence[Step]) -
 def _check_part(
     program: Program, steps: Sequence[Step], written: _Written, resident: dict[str, int]
 ) -> None:
-    order, overwrites = HappensBefore(program.machine), Overwrites(program.machine)
+    order, overwrites = HappensBefore(program.machine), OverwriteChecker(program.machine)
     for step in steps:
         inputs, outputs = step.instruction.inputs, step.instruction.outputs
         name = f"{step.engine} #{step.position}"
@@ -84,11 +84,11 @@ def _check_part(
             for number, view in enumerate(outputs):
                 _check_write(name, view, outputs[:number], resident)
                 written.mark(view)
-            if harm := overwrites.harm(step):
+            if problem := overwrites.problem(step):
                 source = describe_view(inputs[overwritten(step.instruction)[0]])
                 raise Fault(
                     "conflict",
-                    f"{name} writes over {source}, which is in use at the same time: {harm}",
+                    f"{name} writes over {source}, which is in use at the same time: {problem}",
                 )
 
 

@@ -61,7 +61,7 @@ def check_view(view: View) -> None:
 
 
 def admit(machine: Machine, instruction: Instruction) -> Kernel:
-    """The instruction's kernel, once the instruction is known to be one that its engine runs."""
+    """Check that the instruction's engine can execute it, and return its kernel."""
     name = instruction.engine
     if name not in machine.engines:
         raise Fault("malformed", unknown("engine", name, machine.engines))

@@ -35,7 +35,7 @@ class LoopNest(NamedTuple):
     loops: tuple[Loop, ...]
     """One for each axis of the output, outermost first."""
     group: int
-    """Before so many passes, the unit saves in its local memory the input that they overwrite."""
+    """The passes in a group. Before each, the unit saves the input that the group overwrites."""
     reads_first: bool
     """False if the kernel cannot be cut to the unit's lanes, so a pass writes while it reads."""
 
@@ -46,7 +46,7 @@ class LoopNest(NamedTuple):
 
 
 def loop_nest(unit: Unit, kernel: Kernel, instruction: Instruction) -> LoopNest | None:
-    """None if the machine states no order for the instruction."""
+    """The passes of an instruction, or None if the machine states no order for it."""
     if unit.order == "unknown" or len(instruction.outputs) != 1:
         return None
     inputs, (output,) = specs(instruction.inputs), instruction.outputs

@@ -26,7 +26,7 @@ from .order import Loop, LoopNest, loop_nest
 from .steps import Step
 
 _NO_INPUT, _UNREAD = -2, -1
-"""In place of the last pass that reads a byte."""
+"""Stand for a byte's last reader where it belongs to no input, or where no pass reads it."""
 
 
 class LostRead(NamedTuple):
@@ -43,15 +43,15 @@ def overwritten(instruction: Instruction) -> list[int]:
     return [n for n, x in enumerate(inputs) if any(overlap(x, y) for y in outputs)]
 
 
-class Overwrites:
-    """Judges steps. Those that differ only in where they lie are judged once."""
+class OverwriteChecker:
+    """Checks steps that work in place. Steps that differ only in address are checked once."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._known: dict[Hashable, str] = {}
 
-    def harm(self, step: Step) -> str:
-        """Why the step's outputs spoil its inputs. Empty if they do not."""
+    def problem(self, step: Step) -> str:
+        """How the step's outputs corrupt its inputs. Empty if they do not."""
         instruction = step.instruction
         if not (numbers := overwritten(instruction)):
             return ""
@@ -60,10 +60,10 @@ class Overwrites:
         shapes = (view.shape for view in instruction.inputs)
         key = step.engine, instruction.unit, repr(instruction.call), *numbers, *shapes, *form
         if key not in self._known:
-            self._known[key] = self._judge(step)
+            self._known[key] = self._check(step)
         return self._known[key]
 
-    def _judge(self, step: Step) -> str:
+    def _check(self, step: Step) -> str:
         unit = step.unit_in(self._machine)
         if (nest := loop_nest(unit, step.kernel, step.instruction)) is None:
             return "the machine states no order for its reads and writes"
@@ -83,7 +83,7 @@ def execute_in_order(
     operands: Sequence[Array],
     memory: Array,
 ) -> None:
-    """`memory` is the output's. `operands` serve for the inputs that the output leaves alone."""
+    """Execute pass by pass in the output's `memory`. Inputs outside the output are `operands`."""
     inputs, (output,) = specs(instruction.inputs), instruction.outputs
     sources = {n: addresses(instruction.inputs[n]) for n in overwritten(instruction)}
     targets, local = addresses(output), _LocalMemory(memory, local_bytes, [*sources.values()])
@@ -162,7 +162,7 @@ def lost_read(
 
 
 class _Reads(NamedTuple):
-    """What passes read, by the kernel's tiling rule, asked for one loop at a time."""
+    """What each pass reads, found from the kernel's tiling rule, one loop at a time."""
 
     nest: LoopNest
     kernel: Kernel
@@ -175,7 +175,7 @@ class _Reads(NamedTuple):
         return box, self.kernel.tile(box, self.inputs, self.output)[1]
 
     def _with_strides(self) -> Iterator[tuple[Loop, int]]:
-        """Each loop that goes round, with the passes in one of its trips."""
+        """Each loop with more than one trip, and the passes in one of its trips."""
         loops = self.nest.loops
         for depth, loop in enumerate(loops, 1):
             if loop.trips > 1:

@@ -17,10 +17,10 @@ from .values import Memories
 
 
 class Simulation:
-    """Making one raises `Fault` if the program is wrong for its machine.
+    """A program's timing and checks. Creating one raises `Fault` if the program is wrong.
 
     Neither timing nor hazards depend on values, so both are worked out here, once, and hold for
-    every run. Without `hazards`, only the timing is, and the program is taken on trust.
+    every run. With `hazards=False`, the checks for hazards and alignment are skipped.
     """
 
     def __init__(self, program: Program, hazards: bool = True) -> None:
@@ -46,7 +46,7 @@ class Simulation:
 
     @property
     def cycles(self) -> int:
-        """Of one warm inference, with the driver's."""
+        """The cycles of one warm inference, including the driver's."""
         return self.run.cycles + sum(driver_cycles(self.program))
 
     def estimate(self) -> Estimate:

@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
     instruction: Instruction
     position: int
-    """In its engine's queue."""
+    """Its index in its engine's queue."""
     waits: tuple[tuple[str, int], ...]
     """It starts only once each of these engines has finished that many steps."""
     kernel: Kernel
@@ -34,7 +34,7 @@ class Step(NamedTuple):
     fetch: Fetch | None = None
     """The memory that holds the instruction, and its size there, if fetching it takes bandwidth."""
     pause: int = 0
-    """If it opens a part that has to be loaded, the cycles of that. All engines stop for it."""
+    """The cycles to load the part that it opens, if any. All engines stop for that time."""
 
     @property
     def engine(self) -> str:
@@ -89,7 +89,7 @@ def expand(program: Program, pieces: Sequence[Piece]) -> list[Step]:
 
 
 def _pauses(program: Program, pieces: Sequence[Piece]) -> dict[int, int]:
-    """By the number of the command that opens it, the cycles to load each part."""
+    """The cycles to load each part, by the number of its first command."""
     store, pauses, number = program.machine.instruction_memory, dict[int, int](), 0
     for piece in pieces if store and len(pieces) > 1 else ():
         assert store
@@ -114,11 +114,11 @@ class _Preparer:
         self.program, self.encoder = program, Encoder()
         self.sizes = {footprint.memory: footprint.size for footprint in program.footprints}
         self.known: dict[Hashable, tuple[Kernel, Cost, Fetch | None]] = {}
-        self.twins: dict[str, str] = {}
-        """For each engine, the first that equals it."""
+        self.representatives: dict[str, str] = {}
+        """For each engine, the first with the same description, whose costs it shares."""
         engines = program.machine.engines
         for name, engine in engines.items():
-            self.twins[name] = next(other for other, twin in engines.items() if twin == engine)
+            self.representatives[name] = next(n for n, x in engines.items() if x == engine)
 
     def prepare(self, instruction: Instruction, times: int) -> tuple[Kernel, Cost, Fetch | None]:
         program = self.program
@@ -129,7 +129,7 @@ class _Preparer:
         source = engine and engine.fetches_from
         form = [(view.memory, *view[2:5], view.ring) for view in views]
         # The text of the parameters tells 1 from true, which a kernel may refuse.
-        key = unit, self.twins.get(name), repr(call), len(inputs), *form
+        key = unit, self.representatives.get(name), repr(call), len(inputs), *form
         if key not in self.known or source:  # The size of an instruction depends on its addresses.
             with error_context(program.layers[layer].name):
                 known = self.known.get(key)

@@ -33,7 +33,7 @@ class Span(NamedTuple):
 class Timeline(NamedTuple):
     cycles: int
     spans: list[Span]
-    """In order of start, so each comes after everything that it waited for."""
+    """In order of start, so each comes after every step that it waited for."""
     accounts: dict[str, Counter[str]]
     """Each engine's cycles by cause: `useful`, `lanes`, the cost models' stalls, `fill`,
     `drain`, `bandwidth:MEMORY`, `wait:ENGINE`, `program` and `idle`. They add up to `cycles`."""
@@ -41,6 +41,8 @@ class Timeline(NamedTuple):
 
 @dataclass(slots=True)
 class _Flow:
+    """A streaming step's traffic with one memory, in quanta and in quanta a cycle."""
+
     memory: str
     left: int
     demand: int
@@ -78,9 +80,10 @@ def simulate_timing(machine: Machine, steps: Sequence[Step]) -> Timeline:
         for name, memory in machine.memories.items()
     }
     spans: list[Span] = []
+    running: list[_Engine] = []
     now = 0
     while True:
-        for engine in used:
+        for engine in running:
             _change_phase(engine, now, spans)
         for engine in used:
             if engine.step is None and engine.queue and len(engine.draining) < engine.in_flight:
@@ -130,7 +133,11 @@ def _change_phase(engine: _Engine, now: int, spans: list[Span]) -> None:
 
 
 def _blocker(engine: _Engine, engines: dict[str, _Engine]) -> tuple[str, int] | None:
-    return next((wait for wait in engine.queue[0].waits if engines[wait[0]].done < wait[1]), None)
+    """The first unmet wait of the engine's next step."""
+    for wait in engine.queue[0].waits:
+        if engines[wait[0]].done < wait[1]:
+            return wait
+    return None
 
 
 def _start(engine: _Engine, engines: dict[str, _Engine], now: int, spans: list[Span]) -> None:
@@ -144,7 +151,7 @@ def _start(engine: _Engine, engines: dict[str, _Engine], now: int, spans: list[S
 
 
 def _share(flows: list[_Flow], supply: dict[str, int]) -> None:
-    """Max-min fairness: the modest get all that they ask for, and the rest split what is left."""
+    """Max-min fairness: small demands are met in full, and the others split what is left."""
     asked: dict[str, int] = {}
     for flow in flows:
         flow.rate = flow.demand

@@ -14,7 +14,7 @@ from ..support.errors import NpucError, error_context
 from .faults import Fault
 from .limits import specs
 from .order import loop_nest
-from .overwrites import Overwrites, execute_in_order
+from .overwrites import OverwriteChecker, execute_in_order
 from .steps import Step
 
 
@@ -56,15 +56,15 @@ class Memories:
     """The contents of one machine's memories, each exactly as large as the program declares.
 
     A step runs as one call of its kernel, unless its unit's order could give another result. The
-    hazard check rules that out, so `checked` spares looking again.
+    hazard check rules that out, so with `checked` no step is examined again.
     """
 
     def __init__(
         self, program: Program, load: Sequence[Step], run: Sequence[Step], checked: bool = False
     ) -> None:
         self._program = program
-        overwrites = Overwrites(program.machine)
-        self._in_order = {id(x) for x in (*load, *run) if not checked and overwrites.harm(x)}
+        overwrites = OverwriteChecker(program.machine)
+        self._in_order = {id(x) for x in (*load, *run) if not checked and overwrites.problem(x)}
         self._bytes = {f.memory: np.zeros(f.size, np.uint8) for f in program.footprints}
         self._load, self._run = (
             [

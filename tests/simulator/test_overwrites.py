@@ -28,7 +28,7 @@ from npuc.simulator import Simulation
 from npuc.simulator.conflicts import addresses
 from npuc.simulator.limits import specs
 from npuc.simulator.order import loop_nest
-from npuc.simulator.overwrites import Overwrites, execute_in_order, lost_read, overwritten
+from npuc.simulator.overwrites import OverwriteChecker, execute_in_order, lost_read, overwritten
 from npuc.simulator.values import Window
 
 LOCAL, ORDER = (f"engines.npu.units.mac.{name}" for name in ("local_bytes", "order"))
@@ -302,7 +302,7 @@ def test_a_compiled_program_is_right_pass_by_pass(kind, monkeypatch):
     model = two_layers(kind, (1, 5, 12, 4))
     program = read_enf(build(model, "axon"))
     assert sum(bool(overwritten(x)) for x in program.run[0] if isinstance(x, Instruction)) == 2
-    monkeypatch.setattr(Overwrites, "harm", lambda _, step: overwritten(step.instruction))
+    monkeypatch.setattr(OverwriteChecker, "problem", lambda _, step: overwritten(step.instruction))
     inputs = random_inputs(program.inputs, np.random.default_rng(0))
     assert (outputs(program, inputs, hazards=False) == invoke(litert(model), inputs)[0]).all()
 

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from ....analysis.liveness import pieces
 from ....dialects import dfg
 from ....isa.instructions import Call, Instruction, UnitName
+from ....isa.strides import Blocked, pitch
 from ....isa.views import View, align
 from ....kernels import Box
 from ....planning.cascades import (
@@ -154,9 +155,8 @@ def write_cascade(
         read = demands.get(dfg.definition(members[0].operands[number]))
         if not read or any(_interleaves(view, axis) for view in (source, result)):
             raise NpucError("a cascade can overwrite only an input that it reads row by row")
-        start = head_start(
-            read, source.strides[axis], schedules[-1], lengths[-1], result.strides[axis]
-        )
+        read_row, written_row = pitch(source.strides[axis]), pitch(result.strides[axis])
+        start = head_start(read, read_row, schedules[-1], lengths[-1], written_row)
         alignment = buffers.machine.memories[buffers.memory(result)].alignment
         buffers.overlay(result, source, align(start, alignment))
     code: list[Instruction] = []
@@ -171,7 +171,8 @@ def write_cascade(
 def _interleaves(view: View, axis: int) -> bool:
     """Whether a row reaches beyond the start of the next."""
     first_row = view._replace(address=0, shape=(*view.shape[:axis], 1, *view.shape[axis + 1 :]))
-    return first_row.end > view.strides[axis]
+    stride = view.strides[axis]
+    return isinstance(stride, Blocked) or first_row.end > stride
 
 
 def _schedules(

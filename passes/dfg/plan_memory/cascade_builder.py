@@ -9,6 +9,7 @@ from ....analysis.costs import kernel_cycles, unit_for
 from ....analysis.liveness import Block, Liveness, users, view_of
 from ....dialects import dfg
 from ....dialects.tensors import tensor_of
+from ....isa.strides import Blocked, Strides, offset
 from ....isa.views import ITEM_BYTES, align, extent
 from ....kernels import Shape
 from ....planning.cascades import (
@@ -235,6 +236,8 @@ class CascadeBuilder:
             return None
         if axis < 3 and strides[axis] == ITEM_BYTES[dtype]:
             return None  # Stripes must not cut the rows that the NPU works along.
+        if isinstance(strides[axis], Blocked):
+            return None  # Nor must they cut blocks.
         inputs, outputs = op.specs
         return receptive_fields(op.kernel, inputs, outputs[0], axis)
 
@@ -257,14 +260,16 @@ class CascadeBuilder:
             extent(shape, self.target.layout(shape, tensor.dtype), tensor.dtype), self.alignment
         )
 
-    def _row_by_row(self, value: SSAValue, axis: int) -> Shape:
+    def _row_by_row(self, value: SSAValue, axis: int) -> Strides:
         """Strides with the axis outermost, and the target's layout within each of its rows."""
         tensor = tensor_of(value)
         row = _resized(tensor.shape, axis, 1)
         strides = self.target.layout(row, tensor.dtype)
-        return _resized(
-            strides, axis, max(n * stride for n, stride in zip(row, strides, strict=True))
+        sizes = (
+            offset(stride, align(n, stride.size) if isinstance(stride, Blocked) else n)
+            for n, stride in zip(row, strides, strict=True)
         )
+        return *strides[:axis], max(sizes), *strides[axis + 1 :]
 
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:
