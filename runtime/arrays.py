@@ -20,17 +20,19 @@ def read_array(path: Path) -> Array:
         raise NpucError(f"{path}: the file is empty")
     if not data.startswith(np.lib.format.MAGIC_PREFIX):
         raise NpucError(f"{path}: it is not a .npy file; write one with numpy.save")
+    npy, stream = np.lib.format, io.BytesIO(data)
     try:
-        return np.load(io.BytesIO(data), allow_pickle=False)
-    except Exception as error:  # NumPy's header parser raises many kinds.
-        fault = (
-            "holds Python objects" if "allow_pickle" in str(error) else "is truncated or corrupt"
-        )
-        raise NpucError(f"{path}: the .npy file {fault}") from None
+        is_short = npy.read_magic(stream) == (1, 0)
+        header = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(stream)
+        if not header[2].hasobject:
+            return np.load(io.BytesIO(data), allow_pickle=False)
+    except Exception:  # NumPy's header parser raises many kinds.
+        raise NpucError(f"{path}: the .npy file is truncated or corrupt") from None
+    raise NpucError(f"{path}: the .npy file holds Python objects")
 
 
 def write_arrays(path: Path, ports: Sequence[Port], arrays: Sequence[Array]) -> None:
-    """As an .npz file by output name, or a lone output as .npy if the path ends so."""
+    """Write an .npz file by output name, or a single output as .npy if the path ends so."""
     content = io.BytesIO()
     if path.suffix.lower() == ".npy":
         if len(arrays) != 1:

@@ -12,25 +12,25 @@ from ..kernels import Array
 from .devices.context import Config, DeviceContext, ModelSource
 from .errors import SessionClosed, SessionTerminated
 from .executor import Executor, Timed
-from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
+from .handles import Handle, ReceiverBase, SubmitterBase, warn_unless_closed
 from .queues import Answer, Queues, Sizes
 from .signature import Inputs
-from .threads import Threads
+from .threads import WorkerPool
 
 T = TypeVar("T")
 
 
-def _start(work: Callable[[], T], threads: Threads | None = None) -> Future[T]:
+def _start(work: Callable[[], T], threads: WorkerPool | None = None) -> Future[T]:
     future, context = Future[T](), copy_context()
 
-    def settle() -> None:
+    def run() -> None:
         if future.set_running_or_notify_cancel():
             try:
                 future.set_result(context.run(work))
             except BaseException as error:
                 future.set_exception(error)
 
-    (threads or Threads(1)).start(settle)
+    (threads or WorkerPool(1)).start(run)
     return future
 
 
@@ -47,13 +47,13 @@ class _Closing:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        warn_unless(await self.close())
+        warn_unless_closed(await self.close())
 
 
 class Runner(Handle, _Closing):
     def __init__(self, executor: Executor) -> None:
         super().__init__(executor)
-        self._threads = Threads(executor.threads)
+        self._threads = WorkerPool(executor.threads)
 
     async def run(self, inputs: Inputs) -> list[Array]:
         """One inference. A stateful model runs its requests in the order of the calls."""
@@ -70,28 +70,28 @@ class Runner(Handle, _Closing):
         await asyncio.wrap_future(_start(self._executor.reset, self._threads))
 
     async def close(self) -> bool:
-        """Whether the inferences that had begun ended in time."""
+        """Returns whether the inferences that had begun ended in time."""
         return await in_thread(self._executor.close)
 
 
-class Submitter(SubmittingHalf, _Closing):
+class Submitter(SubmitterBase, _Closing):
     async def submit(self, inputs: Inputs, context: Any = None) -> None:
         """Waits while the input queue is full. If it is cancelled, nothing was submitted."""
-        with closing(self._queues.offer(inputs, context)) as turns:
-            for turn in turns:
-                await asyncio.wrap_future(turn)
+        with closing(self._queues.offer(inputs, context)) as waits:
+            for room in waits:
+                await asyncio.wrap_future(room)
 
     async def close(self) -> bool:
         """What has been submitted is still answered."""
         return self._queues.close_submitter()
 
 
-class Receiver(ReceivingHalf, _Closing):
+class Receiver(ReceiverBase, _Closing):
     async def recv(self) -> Answer:
         """Cancelling it, as `asyncio.timeout` does, loses no answer."""
         while (answer := self._queues.take()) is None:
-            with self._queues.news() as news:
-                await asyncio.wrap_future(news)
+            with self._queues.answer_ready() as ready:
+                await asyncio.wrap_future(ready)
         return answer
 
     def __aiter__(self) -> Self:
@@ -109,7 +109,7 @@ class Receiver(ReceivingHalf, _Closing):
         return await in_thread(self._queues.close_receiver)
 
 
-class Halves(NamedTuple):
+class QueuePair(NamedTuple):
     submitter: Submitter
     receiver: Receiver
 
@@ -117,14 +117,14 @@ class Halves(NamedTuple):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        warn_unless(await self.receiver.close())
+        warn_unless_closed(await self.receiver.close())
 
 
-_Opened = TypeVar("_Opened", Runner, Halves)
+_Opened = TypeVar("_Opened", Runner, QueuePair)
 
 
 class Opening(Coroutine[Any, Any, _Opened], Generic[_Opened]):
-    """To be awaited, or entered with `async with`."""
+    """A runner or a queue that is being loaded. Await it, or enter it with `async with`."""
 
     def __init__(self, load: Callable[[], Executor], wrap: Callable[[Executor], _Opened]) -> None:
         async def opened() -> _Opened:
@@ -132,7 +132,7 @@ class Opening(Coroutine[Any, Any, _Opened], Generic[_Opened]):
             try:
                 return wrap(await asyncio.wrap_future(loading))
             except asyncio.CancelledError:
-                loading.add_done_callback(_close_unwanted)
+                loading.add_done_callback(_close_after_cancel)
                 raise
 
         self._coroutine = opened()
@@ -157,14 +157,14 @@ class Opening(Coroutine[Any, Any, _Opened], Generic[_Opened]):
         await self._entered.__aexit__(*exception)
 
 
-def _close_unwanted(loading: Future[Executor]) -> None:
+def _close_after_cancel(loading: Future[Executor]) -> None:
     if not loading.cancelled() and not loading.exception():
         loading.result().close(0)
 
 
-def _halves(sizes: Sizes, executor: Executor) -> Halves:
+def _queue_pair(sizes: Sizes, executor: Executor) -> QueuePair:
     queues = Queues(executor, sizes)
-    return Halves(Submitter(queues), Receiver(queues))
+    return QueuePair(Submitter(queues), Receiver(queues))
 
 
 class Runtime(_Closing):
@@ -193,16 +193,16 @@ class Runtime(_Closing):
         compiler_config: Config = None,
         input_queue_size: int | None = None,
         output_queue_size: int | None = None,
-    ) -> Opening[Halves]:
+    ) -> Opening[QueuePair]:
         load = partial(self._context.load, model, worker_num, batch_size, compiler_config)
-        return Opening(load, partial(_halves, Sizes.of(input_queue_size, output_queue_size)))
+        return Opening(load, partial(_queue_pair, Sizes.of(input_queue_size, output_queue_size)))
 
     async def close(self) -> bool:
         """Close its runners and queues, and free its devices."""
         return await in_thread(self._context.close)
 
 
-def _alone(device: str | None, *arguments: Any) -> Callable[[], Executor]:
+def _private_loader(device: str | None, *arguments: Any) -> Callable[[], Executor]:
     return lambda: DeviceContext(device).load(*arguments, owns=True)
 
 
@@ -215,7 +215,7 @@ def create_runner(
     compiler_config: Config = None,
 ) -> Opening[Runner]:
     """Load an ENF, or compile a model with the options in `compiler_config` and load that."""
-    return Opening(_alone(device, model, worker_num, batch_size, compiler_config), Runner)
+    return Opening(_private_loader(device, model, worker_num, batch_size, compiler_config), Runner)
 
 
 def create_queue(
@@ -227,6 +227,6 @@ def create_queue(
     compiler_config: Config = None,
     input_queue_size: int | None = None,
     output_queue_size: int | None = None,
-) -> Opening[Halves]:
-    load = _alone(device, model, worker_num, batch_size, compiler_config)
-    return Opening(load, partial(_halves, Sizes.of(input_queue_size, output_queue_size)))
+) -> Opening[QueuePair]:
+    load = _private_loader(device, model, worker_num, batch_size, compiler_config)
+    return Opening(load, partial(_queue_pair, Sizes.of(input_queue_size, output_queue_size)))

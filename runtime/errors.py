@@ -3,7 +3,7 @@
 from ..support.errors import InvalidInput as InvalidInput
 from ..support.errors import NpucError, NpucWarning, UsageError
 
-FuriosaRuntimeError = NativeException = NpucError
+FuriosaRuntimeError = NpucError
 FuriosaRuntimeWarning = NpucWarning
 
 

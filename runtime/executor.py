@@ -20,13 +20,13 @@ from .signature import Inputs, Signature
 
 CLOSE_SECONDS = 10.0
 _MACS_FOR_THREADS = 1_000_000
-"""In a step, on average. Near this, two threads were measured to be as fast as one."""
+"""Mean MACs in a step. Near this, two threads were measured to be as fast as one."""
 
 
 class Request(NamedTuple):
     arrays: list[Array]
     arrival: int
-    origin: recording.Origin | None
+    trace: recording.TraceContext | None
 
 
 class Computed(NamedTuple):
@@ -37,12 +37,12 @@ class Computed(NamedTuple):
 class Timed(NamedTuple):
     outputs: list[Array]
     simulated_latency_us: float
-    """From the request's arrival, so with its waits for a worker and for the device."""
+    """Counted from the request's arrival, so it includes waits for a worker and the device."""
     device: str
 
 
-def _gains_by_threads(simulation: Simulation) -> bool:
-    """Between short NumPy calls, threads lose more in passing the GIL than they gain without it."""
+def _benefits_from_threads(simulation: Simulation) -> bool:
+    """With short NumPy calls, contention for the GIL costs more than parallelism gains."""
     steps = [span.step for span in simulation.run.spans]
     if any(isinstance(step.kernel, CustomOperator | Foreign) for step in steps):
         return True
@@ -64,12 +64,12 @@ class Executor:
         self._phases = {device: phases_of(simulation) for device, simulation in simulations.items()}
         self._scheduler = self.scheduler(clock)
         most = min(workers, os.cpu_count() or 1)
-        self.threads = most if most > 1 and _gains_by_threads(self.first) else 1
+        self.threads = most if most > 1 and _benefits_from_threads(self.first) else 1
         """How many requests have their values computed at once, each in memories of its own."""
         self._idle: dict[Simulation, list[Memories]] = {x: [] for x in simulations.values()}
         self._idle[self.first].append(self.first.memories())
         self._busy, self.closed = 0, False
-        self._changed, self._line = threading.Condition(), deque[object]()
+        self._changed, self._waiting = threading.Condition(), deque[object]()
         self.on_close: list[Callable[[], object]] = []
 
     def scheduler(self, clock: Clock) -> Scheduler:
@@ -81,10 +81,10 @@ class Executor:
         return [array.copy() for array in arrays] if copy else arrays
 
     def accept(self, arrays: list[Array]) -> Request:
-        return Request(arrays, self.clock.now, recording.origin())
+        return Request(arrays, self.clock.now, recording.current_context())
 
     def compute(self, request: Request) -> Computed:
-        """It is booked only now, so that a cancelled request takes no simulated time."""
+        """Book and compute a request. Booking this late keeps cancelled requests off the clock."""
         with self._clock_lock:
             self.require_open()
             booking = self._scheduler.book(request.arrival)
@@ -92,12 +92,12 @@ class Executor:
         with self._memories(simulation) as memories:
             began = time.perf_counter_ns()
             outputs = memories.infer(request.arrays)
-        if request.origin:
-            recording.inference(request.origin, began, simulation, booking)
+        if request.trace:
+            recording.inference(request.trace, began, simulation, booking)
         return Computed(outputs, booking)
 
     def deliver(self, computed: Computed) -> Timed:
-        """Whatever the caller asks for next cannot arrive before this answer's time."""
+        """Hand out an answer, and advance the clock to its end."""
         outputs, booking = computed
         with self._clock_lock:
             self.clock.now = max(self.clock.now, booking.end)
@@ -113,18 +113,20 @@ class Executor:
 
     @contextmanager
     def _memories(self, simulation: Simulation) -> Generator[Memories]:
-        """A stateful model has one worker, and so only ever its first memories.
+        """Borrow a set of memories. A stateful model has one worker, and so one set.
 
-        Threads stand in line, or one that calls in a loop would never let another in.
+        Threads are served in order, or one that calls in a loop would starve the others.
         """
         with self._changed:
-            self._line.append(place := object())
+            self._waiting.append(ticket := object())
             try:
                 self._changed.wait_for(
-                    lambda: self.closed or (self._line[0] is place and self._busy < self.threads)
+                    lambda: (
+                        self.closed or (self._waiting[0] is ticket and self._busy < self.threads)
+                    )
                 )
             finally:
-                self._line.remove(place)
+                self._waiting.remove(ticket)
                 self._changed.notify_all()
             self.require_open()
             idle = self._idle[simulation]
@@ -139,7 +141,7 @@ class Executor:
                 self._changed.notify_all()
 
     def close(self, seconds: float = CLOSE_SECONDS) -> bool:
-        """Whether the inferences that had begun ended in time. All others fail."""
+        """Returns whether the inferences that had begun ended in time. All others fail."""
         with self._changed:
             callbacks, self.on_close, self.closed = self.on_close, [], True
             for idle in self._idle.values():

@@ -53,7 +53,7 @@ class Handle:
         return self._executor.first.estimate()
 
 
-class SubmittingHalf(Handle):
+class SubmitterBase(Handle):
     def __init__(self, queues: Queues) -> None:
         super().__init__(queues.executor)
         self._queues = queues
@@ -64,18 +64,18 @@ class SubmittingHalf(Handle):
         return [np.zeros(port.shape, port.dtype) for port in self.inputs]
 
 
-class ReceivingHalf(Handle):
+class ReceiverBase(Handle):
     def __init__(self, queues: Queues) -> None:
         super().__init__(queues.executor)
         self._queues = queues
         weakref.finalize(self, queues.close_receiver, 0).atexit = False
 
     def _raise_unless_the_end(self, error: Exception) -> None:
-        """A loop must not seem complete if its runtime was closed under it."""
-        if isinstance(error, SessionClosed) and not self._queues.dismissed:
+        """End an iteration quietly, unless the runtime was closed while answers were due."""
+        if isinstance(error, SessionClosed) and not self._queues.receiver_closed:
             raise error
 
 
-def warn_unless(closed: bool) -> None:
+def warn_unless_closed(closed: bool) -> None:
     if not closed:
         warnings.warn("an inference is still being computed", NpucWarning, stacklevel=3)

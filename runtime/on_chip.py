@@ -38,7 +38,7 @@ def load_estimate(source: Source, hazards: bool, /, **options: Any) -> tuple[Sim
 def with_prediction(
     figures: Estimate, program: Program, name: str, data: bytes, options: Mapping[str, Any]
 ) -> Estimate:
-    """`figures` are of `program`, which `options` made from the source of that name and data."""
+    """Add the on-chip prediction to the figures of `program`, compiled from `data`."""
     try:
         if (other := vendor_like_program(program, name, data, options)) is None:
             return figures
@@ -68,7 +68,7 @@ def vendor_like_program(
         raise NpucError(f"it does not compile at -O1: {cause}") from None
     if not other.vendor_like:
         raise NpucError("this IR is scheduled already; give the model")
-    if _subject(other) != _subject(program):
+    if _identity(other) != _identity(program):
         raise NpucError("the given passes change the model's ports or the machine")
     return other
 
@@ -86,6 +86,6 @@ def vendor_like_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return kept | {"optimize_level": 1}
 
 
-def _subject(program: Program) -> tuple[object, ...]:
+def _identity(program: Program) -> tuple[object, ...]:
     ports = [(x.name, x.shape, x.dtype) for x in (*program.inputs, *program.outputs)]
     return program.machine, program.batch, ports

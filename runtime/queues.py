@@ -16,7 +16,7 @@ from .errors import SessionClosed, SessionTerminated
 from .executor import Computed, Executor, Request
 from .settings import MAX_QUEUE, positive
 from .signature import Inputs
-from .threads import Threads
+from .threads import WorkerPool
 
 DEFAULT_SIZE = 1024
 Answer = tuple[Any, list[Array]]
@@ -35,7 +35,7 @@ class Sizes(NamedTuple):
         )
 
 
-def _end(future: Future[None]) -> None:
+def _complete(future: Future[None]) -> None:
     with suppress(InvalidStateError):  # It has ended already, or been cancelled.
         future.set_result(None)
 
@@ -43,7 +43,7 @@ def _end(future: Future[None]) -> None:
 class Queues:
     def __init__(self, executor: Executor, sizes: Sizes) -> None:
         self.executor, self._sizes = executor, sizes
-        self._threads = Threads(executor.threads)
+        self._threads = WorkerPool(executor.threads)
         self._lock = threading.RLock()  # The garbage collector may close a half at any moment.
         self._blocked = OrderedDict[object, Future[None]]()
         self._pending = deque[tuple[Request, Any]]()
@@ -51,15 +51,15 @@ class Queues:
         self._done = deque[tuple[Any, Computed | Exception]]()
         self._listeners: set[Future[None]] = set()
         self._submitting = self._receiving = True
-        self.dismissed = False
+        self.receiver_closed = False
         """Whether the receiver itself was closed, and not only its runtime."""
         executor.on_close.append(self._abandon)
 
     def offer(self, inputs: Inputs, context: Any) -> Generator[Future[None]]:
-        """Gives futures to wait for, and ends when the request is in the queue.
+        """Yield futures to wait for, until the request is in the queue.
 
-        Only the caller's own step puts it there, so one that gives up has submitted nothing.
-        Blocked requests keep their order.
+        The request is queued in the caller's own thread, so a caller that gives up has submitted
+        nothing. Blocked requests keep their order.
         """
         self._require_submitting()
         arrays, ticket = self.executor.check(inputs, copy=True), object()
@@ -71,8 +71,8 @@ class Queues:
                     if first is ticket and len(self._pending) < self._sizes.inputs:
                         self._pending.append((self.executor.accept(arrays), context))
                         return
-                    turn = self._blocked[ticket] = Future[None]()
-                yield turn
+                    wait = self._blocked[ticket] = Future[None]()
+                yield wait
         finally:
             with self._lock:
                 self._blocked.pop(ticket, None)
@@ -83,14 +83,14 @@ class Queues:
             raise SessionClosed(f"the {'submitter' if self._receiving else 'receiver'} is closed")
 
     def _advance(self) -> None:
-        """A worker keeps an answer for which the output queue has no room."""
+        """Start pending requests, as far as the workers and the output queue have room."""
         workers = self.executor.workers
         room = min(workers, self._sizes.outputs + workers - len(self._done))
         while self._pending and self._running < room:
             self._running += 1
             self._threads.start(partial(self._work, *self._pending.popleft()))
         if self._blocked and len(self._pending) < self._sizes.inputs:
-            _end(next(iter(self._blocked.values())))
+            _complete(next(iter(self._blocked.values())))
 
     def _work(self, request: Request, context: Any) -> None:
         try:
@@ -107,7 +107,7 @@ class Queues:
     def _wake(self) -> None:
         listeners, self._listeners = self._listeners, set()
         for listener in listeners:
-            _end(listener)
+            _complete(listener)
 
     @property
     def _drained(self) -> bool:
@@ -117,7 +117,9 @@ class Queues:
         """None if no answer is ready. A request that failed raises its error, with `context`."""
         with self._lock:
             if not self._receiving:
-                raise SessionClosed(f"the {'receiver' if self.dismissed else 'runtime'} is closed")
+                raise SessionClosed(
+                    f"the {'receiver' if self.receiver_closed else 'runtime'} is closed"
+                )
             if self._drained:
                 raise SessionTerminated("the submitter is closed, and every answer was received")
             if not self._done:
@@ -131,8 +133,8 @@ class Queues:
         return context, self.executor.deliver(outcome).outputs
 
     @contextmanager
-    def news(self) -> Generator[Future[None]]:
-        """The future ends when `take` is worth another try."""
+    def answer_ready(self) -> Generator[Future[None]]:
+        """A future that completes when `take` should be tried again."""
         listener = Future[None]()
         with self._lock:
             self._listeners.add(listener)
@@ -147,13 +149,13 @@ class Queues:
     def close_submitter(self) -> bool:
         with self._lock:
             self._submitting = False
-            for turn in list(self._blocked.values()):
-                _end(turn)
+            for wait in list(self._blocked.values()):
+                _complete(wait)
             self._close_if_drained()
         return True
 
     def _close_if_drained(self) -> None:
-        """A loop over the receiver thus frees the devices, with no `with` around it."""
+        """Close after the last answer, so that a plain loop over the receiver frees the devices."""
         if self._drained:
             self.executor.on_close[:] = [x for x in self.executor.on_close if x != self._abandon]
             self.executor.close(0)
@@ -168,6 +170,6 @@ class Queues:
             self._wake()
 
     def close_receiver(self, *seconds: float) -> bool:
-        self.dismissed = True
+        self.receiver_closed = True
         self._abandon()
         return self.executor.close(*seconds)

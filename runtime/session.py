@@ -8,7 +8,7 @@ from ..kernels import Array
 from . import sync
 from .devices.context import Config, ModelSource
 from .errors import InvalidInput, TensorNameNotFound
-from .handles import warn_unless
+from .handles import warn_unless_closed
 from .model import Model
 from .signature import Inputs
 from .tensor import Tensor, TensorArray
@@ -16,14 +16,14 @@ from .tensor import Tensor, TensorArray
 __all__ = ["AsyncSession", "CompletionQueue", "Session", "create", "create_async"]
 
 _QUEUE_SIZE = 1 << 16
-"""These queues once had no bound, so programs submit everything before they receive."""
+"""Programs for this API submit everything before they receive, so its queues are large."""
 
 
 def _tensors(arrays: Iterable[Array]) -> TensorArray:
     return TensorArray(array.view(Tensor) for array in arrays)
 
 
-class _Older(Model):
+class _SessionBase(Model):
     def __init__(self, handle: sync.Runner | sync.Submitter | sync.Receiver) -> None:
         self.model, self.close = handle.model, handle.close
         super().__init__(self.model.inputs(), self.model.outputs(), self.model.stateful)
@@ -32,10 +32,10 @@ class _Older(Model):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        warn_unless(self.close())
+        warn_unless_closed(self.close())
 
 
-class Session(_Older):
+class Session(_SessionBase):
     def __init__(self, runner: sync.Runner) -> None:
         super().__init__(runner)
         self._runner = runner
@@ -56,7 +56,7 @@ class Session(_Older):
         return _tensors(results[asked[name]] for name in outputs)
 
 
-class AsyncSession(_Older):
+class AsyncSession(_SessionBase):
     def __init__(self, submitter: sync.Submitter) -> None:
         super().__init__(submitter)
         self._submitter = submitter
@@ -65,7 +65,7 @@ class AsyncSession(_Older):
         self._submitter.submit(inputs, context)
 
 
-class CompletionQueue(_Older):
+class CompletionQueue(_SessionBase):
     def __init__(self, receiver: sync.Receiver) -> None:
         super().__init__(receiver)
         self._receiver = receiver

@@ -27,7 +27,7 @@ _WITHOUT_EFFECT = {
 
 class Config(NamedTuple):
     options: dict[str, Any]
-    """Of `compile`."""
+    """Options of `compile`."""
     permutations: tuple[tuple[int, ...], ...]
 
 

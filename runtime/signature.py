@@ -1,4 +1,4 @@
-"""Between the arrays that a caller gives and those that a program takes."""
+"""Checks the arrays that a caller gives, and puts them in the program's axis order."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
@@ -17,7 +17,7 @@ Inputs = Array | Iterable[Array]
 
 class Signature:
     def __init__(self, program: Program, permutations: Sequence[Sequence[int]] = ()) -> None:
-        """With `permutations`, each input comes transposed so."""
+        """`permutations` says how the caller has transposed each input."""
         self.inputs = list(program.inputs)
         self.outputs = [port for port in program.outputs if not port.sizes]
         if permutations and len(permutations) != len(self.inputs):
@@ -29,7 +29,7 @@ class Signature:
                 axes = f"the {len(port.shape)} axes of {port.name!r}"
                 raise InvalidCompilerConfig(f"permute_input: {list(order)} does not order {axes}")
             self.inputs[number] = port._replace(shape=tuple(port.shape[axis] for axis in order))
-        self._undoing = [np.argsort(order) for order in permutations]
+        self._inverse_orders = [np.argsort(order) for order in permutations]
         stateful = any(footprint.state for footprint in program.footprints)
         self.model = Model(_described(self.inputs), _described(self.outputs), stateful)
 
@@ -41,8 +41,8 @@ class Signature:
         items = cast("Iterable[Any]", given if several and not isinstance(given, str) else [given])
         arrays = check_inputs(self.inputs, [np.asarray(x) if _is_array(x) else x for x in items])
         return (
-            [x.transpose(self._undoing[n]) for n, x in enumerate(arrays)]
-            if self._undoing
+            [x.transpose(self._inverse_orders[n]) for n, x in enumerate(arrays)]
+            if self._inverse_orders
             else arrays
         )
 

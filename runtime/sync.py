@@ -11,7 +11,7 @@ from ..kernels import Array
 from .devices.context import Config, DeviceContext, ModelSource
 from .errors import InvalidSessionOption, QueueWaitTimeout, SessionClosed, SessionTerminated
 from .executor import Timed
-from .handles import Handle, ReceivingHalf, SubmittingHalf, warn_unless
+from .handles import Handle, ReceiverBase, SubmitterBase, warn_unless_closed
 from .queues import Answer, Queues, Sizes
 from .signature import Inputs
 
@@ -26,7 +26,7 @@ class _Closing:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        warn_unless(self.close())
+        warn_unless_closed(self.close())
 
 
 class Runner(Handle, _Closing):
@@ -44,42 +44,42 @@ class Runner(Handle, _Closing):
         self._executor.reset()
 
     def close(self) -> bool:
-        """Whether the inferences that had begun ended in time."""
+        """Returns whether the inferences that had begun ended in time."""
         return self._executor.close()
 
 
 class _Deadline:
-    def __init__(self, timeout: float | None, complaint: str) -> None:
+    def __init__(self, timeout: float | None, message: str) -> None:
         if timeout is not None and not timeout >= 0:
             raise InvalidSessionOption("a timeout must be 0 or more")
         self._end = time.monotonic() + (inf if timeout is None else timeout)
-        self._complaint = f"{complaint} {timeout} s"
+        self._message = f"{message} {timeout} s"
 
     def wait(self, future: Future[None]) -> None:
         if (left := self._end - time.monotonic()) <= 0:
-            raise QueueWaitTimeout(self._complaint)
+            raise QueueWaitTimeout(self._message)
         wait([future], min(left, 3600))
 
 
-class Submitter(SubmittingHalf, _Closing):
+class Submitter(SubmitterBase, _Closing):
     def submit(self, inputs: Inputs, context: Any = None, *, timeout: float | None = None) -> None:
         """Blocks while the input queue is full. After a timeout, the request is not in it."""
         deadline = _Deadline(timeout, "the input queue stayed full for")
-        with closing(self._queues.offer(inputs, context)) as turns:
-            for turn in turns:
-                deadline.wait(turn)
+        with closing(self._queues.offer(inputs, context)) as waits:
+            for room in waits:
+                deadline.wait(room)
 
     def close(self) -> bool:
         """What has been submitted is still answered."""
         return self._queues.close_submitter()
 
 
-class Receiver(ReceivingHalf, _Closing):
+class Receiver(ReceiverBase, _Closing):
     def recv(self, timeout: float | None = None) -> Answer:
         deadline = _Deadline(timeout, "no answer came in")
         while (answer := self._queues.take()) is None:
-            with self._queues.news() as news:
-                deadline.wait(news)
+            with self._queues.answer_ready() as ready:
+                deadline.wait(ready)
         return answer
 
     def __iter__(self) -> Iterator[Answer]:
@@ -97,7 +97,7 @@ class Receiver(ReceivingHalf, _Closing):
         return self._queues.close_receiver()
 
 
-class Halves(NamedTuple):
+class QueuePair(NamedTuple):
     submitter: Submitter
     receiver: Receiver
 
@@ -105,11 +105,11 @@ class Halves(NamedTuple):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        warn_unless(self.receiver.close())
+        warn_unless_closed(self.receiver.close())
 
     @staticmethod
-    def of(queues: Queues) -> "Halves":
-        return Halves(Submitter(queues), Receiver(queues))
+    def of(queues: Queues) -> "QueuePair":
+        return QueuePair(Submitter(queues), Receiver(queues))
 
 
 class Runtime(_Closing):
@@ -137,10 +137,10 @@ class Runtime(_Closing):
         compiler_config: Config = None,
         input_queue_size: int | None = None,
         output_queue_size: int | None = None,
-    ) -> Halves:
+    ) -> QueuePair:
         sizes = Sizes.of(input_queue_size, output_queue_size)
         executor = self._context.load(model, worker_num, batch_size, compiler_config)
-        return Halves.of(Queues(executor, sizes))
+        return QueuePair.of(Queues(executor, sizes))
 
     def close(self) -> bool:
         """Close its runners and queues, and free its devices."""
@@ -173,13 +173,13 @@ def create_queue(
     compiler_config: Config = None,
     input_queue_size: int | None = None,
     output_queue_size: int | None = None,
-) -> Halves:
+) -> QueuePair:
     """A submitter and a receiver. The pair is a context manager too."""
     sizes = Sizes.of(input_queue_size, output_queue_size)
     executor = DeviceContext(device).load(model, worker_num, batch_size, compiler_config, owns=True)
-    return Halves.of(Queues(executor, sizes))
+    return QueuePair.of(Queues(executor, sizes))
 
 
 def private_runner(model: ModelSource, options: Config = None) -> Runner:
-    """For npuc's own commands, which follow the program's target whatever the environment names."""
+    """A runner that ignores the devices named in the environment, for npuc's own commands."""
     return Runner(DeviceContext(None, private=()).load(model, None, None, options, owns=True))

@@ -12,8 +12,8 @@ from collections.abc import Callable
 _IDLE_SECONDS = 0.5
 
 
-class Threads:
-    """They start when there is work, and end when there has been none for a while."""
+class WorkerPool:
+    """Threads start when there is work, and end after a short time without any."""
 
     def __init__(self, most: int) -> None:
         self._most = most

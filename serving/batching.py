@@ -1,4 +1,4 @@
-"""Joining the requests that wait into one run of a batched program."""
+"""Dynamic batching: waiting requests are joined into one run of a batched program."""
 
 import asyncio
 from collections import deque
@@ -27,15 +27,19 @@ class _Waiting(NamedTuple):
 
 
 class Batcher:
-    """A request waits only while `lanes` runs are under way, or for `delay` seconds if that is set.
+    """A request waits only while `max_runs` runs are under way, or for up to `delay` seconds.
 
     Each run takes the smallest program that holds its samples, and repeats the last to fill it.
     """
 
     def __init__(
-        self, runners: Mapping[int, Runner], lanes: int, delay: float, ran: Callable[[Answer], None]
+        self,
+        runners: Mapping[int, Runner],
+        max_runs: int,
+        delay: float,
+        on_run: Callable[[Answer], None],
     ) -> None:
-        self._runners, self._lanes, self._delay, self._ran = runners, lanes, delay, ran
+        self._runners, self._max_runs, self._delay, self._on_run = runners, max_runs, delay, on_run
         self.most = max(runners)
         self._waiting, self._samples = deque[_Waiting](), 0
         self._runs: set[asyncio.Task[None]] = set()
@@ -59,7 +63,7 @@ class Batcher:
         loop = asyncio.get_running_loop()
         if self._timer:
             self._timer.cancel()
-        while self._waiting and len(self._runs) < self._lanes:
+        while self._waiting and len(self._runs) < self._max_runs:
             due = self._waiting[0].since + self._delay
             if self._samples < self.most and loop.time() < due:
                 self._timer = loop.call_at(due, self._dispatch)
@@ -101,7 +105,7 @@ class Batcher:
             filler = [array[: len(array) // last.samples] for array in last.arrays]
             parts = [*(request.arrays for request in batch), *[filler] * (size - samples)]
             arrays = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        self._ran(whole := Answer(*await self._runners[size].run_timed(arrays), samples))
+        self._on_run(whole := Answer(*await self._runners[size].run_timed(arrays), samples))
         answers, start = list[Answer](), 0
         for request in batch:
             end = start + request.samples

@@ -4,9 +4,9 @@ import json
 import zlib
 from typing import Any, NamedTuple, TypeVar, cast
 
-from .errors import Refused, TooLarge
-from .loaded_model import Reply
-from .tensors import Given, Query, datatype, raw, refuse_extensions
+from .errors import RequestError, TooLarge
+from .loaded_model import InferResponse
+from .tensors import InferRequest, InputTensor, datatype, raw, refuse_extensions
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 _SPARE_BYTES, _VALUE_BYTES = 1 << 20, 96
@@ -32,45 +32,45 @@ def inflate(body: bytes, encoding: str, limit: int) -> bytes:
     if (encoding := encoding.strip().lower()) in ("", "identity"):
         return body
     if encoding not in ("gzip", "deflate"):
-        raise Refused("the Content-Encoding must be gzip or deflate")
+        raise RequestError("the Content-Encoding must be gzip or deflate")
     try:
         plain = (stream := zlib.decompressobj(32 + zlib.MAX_WBITS)).decompress(body, limit + 1)
     except zlib.error:
-        raise Refused(f"the body is not valid {encoding}") from None
+        raise RequestError(f"the body is not valid {encoding}") from None
     if len(plain) > limit:
         raise TooLarge(f"the body inflates past the limit of {limit:,} bytes")
     if not stream.eof:
-        raise Refused(f"the body's {encoding} is cut short")
+        raise RequestError(f"the body's {encoding} is cut short")
     return plain
 
 
 def parse_object(text: bytes, values: int = 0) -> dict[str, Any]:
-    """Parsing takes many times the text's size, so that must be in step with what it may hold."""
+    """Parsing takes many times the text's size in memory, so the limit grows with `values`."""
     if len(text) > (limit := _SPARE_BYTES + _VALUE_BYTES * values):
         raise TooLarge(f"the JSON is above {limit:,} bytes, which is ample for this request")
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Refused(f"the body is not valid JSON: {error}") from None
+        raise RequestError(f"the body is not valid JSON: {error}") from None
     return _of_type(value, dict[str, Any], "the body")
 
 
 def _of_type(value: object, kind: type[T], name: str) -> T:
     plain: Any = getattr(kind, "__origin__", kind)
     if type(value) is not plain:
-        raise Refused(f"{name} must be {_KINDS[plain]}")
+        raise RequestError(f"{name} must be {_KINDS[plain]}")
     return cast("T", value)
 
 
 def member(table: dict[str, Any], name: str, kind: type[T], optional: bool = True) -> T:
-    """An absent one is empty."""
+    """A member of a JSON object, of the given type. An absent optional one is empty."""
     if table.get(name) is None and optional:
         return kind()
     return _of_type(table.get(name), kind, repr(name))
 
 
 def _tensors(request: dict[str, Any], key: str) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each with its parameters."""
+    """The tensors under `key`, each with its parameters."""
     items = member(request, key, list[Any], optional=key == "outputs")
     tables = [_of_type(item, dict[str, Any], f"each of {key!r}") for item in items]
     pairs = [(table, member(table, "parameters", dict[str, Any])) for table in tables]
@@ -79,39 +79,39 @@ def _tensors(request: dict[str, Any], key: str) -> list[tuple[dict[str, Any], di
     return pairs
 
 
-def read_query(body: bytes, length: str | None, values: int) -> tuple[Query, ResponseFormat]:
-    """`values` is the most that the model takes."""
+def read_query(body: bytes, length: str | None, values: int) -> tuple[InferRequest, ResponseFormat]:
+    """Parse an inference request. `values` is the most elements that the model takes."""
     text = str(len(body)) if length is None else length
     if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= len(body)):
-        raise Refused(f"{JSON_LENGTH} must be a number of bytes within the body")
+        raise RequestError(f"{JSON_LENGTH} must be a number of bytes within the body")
     request, rest = parse_object(body[: int(text)], values), memoryview(body)[int(text) :]
-    inputs: list[Given] = []
+    inputs: list[InputTensor] = []
     for tensor, parameters in _tensors(request, "inputs"):
         name, kind = (member(tensor, key, str, optional=False) for key in ("name", "datatype"))
         shape = [_of_type(x, int, "a size") for x in member(tensor, "shape", list[Any], False)]
         if "binary_data_size" not in parameters:
-            inputs.append(Given(name, kind, shape, member(tensor, "data", list[Any], False)))
+            inputs.append(InputTensor(name, kind, shape, member(tensor, "data", list[Any], False)))
             continue
         if not 0 <= (size := member(parameters, "binary_data_size", int)) <= len(rest):
-            raise Refused(f"a binary_data_size is {size}, and {len(rest):,} bytes are left")
-        inputs.append(Given(name, kind, shape, rest[:size]))
+            raise RequestError(f"a binary_data_size is {size}, and {len(rest):,} bytes are left")
+        inputs.append(InputTensor(name, kind, shape, rest[:size]))
         rest = rest[size:]
     if rest:
-        raise Refused(f"{len(rest):,} bytes of the body belong to no input")
+        raise RequestError(f"{len(rest):,} bytes of the body belong to no input")
     parameters = member(request, "parameters", dict[str, Any])
     if any(type(value) in (list, dict) for value in parameters.values()):
-        raise Refused("a parameter must be a string, a number or a boolean")
+        raise RequestError("a parameter must be a string, a number or a boolean")
     usual = member(parameters, "binary_data_output", bool)
     outputs = [
         (member(x, "name", str, False), member({"binary_data": usual} | own, "binary_data", bool))
         for x, own in _tensors(request, "outputs")
     ]
-    query = Query(inputs, [name for name, _ in outputs], parameters)
+    query = InferRequest(inputs, [name for name, _ in outputs], parameters)
     return query, ResponseFormat(member(request, "id", str), dict(outputs), usual)
 
 
 def write_reply(
-    model: str, reply: Reply, response_format: ResponseFormat
+    model: str, reply: InferResponse, response_format: ResponseFormat
 ) -> tuple[bytes, list[bytes]]:
     """The JSON, and the tensors that follow it."""
     outputs: list[dict[str, Any]] = []

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from ..runtime.devices.claims import Claim
 from ..runtime.devices.context import DeviceContext
+from ..runtime.devices.locks import DeviceLock
 from ..runtime.devices.names import Device, named_devices, parse_devices
 from ..runtime.errors import DeviceBusy
 from ..support.errors import NpucError
@@ -14,44 +14,46 @@ def _pes(device: Device) -> list[Device]:
 
 
 class DevicePool:
-    """Each PE is claimed while a model uses it. All models run on one simulated clock."""
+    """Each PE is locked while a model uses it. All models run on one simulated clock."""
 
     def __init__(self, device: str | None) -> None:
         """If the environment names devices, as it does in a pod, no model may leave those."""
-        self._usual, allotted = named_devices(device), named_devices(None)
-        wishes = parse_devices(allotted) if allotted else []
-        self._allowed = {pe for wish in wishes for choice in wish for pe in _pes(choice)}
+        self._default, allotted = named_devices(device), named_devices(None)
+        requests = parse_devices(allotted) if allotted else []
+        self._allowed = {
+            pe for candidates in requests for choice in candidates for pe in _pes(choice)
+        }
         self._first = DeviceContext(None, private=())
-        self._claims: dict[Device, Claim] = {}
+        self._locks: dict[Device, DeviceLock] = {}
         self._users = Counter[Device]()
 
-    def take(self, text: str | None) -> DeviceContext:
-        """Of the devices that would do, the least used."""
+    def acquire(self, text: str | None) -> DeviceContext:
+        """Take the least used of the devices that match the device string."""
         chosen: list[Device] = []
         try:
-            for wish in parse_devices(text) if (text := text or self._usual) else ():
-                chosen.append(self._take_one(str(text), wish, chosen))
+            for candidates in parse_devices(text) if (text := text or self._default) else ():
+                chosen.append(self._acquire_one(str(text), candidates, chosen))
         except NpucError:
-            self.give_back(chosen)
+            self.release(chosen)
             raise
-        return DeviceContext(None, private=chosen, beside=self._first)
+        return DeviceContext(None, private=chosen, share_clock_with=self._first)
 
-    def _take_one(self, text: str, wish: list[Device], chosen: list[Device]) -> Device:
-        within = [x for x in wish if not self._allowed or self._allowed.issuperset(_pes(x))]
+    def _acquire_one(self, text: str, candidates: list[Device], chosen: list[Device]) -> Device:
+        within = [x for x in candidates if not self._allowed or self._allowed.issuperset(_pes(x))]
         if not (others := [x for x in within if not any(map(x.overlaps, chosen))]):
             raise NpucError(f"{text} asks for PEs that this server was not given")
         for device in sorted(others, key=lambda x: sum(self._users[pe] for pe in _pes(x))):
             self._users.update(_pes(device))
             try:
                 for pe in _pes(device):
-                    self._claims[pe] = self._claims.get(pe) or Claim(pe.name)
+                    self._locks[pe] = self._locks.get(pe) or DeviceLock(pe.name)
             except DeviceBusy:
-                self.give_back([device])
+                self.release([device])
             else:
                 return device
         raise DeviceBusy(f"another process holds {text}; `npuc devices` shows which")
 
-    def give_back(self, devices: list[Device]) -> None:
+    def release(self, devices: list[Device]) -> None:
         self._users.subtract(pe for device in devices for pe in _pes(device))
-        for pe in [pe for pe in self._claims if not self._users[pe]]:
-            self._claims.pop(pe).release()
+        for pe in [pe for pe in self._locks if not self._users[pe]]:
+            self._locks.pop(pe).release()

@@ -1,4 +1,4 @@
-"""The models that a server may load. A client's name is only ever looked up here, never opened."""
+"""Finds the models that a server may load. A client's name is only a key, never a path."""
 
 import os
 import re
@@ -31,7 +31,7 @@ class ModelFinder:
         if root is not None and not root.is_dir():
             raise NpucError(f"{root}: the model repository is not a folder")
         self.given, self._root, self._options = list(given), root, options
-        self._told: set[str] = set()
+        self._warned: set[str] = set()
 
     def read(self) -> dict[Key, ModelSettings]:
         """The repository is read afresh each time. What the command line names comes first."""
@@ -40,15 +40,15 @@ class ModelFinder:
             confined = model.model_copy(update={"confined": True})
             first = found.setdefault((model.name, model.version), confined)
             if first.path != model.path:
-                self._tell(f"{model.path} is left out, as {first.path} is {model.name} too")
+                self._warn_once(f"{model.path} is left out, as {first.path} is {model.name} too")
         if not found:
             files = ", NAME".join(_suffixes())
             layouts = f"NAME{files}, NAME/VERSION/model.* or a YAML list of models"
-            self._tell(f"{self._root} holds no model; it may hold {layouts}")
+            self._warn_once(f"{self._root} holds no model; it may hold {layouts}")
         return found
 
     def loadable(self, model: ModelSettings) -> ModelSettings:
-        """With all its options: its own over those of its `config` file, over the server's."""
+        """The model with all its options: its own, then its `config` file's, then the server's."""
         if model.error:
             raise NpucError(model.error)
         if model.confined and not all(map(self._is_inside, model.files)):
@@ -65,7 +65,7 @@ class ModelFinder:
         listed, unread = list[ModelSettings](), ""
         for file in _matching(root, "*", (".yaml", ".yml")):
             if not self._is_inside(file):
-                self._tell(f"{file} leads outside the model repository")
+                self._warn_once(f"{file} leads outside the model repository")
                 continue
             try:
                 listed += read_models(file, try_working_folder=False)
@@ -74,7 +74,7 @@ class ModelFinder:
                     listed.append(_settings(name=file.name, path=file, error=str(error)))
                     unread += f"\n{text}"
                 else:
-                    self._tell(str(error))
+                    self._warn_once(str(error))
         yield from listed
         named = {os.path.realpath(model.path) for model in listed}
         suffixes = _suffixes()
@@ -83,21 +83,21 @@ class ModelFinder:
             try:
                 name, version = map(path_segment, folders or [file.stem, DEFAULT_VERSION])
             except NpucError as error:
-                self._tell(str(error))
+                self._warn_once(str(error))
                 continue
             # Without the settings that its list holds, a model might answer differently.
             word = rf"(?<![\w.-]){re.escape(file.relative_to(root).as_posix())}(?![\w.-])"
             if os.path.realpath(file) not in named and not re.search(word, unread):
                 yield _settings(name=name, path=file, version=version)
 
-    def _tell(self, problem: str) -> None:
-        if problem not in self._told:
-            self._told.add(problem)
+    def _warn_once(self, problem: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
             warnings.warn(problem, NpucWarning, stacklevel=1)
 
 
 def _rough_text(file: Path) -> str:
-    """Enough to find names in, whatever its encoding and its faults."""
+    """A file that does not parse, as text that is good enough to search for names."""
     with suppress(OSError), open(file, "rb") as stream:
         data = stream.read(4 * MAX_DOCUMENT_BYTES).replace(b"\0", b"").replace(b"\\", b"/")
         return data.decode(errors="replace")

@@ -3,43 +3,43 @@
 from ..support.errors import NpucError
 
 
-class Refused(NpucError):
+class RequestError(NpucError):
     http, grpc = 400, "INVALID_ARGUMENT"
 
 
-class Unauthenticated(Refused):
+class Unauthenticated(RequestError):
     http, grpc = 401, "UNAUTHENTICATED"
 
 
-class Forbidden(Refused):
+class Forbidden(RequestError):
     http, grpc = 403, "PERMISSION_DENIED"
 
 
-class NotFound(Refused):
+class NotFound(RequestError):
     http, grpc = 404, "NOT_FOUND"
 
 
-class NotLoaded(Refused):
+class NotLoaded(RequestError):
     http, grpc = 400, "FAILED_PRECONDITION"
 
 
-class TooLarge(Refused):
+class TooLarge(RequestError):
     http, grpc = 413, "RESOURCE_EXHAUSTED"
 
 
-class Full(Refused):
+class QueueFull(RequestError):
     http, grpc = 429, "RESOURCE_EXHAUSTED"
 
 
-class Cancelled(Refused):
+class Cancelled(RequestError):
     http, grpc = 499, "CANCELLED"
 
 
-class Unavailable(Refused):
+class Unavailable(RequestError):
     http, grpc = 503, "UNAVAILABLE"
 
 
 def statuses(error: NpucError) -> tuple[int, str]:
-    """Any other error is the model's, which the protocol counts as the request's fault."""
-    kind = error if isinstance(error, Refused) else Refused
+    """The HTTP and gRPC statuses. A model's error counts as a bad request, as in the protocol."""
+    kind = error if isinstance(error, RequestError) else RequestError
     return kind.http, kind.grpc

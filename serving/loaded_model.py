@@ -18,15 +18,15 @@ from ..runtime.settings import batch_sizes
 from ..support.errors import NpucWarning
 from ..support.files import read_file
 from .batching import Answer, Batcher
-from .errors import Full
+from .errors import QueueFull
 from .sequences import Sequences
 from .settings import ModelSettings
-from .tensors import Query, datatype, decode, known_names, names_of
+from .tensors import InferRequest, datatype, decode, known_names, names_of
 
-USUAL_BATCH = 4
+DEFAULT_BATCH = 4
 
 
-class Reply(NamedTuple):
+class InferResponse(NamedTuple):
     version: str
     outputs: dict[str, Array]
     parameters: dict[str, float | int | str]
@@ -43,13 +43,13 @@ def _programs(context: DeviceContext, settings: ModelSettings) -> dict[int, Exec
     most = config.pop("batch_size", None)
     most = settings.batch_size or most
     load = partial(context.load, settings.path, settings.worker_num, compiler_config=config)
-    stamp = _stamp(settings)
+    stamp = _file_identity(settings)
     programs = {1: (single := load(None))}
-    obstacle = _obstacle(settings, single)
-    if obstacle and (most or 1) > 1:
-        message = f"{settings.name}: its requests are not batched, as {obstacle}"
+    reason = _why_not_batched(settings, single)
+    if reason and (most or 1) > 1:
+        message = f"{settings.name}: its requests are not batched, as {reason}"
         warnings.warn(message, NpucWarning, stacklevel=1)
-    limit = 1 if obstacle else most or (USUAL_BATCH if _gains_by_batching(single) else 1)
+    limit = 1 if reason else most or (DEFAULT_BATCH if _batches_by_default(single) else 1)
     for size in batch_sizes(limit)[1:]:
         try:
             programs[size] = load(size)
@@ -57,17 +57,17 @@ def _programs(context: DeviceContext, settings: ModelSettings) -> dict[int, Exec
             if most:
                 raise
             break
-    if _stamp(settings) != stamp:
+    if _file_identity(settings) != stamp:
         raise NpucError(f"{settings.path} changed while it was loaded; load it again")
     return programs
 
 
-def _stamp(settings: ModelSettings) -> object:
+def _file_identity(settings: ModelSettings) -> object:
     status = settings.path.stat() if settings.path.exists() else None
     return status and (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-def _obstacle(settings: ModelSettings, single: Executor) -> str:
+def _why_not_batched(settings: ModelSettings, single: Executor) -> str:
     program = single.first.program
     if single.signature.model.stateful:
         return "it has state"
@@ -83,8 +83,8 @@ def _obstacle(settings: ModelSettings, single: Executor) -> str:
     return ""
 
 
-def _gains_by_batching(single: Executor) -> bool:
-    """Sums of floats on the host would also round differently from one batch to the next."""
+def _batches_by_default(single: Executor) -> bool:
+    """Only models wholly on the NPU. Float sums on the host would round differently by batch."""
     figures, machine = single.first.estimate(), single.first.program.machine
     all_on_npu = figures.macs > 0 and figures.npu_mac_share == 1 and not figures.foreign_ops
     return all_on_npu and not machine.shares_working_memory
@@ -97,7 +97,7 @@ class LoadedModel:
         context: DeviceContext,
         programs: dict[int, Executor],
         max_queue: int,
-        ran: Callable[[Answer], None],
+        on_run: Callable[[Answer], None],
     ) -> None:
         self.settings, self.context, self._max_queue = settings, context, max_queue
         self._runners = {size: Runner(executor) for size, executor in programs.items()}
@@ -107,12 +107,12 @@ class LoadedModel:
         async def another() -> Runner:
             return Runner(await in_thread(partial(context.load_again, programs[1])))
 
-        lanes = settings.worker_num or max(len(self.devices), 2)
+        max_runs = settings.worker_num or max(len(self.devices), 2)
         delay = settings.max_batch_delay_ms / 1e3
         self._queue = (
-            Sequences(another, ran)
+            Sequences(another, on_run)
             if self.model.stateful
-            else Batcher(self._runners, lanes, delay, ran)
+            else Batcher(self._runners, max_runs, delay, on_run)
         )
         self.most_samples = self._queue.most
         self.most_values = self.most_samples * sum(x.length for x in self.model.inputs())
@@ -124,7 +124,7 @@ class LoadedModel:
         return f"{what}, on {', '.join(self.devices)}, in batches of up to {self.most_samples}"
 
     def tensors(self) -> dict[str, list[dict[str, Any]]]:
-        """The first axis is open only if batches were asked for, or values decide the shape."""
+        """The ports' metadata. The first axis is -1 if batch_size is set or values decide it."""
         asked = self.settings.batch_size or self.settings.compiler_config.get("batch_size")
         open_first = bool(asked) and self.most_samples > 1
 
@@ -141,9 +141,9 @@ class LoadedModel:
         inputs, outputs = self.model.inputs(), self.model.outputs()
         return {"inputs": described(inputs, "input"), "outputs": described(outputs, "output")}
 
-    async def infer(self, query: Query) -> Reply:
+    async def infer(self, query: InferRequest) -> InferResponse:
         if self.pending >= self._max_queue:
-            raise Full(
+            raise QueueFull(
                 f"the queue of {self.settings.name} is full, at {self._max_queue:,} requests"
             )
         names = names_of(self.model.outputs(), "output")
@@ -161,10 +161,10 @@ class LoadedModel:
         outputs, parameters = dict(zip(names, answer.outputs, strict=True)), answer._asdict()
         del parameters["outputs"]
         asked = {name: outputs[port] for name, port in zip(query.outputs, wanted, strict=True)}
-        return Reply(self.settings.version, asked or outputs, parameters)
+        return InferResponse(self.settings.version, asked or outputs, parameters)
 
     async def close(self) -> None:
-        """After it has answered what it has accepted."""
+        """Close once the accepted requests have been answered."""
         while self.pending:
             self._idle.clear()
             await self._idle.wait()

@@ -1,4 +1,4 @@
-"""What Prometheus is shown. Each time says whether it is simulated or the wall's."""
+"""Prometheus metrics. Each time's name says whether it is simulated or wall time."""
 
 from collections.abc import Iterator, Mapping
 

@@ -23,7 +23,7 @@ log = logging.getLogger("npuc.serve")
 _UNTRIED = "it has not been loaded"
 
 
-def _newest(version: str) -> list[tuple[int, str]]:
+def _version_key(version: str) -> list[tuple[int, str]]:
     parts = re.findall(r"[0-9]+|[^0-9]+", version)
     return [(int(part), "") if part.isascii() and part.isdigit() else (-1, part) for part in parts]
 
@@ -37,14 +37,14 @@ class Repository:
         self.failed: set[str] = set()
         """The models that did not load at the start, and have not been loaded or unloaded since."""
         self._device_pool = DevicePool(settings.device)
-        self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        self._locks = defaultdict[str, asyncio.Lock](asyncio.Lock)
         metrics.watch(self._loaded)
 
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for name, _ in self._known))
 
     def versions(self, name: str) -> list[str]:
-        return sorted((version for own, version in self._loaded if own == name), key=_newest)
+        return sorted((version for own, version in self._loaded if own == name), key=_version_key)
 
     def find(self, name: str, version: str = "") -> LoadedModel:
         """Without a version, the newest that is loaded."""
@@ -66,7 +66,7 @@ class Repository:
         ]
 
     async def load(self, name: str) -> None:
-        """Every version. The old ones serve until all the new are ready, and if one fails."""
+        """Load every version. The old ones serve until all the new are ready, or if one fails."""
         await self._refresh()
         await asyncio.shield(self._change(name, load=True))
 
@@ -75,7 +75,7 @@ class Repository:
         await asyncio.shield(self._change(name, load=False))
 
     async def _refresh(self) -> None:
-        """Once a list of models has been mended, those are waited for in its place."""
+        """Rescan. Once a broken list of models is fixed, readiness waits for its models instead."""
         known = await in_thread(self.finder.read)
         fixed = {key[0] for key, x in self._known.items() if x.error and key not in known}
         if fixed & self.failed:
@@ -85,11 +85,11 @@ class Repository:
     async def _change(self, name: str, load: bool) -> None:
         wanted = {key: model for key, model in self._known.items() if key[0] == name}
         if not wanted and (load or not (self.versions(name) or name in self.failed)):
-            faults = [f", and cannot read {x.error}" for x in self._known.values() if x.error]
+            unreadable = [f", and cannot read {x.error}" for x in self._known.values() if x.error]
             raise NotFound(
-                f"the repository has no model {shorten(name, 100)!r}{''.join(faults[:1])}"
+                f"the repository has no model {shorten(name, 100)!r}{''.join(unreadable[:1])}"
             )
-        async with self._turns[name]:
+        async with self._locks[name]:
             fresh: dict[Key, LoadedModel] = {}
             errors: list[NpucError] = []
             self._reasons[name] = "loading"
@@ -123,7 +123,7 @@ class Repository:
         with error_context(f"cannot load {model.name}"):
             model = self.finder.loadable(model)
             log.info("loading %s, version %s", model.name, model.version)
-            context = self._device_pool.take(model.npu_device)
+            context = self._device_pool.acquire(model.npu_device)
             try:
                 programs = await in_thread(partial(load_programs, context, model))
             except Exception as error:
@@ -136,7 +136,7 @@ class Repository:
 
     async def _free(self, context: DeviceContext) -> None:
         await in_thread(context.close)
-        self._device_pool.give_back(context.devices)
+        self._device_pool.release(context.devices)
 
     async def load_all(self, autoload: bool) -> None:
         """A model that the command line names must load. One that was only found need not."""

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from ..support.errors import NpucError
 from ..support.plugins import describe
 from . import bodies
-from .errors import Cancelled, Forbidden, Refused, TooLarge, statuses
+from .errors import Cancelled, Forbidden, RequestError, TooLarge, statuses
 from .service import Service
 
 log = logging.getLogger("npuc.serve")
@@ -33,7 +33,7 @@ def _model(request: Request) -> tuple[str, str]:
 
 
 async def _while_connected(request: Request, work: Awaitable[T]) -> T:
-    """A client that has given up must not keep a place in the queue."""
+    """Await `work`, and cancel it if the client disconnects, to free its place in the queue."""
     own = asyncio.current_task()
     assert own
     watching = asyncio.ensure_future(request.receive())
@@ -67,14 +67,14 @@ class _Routes:
             raise refusal
         body = bytearray()
         try:
-            async with asyncio.timeout(_STALL_SECONDS) as patience:
+            async with asyncio.timeout(_STALL_SECONDS) as deadline:
                 async for piece in request.stream():
                     body += piece
                     if len(body) > limit:
                         raise refusal
-                    patience.reschedule(loop.time() + _STALL_SECONDS)
+                    deadline.reschedule(loop.time() + _STALL_SECONDS)
         except (ClientDisconnect, TimeoutError):
-            raise Refused("the body stopped coming") from None
+            raise RequestError("the body stopped coming") from None
         return bodies.inflate(bytes(body), request.headers.get("content-encoding", ""), limit)
 
     async def _options(self, request: Request) -> dict[str, Any]:
@@ -102,7 +102,7 @@ class _Routes:
                 "name": self.service.repository.find(*_model(request)).settings.name,
                 "ready": True,
             }
-        except Refused as error:  # The protocol says no with a status of 4xx.
+        except RequestError as error:  # The protocol says no with a status of 4xx.
             return _json({"ready": False, "error": str(error)}, min(error.http, 404))
 
     async def infer(self, request: Request) -> object:

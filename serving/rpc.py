@@ -7,10 +7,10 @@ from typing import Any
 
 from ..support.errors import NpucError
 from ..support.plugins import describe
-from .errors import Refused, statuses
+from .errors import RequestError, statuses
 from .messages import define
 from .service import Service
-from .tensors import Given, Query, datatype, raw, refuse_extensions
+from .tensors import InferRequest, InputTensor, datatype, raw, refuse_extensions
 
 grpc: Any = importlib.import_module("grpc")  # It has no type annotations.
 log = logging.getLogger("npuc.serve")
@@ -59,15 +59,18 @@ def _contents(tensor: Any) -> Any:
     return getattr(tensor.contents, _CONTENTS.get(tensor.datatype, "integers"))
 
 
-def _query(request: Any) -> Query:
+def _query(request: Any) -> InferRequest:
     inputs, binary = request.inputs, request.raw
     if binary and (len(binary) != len(inputs) or any(x.contents.ByteSize() for x in inputs)):
-        raise Refused("raw_input_contents must hold every input, or none")
+        raise RequestError("raw_input_contents must hold every input, or none")
     for tensor in (*inputs, *request.outputs):
         refuse_extensions(tensor.parameters)
     data = binary or [list(_contents(tensor)) for tensor in inputs]
-    return Query(
-        [Given(x.name, x.datatype, x.shape, own) for x, own in zip(inputs, data, strict=True)],
+    return InferRequest(
+        [
+            InputTensor(x.name, x.datatype, x.shape, own)
+            for x, own in zip(inputs, data, strict=True)
+        ],
         [tensor.name for tensor in request.outputs],
         {k: getattr(x, x.WhichOneof("choice") or "flag") for k, x in request.parameters.items()},
     )
@@ -89,7 +92,7 @@ class _Calls:
     async def model_ready(self, request: Any) -> Any:
         try:
             self.service.repository.find(request.name, request.version)
-        except Refused:
+        except RequestError:
             return pb.Flag(value=False)
         return pb.Flag(value=True)
 
@@ -136,7 +139,7 @@ def _guarded(
             try:
                 request = kind.FromString(data)
             except Exception:  # gRPC itself would call this an internal error.
-                raise Refused("the message is malformed") from None
+                raise RequestError("the message is malformed") from None
             return (await call(request)).SerializeToString()
         except NpucError as error:
             status, message = statuses(error)[1], str(error)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..kernels import Array
 from ..runtime import Runner
 from .batching import Answer
-from .errors import Full, Refused
+from .errors import QueueFull, RequestError
 
 MAX_SEQUENCES = 256
 IDLE_SECONDS = 300
@@ -19,14 +19,16 @@ class _Sequence:
     runner: Runner | None = None
     broken: bool = False
     used: float = field(default_factory=time.monotonic)
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Sequences:
     most = 1
 
-    def __init__(self, new: Callable[[], Awaitable[Runner]], ran: Callable[[Answer], None]) -> None:
-        self._new, self._ran = new, ran
+    def __init__(
+        self, new: Callable[[], Awaitable[Runner]], on_run: Callable[[Answer], None]
+    ) -> None:
+        self._new, self._on_run = new, on_run
         self._open: dict[int | str, _Sequence] = {}
 
     async def run(self, arrays: list[Array], parameters: Mapping[str, object]) -> Answer:
@@ -37,12 +39,12 @@ class Sequences:
             or not key
             or len(str(key)) > 200
         ):
-            raise Refused(
+            raise RequestError(
                 "the model has state, which clients must not share; give the parameter "
                 "sequence_id, and sequence_start with the first request"
             )
         if not {starts, ends} <= {None, True, False}:
-            raise Refused("sequence_start and sequence_end must be true or false")
+            raise RequestError("sequence_start and sequence_end must be true or false")
         sequence = self._find(key, bool(starts))
         if ends:
             del self._open[key]
@@ -55,23 +57,25 @@ class Sequences:
             raise
 
     async def _step(self, key: int | str, sequence: _Sequence, arrays: list[Array]) -> Answer:
-        async with sequence.turn:
+        async with sequence.lock:
             if sequence.broken:
-                raise Refused(f"an earlier request of sequence {key!r} failed")
+                raise RequestError(f"an earlier request of sequence {key!r} failed")
             sequence.runner = sequence.runner or await self._new()
-            self._ran(answer := Answer(*await sequence.runner.run_timed(arrays), 1))
+            self._on_run(answer := Answer(*await sequence.runner.run_timed(arrays), 1))
             sequence.used = time.monotonic()
         return answer
 
     def _find(self, key: int | str, starts: bool) -> _Sequence:
         cutoff = time.monotonic() - IDLE_SECONDS
-        self._open = {k: x for k, x in self._open.items() if x.used > cutoff or x.turn.locked()}
+        self._open = {k: x for k, x in self._open.items() if x.used > cutoff or x.lock.locked()}
         if starts and key in self._open:
-            raise Refused(f"sequence {key!r} is in use; start one with another id")
+            raise RequestError(f"sequence {key!r} is in use; start one with another id")
         if starts and len(self._open) >= MAX_SEQUENCES:
-            raise Full(f"the model has {MAX_SEQUENCES} open sequences; end one with sequence_end")
+            raise QueueFull(
+                f"the model has {MAX_SEQUENCES} open sequences; end one with sequence_end"
+            )
         if not starts and key not in self._open:
-            raise Refused(
+            raise RequestError(
                 f"sequence {key!r} is not open: it never started, it has ended, it was idle for "
                 f"{IDLE_SECONDS} s, a request of it failed, or the model was loaded again"
             )

@@ -1,4 +1,4 @@
-"""Predict Protocol v2, apart from how REST and gRPC carry it."""
+"""Predict Protocol v2, independent of REST and gRPC."""
 
 import asyncio
 import hmac
@@ -10,7 +10,7 @@ from typing import Any
 
 from ..support.errors import NpucError
 from .discovery import ModelFinder
-from .errors import Refused, Unauthenticated, statuses
+from .errors import RequestError, Unauthenticated, statuses
 from .loaded_model import LoadedModel
 from .metrics import Metrics
 from .repository import Repository
@@ -22,7 +22,7 @@ class Service:
         self.settings, self.metrics = settings, Metrics()
         self.repository = Repository(finder, settings, self.metrics)
         self.serving = False
-        """From when the first models have been tried until the server drains."""
+        """True from the end of the initial loading until the server drains."""
         self.metadata = {
             "name": settings.name,
             "version": settings.version or version("npuc"),
@@ -49,13 +49,17 @@ class Service:
 
     async def load(self, name: str, parameters: Mapping[str, object]) -> None:
         if parameters:
-            raise Refused("this server loads only from its repository, so it takes no parameters")
+            raise RequestError(
+                "this server loads only from its repository, so it takes no parameters"
+            )
         await self.repository.load(name)
 
     @contextmanager
     def inference(self, name: str, version: str, protocol: str) -> Generator[LoadedModel]:
-        """The model, for one request that is counted. Await nothing before it takes the request,
-        or it might be unloaded meanwhile."""
+        """The model for one request, which is counted in the metrics.
+
+        Await nothing before handing it the request, or it might be unloaded in between.
+        """
         labels, status, began = ("", ""), "INTERNAL", time.perf_counter()
         try:
             loaded = self.repository.find(name, version)

@@ -13,12 +13,12 @@ from ..kernels import Array
 from ..runtime import TensorDesc
 from ..support.errors import unknown
 from ..support.text import shorten
-from .errors import Refused
+from .errors import RequestError
 
 _UNSUPPORTED = ("classification", "shared_memory_region")
 
 
-class Given(NamedTuple):
+class InputTensor(NamedTuple):
     name: str
     datatype: str
     shape: Sequence[int]
@@ -27,10 +27,10 @@ class Given(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Query:
-    inputs: Sequence[Given]
+class InferRequest:
+    inputs: Sequence[InputTensor]
     outputs: Sequence[str]
-    """Empty for all."""
+    """The outputs to return. Empty for all of them."""
     parameters: Mapping[str, object]
 
 
@@ -39,7 +39,7 @@ def datatype(dtype: np.dtype[Any]) -> str:
 
 
 def names_of(descriptions: Sequence[TensorDesc], stem: str) -> list[str]:
-    """The model's own, if those tell its tensors apart."""
+    """The model's own names if they are distinct, and otherwise numbered ones."""
     names = [description.name for description in descriptions]
     distinct = all(names) and len(set(names)) == len(names)
     return names if distinct else [f"{stem}_{number}" for number in range(len(names))]
@@ -48,42 +48,44 @@ def names_of(descriptions: Sequence[TensorDesc], stem: str) -> list[str]:
 def refuse_extensions(parameters: Mapping[str, object]) -> None:
     for name in _UNSUPPORTED:
         if name in parameters:
-            raise Refused(f"this server does not take the parameter {name}")
+            raise RequestError(f"this server does not take the parameter {name}")
 
 
 def known_names(kind: str, asked: Sequence[str], descriptions: Sequence[TensorDesc]) -> list[str]:
-    """As `names_of` has them. A request may use a TFLite signature's names instead."""
+    """Translate requested names, which may be a TFLite signature's, to those of `names_of`."""
     known = names_of(descriptions, kind)
     ports = {name: x.signature_name for name, x in zip(known, descriptions, strict=True)}
     meanings, seen = port_names(asked, ports), set[str]()
     for name in asked:
         if name not in meanings:
-            raise Refused(unknown(kind, shorten(name, 200), known))
+            raise RequestError(unknown(kind, shorten(name, 200), known))
         if meanings[name] in seen:
-            raise Refused(f"{kind} {name!r} is named twice")
+            raise RequestError(f"{kind} {name!r} is named twice")
         seen.add(meanings[name])
     return [meanings[name] for name in asked]
 
 
 def decode(
-    given: Sequence[Given], descriptions: Sequence[TensorDesc], most: int
+    given: Sequence[InputTensor], descriptions: Sequence[TensorDesc], most: int
 ) -> tuple[list[Array], int]:
     """The arrays in the model's order, and how many samples they hold, up to `most`."""
     names = names_of(descriptions, "input")
     named = known_names("input", [tensor.name for tensor in given], descriptions)
     by_name = dict(zip(named, given, strict=True))
     if missing := [name for name in names if name not in by_name]:
-        raise Refused(f"input {missing[0]!r} is missing")
+        raise RequestError(f"input {missing[0]!r} is missing")
     pairs = [(by_name[name], wanted) for name, wanted in zip(names, descriptions, strict=True)]
     counts = {_samples(tensor, wanted, most) for tensor, wanted in pairs}
     if len(counts) > 1:
-        raise Refused("the inputs hold different numbers of samples")
+        raise RequestError("the inputs hold different numbers of samples")
     return [_array(tensor, wanted.numpy_dtype) for tensor, wanted in pairs], max(counts, default=1)
 
 
-def _samples(tensor: Given, wanted: TensorDesc, most: int) -> int:
+def _samples(tensor: InputTensor, wanted: TensorDesc, most: int) -> int:
     if tensor.datatype != (kind := datatype(wanted.numpy_dtype)):
-        raise Refused(f"input {tensor.name!r} must be {kind}, not {shorten(tensor.datatype, 40)}")
+        raise RequestError(
+            f"input {tensor.name!r} must be {kind}, not {shorten(tensor.datatype, 40)}"
+        )
     if (shape := tuple(tensor.shape)) == wanted.shape:
         return 1
     if most > 1 and shape and shape[1:] == wanted.shape[1:]:
@@ -95,30 +97,34 @@ def _samples(tensor: Given, wanted: TensorDesc, most: int) -> int:
     found += "; set the model's batch_size for more" * (
         len(shape) > 1 and shape[1:] == wanted.shape[1:]
     )
-    raise Refused(f"input {tensor.name!r} must have shape {list(wanted.shape)}{batch}, not {found}")
+    raise RequestError(
+        f"input {tensor.name!r} must have shape {list(wanted.shape)}{batch}, not {found}"
+    )
 
 
-def _array(tensor: Given, dtype: np.dtype[Any]) -> Array:
+def _array(tensor: InputTensor, dtype: np.dtype[Any]) -> Array:
     name, kind, shape, data = tensor
     if isinstance(data, bytes | memoryview):
         if len(data) != (size := prod(shape) * dtype.itemsize):
-            raise Refused(f"input {name!r} has {len(data):,} bytes, and its shape needs {size:,}")
+            raise RequestError(
+                f"input {name!r} has {len(data):,} bytes, and its shape needs {size:,}"
+            )
         array = np.frombuffer(data, "u1" if dtype.kind == "b" else dtype.newbyteorder("<"))
         return array.astype(dtype).reshape(shape)
     values = _flat(tensor.name, data, shape)
     types = set(map(type, values))
     if not types <= ({bool, int} if dtype.kind == "b" else {int, float}):
-        raise Refused(f"input {name!r} holds something that is no {kind} value")
+        raise RequestError(f"input {name!r} holds something that is no {kind} value")
     wide = "u8" if dtype == "uint64" else "i8"
     try:
         exact = np.array(values, "f8" if float in types or dtype.kind == "f" else wide)
     except OverflowError:
-        raise Refused(f"input {name!r} holds a number that {kind} cannot") from None
+        raise RequestError(f"input {name!r} holds a number that {kind} cannot") from None
     with np.errstate(all="ignore"):
         array = exact.astype(dtype)
     lost = np.isinf(array) & np.isfinite(exact) if dtype.kind == "f" else array != exact
     if lost.any():
-        raise Refused(f"input {name!r} holds {exact[lost][0]:g}, which {kind} cannot")
+        raise RequestError(f"input {name!r} holds {exact[lost][0]:g}, which {kind} cannot")
     return array.reshape(shape)
 
 
@@ -127,11 +133,11 @@ def _flat(name: str, data: Sequence[Any], shape: Sequence[int]) -> Sequence[Any]
         rows: list[Any] = [data]
         for size in shape:
             if any(type(row) is not list or len(row) != size for row in rows):  # pyright: ignore[reportUnknownArgumentType]
-                raise Refused(f"the lists of input {name!r} do not nest as its shape does")
+                raise RequestError(f"the lists of input {name!r} do not nest as its shape does")
             rows = list(chain.from_iterable(rows))
         return rows
     if len(data) != prod(shape):
-        raise Refused(
+        raise RequestError(
             f"input {name!r} has {len(data):,} values, and its shape needs {prod(shape):,}"
         )
     return data

@@ -1,4 +1,4 @@
-"""What a user's command printed.
+"""Reads the captured output of a user's command.
 
 It goes to a file rather than a pipe, which the command's own children could hold open.
 """

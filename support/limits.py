@@ -5,9 +5,9 @@ from .errors import NpucError
 MAX_FILE_BYTES = 2 << 30
 MAX_TENSOR_BYTES = 1 << 30
 MAX_FOLDED_BYTES = 1 << 30
-"""By which constants may grow while a model is read."""
+"""How much constants may grow by folding while a model is read."""
 MAX_MEMORY_BYTES = 8 << 30
-"""Of all of a program's simulated memories together."""
+"""The total size of a program's simulated memories."""
 MAX_RANK = 8
 MAX_OPERATORS = 200_000
 MAX_INSTRUCTIONS = 1_000_000
@@ -15,7 +15,7 @@ MAX_INSTRUCTIONS = 1_000_000
 MAX_UNROLLED = 100_000
 """The operations that `lir-unroll` may write out."""
 MAX_NESTING = 32
-"""Of brackets in IR text, and of values in an ENF file."""
+"""The depth of brackets in IR text, and of values in an ENF file."""
 MAX_BATCH = 4096
 MAX_CHECK_SAMPLES = 1024
 

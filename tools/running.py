@@ -140,7 +140,7 @@ def litmus(
 def devices(as_json: AsJson = False, load: Load = None) -> None:
     """List the simulated PEs, and who holds each. NPUC_CARDS sets the cards."""
     from ..reports.tables import table
-    from ..runtime.devices.claims import holders
+    from ..runtime.devices.locks import holders
 
     load_files(load or ())
     found = holders()

@@ -1,1 +1,1 @@
-"""Jobs of many compilations: comparing option sets, and reducing a failing model."""
+"""Tasks built on the compiler and the runtime, such as builds, tuning and calibration."""

@@ -42,7 +42,7 @@ _PS_PER_S = 10**6 * PS_PER_US
 _TRACED = 32
 _WALL_SECONDS, _WALL_QUERIES = 0.5, 100
 _SWEPT_BATCH = 16
-_AS_GOOD = 0.98
+_CLOSE_TO_BEST = 0.98
 """A smaller batch wins if it comes this close to the best throughput."""
 
 
@@ -53,13 +53,13 @@ class Load:
     duration: float = 0.0
     """In simulated seconds. Both this and `queries` are minimums."""
     clients: int | None = None
-    """Each asks again when it has its answer. By default one, or for throughput one a worker."""
+    """Each sends a query once it has an answer. By default 1, or 1 per worker for throughput."""
     rate: float | None = None
     """Queries a second that arrive at random, whether or not the earlier ones are answered."""
 
 
 def _bookings(executor: Executor, load: Load) -> Iterator[Booking]:
-    scheduler, dice = executor.scheduler(Clock()), random.Random(0)
+    scheduler, rng = executor.scheduler(Clock()), random.Random(0)
     usual = 1 if load.workload == "latency" else executor.workers
     arrivals = [0] * positive("the number of clients", load.clients, usual, MAX_WORKERS)
     made = 0
@@ -69,7 +69,7 @@ def _bookings(executor: Executor, load: Load) -> Iterator[Booking]:
         if load.rate is None:
             heapreplace(arrivals, max(booking.end, booking.arrival + 1))
         else:
-            arrivals = [arrivals[0] + round(dice.expovariate(load.rate) * _PS_PER_S)]
+            arrivals = [arrivals[0] + round(rng.expovariate(load.rate) * _PS_PER_S)]
         # Past the first few, the pace is known well enough to refuse a run that is too long.
         if made == 2 * MAX_WORKERS and arrivals[0] * MAX_QUERIES < made * load.duration * _PS_PER_S:
             raise UsageError(f"{load.duration:g} s would take more than {MAX_QUERIES:,} queries")
@@ -104,7 +104,7 @@ def _error(executor: Executor) -> str:
     return (figures.accuracy if figures.on_chip_us is None else figures.on_chip_accuracy).statement
 
 
-class _Subject:
+class _Model:
     """A model or a compiled program, read once, with the runtime's options for it."""
 
     def __init__(
@@ -157,10 +157,10 @@ def _warn_of_uncounted_samples(executor: Executor, batch: int, compiled: bool) -
     program = executor.first.program
     firsts = {x.shape[0] if len(x.shape) > 1 else 1 for x in (*program.inputs, *program.outputs)}
     if len(firsts) == 1 and (first := firsts.pop()) > batch:
-        way_out = f"; if that axis counts samples, give -b {first}"
+        advice = f"; if that axis counts samples, give -b {first}"
         warnings.warn(
             f"each input and output has a first axis of {first}, but a query counts as a batch of "
-            f"{batch}{way_out * compiled}",
+            f"{batch}{advice * compiled}",
             NpucWarning,
             stacklevel=1,
         )
@@ -180,16 +180,16 @@ def bench(
     """With `values`, a few queries are computed too. `reference` is in samples a second."""
     _check(load := load or Load(), reference=reference)
     began = time.perf_counter()
-    subject = _Subject(model, worker_num, compiler_config)
+    benched = _Model(model, worker_num, compiler_config)
     executor = DeviceContext(device).load(
-        subject.source, worker_num, None, compiler_config, owns=True
+        benched.source, worker_num, None, compiler_config, owns=True
     )
     with sync.Runner(executor) as runner:
         loaded, program = time.perf_counter() - began, executor.first.program
-        batch = max(program.batch or 1, subject.config.get("batch_size") or 1)
-        _warn_of_uncounted_samples(executor, batch, bool(detect_format(subject.data)))
+        batch = max(program.batch or 1, benched.config.get("batch_size") or 1)
+        _warn_of_uncounted_samples(executor, batch, bool(detect_format(benched.data)))
         simulated = _simulate(executor, load, batch)
-        predicting = subject.on_chip(executor)
+        predicting = benched.on_chip(executor)
         on_chip = simulated if predicting is executor else None
         if isinstance(predicting, Executor) and not on_chip:
             on_chip = _simulate(predicting, load, batch)
@@ -223,8 +223,8 @@ def sweep(
 ) -> Sweep:
     """Each way to divide one card, at batches of 1, 2, 4 and so on up to the config's."""
     _check(Load(), **{"limit on latency": latency_limit_us})
-    subject = _Subject(model, worker_num, compiler_config)
-    model, config = subject.source, subject.config
+    benched = _Model(model, worker_num, compiler_config)
+    model, config = benched.source, benched.config
     given = config.pop("batch_size", None)
     batches = batch_sizes(positive("the batch size", given, _SWEPT_BATCH, 1 << 62))
     with sync.private_runner(model, config) as runner:
@@ -234,8 +234,8 @@ def sweep(
     family, own = family_of(estimate.target)
     rows, predicted = list[Arrangement](), list[Arrangement]()
     errors: list[str] = []
-    if detect_format(subject.data):  # It runs at one batch. The next row says to give the model.
-        axis = common_first_axis(read_program(subject.data))
+    if detect_format(benched.data):  # It runs at one batch. The next row says to give the model.
+        axis = common_first_axis(read_program(benched.data))
         fixed = lcm(estimate.batch_size or 1, gcd(given or 1, axis))
         batches = [fixed, *(batch for batch in batches if batch > max(fixed, axis))]
     for size in [own] if "machine_file" in config else reversed(fusions(family)):
@@ -252,7 +252,7 @@ def sweep(
                 rows.append(replace(row, failure=str(error)))
                 break
             rows.append(_measured(row, executor))
-            if isinstance(other := subject.on_chip(executor, batch), Executor):
+            if isinstance(other := benched.on_chip(executor, batch), Executor):
                 predicted.append(rows[-1] if other is executor else _measured(row, other))
                 errors.append(_error(other))
             else:
@@ -271,13 +271,13 @@ def sweep(
 def _best(
     rows: list[Arrangement], latency_limit_us: float | None
 ) -> tuple[Arrangement, Arrangement | None] | None:
-    """For latency, and for throughput within the limit. None if all have failed."""
+    """The best for latency, and the best for throughput within the limit. None if all failed."""
     if not (usable := [row for row in rows if not row.failure]):
         return None
     quickest = min(usable, key=lambda row: (row.simulated_latency_us, row.batch_size))
     within = [row for row in usable if (row.simulated_p99_us or 0) <= (latency_limit_us or np.inf)]
     best = max((row.simulated_samples_per_s or 0 for row in within), default=0)
-    good = [row for row in within if (row.simulated_samples_per_s or 0) >= _AS_GOOD * best]
+    good = [row for row in within if (row.simulated_samples_per_s or 0) >= _CLOSE_TO_BEST * best]
     chosen = min(good, key=lambda row: (row.batch_size, row.simulated_p99_us), default=None)
     return quickest, chosen
 

@@ -1,1 +1,1 @@
-"""Simulated devices: their names, who holds them, and when requests run on them."""
+"""Simulated devices: their names, their locks, and when requests run on them."""

@@ -1,4 +1,4 @@
-"""What the blocking and the asyncio runtimes share: claimed devices, and the models on them."""
+"""A set of devices and the models loaded on them, for the blocking and the asyncio runtimes."""
 
 import atexit
 import os
@@ -23,7 +23,7 @@ from ..loading import load_simulation
 from ..profiler import recording
 from ..settings import MAX_WORKERS, apply_log_level, positive, read_config
 from ..signature import Signature
-from .claims import Claim
+from .locks import DeviceLock
 from .names import Device, family_of, fusions, named_devices
 from .schedule import NPU, Clock, phases_of
 
@@ -38,18 +38,17 @@ class DeviceContext:
         device: str | None,
         *,
         private: Sequence[Device] | None = None,
-        beside: "DeviceContext | None" = None,
+        share_clock_with: "DeviceContext | None" = None,
     ) -> None:
-        """`private` devices are this station's own, and need no claim. With none at all, each
-        model gets the one that its target needs. It shares the clock of a station that it is
-        `beside`."""
+        """`private` devices need no lock. With no devices, each model gets one for its target."""
         apply_log_level()
         recording.follow_environment()
         text = named_devices(device) if private is None else None
-        self._claim = None if text is None else Claim(text)
-        self.devices = self._claim.devices if self._claim else list(private or ())
-        self.clock: Clock = beside.clock if beside else Clock()
-        self._lock: threading.Lock = beside._lock if beside else threading.Lock()
+        self._device_lock = None if text is None else DeviceLock(text)
+        self.devices = self._device_lock.devices if self._device_lock else list(private or ())
+        other = share_clock_with
+        self.clock: Clock = other.clock if other else Clock()
+        self._lock: threading.Lock = other._lock if other else threading.Lock()
         self._executors = weakref.WeakSet[Executor]()
         self._closed = False
         _open.add(self)
@@ -62,7 +61,7 @@ class DeviceContext:
         compiler_config: Config,
         owns: bool = False,
     ) -> Executor:
-        """If the model `owns` the station, that closes with it, or when it fails to load."""
+        """If the model `owns` this context, closing it or failing to load it closes the context."""
         try:
             self._require_open()
             positive("worker_num", worker_num, 1, MAX_WORKERS)
@@ -79,15 +78,15 @@ class DeviceContext:
             if owns:
                 self.close()
             raise
-        return self._adopted(executor, owns)
+        return self._register(executor, owns)
 
     def load_again(self, other: Executor) -> Executor:
         """The same program, with a state of its own."""
         parts = other.simulations, other.signature, other.workers
-        return self._adopted(Executor(*parts, self.clock, self._lock), owns=False)
+        return self._register(Executor(*parts, self.clock, self._lock), owns=False)
 
-    def _adopted(self, executor: Executor, owns: bool) -> Executor:
-        # The callback keeps the station, and so its claim, for as long as the model lives.
+    def _register(self, executor: Executor, owns: bool) -> Executor:
+        # The callback keeps the context, and so its locks, for as long as the model lives.
         executor.on_close.append(self._release if owns else lambda: self)
         with self._lock:
             self._require_open()
@@ -112,8 +111,8 @@ class DeviceContext:
 
     def _release(self) -> None:
         self._closed = True
-        if self._claim:
-            self._claim.release()
+        if self._device_lock:
+            self._device_lock.release()
 
     def close(self) -> bool:
         with self._lock:
@@ -140,7 +139,7 @@ def workers_for(simulations: Mapping[Device, Simulation], worker_num: int | None
 
 
 def default_workers(simulation: Simulation) -> int:
-    """Enough for one device to stay busy while other requests are on the host or the link."""
+    """Enough workers to keep a device busy while other requests are on the host or the link."""
     machine, phases = simulation.program.machine, phases_of(simulation)
     if machine.shares_working_memory:
         return 1  # Each request would need a working memory of its own.

@@ -45,7 +45,7 @@ class Device(NamedTuple):
 
     @property
     def file_name(self) -> str:
-        """The older form of the name."""
+        """The name as a device file, such as `npu0pe0-1`."""
         return f"npu{self.card}pe{self._span}"
 
     def overlaps(self, other: "Device") -> bool:
@@ -53,7 +53,7 @@ class Device(NamedTuple):
 
 
 def family_of(target: str) -> tuple[str, int]:
-    """And how many PEs the target fuses."""
+    """The target's family, and how many PEs it fuses."""
     fused = _FUSED.fullmatch(target)
     return (fused[1], int(fused[2])) if fused else (target, 1)
 
@@ -103,13 +103,15 @@ def named_devices(device: str | None) -> str | None:
 
 
 def parse_devices(text: str) -> list[list[Device]]:
-    """For each device that is asked for, those that would do. The narrowest wishes are first."""
+    """The candidates for each requested device. The most specific requests come first."""
     families = cards()
-    wishes = [wish for part in text.split(",") for wish in _wishes(part.strip(), families)]
-    return sorted(wishes, key=lambda wish: (len(wish) > 1, -len(wish[0].pes)))
+    requests = [
+        candidates for part in text.split(",") for candidates in _candidates(part.strip(), families)
+    ]
+    return sorted(requests, key=lambda candidates: (len(candidates) > 1, -len(candidates[0].pes)))
 
 
-def _wishes(text: str, families: list[str]) -> Iterator[list[Device]]:
+def _candidates(text: str, families: list[str]) -> Iterator[list[Device]]:
     more = "set NPUC_CARDS to simulate others"
     if found := _ANY.fullmatch(text.replace(" ", "")):
         family, size, number = found[1].lower(), int(found[2] or 1), int(found[3])
@@ -124,11 +126,11 @@ def _wishes(text: str, families: list[str]) -> Iterator[list[Device]]:
         yield from [choices] * number
         return
     if not (found := _EXACT.fullmatch(text)):
-        way_out = f"write {_FORMS}"
+        advice = f"write {_FORMS}"
         if text.lower() in plugin_names("target"):
             family, pes = family_of(text.lower())
-            way_out = f"claim {family}({pes})*1, or only compile for it with the option target_npu"
-        raise InvalidSessionOption(f"{text!r} names no device; {way_out}")
+            advice = f"claim {family}({pes})*1, or only compile for it with the option target_npu"
+        raise InvalidSessionOption(f"{text!r} names no device; {advice}")
     card, *ends = (int(x) for x in found.groups() if x is not None)
     if card >= len(families):
         raise InvalidSessionOption(

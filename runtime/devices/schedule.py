@@ -19,7 +19,7 @@ from .names import Device
 
 HOST, NPU = "host", "npu"
 PS_PER_US = 1_000_000
-_REMEMBERED = 2048
+_MAX_INTERVALS = 2048
 
 
 class Phase(NamedTuple):
@@ -53,7 +53,7 @@ _phases = WeakKeyDictionary[Simulation, list[Phase]]()
 
 
 def phases_of(simulation: Simulation) -> list[Phase]:
-    """They add up to the latency that `estimate` gives."""
+    """The phases of one inference. Their lengths add up to the latency that `estimate` gives."""
     if simulation not in _phases:
         _phases[simulation] = _find_phases(simulation)
     return _phases[simulation]
@@ -68,23 +68,23 @@ def _find_phases(simulation: Simulation) -> list[Phase]:
     ]
     inputs, call, outputs = driver_cycles(program)
     led = [(places[number], cycles) for number, cycles in leaders(roles, run)]
-    cascade_builder = (x for x in ((HOST, inputs + call), *led, (HOST, outputs)) if x[1])
+    intervals = (x for x in ((HOST, inputs + call), *led, (HOST, outputs)) if x[1])
     phases: list[Phase] = []
     done = 0
-    for place, group in groupby(cascade_builder, key=lambda stretch: stretch[0]):
+    for place, group in groupby(intervals, key=lambda interval: interval[0]):
         before, done = done, done + sum(cycles for _, cycles in group)
         phases.append(Phase(place, picoseconds(simulation, done) - picoseconds(simulation, before)))
     return phases
 
 
-class Diary:
-    """When one device or link is taken. Times long past count as taken, to bound the memory."""
+class Timeline:
+    """The busy intervals of a device or link. The distant past counts as busy, to bound memory."""
 
     def __init__(self) -> None:
         self._starts, self._ends = [-1], [0]
 
     def gaps(self, ready: int, length: int) -> list[tuple[int, int]]:
-        """The earliest free stretches from `ready` on that add up to `length`."""
+        """The earliest free intervals from `ready` on that add up to `length`."""
         found: list[tuple[int, int]] = []
         number = bisect_right(self._starts, ready)
         now = max(ready, self._ends[number - 1])
@@ -106,9 +106,9 @@ class Diary:
             start, first = starts[first - 1], first - 1
         starts[first:last], ends[first:last] = [start], [end]
 
-    def forget(self) -> None:
-        if len(self._starts) > 2 * _REMEMBERED:
-            del self._starts[1 : _REMEMBERED + 1], self._ends[:_REMEMBERED]
+    def trim(self) -> None:
+        if len(self._starts) > 2 * _MAX_INTERVALS:
+            del self._starts[1 : _MAX_INTERVALS + 1], self._ends[:_MAX_INTERVALS]
 
 
 class Clock:
@@ -117,10 +117,10 @@ class Clock:
     def __init__(self) -> None:
         self.now = 0
         """The end of the latest answer that a caller has been given."""
-        self._diaries = defaultdict[object, Diary](Diary)
+        self._timelines = defaultdict[object, Timeline](Timeline)
 
-    def diary(self, device: Device, place: str) -> Diary:
-        return self._diaries[device if place == NPU else (device.card, place)]
+    def timeline(self, device: Device, place: str) -> Timeline:
+        return self._timelines[device if place == NPU else (device.card, place)]
 
 
 class Scheduler:
@@ -134,13 +134,13 @@ class Scheduler:
         free, worker = self._free[0]
         plans = (self._plan(x, worker, arrival, max(arrival, free)) for x in self._phases)
         booking = min(plans, key=lambda plan: plan.end)
-        diaries: list[Diary] = []
+        timelines: list[Timeline] = []
         for place, start, length in booking.pieces:
             if place != HOST:
-                diaries.append(diary := self._clock.diary(booking.device, place))
-                diary.take(start, length)
-        for diary in diaries:
-            diary.forget()
+                timelines.append(timeline := self._clock.timeline(booking.device, place))
+                timeline.take(start, length)
+        for timeline in timelines:
+            timeline.trim()
         heapreplace(self._free, (booking.end, worker))
         return booking
 
@@ -149,7 +149,9 @@ class Scheduler:
         now = start
         for place, length in self._phases[device]:
             free = place == HOST
-            gaps = [(now, length)] if free else self._clock.diary(device, place).gaps(now, length)
+            gaps = (
+                [(now, length)] if free else self._clock.timeline(device, place).gaps(now, length)
+            )
             for at, room in gaps:
                 pieces.append(Piece(place, at, room))
                 now = at + room

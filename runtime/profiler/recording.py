@@ -1,4 +1,4 @@
-"""What the runtime notes while a profile is open. Spans are made from it only when asked for."""
+"""The events that the runtime records while a profile is open. Spans are derived on demand."""
 
 import atexit
 import os
@@ -26,8 +26,8 @@ _parent = ContextVar[tuple[int, int] | None]("span", default=None)
 muted = ContextVar("muted", default=False)
 
 
-class Note(NamedTuple):
-    """A stretch of wall time, in nanoseconds."""
+class Event(NamedTuple):
+    """An interval of wall time, in nanoseconds."""
 
     name: str
     trace: int
@@ -41,14 +41,14 @@ class Note(NamedTuple):
 
 class Recorder:
     def __init__(self) -> None:
-        self.notes: list[Note] = []
+        self.events: list[Event] = []
         self.began, self.paused, self._spans = time.perf_counter_ns(), False, 0
 
-    def add(self, note: Note) -> None:
+    def add(self, event: Event) -> None:
         before = self._spans
-        self._spans += 1 + (len(note.inference[0].run.spans) if note.inference else 0)
+        self._spans += 1 + (len(event.inference[0].run.spans) if event.inference else 0)
         if self._spans <= MAX_SPANS:
-            self.notes.append(note)
+            self.events.append(event)
         elif before <= MAX_SPANS:
             message = f"the profile is full at {MAX_SPANS:,} spans; later ones are left out"
             warnings.warn(message, NpucWarning, stacklevel=2)
@@ -57,45 +57,49 @@ class Recorder:
 recorders: list[Recorder] = []
 
 
-class Origin(NamedTuple):
-    """Who was listening when something was asked for, and within which span."""
+class TraceContext(NamedTuple):
+    """The recorders that were active when a request was made, and its enclosing span."""
 
     recorders: list[Recorder]
     parent: tuple[int, int] | None
 
 
-def origin() -> Origin | None:
+def current_context() -> TraceContext | None:
     if not recorders or muted.get():
         return None
-    return Origin([x for x in recorders if not x.paused], _parent.get())
+    return TraceContext([x for x in recorders if not x.paused], _parent.get())
 
 
-def _note(
-    where: Origin, name: str, number: int, began: int, run: tuple[Simulation, Booking] | None = None
+def _record(
+    context: TraceContext,
+    name: str,
+    number: int,
+    began: int,
+    run: tuple[Simulation, Booking] | None = None,
 ) -> None:
-    trace, parent = where.parent or (number, None)
+    trace, parent = context.parent or (number, None)
     times = began, time.perf_counter_ns()
-    note = Note(name, trace, parent, number, threading.get_native_id(), *times, run)
-    for recorder in where.recorders:
-        recorder.add(note)
+    event = Event(name, trace, parent, number, threading.get_native_id(), *times, run)
+    for recorder in context.recorders:
+        recorder.add(event)
 
 
-def inference(where: Origin, began: int, simulation: Simulation, booking: Booking) -> None:
-    _note(where, "Simulate", next(_numbers), began, (simulation, booking))
+def inference(context: TraceContext, began: int, simulation: Simulation, booking: Booking) -> None:
+    _record(context, "Simulate", next(_numbers), began, (simulation, booking))
 
 
 @contextmanager
 def span(name: str) -> Generator[None]:
-    if (where := origin()) is None:
+    if (context := current_context()) is None:
         yield
         return
     number, began = next(_numbers), time.perf_counter_ns()
-    token = _parent.set((where.parent[0] if where.parent else number, number))
+    token = _parent.set((context.parent[0] if context.parent else number, number))
     try:
         yield
     finally:
         _parent.reset(token)
-        _note(where, name, number, began)
+        _record(context, name, number, began)
 
 
 def follow_environment() -> None:

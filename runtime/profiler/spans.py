@@ -71,20 +71,20 @@ def _steps(simulation: Simulation) -> list[_Step]:
 
 
 def spans_of(recorder: Recorder) -> list[Span]:
-    notes = sorted(recorder.notes, key=lambda note: note.start)
-    numbers, executions = count(1 + max((note.number for note in notes), default=0)), count()
+    events = sorted(recorder.events, key=lambda event: event.start)
+    numbers, executions = count(1 + max((event.number for event in events), default=0)), count()
     steps, spans = cache(_steps), list[Span]()
     models: dict[Simulation, int] = {}
-    for note in notes:
-        start, end = note.start - recorder.began, note.end - recorder.began
-        identity = note.trace, note.parent, note.number, start, end, "Runtime", note.name
+    for event in events:
+        start, end = event.start - recorder.began, event.end - recorder.began
+        identity = event.trace, event.parent, event.number, start, end, "Runtime", event.name
         blank = None, None, None, None, None
-        spans.append(Span(*identity, str(note.thread), *blank, end - start, "wall", "", "record"))
-        if note.inference:
-            simulation, booking = note.inference
+        spans.append(Span(*identity, str(event.thread), *blank, end - start, "wall", "", "record"))
+        if event.inference:
+            simulation, booking = event.inference
             first = len(spans)
             spans += _simulated(
-                note.trace, note.number, booking, steps(simulation), next(executions), numbers
+                event.trace, event.number, booking, steps(simulation), next(executions), numbers
             )
             # Another model may be on another runtime's clock, so it has tracks of its own.
             if model := models.setdefault(simulation, len(models)):
@@ -97,7 +97,7 @@ def spans_of(recorder: Recorder) -> list[Span]:
 def spans_of_bookings(
     simulations: Mapping[Device, Simulation], bookings: Iterable[Booking]
 ) -> Iterator[Span]:
-    """For requests whose values nobody computes."""
+    """The spans of requests that are scheduled but not computed, as in `bench`."""
     steps, numbers = cache(_steps), count(1)
     for number, booking in enumerate(bookings):
         own = steps(simulations[booking.device])
@@ -152,7 +152,7 @@ def _simulated(
 
 
 def chrome_trace(spans: Iterable[Span]) -> str:
-    """Each clock is a process of its own."""
+    """Each clock appears as a separate process in the trace."""
     processes = {"wall": 1, "simulated": 2}
     threads: dict[tuple[str, str], int] = {}
     events: list[dict[str, Any]] = []

@@ -26,10 +26,10 @@ pb = define(
         "4 Empty options",
         "Device": "1 string id, 2 string health",
         "Devices": "1 repeated Device devices",
-        "Wish": "1 repeated string ids",
-        "Wishes": "1 repeated Wish containers",
-        "Grant": "1 map string envs",
-        "Grants": "1 repeated Grant containers",
+        "ContainerRequest": "1 repeated string ids",
+        "AllocateRequest": "1 repeated ContainerRequest containers",
+        "ContainerResponse": "1 map string envs",
+        "AllocateResponse": "1 repeated ContainerResponse containers",
     },
 )
 
@@ -45,7 +45,7 @@ class DevicePlugin:
             raise NpucError(f"{self._socket.parent}: the kubelet's folder for plugins is absent")
         if max(len(bytes(path)) for path in (self._socket, self._kubelet)) > _LONGEST_SOCKET:
             raise NpucError(f"{self._socket}: a socket's path has {_LONGEST_SOCKET} bytes at most")
-        self._settings, self._changed, self._complaint = self._first, threading.Condition(), ""
+        self._settings, self._changed, self._last_warning = self._first, threading.Condition(), ""
 
     def _health(self) -> dict[str, str]:
         return {
@@ -66,20 +66,20 @@ class DevicePlugin:
             yield pb.Devices(devices=[{"id": k, "health": x} for k, x in health.items()])
 
     def _allocate(self, request: Any, context: Any) -> Any:
-        health, grants = self._health(), pb.Grants()
-        for wish in request.containers:
-            for name in wish.ids:
+        health, response = self._health(), pb.AllocateResponse()
+        for container in request.containers:
+            for name in container.ids:
                 if health.get(name) != "Healthy":
                     status = "FAILED_PRECONDITION" if name in health else "INVALID_ARGUMENT"
                     context.abort(grpc.StatusCode[status], f"{name[:64]!r} is no healthy device")
-            devices = [self._devices[name] for name in sorted(set(wish.ids))]
+            devices = [self._devices[name] for name in sorted(set(container.ids))]
             envs = {
                 "FURIOSA_DEVICES": ",".join(device.name for device in devices),
                 "NPU_DEVNAME": ",".join(device.file_name for device in devices),
                 "NPUC_CARDS": "{}*{}".format(*node_cards()),
             }
-            grants.containers.add(envs=envs)
-        return grants
+            response.containers.add(envs=envs)
+        return response
 
     def _listen(self) -> Any:
         def nothing(request: Any, context: Any) -> Any:
@@ -92,7 +92,7 @@ class DevicePlugin:
         methods = {
             "GetDevicePluginOptions": unary(nothing, None, encode),
             "PreStartContainer": unary(nothing, None, encode),
-            "Allocate": unary(self._allocate, pb.Wishes.FromString, encode),
+            "Allocate": unary(self._allocate, pb.AllocateRequest.FromString, encode),
             "ListAndWatch": grpc.unary_stream_rpc_method_handler(self._watch, None, encode),
         }
         service = grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)
@@ -117,22 +117,22 @@ class DevicePlugin:
             except grpc.RpcError as error:
                 if error.code().name not in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED"):
                     raise NpucError(f"the kubelet refused the plugin: {error.details()}") from None
-                self._complain(f"waiting for a kubelet at {self._kubelet}")
+                self._warn_once(f"waiting for a kubelet at {self._kubelet}")
                 return False
-        self._complaint = ""
+        self._last_warning = ""
         log.info("registered %s: %s", self._first.resource_name, ", ".join(self._devices))
         return True
 
-    def _complain(self, problem: str) -> None:
-        if problem != self._complaint:
-            self._complaint = problem
+    def _warn_once(self, problem: str) -> None:
+        if problem != self._last_warning:
+            self._last_warning = problem
             log.warning("%s", problem)
 
     def _refresh(self) -> None:
         try:
             settings = self._read()
         except NpucError as error:
-            self._complain(f"warning: {error}; the earlier settings stay")
+            self._warn_once(f"warning: {error}; the earlier settings stay")
             return
         with self._changed:
             before, self._settings = self._health(), settings
@@ -141,7 +141,7 @@ class DevicePlugin:
             log.info("%s is %s", name, health.lower())
 
     def run(self) -> None:
-        """A kubelet that restarts removes every socket, and makes its own anew."""
+        """Serve until interrupted. A restarted kubelet removes all sockets, so register again."""
         server, registered, refreshed = self._listen(), None, time.monotonic()
         try:
             while True:

@@ -30,7 +30,7 @@ def _content(path: PathLike) -> bytes:
 
 
 def read_file(path: PathLike, *, own: bool = False) -> bytes:
-    """The command may not write over it later, unless it is its `own`, such as a ledger."""
+    """A file's content. The command may not overwrite it later, unless it is its `own`."""
     if not own:
         note_read(path)
     try:
@@ -54,7 +54,7 @@ def read_source(source: Source) -> tuple[str, bytes]:
 
 
 def require_writable(*paths: PathLike | None) -> None:
-    """Before long work, for the faults that can be seen in advance."""
+    """Check output paths before long work, for the errors that can be seen in advance."""
     taken: set[str] = set()
     for path in filter(None, paths):
         if os.fspath(path) == "-":
@@ -83,17 +83,17 @@ def write_atomically(path: PathLike, content: bytes | str) -> None:
             Path(path).write_bytes(data)  # A device or a pipe must not be replaced by a file.
             return
         target = Path(os.path.realpath(path))
-        draft = target.with_name(f".npuc-{os.urandom(8).hex()}.tmp")
+        temporary = target.with_name(f".npuc-{os.urandom(8).hex()}.tmp")
         try:
-            with open(draft, "xb") as file:
+            with open(temporary, "xb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
+                temporary.chmod(target.stat().st_mode)
+            temporary.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise NpucError(f"{path}: cannot write it: {error.strerror}") from None
 
@@ -105,7 +105,7 @@ def _is_standard_output(path: PathLike) -> bool:
 
 
 def remove_file(path: PathLike) -> None:
-    """What an earlier run wrote, if it is there."""
+    """Remove a file that an earlier run wrote, if it exists."""
     note_written(path)
     try:
         Path(path).unlink(missing_ok=True)

@@ -17,7 +17,7 @@ _Path = str | os.PathLike[str]
 
 
 def _identity(path: _Path) -> tuple[int, int] | None:
-    """Of a regular file, under any spelling of its path. Pipes and devices hold nothing to lose."""
+    """A regular file's device and inode. None for a pipe or a device, which has nothing to lose."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -48,7 +48,7 @@ _files = ContextVar[tuple[_FileSet, _FileSet] | None]("files", default=None)
 
 @contextmanager
 def protecting_inputs() -> Generator[None]:
-    """Around one command, or one call that both reads and writes. The outermost one counts."""
+    """Guard one command, or one call that both reads and writes. Nested uses share one guard."""
     token = _files.set(_files.get() or (_FileSet(), _FileSet()))
     try:
         yield
@@ -66,7 +66,7 @@ class LateOutput:
         _late.append(self)
 
     def close(self) -> None:
-        """Before the file is written."""
+        """Call this just before writing the file."""
         _late.remove(self)
         if self.path in self.reads:
             raise _conflict(self.path)
@@ -86,7 +86,7 @@ def note_read(path: _Path) -> None:
 
 
 def note_written(path: _Path) -> None:
-    """Before the file is replaced or removed, and as early as its name is known."""
+    """Call this before replacing or removing the file, as soon as its name is known."""
     if files := _files.get():
         inputs, outputs = files
         if path in inputs:
@@ -95,7 +95,7 @@ def note_written(path: _Path) -> None:
 
 
 def paths_read() -> list[Path]:
-    """So far. For a command that writes a folder of files, whose names it learns late."""
+    """The files read so far, for a command that learns its outputs' names late."""
     return [Path(path) for path in files[0]] if (files := _files.get()) else []
 
 

@@ -11,7 +11,7 @@ _contents = ContextVar[dict[tuple[int, int], bytes] | None]("pipes", default=Non
 
 @contextmanager
 def keeping_pipes() -> Generator[None]:
-    """Around one command, or one call that reads a source twice. The outermost one counts."""
+    """Keep pipes' contents for one command or call. Nested uses share one store."""
     kept = _contents.get()
     token = _contents.set({} if kept is None else kept)
     try:

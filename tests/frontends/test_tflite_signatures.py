@@ -12,7 +12,7 @@ from npuc.isa.ports import port_names
 from npuc.quantizer import quantize_model
 from npuc.runtime import session, sync
 from npuc.runtime.errors import TensorNameNotFound
-from npuc.serving.tensors import Given, decode, known_names
+from npuc.serving.tensors import InputTensor, decode, known_names
 from npuc.support.errors import NpucError
 
 A, B = np.float32([[1, 2, 3]]), np.float32([[5, 7, 9]])
@@ -81,7 +81,9 @@ def test_names_survive_each_stage(stage):
 
 
 def test_a_servers_request_takes_either_name():
-    given = [Given(name, "FP32", (1, 3), x.tobytes()) for name, x in (("right", B), ("left", A))]
+    given = [
+        InputTensor(name, "FP32", (1, 3), x.tobytes()) for name, x in (("right", B), ("left", A))
+    ]
     with session.create(build(pack(entry_points("key").model))) as running:
         assert_same(decode(given, running.inputs(), 1)[0], [A, B])
         assert known_names("output", ["negated", "Call:0"], running.outputs()) == [

@@ -8,7 +8,7 @@ from helpers.graphs import program
 from helpers.paths import DIGITS, TARGETS
 from npuc.runtime import sync
 from npuc.runtime.devices.names import Device
-from npuc.runtime.devices.schedule import Clock, Diary, Phase, Scheduler
+from npuc.runtime.devices.schedule import Clock, Phase, Scheduler, Timeline
 
 PES = [Device("warboy", 0, range(n, n + 1)) for n in (0, 1)]
 PHASES = st.builds(Phase, st.sampled_from(["host", "npu", "link:up"]), st.integers(1, 6))
@@ -34,13 +34,13 @@ def test_bookings_equal_a_simulation_tick_by_tick(phases, gaps, data):
     assert [booking.end for booking in bookings] == [ends[n] for n in range(len(bookings))]
 
 
-def test_a_diary_forgets_the_distant_past():
-    diary = Diary()
+def test_a_timeline_forgets_the_distant_past():
+    timeline = Timeline()
     for number in range(20_000):
-        diary.take(10 * number + 5, 2)
-        diary.forget()
-    assert len(diary._starts) <= 4097
-    assert diary.gaps(199_984, 10) == [(199_984, 1), (199_987, 8), (199_997, 1)]
+        timeline.take(10 * number + 5, 2)
+        timeline.trim()
+    assert len(timeline._starts) <= 4097
+    assert timeline.gaps(199_984, 10) == [(199_984, 1), (199_987, 8), (199_997, 1)]
 
 
 @pytest.mark.parametrize("target", TARGETS)

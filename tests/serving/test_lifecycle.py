@@ -34,7 +34,7 @@ from npuc.serving import sequences
 from npuc.serving.batching import Batcher
 from npuc.serving.device_pool import DevicePool
 from npuc.serving.discovery import ModelFinder
-from npuc.serving.errors import Full
+from npuc.serving.errors import QueueFull
 from npuc.serving.settings import read_models, read_server
 from npuc.simulator.inputs import random_inputs
 from npuc.support.errors import NpucWarning
@@ -223,16 +223,16 @@ def test_models_share_the_pes_that_the_server_was_given(monkeypatch):
     monkeypatch.setenv("NPUC_CARDS", "2")
     monkeypatch.setenv("FURIOSA_DEVICES", "npu:1:0-1")
     device_pool = DevicePool(None)
-    contexts = [device_pool.take(x) for x in ("warboy*1", "warboy*1", "npu1pe0", None)]
+    contexts = [device_pool.acquire(x) for x in ("warboy*1", "warboy*1", "npu1pe0", None)]
     assert list(map(names, contexts)) == [["npu:1:0"], ["npu:1:1"], ["npu:1:0"], ["npu:1:0-1"]]
     with pytest.raises(NpucError, match="was not given"):
-        device_pool.take("npu0pe0")
+        device_pool.acquire("npu0pe0")
     for context in contexts:
         with pytest.raises(runtime.DeviceBusy):
             sync.Runtime()
-        device_pool.give_back(context.devices)
+        device_pool.release(context.devices)
     with sync.Runtime(), pytest.raises(runtime.DeviceBusy, match="another process"):
-        device_pool.take("warboy*1")
+        device_pool.acquire("warboy*1")
 
 
 def test_sequences_are_limited_in_number_and_end_when_idle(monkeypatch):
@@ -241,7 +241,7 @@ def test_sequences_are_limited_in_number_and_end_when_idle(monkeypatch):
             await open_ones.run(x, {"sequence_id": key, "sequence_start": starts})
 
         await asyncio.gather(step("a", True), step("b", True))
-        with pytest.raises(Full, match="2 open sequences"):
+        with pytest.raises(QueueFull, match="2 open sequences"):
             await step("c", True)
         monkeypatch.setattr(sequences, "IDLE_SECONDS", 0)
         await step("c", True)

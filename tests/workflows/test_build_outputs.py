@@ -155,8 +155,8 @@ PEAKS = np.eye(200) * 9 + 0.5
 )
 def test_how_data_is_read(data, port, as_codes, doubt, refused):
     found = read_scale(data, Tensor((1,), port[0], Quant.of(*port[1:])))
-    assert (found.as_codes, found.refused, bool(found.doubt)) == (as_codes, refused, bool(doubt))
-    assert doubt in found.doubt
+    assert (found.as_codes, found.refused, bool(found.warning)) == (as_codes, refused, bool(doubt))
+    assert doubt in found.warning
 
 
 def test_the_prediction_for_the_chip_is_the_vendor_like_one(tmp_path):

@@ -1,4 +1,4 @@
-"""Warnings about a job that builds, but perhaps not as its author expects."""
+"""Warnings for a job that builds, but perhaps not as its author expects."""
 
 from collections.abc import Iterator, Sequence
 

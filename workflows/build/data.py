@@ -25,9 +25,9 @@ class TestSet:
     """The chosen samples, each in the shape of the model's input."""
     codes: Array
     labels: Array | None
-    """Class numbers. None too where a handler judges the results."""
+    """Class numbers. None without labels, or if a handler scores the results."""
     whole: tuple[Array, Any]
-    """All the data and labels as they were read, for such a handler."""
+    """All the data and labels as they were read, for a handler that scores the results."""
 
 
 def load_test_set(settings: Settings, port: Tensor, log: JobLog) -> TestSet | None:
@@ -49,9 +49,9 @@ def load_test_set(settings: Settings, port: Tensor, log: JobLog) -> TestSet | No
             labels = _classes(settings, read, count)[indices]
         reading = read_scale(samples, port)
         if reading.refused and (settings.test_labels or settings.user_handle_accuracy_results):
-            raise NpucError(reading.doubt)
-        if reading.doubt:
-            log.add("warn", reading.doubt)
+            raise NpucError(reading.warning)
+        if reading.warning:
+            log.add("warn", reading.warning)
         reals, codes = _both_forms(samples[indices], port, reading.as_codes)
         return TestSet(indices, reals, codes, labels, (data, read))
 

@@ -16,7 +16,7 @@ from .settings import Settings
 
 @contextmanager
 def _users_code(workspace: Path, failure: str, advice: str = "") -> Generator[None]:
-    """It may import its neighbours, and its errors name its own line."""
+    """Run the user's code with the workspace on `sys.path`. Its errors name its own line."""
     folder = workspace.absolute()
     sys.path.insert(0, str(folder))
     try:

@@ -24,7 +24,7 @@ from . import headers, models, results
 from .advisories import ineffective_settings, vendor_rejections
 from .data import TestSet, load_test_set
 from .handlers import call_handler, load_handler
-from .layers import lone_layers
+from .layers import layer_models
 from .log import BuildError, Code, JobLog, error_code
 from .model_source import MEMORIES, ModelSource
 from .output_order import with_outputs_in
@@ -35,7 +35,7 @@ from .variants import Variant
 
 
 class Job:
-    """It gathers its files, which are written only if every variant has succeeded."""
+    """Collects the job's files, which are written only if every variant has succeeded."""
 
     def __init__(self, settings: Settings, log: JobLog) -> None:
         self.settings, self.log, self.target = settings, log, settings.target_npu
@@ -56,7 +56,7 @@ class Job:
             advice = "to quantise the model, give it as float_model, with train_data"
             raise BuildError(Code.UNSUPPORTED, f"the model computes on floats; {advice}")
         self.tests = load_test_set(settings, self.input, log)
-        self.answers: dict[tuple[bool, bool], tuple[Array, Port]] = {}
+        self.outputs_by_choice: dict[tuple[bool, bool], tuple[Array, Port]] = {}
         self.predictions: dict[tuple[bool, bool], dict[str, Any]] = {}
 
     def run(self, variants: list[Variant]) -> list[VariantResult]:
@@ -171,36 +171,36 @@ class Job:
             (source.packed(runner.inputs, [x]), source.packed(runner.outputs, runner.run(x)))
             for x in samples
         ]
-        lone: list[tuple[str, ModelSource]] = []
+        layers: list[tuple[str, ModelSource]] = []
         values: list[tuple[list[bytes], bytes]] = []
         for number, (title, program, inputs, outputs) in enumerate(
-            lone_layers(module, variant, self.target, samples[0])
+            layer_models(module, variant, self.target, samples[0])
         ):
             layer = ModelSource(
                 f"{variant.name}_layer_{number}", program, variant.transpose_kernel, False
             )
-            lone.append((title, layer))
+            layers.append((title, layer))
             taken = [
                 layer.packed([port], [x]) for port, x in zip(program.inputs, inputs, strict=True)
             ]
             values.append((taken, layer.packed(program.outputs, outputs)))
         stem = f"outputs/{headers.file_stem(variant.name)}"
         self.files[f"{stem}test_vectors_.h"] = headers.vectors_header(variant.name, vectors, values)
-        self.files[f"{stem}layers_.h"] = headers.layers_header(variant.name, lone)
+        self.files[f"{stem}layers_.h"] = headers.layers_header(variant.name, layers)
 
     def _outputs(self, module: ModuleOp, variant: Variant, tests: TestSet) -> tuple[Array, Port]:
-        """Only two of a variant's choices can change its values."""
+        """The outputs for the test set, cached by the two variant keys that can change them."""
         key = variant.skip_softmax_op, variant.disable_op_quantization
-        if key not in self.answers:
+        if key not in self.outputs_by_choice:
             with error_code(Code.COMPILER):
-                self.answers[key] = run_samples(
+                self.outputs_by_choice[key] = run_samples(
                     models.graph_text(module), self.target, tests.codes, variant.name, self.stateful
                 )
             if self.settings.perform_bit_comparison and not any(key):
                 signature = self.settings.tflite_model and self.settings.signature
-                ours = list(self.answers[key][0])
+                ours = list(self.outputs_by_choice[key][0])
                 self.log.add("info", compare_with_litert(self.model, signature, tests.codes, ours))
-        return self.answers[key]
+        return self.outputs_by_choice[key]
 
     def _evaluate(
         self,
@@ -212,14 +212,14 @@ class Job:
     ) -> VariantResult:
         settings, stem = self.settings, headers.file_stem(variant.name)
         outputs, port = self._outputs(module, variant, tests)
-        demands = settings.precision_threshold, settings.precision_margin
-        if any(demands) and not models.ends_in_softmax(module):
+        thresholds = settings.precision_threshold, settings.precision_margin
+        if any(thresholds) and not models.ends_in_softmax(module):
             self.log.add(
                 "warn",
                 "precision_threshold and precision_margin need a last softmax with 8-bit output",
             )
-            demands = 0, 0
-        scored = score(outputs, port, tests.labels, *demands)
+            thresholds = 0, 0
+        scored = score(outputs, port, tests.labels, *thresholds)
         table = results.answers_csv(tests, scored.predictions, outputs, self._class_names(port))
         self.files[f"outputs/{stem}test_inference_labels_.csv"] = table
         result, report = replace(result, samples=len(outputs)), ""

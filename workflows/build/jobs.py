@@ -70,7 +70,7 @@ def build(path: PathLike, tell: Callable[[str], None] = lambda message: None) ->
 
 
 def _names(path: Path, document: Document, job: str) -> set[str]:
-    """Of its model and its variants. A fault in its settings is reported when its turn comes."""
+    """The names of a job's model and variants. Bad settings are reported when the job runs."""
     try:
         settings = read_settings(path, document, job, JobLog(job, lambda message: None))
     except NpucError:

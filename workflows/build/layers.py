@@ -15,14 +15,16 @@ from .models import compile_variant
 from .variants import Variant
 
 
-class LoneLayer(NamedTuple):
+class LayerModel(NamedTuple):
     title: str
     program: Program
     inputs: list[Array]
     outputs: list[Array]
 
 
-def lone_layers(module: ModuleOp, variant: Variant, target: str, sample: Array) -> list[LoneLayer]:
+def layer_models(
+    module: ModuleOp, variant: Variant, target: str, sample: Array
+) -> list[LayerModel]:
     """The values come from interpreting the graph."""
     model = container_of(module, graph.ModelOp)
     layers = list(ops_of(model, graph.ComputeOp))
@@ -33,26 +35,26 @@ def lone_layers(module: ModuleOp, variant: Variant, target: str, sample: Array) 
     )
     values |= {op.result: sample for op in ops_of(model, graph.InputOp)}
     values |= {op.result: op.array for op in ops_of(model, graph.StateOp)}
-    found: list[LoneLayer] = []
+    found: list[LayerModel] = []
     for op in layers:
         variables = [value for value in dict.fromkeys(op.operands) if value in values]
         if variables:
-            program = read_enf(compile_variant(_alone(op, variables), variant, target))
+            program = read_enf(compile_variant(_extract(op, variables), variant, target))
             sides = ([values[value] for value in side] for side in (variables, op.results))
-            found.append(LoneLayer(f"{op.title} {op.layer}", program, *sides))
+            found.append(LayerModel(f"{op.title} {op.layer}", program, *sides))
     return found
 
 
-def _alone(op: graph.ComputeOp, variables: list[SSAValue]) -> ModuleOp:
+def _extract(op: graph.ComputeOp, variables: list[SSAValue]) -> ModuleOp:
     body: list[Operation] = []
-    twins: dict[SSAValue, SSAValue] = {}
+    mapping: dict[SSAValue, SSAValue] = {}
     for number, value in enumerate(dict.fromkeys(op.operands)):
         if value in variables:
             body.append(graph.InputOp.assemble((), [value.type], port=f"x{number}"))
         else:
             assert isinstance(value.owner, graph.ConstantOp)
             body.append(value.owner.clone())
-        twins[value] = body[-1].results[0]
-    body.append(twin := op.clone(twins))
-    body += (graph.OutputOp.assemble([y], port=f"y{n}") for n, y in enumerate(twin.results))
+        mapping[value] = body[-1].results[0]
+    body.append(clone := op.clone(mapping))
+    body += (graph.OutputOp.assemble([y], port=f"y{n}") for n, y in enumerate(clone.results))
     return ModuleOp([graph.ModelOp.assemble((), (), body)])

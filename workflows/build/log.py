@@ -35,7 +35,7 @@ class BuildError(NpucError):
 
 @contextmanager
 def error_code(code: Code) -> Generator[None]:
-    """Give any error inside that has no number this one."""
+    """Give this code to any error raised inside that has none."""
     try:
         yield
     except BuildError:

@@ -31,7 +31,7 @@ _MOST_RADIX = 24
 
 
 def float_graph(settings: Settings) -> bytes | None:
-    """As text, so that Keras converts it only once."""
+    """The float model as graph IR text, so that Keras converts it only once."""
     if settings.float_model is None:
         return None
     signature = None if settings.tflite_model else settings.signature
@@ -54,9 +54,10 @@ def quantised_model(settings: Settings, floats: bytes | None, log: JobLog) -> by
 
 
 def read_graph(settings: Settings, model: bytes) -> tuple[ModuleOp, dict[bool, list[int]]]:
-    """With the header's order of outputs, for each value of `skip_softmax_op`.
+    """The graph, and the header's order of outputs for each value of `skip_softmax_op`.
 
-    The application passes codes, so a quantise or dequantise at either end is left out."""
+    The application passes codes, so a quantise or dequantise at either end is left out.
+    """
     name = os.fspath(settings.tflite_model or "")
     with error_code(Code.GRAPH), error_context(name):
         module = read_module(model, name, signature=settings.signature if name else None)
@@ -68,11 +69,11 @@ def read_graph(settings: Settings, model: bytes) -> tuple[ModuleOp, dict[bool, l
             Rewriter.replace_op(
                 first, [], [Rewriter.replace_value_with_new_type(port.result, first.result.type)]
             )
-    _peel(module, graph.DequantizeOp)
+    _drop_last(module, graph.DequantizeOp)
     return module, orders
 
 
-def _peel(module: ModuleOp, kind: type[graph.DequantizeOp | graph.SoftmaxOp]) -> None:
+def _drop_last(module: ModuleOp, kind: type[graph.DequantizeOp | graph.SoftmaxOp]) -> None:
     for port in ops_of(module, graph.OutputOp):
         last = port.value.owner
         # Between a softmax and its output, converters leave a change of type.
@@ -93,14 +94,14 @@ def ends_in_softmax(module: ModuleOp) -> bool:
 def variant_graph(module: ModuleOp, variant: Variant, radix: int) -> ModuleOp:
     module = module.clone()
     if variant.skip_softmax_op:
-        _peel(module, graph.SoftmaxOp)
+        _drop_last(module, graph.SoftmaxOp)
     for port in list(ops_of(module, graph.OutputOp)) if variant.disable_op_quantization else ():
         _widen(port, radix)
     return module
 
 
 def _widen(port: graph.OutputOp, radix: int) -> None:
-    """The same results, as int32 with `radix` fraction bits."""
+    """Convert an output to int32 with `radix` fraction bits."""
     codes = tensor_of(port.value)
     if codes.quant is None or codes.dtype not in ("int8", "uint8"):
         raise BuildError(

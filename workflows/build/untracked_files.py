@@ -1,4 +1,4 @@
-"""A job's earlier files that have no record, as in a folder of npuc's first release."""
+"""Finds a job's earlier outputs where it left no record, as npuc's first release did not."""
 
 import re
 from collections.abc import Iterator
@@ -17,9 +17,10 @@ _HEADERS = ".h", "test_vectors_.h", "layers_.h"
 def untracked_files(
     build_file: Path, job: str, log: Path, model: str, others: set[str]
 ) -> Iterator[str]:
-    """Of each variant of the model, and of each that the job's last log names.
+    """The files of each variant of the model, and of each that the job's last log names.
 
-    Only headers with npuc's mark count, as Axon's compiler uses the same names."""
+    Only headers with npuc's mark count, as the vendor's compiler uses the same names.
+    """
     folder = build_file.parent
     logged = _LOGGED.findall(_text(log))
     neighbours = (x for x in folder.glob("*.y*ml") if x.name != build_file.name)

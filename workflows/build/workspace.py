@@ -60,7 +60,7 @@ class Workspace:
     def replace(
         self, model: str, files: Mapping[str, bytes], others: set[str], log: JobLog
     ) -> None:
-        """A job's files take the place of its earlier ones. `others` are other jobs' variants."""
+        """Replace a job's earlier files. `others` are the names of other jobs' variants."""
         job, records = log.job, self._records(log)
         own = {path: x for path, x in records.items() if self._is_earlier_build(x, job, model)}
         earlier = {name: digest for x in own.values() for name, digest in x.files.items()}
@@ -84,7 +84,7 @@ class Workspace:
                 record.files[name], self.writers[name] = sha256(content).hexdigest(), job
                 log.add("debug", f"wrote {name}")
             for name in sorted(record.files.keys() - files.keys()):
-                if self._dispose(name, record.files[name], claimed, log):
+                if self._remove_stale(name, record.files[name], claimed, log):
                     del record.files[name]
         finally:
             write_atomically(record_path, json.dumps(asdict(record), indent=2) + "\n")
@@ -101,8 +101,10 @@ class Workspace:
         if readers and not (feeds and _digest(path) in (earlier, sha256(content).hexdigest())):
             self.require_unread(path)
 
-    def _dispose(self, name: str, digest: str, claimed: set[tuple[str, str]], log: JobLog) -> bool:
-        """Of a file that the job wrote earlier. False if it stays, and is still the job's."""
+    def _remove_stale(
+        self, name: str, digest: str, claimed: set[tuple[str, str]], log: JobLog
+    ) -> bool:
+        """Remove a file of the job's earlier build. False if it was edited, and so is kept."""
         path = self.folder / name
         if not path.is_file() or self._readers(path) or (name, now := _digest(path)) in claimed:
             return True
@@ -114,7 +116,7 @@ class Workspace:
         return True
 
     def _set_aside(self, names: list[str], log: JobLog) -> None:
-        """With no digest to show that nobody has edited them, they are moved, and not deleted."""
+        """Move untracked files aside. They are not deleted, as they may have been edited."""
         names = [name for name in names if not self._readers(self.folder / name)]
         for path in (self.folder / name for name in names):
             write_atomically(
@@ -147,7 +149,7 @@ class Workspace:
         return found
 
     def _is_earlier_build(self, record: Record, job: str, model: str) -> bool:
-        """A job stays the same if its model is renamed, or if it or its file is."""
+        """Whether the record is this job's, even if the job, its model or its file was renamed."""
         if record.build_file != self.build_file.name:
             return record.model == model and not os.path.exists(self.folder / record.build_file)
         return record.job == job or (record.model == model and record.job not in self.named)
@@ -158,7 +160,7 @@ def _file_name(job: str) -> str:
 
 
 def _files_named(folder: Path, table: object) -> Iterator[Path]:
-    """Under any key: a handler may read the user's own, and a faulty job's files matter too."""
+    """The paths under any key, since a handler may read the user's own keys."""
     for value in cast("dict[str, object]", table).values() if isinstance(table, dict) else ():
         if isinstance(value, str):
             with suppress(NpucError):

@@ -54,7 +54,7 @@ def calibrate(
     for row in rows:
         with error_context(f"{times}:{row.line}"):
             digests[row] = model_digest(row)
-            _require_sibling(row.target, target)
+            _require_same_chip(row.target, target)
     if all(row.check for row in rows):
         raise NpucError(f"{times}: every time is only a check, so there is none to fit")
     machines = {
@@ -64,12 +64,12 @@ def calibrate(
     parameters = _parameters(target, machines[target], free)
     starts = [x.prior if from_priors else x.value_in(machines[target]) for x in parameters]
     own = {key: value for key, value in options.items() if key != "machine_file"}
-    study = _Study(str(times), digests, machines, parameters, {"optimize_level": 1} | own)
+    study = _Calibrator(str(times), digests, machines, parameters, {"optimize_level": 1} | own)
     level = f"measured at -O{study.options['optimize_level']}"
     return study.result(target, np.array(starts, float), "; ".join(filter(None, (level, note))))
 
 
-def _require_sibling(name: str, target: str) -> None:
+def _require_same_chip(name: str, target: str) -> None:
     if load_target(name).free_parameters != load_target(target).free_parameters:
         raise NpucError(f"{name} and {target} are different chips; give each a file of its own")
 
@@ -92,7 +92,7 @@ def _parameters(target: str, machine: Machine, free: Sequence[str]) -> list[Para
     return chosen
 
 
-class _Study:
+class _Calibrator:
     def __init__(
         self,
         source: str,

@@ -1,4 +1,4 @@
-"""Claims on simulated PEs. Each is a lock on a file, so it ends with its process."""
+"""Exclusive use of simulated PEs, by file locks, which end with their process."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from ...support.text import printable, shorten
 from ..errors import DeviceBusy, InvalidSessionOption
 from .names import Device, cards, divide, parse_devices
 
-_TURN_SECONDS = 5
+_FOLDER_LOCK_SECONDS = 5
 _descriptors: set[int] = set()
 
 
@@ -65,23 +65,23 @@ def _unlock(descriptors: Sequence[int], owner: int) -> None:
         os.close(descriptor)
 
 
-def _forget_in_child() -> None:
-    """Or a forked child would keep its parent's claims alive."""
+def _close_in_child() -> None:
+    """Otherwise a forked child would keep its parent's locks alive."""
     while _descriptors:
         os.close(_descriptors.pop())
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_in_child)
+    os.register_at_fork(after_in_child=_close_in_child)
 
 
 @contextmanager
-def _turn() -> Generator[Path]:
-    """One process at a time looks or claims, so that looking never makes a PE seem busy."""
+def _folder_lock() -> Generator[Path]:
+    """One process at a time probes or takes locks, so that probing never makes a PE seem busy."""
     if os.name != "posix":
         raise NpucError("claiming a device needs Linux or macOS; name no device")
     try:
-        folder, deadline = _folder(), time.monotonic() + _TURN_SECONDS
+        folder, deadline = _folder(), time.monotonic() + _FOLDER_LOCK_SECONDS
         while (descriptor := _lock(folder / "turn")) is None:
             if time.monotonic() > deadline:
                 raise DeviceBusy(f"another process has stopped while it locks {folder / 'turn'}")
@@ -110,21 +110,21 @@ def _holder(folder: Path, device: Device) -> Holder | None:
 
 
 def holders() -> list[tuple[Device, Holder | None]]:
-    """For each PE of each card."""
+    """Each PE of each card, with its holder if it has one."""
     pes = [pe for card, family in enumerate(cards()) for pe in divide(family, card, 1)]
-    with _turn() as folder:
+    with _folder_lock() as folder:
         return [(pe, _holder(folder, pe)) for pe in pes]
 
 
-class Claim:
-    """All the devices that a string asks for, or none."""
+class DeviceLock:
+    """Locks all the devices that a device string asks for, or none of them."""
 
     def __init__(self, text: str) -> None:
-        wishes, descriptors = parse_devices(text), list[int]()
+        requests, descriptors = parse_devices(text), list[int]()
         self.release = weakref.finalize(self, _unlock, descriptors, os.getpid())
         command = shorten(shlex.join(sys.orig_argv), 200)
-        with _turn() as folder:
-            self.devices = _choose(text, wishes, folder)
+        with _folder_lock() as folder:
+            self.devices = _choose(text, requests, folder)
             for device in self.devices:
                 record = json.dumps(asdict(Holder(device.name, os.getpid(), command, time.time())))
                 for path in _files(folder, device):
@@ -134,11 +134,14 @@ class Claim:
                     path.write_text(record)
 
 
-def _choose(text: str, wishes: list[list[Device]], folder: Path) -> list[Device]:
+def _choose(text: str, requests: list[list[Device]], folder: Path) -> list[Device]:
     chosen: list[Device] = []
-    held = {device: _holder(folder, device) for device in {x for wish in wishes for x in wish}}
-    for wish in wishes:
-        others = [x for x in wish if not any(map(x.overlaps, chosen))]
+    held = {
+        device: _holder(folder, device)
+        for device in {x for candidates in requests for x in candidates}
+    }
+    for candidates in requests:
+        others = [x for x in candidates if not any(map(x.overlaps, chosen))]
         if not others:
             raise InvalidSessionOption(f"{text} asks for a PE twice, or for more than there are")
         if free := [device for device in others if not held[device]]:
