@@ -1,6 +1,7 @@
-"""Finding the groups of NPU layers that are not worth the journey of their data."""
+"""Islands, the connected groups of NPU layers, and which of them are better left to the host."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
 from xdsl.ir import Operation, SSAValue
 
@@ -25,9 +26,11 @@ def layers_before(op: Operation) -> list[graph.ComputeOp]:
     return [x.owner for x in op.operands if isinstance(x.owner, graph.ComputeOp)]
 
 
-def _neighbours(op: Operation) -> list[graph.ComputeOp]:
-    users = (use.operation for result in op.results for use in result.uses)
-    return layers_before(op) + [user for user in users if isinstance(user, graph.ComputeOp)]
+def _borders_host(layers: Collection[graph.ComputeOp], on_npu: Calls) -> bool:
+    """Whether any of the layers reads from a host layer, or is read by one."""
+    users = (use.operation for op in layers for result in op.results for use in result.uses)
+    neighbours = chain(users, *map(layers_before, layers))
+    return any(isinstance(x, graph.ComputeOp) and x not in on_npu for x in neighbours)
 
 
 def costly_islands(on_npu: Calls, target: Target) -> dict[graph.ComputeOp, Handover]:
@@ -36,16 +39,16 @@ def costly_islands(on_npu: Calls, target: Target) -> dict[graph.ComputeOp, Hando
     The island with the most work always stays: a small model is compiled to see it on the NPU.
     """
     machine = target.machine
-    if machine.shares_working_memory:
+    if machine.shares_working_memory or not _borders_host(on_npu, on_npu):
         return {}
-    islands = list(_islands(on_npu))
+    islands = _islands(on_npu)
     if len(islands) < 2:
         return {}
     on_host = [compute_cycles(island, on_npu, target, "host") for island in islands]
     found: dict[graph.ComputeOp, Handover] = {}
     main = max(range(len(islands)), key=lambda n: (_macs(islands[n], on_npu), on_host[n]))
     for number, island in enumerate(islands):
-        if number == main or all(other in on_npu for op in island for other in _neighbours(op)):
+        if number == main or not _borders_host(island, on_npu):
             continue
         ports = _ports(island)
         host = on_host[number] + _transfer_cycles(ports, machine, "host")
@@ -78,18 +81,19 @@ def minor_islands(on_npu: Calls, every: Calls, percent: float) -> dict[graph.Com
     return found
 
 
-def _islands(on_npu: Calls) -> Iterator[Island]:
-    seen: set[graph.ComputeOp] = set()
-    for first in on_npu:
-        if first in seen:
-            continue
-        seen.add(first)
-        island = [first]
-        for op in island:
-            fresh = dict.fromkeys(x for x in _neighbours(op) if x in on_npu and x not in seen)
-            seen.update(fresh)
-            island += fresh
-        yield island
+def _islands(on_npu: Calls) -> list[Island]:
+    """The connected components of the NPU's layers, each in the model's order."""
+    sources = {op: [x for x in layers_before(op) if x in on_npu] for op in on_npu}
+    # Layers that all descend from one are connected. That saves most models the import, 0.15 s.
+    if sum(not before for before in sources.values()) <= 1:
+        return [list(on_npu)] if on_npu else []
+    import networkx as nx
+
+    position = {op: number for number, op in enumerate(on_npu)}
+    layers: nx.Graph[graph.ComputeOp] = nx.Graph()
+    layers.add_nodes_from(on_npu)
+    layers.add_edges_from((op, source) for op in on_npu for source in sources[op])
+    return [sorted(x, key=position.__getitem__) for x in nx.connected_components(layers)]
 
 
 def macs_of(op: graph.ComputeOp, invocation: graph.Invocation) -> int:
@@ -123,7 +127,7 @@ def compute_cycles(island: Island, calls: Calls, target: Target, device: Device)
 
 
 _Port = tuple[SSAValue, bool, bool]
-"""A value that crosses an island's shore, whether inwards, and whether from or to a state."""
+"""A value that enters or leaves an island, whether it enters, and whether it is state."""
 
 
 def _ports(island: Island) -> set[_Port]:

@@ -1,8 +1,12 @@
-"""Orders of a dependence graph that keep little memory alive."""
+"""Topological orders of a dependence graph with a low peak of live bytes."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 @dataclass(frozen=True)
@@ -34,19 +38,24 @@ def peak_bytes(tasks: Sequence[Task], order: Sequence[int]) -> int:
     return peak
 
 
+def _dependence_graph(tasks: Sequence[Task]) -> "nx.DiGraph[int]":
+    """Has an edge from each task to each that it needs."""
+    import networkx as nx
+
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(range(len(tasks)))
+    graph.add_edges_from((n, need) for n, task in enumerate(tasks) for need in sorted(task.needs))
+    return graph
+
+
 def depth_first(tasks: Sequence[Task]) -> list[int]:
     """Finish one branch before starting the next."""
-    needed = {need for task in tasks for need in task.needs}
-    stack = [(n, False) for n in reversed(range(len(tasks))) if n not in needed]
-    order: dict[int, None] = {}
-    while stack:
-        number, ready = stack.pop()
-        if ready:
-            order[number] = None
-        elif number not in order:
-            stack.append((number, True))
-            stack += [(need, False) for need in sorted(tasks[number].needs, reverse=True)]
-    return list(order)
+    import networkx as nx
+
+    graph, end = _dependence_graph(tasks), len(tasks)
+    graph.add_node(end)
+    graph.add_edges_from([(end, n) for n in range(end) if not graph.pred[n]])
+    return list(nx.dfs_postorder_nodes(graph, end))[:-1]
 
 
 _CHOICES = 64
@@ -55,32 +64,30 @@ _CHOICES = 64
 
 def greedy(tasks: Sequence[Task]) -> list[int]:
     """Always run the ready task that adds least to the live bytes."""
-    readers = _readers(tasks)
-    waiting = [len(task.needs) for task in tasks]
-    followers: list[list[int]] = [[] for _ in tasks]
-    for number, task in enumerate(tasks):
-        for need in task.needs:
-            followers[need].append(number)
+    readers, graph = _readers(tasks), _dependence_graph(tasks)
 
     def growth(number: int) -> tuple[int, int]:
         freed = sum(tasks[read].size for read in tasks[number].reads if readers[read] == 1)
         return tasks[number].size - freed, number
 
-    ready = [number for number in reversed(range(len(tasks))) if not waiting[number]]
+    ready = [number for number in reversed(range(len(tasks))) if not graph.succ[number]]
     order: list[int] = []
     while ready:
         recent = range(max(0, len(ready) - _CHOICES), len(ready))
         number = ready.pop(min(recent, key=lambda index: growth(ready[index])))
         order.append(number)
         readers.subtract(tasks[number].reads)
-        for follower in followers[number]:
-            waiting[follower] -= 1
-            if not waiting[follower]:
-                ready.append(follower)
+        ready += [user for user in graph.predecessors(number) if len(graph.succ[user]) == 1]
+        graph.remove_node(number)
     return order
 
 
 def best_order(tasks: Sequence[Task]) -> list[int]:
     """The given order, unless another has a lower peak."""
-    candidates = [list(range(len(tasks))), depth_first(tasks), greedy(tasks)]
+    given = list(range(len(tasks)))
+    lower_bound = max((x.size + sum(tasks[n].size for n in x.reads) for x in tasks), default=0)
+    # Most models end here, and so never import networkx, which takes 0.15 s.
+    if all(n - 1 in tasks[n].needs for n in given[1:]) or peak_bytes(tasks, given) <= lower_bound:
+        return given
+    candidates = [given, depth_first(tasks), greedy(tasks)]
     return min(candidates, key=lambda order: peak_bytes(tasks, order))

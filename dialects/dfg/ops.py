@@ -6,7 +6,13 @@ from typing import ClassVar
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, traits_def, var_operand_def, var_result_def
-from xdsl.traits import IsTerminator, Pure
+from xdsl.traits import (
+    EffectInstance,
+    IsTerminator,
+    MemoryEffect,
+    Pure,
+    RecursiveMemoryEffect,
+)
 
 from ...isa.machine import Device
 from ...isa.views import extent
@@ -113,7 +119,7 @@ class YieldOp(Op):
     """Ends a region with the values that are used outside it."""
 
     name = "dfg.yield"
-    traits = traits_def(IsTerminator())
+    traits = traits_def(IsTerminator(), Pure())
 
     values = var_operand_def(TensorType)
 
@@ -126,6 +132,7 @@ class RegionOp(BodyOp):
     """Kernels that run on one device with nothing of the other in between."""
 
     name = "dfg.region"
+    traits = traits_def(RecursiveMemoryEffect())
     LEADING: ClassVar[tuple[str, ...]] = ("device",)
 
     outputs = var_result_def(TensorType)
@@ -141,13 +148,21 @@ class RegionOp(BodyOp):
         require(same, "the yielded values do not have the region's result types")
 
 
+class _PureOutsideCascades(MemoryEffect):
+    """The plan of a cascade depends on all its members, so DCE must leave them."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance] | None:
+        return None if isinstance(op, KernelOp) and op.cascade else set()
+
+
 @irdl_op_definition
 class KernelOp(StoredOp):
     """One call of a kernel, with any padding and activation fused in."""
 
     name = "dfg.kernel"
     LEADING: ClassVar[tuple[str, ...]] = ("kernel",)
-    traits = traits_def(Pure())
+    traits = traits_def(_PureOutsideCascades())
 
     inputs = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
@@ -186,6 +201,11 @@ class KernelOp(StoredOp):
         return tensor_of(self.results[0])
 
     @property
+    def shares_bytes(self) -> bool:
+        """Whether a memory plan has its result share bytes with others, or reuse its own."""
+        return bool(self.params.keys() & {"joined", "overwrites", "cascade", "slots"})
+
+    @property
     def specs(self) -> tuple[list[Spec], list[Spec]]:
         """Of the inputs and of the outputs."""
         inputs, outputs = tensors_of(self.operands), tensors_of(self.results)
@@ -207,7 +227,7 @@ class KernelOp(StoredOp):
             )
             message = f"the tile {list(self.tile)} is not a multiple of {list(tile_alignment)}"
             require(valid, f"{message} within {list(shape)}")
-        if self.params.keys() & {"joined", "overwrites", "cascade", "slots"}:
+        if self.shares_bytes:
             self._check_sharing()
         for tensor in tensors_of(self.results):
             tensor._replace(shape=self.kept(tensor.shape)).check()

@@ -3,10 +3,11 @@
 from typing import Any, ClassVar, Literal, Self
 
 from xdsl.context import Context
-from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, result_def
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, RecursiveMemoryEffect
 
 from ...isa.machine import Device
 from ...isa.views import View
@@ -61,6 +62,7 @@ class PartOp(BodyOp):
     """A piece of the load-time code or of the code for each inference. Pieces run in order."""
 
     name = "lir.part"
+    traits = traits_def(RecursiveMemoryEffect())
     LEADING: ClassVar[tuple[str, ...]] = ("when",)
 
     when: Literal["load", "run"] = param()
@@ -73,11 +75,29 @@ def require_top_level(op: Op) -> None:
     require(isinstance(op.parent_op(), ProgramOp), "it must lie directly in a lir.program")
 
 
+class _BufferEffects(MemoryEffect):
+    """A constant is pure, so CSE merges it. Other buffers allocate, so only DCE applies.
+
+    State is always kept. So is placed data, which another buffer at its address may read.
+    """
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance] | None:
+        assert isinstance(op, BufferOp)
+        if op.role == "state" or (op.data and op.address is not None):
+            return None
+        # An instruction's operands are its layer, its inputs and its outputs.
+        reads = (0 < x.index <= len(getattr(x.operation, "reads", ())) for x in op.result.uses)
+        allocates = EffectInstance(MemoryEffectKind.ALLOC, op.result)
+        return set() if op.data and all(reads) else {allocates}
+
+
 @irdl_op_definition
 class BufferOp(Op):
     """Bytes in a memory. Working buffers that are never live together may share addresses."""
 
     name = "lir.buffer"
+    traits = traits_def(_BufferEffects())
     LEADING: ClassVar[tuple[str, ...]] = ("memory", "size")
 
     result = result_def(BufferType)

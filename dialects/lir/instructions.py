@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import RecursiveMemoryEffect
 
 from ...isa.views import View, packed_strides
 from ...kernels import Kernel, Spec
@@ -26,6 +27,7 @@ class RepeatOp(BodyOp):
     """Issues its body several times, each view moving on by its step."""
 
     name = "lir.repeat"
+    traits = traits_def(RecursiveMemoryEffect())
     LEADING: ClassVar[tuple[str, ...]] = ("times",)
 
     times: int = param()

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...analysis.liveness import view_of
 from ...dialects import dfg
 from ...dialects.ops import Op
-from ...dialects.structure import container_of, ops_of
+from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Machine
 from ...kernels.base import require
@@ -21,6 +22,7 @@ from ...planning.rearrangement import rearrangement
 from ...simulator.limits import unit_refusal
 from ...support.errors import NpucError
 from ..batching import Batcher
+from ..rewriting import apply_once
 from ..target import target_of
 from ..widening import keeps_samples_apart, widened_specs
 
@@ -40,25 +42,33 @@ class Batch(ModulePass):
         require(not model.tiled, "the model is tiled already; batch it before dfg-tile")
         if self.size != 1:
             batcher = _KernelBatcher(self.size, target_of(model).machine)
-            _strip_layouts(model)
+            # Undo the layouts, as a reshape that is free for one sample may not be for several.
+            apply_once(model, TurnViewIntoKernel())
+            apply_once(model, RemoveMove(), RemoveLayout())
             batcher.run(model)
 
 
-def _strip_layouts(model: dfg.ModelOp) -> None:
-    """Undo dfg-assign-layouts, as a reshape that is free for one sample may not be for several."""
-    for view in list(ops_of(model, dfg.ViewOp)):
+class TurnViewIntoKernel(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, view: dfg.ViewOp, rewriter: PatternRewriter, /) -> None:
         kernel = _kernel_of(view)
         operator = "reshape" if isinstance(kernel, Copy) else ""
-        copy = _insert(kernel, [view.source], view.tensor, view, operator)
-        Rewriter.replace_op(view, [], [copy])
-    for move in list(ops_of(model, dfg.MoveOp)):
-        Rewriter.replace_op(move, [], [move.source])
-    for op in ops_of(model, Op):
+        rewriter.replace(view, [], [_insert(kernel, [view.source], view.tensor, view, operator)])
+
+
+class RemoveMove(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, move: dfg.MoveOp, rewriter: PatternRewriter, /) -> None:
+        rewriter.replace(move, [], [move.source])
+
+
+class RemoveLayout(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, dfg.StoredOp):
             op.memory = ""
         for result in tuple(op.results):
             plain = tensor_of(result)._replace(strides=None)
-            Rewriter.replace_value_with_new_type(result, plain.type)
+            rewriter.replace_value_with_new_type(result, plain.type)
 
 
 def _kernel_of(view: dfg.ViewOp) -> Movement:

@@ -1,6 +1,5 @@
 """Bring a graph to one simplest form. Every rewrite here is exact."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -8,11 +7,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
-from xdsl.rewriter import Rewriter
 
 from ...dialects import graph
 from ...dialects.structure import container_of
 from ...kernels.rounding import NO_CLAMP, bounds
+from ..rewriting import merge_duplicates
 from .fold import FoldConstantOperands
 from .lookups import RecogniseLookup
 from .rewriting import apply_patterns, joined_layers
@@ -103,18 +102,8 @@ class MergePads(RewritePattern):
             rewriter.replace(op, op.remake(first.input, before=before, after=after, layer=layer))
 
 
-def merge_duplicates(model: graph.ModelOp) -> bool:
-    """Keep one of each set of equal operators, whatever their layer names."""
-    seen: dict[Hashable, Operation] = {}
-    merged = False
-    for op in model.block.ops:
-        if isinstance(op, graph.LayerOp | graph.ConstantOp):
-            params = tuple(item for item in op.params.items() if item[0] != "layer")
-            first = seen.setdefault((op.name, tuple(op.operands), op.tensor, params), op)
-            if first is not op:
-                Rewriter.replace_op(op, [], first.results)
-                merged = True
-    return merged
+def _mergeable(op: Operation) -> bool:
+    return isinstance(op, graph.LayerOp | graph.ConstantOp)
 
 
 def simplify(module: ModuleOp, *first: RewritePattern) -> None:
@@ -136,7 +125,7 @@ def simplify(module: ModuleOp, *first: RewritePattern) -> None:
     ]
     model = container_of(module, graph.ModelOp)
     apply_patterns(module, patterns)
-    while merge_duplicates(model) and apply_patterns(module, patterns):
+    while merge_duplicates(model, _mergeable) and apply_patterns(module, patterns):
         pass
 
 
