@@ -18,7 +18,7 @@ from itertools import product
 from pathlib import Path
 
 from npuc.compiler import Options, compile
-from npuc.compiler.pipelines.defaults import stage_pipelines
+from npuc.compiler.pipelines.defaults import TargetSpec, default_pipeline
 from npuc.compiler.pipelines.text import format_passes
 from npuc.runtime import NpucError, estimate
 from npuc.workflows.tuning.space import as_options, searchable
@@ -42,7 +42,7 @@ def exhaustive(model: Path, target: str) -> tuple[int, ...]:
         if choices.get("dp_size", 1) > (2 if target == "warboy-2pe" else 1):
             continue
         try:
-            stages = stage_pipelines(Options.of(options))
+            stages = default_pipeline(TargetSpec(target), Options.of(options))
         except NpucError:
             continue
         valid += 1

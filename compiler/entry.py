@@ -42,7 +42,6 @@ def compile(
         return result
     from .driver import compile_afresh
 
-    settings = settings.resolved()
     with recording() as record:
         result = compile_afresh(name, data, settings, output, dot_graph, analyze_memory)
     if entry:

@@ -1,45 +1,69 @@
-"""What `compile` can say beside its result: each layer's cycles, the memory, and the frontier."""
+"""The reports that `compile` writes beside its result: pictures, memory, and the frontier."""
 
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from hashlib import sha256
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
-from ..dialects import dfg, lir
+from ..dialects import lir
 from ..dialects.structure import container_of
-from ..passes.dfg.partition import Partition
 from ..passes.dfg.plan_memory import PlanMemory, Search
 from ..passes.lir.emit import emit
+from ..reports.dot import write_picture
 from ..reports.frontier import Point
 from ..reports.memory import analyse
 from ..reports.memory_page import memory_page
 from ..simulator import Simulation
-from ..support.errors import NpucError
-from ..support.files import PathLike
+from ..support.compilation_record import muted
+from ..support.errors import NpucError, error_context
+from ..support.files import PathLike, write_atomically
 from .options import Options
-from .pipelines.defaults import remaining_pipeline
-from .pipelines.manager import run_passes
+from .pipelines.defaults import stage_of
+from .pipelines.manager import PassManager
+from .pipelines.pipeline import Pipeline
+from .pipelines.save_temps import SaveTemps
+
+if TYPE_CHECKING:
+    from .driver import Compilation
 
 
-def _finished(module: ModuleOp, partition: Partition, options: Options) -> lir.ProgramOp:
-    module = module.clone()
-    run_passes(module, remaining_pipeline(module, partition, options))
-    return container_of(module, lir.ProgramOp)
+def write_reports(
+    compilation: "Compilation",
+    temps: SaveTemps | None,
+    output: PathLike | None,
+    dot_graph: PathLike | None,
+    analyze_memory: PathLike | None,
+) -> None:
+    """Of a compilation that has run."""
+    module, pipeline = compilation.module, compilation.pipeline
+    if temps and output:
+        if stage_of(module) == "lir":
+            temps.files["memory.json"] = _memory_report("memory.json", compilation, [])
+        temps.write_beside(output)
+    if dot_graph is not None:
+        write_picture(dot_graph, module, layer_cycles(module, pipeline), pipeline.target.target)
+    if analyze_memory is not None:
+        with error_context(compilation.name):
+            frontier = trace_frontier(compilation.read(), compilation.options)
+            report = _memory_report(analyze_memory, compilation, frontier)
+        write_atomically(analyze_memory, report)
 
 
-def layer_cycles(
-    module: ModuleOp, partition: Partition, options: Options | None = None
-) -> dict[str, int] | None:
+def _finished(module: ModuleOp, pipeline: Pipeline) -> lir.ProgramOp:
+    """A copy of a module that has come as far as the pipeline's stop, compiled to the end."""
+    with muted():
+        PassManager(pipeline).finish(copy := module.clone(), pipeline.stop)
+    return container_of(copy, lir.ProgramOp)
+
+
+def layer_cycles(module: ModuleOp, pipeline: Pipeline) -> dict[str, int] | None:
     """Each layer's cycles if the module were compiled onward. None if it cannot be."""
     try:
-        layers = (
-            Simulation(emit(_finished(module, partition, options or Options()))).estimate().layers
-        )
+        layers = Simulation(emit(_finished(module, pipeline))).estimate().layers
     except NpucError:
         return None
     cycles = Counter[str]()
@@ -48,19 +72,29 @@ def layer_cycles(
     return cycles
 
 
-def trace_frontier(module: ModuleOp, passes: Sequence[ModulePass]) -> list[Point]:
+@muted()
+def trace_frontier(module: ModuleOp, options: Options) -> list[Point]:
     """A few programs from the fastest to the smallest. `module` is used up."""
-    at = next((n for n, step in enumerate(passes) if isinstance(step, PlanMemory)), None)
-    if at is None or not isinstance(planner := passes[at], PlanMemory):
-        return []
-    run_passes(module, passes[:at])
     # A limit that nothing meets shows each plan at its smallest.
-    search = Search(container_of(module, dfg.ModelOp), replace(planner, goal="latency", limit=1))
-    builds = [search.latency_build, *((plan, search.outcome(plan)) for plan in search.landmarks)]
+    fast, small = (
+        Pipeline.build(module, replace(options, optimize_for="latency", memory_limit=limit))
+        for limit in (None, 1)
+    )
+    searches: list[Search] = []
+    for pipeline in (fast, small):
+        planners = ((n, x) for n, x in enumerate(pipeline.passes) if isinstance(x, PlanMemory))
+        at, planner = next(planners, (0, None))
+        if planner is None:
+            return []
+        manager = PassManager(pipeline)
+        if not searches:
+            manager.run(module, 0, at)
+        searches.append(Search(manager.context(module, at), module, planner))
+    plans = [(searches[0], searches[0].fastest), *((searches[1], x) for x in searches[1].samples)]
     points = [
-        Point(outcome.bytes, outcome.cycles, sum(x.axis is not None for x in plan.options))
-        for plan, outcome in builds
-        if outcome
+        Point(figures.working_bytes, figures.cycles, sum(x.axis is not None for x in plan.options))
+        for search, plan in plans
+        if (figures := search.figures(plan))
     ]
     best: list[Point] = []
     for point in sorted(points, key=lambda x: (x.cycles, x.peak_activation_bytes)):
@@ -68,19 +102,12 @@ def trace_frontier(module: ModuleOp, passes: Sequence[ModulePass]) -> list[Point
     return best
 
 
-def memory_report(
-    path: PathLike,
-    name: str,
-    data: bytes,
-    module: ModuleOp,
-    partition: Partition,
-    options: Options,
-    frontier: list[Point],
-) -> str:
+def _memory_report(path: PathLike, compilation: "Compilation", frontier: list[Point]) -> str:
     """JSON if the path ends in .json, and otherwise HTML."""
-    program = _finished(module, partition, options)
+    program = _finished(compilation.module, compilation.pipeline)
     analysis = analyse(program, Simulation(emit(program), hazards=False), frontier)
     if os.fspath(path).lower().endswith(".json"):
-        source = {"model_sha256": sha256(data).hexdigest(), "signature": options.signature}
+        digest, signature = sha256(compilation.data).hexdigest(), compilation.options.signature
+        source = {"model_sha256": digest, "signature": signature}
         return f"{json.dumps(asdict(analysis) | source, indent=2)}\n"
-    return memory_page(os.path.basename(name) or "the model", analysis)
+    return memory_page(os.path.basename(compilation.name) or "the model", analysis)

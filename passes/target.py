@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from xdsl.ir import Dialect
+from xdsl.passes import ModulePass
 
 from ..analysis.machine_checks import check_machine
 from ..dialects import graph
@@ -20,10 +21,16 @@ from ..simulator.limits import Refusal
 from ..support.errors import NpucError, UsageError
 from ..support.parsing.values import located
 from ..support.plugins import load_plugin
+from .legalize import LEGALIZATIONS, Legalization
 
 Rule = Callable[[Any], Refusal | None]
 """Takes a graph operator, and says why the NPU does not take it."""
 ModelRule = Callable[[graph.ModelOp], Refusal | None]
+StagePipeline = Callable[[str, list[ModulePass]], Sequence[ModulePass | str]]
+
+
+def _unchanged(stage: str, default: list[ModulePass]) -> list[ModulePass]:
+    return default
 
 
 class Handover(Refusal):
@@ -57,6 +64,10 @@ class Target:
     memories `interlayer`, `nvm` and `persistent`."""
     newest_onnx_opset: int | None = None
     """The newest that the vendor's tools read. `npuc export` warns if a model needs a later one."""
+    pipeline: StagePipeline = _unchanged
+    """`pipeline(stage, default)` gives the passes that make a stage, as objects or as text."""
+    legalizations: Sequence[Legalization] = LEGALIZATIONS
+    """The rewrites that `graph-legalize` tries, in order, on a layer that the target rejects."""
     dialect: Dialect | None = None
     """Its own `lir` operations and attributes. They parse in every program for this target."""
 

@@ -23,6 +23,7 @@ class CompilationRecord:
 
 
 _current = ContextVar[CompilationRecord | None]("record", default=None)
+_muted = ContextVar("muted", default=False)
 
 
 @contextmanager
@@ -34,12 +35,24 @@ def recording() -> Generator[CompilationRecord]:
         _current.reset(token)
 
 
+@contextmanager
+def muted() -> Generator[None]:
+    """Drop the warnings and notes of a trial compilation, which the real one gives if they hold."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)
+
+
 def current() -> CompilationRecord | None:
     return _current.get()
 
 
 def warn(message: str) -> None:
     """Once for each compilation."""
+    if _muted.get():
+        return
     if record := current():
         if message in record.warnings:
             return
@@ -49,6 +62,8 @@ def warn(message: str) -> None:
 
 def note(message: str) -> None:
     """A fact about the result, which `-v` shows."""
+    if _muted.get():
+        return
     if record := current():
         record.notes.append(message)
     logging.getLogger("npuc").info("%s", message)

@@ -3,18 +3,19 @@
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from ..compiler.options import Options
-from ..compiler.pipelines.defaults import NAMED_PIPELINES, members, parse_passes, partition_of
+from ..compiler.pipelines.defaults import NAMED_PIPELINES, members, parse_passes
 from ..compiler.pipelines.instruments import Dumps, Statistics, file_in, write_ir
-from ..compiler.pipelines.manager import Instrument, run_passes
+from ..compiler.pipelines.manager import Instrument, PassManager
+from ..compiler.pipelines.pipeline import Pipeline
 from ..compiler.pipelines.text import format_passes
 from ..compiler.pipelines.value_check import ValueCheck
 from ..compiler.reporting import layer_cycles
@@ -22,7 +23,6 @@ from ..dialects.migrations import declared_version
 from ..dialects.text import parse_module, print_module
 from ..frontends import as_ir_text, read_module
 from ..passes.catalogue import describe_passes
-from ..passes.dfg.partition import Partition
 from ..reports.dot import to_dot, write_picture
 from ..reports.passes import format_pass_list, format_statistics
 from ..runtime.arrays import read_array
@@ -132,40 +132,39 @@ def opt(
     if print_pipeline:
         print(format_passes(parse_passes(passes or "compile-pipeline")))
         return
-    pipeline, shapes = parse_passes(passes), parse_shapes(input_shape)
+    parse_passes(passes)  # A misspelt pass should not wait for the input.
+    shapes = parse_shapes(input_shape)
     check_values |= Options.checked({"check_samples": check_samples}).check_values
     if (inputs or seed) and not check_values:
         raise UsageError("--input and --seed are for --check-values")
     if file == "-" and sys.stdin.isatty():
         raise UsageError("give a FILE, or IR on standard input; -h shows the options")
     everywhere = on_change or (ir_dir and not before)
-    before = _named(before, pipeline, 0)
-    after = _named(after, pipeline, -1) or ["all"] * bool(everywhere)
+    after = after or ["all"] * bool(everywhere)
     if (before or after) and not ir_dir:
         tell_in_comments()
-    partition = partition_of(pipeline)
     arrays = [read_array(path) for path in inputs or []]
 
     def process(read: Callable[[], ModuleOp], part: str = "", hand_written: bool = False) -> str:
         flat = style == "flat" or (style == "auto" and hand_written)
+        pipeline = Pipeline.build(module := read(), Options(passes=passes))
         instruments: list[Instrument] = []
         if check_values:
             instruments.append(ValueCheck(arrays, seed, check_samples))
         show = partial(write_ir, ir_dir / part) if ir_dir else partial(_show_ir, weights, flat)
-        instruments.append(Dumps(before, after, show, on_change))
+        around = _named(before, pipeline, 0), _named(after, pipeline, -1)
+        instruments.append(Dumps(*around, show, on_change))
         if dot_dir:
-            draw = partial(_draw, dot_dir / part, dot_format, partition)
+            draw = partial(_draw, dot_dir / part, dot_format, replace(pipeline, passes=(), stop=0))
             instruments.append(Dumps((), ["all"], draw))
-        counts, module = Statistics(), read()
+        counts = Statistics()
         try:
-            run_passes(
-                module, pipeline, [*instruments, counts] if statistics else instruments, read
-            )
+            PassManager(pipeline, instruments + [counts] * statistics, read).run(module)
         finally:
             for line in format_statistics(counts.records) if counts.records else ():
                 tell(line)
         if form == "dot":
-            return to_dot(module, layer_cycles(module, partition), partition.target)
+            return to_dot(module, layer_cycles(module, pipeline), pipeline.target.target)
         return print_module(module, weights=weights or output is not None, flat=flat)
 
     def process_text(text: str, line: int) -> str:
@@ -187,10 +186,11 @@ def opt(
         sys.stdout.buffer.write(SEPARATOR.join(results).encode())
 
 
-def _named(names: list[str] | None, pipeline: list[ModulePass], end: int) -> list[str]:
+def _named(names: list[str] | None, pipeline: Pipeline, end: int) -> list[str]:
     """A named pipeline stands for the pass at that `end` of it."""
-    chosen = [members(name.strip())[end] for text in names or [] for name in text.split(",")]
-    for name in set(chosen) - {"all", *(step.name for step in pipeline)}:
+    given = (name.strip() for text in names or [] for name in text.split(","))
+    chosen = [(members(name, pipeline.target) or [name])[end] for name in given]
+    for name in set(chosen) - {"all", *(step.name for step in pipeline.passes)}:
         raise UsageError(f"the pipeline has no pass {name!r} to print the IR around")
     return chosen
 
@@ -200,9 +200,9 @@ def _show_ir(weights: bool, flat: bool, title: str, module: ModuleOp) -> None:
     sys.stderr.write(f"// {title}\n{print_module(module, weights=weights, flat=flat)}{SEPARATOR}")
 
 
-def _draw(folder: Path, extension: str, partition: Partition, title: str, module: ModuleOp) -> None:
+def _draw(folder: Path, extension: str, pipeline: Pipeline, title: str, module: ModuleOp) -> None:
     path = file_in(folder, f"{title}.{extension}")
-    write_picture(path, module, layer_cycles(module, partition), partition.target)
+    write_picture(path, module, layer_cycles(module, pipeline), pipeline.target.target)
 
 
 def main() -> None:

@@ -1,18 +1,20 @@
 """A quantised model, legalised for a target, as a standard model file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..compiler.driver import Compilation
 from ..compiler.options import Options
-from ..compiler.pipelines.defaults import pipeline_for, require_graph
+from ..compiler.pipelines.defaults import parse_passes, require_graph
 from ..compiler.pipelines.deviation import Deviation, deviation
-from ..compiler.pipelines.manager import run_passes
+from ..compiler.pipelines.manager import PassManager, run_passes
 from ..compiler.scan import scan
 from ..dialects import graph
 from ..dialects.structure import container_of
 from ..frontends import Format, read_module, write_model
+from ..passes.dfg.partition import Partition
 from ..passes.graph.fold import Fold
 from ..passes.graph.fuse_qdq import FuseQdq
 from ..passes.graph.rewriting import apply_patterns
@@ -46,28 +48,28 @@ def export(
     **options: Any,
 ) -> Exported:
     """`options` are those of `compile`. Without `test_data`, seeded inputs measure the error."""
-    settings = Options.of(options)
     name, data = read_source(source)
+    compilation = Compilation(name, data, Options.checked(options))
+    module, pipeline, passes = compilation.module, compilation.pipeline, compilation.pipeline.passes
     with error_context(name):
-        module = read_module(data, name, settings.input_shape, settings.signature)
         require_graph(module, "export the model or its graph IR")
-        pipeline = pipeline_for(module, settings)
-        last = next((n for n, step in enumerate(pipeline) if isinstance(step, Legalize)), None)
-        if last is None:
+        split = next((n for n, step in enumerate(passes) if isinstance(step, Legalize)), None)
+        if split is None:
             raise UsageError("an export needs graph-legalize in the pipeline")
-        original = module.clone()
-        run_passes(original, pipeline[:last])
+        end = next((n for n, step in enumerate(passes) if isinstance(step, Partition)), split + 1)
+        PassManager(pipeline).run(original := module.clone(), 0, split)
     samples = None if test_data is None else Samples(test_data, inputs_of(original))
     before = scan(name or data, **options)
-    judging = {"target_npu": before.target, "machine": settings.machine}
+    judging = {"target_npu": before.target, "machine": compilation.options.machine}
     with error_context(name):
         apply_patterns(module, [RecogniseActivation()])
         # No format has tables, and weights that are stored small should stay so.
         kept = {step.name: step for step in (FuseQdq(tables=False), Fold(dequantize=False))}
-        run_passes(module, [kept.get(step.name, step) for step in pipeline[:last]])
+        manager = PassManager(replace(pipeline, passes=[kept.get(x.name, x) for x in passes]))
+        manager.run(module, 0, split)
         if format == "tflite" and use_signed_codes(container_of(module, graph.ModelOp)):
             apply_patterns(module, [])
-        run_passes(module, pipeline[last : last + 1])
+        manager.run(module, split, end)
         written = write_model(module, format, signed_weights)
         with error_context("the written model"):
             after, reread = scan(written, **judging), _compiled_form(written)
@@ -76,5 +78,5 @@ def export(
 
 def _compiled_form(model: bytes) -> ModuleOp:
     module = read_module(model)
-    run_passes(module, pipeline_for(module, Options(target_ir="graph")))
+    run_passes(module, parse_passes("graph-pipeline"))
     return module

@@ -80,6 +80,8 @@ class Options:
     """Flags for single passes, as `name=value` with spaces between."""
     memory_limit: int | None = None
     """The most working bytes, as `peak_activation_bytes` counts them."""
+    allocator: str | None = None
+    """The plugin that `lir-allocate` places working buffers with."""
     machine: Mapping[str, object] = field(default_factory=dict[str, object])
     """Changes to the target's machine description: `{"memories.sram.size": 65536}`."""
     machine_file: str | None = None

@@ -1,17 +1,17 @@
-"""Which passes make each stage."""
+"""The default passes of each stage, and the named pipelines that stand for them."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects import dfg, lir
-from ...dialects.structure import container_of
+from ...dialects.structure import TargetedOp, container_of
 from ...passes import find_pass, pass_names
-from ...passes.dfg.assign_layouts import AssignLayouts, has_layouts
-from ...passes.dfg.batch import Batch as BatchKernels
+from ...passes.dfg.assign_layouts import AssignLayouts
 from ...passes.dfg.elide_copies import ElideCopies
 from ...passes.dfg.lower import Lower
 from ...passes.dfg.merge_tables import MergeTables
@@ -28,60 +28,152 @@ from ...passes.graph.fold_affine import FoldAffine
 from ...passes.graph.fuse import Fuse
 from ...passes.graph.fuse_qdq import FuseQdq
 from ...passes.legalize.legalize import Legalize
-from ...passes.lir.allocate import PATIENT, Allocate
+from ...passes.lir.allocate import PATIENT, QUICK, THOROUGH, Allocate
 from ...passes.lir.insert_waits import InsertWaits
-from ...passes.lir.prefetch import Prefetch
+from ...passes.lir.prefetch import FAR_AHEAD, Prefetch
 from ...passes.lir.split import Split
+from ...passes.target import Target, configured_target
 from ...support.compilation_record import warn
 from ...support.errors import NpucError, UsageError, unknown
 from ...support.plugins import DEFAULT_TARGET, describe
-from ..options import DECLARED, STAGES, Options, Stage
+from ..options import STAGES, Options, Stage
 from ..options.fe_args import FE_ARGS, find_fe_arg, parse_fe_args
 from .text import configure, parse_specs
 
-
-def memory_planner(options: Options) -> PlanMemory:
-    planner = PlanMemory(options.optimize_for, options.memory_limit)
-    return (
-        replace(planner, longest_cascade=32, thorough=True)
-        if options.optimize_level > 2
-        else planner
-    )
+Stages = dict[Stage, list[ModulePass]]
+Group = tuple[Stage | None, list[ModulePass]]
+"""The passes of a stage, or a single pass with None."""
 
 
-def _stages(partition: Partition, options: Options) -> dict[Stage, list[ModulePass]]:
-    batch = [Batch(options.batch_size)] if options.batch_size else []
-    legalize = Legalize(partition.target, partition.machine, options.allow_inexact)
-    partition = replace(partition, threshold=options.threshold_gops_percent or partition.threshold)
-    kernels = [Fold(), Fuse(), legalize, partition]
-    storage = options.preferred_data_storage
-    turning = [Orient(longer=True)] * (storage == "vectorized")
-    by_cost = [Orient()] * (storage == "auto")
-    sharing = [x for x in [Parallelize(options.dp_size, options.tp_size)] if x != Parallelize()]
-    planner, limit = memory_planner(options), options.memory_limit
-    optimised: dict[Stage, list[ModulePass]] = {
-        "graph": [Canonicalize(), FoldAffine(), FuseQdq(), *batch],
-        "dfg": [*kernels, MergeTables(), *turning, *by_cost, AssignLayouts()],
-        "cdfg": [*sharing, ElideCopies(), Schedule(), planner, planner.tiler],
-        "gir": [Lower(), planner.prefetcher],
-        "lir": [Allocate(planner.rounds, limit), InsertWaits(), Split()],
-    }
-    # Where the plan is fixed, the goal `memory` prefetches only into spare bytes and places harder.
-    lean = options.optimize_for == "memory"
-    vendor_like: dict[Stage, list[ModulePass]] = {
-        **optimised,
-        "dfg": [*kernels, MergeTables(), *turning, AssignLayouts()],
-        "cdfg": [*sharing, Tile()],
-        "gir": [Lower(), Prefetch(1, 0 if lean else limit)],
-        "lir": [Allocate(PATIENT if lean else 0, limit), InsertWaits(), Split()],
-    }
-    simplest: dict[Stage, list[ModulePass]] = {
-        **vendor_like,
-        "dfg": [*kernels, *turning, AssignLayouts()],
-        "cdfg": [*sharing, Tile(resident_weights=False, overlap=False)],
+@dataclass(frozen=True)
+class TargetSpec:
+    """A target as passes name it: the options `target` and `machine` of `dfg-partition`."""
+
+    target: str = DEFAULT_TARGET
+    machine: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(name: str | None, overrides: Mapping[str, object]) -> "TargetSpec":
+        settings = tuple(f"{path}={json.dumps(value)}" for path, value in overrides.items())
+        return TargetSpec(name or DEFAULT_TARGET, settings)
+
+    @staticmethod
+    def find(module: ModuleOp | None, passes: Iterable[ModulePass] = ()) -> "TargetSpec | None":
+        """The module's own, or else the one that these passes will partition it for."""
+        if module and isinstance(model := module.body.block.first_op, TargetedOp):
+            return TargetSpec.of(model.target, dict(model.machine))
+        partitions = (step for step in passes if isinstance(step, Partition))
+        return next((TargetSpec(step.target, step.machine) for step in partitions), None)
+
+    def load(self) -> Target:
+        return configured_target(self.target, self.machine)[0]
+
+
+def _level_0(target: TargetSpec, options: Options) -> Stages:
+    """The simplest program that is right."""
+    rounds = PATIENT if options.optimize_for == "memory" else 0
+    return {
+        "graph": _graph(options),
+        "dfg": [*_partition(target, options), *_orient(options), AssignLayouts()],
+        "cdfg": [*_parallelize(options), Tile(resident_weights=False, overlap=False)],
         "gir": [Lower()],
+        "lir": [_allocate(options, rounds), InsertWaits(), Split()],
     }
-    stages = (simplest, vendor_like, optimised, optimised)[options.optimize_level]
+
+
+def _level_1(target: TargetSpec, options: Options) -> Stages:
+    """The schedule of the vendors' compilers."""
+    # With a limit of 0, a prefetch uses only bytes that would be idle.
+    rounds, limit = (PATIENT, 0) if options.optimize_for == "memory" else (0, options.memory_limit)
+    return {
+        "graph": _graph(options),
+        "dfg": [*_partition(target, options), MergeTables(), *_orient(options), AssignLayouts()],
+        "cdfg": [*_parallelize(options), Tile()],
+        "gir": [Lower(), Prefetch(1, limit)],
+        "lir": [_allocate(options, rounds), InsertWaits(), Split()],
+    }
+
+
+class _Effort(NamedTuple):
+    longest_cascade: int
+    thorough: bool
+    tiling_trials: int
+    prefetch_distance: int
+    allocation_rounds: int
+
+
+_EFFORTS = {
+    (2, "latency"): _Effort(14, False, 1, FAR_AHEAD, QUICK),
+    (2, "memory"): _Effort(14, False, 0, 1, PATIENT),
+    (3, "latency"): _Effort(32, True, 6, FAR_AHEAD, THOROUGH),
+    (3, "memory"): _Effort(32, True, 0, 1, THOROUGH),
+}
+
+
+def _level_2_or_3(target: TargetSpec, options: Options) -> Stages:
+    """npuc's own optimisations. The two levels differ only in how long they search."""
+    goal, limit = options.optimize_for, options.memory_limit
+    cascade, thorough, trials, distance, rounds = _EFFORTS[options.optimize_level, goal]
+    return {
+        "graph": _graph(options),
+        "dfg": [
+            *_partition(target, options),
+            MergeTables(),
+            *_orient(options, auto=Orient()),
+            AssignLayouts(),
+        ],
+        "cdfg": [
+            *_parallelize(options),
+            ElideCopies(),
+            Schedule(),
+            PlanMemory(goal, limit, longest_cascade=cascade, thorough=thorough),
+            Tile(trials=trials, limit=limit),
+        ],
+        "gir": [Lower(), Prefetch(distance, limit)],
+        "lir": [_allocate(options, max(rounds, PATIENT if limit else 0)), InsertWaits(), Split()],
+    }
+
+
+_LEVELS = (_level_0, _level_1, _level_2_or_3, _level_2_or_3)
+
+
+def _graph(options: Options) -> list[ModulePass]:
+    batch = [Batch(options.batch_size)] if options.batch_size else []
+    return [Canonicalize(), FoldAffine(), FuseQdq(), *batch]
+
+
+def _partition(target: TargetSpec, options: Options) -> list[ModulePass]:
+    return [
+        Fold(),
+        Fuse(),
+        Legalize(target.target, target.machine, options.allow_inexact),
+        Partition(target.target, target.machine, threshold=options.threshold_gops_percent),
+    ]
+
+
+def _orient(options: Options, auto: Orient | None = None) -> list[ModulePass]:
+    step = {"vectorized": Orient(longer=True), "auto": auto}.get(options.preferred_data_storage)
+    return [step] if step else []
+
+
+def _parallelize(options: Options) -> list[ModulePass]:
+    step = Parallelize(options.dp_size, options.tp_size)
+    return [] if step == Parallelize() else [step]
+
+
+def _allocate(options: Options, rounds: int) -> Allocate:
+    return Allocate(rounds, options.memory_limit, options.allocator or Allocate.allocator)
+
+
+def default_pipeline(target: TargetSpec, options: Options) -> Stages:
+    """The level's passes, as the target and then `fe_args` change them."""
+    pipeline, stages = target.load().pipeline, _LEVELS[options.optimize_level](target, options)
+    for stage, default in stages.items():
+        try:
+            stages[stage] = [step for item in pipeline(stage, default) for step in _passes(item)]
+        except Exception as error:
+            cause = error if isinstance(error, NpucError) else describe(error)
+            raise NpucError(f"the {stage} pipeline of {target.target} failed: {cause}") from error
     for name, value in sorted(parse_fe_args(options.fe_args).items()):
         option, before = find_fe_arg(name), dict(stages)
         if option.edit is None or value == option.default:
@@ -96,25 +188,12 @@ def _stages(partition: Partition, options: Options) -> dict[Stage, list[ModulePa
     return stages
 
 
-def stage_pipelines(options: Options) -> dict[Stage, list[ModulePass]]:
-    machine = tuple(f"{path}={json.dumps(value)}" for path, value in options.machine.items())
-    return _stages(Partition(options.target_npu or DEFAULT_TARGET, machine), options)
-
-
-def partition_of(passes: Iterable[ModulePass]) -> Partition:
-    """The pass that chooses a pipeline's target, or the default one."""
-    return next((step for step in passes if isinstance(step, Partition)), Partition())
-
-
-def remaining_pipeline(
-    module: ModuleOp, partition: Partition, options: Options
-) -> list[ModulePass]:
-    """npuc's own passes from the module's stage on, for a graph with this target."""
-    kept = {name: getattr(options, name) for name in (*DECLARED, "fe_args", "memory_limit")}
-    options = Options(**kept)
-    if stage_of(module) == "graph":
-        return [step for stage in _stages(partition, options).values() for step in stage]
-    return pipeline_for(module, options)
+def _passes(item: object) -> list[ModulePass]:
+    if isinstance(item, str):
+        return [configure(find_pass(spec.name), spec) for spec in parse_specs(item)]
+    if not isinstance(item, ModulePass):
+        raise NpucError(f"{item!r:.60} is neither an instance of a pass nor a pass's text")
+    return [item]
 
 
 def stage_of(module: ModuleOp) -> Stage:
@@ -132,78 +211,42 @@ def require_graph(module: ModuleOp, way_out: str) -> None:
         raise NpucError(f"it is at the {stage} stage; {way_out}")
 
 
-def pipeline_for(module: ModuleOp, options: Options) -> list[ModulePass]:
-    """The passes that take `module` from its stage to the one that is asked for."""
-    if options.passes is not None:
-        return _edited(parse_passes(options.passes), options)
-    start = stage_of(module)
-    first, last = STAGES.index(start), STAGES.index(options.target_ir)
-    if last < first:
-        raise NpucError(f"it is at the {start} stage, which comes after {options.target_ir}")
-    pipelines = stage_pipelines(options)
-    # A graph is canonicalised whether or not it has been. That changes nothing the second time.
-    passes = list(pipelines["graph"]) if start == "graph" else []
-    if options.batch_size and start == "dfg":
-        passes += [BatchKernels(options.batch_size), AssignLayouts()]
-    elif options.batch_size and start != "graph":
-        raise NpucError(
-            f"it is at the {start} stage, where its batch size is fixed; "
-            "give the model, or its graph or dfg IR"
-        )
-    elif start == "dfg" and not has_layouts(container_of(module, dfg.ModelOp)):
-        steps = pipelines["dfg"]
-        passes += steps[steps.index(partition_of(steps)) + 1 :]
-    for stage in STAGES[first + 1 : last + 1]:
-        passes += pipelines.get(stage, [])
-    return _edited(passes, options)
-
-
-@dataclass(frozen=True)
-class _PipelineOptions:
-    target: str = DEFAULT_TARGET
-    machine: tuple[str, ...] = ()
-
-
 NAMED_PIPELINES: dict[str, tuple[Stage, ...]] = {
     **{f"{stage}-pipeline": (stage,) for stage in STAGES[:-1]},
     "compile-pipeline": STAGES[:-1],
 }
-"""Each takes the options `target` and `machine`, for the passes that have them."""
+"""Each takes the options of `TargetSpec`."""
 
 
-def parse_passes(text: str) -> list[ModulePass]:
-    """From `pass-a,pass-b{option=1}`, in which a named pipeline stands for its passes."""
-    passes: list[ModulePass] = []
-    for spec in parse_specs(text):
+def parse_groups(text: str, target: TargetSpec | None = None) -> list[Group]:
+    """The text's single passes, and each stage of its named pipelines.
+
+    All named pipelines are for the target that the text partitions for. Otherwise they are for
+    `target`, and without that each for its own.
+    """
+    specs, groups = parse_specs(text), list[Group]()
+    for spec in specs:
+        if spec.name == Partition.name:
+            target = TargetSpec.find(None, [configure(Partition, spec)])
+        elif "dfg" in NAMED_PIPELINES.get(spec.name, ()) and (spec.parameters or not target):
+            target = configure(TargetSpec, spec)
+    for spec in specs:
         if spec.name in NAMED_PIPELINES:
-            chosen = configure(_PipelineOptions, spec)
-            stages = _stages(Partition(chosen.target, chosen.machine), Options())
-            passes += [step for stage in NAMED_PIPELINES[spec.name] for step in stages[stage]]
+            own = configure(TargetSpec, spec)
+            stages = default_pipeline(target or own, Options())
+            groups.extend((stage, stages[stage]) for stage in NAMED_PIPELINES[spec.name])
         elif spec.name in pass_names():
-            passes.append(configure(find_pass(spec.name), spec))
+            groups.append((None, [configure(find_pass(spec.name), spec)]))
         else:
             raise UsageError(unknown("pass", spec.name, [*pass_names(), *NAMED_PIPELINES]))
-    return passes
+    return groups
 
 
-def members(name: str) -> list[str]:
+def parse_passes(text: str, target: TargetSpec | None = None) -> list[ModulePass]:
+    """From `pass-a,pass-b{option=1}`, in which a named pipeline stands for its passes."""
+    return [step for _, passes in parse_groups(text, target) for step in passes]
+
+
+def members(name: str, target: TargetSpec | None = None) -> list[str]:
     """The names of a named pipeline's passes, or just a pass's own."""
-    return [step.name for step in parse_passes(name)] if name in NAMED_PIPELINES else [name]
-
-
-def _edited(passes: list[ModulePass], options: Options) -> list[ModulePass]:
-    names = [step.name for step in passes]
-    insertions: dict[str, list[ModulePass]] = {}
-    for name, text in options.insert_after.items():
-        insertions.setdefault(members(name)[-1], []).extend(parse_passes(text))
-    for name in (*options.skip_pass, *options.replace_pass, *insertions):
-        if name not in names:
-            raise UsageError(f"the pipeline has no pass {name!r}; it is {','.join(names)}")
-    edited: list[ModulePass] = []
-    for step in passes:
-        if step.name in options.replace_pass:
-            edited += parse_passes(options.replace_pass[step.name])
-        elif step.name not in options.skip_pass:
-            edited.append(step)
-        edited += insertions.get(step.name, [])
-    return edited
+    return [step.name for step in parse_passes(name, target)] if name in NAMED_PIPELINES else [name]

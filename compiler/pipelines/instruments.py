@@ -8,22 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ...dialects.text import print_module
+from ...passes.context import Snapshot, snapshot
 from ...support.errors import NpucError
 from ...support.files import write_atomically
 from .manager import Instrument
-
-Snapshot = dict[Operation, tuple[object, ...]]
-
-
-def _snapshot(module: ModuleOp) -> Snapshot:
-    return {
-        op: (tuple(op.operands), op.result_types, dict(op.properties), dict(op.attributes))
-        for op in module.walk()
-    }
 
 
 class PassRecord(NamedTuple):
@@ -48,11 +39,11 @@ class Statistics(Instrument):
     _started: float = 0
 
     def before(self, number: int, step: ModulePass, module: ModuleOp) -> None:
-        self._old = _snapshot(module)
+        self._old = snapshot(module)
         self._started = time.perf_counter()
 
     def after(self, number: int, step: ModulePass, module: ModuleOp) -> None:
-        seconds, old, new = time.perf_counter() - self._started, self._old, _snapshot(module)
+        seconds, old, new = time.perf_counter() - self._started, self._old, snapshot(module)
         was, kept = [op for op in old if op in new], [op for op in new if op in old]
         followers = dict(pairwise(was))
         moved = {b for a, b in pairwise(kept) if followers.get(a) is not b}
@@ -73,12 +64,12 @@ class Dumps(Instrument):
     _old: Snapshot = field(default_factory=Snapshot)
 
     def before(self, number: int, step: ModulePass, module: ModuleOp) -> None:
-        self._old = _snapshot(module) if self.only_changes else {}
+        self._old = snapshot(module) if self.only_changes else {}
         if {step.name, "all"} & set(self.before_passes):
             self.show(f"{number:02}-before-{step.name}", module)
 
     def after(self, number: int, step: ModulePass, module: ModuleOp) -> None:
-        same = self.only_changes and list(self._old.items()) == list(_snapshot(module).items())
+        same = self.only_changes and list(self._old.items()) == list(snapshot(module).items())
         if {step.name, "all"} & set(self.after_passes) and not same:
             self.show(f"{number:02}-after-{step.name}", module)
 

@@ -14,21 +14,18 @@ from ...dialects.text import print_module
 from ...passes.dfg.partition import Partition, peel_reshapes
 from ...passes.target import configured_target
 from ...support.files import PathLike, make_folder, remove_file, write_atomically
-from ..options import STAGES, Options
-from .defaults import stage_of, stage_pipelines
+from ..options import STAGES
+from .defaults import stage_of
 from .manager import Instrument
+from .pipeline import Pipeline
 
 _NAMES = (*(f"{stage}.mlir" for stage in STAGES[:-1]), "partition.json", "memory.json")
 
 
 class SaveTemps(Instrument):
-    def __init__(self, options: Options, pipeline: list[ModulePass]) -> None:
+    def __init__(self, pipeline: Pipeline) -> None:
         self.files: dict[str, str] = {}
-        # A stage's last pass, and for the graph the last before it is partitioned.
-        names = [step.name for step in pipeline]
-        stages = ([x.name for x in steps] for steps in stage_pipelines(options).values())
-        ends = (max((n for n, x in enumerate(names, 1) if x in own), default=0) for own in stages)
-        self._ends = {*ends, len(pipeline)}
+        self._ends = pipeline.stage_ends
 
     def before(self, number: int, step: ModulePass, module: ModuleOp) -> None:
         if isinstance(step, Partition):

@@ -10,15 +10,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.structure import ContainerOp, TargetedOp
-from ...passes.dfg.partition import Partition
 from ...passes.graph.batch import Batch
 from ...passes.graph.quantized_ports import QuantizedPorts
 from ...passes.legalize.legalize import Legalize
+from ...support.errors import NpucError
 from ..options import STAGES, Options
-from .defaults import partition_of, stage_of, stage_pipelines
+from .defaults import TargetSpec, default_pipeline, stage_of
 
 _RESHAPING = (Batch, QuantizedPorts)
 """These choose the model that a vendor's compiler would be given, and not its schedule."""
+_VENDOR_LEVEL = Options(optimize_level=1)
 
 
 def vendor_like_steps(module: ModuleOp, passes: Sequence[ModulePass]) -> set[int]:
@@ -28,14 +29,17 @@ def vendor_like_steps(module: ModuleOp, passes: Sequence[ModulePass]) -> set[int
         return set()
     if isinstance(model, TargetedOp) and not model.vendor_like:
         return set()
+    try:
+        target = TargetSpec.find(module, passes)
+        stages = default_pipeline(target, _VENDOR_LEVEL) if target and passes else {}
+    except NpucError:  # The pass that needs the target will say what is wrong with it.
+        return set()
     first = STAGES.index(stage_of(module)) + isinstance(model, TargetedOp)
     given = ((n, step) for n, step in enumerate(passes, 1) if type(step) not in _RESHAPING)
-    partition, ends, number = partition_of(passes), set[int](), 0
-    for stage in list(stage_pipelines(Options(optimize_level=1)).values())[first:]:
+    ends, number = set[int](), 0
+    for stage in list(stages.values())[first:]:
         for expected in stage:
             number, step = next(given, (0, None))
-            if isinstance(expected, Legalize | Partition):
-                expected = replace(expected, target=partition.target, machine=partition.machine)
             if (replace(step, inexact=False) if type(step) is Legalize else step) != expected:
                 return ends
         ends.add(number)

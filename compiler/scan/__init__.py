@@ -1,11 +1,13 @@
 """What an NPU takes of a model, and why not the rest. The compiler's own passes and rules judge."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from ...analysis.devices import Choice, choose_devices
 from ...analysis.islands import macs_of
@@ -13,20 +15,19 @@ from ...dialects import graph, lir
 from ...dialects.ops import tensors_of
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import tensor_of
-from ...frontends import read_module
 from ...isa.enf import command_bytes
 from ...passes.dfg.partition import Partition, peel_reshapes
 from ...passes.legalize.legalize import Legalize
 from ...passes.lir.emit import emit
-from ...passes.target import Handover, Target, load_target
+from ...passes.target import Handover, Target
 from ...reports.findings import Problem, Scan, ScannedLayer, ScannedPort, Status
 from ...simulator.limits import check_footprints, oversize_by_memory
 from ...support.errors import NpucError, UsageError, error_context
 from ...support.files import Source, read_source
-from ...support.plugins import DEFAULT_TARGET
+from ..driver import Compilation
 from ..options import Options
-from ..pipelines.defaults import partition_of, pipeline_for, require_graph
-from ..pipelines.manager import run_passes
+from ..pipelines.defaults import require_graph
+from ..pipelines.manager import PassManager, run_passes
 from .transposed import passes_transposed
 
 _LARGEST = 5
@@ -42,32 +43,31 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
     """Unless it `compiles`, a PASS promises nothing."""
     if settings.target_ir != "enf":
         raise UsageError("a scan covers the whole compilation, so it takes no target_ir")
-    target_name = settings.target_npu or DEFAULT_TARGET
-    target = load_target(target_name, settings.machine)
-    name, data = read_source(source)
-    with error_context(name):
-        module = read_module(data, name, settings.input_shape, settings.signature)
+    compilation = Compilation(*read_source(source), settings)
+    module, pipeline = compilation.module, compilation.pipeline
+    manager, passes = PassManager(pipeline), pipeline.passes
+    with error_context(compilation.name):
         require_graph(module, "a scan needs the model or its graph IR")
-        pipeline = pipeline_for(module, settings)
-        split = next((n for n, step in enumerate(pipeline) if isinstance(step, _FOR_TARGET)), None)
-        if split is None:
+        partition = next((step for step in passes if isinstance(step, Partition)), None)
+        if partition is None:
             raise UsageError("a scan needs dfg-partition in the pipeline")
-        run_passes(module, pipeline[:split])
+        split = next(n for n, step in enumerate(passes) if isinstance(step, _FOR_TARGET))
+        manager.run(module, 0, split)
+        target, legalising = pipeline.target.load(), passes[split : passes.index(partition)]
         model = container_of(module, graph.ModelOp).clone()
         problems = [Problem(*found) for rule in target.model_rules if (found := rule(model))]
         inputs = [_port(op) for op in ops_of(model, graph.InputOp)]
         outputs = [_port(op) for op in ops_of(model, graph.OutputOp) if not op.sizes]
-        partition = partition_of(pipeline)
         layers = _layers(model, target, partition)
         foreign = Counter(op.title for op in ops_of(model, graph.ForeignOp))
         uncounted = sum(op.macs is None for op in ops_of(model, graph.ForeignOp))
         transposed_passes = not problems and passes_transposed(model, target)
         passed = not problems and all(layer.status != "rejected" for layer in layers)
-        left = [0, 0] if passed else _left_after_legalising(module, partition, target)
+        left = [0, 0] if passed else _left_after_legalising(module, legalising, partition, target)
     consequence = target.on_failure
     if passed and compiles:  # PASS promises that the model compiles, so it must.
         try:
-            run_passes(module, pipeline[split:])
+            manager.run(module, split)
             problems, consequence = _excesses(module), "it would not fit the chip"
         except NpucError as error:
             problems = [Problem(f"it does not compile: {error}", "make the model or batch smaller")]
@@ -75,14 +75,14 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
             passed = transposed_passes = False
     elif compiles and not left[0]:  # Export would mend the layers, but not the size.
         with suppress(NpucError):
-            run_passes(module, pipeline[split:])
+            manager.run(module, split)
             problems += _excesses(module)
     on_npu = [layer for layer in layers if layer.device == "npu"]
     macs, npu_macs = (sum(layer.macs for layer in some) for some in (layers, on_npu))
     share = npu_macs / macs if macs else float(len(on_npu) == len(layers))
     by_size = sorted(layers, key=lambda layer: (-layer.macs, -prod(layer.shape)))
     return Scan(
-        target=target_name,
+        target=pipeline.target.target,
         verdict="PASS" if passed else "FAIL",
         consequence="" if passed else consequence,
         transposed_passes=transposed_passes,
@@ -106,11 +106,15 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
     )
 
 
-def _left_after_legalising(module: ModuleOp, partition: Partition, target: Target) -> list[int]:
+def _left_after_legalising(
+    module: ModuleOp, passes: Sequence[ModulePass], partition: Partition, target: Target
+) -> list[int]:
     """How many layers stay rejected after the exact rewrites, and after all."""
     module, counts = module.clone(), list[int]()
+    later = [step for step in passes if not isinstance(step, Legalize)]
     for inexact in (False, True):
-        run_passes(module, [Legalize(partition.target, partition.machine, inexact)])
+        legalize = Legalize(partition.target, partition.machine, inexact)
+        run_passes(module, [legalize, *([] if inexact else later)])
         layers = _layers(container_of(module, graph.ModelOp).clone(), target, partition)
         counts.append(sum(layer.status == "rejected" for layer in layers))
     return counts

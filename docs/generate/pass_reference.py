@@ -5,7 +5,7 @@ import inspect
 from dialect_reference import row, table
 
 from npuc.compiler.options import Options
-from npuc.compiler.pipelines.defaults import stage_pipelines
+from npuc.compiler.pipelines.defaults import TargetSpec, default_pipeline
 from npuc.passes import PASSES, find_pass
 from npuc.passes.catalogue import describe_passes
 
@@ -34,6 +34,11 @@ def pass_section(description, stages: list[str]) -> list[str]:
     facts = [
         f"Pipeline: {', '.join(stages)}." if stages else "In no default pipeline.",
         "**May change values.**" if description.changes_values else "Keeps values.",
+        *(
+            f"{words} {', '.join(map(link, names))}."
+            for words, relation in (("Needs", "needs"), ("Must precede", "precedes"))
+            if (names := [x for x in getattr(kind, relation, ()) if x != kind.name])
+        ),
         f"[Source](../{source}.py), [test](../lit/{source}.mlir).",
     ]
     options = [
@@ -50,7 +55,8 @@ def pass_section(description, stages: list[str]) -> list[str]:
 
 def page():
     stages = {
-        stage: [step.name for step in steps] for stage, steps in stage_pipelines(Options()).items()
+        stage: [step.name for step in steps]
+        for stage, steps in default_pipeline(TargetSpec(), Options()).items()
     }
     rows = [row(stage, ", ".join(map(link, names))) for stage, names in stages.items()]
     lines = [INTRODUCTION, *table(["Stage", "Passes"], rows)]

@@ -17,7 +17,6 @@ from ...isa.strides import Strides
 from ...isa.views import ITEM_BYTES, packed_strides
 from ...kernels.movement import Copy, Transpose
 from ...planning.layouts import free_reshape, reshaped_strides
-from ...support.errors import NpucError
 from ..target import Target, target_of
 
 
@@ -31,6 +30,11 @@ class AssignLayouts(ModulePass):
         model = container_of(op, dfg.ModelOp)
         if not has_layouts(model):
             assign_layouts(model)
+
+    @staticmethod
+    def has_run(module: ModuleOp) -> bool | None:
+        model = container_of(module, dfg.ModelOp)
+        return has_layouts(model) if model.block.first_op else None
 
 
 def assign_layouts(model: dfg.ModelOp) -> None:
@@ -54,11 +58,6 @@ def has_layouts(model: dfg.ModelOp) -> bool:
         and (not isinstance(op, dfg.StoredOp) or op.memory)
         for op in model.walk()
     )
-
-
-def require_layouts(model: dfg.ModelOp) -> None:
-    if not has_layouts(model):
-        raise NpucError("a tensor has no layout or memory; run dfg-assign-layouts first")
 
 
 def _read_by_npu(value: SSAValue) -> bool:

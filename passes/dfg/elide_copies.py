@@ -18,7 +18,7 @@ from ...isa.views import ITEM_BYTES
 from ...kernels.movement import Concat, Copy, Slice
 from ...simulator.costs import estimate_cost
 from ..target import Target, target_of
-from .assign_layouts import lay_out, require_layouts
+from .assign_layouts import lay_out
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,15 @@ class ElideCopies(ModulePass):
     """
 
     name = "dfg-elide-copies"
+    needs = ("dfg-assign-layouts",)
+    precedes = ("dfg-tile", "dfg-plan-memory")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
-        require_layouts(model)
         target = target_of(model)
         kernels = [x for x in ops_of(model, dfg.KernelOp) if x.device == "npu"]
-        if model.tiled or any(x.joined or x.cascade or x.overwrites is not None for x in kernels):
-            return
+        if any(x.joined for x in kernels):
+            return  # It has run already.
         taken: set[SSAValue] = set()
         for kernel in reversed(kernels):  # The outer of nested concatenations sets the strides.
             if isinstance(kernel.kernel, Concat):

@@ -15,7 +15,6 @@ from ...dialects.tensors import Tensor, tensor_of
 from ...kernels import Array, Spec, evaluate
 from ...kernels.elementwise import Elementwise, Lookup, all_codes
 from ..graph.rewriting import joined_layers
-from .assign_layouts import has_layouts
 
 _CODES = ("int8", "uint8")
 
@@ -25,15 +24,14 @@ class MergeTables(ModulePass):
     """Merge a table with the element-wise kernels after it that read nothing else.
 
     A quantised `x * sigmoid(x)` becomes one lookup. The new table holds what the kernels give for
-    each code, so it is exact. It runs before layouts are assigned.
+    each code, so it is exact.
     """
 
     name = "dfg-merge-tables"
+    precedes = ("dfg-assign-layouts",)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
-        if has_layouts(model):
-            return
         for kernel in list(ops_of(model, dfg.KernelOp)):
             if kernel.device == "npu" and (found := _tables_before(kernel)):
                 _merge(kernel, *found)

@@ -15,7 +15,7 @@ from ...isa.machine import Machine
 from ...kernels.convolution import Sliding
 from ...simulator.limits import unit_refusal
 from ..target import swapped, target_of
-from .assign_layouts import assign_layouts, has_layouts
+from .assign_layouts import assign_layouts
 
 _LEAST_GAIN = 0.005
 """Below this, the estimate cannot tell which way is faster."""
@@ -25,11 +25,11 @@ _LEAST_GAIN = 0.005
 class Orient(ModulePass):
     """Turn the model's images on their side, if the target can and that saves cycles.
 
-    Only strides change, so neither the kernels nor the caller see it. It runs before layouts are
-    assigned.
+    Only strides change, so neither the kernels nor the caller see it.
     """
 
     name = "dfg-orient"
+    precedes = ("dfg-assign-layouts",)
 
     always: bool = False
     """Whether to turn them even if that saves nothing."""
@@ -39,7 +39,7 @@ class Orient(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
         target = target_of(model)
-        if not (target.turns or self.longer) or has_layouts(model) or model.turned:
+        if not (target.turns or self.longer) or model.turned:
             return
         kernels = list(ops_of(model, dfg.KernelOp))
         shapes = {tensor_of(x).shape for op in kernels for x in (*op.operands[:1], *op.results)}

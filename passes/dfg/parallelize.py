@@ -18,6 +18,7 @@ class Parallelize(ModulePass):
     """Divide the PEs into groups that take different samples, for `dfg-tile` to follow."""
 
     name = "dfg-parallelize"
+    precedes = ("dfg-tile",)
 
     dp: int = 1
     """The number of groups."""
@@ -33,5 +34,4 @@ class Parallelize(ModulePass):
                 f"dp_size {self.dp} and tp_size {self.tp} do not divide "
                 f"the {count(pes, 'PE')} of {model.target}"
             )
-        if not model.tiled:
-            model.dp, model.tp = self.dp, self.tp
+        model.dp, model.tp = self.dp, self.tp

@@ -18,6 +18,7 @@ class Schedule(ModulePass):
     """Reorder independent kernels where that lowers the peak of live bytes."""
 
     name = "dfg-schedule"
+    precedes = ("dfg-tile", "dfg-plan-memory")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for region in list(ops_of(container_of(op, dfg.ModelOp), dfg.RegionOp)):

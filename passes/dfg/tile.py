@@ -1,7 +1,6 @@
 """Fit a model into the NPU's working memory, and share each kernel among the engines."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf, prod
@@ -11,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...analysis.costs import sample_groups, workers_for
+from ...analysis.first_fit import first_fit
 from ...analysis.liveness import Liveness, stored_bytes
 from ...dialects import dfg
 from ...dialects.structure import container_of, ops_of
@@ -25,12 +25,9 @@ from ...planning.tiling import Problem, choose_tiling
 from ...simulator.costs import estimate_cost
 from ...support.errors import NpucError
 from ...support.limits import MAX_INSTRUCTIONS
-from ..lir.allocate import plan_addresses
-from ..lir.prefetch import FAR_AHEAD, Prefetch
-from ..target import Target, target_of
-from .assign_layouts import require_layouts
+from ..context import PassContext
+from ..target import Target
 from .lower import lower_model
-from .trial import measure
 
 _ATTEMPTS = ((0.75, 1.0), (0.65, 0.8), (0.5, 0.7), (0.25, 0.6), (0.0, 1.0), (0.0, 0.5), (0.0, 0.0))
 """The share of the memory for whole tensors, and of the remainder for staging tiles.
@@ -48,6 +45,7 @@ class Tile(ModulePass):
     """Choose what stays in working memory, and tile the kernels whose operands do not."""
 
     name = "dfg-tile"
+    needs = ("dfg-assign-layouts",)
 
     resident_weights: bool = True
     """Whether weights may stay in working memory from one run to the next."""
@@ -64,30 +62,39 @@ class Tile(ModulePass):
     """The most working bytes that one of those may need."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        model = container_of(op, dfg.ModelOp)
-        require_layouts(model)
-        planner = _Planner(model, target_of(model), self)
+        ctx, model = PassContext.of(ctx, op), container_of(op, dfg.ModelOp)
+        planner = _Planner(model, ctx.target, self)
         if planner.machine.npu.spill is None:
             planner.tile_kernels([planner.capacity] * len(planner.steps))
-        else:
-            if self.trials and planner.weights and planner.peak > planner.capacity:
-                planner.options = self._best_on_trial(model)
-            planner.fit()
+            model.tiled = True
+            return
+        if self.trials and ctx.may_search and planner.weights and planner.peak > planner.capacity:
+            planner.options = self._best_residency(ctx, op)
         model.tiled = True
+        for _ in planner.tilings():
+            if ctx.fits(op):
+                return
+        # No later pass could place any of them. It will say why, of the first.
+        if next(planner.tilings(), None) is None:
+            size, memory = planner.capacity, planner.working
+            raise NpucError(f"the model does not fit {size:,} bytes of {memory}")
 
-    def _best_on_trial(self, model: dfg.ModelOp) -> "Tile":
+    @staticmethod
+    def has_run(module: ModuleOp) -> bool:
+        return container_of(module, dfg.ModelOp).tiled
+
+    def _best_residency(self, ctx: PassContext, module: ModuleOp) -> "Tile":
         """Resident weights that a prefetch would have hidden only slow the cold run."""
-        best, prefetcher = replace(self, trials=0), Prefetch(FAR_AHEAD, self.limit)
-        first = measure(model.clone(), best, prefetcher)
-        if first.instructions > LONGEST_TRIAL:
-            return best
-        scores = {best: first}
+        default = replace(self, trials=0)
+        first = ctx.evaluate(module, partial(default.apply, ctx))
+        if not first or first.instructions > LONGEST_TRIAL:
+            return default
+        scores, limit = {default: first}, self.limit or inf
         for residency in _RESIDENCIES[: self.trials]:
-            rival = replace(best, residency=residency, prefetched=True)
-            with suppress(NpucError):
-                outcome = measure(model.clone(), rival, prefetcher)
-                if outcome.cycles <= first.cycles and outcome.bytes <= (self.limit or inf):
-                    scores[rival] = outcome
+            rival = replace(default, residency=residency, prefetched=True)
+            figures = ctx.evaluate(module, partial(rival.apply, ctx))
+            if figures and figures.cycles <= first.cycles and figures.working_bytes <= limit:
+                scores[rival] = figures
         return min(scores, key=lambda x: scores[x].cycles + _COLD_WEIGHT * scores[x].cold_cycles)
 
 
@@ -114,18 +121,19 @@ class _Planner:
         live = live_bytes(list(self.activations.values()), len(self.steps))
         self.peak = max(live, default=0) + sum(self.weights.values())
 
-    def fit(self) -> None:
+    def tilings(self) -> Iterator[float]:
+        """Tile the model in each way that fits by a first-fit estimate, the roomiest first."""
         total = sum(live_range.size for live_range in self.activations.values())
         for whole, staging in ((1.0, 1.0),) * (self.peak <= self.capacity) + _ATTEMPTS:
             live, resident = self._choose_homes(int(whole * self.capacity))
             budgets = [int((self.capacity - resident - used) * staging) for used in live]
             staged = self.tile_kernels(budgets)
             if not staged and resident + self._placed_height(total, resident) <= self.capacity:
-                return
-            needs = plan_addresses(lower_model(self.model, self.target), self.machine).needs
-            if needs.get(self.working, 0) <= self.capacity:
-                return
-        raise NpucError(f"the model does not fit {self.capacity:,} bytes of {self.working}")
+                yield whole
+                continue
+            lowered = ModuleOp([lower_model(self.model, self.target)])
+            if sum(first_fit(lowered)[self.working]) <= self.capacity:
+                yield whole
 
     def _placed_height(self, total: int, resident: int) -> int:
         """At most. With room for three times the height that a first fit finds, no order of the

@@ -1,1 +1,27 @@
-"""Rewrites that turn what a target rejects into what it accepts."""
+"""Legalisation: rewriting the layers that a target rejects into ones that it accepts."""
+
+from ...dialects import graph
+from . import channels, convolutions, dense, standalone
+from .builder import Legalization, SpeculativeBuilder
+
+__all__ = ["LEGALIZATIONS", "Legalization", "SpeculativeBuilder"]
+
+LEGALIZATIONS = (
+    Legalization(graph.BlocksOp, convolutions.fold_blocks_into_dilation),
+    Legalization(graph.ConvOp, convolutions.split_groups),
+    Legalization(graph.DepthwiseConvOp, convolutions.remove_depth_multiplier),
+    Legalization(graph.SlidingOp, convolutions.remove_dilation),
+    Legalization(graph.ConvOp, channels.split_convolution),
+    Legalization(graph.ConcatOp, channels.split_concatenation),
+    Legalization(graph.LayerOp, channels.split_by_channel),
+    Legalization(graph.DenseOp, dense.split_outputs),
+    Legalization(graph.DenseOp, dense.turn_into_convolution, repeatable=True),
+    Legalization(graph.DenseOp, dense.flatten_explicitly),
+    Legalization(graph.ClampOp, standalone.carry_activation),
+    Legalization(graph.UnaryOp, standalone.give_a_producer),
+    Legalization(graph.PadOp, standalone.carry_padding),
+    Legalization(graph.AveragePoolOp, standalone.pool_edges_apart),
+    Legalization(graph.ConcatOp, standalone.equalise_operands),
+    Legalization(graph.ConcatOp, standalone.concatenate_in_pairs, repeatable=True),
+)
+"""The default of `Target.legalizations`, in the order in which they are tried."""

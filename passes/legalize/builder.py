@@ -1,6 +1,7 @@
 """The operators that a legalising rewrite proposes in place of one."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from math import isqrt
 from typing import Any
 
@@ -9,12 +10,23 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import Element, Quant, tensor_of
+from ...isa.machine import Machine
 from ...kernels import Shape
-from ..target import Target
 
-Rewrite = Callable[[Any, "SpeculativeBuilder"], Iterator[SSAValue]]
-"""Yields replacements for an operator's result, best first. Each must be built from scratch, as
-one that the target rejects too is erased."""
+
+@dataclass(frozen=True)
+class Legalization:
+    """A rewrite for rejected layers. It is kept only if the target accepts what it produces."""
+
+    kind: type[graph.LayerOp]
+    """The operator, or the family of operators, that it is tried on."""
+    rewrite: Callable[[Any, "SpeculativeBuilder"], Iterator[SSAValue]]
+    """Yields replacements for the layer's result, best first. Each must be built from scratch, as
+    one that the target rejects too is erased."""
+    repeatable: bool = False
+    """Whether it may rewrite its own output. It must then leave less to do each time."""
+    types: tuple[str, ...] = ("int8", "uint8")
+    """Those that the layer's input and result may have. Integers must be quantised."""
 
 
 class SpeculativeBuilder(graph.GraphBuilder):
@@ -23,12 +35,12 @@ class SpeculativeBuilder(graph.GraphBuilder):
     def __init__(
         self,
         op: graph.LayerOp,
-        target: Target,
+        machine: Machine,
         inexact: bool,
         joins: dict[SSAValue, list[SSAValue]],
     ) -> None:
         super().__init__(op, op.layer, eager=False)
-        self.op, self.machine, self.inexact = op, target.machine, inexact
+        self.op, self.machine, self.inexact = op, machine, inexact
         self.joins = joins
         """The parts of each wide tensor that has been split, for its users to pick up."""
 

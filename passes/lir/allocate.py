@@ -18,7 +18,7 @@ from ...planning.placement import AllocationProblem, Allocator, height, lower_bo
 from ...support.compilation_record import warn
 from ...support.errors import NpucError
 from ...support.plugins import describe, load_plugin
-from ..target import target_of
+from ..context import PassContext
 
 QUICK, PATIENT, THOROUGH = 30, 600, 6000
 """Rounds of the allocator's search, for a fast compilation, a small program and the smallest."""
@@ -53,11 +53,17 @@ class Allocate(ModulePass):
             return
         if any(placed):
             warn("only some buffers have addresses, so all are placed afresh")
-        machine = target_of(program).machine
-        plan = allocate(program, machine, self.rounds, self.limit, self.allocator)
-        for name, (size, bound) in plan.working.items():
+        ctx = PassContext.of(ctx, op)
+        limit = None if ctx.evaluating else self.limit
+        plan = allocate(program, ctx.target.machine, self.rounds, limit, self.allocator)
+        for name, (size, bound) in () if ctx.evaluating else plan.working.items():
             excess = f"{size / bound - 1:.1%} above" if size > bound else "at"
             log.info("%s: %s working bytes, %s the lower bound", name, f"{size:,}", excess)
+
+    @staticmethod
+    def has_run(module: ModuleOp) -> bool | None:
+        placed = [buffer.address is not None for buffer in ops_of(module, lir.BufferOp)]
+        return all(placed) if placed else None
 
 
 class AddressPlan(NamedTuple):

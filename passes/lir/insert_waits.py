@@ -24,6 +24,7 @@ class InsertWaits(ModulePass):
     """Replace the program's waits by those that make it compute what its stream order would."""
 
     name = "lir-insert-waits"
+    needs = ("lir-allocate",)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = container_of(op, lir.ProgramOp)
@@ -38,6 +39,11 @@ class InsertWaits(ModulePass):
                 waits = [lir.WaitOp.assemble(engine=e, on=o, lag=n) for (e, o), n in lags.items()]
                 Rewriter.insert_op(waits, InsertPoint.before(before))
         program.synchronised = True
+
+    @staticmethod
+    def has_run(module: ModuleOp) -> bool:
+        program = container_of(module, lir.ProgramOp)
+        return program.synchronised or any(ops_of(program, lir.WaitOp))
 
 
 class _Tracker:

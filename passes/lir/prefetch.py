@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from ...analysis.first_fit import first_fit
 from ...analysis.liveness import working_ranges
 from ...dialects import lir
 from ...dialects.lir.declarations import buffer_of
@@ -16,8 +17,7 @@ from ...dialects.structure import container_of, ops_of
 from ...isa.machine import Machine
 from ...isa.views import align
 from ...support.errors import NpucError
-from ..target import target_of
-from .allocate import plan_addresses
+from ..context import PassContext
 
 FAR_AHEAD = 64
 _SHARES = (0.97, 0.9, 0.75, 0.5, 0.0)
@@ -28,10 +28,11 @@ _SHARES = (0.97, 0.9, 0.75, 0.5, 0.0)
 class Prefetch(ModulePass):
     """Move each load of constants into working memory up the stream, as far as there is room.
 
-    An engine's instructions keep their order. It runs before addresses are given.
+    An engine's instructions keep their order.
     """
 
     name = "lir-prefetch"
+    precedes = ("lir-allocate", "lir-insert-waits", "lir-split")
 
     distance: int = 1
     """The most layers of multiply-accumulates that a load passes."""
@@ -39,13 +40,12 @@ class Prefetch(ModulePass):
     """The most working bytes, of all memories together, to which it may raise the peak."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        program = container_of(op, lir.ProgramOp)
+        ctx, program = PassContext.of(ctx, op), container_of(op, lir.ProgramOp)
         if self.distance < 0:
             raise NpucError(f"the distance is {self.distance}; it must be zero or more")
-        machine = target_of(program).machine
+        machine = ctx.target.machine
         parts = [part for part in ops_of(program, lir.PartOp) if part.when == "run"]
-        placed = any(buffer.address is not None for buffer in ops_of(program, lir.BufferOp))
-        if len(parts) != 1 or placed or any(ops_of(program, lir.WaitOp)):
+        if not parts:
             return
         block, working = parts[0].block, machine.npu.working
         stream = list(block.ops)
@@ -53,19 +53,19 @@ class Prefetch(ModulePass):
             return
         room = machine.memories[working].size
         if self.limit is not None:
-            before = plan_addresses(program, machine)
-            spare = self.limit - sum(size for size, _ in before.working.values())
-            room = min(room, before.needs[working] + max(spare, 0))
+            before = ctx.analysis(first_fit, op)
+            spare = self.limit - sum(area.working for area in before.values())
+            room = min(room, sum(before[working]) + max(spare, 0))
         planner = _Planner(program, machine, stream, room)
         for share in _SHARES:
             order = planner.order(share, self.distance)
             block.add_ops([block.detach_op(command) for command in order])
-            if plan_addresses(program, machine).needs[working] <= room:
+            if sum(ctx.analysis(first_fit, op)[working]) <= room and ctx.fits(op):
                 return
 
 
 def _loads_constant(op: Operation, working: str) -> bool:
-    if not isinstance(op, lir.TransferOp) or len(op.buffers) != 2:
+    if not isinstance(op, lir.InstructionOp) or op.unit != "transfer" or len(op.buffers) != 2:
         return False
     source, landing = map(buffer_of, op.buffers)
     near = landing.role == "working" and landing.memory == working
@@ -102,7 +102,7 @@ class _Planner:
         firsts: list[int] = []
         for step, command in enumerate(self.stream):
             if _loads_constant(command, self.working):
-                assert isinstance(command, lir.TransferOp)
+                assert isinstance(command, lir.InstructionOp)
                 landing = command.buffers[1]
                 passed = distance + (command.source_layer in starts)
                 earliest = max(
@@ -119,7 +119,7 @@ class _Planner:
                 continue
             for op in _instructions(command):
                 barriers.update(dict.fromkeys([op.engine, *op.buffers], step + 1))
-                if isinstance(op, lir.MacOp) and starts.setdefault(op.source_layer, step) == step:
+                if op.multiplies and starts.setdefault(op.source_layer, step) == step:
                     firsts += [step] * (firsts[-1:] != [step])
         steps = sorted(
             range(len(self.stream)), key=lambda n: (goes_before[n], goes_before[n] == n, n)

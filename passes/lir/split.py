@@ -23,6 +23,7 @@ class Split(ModulePass):
     """Start a new part wherever the encoded commands would overflow the instruction memory."""
 
     name = "lir-split"
+    needs = ("lir-insert-waits",)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = container_of(op, lir.ProgramOp)
@@ -51,3 +52,8 @@ class Split(ModulePass):
                 for piece in pieces[1:]
             ]
             Rewriter.insert_op(later, InsertPoint.after(part))
+
+    @staticmethod
+    def has_run(module: ModuleOp) -> bool | None:
+        """A program that fits in one part shows nothing."""
+        return sum(part.when == "run" for part in ops_of(module, lir.PartOp)) > 1 or None

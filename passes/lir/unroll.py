@@ -43,6 +43,7 @@ class Unroll(ModulePass):
     """Replace each repeat by its iterations, with their views and rings moved on."""
 
     name = "lir-unroll"
+    precedes = ("lir-split",)
 
     max_times: int | None = None
     """Longer repeats stay as they are."""

@@ -101,11 +101,7 @@ def test_disassemble_version_and_verbose(folder, tmp_path):
         ("npuc-opt m.tflite -p graph-fold{growth=1}", 2, "unknown option 'growth'"),
         ("npuc-opt m.tflite -p graph-fold{max-growth=all}", 2, "expected an integer, not 'all'"),
         ("npuc-opt m.tflite -p graph-fold{", 2, "is malformed"),
-        (
-            "npuc-opt m.tflite -p dfg-tile",
-            1,
-            "needs a dfg.model, and the module holds a graph.model",
-        ),
+        ("npuc-opt m.tflite -p dfg-tile", 1, "dfg-tile: it needs dfg-partition to run first"),
     ],
 )
 def test_bad_input_gets_one_clear_line(folder, line, status, message):

@@ -125,7 +125,7 @@ dfg.model "axon" {tiled = true} do {
 // -----
 
 // MUST NOT FIRE: it does not guess at tiles and engines.
-// expected-error {{the model is not tiled; run dfg-tile first}}
+// expected-error {{dfg-lower: it needs dfg-tile to run first}}
 dfg.model "warboy" do {}
 
 // -----

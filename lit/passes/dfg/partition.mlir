@@ -155,5 +155,5 @@ graph.model do {
 // -----
 
 // MUST NOT FIRE: the model is partitioned already.
-// expected-error {{dfg-partition: it needs a graph.model, and the module holds a dfg.model}}
+// expected-error {{dfg-partition: it runs only once, and this IR is past that pass}}
 dfg.model "warboy" do {}

@@ -113,6 +113,6 @@ dfg.model "warboy" {machine = [["memories.sram.size", 4096]]} do {
 
 // MUST NOT FIRE: without layouts, no size is known.
 dfg.model "warboy" {machine = [["memories.sram.size", 4096]]} do {
-  // expected-error {{a tensor has no layout or memory; run dfg-assign-layouts first}}
+  // expected-error {{dfg-tile: it needs dfg-assign-layouts to run first}}
   %x = dfg.input "x" : tensor<4xi8>
 }

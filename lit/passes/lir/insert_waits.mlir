@@ -108,7 +108,7 @@ lir.program "warboy" do {
 // -----
 
 lir.program "warboy" do {
-  // expected-error {{a buffer has no address; run lir-allocate first}}
+  // expected-error {{lir-insert-waits: it needs lir-allocate to run first}}
   %a = lir.buffer "sram" 64
   %l = lir.layer "copy" "npu"
   lir.part "run" do {

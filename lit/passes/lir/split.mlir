@@ -1,7 +1,7 @@
 // RUN: npuc-opt %s --split-input-file --verify-diagnostics -p lir-split | filecheck %s
 
 // Two of the commands fit at a time.
-lir.program "warboy" {machine = [["instruction_memory.size", 50]]} do {
+lir.program "warboy" {machine = [["instruction_memory.size", 50]], synchronised = true} do {
   %long = lir.buffer "sram" 64 {address = 0}
   %l = lir.layer "copy" "npu"
   lir.part "run" do {
@@ -21,7 +21,7 @@ lir.program "warboy" {machine = [["instruction_memory.size", 50]]} do {
 // -----
 
 // MUST NOT FIRE: all fit.
-lir.program "warboy" {machine = [["instruction_memory.size", 500]]} do {
+lir.program "warboy" {machine = [["instruction_memory.size", 500]], synchronised = true} do {
   %short = lir.buffer "sram" 64 {address = 0}
   %l = lir.layer "copy" "npu"
   lir.part "run" do {
@@ -37,7 +37,7 @@ lir.program "warboy" {machine = [["instruction_memory.size", 500]]} do {
 // -----
 
 // expected-error {{overflows the instruction memory of 8}}
-lir.program "warboy" {machine = [["instruction_memory.size", 8]]} do {
+lir.program "warboy" {machine = [["instruction_memory.size", 8]], synchronised = true} do {
   %huge = lir.buffer "sram" 64 {address = 0}
   %l = lir.layer "copy" "npu"
   lir.part "run" do {

@@ -25,11 +25,10 @@ class Lower(ModulePass):
     """Write each kernel out as instructions, with transfers for the tiles that need staging."""
 
     name = "dfg-lower"
+    needs = ("dfg-tile",)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
-        if not model.tiled:
-            raise NpucError("the model is not tiled; run dfg-tile first")
         Rewriter.replace_op(model, lower_model(model, target_of(model)))
 
 

@@ -1,0 +1,31 @@
+"""An estimate of the memory that a program will need once its buffers have addresses."""
+
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects import lir
+from ..dialects.structure import container_of
+from ..isa.views import align
+from ..passes.target import target_of
+from ..planning.placement import height, place
+from .liveness import working_ranges
+
+
+class Area(NamedTuple):
+    fixed: int
+    """The bytes of constants and state."""
+    working: int
+
+
+def first_fit(module: ModuleOp) -> dict[str, Area]:
+    """By memory, with the working buffers placed first fit. An allocator may do better or worse."""
+    program = container_of(module, lir.ProgramOp)
+    machine = target_of(program).machine
+    by_memory, areas = working_ranges(program, machine), dict[str, Area]()
+    lasting = [x for x in program.block.ops if isinstance(x, lir.BufferOp) and x.role != "working"]
+    for name, memory in machine.memories.items():
+        fixed = sum(align(x.size, memory.alignment) for x in lasting if x.memory == name)
+        ranges = list(by_memory.get(name, {}).values())
+        areas[name] = Area(fixed, height(ranges, place(ranges)))
+    return areas

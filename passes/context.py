@@ -1,0 +1,123 @@
+"""The context that the pass manager gives to each pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from ..dialects import lir
+from ..dialects.structure import TargetedOp, container_of
+from ..simulator import Simulation
+from ..support.errors import NpucError
+from .lir.emit import emit
+from .target import Target, target_of
+
+T = TypeVar("T")
+Snapshot = dict[Operation, tuple[object, ...]]
+
+
+class Figures(NamedTuple):
+    """The size and speed of a compiled program."""
+
+    working_bytes: int
+    """Of all memories together, as `peak_activation_bytes` counts them."""
+    npu_working_bytes: int
+    """Of the NPU's working memory alone."""
+    cycles: int
+    cold_cycles: int
+    instructions: int
+
+    @staticmethod
+    def of(module: ModuleOp) -> "Figures":
+        program = emit(container_of(module, lir.ProgramOp), constants=False)
+        timed = Simulation(program, hazards=False)
+        areas = {footprint.memory: footprint.working for footprint in program.footprints}
+        sizes = sum(areas.values()), areas.get(program.machine.npu.working, 0)
+        return Figures(*sizes, timed.cycles, timed.cycles + timed.load.cycles, len(timed.run.spans))
+
+
+class RemainingPipeline(NamedTuple):
+    """The passes after the running one, as the pass manager offers them."""
+
+    target: Callable[[], Target]
+    evaluate: Callable[[Callable[[], ModuleOp]], Figures | None]
+    """Takes a function that makes the module, and calls it again to reproduce a crash."""
+    has_plugins: bool
+
+
+@dataclass
+class PassContext(Context):
+    """xDSL's context, with the target, cached analyses, and the rest of the pipeline."""
+
+    module: ModuleOp | None = None
+    remaining: RemainingPipeline | None = None
+    evaluating: bool = False
+    """Whether the pass runs on a copy, inside `evaluate`. It should then print and log nothing."""
+    _analyses: dict[object, tuple[object, Any]] = field(default_factory=dict[object, Any])
+
+    @staticmethod
+    def of(ctx: Context, module: ModuleOp) -> "PassContext":
+        """A pass that is applied by hand may get a plain context. No passes follow it then."""
+        return ctx if isinstance(ctx, PassContext) else PassContext(**vars(ctx), module=module)
+
+    def clone(self) -> "PassContext":
+        return replace(self, **vars(super().clone()))
+
+    @property
+    def target(self) -> Target:
+        """The module's target. For a graph, the one that the pipeline will partition it for."""
+        if self.module and isinstance(model := container_of(self.module), TargetedOp):
+            return target_of(model)
+        return self._remaining("the target of a graph").target()
+
+    @property
+    def may_search(self) -> bool:
+        """If not, a search takes its default, so that the costs of searches do not multiply."""
+        return self.remaining is not None and not self.evaluating
+
+    def analysis(self, function: Callable[[ModuleOp], T], module: ModuleOp) -> T:
+        """`function(module)`, computed again only if the IR has changed. Do not modify it."""
+        state = list(snapshot(module).items())
+        if (cached := self._analyses.get(function)) is None or cached[0] != state:
+            cached = self._analyses[function] = state, function(module)
+        return cached[1]
+
+    def evaluate(
+        self, module: ModuleOp, edit: Callable[[ModuleOp], object] | None = None
+    ) -> Figures | None:
+        """The figures that the rest of the pipeline gives a copy of `module`, after `edit(copy)`.
+
+        None if the copy does not compile. A memory limit is not enforced, so that a search can see
+        by how much it misses. Where the passes end early, the target's default ones continue.
+        """
+
+        def candidate() -> ModuleOp:
+            copy = module.clone()
+            if edit:
+                edit(copy)
+            return copy
+
+        return self._remaining("evaluate").evaluate(candidate)
+
+    def fits(self, module: ModuleOp) -> bool:
+        """Whether the rest of the pipeline can place a module that fits by a first-fit estimate.
+
+        npuc's own passes never do worse than that estimate, so only a plugin's need to be run.
+        """
+        return not (self.remaining and self.remaining.has_plugins) or bool(self.evaluate(module))
+
+    def _remaining(self, subject: str) -> RemainingPipeline:
+        if self.remaining is None:
+            raise NpucError(f"{subject} needs a pipeline; run the pass with compiler.run_passes")
+        return self.remaining
+
+
+def snapshot(module: ModuleOp) -> Snapshot:
+    """All that a rewrite can change, by operation and in order."""
+    return {
+        op: (op.parent, *op.operands, *op.results, dict(op.properties), dict(op.attributes))
+        for op in module.walk()
+    }
