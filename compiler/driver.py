@@ -9,12 +9,14 @@ from ..dialects import lir
 from ..dialects.structure import container_of
 from ..dialects.text import print_module
 from ..frontends import read_module
-from ..isa.enf import command_bytes, write_enf
+from ..isa.enf import command_bytes
+from ..isa.formats import choose_format
+from ..isa.program_format import ProgramFormat
 from ..passes.lir.allocate import require_within
-from ..passes.lir.emit import emit
+from ..passes.lir.emit import emit, emit_file
 from ..passes.target import load_target
 from ..simulator.limits import check_footprints, oversize
-from ..support.compilation_record import note, warn
+from ..support.compilation_record import current, note, warn
 from ..support.errors import NpucError, error_context
 from ..support.files import PathLike, Source, read_source, write_atomically
 from .options import Options
@@ -44,17 +46,25 @@ class Compilation:
     def read(self) -> ModuleOp:
         return read_module(self.data, self.name, self.options.input_shape, self.options.signature)
 
-    def run(self, instruments: Sequence[Instrument] = ()) -> bytes:
-        """Run the passes on the module, and give the program or the stage's text."""
+    def program_format(self, output: PathLike | None) -> ProgramFormat:
+        emitters = load_target(self.pipeline.target.target).emitters
+        form = choose_format(emitters, output)
+        if form.name != emitters[0] and (record := current()):
+            record.cacheable = False  # The key has no suffix, so it stands for the default format.
+        return form
+
+    def run(self, instruments: Sequence[Instrument] = (), output: PathLike | None = None) -> bytes:
+        """Run the passes, and give the stage's text, or the program in the format for `output`."""
         options, diagnostics = self.options, Diagnostics()
+        form = self.program_format(output) if options.target_ir == "enf" else None
         checks = [ValueCheck(count=options.check_samples)] if options.check_values else []
         instruments = [*checks, diagnostics, *instruments]
         with error_context(self.name):
             PassManager(self.pipeline, instruments, self.read, options.check_values).run(
                 self.module
             )
-            if options.target_ir == "enf":
-                result = _encode(self.module, diagnostics.warnings, options.memory_limit)
+            if form:
+                result = _emit(form, self.module, diagnostics.warnings, options.memory_limit)
             else:
                 result = print_module(self.module, weights=True).encode()
         if diagnostics.warnings:
@@ -77,7 +87,7 @@ def compile_afresh(
         renderer_for(dot_graph)  # A missing Graphviz should not wait for the passes.
     compilation = Compilation(name, data, options)
     temps = SaveTemps(compilation.pipeline) if options.keep_outputs and output else None
-    result = compilation.run([temps] if temps else [])
+    result = compilation.run([temps] if temps else [], output)
     if output is not None:
         write_atomically(output, result)
     if temps or dot_graph or analyze_memory:
@@ -103,9 +113,9 @@ def pipeline_text(source: Source | None, **options: Any) -> str:
     return format_passes(pipeline.passes[: pipeline.stop])
 
 
-def _encode(module: ModuleOp, warnings: list[str], limit: int | None) -> bytes:
+def _emit(form: ProgramFormat, module: ModuleOp, warnings: list[str], limit: int | None) -> bytes:
     if (stage := stage_of(module)) != "lir":
-        raise NpucError(f"the passes end at the {stage} stage, and an ENF needs lir")
+        raise NpucError(f"the passes end at the {stage} stage, and a program needs lir")
     program = emit(container_of(module, lir.ProgramOp))
     check_footprints(program)
     require_within(sum(footprint.working for footprint in program.footprints), limit)
@@ -117,4 +127,4 @@ def _encode(module: ModuleOp, warnings: list[str], limit: int | None) -> bytes:
         hint = any(f" of {working}," in excess for excess in excesses)
         way_out = f" (try --memory-limit {program.machine.memories[working].size})" * hint
         warnings.append(f"{'; '.join(excesses)}; it simulates, but would not fit the chip{way_out}")
-    return write_enf(program)
+    return emit_file(form, program, module)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..isa.formats import suits_output
 from ..support.compilation_record import recording
 from ..support.files import PathLike, Source, read_source, require_writable, write_atomically
 from ..support.files.overwrites import protecting_inputs
@@ -21,22 +22,23 @@ def compile(
 ) -> bytes:
     """Compile a model, or IR of any stage, given by path or as bytes.
 
-    `options` are the fields of `Options`, and `config`, a file of them. The result is the ENF or,
-    with `target_ir`, that stage's text in UTF-8. It is written to `output` too, if that is given.
+    `options` are the fields of `Options`, and `config`, a file of them. The result is the program
+    or, with `target_ir`, that stage's text in UTF-8. It is written to `output` too, if that is
+    given. The suffix of `output` chooses among the target's program formats.
     """
     settings = Options.checked(options)
     name, data = read_source(source)
     require_writable(output, dot_graph, analyze_memory)
-    if settings.target_ir == "enf":
-        require_suffix(output, ".enf")
-    else:
+    is_program = settings.target_ir == "enf"
+    if not is_program:  # A program's suffix depends on the target, so the driver checks it.
         require_suffix(output, f".{settings.target_ir}", ".txt")
     require_suffix(dot_graph, ".dot", ".svg", ".png", ".pdf", ".txt")
     require_suffix(analyze_memory, ".html", ".json")
     entry = CacheEntry.of(name, data, settings)
     # Pictures and reports are made from the IR, which the cache does not hold.
     reports = dot_graph or analyze_memory or (settings.keep_outputs and output)
-    if entry and not reports and (result := entry.get()) is not None:
+    result = entry.get() if entry and not reports else None
+    if result is not None and (not is_program or suits_output(result, output)):
         if output is not None:
             write_atomically(output, result)
         return result
@@ -44,6 +46,6 @@ def compile(
 
     with recording() as record:
         result = compile_afresh(name, data, settings, output, dot_graph, analyze_memory)
-    if entry:
+    if entry and record.cacheable:
         entry.put(result, record)
     return result

@@ -80,6 +80,8 @@ def choose_format(names: Sequence[str], output: PathLike | None) -> ProgramForma
 
     A suffix that stands for anything else is an error.
     """
+    if not names or isinstance(names, str):
+        raise NpucError(f"a target's emitters must be a list of program formats, not {names!r}")
     forms = [find_format(name) for name in names]
     suffix = Path(output or "").suffix.lower()
     if chosen := next((form for form in forms if form.suffix == suffix), None):
@@ -89,3 +91,11 @@ def choose_format(names: Sequence[str], output: PathLike | None) -> ProgramForma
         raise UsageError(f"{output}: the target has no {suffix} files; end the name in {suffixes}")
     require_suffix(output, forms[0].suffix)
     return forms[0]
+
+
+def suits_output(data: bytes, output: PathLike | None) -> bool:
+    """Whether `choose_format` lets this program be written under that name."""
+    try:
+        return bool(choose_format([require_format(data).name], output))
+    except UsageError:
+        return False

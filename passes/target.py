@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
+from ..analysis.constants import ConstantEncoding
 from ..analysis.machine_checks import check_machine
 from ..dialects import graph
 from ..dialects.structure import TargetedOp
@@ -70,6 +71,11 @@ class Target:
     """The rewrites that `graph-legalize` tries, in order, on a layer that the target rejects."""
     dialect: Dialect | None = None
     """Its own `lir` operations and attributes. They parse in every program for this target."""
+    encoding: ConstantEncoding | None = None
+    """How it stores constants whose size depends on the tile, such as compressed weights."""
+    emitters: Sequence[str] = ("enf",)
+    """The program formats that `compile` can write. The output's suffix chooses, and the first is
+    the default."""
 
     def broken_rule(self, op: graph.ComputeOp) -> Refusal | None:
         for kind, rules in self.rules.items():

@@ -84,7 +84,7 @@ class InstructionOp(Op):
     @property
     def kernel(self) -> Kernel:
         """What the instruction computes."""
-        raise NpucError(f"{self.name} defines no `kernel`")
+        raise NpucError(f"the plugin operation {self.name} defines no `kernel`")
 
     @property
     def multiplies(self) -> bool:

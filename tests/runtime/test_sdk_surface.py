@@ -66,7 +66,11 @@ def test_the_vendors_compiler_config():
         ({"compiler_config": "fast"}, errors.InvalidCompilerConfig, "expected a mapping"),
         ({"compiler_config": {"output": "x"}}, errors.InvalidCompilerConfig, "unknown option"),
         ({"compiler_config": {"source": "x"}}, errors.InvalidCompilerConfig, "unknown option"),
-        ({"compiler_config": {"target_ir": "dfg"}}, errors.InvalidCompilerConfig, "only an ENF"),
+        (
+            {"compiler_config": {"target_ir": "dfg"}},
+            errors.InvalidCompilerConfig,
+            "whole program",
+        ),
         ({"model": program(ECHO), "batch_size": 2}, errors.CompilationFailed, "compiled already"),
         ({"worker_num": 0}, errors.InvalidSessionOption, "worker_num is 0"),
         ({"batch_size": "2"}, errors.InvalidSessionOption, "batch_size is '2'"),

@@ -38,6 +38,7 @@ lir.program "warboy" do {
     lir.vector "pe1" clip<clamp = [0, 6]> (%b[8] 2xi8) -> (%b[8] 2xi8) for %l
     lir.table "pe1" lookup (%b[8] 2xi8, %a[256] 256xui8) -> (%b[16] 2xui8) for %l
     lir.host "host" copy (%b[16] ui8) -> (%b[32] ui8) for %l
+    lir.call "pe0" clip<clamp = [0, 6]> (%b[8] 2xi8) -> (%b[8] 2xi8) {unit = "own"} for %l
   }
 }
 // CHECK-LABEL: lir.part "load" do {
@@ -48,6 +49,7 @@ lir.program "warboy" do {
 // CHECK-NEXT: lir.vector "pe1" clip<clamp = [0, 6]> (%b[8] 2xi8) -> (%b[8] 2xi8) for %l
 // CHECK-NEXT: lir.table "pe1" lookup (%b[8] 2xi8, %a[256] 256xui8) -> (%b[16] 2xui8) for %l
 // CHECK-NEXT: lir.host "host" copy (%b[16] ui8) -> (%b[32] ui8) for %l
+// CHECK-NEXT: lir.call "pe0" clip<clamp = [0, 6]> (%b[8] 2xi8) -> (%b[8] 2xi8) {unit = "own"} for %l
 
 // -----
 
