@@ -12,6 +12,7 @@ from ...dialects import dfg, lir
 from ...dialects.structure import TargetedOp, container_of
 from ...passes import find_pass, pass_names
 from ...passes.dfg.assign_layouts import AssignLayouts
+from ...passes.dfg.canonicalize import Canonicalize as CanonicalizeDfg
 from ...passes.dfg.elide_copies import ElideCopies
 from ...passes.dfg.lower import Lower
 from ...passes.dfg.merge_tables import MergeTables
@@ -29,6 +30,7 @@ from ...passes.graph.fuse import Fuse
 from ...passes.graph.fuse_qdq import FuseQdq
 from ...passes.legalize.legalize import Legalize
 from ...passes.lir.allocate import PATIENT, QUICK, THOROUGH, Allocate
+from ...passes.lir.canonicalize import Canonicalize as CanonicalizeLir
 from ...passes.lir.insert_waits import InsertWaits
 from ...passes.lir.prefetch import FAR_AHEAD, Prefetch
 from ...passes.lir.split import Split
@@ -75,9 +77,13 @@ def _level_0(target: TargetSpec, options: Options) -> Stages:
     return {
         "graph": _graph(options),
         "dfg": [*_partition(target, options), *_orient(options), AssignLayouts()],
-        "cdfg": [*_parallelize(options), Tile(resident_weights=False, overlap=False)],
+        "cdfg": [
+            CanonicalizeDfg(),
+            *_parallelize(options),
+            Tile(resident_weights=False, overlap=False),
+        ],
         "gir": [Lower()],
-        "lir": [_allocate(options, rounds), InsertWaits(), Split()],
+        "lir": [CanonicalizeLir(), _allocate(options, rounds), InsertWaits(), Split()],
     }
 
 
@@ -88,9 +94,9 @@ def _level_1(target: TargetSpec, options: Options) -> Stages:
     return {
         "graph": _graph(options),
         "dfg": [*_partition(target, options), MergeTables(), *_orient(options), AssignLayouts()],
-        "cdfg": [*_parallelize(options), Tile()],
+        "cdfg": [CanonicalizeDfg(), *_parallelize(options), Tile()],
         "gir": [Lower(), Prefetch(1, limit)],
-        "lir": [_allocate(options, rounds), InsertWaits(), Split()],
+        "lir": [CanonicalizeLir(), _allocate(options, rounds), InsertWaits(), Split()],
     }
 
 
@@ -123,6 +129,7 @@ def _level_2_or_3(target: TargetSpec, options: Options) -> Stages:
             AssignLayouts(),
         ],
         "cdfg": [
+            CanonicalizeDfg(),
             *_parallelize(options),
             ElideCopies(),
             Schedule(),
@@ -130,7 +137,12 @@ def _level_2_or_3(target: TargetSpec, options: Options) -> Stages:
             Tile(trials=trials, limit=limit),
         ],
         "gir": [Lower(), Prefetch(distance, limit)],
-        "lir": [_allocate(options, max(rounds, PATIENT if limit else 0)), InsertWaits(), Split()],
+        "lir": [
+            CanonicalizeLir(),
+            _allocate(options, max(rounds, PATIENT if limit else 0)),
+            InsertWaits(),
+            Split(),
+        ],
     }
 
 

@@ -1,28 +1,31 @@
 """Give each tensor its strides and its first choice of memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...analysis.liveness import users
 from ...dialects import dfg
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
-from ...isa.machine import Device
+from ...isa.machine import Device, Machine
 from ...isa.strides import Strides
 from ...isa.views import ITEM_BYTES, packed_strides
 from ...kernels.movement import Copy, Transpose
 from ...planning.layouts import free_reshape, reshaped_strides
+from ..rewriting import apply_once
 from ..target import Target, target_of
 
 
 @dataclass(frozen=True)
 class AssignLayouts(ModulePass):
-    """Lay tensors out as the target wants, make what is free a view, and move between devices."""
+    """Apply the target's layout, turn free copies into views, and add moves between devices."""
 
     name = "dfg-assign-layouts"
 
@@ -38,7 +41,14 @@ class AssignLayouts(ModulePass):
 
 
 def assign_layouts(model: dfg.ModelOp) -> None:
-    _Assigner(target_of(model)).assign(model)
+    """In one walk, as each operation's layout depends on those of its operands."""
+    target = target_of(model)
+    patterns = (
+        MoveOperandsToDevice(target),
+        TurnCopyIntoView(target),
+        AssignMemoryAndStrides(target),
+    )
+    apply_once(model, *patterns, UpdateRegionTypes())
 
 
 def lay_out(value: SSAValue, strides: Strides) -> SSAValue:
@@ -64,71 +74,57 @@ def _read_by_npu(value: SSAValue) -> bool:
     return any(dfg.device_of(user) == "npu" for user in users(value))
 
 
-class _Assigner:
-    def __init__(self, target: Target) -> None:
-        self.target, self.machine = target, target.machine
-        self.moved: dict[tuple[SSAValue, Device], SSAValue] = {}
+def _laid_out(tensor: Tensor, device: Device, target: Target) -> Tensor:
+    layout = target.layout if device == "npu" else packed_strides
+    return tensor._replace(strides=layout(tensor.shape, tensor.dtype))
 
-    def assign(self, model: dfg.ModelOp) -> None:
-        for op in list(model.block.ops):
-            if not isinstance(op, dfg.RegionOp):
-                self._visit(op, op)
+
+def _can_read(device: Device, memory: str, machine: Machine) -> bool:
+    storage = machine.storage(device)
+    return memory in (storage.working, storage.constants, storage.spill) or any(
+        engine.device == device and {memory, storage.working} <= set(engine.reads)
+        for engine in machine.engines.values()
+    )
+
+
+@dataclass
+class MoveOperandsToDevice(RewritePattern):
+    """Copy an operand that a device cannot read into its working memory, once for all readers."""
+
+    target: Target
+    moves: dict[tuple[SSAValue, Device], SSAValue] = field(default_factory=dict[Any, Any])
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: dfg.KernelOp | dfg.OutputOp, rewriter: PatternRewriter, /
+    ) -> None:
+        device, machine, region = dfg.device_of(op), self.target.machine, op.parent_op()
+        for index, value in enumerate(tuple(op.operands)):
+            source = dfg.owner(value)
+            if _can_read(device, source.memory, machine):
                 continue
-            for inner in list(op.block.ops):
-                self._visit(inner, op)
-            for result in tuple(op.results):
-                Rewriter.replace_value_with_new_type(result, dfg.definition(result).type)
+            if (value, device) not in self.moves:
+                move = dfg.MoveOp.assemble(
+                    [value],
+                    [_laid_out(tensor_of(value), device, self.target)],
+                    memory=machine.storage(device).working,
+                    layer=source.params.get("port", source.layer),
+                )
+                before = region if isinstance(region, dfg.RegionOp) else op
+                self.moves[value, device] = rewriter.insert(move, InsertPoint.before(before)).result
+            op.operands[index] = self.moves[value, device]
 
-    def _visit(self, op: Operation, top: Operation) -> None:
-        device = dfg.device_of(op)
-        if isinstance(op, dfg.KernelOp | dfg.OutputOp):
-            op.operands = [self._within_reach(value, device, top) for value in op.operands]
-        if isinstance(op, dfg.KernelOp) and self._as_view(op):
-            return
-        if not isinstance(op, dfg.StoredOp):
-            return
-        storage = self.machine.storage(device)
-        constant = isinstance(op, dfg.ConstantOp)
-        home = self.machine.state_memory if isinstance(op, dfg.StateOp) else storage.working
-        op.memory = op.memory or (storage.constants if constant else home)
-        for result in tuple(op.results):
-            if tensor_of(result).strides is None:
-                in_place = self._reaches("npu", op.memory) and _read_by_npu(result)
-                for_npu = not constant and (device == "npu" or in_place)
-                laid_out = self._laid_out(tensor_of(result), "npu" if for_npu else "host")
-                Rewriter.replace_value_with_new_type(result, laid_out.type)
 
-    def _laid_out(self, tensor: Tensor, device: Device) -> Tensor:
-        layout = self.target.layout if device == "npu" else packed_strides
-        return tensor._replace(strides=layout(tensor.shape, tensor.dtype))
+@dataclass
+class TurnCopyIntoView(RewritePattern):
+    """A reshape or transpose is free if strides that its readers accept can express it."""
 
-    def _reaches(self, device: Device, memory: str) -> bool:
-        storage = self.machine.storage(device)
-        return memory in (storage.working, storage.constants, storage.spill) or any(
-            engine.device == device and {memory, storage.working} <= set(engine.reads)
-            for engine in self.machine.engines.values()
-        )
+    target: Target
 
-    def _within_reach(self, value: SSAValue, device: Device, top: Operation) -> SSAValue:
-        source = dfg.owner(value)
-        if self._reaches(device, source.memory):
-            return value
-        if (value, device) not in self.moved:
-            move = dfg.MoveOp.assemble(
-                [value],
-                [self._laid_out(tensor_of(value), device)],
-                memory=self.machine.storage(device).working,
-                layer=source.port
-                if isinstance(source, dfg.InputOp | dfg.StateOp)
-                else source.layer,
-            )
-            Rewriter.insert_op(move, InsertPoint.before(top))
-            self.moved[value, device] = move.result
-        return self.moved[value, device]
-
-    def _as_view(self, op: dfg.KernelOp) -> bool:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: dfg.KernelOp, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op.kernel, Copy | Transpose):
-            return False
+            return
         source, result = tensor_of(op.operands[0]), tensor_of(op.results[0])
         order = op.kernel.permutation if isinstance(op.kernel, Transpose) else range(source.rank)
         shape = tuple(source.shape[axis] for axis in order)
@@ -140,5 +136,31 @@ class _Assigner:
             strides = reshaped_strides(*old, item)
         if strides is not None:
             viewed = result._replace(strides=strides)
-            Rewriter.replace_op(op, dfg.ViewOp.assemble(op.operands, [viewed], layer=op.layer))
-        return strides is not None
+            rewriter.replace(op, dfg.ViewOp.assemble(op.operands, [viewed], layer=op.layer))
+
+
+@dataclass
+class AssignMemoryAndStrides(RewritePattern):
+    target: Target
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: dfg.StoredOp, rewriter: PatternRewriter, /) -> None:
+        device, machine = dfg.device_of(op), self.target.machine
+        storage, constant = machine.storage(device), isinstance(op, dfg.ConstantOp)
+        home = machine.state_memory if isinstance(op, dfg.StateOp) else storage.working
+        op.memory = op.memory or (storage.constants if constant else home)
+        for result in tuple(op.results):
+            if tensor_of(result).strides is None:
+                in_place = _can_read("npu", op.memory, machine) and _read_by_npu(result)
+                for_npu = not constant and (device == "npu" or in_place)
+                laid_out = _laid_out(tensor_of(result), "npu" if for_npu else "host", self.target)
+                rewriter.replace_value_with_new_type(result, laid_out.type)
+
+
+class UpdateRegionTypes(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: dfg.YieldOp, rewriter: PatternRewriter, /) -> None:
+        region = op.parent_op()
+        assert region
+        for result, value in zip(region.results, op.operands, strict=True):
+            rewriter.replace_value_with_new_type(result, value.type)

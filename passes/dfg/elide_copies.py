@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...analysis.costs import kernel_cycles, unit_for
 from ...analysis.liveness import pieces, users, view_of
@@ -17,39 +17,13 @@ from ...isa.strides import Blocked, Stride, cuts_block, offset, pitch, reverses
 from ...isa.views import ITEM_BYTES
 from ...kernels.movement import Concat, Copy, Slice
 from ...simulator.costs import estimate_cost
+from ..rewriting import apply_once
 from ..target import Target, target_of
 from .assign_layouts import lay_out
 
 
-@dataclass(frozen=True)
-class ElideCopies(ModulePass):
-    """Make slices views, and let kernels compute straight into the concatenations that take them.
-
-    Rows keep their alignment, and a kernel joins only where its wider strides cost less than the
-    copy.
-    """
-
-    name = "dfg-elide-copies"
-    needs = ("dfg-assign-layouts",)
-    precedes = ("dfg-tile", "dfg-plan-memory")
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        model = container_of(op, dfg.ModelOp)
-        target = target_of(model)
-        kernels = [x for x in ops_of(model, dfg.KernelOp) if x.device == "npu"]
-        if any(x.joined for x in kernels):
-            return  # It has run already.
-        taken: set[SSAValue] = set()
-        for kernel in reversed(kernels):  # The outer of nested concatenations sets the strides.
-            if isinstance(kernel.kernel, Concat):
-                _join(kernel, kernel.kernel.axis, target, taken)
-        for kernel in kernels:
-            if isinstance(kernel.kernel, Slice) and kernel.results[0] not in taken:
-                _view_slice(kernel, kernel.kernel, target)
-
-
 def _free_to_lay_out(value: SSAValue) -> bool:
-    """A view's strides were worked out from its source's, and DMA wants whole runs."""
+    """Only kernels accept any strides. A view's follow from its source's, and a move needs runs."""
     return all(isinstance(user, dfg.KernelOp) for user in users(value))
 
 
@@ -69,50 +43,100 @@ def _sliced_stride(stride: Stride, step: int, item: int, target: Target) -> Stri
     return step * stride
 
 
-def _view_slice(op: dfg.KernelOp, kernel: Slice, target: Target) -> None:
-    source = tensor_of(op.operands[0])
-    strides, item = source.strides or (), ITEM_BYTES[source.dtype]
-    if reverses(strides):  # A view's offset counts from its source's lowest byte.
-        return
-    steps: list[Stride] = []
-    for axis, (start, step) in enumerate(zip(kernel.start, kernel.step, strict=True)):
-        if op.tensor.shape[axis] == 1:
-            stride = abs(step) * pitch(strides[axis])
-        else:
-            stride = _sliced_stride(strides[axis], step, item, target)
-        if stride is None or not _keeps_rows(source, axis, start, target):
+def _is_joined(value: SSAValue) -> bool:
+    return any(
+        isinstance(x.operation, dfg.KernelOp) and x.index in x.operation.joined for x in value.uses
+    )
+
+
+@dataclass
+class TurnSliceIntoView(RewritePattern):
+    target: Target
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: dfg.KernelOp, rewriter: PatternRewriter, /) -> None:
+        kernel, target = op.kernel, self.target
+        if op.device != "npu" or not isinstance(kernel, Slice):
             return
-        steps.append(stride)
-    if dfg.owner(op.operands[0]).memory == op.memory and _free_to_lay_out(op.results[0]):
-        first = sum(map(offset, strides, kernel.start))
-        result = lay_out(op.results[0], tuple(steps))
-        view = dfg.ViewOp.assemble(op.operands, [result.type], offset=first, layer=op.layer)
-        Rewriter.replace_op(op, view)
+        source = tensor_of(op.operands[0])
+        strides, item = source.strides or (), ITEM_BYTES[source.dtype]
+        if reverses(strides):  # A view's offset counts from its source's lowest byte.
+            return
+        steps: list[Stride] = []
+        for axis, (start, step) in enumerate(zip(kernel.start, kernel.step, strict=True)):
+            if op.tensor.shape[axis] == 1:
+                stride = abs(step) * pitch(strides[axis])
+            else:
+                stride = _sliced_stride(strides[axis], step, item, target)
+            if stride is None or not _keeps_rows(source, axis, start, target):
+                return
+            steps.append(stride)
+        if dfg.owner(op.operands[0]).memory == op.memory and _free_to_lay_out(op.results[0]):
+            first = sum(map(offset, strides, kernel.start))
+            result = lay_out(op.results[0], tuple(steps))
+            view = dfg.ViewOp.assemble(op.operands, [result.type], offset=first, layer=op.layer)
+            rewriter.replace(op, view)
 
 
-def _join(op: dfg.KernelOp, axis: int, target: Target, taken: set[SSAValue]) -> None:
-    machine, strides = target.machine, op.tensor.strides or ()
-    unit = unit_for(op, machine)
-    if unit is None:
-        return
-    joined: list[int] = []
-    gain = kernel_cycles(op, machine)
-    for number, (value, span) in enumerate(pieces(op)):
-        maker, spread = value.owner, view_of(value)._replace(strides=strides)
-        cycles = estimate_cost(unit, Copy(), [view_of(value)], [spread]).cycles
-        if (
-            isinstance(maker, dfg.KernelOp)
-            and not isinstance(maker.kernel, Slice)
-            and (len(maker.results), maker.memory) == (1, op.memory)
-            and value not in taken
-            and op.operands[:].count(value) == 1
-            and _free_to_lay_out(value)
-            and _keeps_rows(op.tensor, axis, span.start, target)
-        ):
-            extra = kernel_cycles(maker, machine, outputs=[spread]) - kernel_cycles(maker, machine)
-            joined += [number] * (extra < cycles)
-            cycles = min(cycles, extra)
-        gain -= cycles
-    if joined and gain > 0:
-        taken.update(lay_out(op.operands[number], strides) for number in joined)
-        op.joined = tuple(joined)
+@dataclass
+class JoinConcatenation(RewritePattern):
+    """Have the producers of a concatenation's operands write straight into its result."""
+
+    target: Target
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: dfg.KernelOp, rewriter: PatternRewriter, /) -> None:
+        if op.device != "npu" or not isinstance(op.kernel, Concat):
+            return
+        target, axis = self.target, op.kernel.axis
+        machine, strides = target.machine, op.tensor.strides or ()
+        unit = unit_for(op, machine)
+        if unit is None:
+            return
+        joined: list[int] = []
+        gain = kernel_cycles(op, machine)
+        for number, (value, span) in enumerate(pieces(op)):
+            producer, spread = value.owner, view_of(value)._replace(strides=strides)
+            cycles = estimate_cost(unit, Copy(), [view_of(value)], [spread]).cycles
+            if (
+                isinstance(producer, dfg.KernelOp)
+                and not isinstance(producer.kernel, Slice)
+                and (len(producer.results), producer.memory) == (1, op.memory)
+                and not _is_joined(value)
+                and op.operands[:].count(value) == 1
+                and _free_to_lay_out(value)
+                and _keeps_rows(op.tensor, axis, span.start, target)
+            ):
+                extra = kernel_cycles(producer, machine, outputs=[spread]) - kernel_cycles(
+                    producer, machine
+                )
+                joined += [number] * (extra < cycles)
+                cycles = min(cycles, extra)
+            gain -= cycles
+        if joined and gain > 0:
+            for number in joined:
+                lay_out(op.operands[number], strides)
+            op.joined = tuple(joined)
+            rewriter.notify_op_modified(op)
+
+
+@dataclass(frozen=True)
+class ElideCopies(ModulePass):
+    """Make slices views, and let kernels compute straight into the concatenations that take them.
+
+    Rows keep their alignment, and a kernel joins only where its wider strides cost less than the
+    copy.
+    """
+
+    name = "dfg-elide-copies"
+    needs = ("dfg-assign-layouts",)
+    precedes = ("dfg-tile", "dfg-plan-memory")
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, dfg.ModelOp)
+        if any(x.joined for x in ops_of(model, dfg.KernelOp)):
+            return  # It has run already.
+        target = target_of(model)
+        # In reverse, so that the outer of nested concatenations sets the strides.
+        apply_once(model, JoinConcatenation(target), reverse=True)
+        apply_once(model, TurnSliceIntoView(target))

@@ -1,4 +1,4 @@
-"""Make one table of element-wise kernels that all stem from one tensor of 8-bit codes."""
+"""Replace element-wise kernels that all depend on one 8-bit tensor by one lookup table."""
 
 from dataclasses import dataclass
 
@@ -6,35 +6,18 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import dfg
 from ...dialects.blobs import Blob
-from ...dialects.structure import container_of, ops_of
+from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...kernels import Array, Spec, evaluate
 from ...kernels.elementwise import Elementwise, Lookup, all_codes
 from ..graph.rewriting import joined_layers
+from ..rewriting import apply_once
 
 _CODES = ("int8", "uint8")
-
-
-@dataclass(frozen=True)
-class MergeTables(ModulePass):
-    """Merge a table with the element-wise kernels after it that read nothing else.
-
-    A quantised `x * sigmoid(x)` becomes one lookup. The new table holds what the kernels give for
-    each code, so it is exact.
-    """
-
-    name = "dfg-merge-tables"
-    precedes = ("dfg-assign-layouts",)
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        model = container_of(op, dfg.ModelOp)
-        for kernel in list(ops_of(model, dfg.KernelOp)):
-            if kernel.device == "npu" and (found := _tables_before(kernel)):
-                _merge(kernel, *found)
 
 
 def _variables(op: dfg.KernelOp) -> list[SSAValue] | None:
@@ -68,29 +51,49 @@ def _tables_before(op: dfg.KernelOp) -> tuple[SSAValue, list[dfg.KernelOp]] | No
     return (roots.pop(), tables) if tables and len(roots) == 1 else None
 
 
-def _merge(op: dfg.KernelOp, root: SSAValue, tables: list[dfg.KernelOp]) -> None:
-    members = [*tables, op]
-    values: dict[SSAValue, Array] = {root: all_codes(tensor_of(root).dtype)}
-    constants: dict[dfg.ConstantOp, None] = {}
-    for member in members:
-        for value in member.operands:
-            if isinstance(value.owner, dfg.ConstantOp):
-                values[value], constants[value.owner] = value.owner.array.reshape(-1), None
-        operands = [values[value] for value in member.operands]
-        spec = Spec(values[root].shape, member.tensor.dtype)
-        (values[member.results[0]],) = evaluate(member.kernel, operands, [spec])
-    entries = values[op.results[0]]
-    table = dfg.ConstantOp.assemble(
-        (), [Tensor(entries.shape, op.tensor.dtype)], data=Blob.of(entries)
-    )
-    lookup = dfg.KernelOp.assemble(
-        [root, table.result],
-        op.result_types,
-        kernel=Lookup(),
-        operator="+".join(member.operator or member.kernel.name for member in members),
-        layer=joined_layers(*members),
-    )
-    Rewriter.replace_op(op, [table, lookup])
-    for dead in (*tables, *constants):
-        if not dead.results[0].uses:
-            Rewriter.erase_op(dead)
+class MergeIntoTable(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: dfg.KernelOp, rewriter: PatternRewriter, /) -> None:
+        if op.device != "npu" or not (found := _tables_before(op)):
+            return
+        root, tables = found
+        members = [*tables, op]
+        values: dict[SSAValue, Array] = {root: all_codes(tensor_of(root).dtype)}
+        constants: dict[dfg.ConstantOp, None] = {}
+        for member in members:
+            for value in member.operands:
+                if isinstance(value.owner, dfg.ConstantOp):
+                    values[value], constants[value.owner] = value.owner.array.reshape(-1), None
+            operands = [values[value] for value in member.operands]
+            spec = Spec(values[root].shape, member.tensor.dtype)
+            (values[member.results[0]],) = evaluate(member.kernel, operands, [spec])
+        entries = values[op.results[0]]
+        table = dfg.ConstantOp.assemble(
+            (), [Tensor(entries.shape, op.tensor.dtype)], data=Blob.of(entries)
+        )
+        lookup = dfg.KernelOp.assemble(
+            [root, table.result],
+            op.result_types,
+            kernel=Lookup(),
+            operator="+".join(member.operator or member.kernel.name for member in members),
+            layer=joined_layers(*members),
+        )
+        rewriter.replace(op, [table, lookup])
+        for dead in (*tables, *constants):
+            if not dead.results[0].uses:
+                rewriter.erase(dead)
+
+
+@dataclass(frozen=True)
+class MergeTables(ModulePass):
+    """Merge a table with the element-wise kernels after it that read nothing else.
+
+    A quantised `x * sigmoid(x)` becomes one lookup. The new table holds what the kernels give for
+    each code, so it is exact.
+    """
+
+    name = "dfg-merge-tables"
+    precedes = ("dfg-assign-layouts",)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_once(container_of(op, dfg.ModelOp), MergeIntoTable())

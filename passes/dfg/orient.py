@@ -17,13 +17,13 @@ from ...simulator.limits import unit_refusal
 from ..target import swapped, target_of
 from .assign_layouts import assign_layouts
 
-_LEAST_GAIN = 0.005
+_MIN_GAIN = 0.005
 """Below this, the estimate cannot tell which way is faster."""
 
 
 @dataclass(frozen=True)
 class Orient(ModulePass):
-    """Turn the model's images on their side, if the target can and that saves cycles.
+    """Swap height and width in the images' layout, if the target can and that saves cycles.
 
     Only strides change, so neither the kernels nor the caller see it.
     """
@@ -46,20 +46,22 @@ class Orient(ModulePass):
         if not self.always and all(len(shape) != 4 or shape[1] == shape[2] for shape in shapes):
             return
         if all(_can_turn(kernel, target.machine) for kernel in kernels):
-            model.turned = self.always or (_are_tall(kernels) if self.longer else _gains(model))
+            model.turned = self.always or (
+                _are_tall(kernels) if self.longer else _turning_pays_off(model)
+            )
 
 
 def _are_tall(kernels: list[dfg.KernelOp]) -> bool:
-    """Each image on the NPU votes with its size."""
+    """Whether tall images take more of the NPU's bytes than wide ones."""
     images = (op.tensor for op in kernels if op.device == "npu" and op.tensor.rank == 4)
     return (
         sum(x.bytes * ((x.shape[1] > x.shape[2]) - (x.shape[1] < x.shape[2])) for x in images) > 0
     )
 
 
-def _gains(model: dfg.ModelOp) -> bool:
+def _turning_pays_off(model: dfg.ModelOp) -> bool:
     (cycles, size), (turned_cycles, turned_size) = (_costs(model, x) for x in (False, True))
-    faster = turned_cycles < (1 - _LEAST_GAIN) * cycles
+    faster = turned_cycles < (1 - _MIN_GAIN) * cycles
     return faster or (turned_cycles <= cycles and turned_size < size)
 
 

@@ -59,7 +59,7 @@ def test_the_pipeline_prints_without_a_model():
     whole = command(
         "npuc", "compile", "--print-pipeline", "--insert-after", "gir-pipeline=dfg-tile"
     )
-    assert ",lir-prefetch{distance=64},dfg-tile,lir-allocate" in whole.stdout
+    assert ",lir-prefetch{distance=64},dfg-tile,lir-canonicalize," in whole.stdout
 
 
 def test_reals_may_be_written_as_python_writes_them():
