@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
@@ -16,6 +16,7 @@ from ..dialects.structure import TargetedOp
 from ..isa.machine import Machine
 from ..isa.overrides import recorded
 from ..isa.parameters import Parameter
+from ..isa.strides import Strides
 from ..isa.views import DType, packed_strides
 from ..kernels import Shape
 from ..simulator.limits import Refusal
@@ -24,6 +25,7 @@ from ..support.parsing.values import located
 from ..support.plugins import load_plugin
 from .legalize import LEGALIZATIONS, Legalization
 
+T = TypeVar("T")
 Rule = Callable[[Any], Refusal | None]
 """Takes a graph operator, and says why the NPU does not take it."""
 ModelRule = Callable[[graph.ModelOp], Refusal | None]
@@ -46,8 +48,8 @@ class Target:
     """Its units list the kernels that they run, and their numeric limits."""
     rules: Mapping[type[graph.ComputeOp], Sequence[Rule]] = field(default_factory=dict[Any, Any])
     """Further conditions, by operator or by family of operators."""
-    layout: Callable[[Shape, DType], Shape] = packed_strides
-    """The strides of a tensor in the NPU's working memory."""
+    layout: Callable[[Shape, DType], Strides] = packed_strides
+    """The strides of a tensor in the NPU's working memory. One axis may be blocked."""
     model_rules: Sequence[ModelRule] = ()
     """Conditions on the whole model. They fail a scan, and npuc compiles the model all the same."""
     notes: Mapping[str, str] = field(default_factory=dict[str, str])
@@ -76,6 +78,8 @@ class Target:
     emitters: Sequence[str] = ("enf",)
     """The program formats that `compile` can write. The output's suffix chooses, and the first is
     the default."""
+    negative_strides: bool = False
+    """Whether the NPU can read an outer axis backwards, so that reversing one needs no copy."""
 
     def broken_rule(self, op: graph.ComputeOp) -> Refusal | None:
         for kind, rules in self.rules.items():
@@ -125,10 +129,10 @@ def target_of(model: TargetedOp) -> Target:
     return replace(target, layout=partial(_turned, target.layout)) if turned else target
 
 
-def swapped(sizes: Shape) -> Shape:
+def swapped(sizes: tuple[T, ...]) -> tuple[T, ...]:
     """With an image's height and width in each other's place."""
     return (sizes[0], sizes[2], sizes[1], sizes[3]) if len(sizes) == 4 else sizes
 
 
-def _turned(layout: Callable[[Shape, DType], Shape], shape: Shape, dtype: DType) -> Shape:
+def _turned(layout: Callable[[Shape, DType], Strides], shape: Shape, dtype: DType) -> Strides:
     return swapped(layout(swapped(shape), dtype))

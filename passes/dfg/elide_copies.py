@@ -38,7 +38,7 @@ def _sliced_stride(stride: Stride, step: int, item: int, target: Target) -> Stri
     """The stride of every `step`th index of an axis. None if the NPU cannot read it so."""
     if step == 1:
         return stride
-    if isinstance(stride, Blocked) or stride == item or step < 0:
+    if isinstance(stride, Blocked) or stride == item or (step < 0 and not target.negative_strides):
         return None
     return step * stride
 

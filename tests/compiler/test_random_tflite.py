@@ -2,6 +2,8 @@
 
 import os
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -17,10 +19,14 @@ from helpers.reference import (
     random_inputs,
 )
 from helpers.tflite_models import SAME, VALID, Model, coding, random_codes, weighted_layer
+from npuc import plugins
 from npuc.compiler.pipelines.defaults import parse_passes
 from npuc.compiler.pipelines.interpreter import signature_of
 from npuc.compiler.pipelines.manager import run_passes
 from npuc.frontends import read_module, write_model
+from npuc.isa.views import blocked_strides
+from npuc.passes.target import load_target
+from npuc.support.plugins import Scope
 
 GRAPHS = int(os.environ.get("NPUC_RANDOM_GRAPHS", 40))
 LARGEST = 30_000
@@ -211,3 +217,20 @@ def test_random_graphs_equal_litert(model, sram, options):
     run_passes(module, parse_passes("graph-canonicalize,graph-fuse,graph-legalize{target=axon}"))
     inputs = random_inputs(signature_of(module), np.random.default_rng(0))
     assert_same(*(invoke(litert(x), inputs) for x in (write_model(module, "tflite"), model)))
+
+
+@seed(1)
+@settings(max_examples=GRAPHS // 2)
+@given(
+    models(),
+    st.sampled_from([("axon", None), ("warboy-2pe", None), ("warboy-2pe", 3_000)]),
+    st.sampled_from([2, 4, 16]),
+    st.sampled_from(BUILDS),
+)
+def test_random_graphs_equal_litert_in_a_blocked_layout(model, chip, block, options):
+    name, sram = chip
+    machine = {"memories.sram.size": sram} if sram else {}
+    with Scope():
+        layout = partial(blocked_strides, size=block)
+        plugins.add_target("blocked", replace(load_target(name), layout=layout))
+        assert_equals_litert(model, targets=["blocked"], machine=machine, **options)

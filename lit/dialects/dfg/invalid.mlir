@@ -14,8 +14,8 @@ dfg.model "warboy" do {
 
 // -----
 
+// expected-error {{only a dfg.view may have a negative stride}}
 dfg.model "warboy" do {
-  // expected-error {{[-1] are not strides for 1 axes}}
   %x = dfg.input "x" : tensor<2xi8, #dfg.strides<[-1]>>
 }
 
