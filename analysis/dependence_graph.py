@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..dialects import dfg, lir
 from ..dialects.structure import ops_of
-from ..isa.views import View
+from ..isa.views import View, unblocked
 from ..kernels import Array
 from ..support.errors import NpucError
 from ..support.limits import MAX_INSTRUCTIONS
@@ -100,7 +100,8 @@ def _views(op: Operation) -> Iterator[tuple[bool, SSAValue, View]]:
 
 def _intervals(view: View, times: int) -> tuple[Array, Array]:
     """The starts and ends of the bytes that the view covers in all iterations together."""
-    moved = [runs(x) for x in {view.at_iteration(iteration) for iteration in range(times)}]
+    views = {view.at_iteration(iteration) for iteration in range(times)}
+    moved = [runs(part) for each in views for part in unblocked(each)]
     starts = np.sort(np.concatenate([starts for starts, _ in moved]))
     ends = np.sort(np.concatenate([starts + length for starts, length in moved]))
     gaps = starts[1:] > ends[:-1]

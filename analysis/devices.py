@@ -30,7 +30,7 @@ def legality(module: ModuleOp, target_npu: str | Target | None = None) -> dict[O
 
     A graph needs `target_npu`, and is judged as it stands, before any fusing or legalising.
     """
-    model, target = container_of(module), target_for(module, target_npu, "legality")
+    target, model = target_for(module, target_npu, "legality"), container_of(module)
     if isinstance(model, graph.ModelOp):
         choices = choose_devices(model, target).items()
         return {op: Legality(x.device, *x.refusal or ()) for op, x in choices}

@@ -3,14 +3,21 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import dfg, lir
-from ..dialects.structure import TargetedOp, container_of, ops_of
+from ..dialects.structure import ContainerOp, TargetedOp, container_of, ops_of
 from ..passes.target import Target, load_target, target_of
-from ..support.errors import NpucError
+from ..support.errors import NpucError, UsageError
+
+
+def _model_of(module: object, analysis: str) -> ContainerOp:
+    if not isinstance(module, ModuleOp):
+        kind = type(module).__name__
+        raise UsageError(f"{analysis} takes a module, such as one from compiler.load, not {kind}")
+    return container_of(module)
 
 
 def with_memories(module: ModuleOp, analysis: str) -> dfg.ModelOp | lir.ProgramOp:
     """The module's model, whose tensors must have their layouts and memories."""
-    model = container_of(module)
+    model = _model_of(module, analysis)
     if not isinstance(model, dfg.ModelOp | lir.ProgramOp):
         raise NpucError(
             f"{analysis} needs the dfg stage or a later one, and the module is a graph; "
@@ -23,7 +30,7 @@ def with_memories(module: ModuleOp, analysis: str) -> dfg.ModelOp | lir.ProgramO
 
 def target_for(module: ModuleOp, target_npu: str | Target | None, analysis: str) -> Target:
     """The module's own target. Only a graph has none, and needs `target_npu`."""
-    model = container_of(module)
+    model = _model_of(module, analysis)
     if isinstance(model, TargetedOp):
         if isinstance(target_npu, str) and target_npu != model.target:
             raise NpucError(f"this IR is for {model.target}, not {target_npu}")

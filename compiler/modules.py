@@ -1,19 +1,22 @@
 """The Python interface on modules: load one, lower it, and run passes on it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..analysis.stages import target_for
 from ..dialects.text import print_module, verify_module
 from ..frontends import read_module
 from ..support.errors import UsageError, error_context, unknown
 from ..support.files import Source, read_source
 from .entry import compile
 from .options import STAGES, Options, Stage
-from .pipelines import manager
-from .pipelines.defaults import parse_passes
+from .pipelines.defaults import TargetSpec, parse_passes
+from .pipelines.manager import PassManager
+from .pipelines.pipeline import Pipeline
 from .pipelines.value_check import ValueCheck
 
 
@@ -72,18 +75,30 @@ def run_passes(
     module: Source | ModuleOp,
     passes: str | ModulePass | Iterable[str | ModulePass],
     *,
+    target_npu: str | None = None,
     check_values: bool = False,
 ) -> Module:
     """A new module: the result of the passes, given as `npuc-opt -p` takes them or as objects.
 
+    `target_npu` is the target of named pipelines and of `ctx.target`, if the module is a graph.
     With `check_values`, seeded inputs run after each pass, and the first to change them is named.
     """
     original = load(module)
-    pipeline: list[ModulePass] = []
+    if target_npu is not None:
+        target_for(original, target_npu, "run_passes")  # Refuses a name that cannot apply.
+    target = TargetSpec.find(original) or (TargetSpec(target_npu) if target_npu else None)
+    steps: list[ModulePass] = []
     for step in passes if isinstance(passes, Iterable) and type(passes) is not str else [passes]:
         if not isinstance(step, str | ModulePass):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise UsageError(f"a pass must be text or an instance of a ModulePass, not {step!r}")
-        pipeline += parse_passes(step) if isinstance(step, str) else [step]
-    result = original.clone()
-    manager.run_passes(result, pipeline, [ValueCheck()] * check_values, original.clone)
+        steps += parse_passes(step, target) if isinstance(step, str) else [step]
+        target = target or TargetSpec.find(None, steps)
+    result, pipeline = original.clone(), Pipeline.of(original, steps)
+    if target and not TargetSpec.find(None, steps):
+        pipeline = replace(pipeline, target=target)
+    elif target_npu not in (None, found := pipeline.target.target):
+        raise UsageError(
+            f"dfg-partition is for {found}; write dfg-partition{{target={target_npu}}}"
+        )
+    PassManager(pipeline, [ValueCheck()] * check_values, original.clone).run(result)
     return result

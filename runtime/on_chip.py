@@ -13,7 +13,7 @@ from ..support.errors import NpucError, NpucWarning, error_context
 from ..support.files import Source, read_source
 from .loading import program_from
 
-_OF_SCHEDULE = ("memory_limit", "passes", "insert_after", "replace_pass", "skip_pass")
+_OF_SCHEDULE = ("memory_limit", "allocator", "passes", "insert_after", "replace_pass", "skip_pass")
 _OF_CHECKS = ("check_values", "check_samples")
 
 

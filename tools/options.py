@@ -88,6 +88,9 @@ class CompileFlags:
     ] = False
     no_cache: Annotated[bool, _option("Do not use the cache.", None, "--no-cache")] = False
     load: Load = None
+    allocator: Annotated[
+        str | None, _option("Place working buffers with this plugin.", "NAME", panel=_RESEARCH)
+    ] = None
     insert_after: Annotated[
         list[str] | None, _option("Run more passes after one.", "PASS=PIPELINE", panel=_RESEARCH)
     ] = None
@@ -142,6 +145,7 @@ class CompileFlags:
             "allow_inexact": self.allow_inexact,
             "no_cache": self.no_cache,
             "load": self.load,
+            "allocator": self.allocator,
             "insert_after": _by_pass("--insert-after", self.insert_after),
             "replace_pass": _by_pass("--replace-pass", self.replace_pass),
             "skip_pass": self.skip_pass,

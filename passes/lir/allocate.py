@@ -2,8 +2,8 @@
 
 import logging
 import operator
-from dataclasses import dataclass
-from typing import NamedTuple, cast
+from dataclasses import dataclass, replace
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -46,6 +46,9 @@ class Allocate(ModulePass):
     allocator: str = "default"
     """The name of the allocator that places the working buffers."""
 
+    def __post_init__(self) -> None:
+        load_plugin("allocator", self.allocator)  # A search would take a wrong name for a bad plan.
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = container_of(op, lir.ProgramOp)
         placed = [buffer.address is not None for buffer in ops_of(program, lir.BufferOp)]
@@ -54,9 +57,9 @@ class Allocate(ModulePass):
         if any(placed):
             warn("only some buffers have addresses, so all are placed afresh")
         ctx = PassContext.of(ctx, op)
-        limit = None if ctx.evaluating else self.limit
-        plan = allocate(program, ctx.target.machine, self.rounds, limit, self.allocator)
-        for name, (size, bound) in () if ctx.evaluating else plan.working.items():
+        options = replace(self, limit=None) if ctx.evaluating else self
+        heights = allocate(program, ctx.target.machine, options)
+        for name, (size, bound) in () if ctx.evaluating else heights.items():
             excess = f"{size / bound - 1:.1%} above" if size > bound else "at"
             log.info("%s: %s working bytes, %s the lower bound", name, f"{size:,}", excess)
 
@@ -66,33 +69,41 @@ class Allocate(ModulePass):
         return all(placed) if placed else None
 
 
-class AddressPlan(NamedTuple):
-    addresses: dict[lir.BufferOp, int]
-    needs: dict[str, int]
-    """The bytes that each memory needs."""
-    working: dict[str, tuple[int, int]]
-    """Of each memory with working buffers: their height, and its lower bound."""
-
-
 def allocate(
-    program: lir.ProgramOp,
-    machine: Machine,
-    rounds: int = 0,
-    limit: int | None = None,
-    allocator: str = Allocate.allocator,
-) -> AddressPlan:
-    plan = plan_addresses(program, machine, allocator, rounds, PATIENT)
-    require_within(sum(size for size, _ in plan.working.values()), limit)
-    for name, size in plan.needs.items():
-        memory = machine.memories[name]
+    program: lir.ProgramOp, machine: Machine, options: Allocate | None = None
+) -> dict[str, tuple[int, int]]:
+    """Returns, for each memory with working buffers, their height and its lower bound."""
+    options, by_memory = options or Allocate(), working_ranges(program, machine)
+    buffers = [op for op in program.block.ops if isinstance(op, lir.BufferOp)]
+    addresses: dict[lir.BufferOp, int] = {}
+    bases = dict.fromkeys((buffer.memory for buffer in buffers), 0)
+    for buffer in (x for role in ("resident", "state") for x in buffers if x.role == role):
+        addresses[buffer] = bases[buffer.memory]
+        bases[buffer.memory] += align(buffer.size, machine.memories[buffer.memory].alignment)
+    heights: dict[str, tuple[int, int]] = {}
+    for name, working in by_memory.items():
+        ranges, memory = tuple(working.values()), machine.memories[name]
+        capacity, bound = memory.size - bases[name], lower_bound(ranges)
+        problem = AllocationProblem(ranges, memory.alignment, capacity, options.rounds)
+        offsets = _place(options.allocator, problem, name)
+        if bound <= capacity < height(ranges, offsets) and options.rounds < PATIENT:
+            harder = problem._replace(rounds=PATIENT, enough=capacity)
+            offsets = _place(options.allocator, harder, name)
+        if bound:
+            heights[name] = height(ranges, offsets), bound
+        for value, offset in zip(working, offsets, strict=True):
+            addresses[lir.buffer_of(value)] = bases[name] + offset
+    require_within(sum(size for size, _ in heights.values()), options.limit)
+    for name, base in bases.items():
+        memory, size = machine.memories[name], base + heights.get(name, (0, 0))[0]
         if size > memory.size and not memory.elastic:
             raise NpucError(
                 f"the program needs {size:,} bytes of {name}, "
                 f"and {machine.name} has {memory.size:,}"
             )
-    for buffer, address in plan.addresses.items():
+    for buffer, address in addresses.items():
         buffer.address = address
-    return plan
+    return heights
 
 
 def require_within(size: int, limit: int | None) -> None:
@@ -100,38 +111,6 @@ def require_within(size: int, limit: int | None) -> None:
         raise NpucError(
             f"the program needs {size:,} bytes of working memory, above the limit of {limit:,}"
         )
-
-
-def plan_addresses(
-    program: lir.ProgramOp,
-    machine: Machine,
-    allocator: str = Allocate.allocator,
-    rounds: int = 0,
-    rounds_if_full: int = 0,
-) -> AddressPlan:
-    """The addresses that `allocate` would give. The program stays as it is."""
-    by_memory = working_ranges(program, machine)
-    buffers = [op for op in program.block.ops if isinstance(op, lir.BufferOp)]
-    plan = AddressPlan({}, {}, {})
-    for name in dict.fromkeys(buffer.memory for buffer in buffers):
-        memory, base = machine.memories[name], 0
-        for role in ("resident", "state"):
-            for buffer in (x for x in buffers if x.memory == name and x.role == role):
-                plan.addresses[buffer] = base
-                base += align(buffer.size, memory.alignment)
-        working = by_memory.get(name, {})
-        ranges, capacity = tuple(working.values()), memory.size - base
-        problem = AllocationProblem(ranges, memory.alignment, capacity, rounds)
-        offsets, bound = _place(allocator, problem, name) if ranges else [], lower_bound(ranges)
-        if bound <= capacity < height(ranges, offsets) and rounds_if_full > rounds:
-            harder = problem._replace(rounds=rounds_if_full, enough=capacity)
-            offsets = _place(allocator, harder, name)
-        if bound:
-            plan.working[name] = height(ranges, offsets), bound
-        for value, offset in zip(working, offsets, strict=True):
-            plan.addresses[lir.buffer_of(value)] = base + offset
-        plan.needs[name] = base + height(ranges, offsets)
-    return plan
 
 
 def _place(name: str, problem: AllocationProblem, memory: str) -> list[int]:

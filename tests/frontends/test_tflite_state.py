@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from helpers.modules import streaming
 from helpers.reference import assert_same, build, random_inputs
 from helpers.tflite_checks import assert_foreign, assert_native
 from helpers.tflite_models import Model, coding, random_codes
@@ -11,33 +12,6 @@ from npuc.support.errors import NpucError
 
 BOTH = ("warboy-2pe", "axon")
 TANH = 4
-
-
-def handle(m, name):
-    return m.op("VAR_HANDLE", [], m.tensor((), "resource"), "VarHandle", sharedName=name)
-
-
-def streaming(dtype, initialised=True):
-    """A window over the last inputs, read again after it is written, and a variable left alone."""
-    m, rng = Model(), np.random.default_rng(0)
-    element, main = coding(rng, dtype), m.graph
-    m.graph = m.new_subgraph()
-    for name in ("window", "offset"):
-        first = m.constant(rng.integers(-9, 9, (1, 3, 4)).astype(dtype), *element[1:])
-        m.op("ASSIGN_VARIABLE", [handle(m, name), first], [])
-    m.graph = main
-    if initialised:
-        m.op("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=1)
-    x, window = m.input((1, 1, 4), *element), handle(m, "window")
-
-    def read(variable):
-        return m.op("READ_VARIABLE", [variable], m.like(x, (1, 3, 4)))
-
-    joined = m.op("CONCATENATION", [read(window), x], m.like(x, (1, 4, 4)), "Concatenation", axis=1)
-    limits = m.integers([0, 1, 0]), m.integers([1, 3, 4])
-    m.op("ASSIGN_VARIABLE", [window, m.op("SLICE", [joined, *limits], m.like(x, (1, 3, 4)))], [])
-    total = m.apply("ADD", [read(handle(m, "window")), read(handle(m, "offset"))], "Add")
-    return m.build(joined, total)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
