@@ -14,6 +14,7 @@ from xdsl.parser import Parser
 
 from ..kernels.base import require
 from ..support.parsing.values import convert
+from .tensors import tensor_of
 
 IR_VERSION = 2
 _CONTAINER = re.compile(
@@ -24,8 +25,23 @@ Params = dict[str, Any]
 Migration = Callable[[Params, Sequence[SSAValue], Sequence[Attribute]], Params]
 """From an operation's written parameters, operands and result types to its new parameters."""
 
+
+def _tile_to_mapping(
+    params: Params, operands: Sequence[SSAValue], types: Sequence[Attribute]
+) -> Params:
+    """Version 1 had one level, with `tile`, `channels_outer` and `buffers` on the kernel itself."""
+    if "mapping" in params or not params.keys() & {"tile", "channels_outer", "buffers"}:
+        return params
+    level = {key: params.pop(key) for key in ("tile", "buffers") if key in params}
+    if convert(bool, params.pop("channels_outer", False)) and types:
+        level["order"] = tuple(range(tensor_of(types[0]).rank))[-1:]
+    return params | {"mapping": (level,)}
+
+
 MIGRATIONS: dict[int, dict[str, Migration]] = {
-    1: {},
+    1: {
+        "dfg.kernel": _tile_to_mapping,
+    },
 }
 """For each earlier version, by operation name, the step to the version after it."""
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import nullcontext
 from itertools import groupby
-from math import ceil, prod
 
 from xdsl.ir import Operation, SSAValue
 
@@ -86,11 +85,12 @@ def _placement(op: dfg.KernelOp) -> str:
     engines = f"on {', '.join(op.engines)}" if op.engines else ""
     engines += ", in place" * (op.overwrites is not None) + f", keeping {op.slots}" * bool(op.slots)
     engines += f", {len(op.joined)} of {len(op.operands)} without a copy" * bool(op.joined)
-    if not op.tile:
+    if not any(level.tile for level in op.mapping.levels):
         return engines
-    shape = tensor_of(op.results[0]).shape
-    tiles = prod(ceil(whole / size) for whole, size in zip(shape, op.tile, strict=True))
-    return f"{count(tiles, 'tile')} of {dimensions(op.tile)} {engines}"
+    mapping, space = op.mapping, op.iteration_space
+    tile, tiles = mapping.tile(space.shape), count(mapping.count(space.shape), "tile")
+    terms = f", {dimensions(tile[space.output_rank :])} deep" * mapping.accumulates(space)
+    return f"{tiles} of {dimensions(tile[: space.output_rank])}{terms} {engines}"
 
 
 def _tensor_lines(value: SSAValue) -> list[str]:

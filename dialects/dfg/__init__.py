@@ -6,6 +6,7 @@ multipliers. The cdfg stage is the same dialect with memories, tiles and engines
 
 from xdsl.ir import Dialect
 
+from ...planning.mapping import IterationSpace, Level, Mapping
 from ..ops import defined_ops
 from ..tensors import StridesAttr
 from .ops import (
@@ -32,7 +33,10 @@ __all__ = [
     "ConstantOp",
     "Dfg",
     "InputOp",
+    "IterationSpace",
     "KernelOp",
+    "Level",
+    "Mapping",
     "ModelOp",
     "MoveOp",
     "OutputOp",

@@ -1,10 +1,10 @@
 """The operations of `dfg`."""
 
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, traits_def, var_operand_def, var_result_def
 from xdsl.traits import (
     EffectInstance,
@@ -14,14 +14,18 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from ...isa.machine import Device
-from ...isa.views import extent
+from ...isa.machine import Device, Machine, Unit
+from ...isa.strides import reverses
+from ...isa.views import View, extent
 from ...kernels import Kernel, Shape, Spec
 from ...kernels.base import require
-from ...support.errors import NpucError, error_context
+from ...planning.mapping import IterationSpace, Mapping
+from ...simulator.limits import unit_refusal
+from ...support.errors import NpucError, error_context, unknown
+from ...support.plugins import load_plugin
 from ..blobs import Blob
 from ..graph import OperatorAttr
-from ..ops import Op, param, tensors_of
+from ..ops import InvalidIR, Op, param, tensors_of
 from ..structure import (
     BodyOp,
     DataOp,
@@ -59,10 +63,25 @@ class ModelOp(TargetedOp):
                 tensor = tensor_of(result)
                 require(tensor.quant is None, "tensors hold plain codes; kernels have the scales")
                 require(not self.tiled or tensor.strides is not None, "a tensor has no layout")
+                if isinstance(op, StoredOp) and reverses(tensor.strides or ()):
+                    raise NpucError("only a dfg.view may have a negative stride")
             if self.tiled and isinstance(op, StoredOp):
                 require(op.memory, f"a {op.name} has no memory")
             if self.tiled and isinstance(op, KernelOp):
                 require(op.engines, f"the kernel of layer {op.layer!r} has no engine")
+                self._check_mapping(op)
+
+    def _check_mapping(self, op: "KernelOp") -> None:
+        """Only a mapping that names memories or cuts a reduction asks more of the machine."""
+        if any(x.memories or len(x.tile) > op.tensor.rank for x in op.mapping.levels):
+            machine = getattr(load_plugin("target", self.target), "machine", None)
+            if not isinstance(machine, Machine):
+                raise NpucError(f"the target plugin {self.target!r} is not a Target")
+            homes = [owner(value).memory for value in (*op.operands, *op.results)]
+            try:
+                op.staging(machine.with_overrides(dict(self.machine)), homes)
+            except NpucError as error:
+                raise InvalidIR(op, str(error)) from None
 
 
 class StoredOp(Op):
@@ -174,20 +193,16 @@ class KernelOp(StoredOp):
     """Why it runs on the host."""
     source: OperatorAttr | None = param(None)
     """On the host, the `graph` operator that becomes this kernel, for an emitter to write."""
-    tile: Shape = param(())
-    """The size of the output's tiles. Empty for one tile."""
-    channels_outer: bool = param(False)
-    """Whether tiles go through the last axis slowest, rather than fastest."""
+    mapping: Mapping = param(Mapping())
+    """Its tiles, loop order and staging buffers, as a list of levels. By default, one tile."""
     engines: tuple[str, ...] = param(())
-    """They take the tiles in turn."""
-    buffers: int = param(1)
-    """Staging buffers for each engine and operand. With two, transfers overlap computing."""
+    """They take the output's tiles in turn."""
     joined: tuple[int, ...] = param(())
     """The operands of a concatenation that are computed straight into its result."""
     overwrites: int | None = param(None)
     """The operand whose bytes the result takes over. In a cascade, that is the last result."""
     cascade: tuple[int, int] | None = param(None)
-    """A number and an axis. Neighbours that share them take turns, a tile at a time."""
+    """A number and an axis. Neighbours that share them alternate, a tile at a time."""
     slots: int = param(0)
     """In a cascade, the rows of the result that are kept at a time. 0 for all."""
 
@@ -211,6 +226,17 @@ class KernelOp(StoredOp):
         inputs, outputs = tensors_of(self.operands), tensors_of(self.results)
         return [tensor.spec for tensor in inputs], [tensor.spec for tensor in outputs]
 
+    @property
+    def iteration_space(self) -> IterationSpace:
+        return IterationSpace(self.kernel, *self.specs)
+
+    def written_params(self) -> dict[str, Any]:
+        return {key: x.levels if key == "mapping" else x for key, x in self.params.items()}
+
+    @classmethod
+    def read_params(cls, params: dict[str, Any], types: Sequence[Attribute]) -> dict[str, Any]:
+        return {key: {"levels": x} if key == "mapping" else x for key, x in params.items()}
+
     def check(self) -> None:
         require(isinstance(self.parent_op(), RegionOp), "a kernel must lie in a dfg.region")
         inputs, outputs = self.specs
@@ -218,19 +244,25 @@ class KernelOp(StoredOp):
             self.kernel.verify(inputs, outputs)
         if self.source:
             self.source.data.check(self.kernel, inputs, outputs, constant_data(self.operands))
-        require(self.buffers > 0, "it needs at least one staging buffer")
-        if self.tile:
-            shape, tile_alignment = outputs[0].shape, self.kernel.tile_alignment(inputs, outputs[0])
-            valid = len(self.tile) == len(shape) and all(
-                0 < size <= whole and size % least == 0
-                for size, whole, least in zip(self.tile, shape, tile_alignment, strict=True)
-            )
-            message = f"the tile {list(self.tile)} is not a multiple of {list(tile_alignment)}"
-            require(valid, f"{message} within {list(shape)}")
+        if "mapping" in self.params:
+            self.mapping.check(self.iteration_space)
         if self.shares_bytes:
             self._check_sharing()
         for tensor in tensors_of(self.results):
             tensor._replace(shape=self.kept(tensor.shape)).check()
+
+    def staging(self, machine: Machine, homes: Sequence[str]) -> list[list[str | None]]:
+        """As `Mapping.staging`. Also raises `NpucError` if the engines cannot do the work."""
+        name, space = machine.unit_name(self.kernel, self.device), self.iteration_space
+        for engine in self.engines:
+            if engine not in machine.engines:
+                raise NpucError(unknown("engine", engine, machine.engines))
+            if engine not in machine.workers(self.device, name):
+                where = f"in a region of the {self.device}"
+                raise NpucError(f"{engine} cannot run {self.kernel.name} {where}")
+            if self.mapping.accumulates(space):
+                _check_accumulation(self, machine.engines[engine].units[name], engine)
+        return self.mapping.staging(space, homes, machine, self.engines)
 
     def kept(self, shape: Shape) -> Shape:
         """As much of a result's shape as has bytes at one time."""
@@ -240,13 +272,24 @@ class KernelOp(StoredOp):
     def _check_sharing(self) -> None:
         operands, result = range(len(self.operands)), self.tensor
         axis = self.cascade[1] if self.cascade else -1
-        striped = (
-            len(self.tile) == 4 and axis in (1, 2, 3) and 0 <= self.slots <= result.shape[axis]
-        )
+        (level, *inner), space = self.mapping.levels, self.iteration_space
+        image = result.rank == 4 and level.tile and axis in (1, 2, 3)
+        striped = image and 0 <= self.slots <= result.shape[axis]
         plain = not self.cascade and not self.slots
         require(
             plain or striped,
             "a cascade needs an image, a tile, an axis of 1 to 3 and slots within it",
+        )
+        require(
+            not self.cascade or not (inner or self.mapping.accumulates(space)),
+            "in a cascade, a mapping has one level and does not cut a reduction",
+        )
+        whole = self.mapping.count(space.shape) == 1
+        if self.overwrites is not None and not (whole or self.cascade or self.kernel.in_place):
+            raise NpucError(f"a {self.kernel.name} in tiles cannot overwrite its input")
+        require(
+            not self.joined or (whole and not any(x.memories for x in self.mapping.levels)),
+            "a concatenation with joined operands has no tiles to map",
         )
         require(
             self.overwrites in (None, *operands),
@@ -263,6 +306,19 @@ class KernelOp(StoredOp):
             require(
                 joins, f"operand {number} is no kernel's result with the strides of a concatenation"
             )
+
+
+def _check_accumulation(op: KernelOp, unit: Unit, engine: str) -> None:
+    """The first tile is the largest, and gives partial sums as all but the last do."""
+    space = op.iteration_space
+    kernel, parts = space.call(tuple(map(range, op.mapping.tile(space.shape))))
+    factors = zip(parts[:2], space.inputs, strict=False)
+    inputs = [Spec(tuple(map(len, part or ())), spec.dtype) for part, spec in factors]
+    sums = Spec(op.mapping.tile(space.shape)[: space.output_rank], "int32")
+    if refusal := unit_refusal(engine, unit, kernel, inputs, [sums]):
+        raise NpucError(f"its mapping cuts a reduction, but {refusal.reason}")
+    if unit.order == "unknown":
+        raise NpucError(f"{engine} works in an unknown order, so it cannot add to partial sums")
 
 
 @irdl_op_definition
@@ -282,10 +338,12 @@ class ViewOp(ProducerOp):
         source, view = tensor_of(self.source), self.tensor
         if source.strides is None or view.strides is None:
             raise NpucError("a view and its source need layouts")
+        require(not reverses(source.strides), "its source has a negative stride")
         require(source.dtype == view.dtype, f"it cannot see {source.dtype} as {view.dtype}")
-        end = self.offset + extent(view.shape, view.strides, view.dtype)
+        start, end = View("", self.offset, view.dtype, view.shape, view.strides).bounds
         size = extent(source.shape, source.strides, source.dtype)
         require(self.offset >= 0, f"the offset {self.offset} is negative")
+        require(start >= 0, f"it reaches byte {start}, which lies before its source")
         require(end <= size, f"it reaches byte {end} of a source of {size}")
 
 

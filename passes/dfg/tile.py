@@ -174,14 +174,14 @@ class _Planner:
                 raise NpucError(f"{op.layer}: {self.machine.name} cannot run {op.kernel.name}")
             problem = self._problem(op, workers)
             if op.cascade or op.joined:  # Its stripes are set, or it only copies.
-                op.engines, op.buffers = tuple(workers), 1 + any(problem.staged)
+                level = replace(op.mapping.levels[0], buffers=1 + any(problem.staged))
+                op.engines, op.mapping = tuple(workers), dfg.Mapping((level,))
                 staging |= any(problem.staged)
                 continue
             tiling = choose_tiling(problem, budget, self.options.overlap)
             if tiling.tile != problem.output.shape and not op.kernel.in_place:
                 op.overwrites = None
-            op.tile = () if tiling.tile == problem.output.shape else tiling.tile
-            op.channels_outer, op.buffers = tiling.channels_outer, tiling.buffers
+            op.mapping = tiling.mapping(problem.output.shape)
             op.engines = tuple(workers[: tiling.engines])
             staging |= any(problem.staged)
             tiles += prod(tiling.counts(problem.output.shape))
@@ -206,9 +206,9 @@ class _Planner:
             engines=len(workers),
             layout=self.target.layout,
             alignment=self.machine.memories[self.working].alignment,
-            compute_cycles=partial(self._cycles, engine.units[op.kernel.unit]),
+            compute_cycles=partial(self._cycles, engine.units[self.machine.unit_name(op.kernel)]),
             transfer_cycles=self._transfer_cycles,
-            hidden=frozenset(number for number, flag in enumerate(constant) if flag),
+            prefetched=frozenset(number for number, flag in enumerate(constant) if flag),
             groups=min(sample_groups(op), len(workers)),
         )
 

@@ -20,7 +20,11 @@ def cut_axes(model, target, machine):
     text = build(model, target, machine=machine, target_ir="cdfg", **UNSEARCHED)
     module = parse_module(text.decode())
     return [
-        {axis for axis, size in enumerate(op.tile) if size < op.specs[1][0].shape[axis]}
+        {
+            axis
+            for axis, count in enumerate(op.mapping.levels[0].counts(op.tensor.shape))
+            if count > 1
+        }
         for op in ops_of(module, dfg.KernelOp)
     ]
 

@@ -110,4 +110,4 @@ def drop_the_sum(module):
 @planted("untile")
 def compute_each_layer_whole(module):
     for op in ops_of(module, dfg.KernelOp):
-        op.tile = ()
+        op.mapping = dfg.Mapping()

@@ -18,7 +18,7 @@ from npuc.kernels.products import ConvTranspose, MatMul
 from npuc.kernels.reduction import Sum
 from npuc.kernels.resize import ResizeLinear, ResizeNearest
 from npuc.kernels.rounding import fixed_point, multiplier, requantize, rescale
-from npuc.planning.tiling import Tiling
+from npuc.planning.mapping import Level
 from npuc.support.errors import NpucError
 
 
@@ -39,7 +39,7 @@ def assert_tiles_agree(data, kernel, inputs, shape):
         g * data.draw(st.integers(1, n // g)) for g, n in zip(tile_alignment, shape, strict=True)
     )
     covered = np.zeros(shape, int)
-    for box in Tiling(tile, data.draw(st.booleans())).boxes(output.shape):
+    for box in Level(tile, data.draw(st.permutations(range(len(tile))))).tiles(output.whole):
         part, boxes = kernel.tile(box, specs, output)
         pieces = [x[np.ix_(*b)] for x, b in zip(inputs, boxes, strict=True)]
         result = Spec(tuple(map(len, box)), "int8")

@@ -38,7 +38,7 @@ dfg.model "warboy-2pe" {tiled = true} do {
   %near = dfg.move %x {memory = "sram"} : tensor<4x8xi8, #dfg.strides<[1, 4]>> from "x"
   dfg.region "npu" do {
     %half = dfg.view %near {offset = 16} : tensor<4x4xi8, #dfg.strides<[1, 4]>>
-    %y = dfg.kernel clip<clamp = [0, inf]> %half {memory = "dram", tile = [2, 2], channels_outer = true, engines = ["pe0", "pe1"], buffers = 2} : tensor<4x4xi8, #dfg.strides<[4, 1]>>
+    %y = dfg.kernel clip<clamp = [0, inf]> %half {memory = "dram", mapping = [{tile = [2, 4]}, {tile = [2, 2], order = [1], memories = [none, "sram"], buffers = 2}], engines = ["pe0", "pe1"]} : tensor<4x4xi8, #dfg.strides<[4, 1]>>
     dfg.yield
   }
 }
@@ -47,5 +47,5 @@ dfg.model "warboy-2pe" {tiled = true} do {
 // CHECK-NEXT: dfg.move %x {memory = "sram"} : tensor<4x8xi8, #dfg.strides<[1, 4]>> from "x"
 // CHECK-NEXT: dfg.region "npu" do {
 // CHECK-NEXT: dfg.view %near {offset = 16} : tensor<4x4xi8, #dfg.strides<[1, 4]>>
-// CHECK-NEXT: dfg.kernel clip<clamp = [0, inf]> %half {memory = "dram", tile = [2, 2], channels_outer = true, engines = ["pe0", "pe1"], buffers = 2}
+// CHECK-NEXT: dfg.kernel clip<clamp = [0, inf]> %half {memory = "dram", mapping = [{tile = [2, 4]}, {tile = [2, 2], order = [1], memories = [none, "sram"], buffers = 2}], engines = ["pe0", "pe1"]}
 // CHECK-NEXT: dfg.yield{{$}}

@@ -50,7 +50,7 @@ dfg.model "warboy-2pe" {tiled = true} do {
   // Two tiles make no repeat.
   %x = dfg.input "halo" {memory = "sram"} : tensor<1x8x1x1xi8, #dfg.strides<[8, 1, 1, 1]>>
   dfg.region "npu" do {
-    %y = dfg.kernel max_pool<size = [3, 1], padding = [1, 1, 0, 0]> %x {memory = "sram", tile = [1, 4, 1, 1], engines = ["pe0", "pe1"]} : tensor<1x8x1x1xi8, #dfg.strides<[8, 1, 1, 1]>>
+    %y = dfg.kernel max_pool<size = [3, 1], padding = [1, 1, 0, 0]> %x {memory = "sram", mapping = [{tile = [1, 4, 1, 1]}], engines = ["pe0", "pe1"]} : tensor<1x8x1x1xi8, #dfg.strides<[8, 1, 1, 1]>>
     dfg.yield
   }
 }
@@ -67,7 +67,7 @@ dfg.model "warboy" {tiled = true} do {
   %x = dfg.input "staged" {memory = "dram"} : tensor<36xi8, #dfg.strides<[1]>>
   dfg.region "npu" do {
     %table = dfg.constant 0 {memory = "dram"} : tensor<256xi8, #dfg.strides<[1]>>
-    %y = dfg.kernel lookup %x, %table {memory = "dram", tile = [8], engines = ["pe0"]} : tensor<36xi8, #dfg.strides<[1]>>
+    %y = dfg.kernel lookup %x, %table {memory = "dram", mapping = [{tile = [8]}], engines = ["pe0"]} : tensor<36xi8, #dfg.strides<[1]>>
     dfg.yield
   }
 }
@@ -92,7 +92,7 @@ dfg.model "warboy" {tiled = true} do {
 dfg.model "warboy" {tiled = true} do {
   %x = dfg.input "double" {memory = "dram"} : tensor<2x8xi8, #dfg.strides<[8, 1]>>
   dfg.region "npu" do {
-    %y = dfg.kernel copy %x {memory = "sram", tile = [1, 4], channels_outer = true, engines = ["pe0"], buffers = 2} : tensor<2x8xi8, #dfg.strides<[8, 1]>>
+    %y = dfg.kernel copy %x {memory = "sram", mapping = [{tile = [1, 4], order = [1], buffers = 2}], engines = ["pe0"]} : tensor<2x8xi8, #dfg.strides<[8, 1]>>
     dfg.yield
   }
 }

@@ -18,7 +18,7 @@ dfg.model "axon" do {
 // LEAN-LABEL: "residual"
 // LEAN: %a = {{.*}} overwrites = 0, cascade = [0, 1], slots = 3
 // LEAN-NEXT: %b = {{.*}} cascade = [0, 1], slots = 1
-// LEAN-NEXT: %c = {{.*}} tile = [1, 1, 32, 1], cascade = [0, 1]
+// LEAN-NEXT: %c = {{.*}} mapping = [{tile = [1, 1, 32, 1]}], cascade = [0, 1]
 
 // -----
 

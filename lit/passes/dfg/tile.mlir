@@ -30,8 +30,8 @@ dfg.model "warboy" {machine = [["memories.sram.size", 4096]]} do {
   }
 }
 // CHECK-LABEL: dfg.input "spills" {memory = "sram"}
-// CHECK: %x {memory = "dram", tile = [{{\d+}}], engines = ["pe0"]
-// CHECK-NEXT: %a {memory = "sram", tile = [{{\d+}}], engines = ["shuffle"]
+// CHECK: %x {memory = "dram", mapping = [{tile = [{{\d+}}]{{.*}}], engines = ["pe0"]
+// CHECK-NEXT: %a {memory = "sram", mapping = [{tile = [{{\d+}}]{{.*}}], engines = ["shuffle"]
 
 // -----
 
@@ -50,7 +50,7 @@ dfg.model "warboy" {machine = [["memories.sram.size", 4096]]} do {
 // CHECK: %w = dfg.constant 1 {memory = "dram"}
 // RESIDENT-NEXT: %b = dfg.constant 2 {memory = "sram"}
 // STREAMED-NEXT: %b = dfg.constant 2 {memory = "dram"}
-// CHECK: dfg.kernel dense {{.*}} tile = [1, {{\d+}}], {{.*}}engines = ["pe0"]
+// CHECK: dfg.kernel dense {{.*}} mapping = [{tile = [1, {{\d+}}]{{.*}}engines = ["pe0"]
 
 // -----
 
@@ -68,7 +68,7 @@ dfg.model "warboy-2pe" do {
   }
 }
 // CHECK-LABEL: "engines"
-// CHECK: %x {memory = "sram", tile = [{{.*}}], engines = ["pe0", "pe1"]}
+// CHECK: %x {memory = "sram", mapping = [{tile = [{{.*}}]}], engines = ["pe0", "pe1"]}
 // CHECK: %h {memory = "host", engines = ["host"]}
 
 // -----

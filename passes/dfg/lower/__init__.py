@@ -17,12 +17,13 @@ from ....planning.rerolling import roll
 from ....support.errors import NpucError, error_context
 from ...target import Target, target_of
 from .buffers import Buffers
-from .instructions import write_cascade, write_kernel
+from .cascades import lower_cascade
+from .kernels import lower_kernel
 
 
 @dataclass(frozen=True)
 class Lower(ModulePass):
-    """Write each kernel out as instructions, with transfers for the tiles that need staging."""
+    """Turn each kernel's mapping into instructions, with transfers for the staged tiles."""
 
     name = "dfg-lower"
     needs = ("dfg-tile",)
@@ -33,13 +34,13 @@ class Lower(ModulePass):
 
 
 def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
-    """A new program. The model stays as it is."""
+    """The model as a new program. The model is not changed."""
     lowering = _Lowering(Buffers(model, target))
     steps = (op for op in model.walk() if not isinstance(op, dfg.ConstantOp | dfg.ViewOp))
     for cascade, ops in groupby(steps, lambda op: getattr(op, "cascade", None)):
         if cascade:
             members = [op for op in ops if isinstance(op, dfg.KernelOp)]
-            lowering.run += roll(write_cascade(members, cascade[1], lowering.buffers))
+            lowering.run += roll(lower_cascade(members, cascade[1], lowering.buffers))
             continue
         for op in ops:
             with error_context(getattr(op, "layer", "")):
@@ -61,7 +62,9 @@ def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
             if isinstance(op, lir.HostOp) and command in declared.sources:
                 op.source = declared.sources[command]
         parts += [lir.PartOp.assemble((), (), ops, when=when)] if ops else []
-    body = [*declared.ops.values(), *lowering.ports, *layers, *parts]
+    # Partial sums that never leave their innermost buffer need none above it.
+    used = (op for op in declared.ops.values() if op.result.uses)
+    body = [*used, *lowering.ports, *layers, *parts]
     kept = {key: getattr(model, key) for key in ("target", "machine", "batch", "signature")}
     return lir.ProgramOp.assemble((), (), body, **kept)
 
@@ -88,26 +91,26 @@ class _Lowering:
                 source = buffers.view(op.source, layer)
                 self.run += buffers.copy(source, buffers.define(op.result), layer)
             case dfg.KernelOp():
-                self.run += roll(write_kernel(op, buffers))
+                self.run += roll(lower_kernel(op, buffers))
             case _ if op.dialect_name() != "dfg":
                 raise NpucError(f"{op.name} has no lowering")
             case _:
                 pass
 
     def finish(self, model: dfg.ModelOp) -> None:
-        """Everything that reads a state's old value comes before the first update."""
+        """Declare the outputs, and update the states once all old values have been read."""
         updates: list[Instruction] = []
         for op in ops_of(model, dfg.OutputOp):
-            self._port(lir.OutputOp, op, self._settled(op.value, op.port))
+            self._port(lir.OutputOp, op, self._snapshot(op.value, op.port))
         for op in ops_of(model, dfg.UpdateOp):
             name = getattr(op.state.owner, "port", "")
             layer = self.buffers.layer(name, "state", "npu")
             state = self.buffers.view(op.state, layer)
-            updates += self.buffers.copy(self._settled(op.value, name), state, layer)
+            updates += self.buffers.copy(self._snapshot(op.value, name), state, layer)
         self.run += updates
 
-    def _settled(self, value: SSAValue, name: str) -> View:
-        """A view of `value` that no update of a state can change."""
+    def _snapshot(self, value: SSAValue, name: str) -> View:
+        """The view of `value`, or of a copy of it if an update of a state would overwrite it."""
         buffers = self.buffers
         if not isinstance(dfg.owner(value), dfg.StateOp):
             return buffers.view(value, None)

@@ -11,7 +11,8 @@ from ....dialects.tensors import Tensor, tensor_of
 from ....isa.instructions import Call, Command, Instruction
 from ....isa.machine import Device
 from ....isa.program import Layer
-from ....isa.views import Ring, View, packed_strides
+from ....isa.views import DType, Ring, View, align, packed_strides
+from ....kernels import Shape
 from ...target import Target
 
 
@@ -43,7 +44,7 @@ class Buffers:
         return name
 
     def define(self, value: SSAValue, role: lir.Role = "working") -> View:
-        """A concatenation's buffer comes into being with its first piece."""
+        """The view of a new result. A concatenation's buffer is created for its first piece."""
         if value in self._views:
             return self._views[value]
         tensor, op = tensor_of(value), dfg.owner(value)
@@ -60,7 +61,7 @@ class Buffers:
         return view
 
     def overlay(self, result: View, source: View, head_start: int = 0) -> None:
-        """Have `result` placed over `source`, that many bytes before it, if they share a memory."""
+        """Tie `result` to start `head_start` bytes before `source`, if they share a memory."""
         new, old = self.ops[result.memory], self.ops[source.memory]
         if new.memory == old.memory:
             group, shift = old.tie or (int(source.memory), head_start)
@@ -70,8 +71,15 @@ class Buffers:
         strides = packed_strides(like.shape, like.dtype)
         return View(self.new(memory, like.bytes, "working"), 0, like.dtype, like.shape, strides)
 
+    def fit(self, buffer: str, shape: Shape, dtype: DType) -> View:
+        """A tile in the target's layout, at the start of a staging buffer that grows to fit."""
+        op, view = self.ops[buffer], View(buffer, 0, dtype, shape, self.target.layout(shape, dtype))
+        if view.end > op.size:
+            op.size = align(view.end, self.machine.memories[op.memory].alignment)
+        return view
+
     def view(self, value: SSAValue, layer: int | None) -> View:
-        """Constants and views come into being when they are first read, by `layer`."""
+        """The view of an operand. A constant gets its buffer when `layer` first reads it."""
         value = dfg.definition(value)
         op, tensor = value.owner, tensor_of(value)
         if isinstance(op, dfg.ConstantOp):
@@ -83,6 +91,7 @@ class Buffers:
         return self._views[value]
 
     def constant(self, data: Blob, tensor: Tensor, memory: str, layer: int | None) -> View:
+        """One buffer for equal data in a memory. Outside the image it is filled at load time."""
         images = (self.machine.host.constants, self.machine.npu.constants)
         fresh = (data, memory) not in self._constants
         if fresh:
@@ -97,6 +106,7 @@ class Buffers:
         return view
 
     def copy(self, source: View, destination: View, layer: int) -> list[Instruction]:
+        """The transfers along the machine's route, with a scratch buffer after each hop."""
         hops = self.machine.route(self.memory(source), self.memory(destination))
         copies: list[Instruction] = []
         for number, (engine, memory) in enumerate(hops, 1):

@@ -37,6 +37,8 @@ class PlanMemory(ModulePass):
     """Whether a lone kernel may overwrite its input."""
     longest_cascade: int = 14
     """In kernels. With 0 there are no cascades."""
+    host: bool = True
+    """Whether host kernels may work in place and in cascades. A source format can do neither."""
     thorough: bool = False
     """Whether to try more heights of stripes."""
 

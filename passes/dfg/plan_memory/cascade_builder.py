@@ -9,7 +9,7 @@ from ....analysis.costs import kernel_cycles, unit_for
 from ....analysis.liveness import Block, Liveness, users, view_of
 from ....dialects import dfg
 from ....dialects.tensors import tensor_of
-from ....isa.strides import Blocked, Strides, offset
+from ....isa.strides import Blocked, Strides, offset, pitch
 from ....isa.views import ITEM_BYTES, align, extent
 from ....kernels import Shape
 from ....planning.cascades import (
@@ -35,8 +35,9 @@ _FEW_STRIPES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512)
 class CascadeBuilder:
     """Figures cover the NPU's working memory. Applying a plan leaves this object out of date."""
 
-    def __init__(self, model: dfg.ModelOp, target: Target) -> None:
+    def __init__(self, model: dfg.ModelOp, target: Target, host: bool = True) -> None:
         self.target, self.machine = target, target.machine
+        self.devices = ("npu", "host") if host else ("npu",)
         self.alignment = self.machine.memories[self.machine.npu.working].alignment
         self.liveness = Liveness(model, self.machine)
         self.steps = self.liveness.steps
@@ -61,6 +62,8 @@ class CascadeBuilder:
         for step, op in enumerate(self.steps):
             yield Option(step, step, self.live[step], self.cycles[step])
             if not isinstance(op, dfg.KernelOp) or not (result := self._own_block(op)):
+                continue
+            if op.device not in self.devices:
                 continue
             unit, views = unit_for(op, self.machine), [view_of(value) for value in op.operands]
             for number, block in enumerate(self.blocks(step)):
@@ -112,7 +115,8 @@ class CascadeBuilder:
             for op, rows, slots in members:
                 shape = op.tensor.shape
                 op.cascade, op.slots = (number, axis), slots
-                op.tile = _resized(shape, axis, min(rows, shape[axis]))
+                stripe = _resized(shape, axis, min(rows, shape[axis]))
+                op.mapping = dfg.Mapping((dfg.Level(stripe),))
                 if slots:
                     lay_out(
                         op.results[0],
@@ -190,7 +194,7 @@ class CascadeBuilder:
         readers = (user for block in (source, result) for user in users(block.value))
         if not all(isinstance(user, dfg.KernelOp | dfg.OutputOp) for user in readers):
             return None
-        rows_in, rows_out = (self._row_by_row(x.value, axis)[axis] for x in (source, result))
+        rows_in, rows_out = (pitch(self._row_by_row(x.value, axis)[axis]) for x in (source, result))
         length_in, length_out = (tensor_of(x.value).shape[axis] for x in (source, result))
         start = align(
             head_start(read, rows_in, StripeSchedule(option.rows), length_out, rows_out),
@@ -232,7 +236,7 @@ class CascadeBuilder:
         if not isinstance(op, dfg.KernelOp) or op.joined or len(op.results) != 1:
             return None
         shape, dtype, _, strides = op.tensor
-        if len(shape) != 4 or shape[axis] < 2 or not strides:
+        if len(shape) != 4 or shape[axis] < 2 or not strides or op.device not in self.devices:
             return None
         if axis < 3 and strides[axis] == ITEM_BYTES[dtype]:
             return None  # Stripes must not cut the rows that the NPU works along.

@@ -156,7 +156,7 @@ class Search:
         return figures is not None and figures.npu_working_bytes <= _FRAGMENTATION * plan.peak
 
     def _builder_for(self, module: ModuleOp) -> CascadeBuilder:
-        return CascadeBuilder(container_of(module, dfg.ModelOp), self.target)
+        return CascadeBuilder(container_of(module, dfg.ModelOp), self.target, self.options.host)
 
     def _frontier_of(self, options: list[Option]) -> Frontier:
         return Frontier(len(self.builder.steps), options)

@@ -1,0 +1,115 @@
+"""The instructions of one kernel: its mapping's loops, with the copies that bring tiles near."""
+
+from collections.abc import Sequence
+
+from ....analysis.liveness import pieces
+from ....dialects import dfg
+from ....dialects.tensors import as_dtype
+from ....isa.instructions import Call, Instruction
+from ....isa.views import View
+from ....kernels import Box, Kernel
+from ....kernels.accumulating import sum_type
+from .buffers import Buffers
+from .staging import PartialSums, Stage, Tile
+
+
+def lower_kernel(op: dfg.KernelOp, buffers: Buffers) -> list[Instruction]:
+    nest = LoopNest(op, buffers)
+    if op.joined:
+        return _copy_other_pieces(nest)
+    if op.overwrites is not None:
+        buffers.overlay(nest.operands[-1].view, nest.operands[op.overwrites].view)
+    tiles = op.mapping.levels[0].tiles(nest.space.whole)
+    return [instruction for box in tiles for instruction in nest.lower(box)]
+
+
+def _copy_other_pieces(nest: "LoopNest") -> list[Instruction]:
+    """A concatenation copies only the operands that were not computed into its result."""
+    op, (*sources, result) = nest.op, nest.operands
+    axis, copies = getattr(op.kernel, "axis", 0), list[Instruction]()
+    for number, (_, span) in enumerate(pieces(op)):
+        if number not in op.joined:
+            place = result.view.window((*result.box[:axis], span, *result.box[axis + 1 :]))
+            copies += nest.buffers.copy(sources[number].view, place, nest.layer)
+    return copies
+
+
+class LoopNest:
+    """Lowers a kernel one tile of its outermost level at a time."""
+
+    def __init__(self, op: dfg.KernelOp, buffers: Buffers) -> None:
+        self.op, self.buffers, self.space = op, buffers, op.iteration_space
+        self.levels, self.engines = op.mapping.levels, op.engines
+        self.unit = buffers.machine.unit_name(op.kernel, op.device)
+        self.layer = buffers.layer(op.layer, op.operator or op.kernel.name, op.device, op.reason)
+        views = [buffers.view(operand, self.layer) for operand in op.operands]
+        views += [buffers.define(result) for result in op.results]
+        self.operands = [Tile(tuple(map(range, view.shape)), view) for view in views]
+        """The whole inputs and outputs."""
+        homes = [buffers.memory(view) for view in views]
+        memories = op.staging(buffers.machine, homes)
+        self.stages = [[self._stage(n, x) for x in level] for n, level in enumerate(memories)]
+        """For each level and operand."""
+        # Even one tile may read only a part of an input, and then only that part is copied.
+        tiled = any(level.tile for level in self.levels) or any(map(any, memories))
+        self.narrows = tiled and len(op.results) == 1
+        self.sums: PartialSums | None = None
+        if op.mapping.accumulates(self.space):
+            home = Stage(buffers, homes[-1], len(self.engines))
+            stages = [self._stage(depth, level[-1]) for depth, level in enumerate(memories)]
+            dtype = as_dtype(sum_type(op.kernel, self.space.inputs))
+            self.sums = PartialSums(self.space, dtype, home, stages)
+        self.assigned: dict[Box, str] = {}
+        """The engine of each tile of the output, which computes all terms of its sums."""
+
+    def _stage(self, depth: int, memory: str | None) -> Stage | None:
+        sharers = len(self.engines) if depth == len(self.levels) - 1 else 1
+        return Stage(self.buffers, memory, self.levels[depth].buffers * sharers) if memory else None
+
+    def lower(self, box: Box, depth: int = 0, outer: Sequence[Tile] = ()) -> list[Instruction]:
+        """The work on one tile of a level. `outer` has each operand's tile in the level above."""
+        kernel, parts = (
+            self.space.call(box)
+            if self.narrows
+            else (self.op.kernel, [x.box for x in self.operands])
+        )
+        tiles = list(outer or self.operands)
+        code, stores = list[Instruction](), list[Instruction]()
+        for number, (part, stage) in enumerate(zip(parts, self.stages[depth], strict=True)):
+            if part is None or stage is None:
+                continue
+            if not stage.tile or stage.tile.box != part:  # A tile that stays is not copied again.
+                far = tiles[number].window(part)
+                near = stage.next_tile(part, far.dtype).view
+                if number >= len(self.space.inputs):
+                    stores += self.buffers.copy(near, far, self.layer)
+                elif far.bytes:
+                    code += self.buffers.copy(far, near, self.layer)
+            assert stage.tile
+            tiles[number] = stage.tile
+        if self.sums:
+            code += self.sums.enter(depth, box, self.layer)
+        if depth + 1 < len(self.levels):
+            for inner in self.levels[depth + 1].tiles(box):
+                code += self.lower(inner, depth + 1, tiles)
+        else:
+            pairs = zip(tiles, parts, strict=True)
+            views = [tile.window(part) for tile, part in pairs if part is not None]
+            code.append(self._instruction(kernel, box, views))
+        return code + stores
+
+    def _instruction(self, kernel: Kernel, box: Box, views: Sequence[View]) -> Instruction:
+        op, space, block = self.op, self.space, box[: self.space.output_rank]
+        inputs, outputs = tuple(views[: -len(op.results)]), tuple(views[-len(op.results) :])
+        if self.sums:
+            sums = self.sums.view(block)
+            inputs, outputs = (inputs, outputs) if space.ends_sums(box) else (tuple(views), (sums,))
+            inputs += () if space.starts_sums(box) else (sums,)
+        turn = len(self.assigned) % len(self.engines)
+        engine = self.assigned.setdefault(block, self.engines[turn])
+        call = Call(kernel.name, kernel.parameters())
+        instruction = Instruction(self.unit, engine, call, inputs, outputs, self.layer)
+        shapes = [x.shape for x in views], [x.view.shape for x in self.operands]
+        if op.source and kernel == op.kernel and shapes[0] == shapes[1]:
+            self.buffers.sources[instruction] = op.source
+        return instruction
