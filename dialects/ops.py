@@ -244,3 +244,10 @@ def defined_ops(namespace: Mapping[str, Any]) -> list[type[Operation]]:
     """The operations among a dialect module's names, without the base classes of their families."""
     classes = [member for member in namespace.values() if isinstance(member, type)]
     return [cls for cls in classes if issubclass(cls, Op) and "name" in vars(cls)]
+
+
+def joined_layers(*ops: Op) -> str:
+    """The name of an operator that does the work of several."""
+    names = (name for op in ops for name in op.layer.split(";") if name)
+    unique = list(dict.fromkeys(names))
+    return ";".join(unique if len(unique) <= 16 else [*unique[:15], unique[-1]])

@@ -1,14 +1,46 @@
 """What the readers of model files share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
+from typing import Any
 
+from xdsl.ir import SSAValue
+
+from ..dialects import graph
 from ..kernels.base import require
+from ..kernels.functions import BINARY_FUNCTIONS
 from ..support.errors import NpucError
 
 
 class Unsupported(NpucError):
     """A valid operator in a form that npuc has no kernel for. It becomes a foreign operator."""
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A row of a format's table of element-wise operators."""
+
+    op: type[graph.ElementwiseOp] | str
+    """Its class in `graph`, or the name of its function in `graph.unary` or `graph.binary`."""
+
+    @property
+    def kind(self) -> type[graph.ElementwiseOp]:
+        if isinstance(self.op, str):
+            return graph.BinaryOp if self.op in BINARY_FUNCTIONS else graph.UnaryOp
+        return self.op
+
+    @property
+    def title(self) -> str:
+        return self.op if isinstance(self.op, str) else self.op.name.partition(".")[2]
+
+    @property
+    def arity(self) -> int:
+        return len(self.kind.get_irdl_definition().operands)
+
+    def build(self, builder: graph.GraphBuilder, *operands: SSAValue, **params: Any) -> SSAValue:
+        function = {"function": self.op} if isinstance(self.op, str) else {}
+        return builder.add(self.kind, *operands, **function, **params)
 
 
 def normal_axis(axis: int, rank: int) -> int:

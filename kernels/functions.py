@@ -132,11 +132,11 @@ COMPARISONS: dict[str, Function] = {
     "not_equal": np.not_equal,
 }
 _LOGIC: dict[str, Function] = {"and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor}
-_OF_TWO = _ARITHMETIC | COMPARISONS | _LOGIC
+BINARY_FUNCTIONS = _ARITHMETIC | COMPARISONS | _LOGIC
 
 
 def require_function(function: str, operands: int) -> None:
-    known = _OF_TWO.keys() if operands == 2 else _OF_ONE.keys() | _WITH_COEFFICIENTS
+    known = BINARY_FUNCTIONS.keys() if operands == 2 else _OF_ONE.keys() | _WITH_COEFFICIENTS
     if function not in known:
         raise NpucError(unknown("function", function, known))
 
@@ -160,7 +160,7 @@ class Binary(Real, Elementwise):
         require(fits, f"{function} cannot take {dtype}")
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
-        return _OF_TWO[self.function](inputs[0], inputs[1])
+        return BINARY_FUNCTIONS[self.function](inputs[0], inputs[1])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,17 +5,23 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
+from xdsl.interfaces import HasCanonicalizationPatternsInterface, HasFolderInterface
 from xdsl.ir import OpResult, SSAValue, SSAValues
 from xdsl.irdl import operand_def, traits_def
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.traits import Pure
 
-from ...kernels import Array, Kernel, Shape, evaluate
+from ...kernels import Array, Kernel, Shape, Spec, evaluate
 from ...kernels.base import require, require_spec
 from ...kernels.rounding import CODES, NO_CLAMP, Clamp, bounds, require_clamp
 from ...support.errors import NpucError, error_context
 from ..ops import Op, param, tensors_of
 from ..structure import ProducerOp
 from ..tensors import Element, Quant, Tensor, tensor_of
+
+__all__ = ["ClampingOp", "ComputeOp", "Invocation", "LayerOp", "OneInputOp", "RealOp"]
+
+Arithmetic = Literal["fixed", "real"]
 
 
 class Invocation(NamedTuple):
@@ -43,10 +49,13 @@ class ComputeOp(Op):
         given = dict(zip(self.operands, inputs, strict=True))
         kernel, operands = self.invocation()
         arrays = [x if isinstance(x, np.ndarray) else given[x] for x in operands]
-        return evaluate(kernel, arrays, [tensor.spec for tensor in tensors_of(self.results)])
+        return evaluate(kernel, arrays, self.result_specs(inputs))
+
+    def result_specs(self, inputs: Sequence[Array]) -> list[Spec]:
+        return [tensor.spec for tensor in tensors_of(self.results)]
 
 
-class LayerOp(ComputeOp, ProducerOp):
+class LayerOp(ComputeOp, ProducerOp, HasFolderInterface):
     """An operator with one result. Subclasses give the shape rule, the type rule and the kernel."""
 
     @classmethod
@@ -82,6 +91,14 @@ class LayerOp(ComputeOp, ProducerOp):
     def infer_element(self) -> Element:
         return self.x.element
 
+    def is_identity(self) -> bool:
+        """Whether it changes nothing, provided that its one operand has the result's type."""
+        return False
+
+    def fold(self) -> Sequence[SSAValue] | None:
+        idle = self.is_identity() and len(self.operands) == 1 and self.x == self.tensor
+        return [self.operands[0]] if idle else None
+
     def check_elements(self) -> None:
         """By default every operand has the result's element type."""
         self.require_result_element(*self.operands)
@@ -103,11 +120,15 @@ class OneInputOp(LayerOp):
     input = operand_def(TensorType)
 
 
-class ClampingOp(LayerOp):
+class ClampingOp(LayerOp, HasCanonicalizationPatternsInterface):
     """An operator that can take in the activation after it."""
 
     clamp: Clamp = param(NO_CLAMP)
     """The least and greatest result, as stored: codes if the result is quantised."""
+
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return (DropIdleClamp(),)
 
     def check(self) -> None:
         super().check()
@@ -121,7 +142,7 @@ class ClampingOp(LayerOp):
 class RealOp(ClampingOp):
     """An operator on reals or plain numbers, which may also take and give codes."""
 
-    arithmetic: Literal["fixed", "real"] = param("fixed")
+    arithmetic: Arithmetic = param("fixed")
     """How it treats codes: in TFLite's fixed point, or as dequantise, float32 and quantise."""
 
     @property
@@ -176,3 +197,12 @@ def activation_quant(role: str, tensor: Tensor) -> Quant:
 def require_same_dtype(*tensors: Tensor) -> None:
     dtypes = list(dict.fromkeys(tensor.dtype for tensor in tensors))
     require(len(dtypes) == 1, f"it cannot mix {' and '.join(dtypes)}")
+
+
+class DropIdleClamp(RewritePattern):
+    """A clamp to the whole range of the type is no clamp."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ClampingOp, rewriter: PatternRewriter, /) -> None:
+        if op.clamp != NO_CLAMP and op.bounds == bounds(NO_CLAMP, op.tensor.dtype):
+            rewriter.replace(op, op.remake(clamp=NO_CLAMP))

@@ -1,17 +1,19 @@
 """Arithmetic on pairs of tensors, activations, and changes of quantisation."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from ...kernels import Kernel, Shape, Spec, elementwise, evaluate, functions, movement
+from ...kernels import Array, Kernel, Shape, Spec, elementwise, evaluate, functions, movement
 from ...kernels.base import require, require_spec
-from ...kernels.rounding import CODES, multiplier
+from ...kernels.rounding import CODES, NO_CLAMP, multiplier
 from ..ops import param, tensors_of
 from ..tensors import Element, tensor_of
 from .base import (
+    Arithmetic,
     Invocation,
     LayerOp,
     OneInputOp,
@@ -22,15 +24,35 @@ from .base import (
 )
 from .model import ConstantOp
 
+__all__ = [
+    "AddOp", "ArithmeticOp", "ClampOp", "DequantizeOp", "ElementwiseOp", "LookupOp", "MulOp",
+    "PairOp", "PointwiseOp", "QuantizeOp", "RequantizeOp", "SubOp",
+]  # fmt: skip
 
-class PairOp(RealOp):
-    """The operands broadcast as in NumPy, and each has its own quantisation."""
+
+class ElementwiseOp(LayerOp):
+    """Each element of the result depends only on the same element of each operand.
+
+    The operands broadcast as in NumPy. Passes, the quantizer and the writers go by this class.
+    """
+
+    def infer_shape(self) -> Shape:
+        return elementwise.broadcast_shape(*(tensor.shape for tensor in tensors_of(self.operands)))
+
+    def result_specs(self, inputs: Sequence[Array]) -> list[Spec]:
+        """It can be evaluated on arrays of any shape, such as a list of all codes."""
+        return [Spec(np.broadcast_shapes(*(x.shape for x in inputs)), self.tensor.dtype)]
+
+    def is_quantizable(self, arithmetic: Arithmetic) -> bool:
+        """Whether the quantizer may turn it from float to int8 with this arithmetic."""
+        return False
+
+
+class PairOp(ElementwiseOp, RealOp):
+    """A function of two elements. Each operand has its own quantisation."""
 
     lhs = operand_def(TensorType)
     rhs = operand_def(TensorType)
-
-    def infer_shape(self) -> Shape:
-        return elementwise.broadcast_shape(self.x.shape, tensor_of(self.rhs).shape)
 
     def real_kernel(self, **coding: Any) -> Kernel:
         return functions.Binary(function=self.title, **coding)
@@ -49,6 +71,9 @@ class PairOp(RealOp):
 
 
 class ArithmeticOp(PairOp):
+    def is_quantizable(self, arithmetic: Arithmetic) -> bool:
+        return True
+
     def fixed_invocation(self) -> Invocation:
         return self.rescaling_invocation()
 
@@ -92,8 +117,11 @@ class MulOp(ArithmeticOp):
         return elementwise.Mul(multiplier=multiplier(a * b / y), **rest)
 
 
-class PointwiseOp(OneInputOp, RealOp):
+class PointwiseOp(ElementwiseOp, OneInputOp, RealOp):
     """A function of one element. From 8-bit codes to codes, it is a table of its 256 results."""
+
+    def is_quantizable(self, arithmetic: Arithmetic) -> bool:
+        return arithmetic == "real"
 
     def invocation(self) -> Invocation:
         kernel, operands = super().invocation()
@@ -106,6 +134,12 @@ class PointwiseOp(OneInputOp, RealOp):
 
 
 class RescalingOp(PointwiseOp):
+    def is_quantizable(self, arithmetic: Arithmetic) -> bool:
+        return True
+
+    def is_identity(self) -> bool:
+        return self.clamp == NO_CLAMP
+
     def real_kernel(self, **coding: Any) -> Kernel:
         if "scales" not in coding:
             return elementwise.Clip(**coding)
@@ -164,7 +198,7 @@ class LookupOp(LayerOp):
 
 
 @irdl_op_definition
-class QuantizeOp(OneInputOp):
+class QuantizeOp(ElementwiseOp, OneInputOp):
     """From float32 to codes."""
 
     name = "graph.quantize"
@@ -183,7 +217,7 @@ class QuantizeOp(OneInputOp):
 
 
 @irdl_op_definition
-class DequantizeOp(OneInputOp):
+class DequantizeOp(ElementwiseOp, OneInputOp):
     """From codes to float32. A constant may have 32 bits, and a scale for each channel."""
 
     name = "graph.dequantize"

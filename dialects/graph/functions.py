@@ -5,13 +5,15 @@ from typing import Any
 from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from ...kernels import Kernel, Shape, elementwise, functions, tables
+from ...kernels import Kernel, elementwise, functions, tables
 from ...kernels.base import require
 from ...kernels.rounding import multiplier, saturate
 from ..ops import param, tensors_of
 from ..tensors import Element, tensor_of
-from .base import Invocation, LayerOp, OneInputOp, activation_quant
-from .elementwise import PairOp, PointwiseOp
+from .base import Arithmetic, Invocation, OneInputOp, activation_quant
+from .elementwise import ElementwiseOp, PairOp, PointwiseOp
+
+__all__ = ["BinaryOp", "CastOp", "SelectOp", "UnaryOp"]
 
 
 @irdl_op_definition
@@ -30,6 +32,10 @@ class UnaryOp(PointwiseOp):
 
     def real_kernel(self, **coding: Any) -> Kernel:
         return functions.Unary(function=self.function, alpha=self.alpha, beta=self.beta, **coding)
+
+    def is_quantizable(self, arithmetic: Arithmetic) -> bool:
+        usual = self.function != "elu" or self.alpha == 1
+        return arithmetic == "real" or (usual and tables.has_table(self.function, "int8"))
 
     def check_fixed(self) -> None:
         functions.require_function(self.function, 1)
@@ -65,6 +71,10 @@ class BinaryOp(PairOp):
         functions.require_function(self.function, 2)
         super().check_elements()
 
+    def is_quantizable(self, arithmetic: Arithmetic) -> bool:
+        own = "pow" if arithmetic == "real" else "squared_difference"
+        return self.function in ("prelu", "max", "min", own)
+
     def kernel(self, a: float, b: float, y: float, **rest: Any) -> Kernel:
         if self.function == "prelu":
             below, above = multiplier(a * b / y), multiplier(a / y)
@@ -87,7 +97,7 @@ class BinaryOp(PairOp):
 
 
 @irdl_op_definition
-class SelectOp(LayerOp):
+class SelectOp(ElementwiseOp):
     """`chosen` where `condition` holds, and otherwise `other`. All three broadcast."""
 
     name = "graph.select"
@@ -95,9 +105,6 @@ class SelectOp(LayerOp):
     chosen = operand_def(TensorType)
     other = operand_def(TensorType)
     condition = operand_def(TensorType)
-
-    def infer_shape(self) -> Shape:
-        return elementwise.broadcast_shape(*(tensor.shape for tensor in tensors_of(self.operands)))
 
     def check_elements(self) -> None:
         self.require_result_element(self.chosen, self.other)
@@ -109,7 +116,7 @@ class SelectOp(LayerOp):
 
 
 @irdl_op_definition
-class CastOp(OneInputOp):
+class CastOp(ElementwiseOp, OneInputOp):
     """To another plain type, as in C."""
 
     name = "graph.cast"

@@ -22,6 +22,8 @@ from ..structure import (
 from ..tensors import Quant, Tensor, as_dtype
 from .base import require_per_tensor
 
+__all__ = ["ConstantOp", "InputOp", "ModelOp", "OutputOp", "StateOp", "UpdateOp", "constant_array"]
+
 
 @irdl_op_definition
 class ModelOp(ContainerOp):

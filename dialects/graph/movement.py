@@ -3,13 +3,21 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import TensorType
+from xdsl.interfaces import HasCanonicalizationPatternsInterface
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...kernels import Kernel, Shape, indexing, movement
 from ...kernels.windows import Pair
-from ..ops import param, tensors_of
+from ..ops import joined_layers, param, tensors_of
 from .base import Invocation, LayerOp, OneInputOp, require_per_tensor, require_same_dtype
+from .model import InputOp
+
+__all__ = [
+    "BlocksOp", "BroadcastOp", "ConcatOp", "GatherNdOp", "GatherOp", "MovementOp", "PadOp",
+    "ReinterpretOp", "ReshapeOp", "SliceOp", "TransposeOp",
+]  # fmt: skip
 
 
 class MovementOp(LayerOp):
@@ -37,20 +45,34 @@ class SizedOp(OneInputOp, MovementOp):
 
 
 @irdl_op_definition
-class ReshapeOp(SizedOp):
+class ReshapeOp(SizedOp, HasCanonicalizationPatternsInterface):
     """The same elements in the same order, under the result's shape."""
 
     name = "graph.reshape"
+
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return (MergeReshapes(),)
+
+    def is_identity(self) -> bool:
+        return True
 
     def kernel(self) -> movement.Movement:
         return movement.Copy()
 
 
 @irdl_op_definition
-class ReinterpretOp(OneInputOp, MovementOp):
+class ReinterpretOp(OneInputOp, MovementOp, HasCanonicalizationPatternsInterface):
     """The same codes under another quantisation, or none."""
 
     name = "graph.reinterpret"
+
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return (MergeReinterprets(), GiveInputItsQuantisation())
+
+    def is_identity(self) -> bool:
+        return True
 
     def kernel(self) -> movement.Movement:
         return movement.Copy()
@@ -68,6 +90,9 @@ class SliceOp(SizedOp):
 
     start: tuple[int, ...] = param()
     step: tuple[int, ...] = param()
+
+    def is_identity(self) -> bool:
+        return all(step == 1 for step in self.step)
 
     def kernel(self) -> movement.Movement:
         return movement.Slice(start=self.start, step=self.step)
@@ -92,19 +117,23 @@ class SliceOp(SizedOp):
 
 
 @irdl_op_definition
-class TransposeOp(OneInputOp, MovementOp):
+class TransposeOp(OneInputOp, MovementOp, HasCanonicalizationPatternsInterface):
     """Axis `i` of the result is axis `permutation[i]` of the input."""
 
     name = "graph.transpose"
 
     permutation: tuple[int, ...] = param()
 
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return (MergeTransposes(), TurnTransposeIntoReshape())
+
     def kernel(self) -> movement.Movement:
         return movement.Transpose(permutation=self.permutation)
 
 
 @irdl_op_definition
-class PadOp(OneInputOp, MovementOp):
+class PadOp(OneInputOp, MovementOp, HasCanonicalizationPatternsInterface):
     """Adds elements before and after each axis. `value` is as stored: a code, if quantised."""
 
     name = "graph.pad"
@@ -112,6 +141,13 @@ class PadOp(OneInputOp, MovementOp):
     before: tuple[int, ...] = param()
     after: tuple[int, ...] = param()
     value: float = param(0.0)
+
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return (MergePads(),)
+
+    def is_identity(self) -> bool:
+        return True
 
     def kernel(self) -> movement.Movement:
         return movement.Pad(before=self.before, after=self.after, value=self.value)
@@ -126,6 +162,9 @@ class ConcatOp(MovementOp):
     inputs = var_operand_def(TensorType)
 
     axis: int = param()
+
+    def is_identity(self) -> bool:
+        return True
 
     def kernel(self) -> movement.Movement:
         return movement.Concat(axis=self.axis)
@@ -207,3 +246,62 @@ MOVEMENT_OPERATORS: dict[type[Kernel], type[MovementOp]] = {
     movement.Transpose: TransposeOp,
 }
 """For the kernels that passes insert, the operators that have the same parameters."""
+
+
+def moves_elements(shape: Shape, permutation: Sequence[int]) -> bool:
+    moved = [axis for axis in permutation if shape[axis] > 1]
+    return moved != sorted(moved)
+
+
+class MergeReshapes(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ReshapeOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(first := op.input.owner, ReshapeOp):
+            rewriter.replace(op, op.remake(first.input, layer=joined_layers(first, op)))
+
+
+class MergeTransposes(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: TransposeOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(first := op.input.owner, TransposeOp):
+            both = [first.permutation[axis] for axis in op.permutation]
+            layer = joined_layers(first, op)
+            rewriter.replace(op, op.remake(first.input, permutation=both, layer=layer))
+
+
+class MergeReinterprets(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ReinterpretOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(first := op.input.owner, ReinterpretOp):
+            rewriter.replace(op, op.remake(first.input))
+
+
+class GiveInputItsQuantisation(RewritePattern):
+    """An ONNX input of plain integers learns its scale from its one reader."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ReinterpretOp, rewriter: PatternRewriter, /) -> None:
+        port = op.input.owner
+        if isinstance(port, InputOp) and not op.x.quant and op.input.has_one_use():
+            coded = rewriter.replace_value_with_new_type(op.input, op.result.type)
+            rewriter.replace(op, [], [coded])
+
+
+class TurnTransposeIntoReshape(RewritePattern):
+    """Moving axes of size 1 moves no element."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: TransposeOp, rewriter: PatternRewriter, /) -> None:
+        if not moves_elements(op.x.shape, op.permutation):
+            reshape = ReshapeOp.make(op.input, shape=op.tensor.shape, layer=op.layer)
+            rewriter.replace(op, reshape)
+
+
+class MergePads(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: PadOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(first := op.input.owner, PadOp) and first.value == op.value:
+            before = [a + b for a, b in zip(first.before, op.before, strict=True)]
+            after = [a + b for a, b in zip(first.after, op.after, strict=True)]
+            layer = joined_layers(first, op)
+            rewriter.replace(op, op.remake(first.input, before=before, after=after, layer=layer))

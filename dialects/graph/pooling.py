@@ -9,6 +9,8 @@ from ...kernels.windows import Padding, Pair
 from ..ops import param
 from .base import Invocation, LayerOp, OneInputOp, RealOp
 
+__all__ = ["AveragePoolOp", "MaxPoolOp", "PoolOp"]
+
 
 class PoolOp(OneInputOp, RealOp):
     """In fixed point it works on the codes themselves, so the quantisation stays."""

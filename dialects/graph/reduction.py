@@ -12,6 +12,11 @@ from ..ops import param
 from ..tensors import Element
 from .base import Invocation, OneInputOp, RealOp, activation_quant, require_same_dtype
 
+__all__ = [
+    "ArgExtremeOp", "AxesOp", "LocalResponseOp", "MeanOp", "NormalizeOp", "ReduceOp", "SoftmaxOp",
+    "TopKOp",
+]  # fmt: skip
+
 
 class AxesOp(OneInputOp):
     axes: tuple[int, ...] = param()

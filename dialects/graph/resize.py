@@ -11,6 +11,8 @@ from ...kernels.rounding import NO_CLAMP
 from ..ops import param
 from .base import Invocation, OneInputOp, RealOp, activation_quant
 
+__all__ = ["ResizeLinearOp", "ResizeNearestOp", "ResizeOp"]
+
 Coordinates = Literal[
     "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
 ]

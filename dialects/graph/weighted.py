@@ -15,6 +15,11 @@ from ..ops import param
 from ..tensors import tensor_of
 from .base import ClampingOp, Invocation, activation_quant
 
+__all__ = [
+    "ConvOp", "ConvTransposeOp", "DenseOp", "DepthwiseConvOp", "MatMulOp", "SlidingOp",
+    "WeightedOp",
+]  # fmt: skip
+
 
 class WeightedOp(ClampingOp):
     """Quantised, the bias is a plain integer in units of input scale times filter scale."""

@@ -172,7 +172,7 @@ def page():
     lines += [FUNCTIONS]
     families = {
         "unary": functions._OF_ONE | functions._WITH_COEFFICIENTS,
-        "binary": functions._OF_TWO,
+        "binary": functions.BINARY_FUNCTIONS,
     }
     rows = [row(f"`{name}`", ", ".join(sorted(known))) for name, known in families.items()]
     return "\n".join([*lines, *table(["Kernel", "Functions"], rows)])

@@ -8,6 +8,9 @@ from npuc.dialects.graph import GraphBuilder
 from npuc.dialects.tensors import Element, Quant, Tensor
 from npuc.dialects.text import print_module
 from npuc.frontends import onnx, tflite
+from npuc.frontends.onnx.elementwise import ELEMENTWISE as ONNX_ELEMENTWISE
+from npuc.frontends.tflite.elementwise import ELEMENTWISE as TFLITE_ELEMENTWISE
+from npuc.support.errors import NpucError
 
 CODES = Element("int8", Quant.of(0.1))
 REAL = {"arithmetic": "real"}
@@ -288,15 +291,38 @@ def status(sample, target):
     return STATUS[scan(text, target_npu=target).layers[-1].status]
 
 
+def elementwise(entry):
+    def sample(b, x):
+        try:
+            return entry.build(b, *[x] * entry.arity, **REAL)
+        except NpucError:  # It takes plain integers only.
+            return entry.build(b, *[b.reinterpret(x, Element("int8"))] * entry.arity)
+
+    return sample
+
+
+def all_rows():
+    """ROWS, and a row for each element-wise operator that it does not mention."""
+    listed, more = {name for row in ROWS for name in f"{row[2]} {row[3]}".split()}, {}
+    for column, table in ((2, ONNX_ELEMENTWISE), (3, TFLITE_ELEMENTWISE)):
+        for name, entry in table.items():
+            if name not in listed:
+                row = more.setdefault(entry.title, [entry.title, elementwise(entry), "", ""])
+                row[column] += f" {name}"
+    place = [row[0] for row in ROWS].index("select")
+    return [*ROWS[:place], *more.values(), *ROWS[place:]]
+
+
 def page():
+    rows = all_rows()
     for column, frontend in ((2, onnx), (3, tflite)):
         listed = {
-            name.replace("*", "com.microsoft.") for row in ROWS for name in row[column].split()
+            name.replace("*", "com.microsoft.") for row in rows for name in row[column].split()
         }
         if stale := listed ^ set(frontend.CONVERTERS):
             raise SystemExit(f"ROWS and the frontend disagree on {', '.join(sorted(stale))}")
     lines = [INTRODUCTION, f"| `graph` | ONNX | TFLite | {' | '.join(TARGETS)} |", "|---" * 5 + "|"]
-    for title, sample, *names in ROWS:
+    for title, sample, *names in rows:
         sources = [", ".join(f"{n[1:]}†" if n[0] == "*" else n for n in x.split()) for x in names]
         verdicts = [status(sample, target) if sample else "" for target in TARGETS.values()]
         lines.append(f"| {' | '.join([title, *sources, *verdicts])} |")

@@ -10,14 +10,19 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...kernels.rounding import INTEGERS
 from ..reader import Unsupported
+from .elementwise import ELEMENTWISE, Operator
 from .loading import dtype_for
 from .node import EXACT_IN_FLOAT, Node
 
 
-def _unary(function: str, node: Node, **defaults: float) -> SSAValue:
-    """`defaults` are the attributes that are the function's `alpha` and `beta`."""
-    values = (node.attribute(name, default) for name, default in defaults.items())
-    return node.unary(function, node.input(), **dict(zip(("alpha", "beta"), values, strict=False)))
+def _listed(operator: Operator, node: Node) -> SSAValue:
+    """An operator of two operands may be given any number, as `Max` is."""
+    if operator.arity == 2:
+        inputs = map(node.input, range(len(node.operands)))
+        return reduce(partial(operator.build, node.builder), inputs)
+    values = (node.attribute(name, default) for name, default in operator.coefficients)
+    coefficients = dict(zip(("alpha", "beta"), values, strict=False))
+    return operator.build(node.builder, *map(node.input, range(operator.arity)), **coefficients)
 
 
 def _chain(function: str, node: Node) -> SSAValue:
@@ -68,7 +73,7 @@ def _prelu(node: Node) -> SSAValue:
 
 def _gelu(node: Node) -> SSAValue:
     exact = node.choice("approximate", "none", "tanh") == "none"
-    return _unary("gelu" if exact else "gelu_tanh", node)
+    return node.unary("gelu" if exact else "gelu_tanh", node.input())
 
 
 def swish(node: Node, default_alpha: float = 1.0) -> SSAValue:
@@ -90,36 +95,19 @@ def _cast(node: Node) -> SSAValue:
     return node.cast(node.input(), dtype)
 
 
-UNARY = {
-    "Abs": "abs", "Acos": "acos", "Asin": "asin", "Atan": "atan", "Ceil": "ceil", "Cos": "cos",
-    "Cosh": "cosh", "Erf": "erf", "Exp": "exp", "Floor": "floor", "HardSwish": "hard_swish",
-    "Log": "log", "Mish": "mish", "Neg": "neg", "Not": "not", "Reciprocal": "reciprocal",
-    "Round": "round", "Sigmoid": "sigmoid", "Sign": "sign", "Sin": "sin", "Sinh": "sinh",
-    "Softplus": "softplus", "Softsign": "softsign", "Sqrt": "sqrt", "Tan": "tan", "Tanh": "tanh",
-}  # fmt: skip
-BINARY = {
-    "Add": "add", "And": "and", "Div": "div", "Equal": "equal", "Greater": "greater",
-    "GreaterOrEqual": "greater_equal", "Less": "less", "LessOrEqual": "less_equal", "Max": "max",
-    "Min": "min", "Mul": "mul", "Or": "or", "Sub": "sub", "Sum": "add", "Xor": "xor",
-}  # fmt: skip
-
 CONVERTERS: dict[str, Callable[[Node], SSAValue]] = {
-    **{name: partial(_unary, function) for name, function in UNARY.items()},
-    **{name: partial(_chain, function) for name, function in BINARY.items()},
+    **{name: partial(_listed, operator) for name, operator in ELEMENTWISE.items()},
     "Cast": _cast,
     "CastLike": lambda node: node.cast(node.input(), node.dtype(1)),
     "Clip": _clip,
-    "Elu": partial(_unary, "elu", alpha=1.0),
     "Gelu": _gelu,
-    "HardSigmoid": partial(_unary, "hard_sigmoid", alpha=0.2, beta=0.5),
     "IsNaN": lambda node: node.binary("not_equal", node.input(), node.input()),
-    "LeakyRelu": partial(_unary, "leaky_relu", alpha=0.01),
     "Mean": lambda node: node.binary("div", _chain("add", node), len(node.operands)),
     "Mod": lambda node: _chain("fmod" if node.attribute("fmod", 0) else "mod", node),
     "PRelu": _prelu,
     "Pow": _pow,
     "Relu": lambda node: node.add(graph.ClampOp, node.input(), clamp=(0, inf)),
-    "Selu": partial(_unary, "selu", alpha=1.6732632423543772, gamma=1.0507009873554805),
+    "Sum": partial(_chain, "add"),
     "Swish": swish,
     "ThresholdedRelu": _thresholded_relu,
     "Where": lambda node: node.add(graph.SelectOp, node.input(1), node.input(2), node.input(0)),

@@ -2,6 +2,7 @@
 
 from functools import partial, reduce
 from math import frexp, inf
+from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -10,8 +11,10 @@ from ...dialects import graph
 from ...dialects.tensors import Element, tensor_of
 from ...kernels.base import ones
 from ...kernels.elementwise import all_codes
+from ...kernels.functions import COMPARISONS
 from ...kernels.rounding import Clamp, multiplier, rescale
 from ...kernels.tables import has_table
+from .elementwise import ELEMENTWISE, Builtin
 from .node import ALL_CODES, BYTE_CODES, FLOAT, NUMBERS, Converter, Node, expect, form_of
 from .tensors import stored_clamp
 
@@ -33,16 +36,18 @@ def _add_all(node: Node) -> SSAValue:
     return reduce(lambda a, b: node.add(graph.AddOp, a, b), node.inputs())
 
 
-def _binary(function: str, forms: tuple[str, ...], node: Node) -> SSAValue:
-    node.accept(*forms)
-    return node.add(
-        graph.BinaryOp,
-        node.input(0),
-        node.input(1),
-        element=node.element,
-        function=function,
-        clamp=node.activation(),
-    )
+def _listed(builtin: Builtin, node: Node, **params: Any) -> SSAValue:
+    tabulated = has_table(builtin.title, node.tensor().dtype)
+    node.accept(*builtin.forms, *(ALL_CODES if tabulated else ()))
+    if issubclass(builtin.kind, graph.PairOp):
+        params["clamp"] = node.activation()
+    operands = map(node.input, range(builtin.arity))
+    return builtin.build(node.builder, *operands, element=node.element, **params)
+
+
+def _gelu(node: Node) -> SSAValue:
+    function = "gelu_tanh" if node.option("Approximate") else "gelu"
+    return _listed(Builtin(function, ELEMENTWISE["GELU"].forms), node)
 
 
 def _as_result(node: Node, index: int) -> SSAValue:
@@ -78,13 +83,6 @@ def _select(node: Node) -> SSAValue:
     return node.add(graph.SelectOp, _as_result(node, 1), _as_result(node, 2), condition)
 
 
-def _unary(function: str, node: Node, forms: tuple[str, ...] = FLOAT, alpha: float = 0) -> SSAValue:
-    node.accept(*forms, *(ALL_CODES if has_table(function, node.tensor().dtype) else ()))
-    return node.add(
-        graph.UnaryOp, node.input(), element=node.element, function=function, alpha=alpha
-    )
-
-
 def _relu(real: Clamp, node: Node) -> SSAValue:
     node.accept(*FLOAT, *ALL_CODES)
     clamp = stored_clamp(real, node.element)
@@ -117,35 +115,19 @@ def _cast(node: Node) -> SSAValue:
     return node.add(graph.CastOp, plain, element=Element(dtype))
 
 
-_OF_REALS = (
-    "CEIL", "COS", "EXP", "FLOOR", "HARD_SWISH", "LOG", "ROUND", "RSQRT", "SIN", "SQRT", "TANH",
-)  # fmt: skip
-_OF_NUMBERS = ("ABS", "NEG", "SIGN", "SQUARE")
-_COMPARISONS = ("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL")
-
 CONVERTERS: dict[str, Converter] = {
-    **{kind: partial(_unary, kind.lower()) for kind in _OF_REALS},
-    **{kind: partial(_unary, kind.lower(), forms=NUMBERS) for kind in _OF_NUMBERS},
-    **{kind: partial(_compare, kind.lower()) for kind in _COMPARISONS},
+    **{kind: partial(_listed, builtin) for kind, builtin in ELEMENTWISE.items()},
+    **{function.upper(): partial(_compare, function) for function in COMPARISONS},
     "ADD": partial(_arithmetic, graph.AddOp),
     "ADD_N": _add_all,
     "CAST": _cast,
     "DEQUANTIZE": _dequantize,
-    "DIV": partial(_binary, "div", NUMBERS),
-    "ELU": partial(_unary, "elu", alpha=1),
-    "FLOOR_DIV": partial(_binary, "floor_div", NUMBERS),
-    "FLOOR_MOD": partial(_binary, "mod", NUMBERS),
-    "GELU": lambda node: _unary("gelu_tanh" if node.option("Approximate") else "gelu", node),
-    "LEAKY_RELU": lambda node: _unary("leaky_relu", node, alpha=node.option("Alpha")),
-    "LOGICAL_AND": partial(_binary, "and", ("bool",)),
-    "LOGICAL_NOT": partial(_unary, "not", forms=("bool",)),
-    "LOGICAL_OR": partial(_binary, "or", ("bool",)),
-    "LOGISTIC": partial(_unary, "sigmoid"),
+    "ELU": partial(_listed, ELEMENTWISE["ELU"], alpha=1),
+    "GELU": _gelu,
+    "LEAKY_RELU": lambda node: _listed(ELEMENTWISE["LEAKY_RELU"], node, alpha=node.option("Alpha")),
     "MAXIMUM": partial(_extreme, "max"),
     "MINIMUM": partial(_extreme, "min"),
     "MUL": partial(_arithmetic, graph.MulOp),
-    "POW": partial(_binary, "pow", NUMBERS),
-    "PRELU": partial(_binary, "prelu", (*FLOAT, *BYTE_CODES)),
     "QUANTIZE": _quantize,
     "RELU": partial(_relu, (0, inf)),
     "RELU6": partial(_relu, (0, 6)),
@@ -153,6 +135,5 @@ CONVERTERS: dict[str, Converter] = {
     "RELU_N1_TO_1": partial(_relu, (-1, 1)),
     "SELECT": _select,
     "SELECT_V2": _select,
-    "SQUARED_DIFFERENCE": partial(_binary, "squared_difference", (*NUMBERS, "quantised int8")),
     "SUB": partial(_arithmetic, graph.SubOp),
 }

@@ -7,9 +7,9 @@ from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from ...dialects import graph
+from ...dialects.ops import joined_layers
 from ...kernels import Array
 from ...kernels.rounding import NO_CLAMP
-from .rewriting import joined_layers
 
 
 def real_constant(value: SSAValue) -> Array | None:

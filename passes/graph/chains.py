@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
-from ...kernels import Array, Spec, evaluate
+from ...kernels import Array
 from .affine import real_constant
 
 _LONGEST = 16
@@ -27,8 +27,7 @@ class Chain(NamedTuple):
                 values[x] if x in values else np.asarray(real_constant(x)).reshape(())
                 for x in op.operands
             ]
-            spec = Spec(np.broadcast_shapes(*(x.shape for x in arrays)), "float32")
-            (values[op.result],) = evaluate(op.invocation().kernel, arrays, [spec])
+            (values[op.result],) = op.evaluate(arrays)
         return values
 
 

@@ -10,13 +10,13 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import graph
+from ...dialects.ops import joined_layers
 from ...dialects.tensors import Quant
 from ...kernels import Array
 from ...kernels.rounding import NO_CLAMP
 from .affine import by_channel, real_constant
 from .canonicalize import simplify
 from .fuse_qdq import RearrangeQuantizedWeights
-from .rewriting import joined_layers
 
 
 def _scaled_filter(layer: graph.WeightedOp, factors: Array) -> list[Operation] | None:

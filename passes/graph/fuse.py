@@ -9,8 +9,9 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import graph
-from .canonicalize import MergePads, MergeReshapes
-from .rewriting import apply_patterns, joined_layers
+from ...dialects.graph.movement import MergePads, MergeReshapes
+from ...dialects.ops import joined_layers
+from .rewriting import apply_patterns
 from .sinking import unpermuted
 
 

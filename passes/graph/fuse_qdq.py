@@ -15,15 +15,15 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import graph
+from ...dialects.ops import joined_layers
 from ...dialects.tensors import Element, Quant, tensor_of
-from ...kernels import Array, Spec, evaluate
+from ...kernels import Array
 from ...kernels.elementwise import all_codes
 from ...kernels.real import to_reals, to_steps
 from ...kernels.rounding import CODES, INTEGERS, NO_CLAMP, Clamp, bounds
 from .affine import affine_parts, real_constant
 from .canonicalize import simplify
 from .chains import chain_to
-from .rewriting import joined_layers
 from .signed_factors import RestoreSignedFactor
 from .sinking import reshape_groups
 
@@ -185,10 +185,8 @@ class TabulateChain(RewritePattern):
         assert isinstance(source, graph.DequantizeOp)
         if source.x.dtype == "int16":
             return
-        codes = all_codes(source.x.dtype)
-        (reals,) = evaluate(source.invocation().kernel, [codes], [Spec(codes.shape, "float32")])
-        spec = Spec(codes.shape, op.tensor.dtype)
-        (entries,) = evaluate(op.invocation().kernel, [chain.values(reals)[op.input]], [spec])
+        (reals,) = source.evaluate([all_codes(source.x.dtype)])
+        (entries,) = op.evaluate([chain.values(reals)[op.input]])
         table, layer = graph.ConstantOp.of(entries), joined_layers(*chain.ops)
         element = op.tensor.element
         lookup = graph.LookupOp.make(source.input, table.result, element=element, layer=layer)
@@ -225,7 +223,7 @@ class TabulateScalarOperand(RewritePattern):
             if fits and codes.quant and op.tensor.quant and codes.dtype != "int16":
                 every = all_codes(codes.dtype)
                 arrays = [every if value is x else scalar.reshape(()) for value in op.operands]
-                (entries,) = evaluate(op.coded_kernel(), arrays, [Spec((256,), op.tensor.dtype)])
+                (entries,) = op.evaluate(arrays)
                 table = graph.ConstantOp.of(entries)
                 element = op.tensor.element
                 lookup = graph.LookupOp.make(x, table.result, element=element, layer=op.layer)

@@ -12,31 +12,23 @@ from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import graph
+from ...dialects.graph.movement import moves_elements
 from ...dialects.tensors import tensor_of
 from ...kernels import Shape
 
 T = TypeVar("T")
 _CHANNELS_FIRST = (0, 3, 1, 2)
 
-# Dequantising goes the other way: it is pushed later than movements, so that they move codes.
-_Elementwise = (
-    graph.PointwiseOp
-    | graph.PairOp
-    | graph.SelectOp
-    | graph.CastOp
-    | graph.QuantizeOp
-    | graph.ReinterpretOp
-)
+
+def _is_elementwise(op: graph.LayerOp) -> bool:
+    """Dequantising goes the other way: it is pushed later than movements, so they move codes."""
+    lets_through = isinstance(op, graph.ElementwiseOp | graph.ReinterpretOp)
+    return lets_through and not isinstance(op, graph.DequantizeOp)
 
 
 def unpermuted(values: Sequence[T], permutation: Sequence[int]) -> tuple[T, ...]:
     """From one value for each axis of a transpose's result to one for each axis of its input."""
     return tuple(values[permutation.index(axis)] for axis in range(len(permutation)))
-
-
-def moves_elements(shape: Shape, permutation: Sequence[int]) -> bool:
-    moved = [axis for axis in permutation if shape[axis] > 1]
-    return moved != sorted(moved)
 
 
 def _changes(op: graph.LayerOp, permutation: Sequence[int]) -> dict[str, Any] | None:
@@ -55,7 +47,7 @@ def _changes(op: graph.LayerOp, permutation: Sequence[int]) -> dict[str, Any] | 
         case graph.SoftmaxOp() | graph.LocalResponseOp():
             return {} if permutation[-1] == len(permutation) - 1 else None
         case _:
-            return {} if isinstance(op, _Elementwise | graph.LookupOp) else None
+            return {} if _is_elementwise(op) or isinstance(op, graph.LookupOp) else None
 
 
 def _data(op: graph.LayerOp) -> Sequence[SSAValue]:
@@ -174,7 +166,7 @@ class SinkReshape(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.LayerOp, rewriter: PatternRewriter, /) -> None:
         first = op.operands[0].owner
-        if not isinstance(op, _Elementwise) or not isinstance(first, graph.ReshapeOp):
+        if not _is_elementwise(op) or not isinstance(first, graph.ReshapeOp):
             return
         # A reshape of an input is free where it is, as the runtime's copy does it.
         if op.x.shape != op.tensor.shape or not isinstance(first.input.owner, graph.ComputeOp):

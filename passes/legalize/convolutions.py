@@ -7,8 +7,8 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...dialects.ops import joined_layers
 from ...dialects.tensors import Quant, tensor_of
-from ..graph.rewriting import joined_layers
 from .builder import SpeculativeBuilder, divisors, runs
 
 _CHEAP_GROWTH = 4

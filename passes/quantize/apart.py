@@ -11,7 +11,7 @@ from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ...kernels import Array
 from ...support.errors import NpucError
-from .parts import Elementwise, Parts, Pooling
+from .parts import Parts, Pooling
 from .ranges import Range
 
 _AT_OUTPUT = 4.0
@@ -100,7 +100,7 @@ def kept_apart(
         if not (isinstance(user, graph.LayerOp) and value in parts.carried.get(user, ())):
             return np.full_like(losses, _AT_OUTPUT) if user in takers else _INSIDE * losses
         later = limits[user.result]
-        if parts.moves(user) or not isinstance(user, Elementwise):
+        if parts.moves(user) or not isinstance(user, graph.ElementwiseOp):
             earlier, fresh = later.copy(), parts.renumbered.get((user, value), {})
             earlier[list(fresh)] = later[list(fresh.values())]
             return earlier

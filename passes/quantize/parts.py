@@ -17,7 +17,6 @@ from ...kernels.movement import Pad
 from ...support.errors import NpucError
 from .ranges import REARRANGING
 
-Elementwise = graph.PointwiseOp | graph.PairOp | graph.SelectOp
 Pooling = graph.PoolOp | graph.ResizeOp | graph.MeanOp | graph.ReduceOp
 _Summing = (
     graph.WeightedOp
@@ -109,7 +108,7 @@ class Parts:
         if data := self.moves(op):
             return (data, self._moved(op, data)) if joined or len(data) > 1 else None
         whole = [x for x in joined if tensor_of(x).shape == op.tensor.shape]
-        if whole and isinstance(op, Elementwise):
+        if whole and isinstance(op, graph.ElementwiseOp):
             return whole, self.labels[whole[0]]
         if joined and isinstance(op, Pooling):
             labels = first = self.labels[op.input]

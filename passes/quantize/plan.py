@@ -13,7 +13,6 @@ from ...dialects import graph
 from ...dialects.structure import ops_of
 from ...dialects.tensors import fixed_result, tensor_of
 from ...kernels import Array
-from ...kernels.tables import has_table
 from ...support.errors import NpucError, UsageError, unknown
 from ..graph.chains import chain_from, exits
 from .apart import PartRanges, kept_apart, width
@@ -103,16 +102,8 @@ class Plan:
             case graph.WeightedOp():
                 arrays = [graph.constant_array(x) for x in (op.filter, op.bias)]
                 return all(x is not None and np.isfinite(x).all() for x in arrays)
-            case graph.UnaryOp():
-                usual = op.function != "elu" or op.alpha == 1
-                return not tflite or (has_table(op.function, "int8") and usual)
-            case graph.BinaryOp():
-                return op.function in (
-                    "prelu",
-                    "max",
-                    "min",
-                    "squared_difference" if tflite else "pow",
-                )
+            case graph.ElementwiseOp() if not _only_picks(op):
+                return op.is_quantizable("fixed" if tflite else "real")
             case graph.ReduceOp():
                 return op.function != "prod" and not (tflite and op.function == "l2")
             case graph.SoftmaxOp():
@@ -124,8 +115,8 @@ class Plan:
             case graph.PadOp():
                 return bool(np.isfinite(op.value))
             case _:
-                others = graph.ArithmeticOp | graph.MatMulOp | graph.ClampOp | graph.MeanOp
-                return isinstance(op, others | graph.PoolOp | graph.ResizeOp) or _only_picks(op)
+                others = graph.MatMulOp | graph.MeanOp | graph.PoolOp | graph.ResizeOp
+                return isinstance(op, others) or _only_picks(op)
 
     def _range(self, value: SSAValue) -> Range | None:
         """None for a tensor that is not finite, or that the user left out."""

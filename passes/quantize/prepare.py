@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import graph
+from ...dialects.ops import joined_layers
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import tensor_of
 from ...kernels import Spec, evaluate
@@ -23,7 +24,7 @@ from ..graph.chains import chain_to, exits
 from ..graph.fold import FoldConstantOperands
 from ..graph.fold_affine import FoldAffineIntoLayer
 from ..graph.fuse import FUSIONS
-from ..graph.rewriting import apply_patterns, joined_layers
+from ..graph.rewriting import apply_patterns
 from .floats import compute_in_float32
 
 _POINTS = np.concatenate([np.linspace(-8, 8, 161), [-1000, -30, 30, 1000]]).astype(np.float32)

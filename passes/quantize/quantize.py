@@ -11,10 +11,11 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import graph
+from ...dialects.graph.base import DropIdleClamp
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import Element, Quant, tensor_of
 from ...support.errors import NpucError, UsageError, error_context, unknown
-from ..graph.canonicalize import DropIdleClamp, RemoveIdentity
+from ..graph.canonicalize import RemoveIdentity
 from ..graph.rewriting import apply_patterns
 from .apart import require_one_scale
 from .codes import Coding

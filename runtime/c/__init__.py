@@ -1,5 +1,7 @@
 """The C runtime, from Python: its sources, and which instructions it can run."""
 
+import re
+from functools import cache
 from pathlib import Path
 
 from ...isa.instructions import Instruction, written_instructions
@@ -11,16 +13,6 @@ from ...support.files import PathLike, make_folder, write_atomically
 
 SOURCES = Path(__file__).parent
 
-_ON_ANYTHING = {
-    "blocks", "broadcast", "concat", "copy", "dequantize", "gather", "gather_nd", "lookup", "pad",
-    "quantize", "resize_nearest", "select", "slice", "transpose",
-}  # fmt: skip
-_ON_INTEGERS = {
-    "add", "arg_extreme", "average_pool", "binary", "cast", "clip", "conv", "conv_transpose",
-    "dense", "depthwise_conv", "fixed_lstm", "matmul", "max_pool", "mul", "prelu", "reduce",
-    "requantize", "resize_codes", "resize_linear", "softmax", "softmax16", "squared_difference",
-    "sub", "sum", "unary", "unit_length",
-}  # fmt: skip
 _ON_SCALED_CODES = {"add", "sub", "mul", "div", "max", "min", "prelu", "squared_difference"}
 
 
@@ -41,11 +33,18 @@ def _view_refusal(view: View) -> str:
     return "" if plain else " with a blocked axis or a negative stride"
 
 
+@cache
+def _kernels() -> dict[str, str]:
+    """What each kernel takes, from the tables in the C sources: CODES, INTEGERS or ANYTHING."""
+    text = "".join(path.read_text(encoding="utf-8") for path in SOURCES.glob("executor/*.c"))
+    return dict(re.findall(r'\{"(\w+)", \w+, \d+, \d+, ON_(\w+)\}', text))
+
+
 def _refusal(instruction: Instruction) -> str:
     name, parameters = instruction.call.kernel, dict(instruction.call.parameters)
     for why in filter(None, map(_view_refusal, instruction.inputs + instruction.outputs)):
         return why
-    if name in _ON_ANYTHING:
+    if _kernels().get(name) == "ANYTHING":
         return ""
     if name.endswith("_accumulate"):
         return f" in parts ({name}); use a mapping that does not cut its reduction"
@@ -54,7 +53,7 @@ def _refusal(instruction: Instruction) -> str:
             return f" on {view.dtype}; quantise the model"
     function = parameters.get("function")
     transcendental = name == "unary" or (name == "binary" and function not in _ON_SCALED_CODES)
-    if name not in _ON_INTEGERS or ("scales" in parameters and transcendental):
+    if name not in _kernels() or ("scales" in parameters and transcendental):
         return ", as it computes only on integers"
     return ""
 

@@ -10,7 +10,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 from helpers.browser import chromium, show
 from helpers.graphs import program
 from helpers.paths import DIGITS, command
-from npuc.compiler import compile
+from npuc.dialects.text import print_module
+from npuc.frontends import read_module
 from npuc.runtime import profiler, sync
 
 NASTY = "</title></script><img src=x onerror=alert(1)> & co"
@@ -59,7 +60,9 @@ def column(browser, number):
 
 
 def test_the_page_shows_the_figures_sorts_and_keeps_names_as_text(browser, tmp_path):
-    lines = compile(DIGITS, target_ir="graph").decode().splitlines()
+    lines = print_module(
+        read_module(DIGITS.read_bytes(), "", {}), weights=True, flat=True
+    ).splitlines()
     named = [
         f'{x.rpartition(" from ")[0]} from "{NASTY}"' if "graph.conv" in x else x for x in lines
     ]

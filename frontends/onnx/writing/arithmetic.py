@@ -11,28 +11,15 @@ from ....dialects.graph import GraphBuilder
 from ....dialects.tensors import tensor_of
 from ....kernels.elementwise import all_codes
 from ....kernels.real import to_reals
-from ....kernels.rounding import INTEGERS
+from ....kernels.rounding import INTEGERS, NO_CLAMP
 from ... import expansions
 from ...expansions import in_float, is_coded
 from ...writer import Emitter, Expansion
-from ..arithmetic import BINARY, UNARY
-from .writer import CHANNELS_FIRST, OnnxWriter, Order, Stored, in_order, type_code
+from ..elementwise import ELEMENTWISE
+from ..loading import onnx
+from .writer import CHANNELS_FIRST, OPSET, OnnxWriter, Order, Stored, in_order, type_code
 
-_UNARY = {
-    function: kind for kind, function in UNARY.items() if kind not in ("HardSwish", "Mish")
-} | {"elu": "Elu", "hard_sigmoid": "HardSigmoid", "leaky_relu": "LeakyRelu", "selu": "Selu"}
-_COEFFICIENTS = {
-    "elu": ("alpha",),
-    "hard_sigmoid": ("alpha", "beta"),
-    "leaky_relu": ("alpha",),
-    "selu": ("alpha", "gamma"),
-}
-_BINARY = {function: kind for kind, function in BINARY.items() if kind != "Sum"} | {
-    "fmod": "Mod",
-    "not_equal": "Equal",
-    "pow": "Pow",
-    "prelu": "PRelu",
-}
+_KINDS = {operator.title: kind for kind, operator in ELEMENTWISE.items()}
 _REDUCTIONS = {"mean": "Mean", "sum": "Sum", "max": "Max", "min": "Min", "prod": "Prod", "l2": "L2"}
 
 
@@ -55,13 +42,26 @@ def _apply(
     return Stored(w.node(kind, *inputs, **attributes) if kind else inputs[0], order)
 
 
+def _listed(w: OnnxWriter, op: graph.ElementwiseOp) -> Expansion | None:
+    if (kind := _KINDS.get(op.title)) is None:
+        raise w.lacks(op.title)
+    is_late = not onnx.defs.has(kind, OPSET)
+    if is_late and isinstance(op, graph.ClampingOp) and op.clamp != NO_CLAMP:
+        return expansions.clamp_apart
+    coefficients = zip(ELEMENTWISE[kind].coefficients, ("alpha", "beta"), strict=False)
+    attributes = {name: float(getattr(op, key)) for (name, _), key in coefficients}
+    result = _apply(w, op, kind, *op.operands, **attributes)
+    if is_late:
+        w.defer_last_node()
+    return w.finish(op, *result)
+
+
 def _unary(w: OnnxWriter, op: graph.UnaryOp) -> Expansion | None:
     # Warboy lists the parts of a hard sigmoid, but not the whole.
-    if op.function not in _UNARY or (op.function == "hard_sigmoid" and is_coded(op)):
+    split = op.function == "hard_sigmoid" and is_coded(op)
+    if split or (expansions.has_formula(op) and not onnx.defs.has(_KINDS.get(op.title, ""), OPSET)):
         return in_float if is_coded(op) else expansions.by_formula
-    coefficients = zip(_COEFFICIENTS.get(op.function, ()), (op.alpha, op.beta), strict=False)
-    attributes = {name: float(value) for name, value in coefficients}
-    return w.finish(op, *_apply(w, op, _UNARY[op.function], op.input, **attributes))
+    return _listed(w, op)
 
 
 def _by_flooring(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
@@ -72,14 +72,18 @@ def _by_flooring(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
     return (quotient if op.function == "floor_div" else a - quotient * b).value
 
 
-def _pair(w: OnnxWriter, op: graph.PairOp) -> Expansion | None:
-    whole_mod = op.title == "mod" and op.x.dtype in INTEGERS and not is_coded(op)
-    if op.title not in _BINARY and not whole_mod:
-        expand = expansions.by_squaring if op.title == "squared_difference" else _by_flooring
+def _binary(w: OnnxWriter, op: graph.BinaryOp) -> Expansion | None:
+    if op.function == "not_equal":
+        equal, order = _apply(w, op, "Equal", *op.operands)
+        return w.finish(op, w.node("Not", equal), order)
+    if op.function == "fmod":
+        return w.finish(op, *_apply(w, op, "Mod", *op.operands, fmod=1))
+    if op.function == "mod" and op.x.dtype in INTEGERS and not is_coded(op):
+        return w.finish(op, *_apply(w, op, "Mod", *op.operands))
+    if op.function in ("mod", "floor_div", "squared_difference"):
+        expand = expansions.by_squaring if op.function == "squared_difference" else _by_flooring
         return in_float if is_coded(op) else expand
-    attributes = {"fmod": 1} if op.title == "fmod" else {}
-    name, order = _apply(w, op, _BINARY.get(op.title, "Mod"), *op.operands, **attributes)
-    return w.finish(op, w.node("Not", name) if op.title == "not_equal" else name, order)
+    return _listed(w, op)
 
 
 def _lookup(w: OnnxWriter, op: graph.LookupOp) -> Expansion | None:
@@ -175,14 +179,15 @@ def _rescale(w: OnnxWriter, op: graph.LayerOp) -> None:
 
 EMITTERS: dict[type[Operation], Emitter] = {
     graph.ArgExtremeOp: _arg_extreme,
+    graph.BinaryOp: _binary,
     graph.CastOp: _cast,
     graph.ClampOp: _rescale,
     graph.DequantizeOp: lambda w, op: None,  # Its readers write it, in the order that each needs.
+    graph.ElementwiseOp: _listed,
     graph.LocalResponseOp: _local_response,
     graph.LookupOp: _lookup,
     graph.MeanOp: _reduce,
     graph.NormalizeOp: _normalize,
-    graph.PairOp: _pair,
     graph.QuantizeOp: _rescale,
     graph.ReduceOp: _reduce,
     graph.RequantizeOp: _rescale,

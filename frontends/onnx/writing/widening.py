@@ -10,25 +10,24 @@ from typing import Any
 import numpy as np
 
 from ....dialects.tensors import tensor_of
+from ..elementwise import ELEMENTWISE
 from ..loading import domain_of, dtype_for, onnx
 from .writer import OPSET, OnnxWriter, type_code
 
 _WIDER = ("int32", "int64", "float32", "float64")
 _LACKING = {
-    "float64": """Acos Asin Atan AveragePool Conv ConvTranspose Cosh Elu Erf GlobalAveragePool
-        HardSigmoid LRN LeakyRelu Selu Sinh Softplus Softsign Tan""",
-    "bool int16 uint16": "Clip Max Min Pad",
+    "float64": "AveragePool Conv ConvTranspose GlobalAveragePool LRN",
+    "bool int16 uint16": "Clip Pad",
     "bool int16 uint16 uint64": "Where",
     "bool int16 uint16 uint32 uint64": "ArgMax ArgMin",
     "bool int16 uint16 uint32 int64 uint64 float64": "Resize",
     "bool int16 uint16 int32 uint32 int64 uint64": "DepthToSpace SpaceToDepth",
     "uint16 uint32 uint64": "TopK",
     "uint32 uint64": "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum",
-    "int8 uint8 int16 uint16 uint32 uint64": "Pow",
-    "int32 uint32 int64 uint64 float64": "PRelu",
 }
 _WITHOUT_KERNELS = {x: types.split() for types, kinds in _LACKING.items() for x in kinds.split()}
 """The types that ONNX lets an operator take, but for which onnxruntime has no kernel."""
+_WITHOUT_KERNELS.update({kind: operator.lacking.split() for kind, operator in ELEMENTWISE.items()})
 
 
 def _takes(kind: str, constraint: Any, dtype: str) -> bool:

@@ -22,6 +22,7 @@ from ....support.errors import NpucError, NpucWarning
 from ....support.limits import MAX_FILE_BYTES
 from ...expansions import real_clamp
 from ...writer import Emitter, Names, Writer
+from ..fields import NEWEST_OPSET
 from ..loading import onnx, subgraphs
 
 OPSET = 13
@@ -68,7 +69,7 @@ class OnnxWriter(Writer):
         self.open_shapes: dict[SSAValue, list[int | None] | None] = {}
         """Of the results whose sizes depend on values."""
         self.later: dict[str, tuple[int, list[Any]]] = {}
-        """By stand-in, the opset and nodes of each foreign operator that needs a later one."""
+        """By stand-in, the opset and nodes of each operator that needs a later one."""
         self.node_names = Names()
         self._forms: dict[tuple[SSAValue, Order, bool], str] = {}
         self._constants: dict[tuple[bytes, Shape, str], str] = {}
@@ -96,9 +97,9 @@ class OnnxWriter(Writer):
         return (self._lifted(model) if self.later else model).SerializeToString()
 
     def _lifted(self, model: Any) -> Any:
-        """At the opset that the foreign operators need, each in the place of its stand-in."""
+        """At the opset that the deferred operators need, each in the place of its stand-in."""
         opset = max(version for version, _ in self.later.values())
-        message = f"a foreign operator needs opset {opset}, in place of the usual {OPSET}"
+        message = f"an operator needs opset {opset}, in place of the usual {OPSET}"
         try:
             model = onnx.version_converter.convert_version(model, opset)
         except Exception:
@@ -159,6 +160,14 @@ class OnnxWriter(Writer):
 
     def node(self, kind: str, *inputs: str | Array, role: str = "", **attributes: Any) -> str:
         return self.nodes_of(kind, inputs, 1, role, **attributes)[0]
+
+    def defer_last_node(self) -> None:
+        """A stand-in holds its place until the model has been converted to the opset it needs."""
+        node = self.nodes.pop()
+        opset = next(n for n in range(OPSET, NEWEST_OPSET + 1) if onnx.defs.has(node.op_type, n))
+        self.later[node.name], self.opsets[STAND_IN] = (opset, [node]), 1
+        ends = node.input, node.output
+        self.nodes.append(onnx.helper.make_node("Later", *ends, node.name, domain=STAND_IN))
 
     def constant(self, array: Array) -> str:
         key = array.tobytes(), array.shape, array.dtype.name

@@ -14,24 +14,13 @@ from ....kernels.tables import has_table
 from ... import expansions
 from ...expansions import clamp_apart, in_float, is_coded
 from ...writer import Emitter, Expansion
+from ..elementwise import ELEMENTWISE
+from ..node import form_of
 from . import micro, substitutes
 from .writer import TfliteWriter, activation, clamps_to, is_unclamped
 
-_UNARY = {
-    **{name: name.upper() for name in (
-        "abs", "ceil", "cos", "elu", "exp", "floor", "gelu", "hard_swish", "leaky_relu", "log",
-        "neg", "round", "rsqrt", "sign", "sin", "sqrt", "square", "tanh",
-    )},
-    "gelu_tanh": "GELU", "not": "LOGICAL_NOT", "sigmoid": "LOGISTIC",
-}  # fmt: skip
-_BINARY = {
-    **{name: name.upper() for name in (
-        "div", "equal", "floor_div", "greater", "greater_equal", "less", "less_equal", "not_equal",
-        "pow", "prelu", "squared_difference",
-    )},
-    "and": "LOGICAL_AND", "max": "MAXIMUM", "min": "MINIMUM", "mod": "FLOOR_MOD",
-    "or": "LOGICAL_OR", "xor": "NOT_EQUAL",
-}  # fmt: skip
+_KINDS = {builtin.title: kind for kind, builtin in ELEMENTWISE.items()}
+_KINDS.update({"gelu_tanh": "GELU", "xor": "NOT_EQUAL"})
 _RESCALING = {"prelu": ("int8", "uint8"), "squared_difference": ("int8",)}
 _ONLY_FOR = {
     "prelu": ("float32",),
@@ -101,12 +90,23 @@ def _arithmetic(w: TfliteWriter, op: graph.ArithmeticOp) -> Expansion | None:
     return w.define(op, op.title.upper(), op.operands, op.title.title(), **options)
 
 
+def _listed(w: TfliteWriter, op: graph.ElementwiseOp) -> Expansion | None:
+    """For an operator that needs no more than its row of the table."""
+    if (kind := _KINDS.get(op.title)) is None:
+        raise w.lacks(op.title)
+    if form_of(op.x.element) not in ELEMENTWISE[kind].forms:
+        if not is_coded(op):
+            raise w.lacks(f"{op.title} of {op.x.dtype}")
+        return in_float
+    return (isinstance(op, graph.RealOp) and obstacle(op)) or w.define(op, kind, op.operands)
+
+
 def _binary(w: TfliteWriter, op: graph.BinaryOp) -> Expansion | None:
     picks = op.function in ("max", "min") and op.x.element == tensor_of(op.rhs).element
     rescales = op.x.dtype in _RESCALING.get(op.function, ())
     if is_coded(op) and not (picks or rescales):
         return in_float
-    if op.function not in _BINARY:
+    if op.function not in _KINDS:
         raise w.lacks(op.function)
     if not picks and (instead := _narrow(op)):
         return instead
@@ -118,7 +118,7 @@ def _binary(w: TfliteWriter, op: graph.BinaryOp) -> Expansion | None:
         return instead
     if op.function == "pow" and substitutes.fixed_exponent(op):
         return substitutes.by_multiplying
-    return w.define(op, _BINARY[op.function], op.operands, "Div" * (op.function == "div"))
+    return w.define(op, _KINDS[op.function], op.operands, "Div" * (op.function == "div"))
 
 
 def _substitute(op: graph.UnaryOp) -> Expansion | None:
@@ -132,7 +132,7 @@ def _substitute(op: graph.UnaryOp) -> Expansion | None:
 
 
 def _unary(w: TfliteWriter, op: graph.UnaryOp) -> Expansion | None:
-    plain = op.function in _UNARY and (op.function != "elu" or op.alpha == 1)
+    plain = op.function in _KINDS and (op.function != "elu" or op.alpha == 1)
     if is_coded(op) and not (plain and has_table(op.function, op.x.dtype)):
         return in_float
     if not plain:
@@ -141,7 +141,7 @@ def _unary(w: TfliteWriter, op: graph.UnaryOp) -> Expansion | None:
         return expansions.by_formula
     if instead := _narrow(op) or obstacle(op, fixed_result(op.function, op.tensor.dtype)):
         return instead
-    if not micro.takes(kind := _UNARY[op.function], op.x.dtype) and (other := _substitute(op)):
+    if not micro.takes(kind := _KINDS[op.function], op.x.dtype) and (other := _substitute(op)):
         return other
     if kind == "LEAKY_RELU":
         return w.define(op, kind, op.operands, "LeakyRelu", Alpha=op.alpha)
@@ -268,6 +268,7 @@ EMITTERS: dict[type[Operation], Emitter] = {
     graph.CastOp: lambda w, op: w.define(op, "CAST", op.operands),
     graph.ClampOp: _clamp,
     graph.DequantizeOp: _dequantize,
+    graph.ElementwiseOp: _listed,
     graph.LocalResponseOp: lambda w, op: in_float if is_coded(op) else expansions.by_neighbours,
     graph.MeanOp: _reduce,
     graph.NormalizeOp: _normalize,

@@ -4,36 +4,35 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ....kernels import Shape
+from ..elementwise import ELEMENTWISE
 from ..schema import TensorRecord, read_schema
 
 MOST_JOINED = 10
 """Operands of one concatenation."""
 _TAKEN = {
-    "float32": "CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D LOG NEG ROUND SIN SQRT SQUARE",
-    "float32 int8": """ADD_N ARG_MAX ARG_MIN BATCH_TO_SPACE_ND CUMSUM DEPTH_TO_SPACE ELU GATHER
-        GATHER_ND HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX MIRROR_PAD REDUCE_MAX REDUCE_MIN
-        RESIZE_BILINEAR SPACE_TO_BATCH_ND SPACE_TO_DEPTH SVDF""",
-    "float32 int8 int16": """ABS AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D
-        FULLY_CONNECTED LEAKY_RELU LOGISTIC MAX_POOL_2D MEAN PRELU RELU RELU6
-        RESIZE_NEAREST_NEIGHBOR RSQRT SELECT_V2 SOFTMAX SUM TANH TRANSPOSE TRANSPOSE_CONV
-        UNIDIRECTIONAL_SEQUENCE_LSTM""",
-    "float32 int8 int32": "DIV",
-    "float32 int8 int16 int32": "ADD MUL PAD PADV2 SPLIT SPLIT_V SQUARED_DIFFERENCE SUB",
+    "float32": "L2_POOL_2D",
+    "float32 int8": """ADD_N ARG_MAX ARG_MIN BATCH_TO_SPACE_ND CUMSUM DEPTH_TO_SPACE GATHER
+        GATHER_ND L2_NORMALIZATION LOG_SOFTMAX MIRROR_PAD REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR
+        SPACE_TO_BATCH_ND SPACE_TO_DEPTH SVDF""",
+    "float32 int8 int16": """AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D
+        FULLY_CONNECTED MAX_POOL_2D MEAN RELU RELU6 RESIZE_NEAREST_NEIGHBOR SELECT_V2 SOFTMAX SUM
+        TRANSPOSE TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM""",
+    "float32 int8 int16 int32": "ADD MUL PAD PADV2 SPLIT SPLIT_V SUB",
     "float32 int8 int16 int32 bool": "SLICE STRIDED_SLICE",
-    "float32 int8 int16 int32 int64": "MAXIMUM MINIMUM",
     "float32 int8 int16 int32 int64 bool": "CONCATENATION",
-    "float32 int8 int32 int64": "GREATER GREATER_EQUAL LESS LESS_EQUAL",
-    "float32 int8 int32 int64 bool": "EQUAL NOT_EQUAL",
     "float32 int8 int16 int32 uint32 bool": "CAST",
     "float32 int8 uint8 int16 int32": "QUANTIZE",
     "int8 uint8 int16": "DEQUANTIZE",
-    "bool": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL",
+    "bool": "REDUCE_ALL",
     "": """ASSIGN_VARIABLE BROADCAST_ARGS BROADCAST_TO CALL_ONCE DYNAMIC_UPDATE_SLICE
         EMBEDDING_LOOKUP EXPAND_DIMS FILL IF PACK READ_VARIABLE RESHAPE REVERSE_V2 SHAPE SQUEEZE
         UNPACK VAR_HANDLE WHILE ZEROS_LIKE CIRCULAR_BUFFER TFLite_Detection_PostProcess""",
 }
 _TYPES = {kind: types.split() for types, kinds in _TAKEN.items() for kind in kinds.split()}
 """Of each operator's data. Empty where its type is not checked."""
+_TYPES.update(
+    {kind: builtin.micro.split() for kind, builtin in ELEMENTWISE.items() if builtin.micro}
+)
 _CONVERSIONS = {
     "CAST": dict.fromkeys(_TYPES["CAST"], " ".join(_TYPES["CAST"])),
     "QUANTIZE": {"float32": "int8 int16", "int16": "int8 int16 int32", "uint8": "int8"},
@@ -48,13 +47,7 @@ _MOST_AXES = 6
 _AXES = {"STRIDED_SLICE": 4, "PRELU": 4} | dict.fromkeys(
     ("BATCH_MATMUL", "BROADCAST_TO", "PAD", "PADV2", "SLICE", "TRANSPOSE"), 5
 )
-_BROADCAST_AXES = dict.fromkeys(("DIV", "MAXIMUM", "MINIMUM", "SELECT_V2"), 5) | dict.fromkeys(
-    (
-        "EQUAL", "FLOOR_DIV", "FLOOR_MOD", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL",
-        "LOGICAL_AND", "LOGICAL_OR", "NOT_EQUAL", "SQUARED_DIFFERENCE",
-    ),
-    4,
-)  # fmt: skip
+_BROADCAST_AXES = {"SELECT_V2": 5} | {kind: builtin.axes for kind, builtin in ELEMENTWISE.items()}
 
 
 def takes(kind: str, dtype: str) -> bool:

@@ -119,11 +119,11 @@ def on_fewer_axes(op: graph.LayerOp, kind: str) -> Expansion | None:
             return _axis_by_axis
         case graph.ConcatOp():
             return _along_one_axis
-        case graph.PairOp() | graph.SelectOp() | graph.MatMulOp():
+        case graph.ElementwiseOp() | graph.MatMulOp() if len(op.operands) > 1:
             return partial(_broadcasting, most)
         case graph.MeanOp() | graph.ReduceOp():
             return _reduction
-        case graph.PointwiseOp() | graph.SoftmaxOp() | graph.QuantizeOp() | graph.DequantizeOp():
+        case graph.ElementwiseOp() | graph.SoftmaxOp():
             return _by_rows
         case _:
             return None

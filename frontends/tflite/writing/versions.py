@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..elementwise import ELEMENTWISE
 from .packing import OperatorEntry, TensorEntry
 
 _INT8 = {"int8": 2}
@@ -16,18 +17,16 @@ _BYTES = {"int8": 2, "uint8": 2}
 _CASTS = {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5}
 _SAME_FOR = {
     "ARG_MAX ARG_MIN": _INT8 | {"bool": 3},
-    "AVERAGE_POOL_2D BATCH_MATMUL GREATER_EQUAL LESS LOGISTIC MAX_POOL_2D MEAN": _CODES,
-    "MIRROR_PAD REDUCE_MAX REDUCE_MIN RELU6 RSQRT SOFTMAX TANH TOPK_V2": _CODES,
+    "AVERAGE_POOL_2D BATCH_MATMUL MAX_POOL_2D MEAN MIRROR_PAD": _CODES,
+    "REDUCE_MAX REDUCE_MIN RELU6 SOFTMAX TOPK_V2": _CODES,
     "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND": _INT8 | {"int16": 4},
-    "DEPTH_TO_SPACE GREATER L2_NORMALIZATION LESS_EQUAL LOG_SOFTMAX": _INT8,
-    "SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE SUM": _INT8,
-    "EXP LOG REDUCE_PROD SQRT": {"int8": 2, "int16": 2},
-    "MAXIMUM MINIMUM": _INT8 | {"broadcast in 5-D": 3, "int16": 4},
+    "DEPTH_TO_SPACE L2_NORMALIZATION LOG_SOFTMAX SPACE_TO_DEPTH SPLIT_V SUM": _INT8,
+    "REDUCE_PROD": {"int8": 2, "int16": 2},
     "PAD PADV2": _CODES | {"5-D": 4, "bool": 5},
 }
 _VERSIONS: dict[str, dict[str, int]] = {
     **{kind: features for kinds, features in _SAME_FOR.items() for kind in kinds.split()},
-    "ABS": _BYTES | {"int16": 3, "plain int16": 4, "int32": 5},
+    **{kind: builtin.versions for kind, builtin in ELEMENTWISE.items()},
     "ADD": _CODES | {"int64": 4, "plain int16": 5, "float16": 6},
     "BROADCAST_TO": {"any": 2, "int8": 3, "int16": 3},
     "CAST": _CASTS | {f"to {dtype}": version for dtype, version in _CASTS.items()},
@@ -37,26 +36,18 @@ _VERSIONS: dict[str, dict[str, int]] = {
         "dilation": 2, "int8": 3, "hybrid": 4, "int16": 5, "hybrid by channel": 6,
     },
     "DEQUANTIZE": _CODES | {"float16": 3},
-    "DIV": {"broadcast in 5-D": 2},
-    "EQUAL": _INT8 | {"int16": 5},
-    "FLOOR_DIV": {"float32": 2, "int8": 3, "int16": 3},
-    "FLOOR_MOD": {"int8": 2, "int16": 2},
     "FULLY_CONNECTED": {
         "hybrid": 3, "int8": 4, "AsymmetricQuantizeInputs": 9, "int16": 11, "hybrid by channel": 12,
     },
     "GATHER": _INT8 | {"bool": 3, "int16": 4, "BatchDims": 5, "by int16": 6},
     "GATHER_ND": {"int16": 3, "by int16": 4, "bool": 5},
-    "GELU": _BYTES,
-    "LEAKY_RELU": {"int16": 2},
     "MUL": _INT8 | {
         "gain": 3, "int16": 4, "int64": 5, "plain int16": 7, "uint32": 7, "float16": 8,
     },
-    "NOT_EQUAL": _INT8 | {"int16": 4},
     "QUANTIZE": {"to int16": 2},
     "RELU": _BYTES | {"int16": 3},
     "RESIZE_BILINEAR": _INT8 | {"HalfPixelCenters": 3, "int16": 4},
     "RESIZE_NEAREST_NEIGHBOR": _INT8 | {"AlignCorners": 3, "HalfPixelCenters": 3, "int16": 4},
-    "SIGN": {"int32": 2},
     "SLICE": _INT8 | {"int16": 4, "5-D": 5, "uint32": 6, "float16": 8},
     "STRIDED_SLICE": _INT8 | {"bool": 3, "5-D": 4, "uint32": 7},
     "SUB": _INT8 | {"broadcast in 5-D": 3, "int64": 4, "int16": 5},

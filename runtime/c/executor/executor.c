@@ -4,72 +4,65 @@
 enum { LAST_UNIT = 4, WAIT = 5, REPEAT = 6, NAMED_UNIT = 7 }; /* As in isa/encoding.py. */
 #define MOST_COMMANDS 1000000
 
-/* What a kernel's first input and first output may hold. */
-typedef enum { CODES, INTEGERS, ANYTHING } operands;
-
-static const struct {
-    const char *name;
-    npuc_kernel *run;
-    uint8_t inputs, outputs; /* At least. */
-    operands takes;
-} kernels[] = {
-    {"add", npuc_add, 2, 1, CODES},
-    {"arg_extreme", npuc_arg_extreme, 1, 1, INTEGERS},
-    {"average_pool", npuc_average_pool, 1, 1, CODES},
-    {"binary", npuc_binary, 2, 1, INTEGERS},
-    {"blocks", npuc_blocks, 1, 1, ANYTHING},
-    {"broadcast", npuc_spread, 1, 1, ANYTHING},
-    {"cast", npuc_cast, 1, 1, INTEGERS},
-    {"clip", npuc_clip, 1, 1, INTEGERS},
-    {"concat", npuc_concat, 1, 1, ANYTHING},
-    {"conv", npuc_conv, 3, 1, CODES},
-    {"conv_transpose", npuc_conv_transpose, 3, 1, CODES},
-    {"copy", npuc_copy, 1, 1, ANYTHING},
-    {"dense", npuc_dense, 3, 1, CODES},
-    {"depthwise_conv", npuc_depthwise_conv, 3, 1, CODES},
-    {"dequantize", npuc_dequantize, 1, 1, ANYTHING},
-    {"fixed_lstm", npuc_fixed_lstm, 6, 3, CODES},
-    {"gather", npuc_gather, 2, 1, ANYTHING},
-    {"gather_nd", npuc_gather_nd, 2, 1, ANYTHING},
-    {"lookup", npuc_lookup, 2, 1, ANYTHING},
-    {"matmul", npuc_matmul, 2, 1, INTEGERS},
-    {"max_pool", npuc_max_pool, 1, 1, INTEGERS},
-    {"mul", npuc_mul, 2, 1, CODES},
-    {"pad", npuc_pad, 1, 1, ANYTHING},
-    {"prelu", npuc_prelu, 2, 1, CODES},
-    {"quantize", npuc_quantize, 1, 1, ANYTHING},
-    {"reduce", npuc_reduce, 1, 1, INTEGERS},
-    {"requantize", npuc_requantize, 1, 1, CODES},
-    {"resize_codes", npuc_resize_codes, 1, 1, CODES},
-    {"resize_linear", npuc_resize_linear, 1, 1, CODES},
-    {"resize_nearest", npuc_resize_nearest, 1, 1, ANYTHING},
-    {"select", npuc_select, 3, 1, ANYTHING},
-    {"slice", npuc_slice, 1, 1, ANYTHING},
-    {"softmax", npuc_softmax, 1, 1, CODES},
-    {"softmax16", npuc_softmax16, 1, 1, CODES},
-    {"squared_difference", npuc_squared_difference, 2, 1, CODES},
-    {"sub", npuc_sub, 2, 1, CODES},
-    {"sum", npuc_sum, 1, 1, CODES},
-    {"transpose", npuc_transpose, 1, 1, ANYTHING},
-    {"unary", npuc_unary, 1, 1, INTEGERS},
-    {"unit_length", npuc_unit_length, 1, 1, CODES},
+static const npuc_entry kernels[] = {
+    {"add", npuc_add, 2, 1, ON_CODES},
+    {"arg_extreme", npuc_arg_extreme, 1, 1, ON_INTEGERS},
+    {"average_pool", npuc_average_pool, 1, 1, ON_CODES},
+    {"blocks", npuc_blocks, 1, 1, ON_ANYTHING},
+    {"broadcast", npuc_spread, 1, 1, ON_ANYTHING},
+    {"concat", npuc_concat, 1, 1, ON_ANYTHING},
+    {"conv", npuc_conv, 3, 1, ON_CODES},
+    {"conv_transpose", npuc_conv_transpose, 3, 1, ON_CODES},
+    {"copy", npuc_copy, 1, 1, ON_ANYTHING},
+    {"dense", npuc_dense, 3, 1, ON_CODES},
+    {"depthwise_conv", npuc_depthwise_conv, 3, 1, ON_CODES},
+    {"dequantize", npuc_dequantize, 1, 1, ON_ANYTHING},
+    {"fixed_lstm", npuc_fixed_lstm, 6, 3, ON_CODES},
+    {"gather", npuc_gather, 2, 1, ON_ANYTHING},
+    {"gather_nd", npuc_gather_nd, 2, 1, ON_ANYTHING},
+    {"lookup", npuc_lookup, 2, 1, ON_ANYTHING},
+    {"matmul", npuc_matmul, 2, 1, ON_INTEGERS},
+    {"max_pool", npuc_max_pool, 1, 1, ON_INTEGERS},
+    {"mul", npuc_mul, 2, 1, ON_CODES},
+    {"pad", npuc_pad, 1, 1, ON_ANYTHING},
+    {"prelu", npuc_prelu, 2, 1, ON_CODES},
+    {"quantize", npuc_quantize, 1, 1, ON_ANYTHING},
+    {"reduce", npuc_reduce, 1, 1, ON_INTEGERS},
+    {"requantize", npuc_requantize, 1, 1, ON_CODES},
+    {"resize_codes", npuc_resize_codes, 1, 1, ON_CODES},
+    {"resize_linear", npuc_resize_linear, 1, 1, ON_CODES},
+    {"resize_nearest", npuc_resize_nearest, 1, 1, ON_ANYTHING},
+    {"slice", npuc_slice, 1, 1, ON_ANYTHING},
+    {"softmax", npuc_softmax, 1, 1, ON_CODES},
+    {"softmax16", npuc_softmax16, 1, 1, ON_CODES},
+    {"squared_difference", npuc_squared_difference, 2, 1, ON_CODES},
+    {"sub", npuc_sub, 2, 1, ON_CODES},
+    {"sum", npuc_sum, 1, 1, ON_CODES},
+    {"transpose", npuc_transpose, 1, 1, ON_ANYTHING},
+    {"unit_length", npuc_unit_length, 1, 1, ON_CODES},
+    {0},
 };
-#define KERNEL_COUNT (sizeof kernels / sizeof *kernels)
 
-static int allows(operands takes, unsigned type)
+static const npuc_entry *find(const npuc_entry *table, npuc_bytes name)
 {
-    return takes == CODES ? npuc_is_code(type)
-                          : takes == ANYTHING || (!npuc_is_real(type) && type != NPUC_UINT64);
+    while (table->name && !npuc_equals(name, table->name)) table++;
+    return table->name ? table : NULL;
+}
+
+static int allows(npuc_operands takes, unsigned type)
+{
+    return takes == ON_CODES ? npuc_is_code(type)
+                          : takes == ON_ANYTHING || (!npuc_is_real(type) && type != NPUC_UINT64);
 }
 
 static void run_instruction(npuc_op *op, npuc_reader *reader, npuc_bytes *name)
 {
-    size_t number = 0;
+    const npuc_entry *kernel;
     npuc_view further;
     npuc_skip(reader, 1); /* The engine. */
     *name = npuc_name(op, npuc_read_integer(reader));
-    while (number < KERNEL_COUNT && !npuc_equals(*name, kernels[number].name)) number++;
-    if (!npuc_require(op, number < KERNEL_COUNT, NPUC_UNSUPPORTED)) return;
+    if (!(kernel = find(kernels, *name))) kernel = find(npuc_functions, *name);
+    if (!npuc_require(op, kernel != NULL, NPUC_UNSUPPORTED)) return;
     op->parameters = *reader;
     npuc_skip(reader, 1);
     op->input_count = npuc_read_list(reader);
@@ -78,8 +71,8 @@ static void run_instruction(npuc_op *op, npuc_reader *reader, npuc_bytes *name)
         npuc_read_view(op, reader, n < NPUC_INPUTS ? &op->in[n] : &further);
     op->output_count = npuc_read_list(reader);
     npuc_require(op,
-                 op->input_count >= kernels[number].inputs &&
-                     op->output_count == kernels[number].outputs,
+                 op->input_count >= kernel->inputs &&
+                     op->output_count == kernel->outputs,
                  NPUC_MALFORMED);
     for (size_t n = 0; n < op->output_count && op->status == NPUC_OK; n++) {
         npuc_read_view(op, reader, &op->out[n]);
@@ -88,10 +81,10 @@ static void run_instruction(npuc_op *op, npuc_reader *reader, npuc_bytes *name)
     npuc_skip(reader, 1); /* The layer. */
     if (!npuc_require(op, !reader->failed, NPUC_MALFORMED)) return;
     if (npuc_require(op,
-                     allows(kernels[number].takes, op->in[0].at.type) &&
-                         allows(kernels[number].takes, op->out[0].at.type),
+                     allows(kernel->takes, op->in[0].at.type) &&
+                         allows(kernel->takes, op->out[0].at.type),
                      NPUC_UNSUPPORTED))
-        kernels[number].run(op);
+        kernel->run(op);
 }
 
 static void run_list(npuc_op *op, npuc_reader *reader, int nested, long *budget, npuc_bytes *name)

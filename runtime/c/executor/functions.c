@@ -1,7 +1,7 @@
 /* Element-wise functions of plain integers and truth values, and arithmetic on ONNX's codes. */
 #include "arithmetic.h"
 
-void npuc_clip(npuc_op *op)
+static void run_clip(npuc_op *op)
 {
     const npuc_view *y = &op->out[0];
     npuc_range clamp = npuc_clamp(op);
@@ -10,7 +10,7 @@ void npuc_clip(npuc_op *op)
         npuc_put(op, y, out, npuc_bound(npuc_get(op, &op->in[0], out), clamp.low, clamp.high));
 }
 
-void npuc_cast(npuc_op *op)
+static void run_cast(npuc_op *op)
 {
     const npuc_view *y = &op->out[0];
     npuc_index out;
@@ -18,7 +18,7 @@ void npuc_cast(npuc_op *op)
         npuc_put(op, y, out, npuc_get(op, &op->in[0], out));
 }
 
-void npuc_select(npuc_op *op)
+static void run_select(npuc_op *op)
 {
     const npuc_view *y = &op->out[0];
     npuc_index out, room;
@@ -38,7 +38,7 @@ static void put_wrapped(npuc_op *op, const int64_t *out, int64_t value, npuc_ran
     npuc_put(op, &op->out[0], out, npuc_bound(value, clamp.low, clamp.high));
 }
 
-void npuc_unary(npuc_op *op)
+static void run_unary(npuc_op *op)
 {
     static const char *const functions[] = {"identity", "abs", "neg", "sign",
                                             "square",   "not", NULL};
@@ -133,7 +133,7 @@ static int64_t of_integers(int function, int64_t a, int64_t b)
     }
 }
 
-void npuc_binary(npuc_op *op)
+static void run_binary(npuc_op *op)
 {
     static const char *const functions[] = {
         "add",       "sub",        "mul",     "div",
@@ -158,3 +158,12 @@ void npuc_binary(npuc_op *op)
             put_wrapped(op, out, of_integers(function, a, b), coding.clamp);
     }
 }
+
+const npuc_entry npuc_functions[] = {
+    {"binary", run_binary, 2, 1, ON_INTEGERS},
+    {"cast", run_cast, 1, 1, ON_INTEGERS},
+    {"clip", run_clip, 1, 1, ON_INTEGERS},
+    {"select", run_select, 3, 1, ON_ANYTHING},
+    {"unary", run_unary, 1, 1, ON_INTEGERS},
+    {0},
+};

@@ -81,11 +81,23 @@ typedef void npuc_kernel(npuc_op *op);
 npuc_kernel npuc_conv, npuc_depthwise_conv, npuc_conv_transpose, npuc_dense, npuc_matmul;
 npuc_kernel npuc_requantize, npuc_mul, npuc_add, npuc_sub, npuc_squared_difference, npuc_prelu;
 npuc_kernel npuc_lookup, npuc_quantize, npuc_dequantize;
-npuc_kernel npuc_clip, npuc_unary, npuc_binary, npuc_select, npuc_cast;
 npuc_kernel npuc_copy, npuc_transpose, npuc_pad, npuc_concat, npuc_slice, npuc_spread;
 npuc_kernel npuc_gather, npuc_gather_nd, npuc_blocks;
 npuc_kernel npuc_max_pool, npuc_average_pool, npuc_sum, npuc_reduce, npuc_arg_extreme;
 npuc_kernel npuc_resize_nearest, npuc_resize_linear, npuc_resize_codes;
 npuc_kernel npuc_softmax, npuc_softmax16, npuc_unit_length, npuc_fixed_lstm;
+
+/* What a kernel's first input and first output may hold. */
+typedef enum { ON_CODES, ON_INTEGERS, ON_ANYTHING } npuc_operands;
+
+/* A row of a table of kernels, which ends with an empty row. ../__init__.py reads the rows too. */
+typedef struct {
+    const char *name;
+    npuc_kernel *run;
+    uint8_t inputs, outputs; /* At least. */
+    npuc_operands takes;
+} npuc_entry;
+
+extern const npuc_entry npuc_functions[]; /* The element-wise kernels of functions.c. */
 
 #endif
