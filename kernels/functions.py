@@ -11,6 +11,7 @@ from ..support.errors import NpucError, unknown
 from .base import Array, Spec, require, require_spec
 from .elementwise import Elementwise
 from .real import Real, require_float
+from .rounding import INTEGERS
 
 
 def _erf(x: Array) -> Array:
@@ -161,6 +162,23 @@ class Binary(Real, Elementwise):
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         return BINARY_FUNCTIONS[self.function](inputs[0], inputs[1])
+
+
+@dataclass(frozen=True, kw_only=True)
+class BitwiseXor(Real, Elementwise):
+    """The exclusive or of each pair of bits of two plain integers."""
+
+    name = "bitwise_xor"
+    arity = 2
+
+    def check(self, inputs: Sequence[Spec], output: Spec) -> None:
+        super().check(inputs, output)
+        dtypes = sorted({spec.dtype for spec in (*inputs, output)})
+        alike = len(dtypes) == 1 and output.dtype in INTEGERS
+        require(alike, f"it takes plain integers of one type, not {' and '.join(dtypes)}")
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        return inputs[0] ^ inputs[1]
 
 
 @dataclass(frozen=True, kw_only=True)

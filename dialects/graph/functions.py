@@ -13,7 +13,7 @@ from ..tensors import Element, tensor_of
 from .base import Arithmetic, Invocation, OneInputOp, activation_quant
 from .elementwise import ElementwiseOp, PairOp, PointwiseOp
 
-__all__ = ["BinaryOp", "CastOp", "SelectOp", "UnaryOp"]
+__all__ = ["BinaryOp", "BitwiseXorOp", "CastOp", "SelectOp", "UnaryOp"]
 
 
 @irdl_op_definition
@@ -94,6 +94,16 @@ class BinaryOp(PairOp):
         if self.function in ("max", "min") and len(elements) == 1:
             return Invocation(self.real_kernel(clamp=self.clamp), self.operands)
         return super().fixed_invocation()
+
+
+@irdl_op_definition
+class BitwiseXorOp(PairOp):
+    """`lhs ^ rhs`, on plain integers."""
+
+    name = "graph.bitwise_xor"
+
+    def real_kernel(self, **coding: Any) -> Kernel:
+        return functions.BitwiseXor(**coding)
 
 
 @irdl_op_definition

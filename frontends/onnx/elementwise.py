@@ -21,6 +21,7 @@ ELEMENTWISE = {
     "And": Operator("and"),
     "Asin": Operator("asin", lacking="float64"),
     "Atan": Operator("atan", lacking="float64"),
+    "BitwiseXor": Operator(graph.BitwiseXorOp),
     "Ceil": Operator("ceil"),
     "Cos": Operator("cos"),
     "Cosh": Operator("cosh", lacking="float64"),

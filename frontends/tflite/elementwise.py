@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ...dialects import graph
 from ..reader import Mapped
 from .node import BYTE_CODES, FLOAT, NUMBERS
 
@@ -25,6 +26,9 @@ _BOTH, _PICKED = {"int8": 2, "int16": 2}, {"int8": 2, "broadcast in 5-D": 3, "in
 
 ELEMENTWISE = {
     "ABS": Builtin("abs", NUMBERS, _TO_16, _BYTES | {"int16": 3, "plain int16": 4, "int32": 5}),
+    "BITWISE_XOR": Builtin(
+        graph.BitwiseXorOp, ("int8", "uint8", "int16", "uint16", "int32", "uint32"), axes=4
+    ),
     "CEIL": Builtin("ceil", FLOAT, "float32"),
     "COS": Builtin("cos", FLOAT, "float32"),
     "DIV": Builtin("div", NUMBERS, f"{_TO_8} int32", {"broadcast in 5-D": 2}, axes=5),

@@ -371,3 +371,11 @@ graph.model do {
   // expected-error {{result 0 has no sizes}}
   %y = graph.foreign %x {operator = "Unique", runtime = "onnxruntime", model = blob<"0123456789abcdef">, open_results = [0]} : tensor<4xf32>
 }
+
+// -----
+
+graph.model do {
+  %x = graph.constant 1 : tensor<4xf32>
+  // expected-error {{it takes plain integers of one type, not float32}}
+  %y = graph.bitwise_xor %x, %x : tensor<4xf32>
+}

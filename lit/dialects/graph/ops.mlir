@@ -163,6 +163,7 @@ graph.model do {
   %less = graph.binary %x, %leaky {function = "less"} : tensor<2x4xi1>
   %least = graph.select %x, %leaky, %less : tensor<2x4xf32>
   %whole = graph.cast %least : tensor<2x4xi32>
+  %bits = graph.bitwise_xor %whole, %whole : tensor<2x4xi32>
   %sine = graph.unary %x {function = "sin", arithmetic = "real"} : tensor<2x4x!graph.quant<i8, 0.5, 0>>
 }
 // CHECK-LABEL: "functions"
@@ -170,6 +171,7 @@ graph.model do {
 // CHECK-NEXT: graph.binary %x, %leaky {function = "less"} : tensor<2x4xi1>
 // CHECK-NEXT: graph.select %x, %leaky, %less : tensor<2x4xf32>
 // CHECK-NEXT: graph.cast %least : tensor<2x4xi32>
+// CHECK-NEXT: graph.bitwise_xor %whole, %whole : tensor<2x4xi32>
 // CHECK-NEXT: graph.unary %x {arithmetic = "real", function = "sin"} :
 
 // -----

@@ -159,8 +159,21 @@ static void run_binary(npuc_op *op)
     }
 }
 
+static void run_bitwise_xor(npuc_op *op)
+{
+    const npuc_view *y = &op->out[0];
+    npuc_range clamp = npuc_clamp(op);
+    npuc_index out, room;
+    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
+        int64_t a = npuc_get(op, &op->in[0], npuc_broadcast(op, &op->in[0], out, room));
+        int64_t b = npuc_get(op, &op->in[1], npuc_broadcast(op, &op->in[1], out, room));
+        put_wrapped(op, out, a ^ b, clamp);
+    }
+}
+
 const npuc_entry npuc_functions[] = {
     {"binary", run_binary, 2, 1, ON_INTEGERS},
+    {"bitwise_xor", run_bitwise_xor, 2, 1, ON_INTEGERS},
     {"cast", run_cast, 1, 1, ON_INTEGERS},
     {"clip", run_clip, 1, 1, ON_INTEGERS},
     {"select", run_select, 3, 1, ON_ANYTHING},
