@@ -1,7 +1,7 @@
 """Constants as a target stores them: encoded tile by tile, so that sizes depend on the tiling."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import product
 from typing import Any, TypeVar
 
@@ -38,7 +38,7 @@ class EncodedOperands:
 
     def __init__(self, op: dfg.KernelOp, encoding: ConstantEncoding | None) -> None:
         self._kernel, self._encoding = op.kernel, encoding
-        self._arrays: dict[int, Array] = {}
+        self._constants: dict[int, dfg.ConstantOp] = {}
         self._streams: dict[tuple[int, Box], bytes] = {}
         if encoding is None or op.device == "host":
             return
@@ -50,19 +50,20 @@ class EncodedOperands:
                     f"the target encodes input {number} of {op.kernel.name}, which is no constant; "
                     "it needs a rule that leaves such a layer to the host"
                 )
-            self._arrays[number] = constant.array
+            self._constants[number] = constant
 
     def __contains__(self, operand: int) -> bool:
-        return operand in self._arrays
+        return operand in self._constants
 
     def __bool__(self) -> bool:
-        return bool(self._arrays)
+        return bool(self._constants)
 
     def stream(self, operand: int, box: Box) -> bytes:
         """The bytes of one tile of an encoded input."""
         assert self._encoding
         if (operand, box) not in self._streams:
-            tile = self._arrays[operand][tuple(slice(span.start, span.stop) for span in box)]
+            array = self._constants[operand].array
+            tile = array[tuple(slice(span.start, span.stop) for span in box)]
             stream = _call(self._encoding.encode, self._kernel, operand, tile)
             if type(stream) is not bytes or not stream:
                 raise NpucError(f"the target's encoding gives no bytes for {self._kernel.name}")
@@ -75,15 +76,23 @@ class EncodedOperands:
             return tile
         spans = (
             [range(start, min(start + step, size)) for start in range(0, size, step)]
-            for size, step in zip(self._arrays[operand].shape, tile.shape, strict=True)
+            for size, step in zip(self._constants[operand].tensor.shape, tile.shape, strict=True)
         )
         return Spec((max(len(self.stream(operand, box)) for box in product(*spans)),), "uint8")
+
+    def whole_sizes(self) -> Iterator[tuple[dfg.ConstantOp, int]]:
+        """Each encoded constant, and its bytes as a single tile."""
+        for operand, constant in self._constants.items():
+            yield constant, len(self.stream(operand, constant.tensor.spec.whole))
 
     def kernel(self, kernel: Kernel, inputs: Sequence[Spec]) -> Kernel:
         """What the instruction for one tile calls, given that tile's kernel and plain inputs."""
         if not (self and self._encoding):
             return kernel
-        return _call(self._encoding.decoding_kernel, kernel, inputs)
+        decoding = _call(self._encoding.decoding_kernel, kernel, inputs)
+        if not isinstance(decoding, Kernel):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise NpucError(f"the target's encoding gives no kernel for {kernel.name}")
+        return decoding
 
 
 def _call(method: Callable[..., T], *arguments: Any) -> T:

@@ -104,6 +104,8 @@ class Problem:
     """The inputs whose first load for each engine happens while earlier kernels run."""
     groups: int = 1
     """Into how many parts, at least, the first axis is cut."""
+    stored: Callable[[int, Spec], Spec] = lambda operand, part: part
+    """What a part of an operand is stored as. An encoded constant's is a vector of bytes."""
 
 
 def choose_tiling(problem: Problem, budget: int, overlap: bool = True) -> Tiling:
@@ -166,13 +168,14 @@ class _CostModel:
         operands = zip(parts, (*p.inputs, p.output), p.staged, strict=False)
         return [
             _StagedOperand(
-                staging_bytes(part, p.layout, p.alignment),
-                p.transfer_cycles(part, whole),
+                staging_bytes(stored, p.layout, p.alignment),
+                p.transfer_cycles(stored, whole if stored == part else stored),
                 axes,
                 number in p.prefetched,
             )
             for number, ((part, axes), whole, staged) in enumerate(operands)
             if staged
+            for stored in [p.stored(number, part)]
         ]
 
     def _compute(self, tile: Shape) -> float:

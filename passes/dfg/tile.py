@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import starmap
 from math import inf, prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...analysis.constants import EncodedOperands
 from ...analysis.costs import sample_groups, workers_for
 from ...analysis.first_fit import first_fit
 from ...analysis.liveness import Liveness, stored_bytes
@@ -118,6 +120,10 @@ class _Planner:
             for op in ops_of(model, dfg.ConstantOp)
             if dfg.device_of(op) == "npu" and options.resident_weights
         }
+        kernels = ops_of(model, dfg.KernelOp)
+        self.encoded = {op: EncodedOperands(op, target.encoding) for op in kernels}
+        for encoded in self.encoded.values():  # As one tile, until the tiles are known.
+            self.weights |= {op: size for op, size in encoded.whole_sizes() if op in self.weights}
         live = live_bytes(list(self.activations.values()), len(self.steps))
         self.peak = max(live, default=0) + sum(self.weights.values())
 
@@ -127,8 +133,9 @@ class _Planner:
         for whole, staging in ((1.0, 1.0),) * (self.peak <= self.capacity) + _ATTEMPTS:
             live, resident = self._choose_homes(int(whole * self.capacity))
             budgets = [int((self.capacity - resident - used) * staging) for used in live]
-            staged = self.tile_kernels(budgets)
-            if not staged and resident + self._placed_height(total, resident) <= self.capacity:
+            # Only the lowering knows the bytes of staging buffers and of encoded tiles.
+            exact = not self.tile_kernels(budgets) and not any(self.encoded.values())
+            if exact and resident + self._placed_height(total, resident) <= self.capacity:
                 yield whole
                 continue
             lowered = ModuleOp([lower_model(self.model, self.target)])
@@ -198,6 +205,7 @@ class _Planner:
         inputs, outputs = op.specs
         staged = [dfg.owner(operand).memory not in reads for operand in op.operands]
         constant = [self.options.prefetched and dfg.owner(x) in self.weights for x in op.operands]
+        unit, encoded = engine.units[self.machine.unit_name(op.kernel)], self.encoded[op]
         return Problem(
             kernel=op.kernel,
             inputs=tuple(inputs),
@@ -206,17 +214,26 @@ class _Planner:
             engines=len(workers),
             layout=self.target.layout,
             alignment=self.machine.memories[self.working].alignment,
-            compute_cycles=partial(self._cycles, engine.units[self.machine.unit_name(op.kernel)]),
+            compute_cycles=partial(self._cycles, unit, encoded),
             transfer_cycles=self._transfer_cycles,
             prefetched=frozenset(number for number, flag in enumerate(constant) if flag),
             groups=min(sample_groups(op), len(workers)),
+            stored=encoded.stored,
         )
 
     def _view(self, part: Spec, whole: Spec) -> View:
         dtype = as_dtype(part.dtype)
         return View(self.working, 0, dtype, part.shape, self.target.layout(whole.shape, dtype))
 
-    def _cycles(self, unit: Unit, kernel: Kernel, inputs: Sequence[Spec], output: Spec) -> int:
+    def _cycles(
+        self,
+        unit: Unit,
+        encoded: EncodedOperands,
+        kernel: Kernel,
+        parts: Sequence[Spec],
+        output: Spec,
+    ) -> int:
+        kernel, inputs = encoded.kernel(kernel, parts), starmap(encoded.stored, enumerate(parts))
         views = [self._view(spec, spec) for spec in inputs]
         return estimate_cost(unit, kernel, views, [self._view(output, output)]).cycles
 

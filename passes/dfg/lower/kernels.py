@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from ....analysis.liveness import pieces
+from ....analysis.constants import EncodedOperands
+from ....analysis.liveness import pieces, view_of
 from ....dialects import dfg
-from ....dialects.tensors import as_dtype
+from ....dialects.blobs import Blob
+from ....dialects.tensors import Tensor, as_dtype
 from ....isa.instructions import Call, Instruction
 from ....isa.views import View
-from ....kernels import Box, Kernel
+from ....kernels import Box, Kernel, Spec
 from ....kernels.accumulating import sum_type
+from ....support.errors import NpucError
 from .buffers import Buffers
 from .staging import PartialSums, Stage, Tile
 
@@ -42,11 +45,15 @@ class LoopNest:
         self.levels, self.engines = op.mapping.levels, op.engines
         self.unit = buffers.machine.unit_name(op.kernel, op.device)
         self.layer = buffers.layer(op.layer, op.operator or op.kernel.name, op.device, op.reason)
-        views = [buffers.view(operand, self.layer) for operand in op.operands]
+        self.encoded = EncodedOperands(op, buffers.target.encoding)
+        views = [  # An encoded input has a buffer for each tile, and none as a whole.
+            view_of(x, dfg.owner(x).memory) if n in self.encoded else buffers.view(x, self.layer)
+            for n, x in enumerate(op.operands)
+        ]
         views += [buffers.define(result) for result in op.results]
         self.operands = [Tile(tuple(map(range, view.shape)), view) for view in views]
         """The whole inputs and outputs."""
-        homes = [buffers.memory(view) for view in views]
+        homes = [x.memory if n in self.encoded else buffers.memory(x) for n, x in enumerate(views)]
         memories = op.staging(buffers.machine, homes)
         self.stages = [[self._stage(n, x) for x in level] for n, level in enumerate(memories)]
         """For each level and operand."""
@@ -55,6 +62,8 @@ class LoopNest:
         self.narrows = tiled and len(op.results) == 1
         self.sums: PartialSums | None = None
         if op.mapping.accumulates(self.space):
+            if self.encoded:
+                raise NpucError("it has encoded inputs, so its mapping cannot cut a reduction")
             home = Stage(buffers, homes[-1], len(self.engines))
             stages = [self._stage(depth, level[-1]) for depth, level in enumerate(memories)]
             dtype = as_dtype(sum_type(op.kernel, self.space.inputs))
@@ -79,8 +88,8 @@ class LoopNest:
             if part is None or stage is None:
                 continue
             if not stage.tile or stage.tile.box != part:  # A tile that stays is not copied again.
-                far = tiles[number].window(part)
-                near = stage.next_tile(part, far.dtype).view
+                far = self._window(number, tiles[number], part)
+                near = stage.next_tile(part, far.dtype, far.shape).view
                 if number >= len(self.space.inputs):
                     stores += self.buffers.copy(near, far, self.layer)
                 elif far.bytes:
@@ -93,10 +102,28 @@ class LoopNest:
             for inner in self.levels[depth + 1].tiles(box):
                 code += self.lower(inner, depth + 1, tiles)
         else:
-            pairs = zip(tiles, parts, strict=True)
-            views = [tile.window(part) for tile, part in pairs if part is not None]
+            used = [(number, part) for number, part in enumerate(parts) if part is not None]
+            views = [self._window(number, tiles[number], part) for number, part in used]
+            if self.encoded:
+                inputs = zip(used, self.space.inputs, strict=False)
+                plain = [Spec(tuple(map(len, part)), whole.dtype) for (_, part), whole in inputs]
+                kernel = self.encoded.kernel(kernel, plain)
             code.append(self._instruction(kernel, box, views))
         return code + stores
+
+    def _window(self, number: int, tile: Tile, part: Box) -> View:
+        """The view of a part of an operand's tile. For an encoded input, that part's bytes."""
+        if number not in self.encoded:
+            return tile.window(part)
+        if tile is self.operands[number]:
+            stream = self.encoded.stream(number, part)
+            tensor = Tensor((len(stream),), "uint8")
+            return self.buffers.constant(Blob.of(stream), tensor, tile.view.memory, self.layer)
+        if part != tile.box:
+            raise NpucError(
+                f"input {number} is encoded, so a staged tile of it cannot be cut again"
+            )
+        return tile.view
 
     def _instruction(self, kernel: Kernel, box: Box, views: Sequence[View]) -> Instruction:
         op, space, block = self.op, self.space, box[: self.space.output_rank]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ....isa.instructions import Instruction
 from ....isa.views import DType, View
-from ....kernels import Box
+from ....kernels import Box, Shape
 from ....planning.mapping import IterationSpace
 from .buffers import Buffers
 
@@ -36,11 +36,12 @@ class Stage:
         self.tile: Tile | None = None
         """The latest."""
 
-    def next_tile(self, box: Box, dtype: DType) -> Tile:
+    def next_tile(self, box: Box, dtype: DType, shape: Shape | None = None) -> Tile:
+        """`shape` is for an encoded tile, which is not stored in the shape of its box."""
         full = len(self.rotation) >= self.count
         buffer = self.rotation.popleft() if full else self.buffers.new(self.memory, 0, "working")
         self.rotation.append(buffer)
-        self.tile = Tile(box, self.buffers.fit(buffer, tuple(map(len, box)), dtype))
+        self.tile = Tile(box, self.buffers.fit(buffer, shape or tuple(map(len, box)), dtype))
         return self.tile
 
 
