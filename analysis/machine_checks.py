@@ -6,7 +6,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ..isa.cost_model import CostModel, UnknownCostKind
+from ..isa.cost_model import CostModel, Datapath, UnknownCostKind
 from ..isa.engines import suits
 from ..isa.machine import Engine, Machine, Unit
 from ..kernels import Kernel, Spec
@@ -82,6 +82,8 @@ def _check_unit(unit: Unit, kernels: dict[str, type[Kernel]], keys: Keys) -> Non
     if registered.__qualname__ != (own := type(unit.cost).__qualname__):
         problem = f"{own} is not registered under a kind of its own; use plugins.add_cost_model"
         raise InvalidValue(problem, *keys, "cost")
+    if type(unit.cost.datapath()) is not Datapath:
+        raise InvalidValue(f"{own}.datapath() must return a Datapath", *keys, "cost")
     if unit.types == ():
         raise InvalidValue("it is empty; list a type, or write null for all", *keys, "types")
     if keys[-1] == "host":

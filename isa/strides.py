@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ..support.limits import MAX_TENSOR_BYTES
+
 
 class Blocked(NamedTuple):
     """The stride of an axis that is stored in blocks, as the channels of NHCWB16 are."""
@@ -54,7 +56,7 @@ def strides_fault(strides: Strides, rank: int) -> str | None:
     if len(blocked) > 1:
         return "only one axis may be blocked"
     for size, stride, block_stride, start in blocked:
-        if not (0 <= start < size and 0 < size * stride <= block_stride):
+        if not (0 <= start < size <= MAX_TENSOR_BYTES and 0 < size * stride <= block_stride):
             rule = "it must start inside a block, and each block must lie above the one before"
             return f"the blocked stride {format_strides(blocked)[1:-1]} is malformed; {rule}"
     return None

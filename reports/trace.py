@@ -34,7 +34,12 @@ def bars(simulation: Simulation) -> Iterator[Bar]:
     ):
         if length:
             yield Bar(DRIVER, start, start + length, name, "host", {"cycles": length})
-    for span in run.spans:
+    # Bars on one track must not overlap, so a step that still drains gives way to the next.
+    ends, next_starts = list[int](), dict[str, int]()
+    for step, start, end in reversed(run.spans):
+        ends.append(min(end, next_starts.get(step.engine, end)))
+        next_starts[step.engine] = start
+    for span, end in zip(run.spans, reversed(ends), strict=True):
         step, role = span.step, role_of(program.machine, span.step)
         layer = program.layers[step.instruction.layer]
         details = {
@@ -46,7 +51,7 @@ def bars(simulation: Simulation) -> Iterator[Bar]:
             "bytes": dict(step.cost.traffic),
         }
         name = layer.name or layer.operator
-        yield Bar(step.engine, begin + span.start, begin + span.end, name, role, details)
+        yield Bar(step.engine, begin + span.start, begin + end, name, role, details)
 
 
 def tracks(simulation: Simulation) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..isa.cost_model import Datapath
 from ..isa.enf import command_bytes
+from ..isa.instructions import BUILTIN_UNITS
 from ..isa.machine import Machine
 from ..isa.program import Layer, Program
 from ..kernels.foreign import Foreign
@@ -156,8 +157,13 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
 
 
 def arrays_of(machine: Machine) -> list[Datapath]:
-    """The NPU's MAC units whose cost models state their multipliers."""
-    costs = (machine.engines[name].units["mac"].cost for name in machine.workers("npu", "mac"))
+    """The NPU's MAC units and the target's own, where their cost models state multipliers."""
+    costs = (
+        unit.cost
+        for engine in machine.engines.values()
+        for name, unit in engine.units.items()
+        if engine.device == "npu" and (name == "mac" or name not in BUILTIN_UNITS)
+    )
     return [path for cost in costs if (path := cost.datapath()).multipliers]
 
 

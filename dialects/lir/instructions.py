@@ -9,6 +9,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 
+from ...isa.engines import suits
 from ...isa.views import View, packed_strides
 from ...kernels import Kernel, Spec
 from ...kernels.base import require
@@ -113,8 +114,7 @@ class InstructionOp(Op):
         require(len(views) == len(self.operands) - 1, "it needs one buffer for each view")
         kernel = self.kernel
         # The host runs any kernel, and the machine lists those that a target's own unit runs.
-        suits = self.unit in (kernel.unit, "host") or self.unit not in BUILTIN_OPS
-        require(suits, f"{kernel.name} needs a lir.{kernel.unit}")
+        require(suits(self.unit, kernel), f"{kernel.name} needs a lir.{kernel.unit}")
         repeat = self.parent_op()
         for buffer, view in zip(self.operands[1:], views, strict=True):
             check_view(buffer, view, repeat.times if isinstance(repeat, RepeatOp) else 1)

@@ -3,7 +3,8 @@
     %buffer[OFFSET] 1x8x8x16xi8 strides [...] step BYTES ring [AXIS, SLOTS, START, STEP]
 
 A zero offset, packed strides, a zero step and the absence of a ring go unwritten. An alias of a
-`#dfg.strides` may stand for `strides [...]`.
+`#dfg.strides` may stand for `strides [...]`. A stride may be negative, and that of a blocked axis
+is a list: `[SIZE, STRIDE, BLOCK_STRIDE]`, then `START` if the view begins inside a block.
 """
 
 from xdsl.ir import SSAValue

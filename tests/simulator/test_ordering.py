@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from npuc.isa.enf import read_enf, write_enf
 from npuc.isa.instructions import Repeat, Wait, unroll
 from npuc.isa.machine import Ordering
 from npuc.passes.target import Target
+from npuc.reports.trace import bars
 from npuc.simulator import Fault, Simulation
 from npuc.support.plugins import Scope
 
@@ -154,3 +156,19 @@ def test_a_model_runs_faster_on_engines_that_overlap_and_needs_its_waits_there()
     old, new = (read_enf(build(model, "warboy", machine=x)) for x in (serial, overlapping))
     with pytest.raises(Fault, match=r"pe0 #\d+ .* no wait for pe0"):
         Simulation(replace(old, machine=new.machine))
+    simulation = Simulation(new)
+    spans = [x for x in simulation.run.spans if x.step.engine == "pe0"]
+    drawn = [x for x in bars(simulation) if x.track == "pe0"]
+    assert any(a.end > b.start for a, b in pairwise(spans))
+    assert all(a.end <= b.start for a, b in pairwise(drawn))
+
+
+@pytest.mark.parametrize(("lag", "safe"), [(0, True), (2, True), (3, False)])
+def test_a_dependency_between_blocks_is_a_wait_on_the_engine_itself(lag, safe):
+    """The consumer's block `n` reads the producer's blocks `n` and `n + 1`, of four."""
+    machine = toy_machine(a=replace(mover(4, drain=50), ordering=Ordering(in_flight=4)))
+    produce = copy("a", view("far", 0, 8, step=8), view("near", 2048, 8, step=8))
+    consume = copy("a", view("near", 2048, 16, step=8), view("far", 2048, 16, step=16))
+    commands = Repeat(4, (produce,)), Repeat(3, (Wait("a", "a", lag), consume))
+    with nullcontext() if safe else pytest.raises(Fault, match="no wait for a #1"):
+        Simulation(toy_program(*commands, machine=machine))
