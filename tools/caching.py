@@ -4,13 +4,11 @@ import re
 import sys
 from typing import Annotated, Literal
 
-import typer
-
 from ..support.errors import UsageError
 from ..support.parsing.quantities import parse_size
 from ..support.text import count, printable
 from .entry import as_json_text
-from .options import AsJson
+from .options import AsJson, argument, flag
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
@@ -31,20 +29,10 @@ def _age(seconds: float | None, otherwise: str) -> str:
 def cache(
     action: Annotated[
         Literal["list", "prune", "clear"],
-        typer.Argument(metavar="ACTION", help="prune removes expired entries; clear, all."),
+        argument("ACTION", "prune removes expired entries; clear, all."),
     ] = "list",
-    older_than: Annotated[
-        str | None,
-        typer.Option(
-            metavar="AGE", help="With prune, also remove entries older than this, such as 7d."
-        ),
-    ] = None,
-    max_size: Annotated[
-        str | None,
-        typer.Option(
-            metavar="BYTES", help="With prune, also remove the oldest, down to this total size."
-        ),
-    ] = None,
+    older_than: str | None = flag("AGE", "Also prune entries older than this, such as 7d."),
+    max_size: str | None = flag("BYTES", "Also prune the oldest, down to this total size."),
     as_json: AsJson = False,
 ) -> None:
     """List or prune the compiler cache that FC_CACHE_STORE_URL names."""

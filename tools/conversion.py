@@ -4,23 +4,16 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
-
 from ..support.errors import NpucError, UsageError
 from ..support.files import require_writable, write_atomically
 from ..support.files.suffixes import require_suffix
 from ..support.text import count, printable
 from .entry import as_json_text, tell
-from .options import InputShape, Load, Signature, parse_shapes, takes_compile_flags
+from .options import InputShape, Load, Signature, argument, flag, parse_shapes, takes_compile_flags
 
-Output = Annotated[
-    Path, typer.Option("-o", "--output", metavar="OUT.onnx|OUT.tflite", help="The file to write.")
-]
+Output = Annotated[Path, flag("-o --output OUT.onnx|OUT.tflite", "The file to write.", ...)]
 SignedWeights = Annotated[
-    bool,
-    typer.Option(
-        "--signed-weights", help="Store ONNX weights as int8, which saturates on some x86 CPUs."
-    ),
+    bool, flag("--signed-weights", "Store ONNX weights as int8. Some x86 CPUs saturate then.", ...)
 ]
 PortType = Literal["float32", "int8", "uint8"]
 _DATA = "A .npy or .npz file, or a folder of them."
@@ -28,10 +21,6 @@ _METHODS = (
     "The calibration method: auto, forecast, min-max, entropy, percentile, mse or sqnr."
     " Add -sym to one of the last five for symmetric ranges."
 )
-
-
-def _file(help_text: str) -> Any:
-    return typer.Option(metavar="FILE", help=help_text)
 
 
 def _list_unsupported_by_micro(model: bytes, form: str) -> None:
@@ -50,56 +39,27 @@ def _warn_of_opset(model: bytes, target: str, newest: int) -> None:
 
 
 def quantize(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A float ONNX, TFLite or Keras model.")
-    ],
+    model: Annotated[Path, argument("MODEL", "A float ONNX, TFLite or Keras model.")],
     output: Output,
-    calibration_data: Annotated[Path | None, typer.Option(metavar="DATA", help=_DATA)] = None,
-    samples: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Use only the first N samples.")
-    ] = None,
-    method: Annotated[str, typer.Option(metavar="NAME", help=_METHODS)] = "auto",
-    percentage: Annotated[
-        float,
-        typer.Option(
-            metavar="PERCENT", help="The share of values that the method percentile keeps."
-        ),
-    ] = 99.99,
-    per_channel: Annotated[
-        bool,
-        typer.Option("--per-channel/--per-tensor", help="Give weights a scale for each channel."),
-    ] = True,
-    reduce_range: Annotated[
-        bool, typer.Option("--reduce-range", help="Keep weights to 7 bits.")
-    ] = False,
+    calibration_data: Path | None = flag("DATA", _DATA),
+    samples: int | None = flag("N", "Use only the first N samples.", min=1),
+    method: str = flag("NAME", _METHODS, "auto"),
+    percentage: float = flag("PERCENT", "The share that the method percentile keeps.", 99.99),
+    per_channel: bool = flag("--per-channel/--per-tensor", "One weight scale per channel.", True),
+    reduce_range: bool = flag("--reduce-range", "Keep weights to 7 bits.", False),
     signed_weights: SignedWeights = False,
-    equalize: Annotated[
-        bool | None,
-        typer.Option(help="Equalise weight ranges across layers.", show_default="if it helps"),
-    ] = None,
-    bias_correction: Annotated[
-        bool | None,
-        typer.Option(
-            help="Correct biases for the weights' mean error.", show_default="if it helps"
-        ),
-    ] = None,
-    keep_float: Annotated[
-        list[str] | None,
-        typer.Option(metavar="LAYER", help="Keep this layer float; * is a wildcard. Repeatable."),
-    ] = None,
-    input_type: Annotated[
-        PortType, typer.Option(help="The type that float inputs get.")
-    ] = "float32",
-    output_type: Annotated[
-        PortType, typer.Option(help="The type that float outputs get.")
-    ] = "float32",
+    equalize: bool | None = flag("", "Equalise ranges across layers.", show_default="if it helps"),
+    bias_correction: bool | None = flag(
+        "", "Correct biases for the weights' mean error.", show_default="if it helps"
+    ),
+    keep_float: list[str] | None = flag("LAYER", "Keep it float. * is a wildcard. Repeatable."),
+    input_type: PortType = flag("", "The type that float inputs get.", "float32"),
+    output_type: PortType = flag("", "The type that float outputs get.", "float32"),
     input_shape: InputShape = None,
     signature: Signature = None,
-    report: Annotated[
-        Path | None, _file("Write the layers, ranked by error, as text or .json.")
-    ] = None,
-    save_ranges: Annotated[Path | None, _file("Write the ranges as JSON.")] = None,
-    ranges: Annotated[Path | None, _file("Use these ranges, and do not calibrate.")] = None,
+    report: Path | None = flag("FILE", "Write the layers, ranked by error, as text or .json."),
+    save_ranges: Path | None = flag("FILE", "Write the ranges as JSON."),
+    ranges: Path | None = flag("FILE", "Use these ranges, and do not calibrate."),
     load: Load = None,
 ) -> None:
     """Quantise a float model to int8, as QDQ ONNX or as TFLite."""
@@ -158,16 +118,11 @@ def quantize(
 @takes_compile_flags
 def export(
     options: dict[str, Any],
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model, or graph IR.")],
+    model: Annotated[Path, argument("MODEL", "A model, or graph IR.")],
     output: Output,
-    test_data: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DATA",
-            help=f"Inputs to measure the error on. {_DATA}",
-            show_default="seeded inputs",
-        ),
-    ] = None,
+    test_data: Path | None = flag(
+        "DATA", f"Inputs to measure the error on. {_DATA}", show_default="seeded inputs"
+    ),
     signed_weights: SignedWeights = False,
 ) -> None:
     """Rewrite what a target rejects, and write a standard model file for the vendor's tools."""

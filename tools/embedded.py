@@ -10,13 +10,13 @@ import typer
 
 from ..support.text import count, printable
 from .entry import Verbose, tell
-from .options import AsJson
+from .options import AsJson, argument, flag
 
 
 def build(
     file: Annotated[
         Path,
-        typer.Argument(metavar="INPUT.yaml", help="The jobs, in the format of Axon's compiler."),
+        argument("INPUT.yaml", "The jobs, in the format of Axon's compiler."),
     ],
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -41,8 +41,8 @@ def build(
 
 
 def c_runtime(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write them.")],
-    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+    folder: Annotated[Path, argument("FOLDER", "Where to write them.")],
+    force: bool = flag("--force", "Replace files that differ.", False),
 ) -> None:
     """Write the C runtime's sources, a CMake file and test programs into a folder."""
     from ..runtime.c import write_sources

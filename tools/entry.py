@@ -6,7 +6,6 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -23,9 +22,9 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-def _hide_python_types(parameters: Iterable[Any]) -> None:
+def _hide_python_types(ctx: Any) -> None:
     """Typer's help would show `<bool>`, `<path>` and `[x>=1]`, and has no setting against it."""
-    for parameter in parameters:
+    for parameter in ctx.command.get_params(ctx):
         shown = parameter.metavar if isinstance(parameter, TyperOption) else ""
         if parameter.type_descriptor.is_choice:
             shown = "|".join(parameter.type_descriptor.choices or ())
@@ -35,13 +34,13 @@ def _hide_python_types(parameters: Iterable[Any]) -> None:
 
 class _Command(TyperCommand):
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        _hide_python_types(self.get_params(ctx))
+        _hide_python_types(ctx)
         super().format_help(ctx, formatter)
 
 
 class _Group(TyperGroup):
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        _hide_python_types(self.get_params(ctx))
+        _hide_python_types(ctx)
         super().format_help(ctx, formatter)
 
 

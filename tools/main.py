@@ -12,7 +12,7 @@ from ..support.plugins import DEFAULT_TARGET
 from ..support.text import count, dimensions, printable
 from . import caching, conversion, embedded, profiling, research, running, serving, tuning
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
-from .options import AsJson, Program, takes_compile_flags
+from .options import AsJson, Program, argument, flag, takes_compile_flags
 
 app = new_app()
 
@@ -28,27 +28,15 @@ def compile_command(
     options: dict[str, Any],
     source: Annotated[
         Path | None,
-        typer.Argument(metavar="SOURCE", help="A TFLite, ONNX or Keras model, or any IR."),
+        argument("SOURCE", "A TFLite, ONNX or Keras model, or any IR."),
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o", "--output", metavar="FILE", help="The file to write.", show_default="output.STAGE"
-        ),
-    ] = None,
-    target_ir: Annotated[
-        Literal["graph", "dfg", "cdfg", "gir", "lir", "enf"],
-        typer.Option(help="The stage to stop at."),
-    ] = "enf",
-    dot_graph: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw that stage as .dot, .svg or .png.")
-    ] = None,
-    analyze_memory: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Show the use of memory, as .html or .json.")
-    ] = None,
-    print_pipeline: Annotated[
-        bool, typer.Option("--print-pipeline", help="Print the passes that would run, and stop.")
-    ] = False,
+    output: Path | None = flag("-o --output FILE", "Where to write.", show_default="output.STAGE"),
+    target_ir: Literal["graph", "dfg", "cdfg", "gir", "lir", "enf"] = flag(
+        "", "The stage to stop at.", "enf"
+    ),
+    dot_graph: Path | None = flag("FILE", "Draw that stage as .dot, .svg or .png."),
+    analyze_memory: Path | None = flag("FILE", "Show the use of memory, as .html or .json."),
+    print_pipeline: bool = flag("--print-pipeline", "Only print the passes that would run.", False),
     verbose: Verbose = False,
     version: Version = False,
 ) -> None:
@@ -92,18 +80,10 @@ def _default_suffix(target_ir: str, options: dict[str, Any]) -> str:
 def run(
     options: dict[str, Any],
     program: Program,
-    inputs: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--input",
-            metavar="X.npy",
-            help="An input array. Give one for each input, in order.",
-            show_default="random",
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="Y.npz", help="Save the outputs.")
-    ] = None,
+    inputs: list[Path] | None = flag(
+        "--input X.npy", "An input array. Give one for each input, in order.", show_default="random"
+    ),
+    output: Path | None = flag("-o --output Y.npz", "Save the outputs."),
     verbose: Verbose = False,
 ) -> None:
     """Run one inference, and show its values and cycles."""
@@ -140,9 +120,7 @@ app.command()(profiling.estimate)
 @takes_compile_flags
 def scan_command(
     options: dict[str, Any],
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A TFLite or ONNX model, or graph IR.")
-    ],
+    model: Annotated[Path, argument("MODEL", "A TFLite or ONNX model, or graph IR.")],
     as_json: AsJson = False,
 ) -> None:
     """Show which layers the NPU takes, and why it rejects others. Exits with 1 on FAIL."""

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import typer
 from xdsl.dialects.builtin import ModuleOp
 
 from ..compiler.options import Options
@@ -33,90 +32,53 @@ from ..support.files.suffixes import require_suffix
 from ..support.plugins import broken_plugins, load_files
 from .diagnostics import SEPARATOR, process_parts
 from .entry import Version, new_app, run_app, tell, tell_in_comments
-from .options import InputShape, Load, Signature, parse_shapes
+from .options import InputShape, Load, Signature, argument, flag, parse_shapes
 
 app = new_app()
 
-_WATCH, _TEST = "Watching the passes", "Testing"
-
-
-def _flag(name: str, help_text: str, panel: str | None = None, metavar: str | None = None) -> Any:
-    return typer.Option(*name.split(), help=help_text, rich_help_panel=panel, metavar=metavar)
+_watching = partial(flag, rich_help_panel="Watching the passes")
+_testing = partial(flag, rich_help_panel="Testing")
 
 
 @app.command()
 def opt(
     file: Annotated[
         str,
-        typer.Argument(metavar="FILE", help="A model, IR of any stage, or - for standard input."),
+        argument("FILE", "A model, IR of any stage, or - for standard input."),
     ] = "-",
-    passes: Annotated[
-        str, _flag("-p --passes", "The passes to run: pass-a,pass-b{option=1}.", None, "PIPELINE")
-    ] = "",
-    form: Annotated[Literal["mlir", "dot"], _flag("-t --to", "What to print.")] = "mlir",
-    output: Annotated[
-        Path | None, _flag("-o --output", "Write the result to a file, with weights.", None, "FILE")
-    ] = None,
-    weights: Annotated[bool, _flag("--weights", "Keep weights on standard output too.")] = False,
-    style: Annotated[
-        Literal["auto", "readable", "flat"],
-        _flag(
-            "--print-style",
-            "Readable text has aliases, named values and short lines. Flat text has one operation "
-            "on each line, for FileCheck. auto prints flat if the input is IR without a version, "
-            "or of version 1.",
-        ),
-    ] = "auto",
+    passes: str = flag("-p --passes PIPELINE", "The passes to run: pass-a,pass-b{option=1}.", ""),
+    form: Literal["mlir", "dot"] = flag("-t --to", "What to print.", "mlir"),
+    output: Path | None = flag("-o --output FILE", "Write the result to a file, with weights."),
+    weights: bool = flag("--weights", "Keep weights on standard output too.", False),
+    style: Literal["auto", "readable", "flat"] = flag(
+        "--print-style",
+        "Readable text has aliases, named values and short lines. Flat text has one operation "
+        "on each line, for FileCheck. auto prints flat if the input is IR without a version, "
+        "or of version 1.",
+        "auto",
+    ),
     input_shape: InputShape = None,
     signature: Signature = None,
     load: Load = None,
-    list_passes: Annotated[bool, _flag("--list-passes", "List passes and pipelines.")] = False,
-    print_pipeline: Annotated[
-        bool, _flag("--print-pipeline", "Print the passes of -p, or else of `npuc compile`.")
-    ] = False,
-    before: Annotated[
-        list[str] | None,
-        _flag("--print-ir-before", "Print the IR before this pass, or all.", _WATCH, "PASS"),
-    ] = None,
-    after: Annotated[
-        list[str] | None,
-        _flag("--print-ir-after", "Print the IR after this pass, or all.", _WATCH, "PASS"),
-    ] = None,
-    on_change: Annotated[
-        bool,
-        _flag("--print-ir-after-change", "Print the IR after each pass that changes it.", _WATCH),
-    ] = False,
-    ir_dir: Annotated[
-        Path | None, _flag("--ir-dir", "Write that IR to files, with weights.", _WATCH, "FOLDER")
-    ] = None,
-    dot_dir: Annotated[
-        Path | None, _flag("--dot-dir", "Draw the IR after each pass.", _WATCH, "FOLDER")
-    ] = None,
-    dot_format: Annotated[
-        Literal["dot", "svg", "png"], _flag("--dot-format", "The format of those pictures.", _WATCH)
-    ] = "dot",
-    statistics: Annotated[
-        bool, _flag("--statistics", "Show each pass's time and rewrites.", _WATCH)
-    ] = False,
-    check_values: Annotated[
-        bool, _flag("--check-values", "Stop at the first pass that changes values.", _TEST)
-    ] = False,
-    check_samples: Annotated[
-        int | None, _flag("--check-samples", "Check values on N seeded inputs.", _TEST, "N")
-    ] = None,
-    inputs: Annotated[
-        list[Path] | None,
-        _flag("--input", "Check values on this input, not seeded ones.", _TEST, "X.npy"),
-    ] = None,
-    seed: Annotated[
-        int, typer.Option(min=0, metavar="N", help="The seed of the inputs.", rich_help_panel=_TEST)
-    ] = 0,
-    split: Annotated[
-        bool, _flag("--split-input-file", "Process each part between // ----- lines alone.", _TEST)
-    ] = False,
-    verify: Annotated[
-        bool, _flag("--verify-diagnostics", "Each // expected-error {{text}} must occur.", _TEST)
-    ] = False,
+    list_passes: bool = flag("--list-passes", "List passes and pipelines.", False),
+    print_pipeline: bool = flag(
+        "--print-pipeline", "Print the passes of -p, or else of `npuc compile`.", False
+    ),
+    before: list[str] | None = _watching("--print-ir-before PASS", "Print IR before PASS, or all."),
+    after: list[str] | None = _watching("--print-ir-after PASS", "Print IR after PASS, or all."),
+    on_change: bool = _watching(
+        "--print-ir-after-change", "Print the IR after each pass that changes it.", False
+    ),
+    ir_dir: Path | None = _watching("FOLDER", "Write that IR to files, with weights."),
+    dot_dir: Path | None = _watching("FOLDER", "Draw the IR after each pass."),
+    dot_format: Literal["dot", "svg", "png"] = _watching("", "The pictures' format.", "dot"),
+    statistics: bool = _watching("--statistics", "Show each pass's time and rewrites.", False),
+    check_values: bool = _testing("--check-values", "Stop if a pass changes values.", False),
+    check_samples: int | None = _testing("N", "Check values on N seeded inputs."),
+    inputs: list[Path] | None = _testing("--input X.npy", "Check values on this input."),
+    seed: int = _testing("N", "The seed of the inputs.", 0, min=0),
+    split: bool = _testing("--split-input-file", "Split the input at // ----- lines.", False),
+    verify: bool = _testing("--verify-diagnostics", "Check // expected-error comments.", False),
     version: Version = False,
 ) -> None:
     """Run passes on a model or on IR, and print the result."""

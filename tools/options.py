@@ -5,153 +5,89 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from ..support.errors import UsageError
+from ..support.parsing.documents import parse_setting
 from ..support.parsing.quantities import parse_size
 from ..support.plugins import load_files
 from .entry import new_app
 
-_COMPILING, _RESEARCH = "Compiling", "Changing the compiler"
+
+def flag(usage: str, help_text: str, default: Any = None, **settings: Any) -> Any:
+    """An option. `usage` is as in `-o --output FILE`; with no names, the parameter's is used.
+
+    Inside `Annotated`, `default` must be `...`.
+    """
+    names = [word for word in usage.split() if word.startswith("-")]
+    metavar = next((word for word in usage.split() if word not in names), None)
+    return typer.Option(default, *names, metavar=metavar, help=help_text, **settings)
 
 
-def flag(metavar: str | None, help_text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help_text, **more)
+def argument(metavar: str, help_text: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help_text)
 
 
-def _option(help_text: str, metavar: str | None, *names: str, panel: str = _COMPILING) -> Any:
-    return flag(metavar, help_text, *names, rich_help_panel=panel)
-
+_compiling = partial(flag, rich_help_panel="Compiling")
+_research = partial(flag, rich_help_panel="Changing the compiler")
 
 InputShape = Annotated[
-    list[str] | None, _option("Fix an input's open dimensions. Repeatable.", "NAME=1x3x96x96")
+    list[str] | None, _compiling("NAME=1x3x96x96", "Fix an input's open sizes. Repeatable.", ...)
 ]
-Signature = Annotated[str | None, _option("Which of a TFLite model's signatures to take.", "NAME")]
-Load = Annotated[
-    list[Path] | None, _option("Run a plugin file first. Repeatable.", "FILE.py", panel=_RESEARCH)
-]
+Signature = Annotated[str | None, _compiling("NAME", "Which TFLite signature to take.", ...)]
+Load = Annotated[list[Path] | None, _research("FILE.py", "Run a plugin first. Repeatable.", ...)]
 Settings = Annotated[
-    list[str] | None, _option("Change one value of the machine. Repeatable.", "PATH=VALUE", "--set")
+    list[str] | None, _compiling("--set PATH=VALUE", "Change a machine's value. Repeatable.", ...)
 ]
-Program = Annotated[
-    Path, typer.Argument(metavar="PROGRAM", help="An ENF file, or a model or IR to compile first.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")]
+Program = Annotated[Path, argument("PROGRAM", "An ENF file, or a model or IR to compile first.")]
+AsJson = Annotated[bool, flag("--json", "Print every figure as JSON.", ...)]
 
 
 @dataclass(frozen=True)
 class CompileFlags:
-    target_npu: Annotated[
-        str | None, _option("The NPU: warboy-2pe (the default), warboy, axon or a plugin.", "NAME")
-    ] = None
-    optimize_level: Annotated[
-        int | None,
-        _option(
-            "The level. 1 schedules as the vendors do; the default is 2.",
-            "0..3",
-            "-O",
-            "--optimize-level",
-        ),
-    ] = None
-    optimize_for: Annotated[
-        Literal["latency", "memory"] | None,
-        _option("latency (the default), or memory at up to 1.25 times the cycles.", None),
-    ] = None
-    memory_limit: Annotated[
-        str | None, _option("Find the fastest program within this working memory.", "BYTES")
-    ] = None
-    config: Annotated[
-        Path | None, _option("A JSON file of options. Flags override it.", "FILE")
-    ] = None
+    target_npu: str | None = _compiling(
+        "NAME", "The NPU: warboy-2pe (the default), warboy, axon or a plugin."
+    )
+    optimize_level: int | None = _compiling(
+        "-O --optimize-level 0..3", "The level. 1 schedules as the vendors do; the default is 2."
+    )
+    optimize_for: Literal["latency", "memory"] | None = _compiling(
+        "", "latency (the default), or memory at up to 1.25 times the cycles."
+    )
+    memory_limit: str | None = _compiling("BYTES", "Fit the program in this working memory.")
+    config: Path | None = _compiling("FILE", "A JSON file of options. Flags override it.")
     input_shape: InputShape = None
     signature: Signature = None
-    batch_size: Annotated[
-        int | None,
-        _option(
-            "Multiply the first dimension of each input and output.",
-            "N",
-            "-b",
-            "--batch-size",
-            "--batch",
-        ),
-    ] = None
-    machine: Annotated[
-        Path | None, _option("A machine description, as `npuc machine` writes one.", "FILE")
-    ] = None
+    batch_size: int | None = _compiling(
+        "-b --batch-size --batch N", "Multiply the first dimension of each input and output."
+    )
+    machine: Path | None = _compiling("FILE", "A machine file, as `npuc machine` writes one.")
     settings: Settings = None
-    allow_inexact: Annotated[
-        bool, _option("Also legalise by rewrites that change values.", None, "--allow-inexact")
-    ] = False
-    no_cache: Annotated[bool, _option("Do not use the cache.", None, "--no-cache")] = False
+    allow_inexact: bool = _compiling("--allow-inexact", "Allow rewrites that change values.", False)
+    no_cache: bool = _compiling("--no-cache", "Do not use the cache.", False)
     load: Load = None
-    allocator: Annotated[
-        str | None, _option("Place working buffers with this plugin.", "NAME", panel=_RESEARCH)
-    ] = None
-    insert_after: Annotated[
-        list[str] | None, _option("Run more passes after one.", "PASS=PIPELINE", panel=_RESEARCH)
-    ] = None
-    replace_pass: Annotated[
-        list[str] | None,
-        _option("Run other passes in place of one.", "PASS=PIPELINE", panel=_RESEARCH),
-    ] = None
-    skip_pass: Annotated[
-        list[str] | None, _option("Leave a pass out.", "PASS", panel=_RESEARCH)
-    ] = None
-    passes: Annotated[
-        str | None,
-        _option(
-            "Run this pipeline instead of the default.",
-            "PIPELINE",
-            "-p",
-            "--passes",
-            panel=_RESEARCH,
-        ),
-    ] = None
-    check_values: Annotated[
-        bool,
-        _option(
-            "Stop at the first pass that changes values.", None, "--check-values", panel=_RESEARCH
-        ),
-    ] = False
-    check_samples: Annotated[
-        int | None,
-        _option("Check values on N seeded inputs.", "N", "--check-samples", panel=_RESEARCH),
-    ] = None
+    allocator: str | None = _research("NAME", "Place working buffers with this plugin.")
+    insert_after: list[str] | None = _research("PASS=PIPELINE", "Run more passes after one.")
+    replace_pass: list[str] | None = _research("PASS=PIPELINE", "Run other passes in place of one.")
+    skip_pass: list[str] | None = _research("PASS", "Leave a pass out.")
+    passes: str | None = _research("-p --passes PIPELINE", "Run only this pipeline.")
+    check_values: bool = _research("--check-values", "Stop if a pass changes values.", False)
+    check_samples: int | None = _research("N", "Check values on N seeded inputs.")
 
     def options(self) -> dict[str, Any]:
         """The given flags as options of `compile`, with the plugin files under `load`."""
-        settings: dict[str, object] = {}
-        if self.settings:
-            from ..support.parsing.documents import parse_setting
-
-            settings = dict(map(parse_setting, self.settings))
-        options = {
-            "target_npu": self.target_npu,
-            "optimize_level": self.optimize_level,
-            "optimize_for": self.optimize_for,
-            "memory_limit": None
-            if self.memory_limit is None
-            else parse_size("--memory-limit", self.memory_limit),
-            "config": self.config,
+        options, limit = dict(vars(self)), self.memory_limit
+        options |= {
+            "memory_limit": None if limit is None else parse_size("--memory-limit", limit),
             "input_shape": parse_shapes(self.input_shape),
-            "signature": self.signature,
-            "batch_size": self.batch_size,
             "machine_file": self.machine and str(self.machine),
-            "machine": settings,
-            "allow_inexact": self.allow_inexact,
-            "no_cache": self.no_cache,
-            "load": self.load,
-            "allocator": self.allocator,
+            "machine": dict(map(parse_setting, options.pop("settings") or ())),
             "insert_after": _by_pass("--insert-after", self.insert_after),
             "replace_pass": _by_pass("--replace-pass", self.replace_pass),
-            "skip_pass": self.skip_pass,
-            "passes": self.passes,
-            "check_values": self.check_values,
-            "check_samples": self.check_samples,
         }
         return {key: value for key, value in options.items() if value or type(value) in (int, str)}
 

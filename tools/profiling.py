@@ -4,16 +4,10 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from ..support.files import read_source, require_writable, write_atomically
 from ..support.files.suffixes import require_suffix
 from .entry import Verbose, as_json_text, tell
-from .options import AsJson, Program, takes_compile_flags
-
-
-def _output(help_text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar="FILE", help=help_text)
+from .options import AsJson, Program, argument, flag, takes_compile_flags
 
 
 @takes_compile_flags
@@ -21,8 +15,8 @@ def estimate(
     options: dict[str, Any],
     program: Program,
     as_json: AsJson = False,
-    trace: Annotated[Path | None, _output("Write a Chrome trace, for Perfetto.")] = None,
-    report: Annotated[Path | None, _output("Write a profile as one HTML page.")] = None,
+    trace: Path | None = flag("FILE", "Write a Chrome trace, for Perfetto."),
+    report: Path | None = flag("FILE", "Write a profile as one HTML page."),
     verbose: Verbose = False,
 ) -> None:
     """Show a program's time and memory, and where they go, without computing values."""
@@ -64,26 +58,17 @@ def calibrate(
     options: dict[str, Any],
     times: Annotated[
         Path,
-        typer.Argument(
-            metavar="TIMES.csv", help="Measured times, with the columns model and ms, or us."
-        ),
+        argument("TIMES.csv", "Measured times, with the columns model and ms, or us."),
     ],
-    output: Annotated[Path | None, _output("Write the fitted machine.", "-o", "--output")] = None,
-    plot: Annotated[Path | None, _output("Draw predicted against measured, as SVG.")] = None,
-    free: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME|PATH",
-            help="Fit this parameter, or this value of the machine. Repeatable.",
-            show_default="the target's parameters",
-        ),
-    ] = None,
-    from_priors: Annotated[
-        bool, typer.Option("--from-priors", help="Start from the priors, not the present fit.")
-    ] = False,
-    note: Annotated[
-        str, typer.Option(metavar="TEXT", help="A note to show beside the error.")
-    ] = "",
+    output: Path | None = flag("-o --output FILE", "Write the fitted machine."),
+    plot: Path | None = flag("FILE", "Draw predicted against measured, as SVG."),
+    free: list[str] | None = flag(
+        "NAME|PATH",
+        "Fit this parameter, or this value of the machine. Repeatable.",
+        show_default="the target's parameters",
+    ),
+    from_priors: bool = flag("--from-priors", "Start from the priors, not the present fit.", False),
+    note: str = flag("TEXT", "A note to show beside the error.", ""),
     as_json: AsJson = False,
 ) -> None:
     """Fit a machine to measured times, and find its error by leaving each model out.

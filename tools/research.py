@@ -19,6 +19,8 @@ from .options import (
     Load,
     Settings,
     Signature,
+    argument,
+    flag,
     parse_flags,
     parse_shapes,
     takes_compile_flags,
@@ -28,15 +30,11 @@ from .options import (
 @takes_compile_flags
 def compare(
     options: dict[str, Any],
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Models, or folders.")],
-    a: Annotated[
-        str, typer.Option("-A", metavar="FLAGS", help="Flags for the baseline alone.")
-    ] = "",
-    b: Annotated[
-        str, typer.Option("-B", metavar="FLAGS", help="Flags for the candidate alone.")
-    ] = "",
+    models: Annotated[list[Path], argument("MODEL...", "Models, or folders.")],
+    a: str = flag("-A FLAGS", "Flags for the baseline alone.", ""),
+    b: str = flag("-B FLAGS", "Flags for the candidate alone.", ""),
     as_json: AsJson = False,
-    values: Annotated[bool, typer.Option(help="Run seeded inputs, and compare outputs.")] = True,
+    values: bool = flag("", "Run seeded inputs, and compare outputs.", True),
 ) -> None:
     """Compare two pipelines, option sets or targets. Exits with 1 if values differ or one fails.
 
@@ -69,27 +67,16 @@ def _merged(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def reduce(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model, or graph IR.")],
+    model: Annotated[Path, argument("MODEL", "A model, or graph IR.")],
     command: Annotated[
         list[str],
-        typer.Argument(
-            metavar="-- COMMAND...", help="The failing command. {} stands for the model."
-        ),
+        argument("-- COMMAND...", "The failing command. {} stands for the model."),
     ],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="The IR file to write.")
-    ] = Path("reduced.mlir"),
-    match: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TEXT",
-            help="Count only failures that print this.",
-            show_default="the start of the last line",
-        ),
-    ] = None,
-    timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0.001, help="A longer run counts as a hang.")
-    ] = 600,
+    output: Path = flag("-o --output FILE", "The IR file to write.", Path("reduced.mlir")),
+    match: str | None = flag(
+        "TEXT", "Count only failures that print this.", show_default="the start of the last line"
+    ),
+    timeout: float = flag("SECONDS", "A longer run counts as a hang.", 600, min=0.001),
     input_shape: InputShape = None,
     signature: Signature = None,
     load: Load = None,
@@ -124,15 +111,9 @@ def _words(command: list[str]) -> list[str]:
 
 
 def machine(
-    target: Annotated[
-        str | None, typer.Argument(metavar="TARGET", help="By default warboy-2pe.")
-    ] = None,
-    file: Annotated[
-        Path | None, typer.Option("--machine", metavar="FILE", help="Start from this machine file.")
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="The YAML file to write.")
-    ] = None,
+    target: Annotated[str | None, argument("TARGET", "By default warboy-2pe.")] = None,
+    file: Path | None = flag("--machine FILE", "Start from this machine file."),
+    output: Path | None = flag("-o --output FILE", "The YAML file to write."),
     settings: Settings = None,
     load: Load = None,
 ) -> None:

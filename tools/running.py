@@ -15,7 +15,7 @@ from ..support.files.suffixes import require_suffix
 from ..support.plugins import load_files
 from ..support.text import printable
 from .entry import Verbose, as_json_text, tell
-from .options import AsJson, Load, Program, flag, takes_compile_flags
+from .options import AsJson, Load, Program, argument, flag, takes_compile_flags
 
 _WORKLOADS = {"l": "latency", "latency": "latency", "t": "throughput", "throughput": "throughput"}
 
@@ -24,47 +24,22 @@ _WORKLOADS = {"l": "latency", "latency": "latency", "t": "throughput", "throughp
 def bench(
     options: dict[str, Any],
     program: Program,
-    workload: Annotated[
-        str, flag("L|T", "Measure latency (one query at a time) or throughput.")
-    ] = "L",
-    devices: Annotated[
-        str | None, flag("DEVICES", "The devices to claim, such as 'warboy*2'.", "-d", "--devices")
-    ] = None,
-    queries: Annotated[int, flag("N", "Run at least this many queries.", "-n", "--queries")] = 1000,
-    duration: Annotated[float, flag("SECONDS", "Run for at least this much simulated time.")] = 0,
-    workers: Annotated[
-        int | None, flag("N", "How many queries the runtime works on at once.", "-w", "--workers")
-    ] = None,
-    io_threads: Annotated[
-        int | None,
-        flag("N", "How many clients there are. Each waits for its answer.", "-t", "--io-threads"),
-    ] = None,
-    rate: Annotated[
-        float | None, flag("QPS", "Let queries arrive at random, at this mean rate.")
-    ] = None,
-    compiler_config: Annotated[
-        Path | None,
-        flag("FILE", "A YAML file of the runtime's compiler_config.", "-C", "--compiler-config"),
-    ] = None,
-    sweep: Annotated[
-        bool, typer.Option("--sweep", help="Recommend PEs and a batch size, up to -b or 16.")
-    ] = False,
-    latency_limit: Annotated[
-        float | None, flag("MS", "The highest p99 latency that --sweep may recommend.")
-    ] = None,
-    reference: Annotated[
-        float | None, flag("RATE", "Compare with this measured rate of samples a second.")
-    ] = None,
-    values: Annotated[
-        bool, typer.Option(help="Also compute a few queries, to measure wall time.")
-    ] = True,
-    trace_output: Annotated[
-        Path | None,
-        flag("FILE", "Write a Chrome trace of the first queries.", "-T", "--trace-output"),
-    ] = None,
-    output: Annotated[
-        Path | None, flag("FILE", "Write the figures as JSON.", "-o", "--output")
-    ] = None,
+    workload: str = flag("L|T", "Measure latency (one query at a time) or throughput.", "L"),
+    devices: str | None = flag("-d --devices DEVICES", "The devices to claim, such as 'warboy*2'."),
+    queries: int = flag("-n --queries N", "Run at least this many queries.", 1000),
+    duration: float = flag("SECONDS", "Run for at least this much simulated time.", 0),
+    workers: int | None = flag("-w --workers N", "How many queries the runtime works on at once."),
+    io_threads: int | None = flag("-t --io-threads N", "The number of concurrent clients."),
+    rate: float | None = flag("QPS", "Let queries arrive at random, at this mean rate."),
+    compiler_config: Path | None = flag(
+        "-C --compiler-config FILE", "A YAML file of the runtime's compiler_config."
+    ),
+    sweep: bool = flag("--sweep", "Recommend PEs and a batch size, up to -b or 16.", False),
+    latency_limit: float | None = flag("MS", "The highest p99 latency that --sweep may recommend."),
+    reference: float | None = flag("RATE", "Compare with this measured rate of samples a second."),
+    values: bool = flag("", "Also compute a few queries, to measure wall time.", True),
+    trace_output: Path | None = flag("-T --trace-output FILE", "Trace the first queries."),
+    output: Path | None = flag("-o --output FILE", "Write the figures as JSON."),
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
@@ -110,11 +85,9 @@ def bench(
 @takes_compile_flags
 def litmus(
     options: dict[str, Any],
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A TFLite, ONNX or Keras model.")],
-    dump: Annotated[str | None, flag("PREFIX", "Zip the reports as PREFIX-TIMESTAMP.zip.")] = None,
-    skip_quantization: Annotated[
-        bool, typer.Option("--skip-quantization", help="Compile a float model as it is.")
-    ] = False,
+    model: Annotated[Path, argument("MODEL", "A TFLite, ONNX or Keras model.")],
+    dump: str | None = flag("PREFIX", "Zip the reports as PREFIX-TIMESTAMP.zip."),
+    skip_quantization: bool = flag("--skip-quantization", "Compile a float model as it is.", False),
     verbose: Verbose = False,
 ) -> None:
     """Try a model: load it, quantise it on random data, compile it and run it."""

@@ -11,8 +11,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import typer
-
 from ..support.errors import NpucError, UsageError
 from ..support.files import read_file
 from ..support.parsing.quantities import parse_size
@@ -23,10 +21,6 @@ from .options import Load, flag, takes_compile_flags
 T = TypeVar("T")
 _LEVELS = {"ERROR": 40, "WARN": 30, "INFO": 20, "DEBUG": 10, "TRACE": 10}
 _TOKEN = "NPUC_SERVE_TOKEN"
-
-
-def _port(help_text: str, default: str) -> Any:
-    return flag("PORT", help_text, min=0, max=65535, show_default=default)
 
 
 def _require_extra(extra: str, *modules: str) -> None:
@@ -61,42 +55,27 @@ def _token(file: Path | None) -> str | None:
 @takes_compile_flags
 def serve(
     options: dict[str, Any],
-    model_path: Annotated[Path | None, flag("FILE", "Serve this model or ENF.")] = None,
-    model_name: Annotated[
-        str | None, flag("NAME", "The name to serve it under.", show_default="the file's")
-    ] = None,
-    model_version: Annotated[
-        str | None, flag("TEXT", "The version to serve it as.", show_default="default")
-    ] = None,
-    model_config: Annotated[Path | None, flag("FILE", "Serve the models in this YAML.")] = None,
-    model_repository: Annotated[
-        Path | None, flag("FOLDER", "Serve the models in this folder.")
-    ] = None,
-    server_config: Annotated[
-        Path | None, flag("FILE", "Server settings as YAML. Flags override them.")
-    ] = None,
-    host: Annotated[
-        str | None, flag("ADDRESS", "The address to listen on.", show_default="127.0.0.1")
-    ] = None,
-    http_port: Annotated[
-        int | None, _port("The port for REST. 0 takes any free one.", "8080")
-    ] = None,
-    grpc_port: Annotated[int | None, _port("The port for gRPC.", "HTTP's plus 1")] = None,
-    device: Annotated[str | None, flag("DEVICES", "The devices for models that name none.")] = None,
-    token_file: Annotated[
-        Path | None, flag("FILE", f"Require the token in this file, or in {_TOKEN}.")
-    ] = None,
-    max_body: Annotated[str, flag("BYTES", "The size limit of a request.")] = "64MiB",
-    max_queue: Annotated[
-        int, flag("N", "The limit on open requests for each model.", min=1)
-    ] = 1024,
-    drain_seconds: Annotated[
-        float, flag("S", "How long open requests may take after SIGTERM.", min=0, max=1e6)
-    ] = 25,
-    log_level: Annotated[
-        Literal["ERROR", "WARN", "INFO", "DEBUG", "TRACE"],
-        flag(None, "How much to log. DEBUG includes the compiler's passes.", case_sensitive=False),
-    ] = "INFO",
+    model_path: Path | None = flag("FILE", "Serve this model or ENF."),
+    model_name: str | None = flag("NAME", "The name to serve it under.", show_default="the file's"),
+    model_version: str | None = flag("TEXT", "The version to serve it as.", show_default="default"),
+    model_config: Path | None = flag("FILE", "Serve the models in this YAML."),
+    model_repository: Path | None = flag("FOLDER", "Serve the models in this folder."),
+    server_config: Path | None = flag("FILE", "Server settings as YAML. Flags override them."),
+    host: str | None = flag("ADDRESS", "The address to listen on.", show_default="127.0.0.1"),
+    http_port: int | None = flag(
+        "PORT", "The port for REST. 0 takes any free one.", show_default="8080", min=0, max=65535
+    ),
+    grpc_port: int | None = flag(
+        "PORT", "The port for gRPC.", show_default="HTTP's plus 1", min=0, max=65535
+    ),
+    device: str | None = flag("DEVICES", "The devices for models that name none."),
+    token_file: Path | None = flag("FILE", f"Require the token in this file, or in {_TOKEN}."),
+    max_body: str = flag("BYTES", "The size limit of a request.", "64MiB"),
+    max_queue: int = flag("N", "The limit on open requests for each model.", 1024, min=1),
+    drain_seconds: float = flag("S", "Time for open requests after SIGTERM.", 25, min=0, max=1e6),
+    log_level: Literal["ERROR", "WARN", "INFO", "DEBUG", "TRACE"] = flag(
+        "", "How much to log. DEBUG includes the compiler's passes.", "INFO", case_sensitive=False
+    ),
 ) -> None:
     """Serve models by KServe's Predict Protocol v2, over REST and gRPC."""
     _require_extra("serve", "fastapi", "uvicorn", "grpc", "prometheus_client")
@@ -135,7 +114,7 @@ def serve(
 
 
 k8s = new_app()
-NodeName = Annotated[str | None, flag("NAME", "This node's name.", envvar="NODE_NAME")]
+NodeName = Annotated[str | None, flag("NAME", "This node's name.", ..., envvar="NODE_NAME")]
 
 
 @k8s.callback()
@@ -145,29 +124,19 @@ def _kubernetes() -> None:
 
 @k8s.command()
 def device_plugin(
-    default_pe: Annotated[
-        str | None,
-        flag("Fusion|Single", "Offer fused PEs, or each PE alone.", show_default="Fusion"),
-    ] = None,
-    resource_name: Annotated[
-        str | None, flag("NAME", "The resource that pods request.", show_default="npuc.sim/npu")
-    ] = None,
-    disabled_devices: Annotated[
-        str | None, flag("LIST", "Report these devices as unhealthy.")
-    ] = None,
-    plugin_dir: Annotated[
-        Path | None, flag("FOLDER", "The folder of the kubelet's socket.")
-    ] = None,
-    socket_name: Annotated[
-        str | None, flag("NAME", "The name of the plugin's socket.", show_default="npuc-npu")
-    ] = None,
-    config_file: Annotated[
-        Path | None, flag("FILE", "Settings as YAML. Flags override them.")
-    ] = None,
-    interval: Annotated[
-        float | None,
-        flag("S", "Seconds between readings of that file.", min=0.01, show_default="10"),
-    ] = None,
+    default_pe: str | None = flag(
+        "Fusion|Single", "Offer fused PEs, or each PE alone.", show_default="Fusion"
+    ),
+    resource_name: str | None = flag(
+        "NAME", "The resource that pods request.", show_default="npuc.sim/npu"
+    ),
+    disabled_devices: str | None = flag("LIST", "Report these devices as unhealthy."),
+    plugin_dir: Path | None = flag("FOLDER", "The folder of the kubelet's socket."),
+    socket_name: str | None = flag("NAME", "The plugin's own socket.", show_default="npuc-npu"),
+    config_file: Path | None = flag("FILE", "Settings as YAML. Flags override them."),
+    interval: float | None = flag(
+        "S", "Seconds between readings of that file.", show_default="10", min=0.01
+    ),
     node_name: NodeName = None,
     load: Load = None,
 ) -> None:
@@ -199,14 +168,10 @@ def device_plugin(
 @k8s.command()
 def label_node(
     node_name: NodeName = None,
-    label_prefix: Annotated[
-        str, flag("DOMAIN", "The labels' prefix. The vendor's is beta.furiosa.ai.")
-    ] = "npuc.sim",
-    kubeconfig: Annotated[
-        Path | None, flag("FILE", "The cluster to use outside a pod. By default $KUBECONFIG.")
-    ] = None,
-    remove: Annotated[bool, typer.Option("--remove", help="Remove the labels.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the labels.")] = False,
+    label_prefix: str = flag("DOMAIN", "The prefix, such as beta.furiosa.ai.", "npuc.sim"),
+    kubeconfig: Path | None = flag("FILE", "Used outside a pod. By default $KUBECONFIG."),
+    remove: bool = flag("--remove", "Remove the labels.", False),
+    dry_run: bool = flag("--dry-run", "Only print the labels.", False),
     load: Load = None,
 ) -> None:
     """Label a node with its simulated NPUs' family, product, count and version."""

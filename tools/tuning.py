@@ -17,78 +17,46 @@ from ..support.files.overwrites import note_written, paths_read
 from ..support.files.suffixes import require_suffix
 from ..support.text import count, printable
 from .entry import as_json_text, tell
-from .options import AsJson, flag, takes_compile_flags
+from .options import AsJson, argument, flag, takes_compile_flags
 
-Scheduler = Annotated[str | None, flag("ADDRESS", "Compile on this Dask cluster.")]
-Jobs = Annotated[
-    int | None, flag("N", "Compile this many at once.", "-j", "--jobs", min=1, max=1024)
-]
+Scheduler = Annotated[str | None, flag("ADDRESS", "Compile on this Dask cluster.", ...)]
+Jobs = Annotated[int | None, flag("-j --jobs N", "Compile N at once.", ..., min=1, max=1024)]
 
 
 @takes_compile_flags
 def tune(
     options: dict[str, Any],
-    model: Annotated[
-        Path | None, flag("MODEL", "The model to tune. Its file is never changed.")
-    ] = None,
-    device: Annotated[
-        str | None, flag("TARGET", "The target, unless the configuration names it.")
-    ] = None,
-    vitisai_config: Annotated[
-        Path | None, flag("FILE", "Start from these options, which stay fixed.")
-    ] = None,
-    objectives: Annotated[
-        str | None,
-        flag(
-            "LIST",
-            "In order, from compile, offload, latency and memory.",
-            show_default="compile,latency",
-        ),
-    ] = None,
-    mode: Annotated[
-        Literal["autonomous", "human-in-the-loop"] | None,
-        flag(None, "Whether to ask before each compilation.", show_default="autonomous"),
-    ] = None,
-    patience: Annotated[
-        int | None,
-        flag("N", "Stop after N iterations without improvement.", min=1, show_default="2"),
-    ] = None,
-    target_offload: Annotated[
-        float | None,
-        flag("PERCENT", "Stop once the NPU has this share of the operators.", min=0, max=100),
-    ] = None,
-    max_iterations: Annotated[
-        int, flag("N", "The most iterations after the baseline.", min=0)
-    ] = 100,
-    depth: Annotated[
-        Literal["auto", "fast", "complete"] | None,
-        flag(
-            None, "How far to compile. auto is fast while it explores offload.", show_default="auto"
-        ),
-    ] = None,
-    board: Annotated[
-        str | None,
-        flag("COMMAND", "A command that times {enf}, or {model} with {config}, on a board."),
-    ] = None,
-    board_runs: Annotated[
-        int, flag("N", "Runs on the board for each configuration.", min=3, max=1000)
-    ] = 5,
-    board_timeout: Annotated[
-        float, flag("SECONDS", "The time limit of one run on the board.", min=0, max=1e6)
-    ] = 600,
-    work_dir: Annotated[
-        Path, flag("FOLDER", "Where the run is recorded. An unfinished one resumes.")
-    ] = Path("flag_opt_work"),
-    spill_workdir: Annotated[
-        Path | None, flag("FOLDER", "Use the memory analysis that you saved in this folder.")
-    ] = None,
-    quantize_with: Annotated[
-        Path | None, flag("DATA", "Quantise a copy on this data first, and tune that.")
-    ] = None,
-    keep_outputs: Annotated[bool, flag(None, "Keep each iteration's IR and reports.")] = True,
-    why: Annotated[
-        str | None, flag("OPTION", "Say why this option was or was not tried, and stop.")
-    ] = None,
+    model: Path | None = flag("MODEL", "The model to tune. Its file is never changed."),
+    device: str | None = flag("TARGET", "The target, unless the configuration names it."),
+    vitisai_config: Path | None = flag("FILE", "Start from these options, which stay fixed."),
+    objectives: str | None = flag(
+        "LIST",
+        "In order, from compile, offload, latency and memory.",
+        show_default="compile,latency",
+    ),
+    mode: Literal["autonomous", "human-in-the-loop"] | None = flag(
+        "", "Whether to ask before each compilation.", show_default="autonomous"
+    ),
+    patience: int | None = flag(
+        "N", "Stop after N iterations without improvement.", show_default="2", min=1
+    ),
+    target_offload: float | None = flag(
+        "PERCENT", "Stop once the NPU has this share of the operators.", min=0, max=100
+    ),
+    max_iterations: int = flag("N", "The most iterations after the baseline.", 100, min=0),
+    depth: Literal["auto", "fast", "complete"] | None = flag(
+        "", "How far to compile. auto is fast while it explores offload.", show_default="auto"
+    ),
+    board: str | None = flag("COMMAND", "Times {enf}, or {model} with {config}, on a board."),
+    board_runs: int = flag("N", "Runs on the board for each configuration.", 5, min=3, max=1000),
+    board_timeout: float = flag("SECONDS", "The time limit of one board run.", 600, min=0, max=1e6),
+    work_dir: Path = flag(
+        "FOLDER", "Where the run is recorded. An unfinished one resumes.", Path("flag_opt_work")
+    ),
+    spill_workdir: Path | None = flag("FOLDER", "Use the memory analysis saved in this folder."),
+    quantize_with: Path | None = flag("DATA", "Quantise a copy on this data first, and tune that."),
+    keep_outputs: bool = flag("", "Keep each iteration's IR and reports.", True),
+    why: str | None = flag("OPTION", "Say why this option was or was not tried, and stop."),
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: AsJson = False,
@@ -221,19 +189,13 @@ def _quantised(model: Path, data: Path, folder: Path, fixed: dict[str, Any]) -> 
 @takes_compile_flags
 def sweep(
     options: dict[str, Any],
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Models, or graph IR.")],
-    vary: Annotated[
-        list[str] | None,
-        flag("NAME=A,B,C", "Values for an option or a machine's path. Repeatable."),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        flag("FILE", "The CSV file to write.", "-o", "--output", show_default="standard output"),
-    ] = None,
-    plot: Annotated[Path | None, flag("FILE.svg", "Draw each model's frontier.")] = None,
-    against: Annotated[
-        str, flag("NAME", "The varied number to plot latency against.")
-    ] = "peak_activation_bytes",
+    models: Annotated[list[Path], argument("MODEL...", "Models, or graph IR.")],
+    vary: list[str] | None = flag("NAME=A,B,C", "Vary an option or machine path. Repeatable."),
+    output: Path | None = flag(
+        "-o --output FILE", "The CSV file to write.", show_default="standard output"
+    ),
+    plot: Path | None = flag("FILE.svg", "Draw each model's frontier."),
+    against: str = flag("NAME", "The number to plot latency against.", "peak_activation_bytes"),
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
