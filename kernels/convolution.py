@@ -81,6 +81,10 @@ class Weighted(Kernel):
         require_codes("filter", weights, *self.weight_zero)
         require(len(self.weight_zero) in (1, channels), "it needs 1 weight zero point a channel")
 
+    def decode_weights(self, stored: Array) -> Array:
+        """The weights that input 1 holds. A subclass that takes them encoded must override it."""
+        return stored
+
     def exact_depth(self, x: Array, weights: Array) -> int:
         """How many products float32 can add up exactly."""
         if x.itemsize > 1 or weights.itemsize > 1:

@@ -161,7 +161,7 @@ def _histories(
                 min(history.start, begin + start),
                 max(history.end, begin + end),
             )
-            history.hosted |= isinstance(op, lir.HostOp)
+            history.hosted |= op.unit == "host"
             history.rolls |= view.ring is not None
         if (
             op.kernel.name == "copy"

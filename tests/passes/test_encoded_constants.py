@@ -29,10 +29,10 @@ SMALL = {"memories.sram.size": 48 << 10}
 class Inflating(Dense):
     name = "inflating.dense"
 
+    outputs: int
+
     def output_shape(self, x, weights):
         return x.shape[0], self.outputs
-
-    outputs: int
 
     def work(self, inputs, output):
         return super().work([inputs[0], Spec((self.outputs, DEPTH), "int8")], output)

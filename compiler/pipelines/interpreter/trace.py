@@ -34,7 +34,7 @@ class WeightedCall(NamedTuple):
 
     @staticmethod
     def of(layer: str, kernel: Weighted, inputs: Sequence[Array], output: Array) -> "WeightedCall":
-        x, weights, bias, scales = inputs
+        x, weights, bias, scales = inputs[0], kernel.decode_weights(inputs[1]), *inputs[2:]
         filters = np.moveaxis(weights, 3, 0) if isinstance(kernel, DepthwiseConv) else weights
         arrays = filters.reshape(len(bias), -1), bias, scales
         dense = Dense(**{item.name: getattr(kernel, item.name) for item in fields(Weighted)})
