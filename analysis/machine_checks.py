@@ -5,9 +5,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 
 from ..isa.cost_model import CostModel, Datapath, UnknownCostKind
 from ..isa.engines import suits
+from ..isa.instructions import BUILTIN_UNITS
 from ..isa.machine import Engine, Machine, Unit
 from ..kernels import Kernel, Spec
 from ..kernels.base import kernel_class
@@ -122,7 +124,11 @@ def check_limits(machine: Machine, kernel: Kernel, inputs: Sequence[Spec], outpu
 
 def _check_engine(machine: Machine, engine: Engine, keys: Keys) -> None:
     working = machine.storage(engine.device).working
+    lacking = [name for name in BUILTIN_UNITS if name not in engine.units]
     for kind in (kind for kind in engine.units if kind != "transfer"):
+        if kind not in BUILTIN_UNITS and get_close_matches(kind, lacking, cutoff=0.75):
+            # A misspelt name must not pass for a unit of the target's own.
+            raise InvalidValue(unknown("unit", kind, lacking), *keys, "units", kind)
         if (kind == "host") != (engine.device == "host"):
             problem = f"an engine of the {engine.device} cannot have a {kind} unit"
             raise InvalidValue(problem, *keys, "units", kind)

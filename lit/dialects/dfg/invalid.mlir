@@ -199,3 +199,27 @@ dfg.model "warboy" do {
     dfg.yield
   }
 }
+
+// -----
+
+dfg.model "warboy" do {
+  // expected-error {{the blocked stride [4, 1, 3] is malformed}}
+  %x = dfg.input "x" : tensor<8xi8, #dfg.strides<[[4, 1, 3]]>>
+}
+
+// -----
+
+dfg.model "warboy" do {
+  %x = dfg.input "x" : tensor<4xi8, #dfg.strides<[1]>>
+  // expected-error {{it reaches byte -1, which lies before its source}}
+  %y = dfg.view %x {offset = 2} : tensor<4xi8, #dfg.strides<[-1]>>
+}
+
+// -----
+
+dfg.model "warboy" do {
+  %x = dfg.input "x" : tensor<4xi8, #dfg.strides<[1]>>
+  %y = dfg.view %x {offset = 3} : tensor<4xi8, #dfg.strides<[-1]>>
+  // expected-error {{its source has a negative stride}}
+  %z = dfg.view %y : tensor<1xi8, #dfg.strides<[1]>>
+}
