@@ -16,6 +16,10 @@ class InvalidInput(NpucError):
     """The arrays do not match the model's inputs."""
 
 
+class OutOfWorkingMemory(NpucError):
+    """The program does not fit the NPU's working memory, or the limit that was set on it."""
+
+
 class NpucWarning(UserWarning):
     """Something that the user should know about a result that is still correct."""
 

@@ -11,7 +11,7 @@ from ..support.text import count, printable
 from .entry import as_json_text, tell
 from .options import InputShape, Load, Signature, argument, flag, parse_shapes, takes_compile_flags
 
-Output = Annotated[Path, flag("-o --output OUT.onnx|OUT.tflite", "The file to write.", ...)]
+Output = Annotated[Path, flag("-o --output OUT", "The .onnx or .tflite file to write.", ...)]
 SignedWeights = Annotated[
     bool, flag("--signed-weights", "Store ONNX weights as int8. Some x86 CPUs saturate then.", ...)
 ]
@@ -44,7 +44,7 @@ def quantize(
     calibration_data: Path | None = flag("DATA", _DATA),
     samples: int | None = flag("N", "Use only the first N samples.", min=1),
     method: str = flag("NAME", _METHODS, "auto"),
-    percentage: float = flag("PERCENT", "The share that the method percentile keeps.", 99.99),
+    percentage: float = flag("P", "The percentage that the method percentile keeps.", 99.99),
     per_channel: bool = flag("--per-channel/--per-tensor", "One weight scale per channel.", True),
     reduce_range: bool = flag("--reduce-range", "Keep weights to 7 bits.", False),
     signed_weights: SignedWeights = False,
@@ -53,8 +53,8 @@ def quantize(
         "", "Correct biases for the weights' mean error.", show_default="if it helps"
     ),
     keep_float: list[str] | None = flag("LAYER", "Keep it float. * is a wildcard. Repeatable."),
-    input_type: PortType = flag("", "The type that float inputs get.", "float32"),
-    output_type: PortType = flag("", "The type that float outputs get.", "float32"),
+    input_type: PortType = flag("TYPE", "Make float inputs int8 or uint8.", "float32"),
+    output_type: PortType = flag("TYPE", "Make float outputs int8 or uint8.", "float32"),
     input_shape: InputShape = None,
     signature: Signature = None,
     report: Path | None = flag("FILE", "Write the layers, ranked by error, as text or .json."),

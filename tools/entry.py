@@ -26,7 +26,7 @@ def _hide_python_types(ctx: Any) -> None:
     """Typer's help would show `<bool>`, `<path>` and `[x>=1]`, and has no setting against it."""
     for parameter in ctx.command.get_params(ctx):
         shown = parameter.metavar if isinstance(parameter, TyperOption) else ""
-        if parameter.type_descriptor.is_choice:
+        if parameter.type_descriptor.is_choice and not shown:
             shown = "|".join(parameter.type_descriptor.choices or ())
         parameter.display_type_rich = lambda ctx, shown=shown: shown  # pyright: ignore[reportUnknownLambdaType]
         parameter.min = parameter.max = None

@@ -35,7 +35,7 @@ def tune(
         show_default="compile,latency",
     ),
     mode: Literal["autonomous", "human-in-the-loop"] | None = flag(
-        "", "Whether to ask before each compilation.", show_default="autonomous"
+        "MODE", "human-in-the-loop asks before each compilation.", show_default="autonomous"
     ),
     patience: int | None = flag(
         "N", "Stop after N iterations without improvement.", show_default="2", min=1
@@ -45,7 +45,7 @@ def tune(
     ),
     max_iterations: int = flag("N", "The most iterations after the baseline.", 100, min=0),
     depth: Literal["auto", "fast", "complete"] | None = flag(
-        "", "How far to compile. auto is fast while it explores offload.", show_default="auto"
+        "DEPTH", "fast, complete, or auto: fast while it explores offload.", show_default="auto"
     ),
     board: str | None = flag("COMMAND", "Times {enf}, or {model} with {config}, on a board."),
     board_runs: int = flag("N", "Runs on the board for each configuration.", 5, min=3, max=1000),

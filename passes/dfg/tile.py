@@ -25,7 +25,7 @@ from ...planning.placement import LiveRange, height, place
 from ...planning.spilling import choose_spills, live_bytes
 from ...planning.tiling import Problem, choose_tiling
 from ...simulator.costs import estimate_cost
-from ...support.errors import NpucError
+from ...support.errors import NpucError, OutOfWorkingMemory
 from ...support.limits import MAX_INSTRUCTIONS
 from ..context import PassContext
 from ..target import Target
@@ -79,7 +79,7 @@ class Tile(ModulePass):
         # No later pass could place any of them. It will say why, of the first.
         if next(planner.tilings(), None) is None:
             size, memory = planner.capacity, planner.working
-            raise NpucError(f"the model does not fit {size:,} bytes of {memory}")
+            raise OutOfWorkingMemory(f"the model does not fit {size:,} bytes of {memory}")
 
     @staticmethod
     def has_run(module: ModuleOp) -> bool:

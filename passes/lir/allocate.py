@@ -16,7 +16,7 @@ from ...isa.machine import Machine
 from ...isa.views import align
 from ...planning.placement import AllocationProblem, Allocator, height, lower_bound, placement_fault
 from ...support.compilation_record import warn
-from ...support.errors import NpucError
+from ...support.errors import NpucError, OutOfWorkingMemory
 from ...support.plugins import describe, load_plugin
 from ..context import PassContext
 
@@ -97,7 +97,7 @@ def allocate(
     for name, base in bases.items():
         memory, size = machine.memories[name], base + heights.get(name, (0, 0))[0]
         if size > memory.size and not memory.elastic:
-            raise NpucError(
+            raise (OutOfWorkingMemory if name == machine.npu.working else NpucError)(
                 f"the program needs {size:,} bytes of {name}, "
                 f"and {machine.name} has {memory.size:,}"
             )
@@ -108,7 +108,7 @@ def allocate(
 
 def require_within(size: int, limit: int | None) -> None:
     if limit is not None and size > limit:
-        raise NpucError(
+        raise OutOfWorkingMemory(
             f"the program needs {size:,} bytes of working memory, above the limit of {limit:,}"
         )
 

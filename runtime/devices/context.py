@@ -9,7 +9,7 @@ from typing import Any, SupportsBytes, cast
 
 from ...isa.formats import detect_format, read_program
 from ...simulator import Simulation
-from ...support.errors import NpucError, UsageError
+from ...support.errors import NpucError, OutOfWorkingMemory, UsageError
 from ...support.files import Source, read_source
 from ..errors import (
     CompilationFailed,
@@ -176,6 +176,6 @@ def _simulation(model: Source, options: dict[str, Any]) -> Simulation:
     except UsageError as error:
         raise InvalidCompilerConfig(str(error)) from None
     except NpucError as error:
-        if type(error) is not NpucError:  # A subclass, such as Fault, says more.
+        if type(error) not in (NpucError, OutOfWorkingMemory):  # Others, such as Fault, say more.
             raise
         raise CompilationFailed(str(error)) from None

@@ -24,9 +24,11 @@ def test_every_command_is_covered():
 
 
 @pytest.mark.parametrize(("app", "command", "words"), ALL)
-def test_help_reads_plainly(app, command, words):
+def test_help_reads_plainly(app, command, words, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     result = CliRunner().invoke(app, [*words, "--help"])
     assert result.exit_code == 0 and "Usage" in result.output
+    assert "…" not in result.output, "a word is cut off"
     assert not re.findall(r"<[\w|]+|x[<>]=|<=x|None|\b(?:BOOLEAN|INTEGER|FLOAT)\b", result.output)
     for parameter in command.params:
         assert parameter.help and parameter.help.endswith("."), parameter.name

@@ -66,9 +66,8 @@ class Facts:
 
     @property
     def lacks_memory(self) -> bool:
-        """Whether working memory is the failure. No option shrinks the weights."""
-        working = f"bytes of {self.target.machine.npu.working}"
-        return working in self.failure or "working memory" in self.failure
+        """Whether working memory is too small. No option helps with the memory for weights."""
+        return self.last is not None and self.last.result.lacks_working_memory
 
 
 class Hint(NamedTuple):

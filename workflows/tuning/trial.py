@@ -22,9 +22,9 @@ from ...kernels import Array
 from ...reports.findings import ScannedPort
 from ...runtime.loading import load_simulation
 from ...simulator import Simulation
-from ...simulator.limits import oversize
+from ...simulator.limits import oversize_by_memory
 from ...support import plugins
-from ...support.errors import NpucError, NpucWarning, error_context
+from ...support.errors import NpucError, NpucWarning, OutOfWorkingMemory, error_context
 from ...support.files import PathLike, read_file, read_source
 from .value_check import seeded_results
 
@@ -125,6 +125,7 @@ class Result:
     placement: Placement | None = None
     excesses: int = 0
     """How many of the chip's limits it is above."""
+    lacks_working_memory: bool = False
 
 
 @dataclass(frozen=True)
@@ -146,15 +147,16 @@ def run_trial(bundle: ModelBundle, task: Task) -> Outcome:
                 return Outcome(_measured(compile(bundle.model, **task.options))[0])
             return _with_reports(bundle, task, task.inputs)
         except NpucError as error:
-            failure = Outcome(Result("failed", str(error)))
+            lacks = isinstance(error, OutOfWorkingMemory)
+            failure = Result("failed", str(error), lacks_working_memory=lacks)
         except Exception as error:  # One point must not end a search.
             return Outcome(Result("failed", plugins.describe(error)))
         if task.inputs is not None and task.depth == "complete":
             with suppress(NpucError):  # Its partition is evidence for what to try next.
                 probe = _with_reports(bundle, replace(task, depth="fast"), task.inputs)
-                result = replace(probe.result, status="failed", message=failure.result.message)
-                return replace(probe, result=result)
-        return failure
+                result = replace(probe.result, status="failed", message=failure.message)
+                return replace(probe, result=replace(result, lacks_working_memory=lacks))
+        return Outcome(failure)
 
 
 def _plugins_of(bundle: ModelBundle) -> AbstractContextManager[None]:
@@ -192,10 +194,11 @@ def _measured(data: bytes, hazards: bool = False) -> tuple[Result, Simulation, C
         *(found.host_ops, found.energy_uj, found.accuracy.calibrated, sha256(data).hexdigest()),
         found.vendor_like,
     )
-    excesses = oversize(simulation.program, found.command_bytes)
-    result = Result("oversize" if excesses else "compiled", "; ".join(excesses), figures)
+    excesses = oversize_by_memory(simulation.program, found.command_bytes)
+    result = Result("oversize" if excesses else "compiled", "; ".join(excesses.values()), figures)
+    lacks = simulation.program.machine.npu.working in excesses
     result = replace(result, causes=dict(causes.most_common()), excesses=len(excesses))
-    return result, simulation, cycles
+    return replace(result, lacks_working_memory=lacks), simulation, cycles
 
 
 def _with_reports(bundle: ModelBundle, task: Task, inputs: Sequence[ScannedPort]) -> Outcome:

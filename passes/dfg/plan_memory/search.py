@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ....dialects import dfg
 from ....dialects.structure import container_of
 from ....planning.frontier import Frontier, Option, Plan
-from ....support.errors import NpucError
+from ....support.errors import OutOfWorkingMemory
 from ...context import Figures, PassContext
 from ..tile import LONGEST_TRIAL
 from .cascade_builder import CascadeBuilder
@@ -140,7 +140,7 @@ class Search:
             return self.uncascaded  # The later passes will say why nothing compiles.
         if self.ctx.evaluating:
             return smallest
-        raise NpucError(
+        raise OutOfWorkingMemory(
             f"no program fits in {limit:,} bytes of working memory; "
             f"the smallest needs {self._bytes(smallest):,}"
         )
