@@ -78,6 +78,7 @@ def compile_afresh(
     options: Options,
     output: PathLike | None,
     dot_graph: PathLike | None,
+    dot_layers: str | None,
     analyze_memory: PathLike | None,
 ) -> bytes:
     """`compile`, without the cache."""
@@ -93,7 +94,7 @@ def compile_afresh(
     if temps or dot_graph or analyze_memory:
         from .reporting import write_reports
 
-        write_reports(compilation, temps, output, dot_graph, analyze_memory)
+        write_reports(compilation, temps, output, dot_graph, dot_layers, analyze_memory)
     return result
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..isa.formats import suits_output
 from ..support.compilation_record import recording
+from ..support.errors import UsageError
 from ..support.files import PathLike, Source, read_source, require_writable, write_atomically
 from ..support.files.overwrites import protecting_inputs
 from ..support.files.suffixes import require_suffix
@@ -17,6 +18,7 @@ def compile(
     *,
     output: PathLike | None = None,
     dot_graph: PathLike | None = None,
+    dot_layers: str | None = None,
     analyze_memory: PathLike | None = None,
     **options: Any,
 ) -> bytes:
@@ -33,6 +35,8 @@ def compile(
     if not is_program:  # A program's suffix depends on the target, so the driver checks it.
         require_suffix(output, f".{settings.target_ir}", ".txt")
     require_suffix(dot_graph, ".dot", ".svg", ".png", ".pdf", ".txt")
+    if dot_layers is not None and (dot_graph is None or type(dot_layers) is not str):
+        raise UsageError("--dot-layers needs a range as text, such as '3:7', and --dot-graph")
     require_suffix(analyze_memory, ".html", ".json")
     entry = CacheEntry.of(name, data, settings)
     # Pictures and reports are made from the IR, which the cache does not hold.
@@ -45,7 +49,7 @@ def compile(
     from .driver import compile_afresh
 
     with recording() as record:
-        result = compile_afresh(name, data, settings, output, dot_graph, analyze_memory)
+        result = compile_afresh(name, data, settings, output, dot_graph, dot_layers, analyze_memory)
     if entry and record.cacheable:
         entry.put(result, record)
     return result

@@ -36,6 +36,7 @@ def write_reports(
     temps: SaveTemps | None,
     output: PathLike | None,
     dot_graph: PathLike | None,
+    dot_layers: str | None,
     analyze_memory: PathLike | None,
 ) -> None:
     """Of a compilation that has run."""
@@ -45,7 +46,8 @@ def write_reports(
             temps.files["memory.json"] = _memory_report("memory.json", compilation, [])
         temps.write_beside(output)
     if dot_graph is not None:
-        write_picture(dot_graph, module, layer_cycles(module, pipeline), pipeline.target.target)
+        cycles = layer_cycles(module, pipeline)
+        write_picture(dot_graph, module, cycles, pipeline.target.target, dot_layers)
     if analyze_memory is not None:
         with error_context(compilation.name):
             frontier = trace_frontier(compilation.read(), compilation.options)

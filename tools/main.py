@@ -35,6 +35,7 @@ def compile_command(
         "", "The stage to stop at.", "enf"
     ),
     dot_graph: Path | None = flag("FILE", "Draw that stage as .dot, .svg or .png."),
+    dot_layers: str | None = flag("A:B", "Draw only layers A to B, by name or number."),
     analyze_memory: Path | None = flag("FILE", "Show the use of memory, as .html or .json."),
     print_pipeline: bool = flag("--print-pipeline", "Only print the passes that would run.", False),
     verbose: Verbose = False,
@@ -55,6 +56,7 @@ def compile_command(
         source,
         output=output,
         dot_graph=dot_graph,
+        dot_layers=dot_layers,
         analyze_memory=analyze_memory,
         target_ir=target_ir,
         **options,

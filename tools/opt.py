@@ -72,6 +72,7 @@ def opt(
     ir_dir: Path | None = _watching("FOLDER", "Write that IR to files, with weights."),
     dot_dir: Path | None = _watching("FOLDER", "Draw the IR after each pass."),
     dot_format: Literal["dot", "svg", "png"] = _watching("", "The pictures' format.", "dot"),
+    dot_layers: str | None = _watching("A:B", "Draw only layers A to B, by name or number."),
     statistics: bool = _watching("--statistics", "Show each pass's time and rewrites.", False),
     check_values: bool = _testing("--check-values", "Stop if a pass changes values.", False),
     check_samples: int | None = _testing("N", "Check values on N seeded inputs."),
@@ -84,6 +85,8 @@ def opt(
     """Run passes on a model or on IR, and print the result."""
     require_suffix(output, ".dot" if form == "dot" else ".mlir", ".txt")
     require_writable(output)
+    if dot_layers is not None and form != "dot" and not dot_dir:
+        raise UsageError("--dot-layers needs --to dot or --dot-dir")
     load_files(load or ())
     if list_passes:
         named = {name: format_passes(parse_passes(name)) for name in NAMED_PIPELINES}
@@ -117,7 +120,8 @@ def opt(
         around = _named(before, pipeline, 0), _named(after, pipeline, -1)
         instruments.append(Dumps(*around, show, on_change))
         if dot_dir:
-            draw = partial(_draw, dot_dir / part, dot_format, replace(pipeline, passes=(), stop=0))
+            rest = replace(pipeline, passes=(), stop=0)
+            draw = partial(_draw, dot_dir / part, dot_format, dot_layers, rest)
             instruments.append(Dumps((), ["all"], draw))
         counts = Statistics()
         try:
@@ -126,7 +130,8 @@ def opt(
             for line in format_statistics(counts.records) if counts.records else ():
                 tell(line)
         if form == "dot":
-            return to_dot(module, layer_cycles(module, pipeline), pipeline.target.target)
+            cycles = layer_cycles(module, pipeline)
+            return to_dot(module, cycles, pipeline.target.target, dot_layers)
         return print_module(module, weights=weights or output is not None, flat=flat)
 
     def process_text(text: str, line: int) -> str:
@@ -162,9 +167,16 @@ def _show_ir(weights: bool, flat: bool, title: str, module: ModuleOp) -> None:
     sys.stderr.write(f"// {title}\n{print_module(module, weights=weights, flat=flat)}{SEPARATOR}")
 
 
-def _draw(folder: Path, extension: str, pipeline: Pipeline, title: str, module: ModuleOp) -> None:
+def _draw(
+    folder: Path,
+    extension: str,
+    layers: str | None,
+    pipeline: Pipeline,
+    title: str,
+    module: ModuleOp,
+) -> None:
     path = file_in(folder, f"{title}.{extension}")
-    write_picture(path, module, layer_cycles(module, pipeline), pipeline.target.target)
+    write_picture(path, module, layer_cycles(module, pipeline), pipeline.target.target, layers)
 
 
 def main() -> None:

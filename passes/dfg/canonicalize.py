@@ -8,10 +8,9 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import dfg
-from ...dialects.ops import Op
+from ...dialects.ops import Op, joined_layers
 from ...dialects.structure import container_of, ops_of
 from ...kernels.foreign import Foreign
-from ..graph.rewriting import joined_layers
 from ..rewriting import canonicalize
 
 

@@ -10,11 +10,11 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ...dialects import dfg
 from ...dialects.blobs import Blob
+from ...dialects.ops import joined_layers
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...kernels import Array, Spec, evaluate
 from ...kernels.elementwise import Elementwise, Lookup, all_codes
-from ..graph.rewriting import joined_layers
 from ..rewriting import apply_once
 
 _CODES = ("int8", "uint8")

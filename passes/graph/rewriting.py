@@ -10,7 +10,6 @@ from xdsl.pattern_rewriter import (
 )
 
 from ...dialects import graph
-from ...dialects.ops import joined_layers as joined_layers
 from ...dialects.structure import container_of
 
 

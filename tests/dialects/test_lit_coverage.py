@@ -33,6 +33,9 @@ MUST_NOT_FIRE = re.compile(r"^// MUST NOT FIRE ?(\{.*?\})?:", re.MULTILINE)
 
 UNREACHABLE = {
     ("dialects/tensors.py", "npuc has no"): "only frontends can name a type that has no syntax",
+    ("dialects/graph/builder.py", "unfold to"): "the builder judges calls, not IR",
+    ("dialects/graph/builder.py", "do not fill"): "the builder judges calls, not IR",
+    ("dialects/graph/builder.py", "{op.name}: {error}"): "the builder judges calls, not IR",
     ("kernels/windows.py", "require(min(self.stride)"): "only frontends ask for SAME padding",
     ("kernels/rounding.py", "worst"): "it judges the values of a run",
     ("kernels/foreign.py", "which needs"): "it depends on what is installed",

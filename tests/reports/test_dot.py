@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from helpers.paths import DIGITS
+from helpers.paths import DIGITS, command
 from helpers.reference import build
 from helpers.tflite_models import Model, branching_network
 from npuc.frontends import read_module
@@ -169,9 +169,9 @@ def heads(svg):
     return sorted(lines(box)[0] for box in parts(svg, "node"))
 
 
-@pytest.mark.parametrize("stage", STAGES[:-1])
-def test_a_range_has_stubs_for_the_edges_that_cross_it(stage):
-    svg = draw(to_dot(module_of(ladder(*"abcdef"), stage), layers="c:d"))
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_range_has_stubs_for_the_edges_that_cross_it(stage, tmp_path):
+    svg = drawn(ladder(*"abcdef"), stage, tmp_path, "axon", dot_layers="c:d")
     assert heads(svg) == ["#2 add", "#3 add", "from #0", "from #1", "to #4", "to #5"]
     assert len(parts(svg, "edge")) == 7
     assert lines(svg)[0].endswith("layers #2 to #3 of 6")
@@ -205,3 +205,17 @@ def test_the_ends_of_a_range_are_names_or_numbers(text, numbers):
 def test_a_bad_range_is_named(text, message):
     with pytest.raises(UsageError, match=message):
         to_dot(module_of(ladder("a", "a:b", "b:c", "c", "last")), layers=text)
+
+
+def test_both_commands_take_a_range(tmp_path):
+    model, flags = tmp_path / "m.mlir", ("--dot-layers", "b:b")
+    model.write_bytes(ladder(*"abc"))
+    compiling = "npuc", "compile", model, "-o", tmp_path / "m.enf", *flags
+    command(*compiling, "--dot-graph", tmp_path / "g.dot")
+    printed = command("npuc-opt", model, "-t", "dot", *flags).stdout
+    command("npuc-opt", model, "-p", "graph-fold", "--dot-dir", tmp_path / "all", *flags)
+    for dot in (printed, *(path.read_text() for path in tmp_path.rglob("*.dot"))):
+        assert [x for x in heads(draw(dot)) if x[0] == "#"] == ["#1 add"]
+    assert len(list(tmp_path.rglob("*.dot"))) == 2
+    for refused in (command(*compiling), command("npuc-opt", model, *flags)):
+        assert refused.returncode and "--dot-layers needs" in refused.stderr
