@@ -121,7 +121,9 @@ def _buffer_names(root: Operation) -> dict[SSAValue, str]:
             written.setdefault(buffer, f"{layer}.out")
         for index, buffer in enumerate(inputs):
             read.setdefault(buffer, f"{layer}.{_role(op, index, 'in')}")
-    names = read | written | {op.buffer: _own_name(op) for op in ops_of(root, lir.PortOp)}
+    names = read | written
+    for port in ops_of(root, lir.PortOp):
+        names[port.buffer] = f"{_own_name(port)}.{port.name.removeprefix('lir.')}"
     origins = dict(names)
     for known, buffer in [*copies, *((target, source) for source, target in reversed(copies))]:
         if known in origins and buffer not in origins and isinstance(buffer.owner, lir.BufferOp):
