@@ -7,41 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..isa.program import Footprint as Footprint
-    from ..planning.placement import LiveRange as LiveRange
-    from .costs import OperationCost as OperationCost
-    from .costs import cost as cost
-    from .dependence_graph import Dependence as Dependence
-    from .dependence_graph import dependences as dependences
-    from .devices import Legality as Legality
-    from .devices import legality as legality
-    from .footprints import footprint as footprint
-    from .liveness import live_ranges as live_ranges
-    from .liveness import pressure as pressure
-    from .liveness import steps as steps
-    from .subgraphs import HostSubgraph as HostSubgraph
-    from .subgraphs import host_subgraphs as host_subgraphs
+    from .costs import OperationCost, cost
+    from .dependence_graph import Dependence, dependences
+    from .devices import Legality, legality
+    from .footprints import Footprint, footprint
+    from .liveness import LiveRange, live_ranges, pressure, steps
 
-_MODULES = {
-    name: module
-    for module, names in {
-        ".costs": ("OperationCost", "cost"),
-        ".dependence_graph": ("Dependence", "dependences"),
-        ".devices": ("Legality", "legality"),
-        ".footprints": ("Footprint", "footprint"),
-        ".liveness": ("LiveRange", "live_ranges", "pressure", "steps"),
-        ".subgraphs": ("HostSubgraph", "host_subgraphs"),
-    }.items()
-    for name in names
-}
-__all__ = sorted(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
+__all__ = [
+    "Dependence", "Footprint", "Legality", "LiveRange", "OperationCost",
+    "cost", "dependences", "footprint", "legality", "live_ranges", "pressure", "steps",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_MODULES[name], __name__), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    homes = "liveness", "footprints", "dependence_graph", "devices", "costs"
+    for home in homes if name in __all__ else ():
+        if found := getattr(import_module(f".{home}", __name__), name, None):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -93,9 +93,9 @@ def read_module(
         raise NpucError("it is a compiled program already; give the model or its IR")
     file = ModelFile(data, path, shapes or {}, signature)
     try:
-        built_in = ((name, _frontend(name)) for name in _BUILT_IN)
-        if found := next((x for x in built_in if x[1].recognises(file)), None):
-            return _read(*found, file)
+        for name in _BUILT_IN:
+            if (frontend := _frontend(name)).recognises(file):
+                return _read(name, frontend, file)
         if data.startswith(b"version https://git-lfs"):
             raise NpucError("it is a Git LFS pointer, not the model; run `git lfs pull`")
         raise NpucError("it is not a TFLite, ONNX or Keras model, or npuc IR text in UTF-8")

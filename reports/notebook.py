@@ -15,11 +15,14 @@ _PANE = "max-height: 36em; overflow: auto"
 
 
 def abridged_ir(module: ModuleOp) -> str:
-    """A long text loses its middle."""
-    lines, half = print_module(module).splitlines(), MAX_LINES // 2
-    if (more := len(lines) - MAX_LINES) > 0:
-        lines[half:-half] = [f"// ... {more:,} more lines; print(module) shows them all"]
-    return "\n".join(shorten(line, MAX_COLUMNS) for line in lines)
+    """A long section loses its middle. The aliases and the appendix get fewer lines."""
+    sections: list[str] = []
+    for section in print_module(module).split("\n\n"):
+        lines, half = section.splitlines(), 10 if section[0] in "!#{" else MAX_LINES // 2
+        if (more := len(lines) - 2 * half) > 1:
+            lines[half:-half] = [f"// ... {more:,} more lines; print(module) shows them all"]
+        sections.append("\n".join(shorten(line, MAX_COLUMNS) for line in lines))
+    return "\n\n".join(sections)
 
 
 def module_html(module: ModuleOp) -> str:

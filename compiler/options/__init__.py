@@ -178,6 +178,8 @@ def _each_checked(given: dict[str, Any]) -> Options:
         for name in ("target_npu", "machine_file"):
             if getattr(options, name) == "":  # As from a variable that was not set.
                 raise NpucError(f"{name} is empty; name one, or leave it out")
+        if options.allocator and options.passes is not None:
+            raise NpucError("in a pipeline of your own, write lir-allocate{allocator=NAME}")
         if options.memory_limit is not None and options.memory_limit < 1:
             raise NpucError(f"the memory limit is {options.memory_limit}; it must be positive")
         if options.batch_size is not None:

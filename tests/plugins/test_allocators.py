@@ -84,6 +84,8 @@ def test_a_wrong_allocator_is_named_also_inside_the_planners_search(allocator, m
 def test_a_wrong_name_is_refused_before_any_pass_runs():
     with pytest.raises(NpucError, match="unknown allocator 'defaul'; did you mean 'default'"):
         lower(DIGITS, "dfg", allocator="defaul")
+    with pytest.raises(NpucError, match=r"write lir-allocate\{allocator=NAME\}"):
+        compiler.compile(DIGITS, allocator="default", passes="compile-pipeline")
     with pytest.raises(NpucError, match="already"):
         plugins.add_allocator("default", default_allocator)
 
