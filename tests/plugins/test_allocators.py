@@ -22,7 +22,7 @@ def own_plugins():
 
 
 def plan(module):
-    return [(op.cascade, op.tile, op.overwrites) for op in ops_of(module, dfg.KernelOp)]
+    return [(op.cascade, op.mapping, op.overwrites) for op in ops_of(module, dfg.KernelOp)]
 
 
 def test_the_memory_planner_plans_for_the_example():
