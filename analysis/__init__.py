@@ -12,15 +12,17 @@ if TYPE_CHECKING:
     from .devices import Legality, legality
     from .footprints import Footprint, footprint
     from .liveness import LiveRange, live_ranges, pressure, steps
+    from .subgraphs import HostSubgraph, host_subgraphs
 
 __all__ = [
-    "Dependence", "Footprint", "Legality", "LiveRange", "OperationCost",
-    "cost", "dependences", "footprint", "legality", "live_ranges", "pressure", "steps",
+    "Dependence", "Footprint", "HostSubgraph", "Legality", "LiveRange", "OperationCost",
+    "cost", "dependences", "footprint", "host_subgraphs", "legality", "live_ranges", "pressure",
+    "steps",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:
-    homes = "liveness", "footprints", "dependence_graph", "devices", "costs"
+    homes = "liveness", "footprints", "dependence_graph", "devices", "costs", "subgraphs"
     for home in homes if name in __all__ else ():
         if found := getattr(import_module(f".{home}", __name__), name, None):
             return found
