@@ -43,7 +43,7 @@ def is_enf(data: bytes) -> bool:
 
 
 def _encoded(program: Program) -> tuple[tuple[str, ...], list[bytes], list[bytes]]:
-    """The names, and the pieces of the load and of the run that refer to them."""
+    """The table of names, and the encoded pieces of the load-time code and of the run."""
     encoder = Encoder()
     load, run = ([encoder.piece(piece) for piece in part] for part in (program.load, program.run))
     return tuple(encoder.names), load, run
@@ -159,5 +159,5 @@ def _sections(data: bytes) -> dict[bytes, memoryview]:
 
 
 def _from_version_1(sections: dict[bytes, memoryview]) -> dict[bytes, memoryview]:
-    """It records neither batch nor schedule. Its ports and machine lack only defaulted fields."""
+    """Version 1 has no INFO section. Its ports and machine lack only fields with defaults."""
     return sections | {b"INFO": memoryview(pack((None, None)))}

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..kernels.base import require
 from ..support.errors import NpucError, NpucWarning, UsageError, unknown
 from ..support.files import PathLike
 from ..support.files.suffixes import require_suffix
@@ -25,9 +26,9 @@ def find_format(name: str) -> ProgramFormat:
 def make_format(name: str, kind: object) -> ProgramFormat:
     """An instance of a plugin's class, once that is known to be complete."""
     subject = f"the program format {name!r}"
-    derived = isinstance(kind, type) and issubclass(kind, ProgramFormat)
-    if not derived or getattr(kind, "name", None) != name:
-        raise NpucError(f"{subject} is not a ProgramFormat class of that name")
+    if not (isinstance(kind, type) and issubclass(kind, ProgramFormat)):
+        raise NpucError(f"{subject} is not a subclass of ProgramFormat")
+    require(getattr(kind, "name", None) == name, f"{subject} has another `name`")
     if missing := sorted(kind.__abstractmethods__):
         raise NpucError(f"{subject} does not define {', '.join(missing)}")
     suffix = str(getattr(kind, "suffix", ""))

@@ -61,7 +61,7 @@ class Segment(NamedTuple):
 
 
 Piece = tuple[Command, ...]
-"""A run of commands that is encoded by itself, so that it can be loaded by itself."""
+"""The commands of one `lir.part`. They fit the instruction memory, if the machine has one."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Program:
     segments: tuple[Segment, ...]
     layers: tuple[Layer, ...]
     load: tuple[Piece, ...]
-    """Runs once, and again at each reset: makes weights resident and gives state its start."""
+    """Runs once, and again at each reset: loads resident weights and initialises the state."""
     run: tuple[Piece, ...]
     """Runs for each inference."""
     batch: int | None = 1

@@ -1,4 +1,4 @@
-"""Between `lir` operations and the plain commands of the instruction set."""
+"""Conversion between `lir` operations and the commands of the common instruction set."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -13,7 +13,7 @@ from .instructions import BUILTIN_OPS, CallOp, InstructionOp, RepeatOp, WaitOp
 
 
 def placed_view(buffer: SSAValue, view: View) -> View:
-    """A view of a buffer as a view of the buffer's memory."""
+    """The view with an address in the buffer's memory, in place of an offset in the buffer."""
     op = buffer_of(buffer)
     if op.address is None:
         raise NpucError("a buffer has no address; run lir-allocate first")
@@ -30,6 +30,8 @@ def to_instruction(op: Operation, layer: int) -> Instruction:
 
 
 def to_command(op: Operation, layers: Mapping[SSAValue, int]) -> Command:
+    """The command for an instruction, a wait or a repeat. `layers` numbers each `lir.layer`."""
+
     def single(op: Operation) -> Instruction | Wait:
         if isinstance(op, WaitOp):
             return Wait(op.engine, op.on, op.lag)

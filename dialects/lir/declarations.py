@@ -36,7 +36,7 @@ class LayerType(ParametrizedAttribute, TypeAttribute):
 
 @irdl_op_definition
 class ProgramOp(TargetedOp):
-    """Declarations, then the parts that hold the instructions."""
+    """A program: its buffers, ports and layers, and then the parts that hold its instructions."""
 
     name = "lir.program"
 
@@ -59,7 +59,7 @@ class ProgramOp(TargetedOp):
 
 @irdl_op_definition
 class PartOp(BodyOp):
-    """A piece of the load-time code or of the code for each inference. Pieces run in order."""
+    """Instructions that run at load time, or in each inference. Parts run in order."""
 
     name = "lir.part"
     traits = traits_def(RecursiveMemoryEffect())
@@ -107,9 +107,10 @@ class BufferOp(Op):
     role: Role = param("working")
     address: int | None = param(None)
     data: Blob | None = param(None)
-    """What a resident buffer holds from the start."""
+    """The initial content of a resident buffer."""
     tie: tuple[int, int] | None = param(None)
-    """A group and a shift. A group is placed as one, each buffer at its shift, and may overlap."""
+    """A group's number and an offset. The buffers of a group lie at their offsets from one base
+    address, and may overlap."""
 
     @classmethod
     def implied_type(cls) -> Attribute:
@@ -172,7 +173,7 @@ class PortOp(SignatureOp):
     port: str = param()
     view: View = param()
     signature_name: str = param("")
-    """A second name, from a TFLite signature."""
+    """The name that a TFLite signature gives it, if any."""
 
     def check(self) -> None:
         require_top_level(self)

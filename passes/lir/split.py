@@ -15,7 +15,7 @@ from ...support.errors import NpucError
 from ..target import target_of
 
 _HEADER_BYTES = 4
-"""The most that the count of a part's commands takes."""
+"""An upper bound on the bytes that hold a part's number of commands."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Split(ModulePass):
         layers: dict[SSAValue, int] = {
             layer.result: number for number, layer in enumerate(ops_of(program, lir.LayerOp))
         }
-        encoder = Encoder()  # It meets the names in the same order as that of the ENF will.
+        encoder = Encoder()  # Names get the same indices, and so the same sizes, as in the ENF.
         for part in sorted(ops_of(program, lir.PartOp), key=lambda part: part.when):
             pieces: list[list[Operation]] = [[]]
             room = store.size - _HEADER_BYTES
@@ -55,5 +55,5 @@ class Split(ModulePass):
 
     @staticmethod
     def has_run(module: ModuleOp) -> bool | None:
-        """A program that fits in one part shows nothing."""
+        """None for a program of one part, which the pass leaves unchanged."""
         return sum(part.when == "run" for part in ops_of(module, lir.PartOp)) > 1 or None

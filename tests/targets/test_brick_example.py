@@ -5,9 +5,11 @@ import importlib
 import json
 import os
 import re
+import subprocess
 import sys
 import tomllib
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,7 +110,7 @@ def test_its_file_runs_in_a_fresh_process_to_the_reference_values(installed, tmp
     (model := tmp_path / "m.tflite").write_bytes(network(0.5))
     done = installed("npuc", "compile", model, "--target-npu", "brick", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert (data := (tmp_path / "output.brick").read_bytes()).startswith(b"BRICK")
+    assert (data := (tmp_path / "output.brick").read_bytes()).startswith(b"\x89BRICK")
     assert b"NPUCENF" not in data
 
     x = np.random.default_rng(0).integers(-128, 128, (1, 17, 13, 3), np.int8)
@@ -137,6 +139,14 @@ def test_other_commands_take_its_file(brick, installed, tmp_path):
     assert done.returncode == 0 and "brick" in done.stdout, done.stderr
     done = installed("npuc", "compile", file, "-o", tmp_path / "again.enf")
     assert done.returncode and "it is a compiled program already" in done.stderr
+
+
+def test_the_tuner_measures_and_keeps_its_files(installed, tmp_path):
+    line = "tune", "--model", DIGITS, "--device", "brick", "--max-iterations", "1"
+    done = installed("npuc", *line, cwd=tmp_path, stdin=subprocess.DEVNULL)
+    assert done.returncode == 0, done.stderr
+    files = filter(Path.is_file, tmp_path.glob("*/iteration_*/model.*"))
+    assert {path.name for path in files} == {"model.brick"}
 
 
 def test_installing_it_leaves_the_cache_on_for_other_targets(installed, tmp_path):

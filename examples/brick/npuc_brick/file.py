@@ -16,7 +16,7 @@ from npuc.plugins import NpucError, ProgramFormat
 from . import registers as r
 from .machine import ACCUMULATORS, DEPTH, MACHINE
 
-MAGIC = b"BRICK\x00\x00\x01"
+MAGIC = b"\x89BRICK\x00\x01"
 HEADER = struct.Struct("<8s4I")
 """The magic number, and the length of each section."""
 UNITS = {"COPY": "transfer", "POOL": "vector", "CONV": "array", "CALL": "host"}
