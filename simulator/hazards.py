@@ -25,26 +25,33 @@ class _Written:
 
     def __init__(self, program: Program) -> None:
         self.flags = {f.memory: np.zeros(f.size, np.uint8) for f in program.footprints}
+        self._complete: set[View] = set()
+        """Views that are known to be wholly written. Most reads repeat an earlier view."""
         for memory, address, data in program.segments:
             self.flags[memory][address : address + len(data)] = 1
 
     def _bytes(self, view: View) -> Window:
         shape, strides = (*view.shape, ITEM_BYTES[view.dtype]), (*view.strides, 1)
-        by_byte = view._replace(dtype="bool", shape=shape, strides=strides)
+        by_byte = View(view.memory, view.address, "bool", shape, strides, 0, view.ring)
         return Window(self.flags[view.memory], by_byte)
 
     def mark(self, view: View) -> None:
+        self._complete.add(view)
         self._bytes(view).write(np.array(True))
 
     def forget(self, memory: str, start: int) -> None:
+        self._complete.clear()
         flags = self.flags[memory][start:]
         if flags.any():  # Writing would make the system allocate all of a large memory.
             flags[:] = 0
 
     def require(self, reader: str, view: View) -> None:
+        if view in self._complete:
+            return
         if not self._bytes(view).read().all():
             message = f"{reader} reads {describe_view(view)}, not all of which has been written"
             raise Fault("unwritten read", message)
+        self._complete.add(view)
 
 
 def check_hazards(program: Program, load: Sequence[Step], run: Sequence[Step]) -> None:
