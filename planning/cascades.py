@@ -1,8 +1,9 @@
-"""Cascade mathematics: kernels that take turns to compute stripes along one axis.
+"""Cascade mathematics: fused kernels that compute their results in stripes along one axis.
 
-In each round the last member computes its next stripe, and every other first computes what the
-later ones need for that. Rounds start early enough that no stripe is longer than the steady ones.
-A row here is an index along the axis, whichever that is.
+In each round the last kernel computes its next stripe, after the earlier ones have computed the
+rows that it needs. So an intermediate tensor needs only a rolling buffer. The rounds of the
+prologue have negative numbers, and keep every stripe within the length of the steady ones.
+A row is an index along the cascade's axis, whichever that is.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,10 +31,11 @@ class StripeSchedule(NamedTuple):
     lead: int = 0
 
     def done(self, turn: int, length: int) -> int:
+        """How many of `length` rows are done after round `turn`."""
         return min(max(self.rows * (turn + 1) + self.lead, 0), length)
 
     def rounds(self, length: int) -> range:
-        """Those in which it computes something."""
+        """The rounds in which it computes some of `length` rows."""
         return range(-self.lead // self.rows, -((self.lead - length) // self.rows))
 
 
@@ -41,8 +43,9 @@ class Demand(NamedTuple):
     """What the readers of a tensor ask of it."""
 
     schedule: StripeSchedule
+    """On which its rows must be ready."""
     oldest: int
-    """In round `t` they read no row below `pace.rows * t + oldest`."""
+    """In round `t` they read no row below `schedule.rows * t + oldest`."""
 
     @property
     def slots(self) -> int:
@@ -53,7 +56,10 @@ class Demand(NamedTuple):
 def receptive_fields(
     kernel: Kernel, inputs: Sequence[Spec], output: Spec, axis: int
 ) -> list[ReceptiveField | None] | None:
-    """For each input, or None for one that does not come row by row. None if it has no stripes."""
+    """The receptive field in each input, or None for an input that is not read row by row.
+
+    The whole result is None if the kernel cannot be cut into stripes along `axis`.
+    """
     if (
         len(output.shape) != 4
         or not output.size
@@ -63,24 +69,24 @@ def receptive_fields(
     if axis in (1, 2) and isinstance(kernel, Sliding | Pool):
         window = kernel.window if isinstance(kernel, Pool) else kernel.window(inputs[1].shape)
         along = axis - 1
-        reach = ReceptiveField(window.stride[along], window.padding[2 * along], window.reach(along))
-        return [reach, *[None] * (len(inputs) - 1)]
+        field = ReceptiveField(window.stride[along], window.padding[2 * along], window.reach(along))
+        return [field, *[None] * (len(inputs) - 1)]
     length, whole = output.shape[axis], output.whole
-    found: list[ReceptiveField | None] = [
+    fields: list[ReceptiveField | None] = [
         ReceptiveField() if x.shape[axis:][:1] == (length,) else None for x in inputs
     ]
     for row in dict.fromkeys((0, 1 % length, length // 2, length - 1)):
         span = range(row, row + 1)
         boxes = kernel.tile((*whole[:axis], span, *whole[axis + 1 :]), inputs, output)[1]
         fits = (len(box) == 4 and box[axis] == span for box in boxes)
-        found = [reach if fit else None for reach, fit in zip(found, fits, strict=True)]
-    return found
+        fields = [field if fit else None for field, fit in zip(fields, fits, strict=True)]
+    return fields
 
 
-def _demand(reader: StripeSchedule, reach: ReceptiveField, others: Demand | None) -> Demand | None:
-    """`others` and one more reader. None if the readers advance at different rates."""
-    oldest = reader.lead * reach.stride - reach.before
-    schedule = StripeSchedule(reader.rows * reach.stride, oldest - reach.stride + reach.size)
+def _demand(reader: StripeSchedule, field: ReceptiveField, others: Demand | None) -> Demand | None:
+    """`others`, combined with one more reader's. None if they advance at different rates."""
+    oldest = reader.lead * field.stride - field.before
+    schedule = StripeSchedule(reader.rows * field.stride, oldest - field.stride + field.size)
     if others is None:
         return Demand(schedule, oldest)
     if others.schedule.rows != schedule.rows:
@@ -91,19 +97,19 @@ def _demand(reader: StripeSchedule, reach: ReceptiveField, others: Demand | None
 def add_demands(
     demands: dict[T, Demand | None],
     inputs: Iterable[T],
-    found: Sequence[ReceptiveField | None],
+    fields: Sequence[ReceptiveField | None],
     schedule: StripeSchedule,
 ) -> None:
-    """Note what one more reader asks of its inputs. None marks an input that is needed whole."""
-    for key, reach in zip(inputs, found, strict=True):
-        rolls = reach and demands.get(key, True)
-        demands[key] = _demand(schedule, reach, demands.get(key)) if reach and rolls else None
+    """Add one reader's demands on its inputs. None marks an input that is needed whole."""
+    for key, field in zip(inputs, fields, strict=True):
+        rolls = field and demands.get(key, True)
+        demands[key] = _demand(schedule, field, demands.get(key)) if field and rolls else None
 
 
 def stripes(
     schedules: Sequence[StripeSchedule], lengths: Sequence[int]
 ) -> Iterator[tuple[int, range]]:
-    """Each stripe in turn: the member, and its rows."""
+    """Every stripe in execution order, as the number of its kernel and its rows."""
     rounds = [schedule.rounds(length) for schedule, length in zip(schedules, lengths, strict=True)]
     for turn in range(min(x.start for x in rounds), max(x.stop for x in rounds)):
         for member, (schedule, length) in enumerate(zip(schedules, lengths, strict=True)):

@@ -36,3 +36,10 @@ def live_bytes(ranges: Sequence[LiveRange], steps: int) -> list[int]:
         changes[first] += size
         changes[last + 1] -= size
     return list(accumulate(changes))[:steps]
+
+
+def choose_resident(sizes: Sequence[int], budget: float) -> set[int]:
+    """The constants to keep in `budget` bytes: the smallest, as each other one pays a latency."""
+    order = sorted(range(len(sizes)), key=sizes.__getitem__)
+    totals = accumulate(sizes[number] for number in order)
+    return {number for number, total in zip(order, totals, strict=True) if total <= budget}

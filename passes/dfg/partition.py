@@ -1,6 +1,5 @@
 """From `graph` to `dfg`: choose each operator's device, and group them into regions."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import is_
 from typing import Any
@@ -20,6 +19,7 @@ from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
 from ...kernels import Array, Shape
+from ...planning.regions import group_into_regions
 from ...support.errors import NpucError
 from ...support.plugins import DEFAULT_TARGET
 from ..target import Target, configured_target
@@ -48,24 +48,11 @@ class Partition(ModulePass):
         Rewriter.replace_op(model, dfg.ModelOp.assemble((), (), body, **params))
 
 
-def region_numbers(devices: Mapping[graph.ComputeOp, Device]) -> dict[graph.ComputeOp, int]:
-    """Regions alternate between the devices, and each operator joins the first that it can.
-
-    Values only flow to the same or a later region, so every region is convex.
-    """
-
-    def starting_on(first: Device) -> dict[graph.ComputeOp, int]:
-        numbers: dict[graph.ComputeOp, int] = {}
-        for op, device in devices.items():
-            earliest = max((numbers[before] for before in layers_before(op)), default=0)
-            numbers[op] = earliest + (earliest + (device != first)) % 2
-        return numbers
-
-    return min(starting_on("npu"), starting_on("host"), key=lambda n: len(set(n.values())))
-
-
 def peel_reshapes(model: graph.ModelOp) -> dict[Operation, Shape]:
-    """Drop reshapes at the ports, which the runtime's copy does anyway. Gives the outer shapes."""
+    """Remove the reshapes next to inputs and outputs, as the runtime's copy can reshape.
+
+    Returns the shape that the caller sees, for each port that lost a reshape.
+    """
     shapes: dict[Operation, Shape] = {}
     for op in list(model.block.ops):
         if isinstance(op, graph.OutputOp) and isinstance(last := op.value.owner, graph.ReshapeOp):
@@ -83,15 +70,19 @@ def peel_reshapes(model: graph.ModelOp) -> dict[Operation, Shape]:
 
 
 def _plain(value: SSAValue) -> Tensor:
+    """The type without its quantisation, which moves into the kernels."""
     return tensor_of(value)._replace(quant=None)
 
 
 class _Converter:
+    """Builds the body of the `dfg.model`: inputs and states, regions, then outputs and updates."""
+
     def __init__(self, model: graph.ModelOp, target: Target, options: Partition) -> None:
         self.model = model
         self.outer_shapes = peel_reshapes(model)
         self.choices = choose_devices(model, target, options.keep_islands, options.threshold)
         self.values: dict[SSAValue, SSAValue] = {}
+        """The `dfg` value for each `graph` value."""
         self.body: list[Operation] = []
 
     def convert(self) -> list[Operation]:
@@ -106,10 +97,7 @@ class _Converter:
         devices: dict[graph.ComputeOp, Device] = {
             op: choice.device for op, choice in self.choices.items()
         }
-        regions: dict[int, list[graph.ComputeOp]] = {}
-        for op, number in region_numbers(devices).items():
-            regions.setdefault(number, []).append(op)
-        for _, members in sorted(regions.items()):
+        for members in group_into_regions(devices, layers_before):
             self._region(members, devices[members[0]])
         constants: dict[object, SSAValue] = {}
         for op in ops:
@@ -138,7 +126,7 @@ class _Converter:
         for op in members:
             (kernel, operands), _, refusal = self.choices[op]
             inputs = [self._operand(operand, body, constants) for operand in operands]
-            # An operator whose kernel does not read its operands, such as a folded one, is lost.
+            # A source needs its operands to be the kernel's first, which a folded one's are not.
             keeps = device == "host" and all(map(is_, op.operands, [*operands, None]))
             call = dfg.KernelOp.assemble(
                 inputs,

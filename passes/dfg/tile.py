@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import starmap
+from functools import partial
 from math import inf, prod
 
 from xdsl.context import Context
@@ -11,35 +10,32 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...analysis.constants import EncodedOperands
-from ...analysis.costs import sample_groups, workers_for
+from ...analysis.costs import workers_for
 from ...analysis.first_fit import first_fit
 from ...analysis.liveness import Liveness, stored_bytes
+from ...analysis.tiling_problems import tiling_problem
 from ...dialects import dfg
 from ...dialects.structure import container_of, ops_of
-from ...dialects.tensors import as_dtype
-from ...isa.machine import Unit
-from ...isa.views import View
-from ...kernels import Kernel, Spec
-from ...kernels.movement import Copy
 from ...planning.placement import LiveRange, height, place
-from ...planning.spilling import choose_spills, live_bytes
-from ...planning.tiling import Problem, choose_tiling
-from ...simulator.costs import estimate_cost
+from ...planning.spilling import choose_resident, choose_spills, live_bytes
+from ...planning.tiling import choose_tiling
 from ...support.errors import NpucError, OutOfWorkingMemory
 from ...support.limits import MAX_INSTRUCTIONS
 from ..context import PassContext
 from ..target import Target
 from .lower import lower_model
 
-_ATTEMPTS = ((0.75, 1.0), (0.65, 0.8), (0.5, 0.7), (0.25, 0.6), (0.0, 1.0), (0.0, 0.5), (0.0, 0.0))
-"""The share of the memory for whole tensors, and of the remainder for staging tiles.
+_SHARES = ((0.75, 1.0), (0.65, 0.8), (0.5, 0.7), (0.25, 0.6), (0.0, 1.0), (0.0, 0.5), (0.0, 0.0))
+"""To try in order: the share of the memory for whole tensors, and of the rest for staged tiles.
 
-Gaps between buffers can defeat a plan that fits by its sums, so each leaves more room.
+Fragmentation can defeat a plan whose sizes add up, so each pair leaves more room than the last.
 """
 _RESIDENCIES = (0.1, 1.0, 0.5, 0.02, 0.25, 0.75)
+"""The values of `residency` that trials take, in order."""
 LONGEST_TRIAL = 2000
 """In instructions. Longer programs come from memories so small that weights hardly matter."""
 _COLD_WEIGHT = 0.1
+"""How much a trial's cold run counts beside its warm run."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +72,7 @@ class Tile(ModulePass):
         for _ in planner.tilings():
             if ctx.fits(op):
                 return
-        # No later pass could place any of them. It will say why, of the first.
+        # The allocator placed none. Leave the first in the IR, so that it reports the error.
         if next(planner.tilings(), None) is None:
             size, memory = planner.capacity, planner.working
             raise OutOfWorkingMemory(f"the model does not fit {size:,} bytes of {memory}")
@@ -86,7 +82,8 @@ class Tile(ModulePass):
         return container_of(module, dfg.ModelOp).tiled
 
     def _best_residency(self, ctx: PassContext, module: ModuleOp) -> "Tile":
-        """Resident weights that a prefetch would have hidden only slow the cold run."""
+        """The options with the best trial. A resident weight whose load a prefetch would have
+        hidden gains nothing, and slows the cold run."""
         default = replace(self, trials=0)
         first = ctx.evaluate(module, partial(default.apply, ctx))
         if not first or first.instructions > LONGEST_TRIAL:
@@ -101,6 +98,8 @@ class Tile(ModulePass):
 
 
 class _Planner:
+    """Gives each tensor its memory, and each kernel its mapping and engines."""
+
     def __init__(self, model: dfg.ModelOp, target: Target, options: Tile) -> None:
         self.model, self.target, self.machine, self.options = model, target, target.machine, options
         self.working = self.machine.npu.working
@@ -130,8 +129,8 @@ class _Planner:
     def tilings(self) -> Iterator[float]:
         """Tile the model in each way that fits by a first-fit estimate, the roomiest first."""
         total = sum(live_range.size for live_range in self.activations.values())
-        for whole, staging in ((1.0, 1.0),) * (self.peak <= self.capacity) + _ATTEMPTS:
-            live, resident = self._choose_homes(int(whole * self.capacity))
+        for whole, staging in ((1.0, 1.0),) * (self.peak <= self.capacity) + _SHARES:
+            live, resident = self._choose_memories(int(whole * self.capacity))
             budgets = [int((self.capacity - resident - used) * staging) for used in live]
             # Only the lowering knows the bytes of staging buffers and of encoded tiles.
             exact = not self.tile_kernels(budgets) and not any(self.encoded.values())
@@ -143,15 +142,22 @@ class _Planner:
                 yield whole
 
     def _placed_height(self, total: int, resident: int) -> int:
-        """At most. With room for three times the height that a first fit finds, no order of the
-        instructions is likely to matter, and `lir-allocate` can still search."""
+        """A generous estimate of the bytes that the activations take once they are placed.
+
+        With three times the height of a first fit, no order of the instructions is likely to
+        overflow, and `lir-allocate` can still search.
+        """
         if resident + total <= self.capacity:
             return total
         ranges = list(self.activations.values())
         return min(total, 3 * height(ranges, place(ranges)))
 
-    def _choose_homes(self, budget: int) -> tuple[list[int], int]:
-        """Activations come first, as spilling one costs a write and a read in every run."""
+    def _choose_memories(self, budget: int) -> tuple[list[int], int]:
+        """Fill `budget` bytes of the working memory, and leave the other tensors outside it.
+
+        Activations come first, as spilling one costs a write and a read in every run. Returns the
+        live bytes of activations at each step, and the bytes of resident weights.
+        """
         npu = self.machine.npu
         ranges = list(self.activations.values())
         spilled = choose_spills(ranges, budget)
@@ -159,16 +165,15 @@ class _Planner:
             for op in makers:
                 op.memory = (npu.spill if number in spilled else None) or self.working
         live = live_bytes([r for n, r in enumerate(ranges) if n not in spilled], len(self.steps))
-        room, resident = (budget - max(live, default=0)) * self.options.residency, 0
-        # Small constants first: each one that is staged pays a transfer's latency.
-        for op, size in sorted(self.weights.items(), key=lambda item: item[1]):
-            stays = resident + size <= room
-            op.memory = self.working if stays else npu.constants
-            resident += size * stays
-        return live, resident
+        room = (budget - max(live, default=0)) * self.options.residency
+        sizes = list(self.weights.values())
+        resident = choose_resident(sizes, room)
+        for number, op in enumerate(self.weights):
+            op.memory = self.working if number in resident else npu.constants
+        return live, sum(sizes[number] for number in resident)
 
     def tile_kernels(self, budgets: Sequence[int]) -> bool:
-        """Tells whether any kernel needs staging."""
+        """Map each kernel within its step's budget for staging. Returns whether any stages."""
         staging, tiles = False, 0
         for op, budget in zip(self.steps, budgets, strict=True):
             if not isinstance(op, dfg.KernelOp):
@@ -179,8 +184,9 @@ class _Planner:
             workers = workers_for(op, self.machine)
             if not workers:
                 raise NpucError(f"{op.layer}: {self.machine.name} cannot run {op.kernel.name}")
-            problem = self._problem(op, workers)
-            if op.cascade or op.joined:  # Its stripes are set, or it only copies.
+            prefetched = self.weights if self.options.prefetched else ()
+            problem = tiling_problem(op, self.target, workers, self.encoded[op], prefetched)
+            if op.cascade or op.joined:  # A cascade's tiles are set, and a join only copies.
                 level = replace(op.mapping.levels[0], buffers=1 + any(problem.staged))
                 op.engines, op.mapping = tuple(workers), dfg.Mapping((level,))
                 staging |= any(problem.staged)
@@ -198,51 +204,3 @@ class _Planner:
                 f"{self.working}; the limit is {MAX_INSTRUCTIONS // 8:,}"
             )
         return staging
-
-    def _problem(self, op: dfg.KernelOp, workers: list[str]) -> Problem:
-        engine = self.machine.engines[workers[0]]
-        reads, writes = self.machine.reach(workers)
-        inputs, outputs = op.specs
-        staged = [dfg.owner(operand).memory not in reads for operand in op.operands]
-        constant = [self.options.prefetched and dfg.owner(x) in self.weights for x in op.operands]
-        unit, encoded = engine.units[self.machine.unit_name(op.kernel)], self.encoded[op]
-        return Problem(
-            kernel=op.kernel,
-            inputs=tuple(inputs),
-            output=outputs[0],
-            staged=(*staged, op.memory not in writes),
-            engines=len(workers),
-            layout=self.target.layout,
-            alignment=self.machine.memories[self.working].alignment,
-            compute_cycles=partial(self._cycles, unit, encoded),
-            transfer_cycles=self._transfer_cycles,
-            prefetched=frozenset(number for number, flag in enumerate(constant) if flag),
-            groups=min(sample_groups(op), len(workers)),
-            stored=encoded.stored,
-        )
-
-    def _view(self, part: Spec, whole: Spec) -> View:
-        dtype = as_dtype(part.dtype)
-        return View(self.working, 0, dtype, part.shape, self.target.layout(whole.shape, dtype))
-
-    def _cycles(
-        self,
-        unit: Unit,
-        encoded: EncodedOperands,
-        kernel: Kernel,
-        parts: Sequence[Spec],
-        output: Spec,
-    ) -> int:
-        kernel, inputs = encoded.kernel(kernel, parts), starmap(encoded.stored, enumerate(parts))
-        views = [self._view(spec, spec) for spec in inputs]
-        return estimate_cost(unit, kernel, views, [self._view(output, output)]).cycles
-
-    @cached_property
-    def _loader(self) -> Unit:
-        source = self.machine.npu.spill or self.machine.npu.constants
-        engine = self.machine.engines[self.machine.route(source, self.working)[0][0]]
-        return engine.units.get("transfer") or engine.units["host"]
-
-    def _transfer_cycles(self, part: Spec, whole: Spec) -> int:
-        views = [self._view(part, whole)], [self._view(part, part)]
-        return estimate_cost(self._loader, Copy(), *views).cycles

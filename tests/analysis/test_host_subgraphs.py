@@ -156,6 +156,30 @@ def test_a_pass_cannot_change_a_kernel_behind_its_operator():
     verify_module(module)
 
 
+def test_the_memory_planner_can_leave_host_kernels_whole():
+    m, rng = Model(), np.random.default_rng(0)
+    y = m.input((1, 24, 8, 2), "int8", 0.05, 3)
+    for channels in (32, 2):
+        y = weighted_layer(m, rng, y, "conv", channels, (3, 3))
+    model, options = m.build(y), {"machine": without_conv("axon"), "optimize_for": "memory"}
+    with pytest.raises(NpucError, match=r"runs in tiles; .* dfg-plan-memory\{host=false\}"):
+        analysis.host_subgraphs(module_of(model, "axon", **options))
+    whole = {"dfg-plan-memory": "dfg-plan-memory{goal=memory host=false}"}
+    assert_litert_can_stand_in(module_of(model, "axon", replace_pass=whole, **options))
+
+
+def test_free_reshapes_and_transposes_come_back_as_operators():
+    m = Model()
+    y = m.apply("SOFTMAX", [m.input((1, 3, 4, 5), "float32")], "Softmax", beta=1.0)
+    y = m.apply("TRANSPOSE", [y, m.integers([0, 3, 1, 2])])
+    y = m.apply("RESHAPE", [m.apply("SOFTMAX", [y], "Softmax", beta=1.0), m.integers([10, 6])])
+    module = module_of(m.build(m.apply("SOFTMAX", [y], "Softmax", beta=1.0)), "warboy")
+    (subgraph,) = analysis.host_subgraphs(module)
+    assert len(subgraph.instructions) == 3
+    assert len(list(ops_of(subgraph.module, graph.MovementOp))) == 2
+    assert_litert_can_stand_in(module)
+
+
 def test_ir_of_version_1_compiles_and_has_no_operators():
     text = (FIXTURES / "version1/model.dfg").read_text().replace('region "npu"', 'region "host"')
     text = re.sub(r'memory = "\w+"', 'memory = "host"', text).encode()

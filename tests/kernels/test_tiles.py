@@ -41,6 +41,12 @@ def assert_tiles_agree(data, kernel, inputs, shape):
     covered = np.zeros(shape, int)
     for box in Level(tile, data.draw(st.permutations(range(len(tile))))).tiles(output.whole):
         part, boxes = kernel.tile(box, specs, output)
+        smallest = list(Level(tile_alignment).tiles(box))
+        for inner in (smallest[0], smallest[-1]):  # A mapping's levels rely on nested parts.
+            for small, large in zip(kernel.tile(inner, specs, output)[1], boxes, strict=True):
+                assert not all(small) or all(
+                    set(x) <= set(y) for x, y in zip(small, large, strict=True)
+                )
         pieces = [x[np.ix_(*b)] for x, b in zip(inputs, boxes, strict=True)]
         result = Spec(tuple(map(len, box)), "int8")
         part.verify([spec_of(piece) for piece in pieces], [result])

@@ -8,6 +8,7 @@ from ....isa.instructions import Instruction
 from ....isa.views import DType, View
 from ....kernels import Box, Shape
 from ....planning.mapping import IterationSpace
+from ....support.errors import NpucError
 from .buffers import Buffers
 
 
@@ -19,7 +20,9 @@ class Tile(NamedTuple):
 
     def window(self, part: Box) -> View:
         """The view of a part of the box."""
-        pairs = zip(part, self.box, strict=True)
+        pairs = list(zip(part, self.box, strict=True))
+        if all(part) and any(x.start < y.start or x.stop > y.stop for x, y in pairs):
+            raise NpucError("its tiling rule reads more for a tile than for a larger one around it")
         view = self.view.window(tuple(range(x.start - y.start, x.stop - y.start) for x, y in pairs))
         # Stripes of channels never overlap, so each starts at the first slot and needs no ring.
         if view.ring and view.ring.axis == 3 and not view.ring.start:
