@@ -1,6 +1,7 @@
 """The subcommands that write model files."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,9 +12,11 @@ from ..support.text import count, printable
 from .entry import as_json_text, tell
 from .options import InputShape, Load, Signature, argument, flag, parse_shapes, takes_compile_flags
 
+_weights = partial(flag, rich_help_panel="Weights")
 Output = Annotated[Path, flag("-o --output OUT", "The .onnx or .tflite file to write.", ...)]
 SignedWeights = Annotated[
-    bool, flag("--signed-weights", "Store ONNX weights as int8. Some x86 CPUs saturate then.", ...)
+    bool,
+    _weights("--signed-weights", "Store ONNX weights as int8. Some x86 CPUs saturate then.", ...),
 ]
 PortType = Literal["float32", "int8", "uint8"]
 _DATA = "A .npy or .npz file, or a folder of them."
@@ -44,12 +47,16 @@ def quantize(
     calibration_data: Path | None = flag("DATA", _DATA),
     samples: int | None = flag("N", "Use only the first N samples.", min=1),
     method: str = flag("NAME", _METHODS, "auto"),
-    percentage: float = flag("P", "The percentage that the method percentile keeps.", 99.99),
-    per_channel: bool = flag("--per-channel/--per-tensor", "One weight scale per channel.", True),
-    reduce_range: bool = flag("--reduce-range", "Keep weights to 7 bits.", False),
+    percentage: float = flag("PERCENT", "The share that the method percentile keeps.", 99.99),
+    per_channel: bool = _weights(
+        "--per-channel/--per-tensor", "One weight scale per channel.", True
+    ),
+    reduce_range: bool = _weights("--reduce-range", "Keep weights to 7 bits.", False),
     signed_weights: SignedWeights = False,
-    equalize: bool | None = flag("", "Equalise ranges across layers.", show_default="if it helps"),
-    bias_correction: bool | None = flag(
+    equalize: bool | None = _weights(
+        "", "Equalise ranges across layers.", show_default="if it helps"
+    ),
+    bias_correction: bool | None = _weights(
         "", "Correct biases for the weights' mean error.", show_default="if it helps"
     ),
     keep_float: list[str] | None = flag("LAYER", "Keep it float. * is a wildcard. Repeatable."),
