@@ -16,7 +16,7 @@ from ..kernels.rounding import INTEGERS, NO_CLAMP, Clamp
 
 
 class Formula:
-    """A value with Python's arithmetic."""
+    """Wraps a value, so that Python's operators build `graph` operators."""
 
     def __init__(self, builder: GraphBuilder, value: SSAValue) -> None:
         self.builder, self.value = builder, value
@@ -101,12 +101,12 @@ def by_formula(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
     return _clamped(_FORMULAS[op.function](Formula(builder, op.input), op.alpha, op.beta), op)
 
 
-def is_coded(op: graph.LayerOp) -> bool:
+def is_quantized(op: graph.LayerOp) -> bool:
     return any(tensor_of(value).quant for value in (*op.operands, op.result))
 
 
 def real_clamp(op: graph.ClampingOp) -> Clamp:
-    """A bound that the codes keep by themselves is infinite."""
+    """The clamp in real values. A bound that the type's range already gives is infinite."""
     if (quant := op.tensor.quant) is None:
         return op.clamp
     low, high = (
@@ -123,7 +123,7 @@ def bias_units(op: graph.WeightedOp) -> Array:
 
 
 def in_float(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
-    """Between a dequantise of each operand and a quantise of the result."""
+    """Dequantise the operands, compute in float32 and quantise the result."""
     operands = [
         builder.add(graph.DequantizeOp, x) if tensor_of(x).quant else x for x in op.operands
     ]
@@ -140,7 +140,7 @@ def in_float(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
     return builder.add(graph.QuantizeOp, y, element=op.tensor.element, ties="even")
 
 
-def clamp_apart(op: graph.ClampingOp, builder: GraphBuilder) -> SSAValue:
+def unfuse_clamp(op: graph.ClampingOp, builder: GraphBuilder) -> SSAValue:
     return builder.add(graph.ClampOp, builder.remake(op, clamp=NO_CLAMP), clamp=op.clamp)
 
 
@@ -152,7 +152,7 @@ def by_gathering(op: graph.LookupOp, builder: GraphBuilder) -> SSAValue:
 
 
 def by_squaring(op: graph.BinaryOp | graph.ReduceOp, builder: GraphBuilder) -> SSAValue:
-    """A squared difference, or a Euclidean norm."""
+    """Expand a squared difference or a Euclidean norm."""
     x = Formula(builder, op.operands[0])
     if isinstance(op, graph.BinaryOp):
         difference = x - Formula(builder, op.rhs)

@@ -10,13 +10,13 @@ from ..dialects.ops import tensors_of
 from ..dialects.structure import ops_of
 
 _MOST = 1 << 56
-"""A count past this, as of a loop that is meant to end early, is no count."""
+"""A larger count, as of a loop that is meant to exit early, is treated as unknown."""
 
 
 class Count(NamedTuple):
     macs: int = 0
     operations: int = 0
-    """On elements, other than multiply-accumulates."""
+    """The element operations other than multiply-accumulates."""
 
     def plus(self, other: "Count", times: int = 1) -> "Count":
         return Count(self.macs + other.macs * times, self.operations + other.operations * times)

@@ -18,7 +18,7 @@ class Unsupported(NpucError):
 
 
 @dataclass(frozen=True)
-class Mapped:
+class OperatorRow:
     """A row of a format's table of element-wise operators."""
 
     op: type[graph.ElementwiseOp] | str

@@ -1,4 +1,4 @@
-"""The arithmetic of every instruction, in NumPy. Importing a kernel's module enters it by name."""
+"""The arithmetic of every instruction, in NumPy. Importing a kernel registers it by name."""
 
 from . import (
     accumulating,
@@ -21,29 +21,8 @@ from . import (
 from .base import Array, Box, Kernel, Shape, Spec, Work, build_kernel, evaluate, spec_of
 
 __all__ = [
-    "Array",
-    "Box",
-    "Kernel",
-    "Shape",
-    "Spec",
-    "Work",
-    "accumulating",
-    "build_kernel",
-    "convolution",
-    "elementwise",
-    "evaluate",
-    "foreign",
-    "functions",
-    "hybrid",
-    "indexing",
-    "lstm",
-    "movement",
-    "normalization",
-    "pooling",
-    "products",
-    "reduction",
-    "resize",
-    "softmax",
-    "spec_of",
+    "Array", "Box", "Kernel", "Shape", "Spec", "Work", "accumulating", "build_kernel",
+    "convolution", "elementwise", "evaluate", "foreign", "functions", "hybrid", "indexing", "lstm",
+    "movement", "normalization", "pooling", "products", "reduction", "resize", "softmax", "spec_of",
     "unit_length",
-]
+]  # fmt: skip

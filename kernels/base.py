@@ -45,7 +45,7 @@ class Work(NamedTuple):
     groups: int = 1
     """Sets of output channels that share no input."""
     other_macs: int = 0
-    """Multiply-accumulates that do not go by the output's elements."""
+    """Multiply-accumulates whose number is not proportional to the output's size."""
     picked: int | None = None
     """The most elements that it reads of any input, for a kernel that may skip some."""
 
@@ -79,7 +79,7 @@ class Kernel:
     """The kind of NPU unit that could do this work. A host can do any."""
     arity: ClassVar[int | None] = 1
     in_place: ClassVar[bool] = False
-    """Whether the output may be the very view of an input."""
+    """Whether the output may have exactly the same view as an input."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls) and cls.__module__.startswith(str(__package__)):
@@ -127,7 +127,7 @@ class Kernel:
         return ()
 
     def parameters(self) -> tuple[tuple[str, Any], ...]:
-        """Those that differ from their defaults."""
+        """The parameters that differ from their defaults."""
         values = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
         return tuple((name, value) for name, value, default in values if not same(value, default))
 

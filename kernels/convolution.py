@@ -38,7 +38,7 @@ from .rounding import (
 from .windows import Padding, Pair, Window
 
 _PATCH_ELEMENTS = 1 << 22
-"""The most that is unfolded at once, which bounds the memory that a large layer takes."""
+"""The most elements that im2col unfolds at once. It bounds the memory of a large layer."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class Weighted(Kernel):
 
     input_zero: int = 0
     weight_zero: tuple[int, ...] = (0,)
-    """One for all output channels, or one for each."""
+    """The weights' zero points: one for all output channels, or one for each."""
     output_zero: int = 0
     rounding: Rounding = "double"
     clamp: Clamp = NO_CLAMP

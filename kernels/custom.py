@@ -42,7 +42,7 @@ class CustomOperator(Kernel):
     unit = "host"
     arity = None
     limit_names: ClassVar[tuple[str, ...]] = ()
-    """With a `measures` of its own, the names that this can return."""
+    """The names that `measures` can return, if a subclass overrides that."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -59,7 +59,7 @@ class CustomOperator(Kernel):
         raise NpucError(f"the custom operator {self.name} has no `run` method")
 
     def result(self, inputs: Sequence[Spec]) -> Spec:
-        """What `infer` gives, made plain."""
+        """The result of `infer`, checked and converted to plain Python values."""
         try:
             shape, dtype = self.infer(inputs)
             return Spec(tuple(map(int, shape)), np.dtype(dtype).name)

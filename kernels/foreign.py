@@ -100,9 +100,9 @@ class Foreign(Kernel):
     """The model's results whose shapes depend on values. Each fills two outputs: a flat buffer that
     is large enough, and then `SIZES`."""
     macs: int | None = None
-    """None if its work is unknown."""
+    """The multiply-accumulates, or None if they are unknown."""
     operations: int = 0
-    """On elements, other than multiply-accumulates."""
+    """The element operations other than multiply-accumulates."""
 
     def verify(self, inputs: Sequence[Spec], outputs: Sequence[Spec]) -> None:
         require(inputs and inputs[-1].dtype == "uint8", "its last input must be a model's bytes")
@@ -132,7 +132,7 @@ class Foreign(Kernel):
         return arrays
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
-        """If that is unknown, it is charged only for touching its inputs."""
+        """If the work is unknown, the kernel is charged only for reading its inputs."""
         if self.macs is None:
             return Work(operations=sum(spec.size for spec in inputs[:-1]))
         # The last input holds its constants as bytes, of which an element has up to 8.

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from .base import Array, Kernel, Spec, Work, require, require_rank, require_spec
-from .fractions import sigmoid16, tanh16
+from .fixed_point import sigmoid16, tanh16
 from .functions import sigmoid
 from .rounding import (
     INTEGERS,
@@ -25,7 +25,7 @@ GATE_INTEGER_BITS = 3
 
 @cache
 def _table(function: Callable[[Array, int], Array], integer_bits: int) -> Array:
-    """Indexed by an int16 code: the negative ones count from the end."""
+    """A table that is indexed by an int16 code. Negative codes count from the end."""
     return function(np.arange(1 << 16).astype(np.int16).astype(np.int64), integer_bits)
 
 
@@ -45,7 +45,7 @@ class Lstm(Kernel):
     """The cell's greatest magnitude, as stored. Zero for no limit."""
 
     def dtypes(self) -> tuple[str, str, str]:
-        """Of the activations and weights, the bias, and the cell."""
+        """The types of the activations and weights, of the bias, and of the cell."""
         return "float32", "float32", "float32"
 
     def verify(self, inputs: Sequence[Spec], outputs: Sequence[Spec]) -> None:

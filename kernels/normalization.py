@@ -15,7 +15,7 @@ Norm = Literal["standard", "rms", "l1", "l2"]
 
 @dataclass(frozen=True, kw_only=True)
 class Normalize(Real):
-    """`standard` gives mean 0 and variance 1. `epsilon` joins a mean square, or bounds a norm."""
+    """`standard` gives mean 0, variance 1. `epsilon` adds to a mean square, or bounds a norm."""
 
     name = "normalize"
 

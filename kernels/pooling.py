@@ -35,7 +35,7 @@ class Pool(Real):
         require(output.dtype != "bool", "it takes numbers, not bool")
 
     def combine(self, function: np.ufunc, padded: Array, output: Spec) -> Array:
-        """Reduce every window, looping in Python over the taps or not at all if they are many."""
+        """Reduce every window. It loops over the taps in Python, unless there are many."""
         patches = self.window.patches(padded, output.shape[1:3])
         if prod(self.size) > prod(output.shape[1:3]):
             return function.reduce(patches, axis=(3, 4))

@@ -27,7 +27,7 @@ class Real(Kernel):
     """
 
     scales: tuple[float, ...] = ()
-    """For each input and then the output. Zero for one that is not quantised."""
+    """One for each input and then the output's. It is 0 where the tensor is not quantised."""
     zeros: tuple[int, ...] = ()
     clamp: Clamp = NO_CLAMP
 

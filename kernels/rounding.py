@@ -64,7 +64,7 @@ def wrap32(values: Array) -> Array:
 
 
 def require_32_bits(what: str, values: Array, most: int = INTEGERS["int32"][1]) -> None:
-    """Where wrapping would not give LiteRT's result either, as C leaves that undefined."""
+    """Refuse an overflow that C leaves undefined, where wrapping would not match LiteRT."""
     if values.size and not (-most - 1 <= values.min() and values.max() <= most):
         worst = max(values.min(), values.max(), key=abs)
         raise NpucError(f"{what}, {worst:,.0f}, overflows the 32 bits that TFLite has for it")

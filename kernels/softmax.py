@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, ones, require, require_spec
-from .fractions import exp_of_negative, interpolate, knots, multiply, reciprocal
+from .fixed_point import exp_of_negative, interpolate, knots, multiply, reciprocal
 from .rounding import (
     INTEGERS,
     NO_CLAMP,
@@ -21,7 +21,7 @@ from .rounding import (
 )
 
 _FRACTION_BITS = 26
-"""Of the differences from the row's maximum."""
+"""The fraction bits of the differences from the row's maximum."""
 _SUM_INTEGER_BITS = 12
 _ONE = (1 << 31) - 1
 _EXP_SPAN = 10

@@ -9,7 +9,7 @@ import numpy as np
 
 from .base import Array, Spec, require
 from .elementwise import all_codes
-from .fractions import in_float32, interpolate, inverse_root, knots, multiply, shift_left
+from .fixed_point import in_float32, interpolate, inverse_root, knots, multiply, shift_left
 from .functions import Unary, sigmoid
 from .rounding import (
     CODES,
@@ -31,7 +31,7 @@ class Coding(NamedTuple):
 
 
 def _real(function: str, y: Coding, x: Array) -> Array:
-    """In float32, step by step as TFLite takes them: a code can hang on the last bit."""
+    """Compute in float32, in TFLite's order of steps, as the last bit can change a code."""
     if function == "sigmoid":
         return 1 / (1 + in_float32(np.exp, -x))
     if function == "gelu":

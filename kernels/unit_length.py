@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .base import Array, Spec, require, require_spec
-from .fractions import inverse_root
+from .fixed_point import inverse_root
 from .rounding import NO_CLAMP, require_32_bits, require_codes, rescale, saturate
 from .softmax import RowWise
 

@@ -13,7 +13,7 @@ from ..dialects.structure import container_of, ops_of
 from ..dialects.tensors import tensor_of
 from ..frontends import Format, write_model
 from ..frontends.shapes import InputShapes
-from ..passes.quantize.floats import Port, port_value
+from ..passes.quantize.float_casts import Port, port_value
 from ..passes.quantize.plan import Plan, PortType, Scheme
 from ..passes.quantize.quantize import quantize_module
 from ..passes.quantize.ranges import Ranges
@@ -29,20 +29,20 @@ from ..support.files import PathLike
 from ..support.parsing.values import convert
 from ..support.progress import counted
 from .calibrator import PERCENTAGE, require_percentage
-from .channels import NarrowChannels
 from .editing import snap_to_pixels
-from .fidelity import POOR_DB
 from .methods import FORECAST, CalibrationMethod, method_named
 from .models import Model, inputs_of, prepared
+from .narrow_channels import NarrowChannels
 from .samples import Data, Samples
+from .search import Choice, Search
 from .sensitivity import rank_layers
-from .trials import Choice, Job
+from .sqnr import POOR_DB
 
 _RANKED_ON = 4
 _STRENGTHS = (0.8, 0.5, 0.0)
-"""Of equalisation. The first serves where there is nothing to measure on."""
-_WIPED_DB = 3.0
-"""The error is then half of the signal or more."""
+"""The strengths of equalisation to try. The first is used if nothing can be measured."""
+_LOST_DB = 3.0
+"""Below this SQNR the error is at least half of the signal."""
 _METHODS = [method for method in CalibrationMethod if not method.symmetric]
 
 
@@ -61,7 +61,7 @@ def _float_ports(module: ModuleOp, kind: type[Port], dtype: PortType) -> dict[st
 def _warn_of(
     report: QuantizationReport, ranges: Ranges, inputs: Iterable[str], final_db: float | None
 ) -> None:
-    """`final_db` is for the held-out samples too, once they have joined the calibration."""
+    """Warn of a poor result. `final_db` is the SQNR after calibrating on the held-out samples."""
     spans = [ranges[name] for name in inputs if name in ranges]
     if spans and all(low == high for low, high in spans):
         message = "the calibration data has one value throughout, so the ranges fit no other"
@@ -75,7 +75,7 @@ def _warn_of(
             )
         else:
             message += "; --report finds the layers to blame"
-    elif report.lost_channels and report.lost_channels[0].sqnr_db < _WIPED_DB:
+    elif report.lost_channels and report.lost_channels[0].sqnr_db < _LOST_DB:
         worst, others = report.lost_channels[0], len(report.lost_channels) - 1
         message = (
             f"the channels {channels_name(worst)}{' and others' * bool(others)} are lost, at "
@@ -126,49 +126,51 @@ def quantize_model(
     if any(isinstance(op, graph.ForeignOp | graph.StateOp) for op in module.walk()):
         with warnings.catch_warnings(action="ignore"):  # Nor should what the format cannot hold.
             write_model(module, format)
-    job = None
+    search = None
     if calibration_data is not None:
-        job = Job(module, Samples(calibration_data, inputs_of(module), samples), scheme, percentage)
+        search = Search(
+            module, Samples(calibration_data, inputs_of(module), samples), scheme, percentage
+        )
     choice = Choice(
         0.0 if equalize is False else _STRENGTHS[0], named, bias_correction is not False
     )
     given, final_db = ranges is not None, None
     if ranges is None:
-        assert job is not None
+        assert search is not None
         options: dict[str, Sequence[Any]] = {
             "equalization": [x for x in _STRENGTHS if equalize in (None, bool(x))],
             "method": _METHODS * automatic,
             "bias_correction": [False] * (bias_correction is None),
         }
-        choice = job.choose(choice, options)
-        ranges = job.finish(choice)
-        if choice in job.trials and job.trials[choice].worst.sqnr_db < POOR_DB:
-            final_db = job.measure([choice])[0].worst.sqnr_db
+        choice = search.choose(choice, options)
+        ranges = search.finish(choice)
+        if choice in search.trials and search.trials[choice].worst.sqnr_db < POOR_DB:
+            final_db = search.measure([choice])[0].worst.sqnr_db
     scheme = replace(scheme, bias_correction=choice.bias_correction)
     if not given and not choice.bias_correction:
         ranges.channels.clear()
     lost: list[OutputError] = []
-    if job:
-        narrow = NarrowChannels(job)
+    if search:
+        narrow = NarrowChannels(search)
         lost = narrow.lost(ranges, scheme)
         if lost and not given and output_type == "float32":
             ranges = narrow.rescued(ranges, scheme)
             lost = narrow.lost(ranges, scheme)
     scheme = replace(scheme, input_types=_float_ports(module, graph.InputOp, input_type))
     layers: list[LayerError] = []
-    if job and rank:
-        some = islice(job.part(bool(job.held_out)), _RANKED_ON)
-        total = min(len(job.held_out) or 1, _RANKED_ON)
+    if search and rank:
+        some = islice(search.part(bool(search.held_out)), _RANKED_ON)
+        total = min(len(search.held_out) or 1, _RANKED_ON)
         layers = rank_layers(module.clone(), ranges, scheme, counted(some, total, "ranking layers"))
     snap_to_pixels(ranges, scheme.input_types)
     plan = quantize_module(module, ranges, scheme)
-    trials = job.trials if job else {}
+    trials = search.trials if search else {}
     measured = trials.get(choice)
     report = QuantizationReport(
-        samples=len(job.samples) if job else 0,
-        held_out=len(job.held_out) if job and trials else 0,
+        samples=len(search.samples) if search else 0,
+        held_out=len(search.held_out) if search and trials else 0,
         chosen=None if given else choice.as_trial(measured),
-        trials=[tried.as_trial(fidelity) for tried, fidelity in trials.items()],
+        trials=[tried.as_trial(meter) for tried, meter in trials.items()],
         int8_layers=len(plan.layers),
         float_layers=plan.float_layers,
         layers=layers,

@@ -9,8 +9,8 @@ from ..analysis.interpreter import Interpreter
 from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..kernels import Array
-from ..passes.quantize.floats import port_value
-from ..passes.quantize.parts import head_tensors
+from ..passes.quantize.concat_parts import head_tensors
+from ..passes.quantize.float_casts import port_value
 from ..passes.quantize.ranges import Range, Ranges, tensor_names
 from ..support.errors import InvalidInput, NpucError, UsageError, error_context
 from .histogram import Observer
@@ -24,8 +24,8 @@ from .methods import (
     pick_range,
 )
 from .models import Model, inputs_of, prepared
-from .peaks import Peaks
 from .samples import Samples
+from .top_scores import TopScores
 
 PERCENTAGE = 99.99
 
@@ -47,14 +47,14 @@ class Calibration:
         self.names = tensor_names(self.interpreter.model)
         self._seen = {value: Observer() for value in self.names}
         self._inputs = set(map(port_value, ops_of(self.interpreter.model, graph.InputOp)))
-        self.peaks = Peaks(self.interpreter)
+        self.top_scores = TopScores(self.interpreter)
         self._head = head_tensors(self.interpreter.model)
 
     def add(self, inputs: Sequence[Array]) -> None:
-        note_peaks = self.peaks.watcher(inputs)
+        note_scores = self.top_scores.watcher(inputs)
 
         def watch(value: SSAValue, array: Array) -> None:
-            note_peaks(value, array)
+            note_scores(value, array)
             if value in self._seen:
                 self._seen[value].add(array)
 
@@ -62,13 +62,13 @@ class Calibration:
         self.samples += 1
 
     def ranges(self, method: Method, percentage: float = PERCENTAGE) -> Ranges:
-        """A tensor that was ever infinite or NaN gets none."""
+        """The range of each tensor, except those that were ever infinite or NaN."""
         ranges = Ranges()
         ranges.symmetric = method != FORECAST and method.symmetric
         finite = {value: seen for value, seen in self._seen.items() if seen.finite}
         spans = {x: self._range(x, seen, method, percentage) for x, seen in finite.items()}
         if any(spans[x][0] > seen.low or spans[x][1] < seen.high for x, seen in finite.items()):
-            self.peaks.widen(spans)
+            self.top_scores.widen(spans)
         for value, (low, high) in spans.items():
             name, reach = self.names[value], max(-low, high)
             ranges[name] = (-reach, reach) if ranges.symmetric else (low, high)
@@ -77,7 +77,7 @@ class Calibration:
         return ranges
 
     def _range(self, value: SSAValue, seen: Observer, method: Method, percentage: float) -> Range:
-        """Nothing from the last sums on is clipped, as the greatest score is what counts."""
+        """One tensor's range. The model's head is never clipped, as the top score matters most."""
         given, taken = value in self._inputs, value in self._head
         if method == FORECAST:
             span = forecast_range(seen, clips=not (given or taken))

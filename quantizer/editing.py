@@ -88,7 +88,7 @@ class ModelEditor:
 
 
 def snap_to_pixels(ranges: Ranges, types: Mapping[str, PortType]) -> None:
-    """A uint8 input that looks like an image gets an image's whole range."""
+    """Give a uint8 input that looks like an image the full range of pixel values."""
     for name, dtype in types.items():
         low, high = ranges.get(name, (-1, 0))
         for white in (1.0, 255.0) if dtype == "uint8" and not ranges.symmetric else ():

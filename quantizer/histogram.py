@@ -19,14 +19,14 @@ class Observer:
         self.low, self.high, self.reach = inf, -inf, 0.0
         self.finite = True
         self.counts = np.zeros(BINS, np.int64)
-        """Without exact zeros, which every quantisation holds."""
+        """The bins. Exact zeros are left out, as every quantisation represents them."""
         self._rows = 0
         self._sums: Array | float = 0.0
         self._peaks: Array | float = 0.0
         self._runners_up: Array | float = 0.0
-        """For each channel, the peak of the sample that came second."""
+        """For each channel, the second highest peak of any sample."""
         self._records: tuple[list[float], list[float]] = [], []
-        """The few furthest that any samples reached below and above zero."""
+        """The few lowest minima and highest maxima of the samples."""
 
     def add(self, values: Array) -> None:
         low, high = float(values.min()), float(values.max())
@@ -58,7 +58,7 @@ class Observer:
         self.reach = max(self.reach, reach)
 
     def bins(self) -> tuple[Array, Array]:
-        """The centres and counts of those from the least value to the greatest."""
+        """The centres and counts of the bins between the least and the greatest value."""
         filled = np.flatnonzero(self.counts)
         span = np.arange(int(filled.min(initial=BINS)), int(filled.max(initial=0)) + 1)
         centres = (span + 0.5 - BINS / 2) * (2 * self.reach / BINS)

@@ -7,8 +7,8 @@ from typing import Final, Literal
 import numpy as np
 
 from ..kernels import Array
-from ..passes.quantize.codes import Coding
 from ..passes.quantize.ranges import Range
+from ..passes.quantize.scales import Coding
 from ..support.errors import UsageError, unknown
 from .histogram import Observer
 
@@ -36,7 +36,7 @@ Method = CalibrationMethod | Literal["forecast"]
 
 
 def method_named(method: object) -> Method:
-    """From a member, its name or its value, in any letter case."""
+    """The method for a member, its name or its value, in any letter case."""
     if isinstance(method, CalibrationMethod):
         return method
     text = str(method).lower().replace("_", "-").replace("minmax", "min-max").removesuffix("-asym")
@@ -48,7 +48,7 @@ def method_named(method: object) -> Method:
 
 _CLIPPING_WEIGHT = 3
 _LEAST_FOR_ENTROPY = 2048
-"""Of values. Fewer make no distribution to speak of."""
+"""The fewest values for the entropy method. Fewer do not form a distribution."""
 _FRACTIONS = np.geomspace(1, 1 / 64, 65).tolist()
 _FUTURES = ((0, 0.6), (0.5, 0.25), (1.2, 0.12), (2.2, 0.03))
 """How far the extremes go, in units of their expected growth, and how likely that is."""
@@ -62,14 +62,14 @@ def _squared_error(centres: Array, counts: Array, coding: Coding) -> float:
 
 
 def _noise(centres: Array, counts: Array, coding: Coding) -> float:
-    """Clipping counts extra, as its errors all have one sign and so add up in the next layer."""
+    """The quantisation noise. Clipping weighs more, as errors of one sign add up downstream."""
     clipped = centres - np.clip(centres, *coding.span)
     inside = counts[clipped == 0].sum()
     return float(_CLIPPING_WEIGHT * counts @ clipped**2 + inside * coding.scale**2 / 12)
 
 
 def _divergence(centres: Array, counts: Array, coding: Coding) -> float:
-    """Of what the codes keep from the clipped distribution, with outliers counted at its ends."""
+    """The KL divergence between the clipped distribution and its quantised form."""
     codes = np.rint(centres / coding.scale).astype(np.int64) + coding.zero_point + 128
     inside = (codes >= 0) & (codes < 256)
     kept, codes = counts[inside], codes[inside]
@@ -88,7 +88,7 @@ _COSTS: dict[str, Cost] = {"entropy": _divergence, "mse": _squared_error, "sqnr"
 
 
 def _search(centres: Array, counts: Array, cost: Cost, symmetric: bool) -> Range:
-    """Each end in turn is drawn in, as far as lowers the cost."""
+    """Move each end of the range inwards in turn, as long as that lowers the cost."""
     low, high = min(float(centres.min()), 0.0), max(float(centres.max()), 0.0)
     if cost is not _divergence:
         centres, counts = centres[counts > 0], counts[counts > 0]
@@ -137,7 +137,7 @@ def pick_range(seen: Observer, method: CalibrationMethod, percentage: float) -> 
 
 
 def forecast_range(seen: Observer, clips: bool) -> Range:
-    """The least noise on samples yet to come, which for a small tensor means room to spare."""
+    """The range with the least expected noise on future samples. It may exceed what was seen."""
     if seen.low == seen.high:
         return seen.low, seen.high
     low, high = _search(*_foreseen(seen), _noise, False)
@@ -153,7 +153,7 @@ def fit_to_grid(seen: Observer, span: Range) -> Range:
     ]
 
     def misfit(choice: Range) -> float:
-        """About 1 for values that lie anywhere between the codes."""
+        """The rounding error, scaled so that values spread evenly between codes give about 1."""
         coding = Coding.covering(*choice)
         return 12 * _squared_error(*bins, coding) / (bins[1].sum() * coding.scale**2 + 1e-300)
 

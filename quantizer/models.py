@@ -11,8 +11,8 @@ from ..frontends import read_as_release_1, read_module
 from ..frontends.shapes import InputShapes
 from ..passes.graph.canonicalize import Canonicalize
 from ..passes.quantize.prepare import Prepare, fold_layers
+from ..passes.quantize.range_migration import rename_ranges
 from ..passes.quantize.ranges import Ranges
-from ..passes.quantize.renaming import rename_ranges
 from ..support.errors import error_context
 from ..support.files import Source, read_source
 from .samples import Ports
@@ -41,7 +41,7 @@ def prepared(
     signature: str | None = None,
     ranges: Ranges | None = None,
 ) -> ModuleOp:
-    """`ranges` that go by the names of an earlier release are renamed for it."""
+    """The model as a float graph. `ranges` with an earlier release's names are renamed."""
     name, data = read_model(model)
     with error_context(name):
         fixed = {port: tuple(shape) for port, shape in (shapes or {}).items()}

@@ -53,7 +53,7 @@ def _mismatch(name: str, port: Tensor, shape: Shape) -> InvalidInput:
 
 
 def checked(name: str, port: Tensor, array: Array) -> Array:
-    """One run's input, in the port's type."""
+    """Check one run's input, and convert it to the port's type."""
     if array.dtype.kind not in "biuf":
         raise InvalidInput(f"input {name!r} needs numbers, and the data is {array.dtype}")
     with np.errstate(all="ignore"):
@@ -71,10 +71,10 @@ class _Column(NamedTuple):
 
     shape: Shape
     pieces: Callable[[int], Iterator[Array]]
-    """Gives the elements in order, so many at a time."""
+    """Yields the elements in order, in pieces of a given size."""
 
     def runs(self, name: str, port: Tensor) -> int:
-        """It may be one run's input, a stack of those, or a stack of rows of a batch."""
+        """Split the data into runs. It is one input, a stack of inputs, or a stack of rows."""
         shape, wanted = self.shape, _long(port.shape)
         if 0 in shape:
             raise InvalidInput(f"the data for input {name!r} is empty: it is {dimensions(shape)}")
@@ -241,7 +241,7 @@ def _runs(columns: list[_Column], ports: Ports) -> int:
 
 
 class Samples:
-    """It can be walked many times. Shapes are checked at once, and values as they are read."""
+    """Calibration data that can be iterated many times. Values are checked as they are read."""
 
     def __init__(self, data: Data, ports: Mapping[str, Tensor], limit: int | None = None) -> None:
         ports = ports if isinstance(ports, Ports) else Ports(ports)

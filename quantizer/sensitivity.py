@@ -13,15 +13,15 @@ from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..kernels import Array
 from ..passes.quantize.equalize import apply_gains
-from ..passes.quantize.floats import port_value
+from ..passes.quantize.float_casts import port_value
 from ..passes.quantize.plan import Plan, Scheme
 from ..passes.quantize.ranges import Ranges
 from ..reports.quantization import LayerError
-from .fidelity import Fidelity, output_parts
+from .sqnr import SqnrMeter, output_parts
 
 
 def _rounded_step(step: Step, plan: Plan) -> Step:
-    """With the weights and constants that the int8 layer has."""
+    """A copy of the step with the rounded weights and constants of the int8 layer."""
     op, twin = step.op, copy(step)
     twin.operands = list(step.operands)
     if isinstance(op, graph.WeightedOp):
@@ -37,7 +37,7 @@ def _rounded_step(step: Step, plan: Plan) -> Step:
 def rank_layers(
     module: ModuleOp, ranges: Ranges, scheme: Scheme, samples: Iterable[Sequence[Array]]
 ) -> list[LayerError]:
-    """Worst first. An input counts as a layer, and one that only moves codes does not."""
+    """The layers by their error, worst first. Inputs count as layers, and movements do not."""
     apply_gains(module, ranges.gains)
     interpreter = Interpreter.of_graph(module)
     plan, chosen = Plan(interpreter.model, ranges, scheme), dict[SSAValue, Step | None]()
@@ -46,7 +46,7 @@ def rank_layers(
     rounding = {op for op in plan.layers if op not in plan.reads or isinstance(op, graph.RealOp)}
     chosen |= {s.results[0]: _rounded_step(s, plan) for s in interpreter.steps if s.op in rounding}
     parts = output_parts(interpreter.model)
-    found = {value: Fidelity(parts) for value in chosen}
+    found = {value: SqnrMeter(parts) for value in chosen}
     for inputs in samples:
         exact: dict[SSAValue, Array] = {}
         expected = interpreter.run(inputs, exact.__setitem__)
@@ -60,7 +60,7 @@ def rank_layers(
                     step.run(values)
                     changed.update(step.results)
             found[value].add(expected, interpreter.results(values))
-    noise = {value: 10 ** (-fidelity.worst.sqnr_db / 10) for value, fidelity in found.items()}
+    noise = {value: 10 ** (-meter.worst.sqnr_db / 10) for value, meter in found.items()}
     return [
         LayerError(
             name=twin.layer if twin else plan.names[value],

@@ -9,18 +9,18 @@ from ..simulator.figures import LayerFigures
 from ..support.text import count, short_name
 
 LEAST_SHARE = 0.02
-"""Of the run's cycles. Less is not worth a change of the model."""
+"""The least share of the run's cycles that is worth a change to the model."""
 
 
 class Advice(NamedTuple):
     cycles: int
-    """The most that following it could save."""
+    """The most cycles that following the advice could save."""
     finding: str
     remedy: str
 
 
 def advise(simulation: Simulation, estimate: Estimate) -> list[Advice]:
-    """Most cycles first."""
+    """The advice for a program, with the largest saving first."""
     found = [
         *_on_layers(estimate),
         *_on_transfers(simulation, estimate),
@@ -120,7 +120,7 @@ def _on_driver(simulation: Simulation, estimate: Estimate) -> Iterator[Advice]:
 
 
 def _on_orientation(simulation: Simulation, estimate: Estimate) -> Advice:
-    """Prices each image's multiply-accumulates again, with the lanes along its other axis."""
+    """Estimates each image's multiply-accumulates again, with the lanes along its other axis."""
     machine, saved = simulation.program.machine, 0
     for step, _, _ in simulation.run.spans:
         _, engine, _, inputs, (output, *_), _ = step.instruction

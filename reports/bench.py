@@ -1,4 +1,4 @@
-"""What `npuc bench` finds. Each time says whether it is simulated or the wall's."""
+"""The results of `npuc bench`. Each time is marked as simulated or wall-clock."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class Wall:
 class Reference:
     samples_per_s: float
     error: float
-    """Of the prediction for the chip, or of the simulated schedule if there is none."""
+    """The error of the prediction for the chip, or else of the simulated schedule."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Bench:
     on_chip: Simulated | None
     """The same workload on the vendor-like program: the prediction for the real chip."""
     on_chip_accuracy: str
-    """Its error, or why there is none."""
+    """The error of that prediction, or why there is none."""
     vendor_like: bool | None
     simulated: Simulated
     wall: Wall
@@ -60,10 +60,10 @@ class Arrangement:
     workers: int | None = None
     limited_by: str = ""
     simulated_latency_us: float | None = None
-    """Of a lone query."""
+    """The latency of a single query."""
     simulated_samples_per_s: float | None = None
     simulated_p99_us: float | None = None
-    """At that throughput."""
+    """The 99th percentile of latency at that throughput."""
     failure: str = ""
 
 
@@ -72,7 +72,7 @@ class Sweep:
     arrangements: list[Arrangement]
     for_latency: Arrangement
     for_throughput: Arrangement | None
-    """None if none is within the limit on latency."""
+    """The best arrangement for throughput. None if none is within the latency limit."""
     accuracy: str
     missing_card: str | None
     """The family of its devices, if `NPUC_CARDS` has no such card."""
@@ -82,7 +82,7 @@ class Sweep:
 
 
 def limit_of(simulated: Simulated) -> str:
-    """What holds the throughput back. Workers are always taken while they wait for the rest."""
+    """The bottleneck. Workers count as busy while they wait for devices and links."""
     name = max(simulated.busy.keys() - {"workers"}, key=simulated.busy.__getitem__, default="")
     if name and simulated.busy[name] > 0.9:
         return "the link" if " of " in name else "the NPU"

@@ -31,7 +31,7 @@ class Prediction:
     predicted_us: float
     error: float
     line_error: float
-    """Of a straight line in MACs through the same times."""
+    """The error of a baseline: a straight line in MACs through the same times."""
 
     @property
     def name(self) -> str:
@@ -46,7 +46,7 @@ class Fit:
     mean_error: float | None
     line_error: float | None
     calibrations: dict[str, Calibration | None]
-    """By target."""
+    """The calibration of each target."""
     machine_file: str
 
 

@@ -77,7 +77,7 @@ class LogPlot:
         )
 
     def mark(self, x: float, y: float, content: str) -> None:
-        """A few characters, just above the point."""
+        """Write a short label just above the point."""
         left, top = self._at(x, y)
         self._text(left, top - 8, content, "middle")
 
@@ -91,7 +91,7 @@ class LogPlot:
             self._text(self.right + 29, top + 4, name, "start")
 
     def notes(self, lines: Sequence[str], after: int) -> None:
-        """Below so many keys of the legend."""
+        """Write lines of text below the first `after` keys of the legend."""
         for number, line in enumerate(lines, after + 1):
             self._text(self.right + 13, self.TOP + 14 + 20 * number, line, "start")
 

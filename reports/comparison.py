@@ -97,7 +97,7 @@ def _errors(comparison: Comparison) -> list[str]:
 
 
 def _bases(comparison: Comparison) -> list[str]:
-    """What each side's cycles are of, and what they leave out."""
+    """Which schedule each side's cycles come from, and what they leave out."""
     lines: list[str] = []
     for letter in "AB":
         sides = {row.model: x for row in comparison.models if (x := getattr(row, letter.lower()))}

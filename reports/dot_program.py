@@ -101,7 +101,7 @@ def _draw_buffers(
 
 
 def _whole_shape(tiles: Sequence[View]) -> list[int]:
-    """Of the tensor that the tiles make up. A tile's offset tells where in it the tile starts."""
+    """The shape of the tensor that the tiles make up, from their offsets and sizes."""
     whole, origin = list(tiles[0].shape), min(tile.start for tile in tiles)
     for tile in (tile for tile in tiles if len(tile.shape) == len(whole)):
         offset = tile.start - origin

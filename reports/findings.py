@@ -7,7 +7,7 @@ from ..isa.machine import Device
 from ..kernels import Shape
 
 Status = Literal["npu", "host", "rejected"]
-"""`host` is where the vendor's tools, too, would run the layer, so it is no fault of the model."""
+"""`host` is no fault of the model: the vendor's tools would run that layer on the host too."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class ScannedLayer:
     name: str
     operator: str
     shape: Shape
-    """Of its first result."""
+    """The shape of the layer's first result."""
     macs: int
     constant_bytes: int
     device: Device
@@ -48,7 +48,7 @@ class Scan:
     target: str
     verdict: Literal["PASS", "FAIL"]
     consequence: str
-    """Of a FAIL, with the vendor's tools."""
+    """What a FAIL leads to with the vendor's tools."""
     transposed_passes: bool
     rejected_after_export: int
     rejected_after_inexact_export: int
@@ -74,6 +74,6 @@ class Scan:
 
     @staticmethod
     def empty(target: str) -> "Scan":
-        """For a model that cannot be read."""
+        """The findings for a model that cannot be read."""
         counts = 0, 0, 0.0, 0, 0, 0.0
         return Scan(target, "FAIL", "", False, 0, 0, [], [], {}, {}, *counts, [], [], [], [])

@@ -20,7 +20,7 @@ ANALYSIS_VERSION = 1
 @dataclass(frozen=True)
 class Buffer:
     layer: str
-    """That writes it, or for a constant that reads it. For an input, its own name."""
+    """The layer that writes the buffer, or that reads a constant. An input has its own name."""
     kind: str
     address: int
     bytes: int
@@ -65,7 +65,7 @@ class MemoryAnalysis:
 
 @dataclass
 class _History:
-    """Of one buffer, in a run."""
+    """The uses of one buffer during a run."""
 
     start: int
     end: int
@@ -73,7 +73,7 @@ class _History:
     rolls: bool = False
     hosted: bool = False
     sources: list[lir.BufferOp] = field(default_factory=list[lir.BufferOp])
-    """From which it is copied, in other memories."""
+    """The buffers in other memories from which it is copied."""
     sinks: list[lir.BufferOp] = field(default_factory=list[lir.BufferOp])
 
 

@@ -14,7 +14,7 @@ class Cell(NamedTuple):
     number: float | None = None
     """What the cell sorts by, if it is not text."""
     whole: str = ""
-    """Shown on hover."""
+    """The full text, which is shown on hover."""
 
 
 def page(title: str, subtitle: str, sections: Iterable[str]) -> str:
@@ -41,7 +41,7 @@ def section(name: str, heading: str, note: str, *content: str) -> str:
 
 
 def cards(figures: Iterable[tuple[str, str, str]]) -> str:
-    """Each is a name, a value and a remark."""
+    """A row of cards. Each figure is a name, a value and a remark."""
     items = (
         f"<div><span>{text(name)}</span><b>{text(value)}</b><span>{text(remark)}</span></div>"
         for name, value, remark in figures

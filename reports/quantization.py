@@ -34,7 +34,7 @@ class LayerError:
     sqnr_db: float
     """Of the worst output or part, with only this layer quantised."""
     share: float
-    """Of the noise of all such layers."""
+    """The layer's share of the noise that all layers add."""
     output: str
     part: str | None
 
@@ -50,11 +50,11 @@ class QuantizationReport:
     float_layers: list[str]
     layers: list[LayerError]
     outputs: list[OutputError]
-    """Of the chosen trial, worst first."""
+    """The errors of the chosen trial's outputs, worst first."""
     kept_apart: list[str]
     """Layers that stay float because their parts have different ranges."""
     lost_channels: list[OutputError]
-    """Those too small for their output's scale, worst first. `part` is a slice, as `[:, 4:8]`."""
+    """The channels too small for their output's scale, worst first. `part` is like `[:, 4:8]`."""
 
 
 def channels_name(error: OutputError) -> str:

@@ -28,24 +28,24 @@ def on_chip_line(estimate: Estimate) -> str:
 
 
 def at_least(estimate: Estimate) -> str:
-    """It goes before a figure that leaves out foreign operators of unknown work."""
+    """The prefix for a figure that leaves out foreign operators of unknown work."""
     return "at least " * bool(estimate.uncounted_ops)
 
 
 def of_batch(estimate: Estimate) -> str:
-    """It follows a time that is of more than one sample."""
+    """The suffix for a time that covers more than one sample."""
     return f" for a batch of {estimate.batch_size}" * ((estimate.batch_size or 1) > 1)
 
 
 def schedule_words(vendor_like: bool | None) -> str:
-    """What a simulated time is of."""
+    """Describes the schedule that a simulated time comes from."""
     if vendor_like is None:
         return "a schedule that this old ENF does not record"
     return "the vendor-like schedule" if vendor_like else "npuc's own schedule, run by no chip"
 
 
 def basis_words(estimate: Estimate) -> str:
-    """What the estimate's cycles are of, and what they leave out."""
+    """Describes the schedule behind the estimate's cycles, and what they leave out."""
     left_out = f"; without {count(estimate.uncounted_ops, 'foreign operator')} of unknown work"
     return schedule_words(estimate.vendor_like) + left_out * bool(estimate.uncounted_ops)
 

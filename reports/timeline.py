@@ -17,7 +17,7 @@ ROLES = {
 }
 _ROW, AXIS = 28, 22
 _FINEST = 2000
-"""Bars shorter than the run over this join their neighbours, which bounds the page's size."""
+"""Bars shorter than the run divided by this are merged, which bounds the page's size."""
 
 
 def timeline(simulation: Simulation, estimate: Estimate) -> str:

@@ -55,7 +55,7 @@ def bars(simulation: Simulation) -> Iterator[Bar]:
 
 
 def tracks(simulation: Simulation) -> list[str]:
-    """Those with anything on them, in the machine's order."""
+    """The tracks that are not empty, in the machine's order."""
     return [DRIVER] * any(driver_cycles(simulation.program)) + list(simulation.run.accounts)
 
 

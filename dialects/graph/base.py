@@ -45,7 +45,7 @@ class ComputeOp(Op):
         raise NpucError(f"the plugin of {self.name} must lower it, or give it an `invocation`")
 
     def evaluate(self, inputs: Sequence[Array]) -> list[Array]:
-        """The results, from one array for each operand."""
+        """Compute the results from one array for each operand."""
         given = dict(zip(self.operands, inputs, strict=True))
         kernel, operands = self.invocation()
         arrays = [x if isinstance(x, np.ndarray) else given[x] for x in operands]
@@ -66,7 +66,7 @@ class LayerOp(ComputeOp, ProducerOp, HasFolderInterface):
         shape: Sequence[int] | None = None,
         **params: Any,
     ) -> Self:
-        """The result has the first operand's element type and the inferred shape, unless told."""
+        """Create the operator. By default it infers the shape, and keeps the element type."""
         op = cls.assemble(operands, (), **params)
         with error_context(cls.name):
             inferred = op.infer_shape() if shape is None else tuple(map(int, shape))
@@ -75,7 +75,7 @@ class LayerOp(ComputeOp, ProducerOp, HasFolderInterface):
         return op
 
     def remake(self, *operands: SSAValue, **changes: Any) -> Self:
-        """A like operator with the same result type, on other operands or with other parameters."""
+        """A copy with the same result type, and with other operands or parameters."""
         return self.assemble(
             operands or self.operands, self.result_types, **{**self.params, **changes}
         )
@@ -121,14 +121,14 @@ class OneInputOp(LayerOp):
 
 
 class ClampingOp(LayerOp, HasCanonicalizationPatternsInterface):
-    """An operator that can take in the activation after it."""
+    """An operator into which the activation after it can be fused."""
 
     clamp: Clamp = param(NO_CLAMP)
     """The least and greatest result, as stored: codes if the result is quantised."""
 
     @classmethod
     def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
-        return (DropIdleClamp(),)
+        return (DropRedundantClamp(),)
 
     def check(self) -> None:
         super().check()
@@ -140,7 +140,7 @@ class ClampingOp(LayerOp, HasCanonicalizationPatternsInterface):
 
 
 class RealOp(ClampingOp):
-    """An operator on reals or plain numbers, which may also take and give codes."""
+    """An operator that is defined on real numbers, and may also be quantised."""
 
     arithmetic: Arithmetic = param("fixed")
     """How it treats codes: in TFLite's fixed point, or as dequantise, float32 and quantise."""
@@ -199,7 +199,7 @@ def require_same_dtype(*tensors: Tensor) -> None:
     require(len(dtypes) == 1, f"it cannot mix {' and '.join(dtypes)}")
 
 
-class DropIdleClamp(RewritePattern):
+class DropRedundantClamp(RewritePattern):
     """A clamp to the whole range of the type is no clamp."""
 
     @op_type_rewrite_pattern

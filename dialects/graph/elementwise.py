@@ -199,12 +199,12 @@ class LookupOp(LayerOp):
 
 @irdl_op_definition
 class QuantizeOp(ElementwiseOp, OneInputOp):
-    """From float32 to codes."""
+    """Converts float32 to quantised codes."""
 
     name = "graph.quantize"
 
     ties: Literal["away", "even"] = param("away")
-    """Where a half goes: away from zero as in TFLite, or to the even code as in ONNX."""
+    """How ties round: away from zero as in TFLite, or to even as in ONNX."""
 
     def check_elements(self) -> None:
         require(self.x.dtype == "float32", f"the input must be float32, not {self.x.element}")
@@ -218,7 +218,7 @@ class QuantizeOp(ElementwiseOp, OneInputOp):
 
 @irdl_op_definition
 class DequantizeOp(ElementwiseOp, OneInputOp):
-    """From codes to float32. A constant may have 32 bits, and a scale for each channel."""
+    """Converts codes to float32. A constant may have 32 bits, and a scale for each channel."""
 
     name = "graph.dequantize"
 

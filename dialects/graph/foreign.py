@@ -1,4 +1,4 @@
-"""The operator for all that npuc has no kernel for."""
+"""The fallback for operators that npuc has no kernel for."""
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import irdl_op_definition, var_operand_def, var_result_def
@@ -21,7 +21,7 @@ class ForeignOp(ComputeOp):
     operator: str = param()
     """Its name in the source format."""
     why: str = param("")
-    """What kept it from being one of npuc's own, if npuc has such an operator."""
+    """Why npuc's own operator of that name could not be used, if there is one."""
     runtime: foreign.Runtime = param()
     model: Blob = param()
     open_results: tuple[int, ...] = param(())

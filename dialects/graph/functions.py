@@ -127,7 +127,7 @@ class SelectOp(ElementwiseOp):
 
 @irdl_op_definition
 class CastOp(ElementwiseOp, OneInputOp):
-    """To another plain type, as in C."""
+    """Converts to another unquantised type, as a cast in C does."""
 
     name = "graph.cast"
 

@@ -13,7 +13,7 @@ __all__ = ["AveragePoolOp", "MaxPoolOp", "PoolOp"]
 
 
 class PoolOp(OneInputOp, RealOp):
-    """In fixed point it works on the codes themselves, so the quantisation stays."""
+    """A pool. In fixed point it works on the codes, so the result keeps the input's scale."""
 
     KERNEL: ClassVar[type[pooling.Pool]]
 
@@ -21,7 +21,7 @@ class PoolOp(OneInputOp, RealOp):
     stride: Pair = param((1, 1))
     dilation: Pair = param((1, 1))
     padding: Padding = param((0, 0, 0, 0))
-    """At the top, bottom, left and right."""
+    """The padding at the top, bottom, left and right."""
 
     def real_kernel(self, **coding: Any) -> pooling.Pool:
         geometry = {"size": self.size, "stride": self.stride, "dilation": self.dilation}

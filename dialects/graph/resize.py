@@ -25,7 +25,7 @@ class ResizeOp(OneInputOp):
     coordinates: Coordinates = param("half_pixel")
     """Where an output pixel lies in the input, by ONNX's names."""
     factors: tuple[float, float] | None = param(None)
-    """Of the enlargement, if it is not the ratio of the sizes."""
+    """The scale factors of height and width, if they are not the ratios of the sizes."""
     stepped: bool = param(False)
     """Whether positions are multiples of a rounded step, as in TFLite, rather than quotients."""
 
@@ -36,7 +36,7 @@ class ResizeOp(OneInputOp):
         return self.x.shape[0], *self.tensor.shape[1:3], self.x.shape[3]
 
     def positions(self, axis: int) -> Array:
-        """In float32, as onnxruntime computes them: a nearest pixel depends on the last bit."""
+        """Source positions, in float32 as in onnxruntime: the last bit can change a pixel."""
         old, new = np.float32(self.x.shape[axis]), np.float32(self.tensor.shape[axis])
         factor = np.float32(self.factors[axis - 1]) if self.factors else new / old
         index = np.arange(new, dtype=np.float32)

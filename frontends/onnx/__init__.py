@@ -19,8 +19,8 @@ from . import (
     resizing,
     shaping,
 )
-from .functions import inline_functions
 from .importer import Importer
+from .inlining import inline_functions
 from .loading import all_nodes, load_model
 from .node import Converter
 from .sparse import densify
@@ -54,7 +54,7 @@ def read_onnx(data: bytes, path: str, shapes: InputShapes) -> ModuleOp:
 
 
 def read_as_release_1(data: bytes, path: str, shapes: InputShapes) -> ModuleOp | None:
-    """With the foreign operators that it had then. None if there were no others than today."""
+    """Read with the foreign operators of release 1. None if they are the same as today's."""
     model = _flat_model(data, path)
     if any(node.op_type in _FOREIGN_IN_RELEASE_1 for node in all_nodes(model.graph.node)):
         native = (x for x in CONVERTERS if x.rpartition(".")[2] not in _FOREIGN_IN_RELEASE_1)

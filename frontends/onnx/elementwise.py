@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from ...dialects import graph
-from ..reader import Mapped
+from ..reader import OperatorRow
 
 
 @dataclass(frozen=True)
-class Operator(Mapped):
+class Operator(OperatorRow):
     coefficients: tuple[tuple[str, float], ...] = ()
     """The attributes that are the function's `alpha` and `beta`, with their defaults."""
     lacking: str = ""

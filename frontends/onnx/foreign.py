@@ -25,7 +25,7 @@ from .loading import OLDEST_OPSET, all_nodes, dtype_for, layer_name, onnx, reads
 from .node import Value
 
 _LONGEST_RETRY = 32
-"""Past so many waiting nodes, asking onnxruntime again at each would take quadratic time."""
+"""The most waiting nodes for which each new one asks onnxruntime again, in quadratic time."""
 _LEAST_ROOM = 1 << 16
 
 
@@ -107,7 +107,7 @@ def _results(model: bytes) -> list[tuple[DType | None, list[int] | None]]:
 
 
 def _declared_ranks(model: bytes, ports: Sequence[Any]) -> list[Any]:
-    """Of the outputs whose rank only the file tells. A valid file needs it when it is written."""
+    """The output ranks that only the file declares. The writer needs them for a valid file."""
     unranked = {port.name for port in onnx_session(model).get_outputs() if not port.shape}
     return [
         onnx.helper.make_tensor_value_info(port.name, tensor.elem_type, [None] * rank)

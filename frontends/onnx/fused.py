@@ -34,7 +34,7 @@ _CONV_PARAMETERS = {
 
 
 def _activate(node: Node, x: SSAValue, coefficients: dict[str, float]) -> SSAValue:
-    """On a node of its own, as a Gemm's `alpha` is not its activation's."""
+    """Apply the fused activation as a separate node, as a Gemm has an `alpha` of its own."""
     name = node.choice("activation", "", *_ACTIVATIONS)
     return _ACTIVATIONS[name](Node(node.builder, [x], coefficients, node.opset)) if name else x
 

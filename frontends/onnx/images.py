@@ -72,7 +72,7 @@ def _window(node: Node, size: Shape | list[int], *, pools: bool = False) -> Wind
     require(min(stride) > 0, "its strides must be positive")
 
     def ends(axis: int) -> Pair:
-        """As onnxruntime has them, except that it forgets a pool's dilation here."""
+        """The end padding as in onnxruntime, except that onnxruntime ignores a pool's dilation."""
         length = _pair(node, node.shape()[2:], 1)[axis]
         total = (length - 1) // stride[axis] * stride[axis] + window.reach(axis) - length
         before = int((total + (mode == "SAME_LOWER") + (total < 0 and not pools)) / 2)
@@ -87,7 +87,7 @@ def _padded(window: Window) -> Window:
 
 
 def _cropped(node: Node, image: SSAValue, window: Window) -> SSAValue:
-    """Without the cells that negative padding skips, unless the windows pass over them anyway."""
+    """Crop the cells that negative padding skips, unless the windows skip them anyway."""
     if min(window.padding[::2]) >= 0 and (min(window.padding) >= 0 or window.dilation == (1, 1)):
         return image
     batch, rows, columns, channels = tensor_of(image).spec.whole
@@ -121,7 +121,7 @@ def convolve(node: Node) -> SSAValue:
 
 
 def _conv_integer(node: Node) -> SSAValue:
-    """In float32, which is exact below 2 ** 24. Sums that could pass that take half a byte each."""
+    """Computed in float32, which is exact below 2 ** 24. Larger sums go by half-bytes."""
 
     def centred(index: int) -> SSAValue:
         x = node.cast(node.input(index), "float32")

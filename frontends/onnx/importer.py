@@ -36,7 +36,7 @@ from .loading import (
 from .node import Converter, Node, Value
 
 _KEEP_HALVES = {"Cast", "CastLike", "Constant", "DequantizeLinear", "Identity", "Shape"}
-"""Other operators compute float16 in float32."""
+"""The operators that keep float16. All others compute it in float32."""
 _PACKED = {
     **dict.fromkeys((onnx.TensorProto.INT2, onnx.TensorProto.INT4), np.int8),
     **dict.fromkeys((onnx.TensorProto.UINT2, onnx.TensorProto.UINT4), np.uint8),

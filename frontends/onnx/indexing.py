@@ -15,7 +15,7 @@ from .node import Converter, Node, Value
 
 
 def _from_start(indices: Array, size: int) -> Array:
-    """Without the negative indices, which count from the end."""
+    """The indices, with the negative ones converted to count from the start."""
     for index in (indices.min(), indices.max()):
         require(-size <= index < size, f"the index {index} is outside an axis of {size}")
     return indices.astype(np.int64) % size

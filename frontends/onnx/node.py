@@ -116,7 +116,7 @@ class Node:
         return value
 
     def confirm(self, name: str, actual: int | list[int]) -> None:
-        """An attribute that only repeats what the shapes say."""
+        """Check an attribute that only repeats what the shapes say."""
         stated = self.lookup(name)
         require(stated in (None, actual), f"{name} is {stated}, but the tensors have {actual}")
 
@@ -159,7 +159,7 @@ class Node:
         return self.add(graph.CastOp, value, element=Element(as_dtype(dtype)))
 
     def reserve(self, shape: Sequence[int], dtype: str) -> None:
-        """Before making a constant of that size."""
+        """Check a constant's size against the limits, before it is made."""
         tensor = Tensor(tuple(size or 1 for size in shape), as_dtype(dtype))
         tensor.check()
         self.builder.reserve(tensor.bytes)

@@ -12,7 +12,7 @@ from ..reader import Unsupported
 from .node import Converter, Node
 
 MAX_UNROLLED_STEPS = 64
-"""Of a GRU, which costs about 15 operators a step."""
+"""The most steps of a GRU, which is unrolled to about 15 operators a step."""
 
 Direction = Callable[[Node, SSAValue, list[SSAValue], list[SSAValue]], Sequence[SSAValue]]
 """From batch x time x features, the weights and the first states: the sequence and last states."""

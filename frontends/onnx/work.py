@@ -14,7 +14,7 @@ _NEWEST_KNOWN = 24
 """An operator that a later opset brings may multiply in a way that is not listed here."""
 _BY_ALGORITHM = {"DFT", "STFT", "Det", "SequenceMap"}
 _PICKING = ("Gather", "Slice", "Shape", "Size", "GridSample", "RoiAlign", "Resize", "CenterCropPad")
-"""How the names begin of the operators that read no more than they write."""
+"""The name prefixes of the operators that read no more than they write."""
 _MICROSOFT_WITHOUT_MACS = {
     *("Gelu", "BiasGelu", "FastGelu", "QuickGelu", "SkipLayerNormalization", "RotaryEmbedding"),
     *("QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized", "EmbedLayerNormalization"),
@@ -161,7 +161,7 @@ _MACS: dict[str, Callable[[Any, _Scope], int]] = {
 
 
 def _branches(node: Any, scope: _Scope) -> Count:
-    """The costlier one."""
+    """The work of the costlier branch."""
     bodies = (_attribute(node, name) for name in ("then_branch", "else_branch"))
     return max(_count(body, _Scope(body, scope)) for body in bodies)
 

@@ -51,7 +51,7 @@ def _gelu(node: Node) -> SSAValue:
 
 
 def _as_result(node: Node, index: int) -> SSAValue:
-    """For the operators that pick among codes with no regard to their scales."""
+    """An input with the result's quantisation, for operators that ignore scales."""
     return node.builder.reinterpret(node.input(index), node.element)
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from ...dialects import graph
-from ..reader import Mapped
+from ..reader import OperatorRow
 from .node import BYTE_CODES, FLOAT, NUMBERS
 
 
 @dataclass(frozen=True)
-class Builtin(Mapped):
+class Builtin(OperatorRow):
     forms: tuple[str, ...]
     """What it takes in LiteRT. A function that `kernels.tables` has also takes codes."""
     micro: str = ""

@@ -21,9 +21,9 @@ from ...kernels.foreign import SIZES, call_runtime, litert_interpreter
 from ...support.errors import NpucError
 from ...support.limits import MAX_RANK
 from .excerpt import Excerpt, Source
+from .preflight import Preflight
 from .scope import Scope
 from .tensors import describe, has_type, has_zero_scale, stored_array
-from .trial import Trials
 
 _CONTROL_FLOW = ("WHILE", "IF", "STABLEHLO_WHILE", "STABLEHLO_CASE")
 _SHAPED_BY_VALUES = ("WHERE", "UNIQUE")
@@ -31,7 +31,7 @@ _RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 _BLOCKWISE = ("DEQUANTIZE", "FULLY_CONNECTED", "QUANTIZE")
 """LiteRT's other kernels may take a blockwise tensor's codes for its values."""
 _LEAST_ROOM = 1 << 14
-"""Elements for an open result, whose size nothing may bound."""
+"""The least buffer, in elements, for a result whose size has no known bound."""
 
 
 class Piece(NamedTuple):
@@ -44,13 +44,13 @@ class Piece(NamedTuple):
 
     @property
     def branches(self) -> bool:
-        """If so it is never run while compiling, as a loop might not end."""
+        """Whether it has control flow. Then it is not run while compiling, as it might not end."""
         return any(kind in _CONTROL_FLOW for kind in self.kinds)
 
 
 class Fallback:
-    def __init__(self, source: Source, trials: Trials, index: int, scope: Scope) -> None:
-        self.source, self.trials, self.index, self.scope = source, trials, index, scope
+    def __init__(self, source: Source, preflight: Preflight, index: int, scope: Scope) -> None:
+        self.source, self.preflight, self.index, self.scope = source, preflight, index, scope
         self.tensors, self.operators = scope.subgraph.tensors, scope.subgraph.operators
 
     def add(self, position: int, why: str) -> None:
@@ -142,20 +142,20 @@ class Fallback:
         if piece.branches:
             return []
         model, specs = self._model(piece, outputs), [tensor_of(v) for v in piece.inputs.values()]
-        self.trials.check(model, invoke=True)
-        trials: list[list[Array]] = []
+        self.preflight.check(model, invoke=True)
+        probes: list[list[Array]] = []
         for fill in (np.zeros, np.ones):
             with suppress(NpucError):
-                trials.append(call_runtime("litert", model, [fill(*x.spec) for x in specs]))
-        return trials
+                probes.append(call_runtime("litert", model, [fill(*x.spec) for x in specs]))
+        return probes
 
     def _shapes(self, piece: Piece, outputs: Sequence[int]) -> dict[int, Shape]:
-        """Of the results that npuc can hold."""
+        """The shapes of the results that npuc can hold."""
         for number in outputs:
             if has_type(record := self.tensors[number]):
                 describe(record, tuple(max(size, 1) for size in record.shape))
         model = self._model(piece, outputs)
-        self.trials.check(model, invoke=not piece.inputs and not piece.branches)
+        self.preflight.check(model, invoke=not piece.inputs and not piece.branches)
         interpreter = litert_interpreter(model)
         shapes: dict[int, Shape | None] = {}
         for number, detail in zip(outputs, interpreter.get_output_details(), strict=True):

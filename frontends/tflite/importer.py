@@ -18,11 +18,11 @@ from .custom import custom_converter, refuse_precompiled
 from .excerpt import Source
 from .foreign import Fallback
 from .node import Converter, Node
+from .preflight import Preflight
 from .schema import OperatorRecord
 from .scope import Scope, Variables
 from .signatures import Ports, choose_signature, ports_of
 from .tensors import declared_shape, describe
-from .trial import Trials
 
 _WITHOUT_VALUES = ("DENSIFY", "VAR_HANDLE")
 """Their converters describe their results to the scope in other ways."""
@@ -30,7 +30,7 @@ _WITHOUT_VALUES = ("DENSIFY", "VAR_HANDLE")
 
 class Importer:
     def __init__(self, data: bytes, converters: Mapping[str, Converter]) -> None:
-        self.source, self.trials = Source(data), Trials()
+        self.source, self.preflight = Source(data), Preflight()
         self.subgraphs = self.source.records.subgraphs
         self.converters = converters
         self.builder = GraphBuilder()
@@ -43,7 +43,7 @@ class Importer:
         inputs, outputs = ports_of(scope.subgraph, signature)
         require(outputs, "the model has no outputs")
         self._add_inputs(scope, inputs, shapes)
-        with closing(self.trials):
+        with closing(self.preflight):
             self._add_outputs(scope, outputs, self._walk(scope, signature.subgraph))
         self.variables.finish()
         module = self.builder.module()
@@ -82,7 +82,7 @@ class Importer:
             op.signature_name = signature_name
 
     def _walk(self, scope: Scope, index: int) -> Fallback:
-        fallback = Fallback(self.source, self.trials, index, scope)
+        fallback = Fallback(self.source, self.preflight, index, scope)
         for position, operator in enumerate(scope.subgraph.operators):
             name = scope.subgraph.tensors[operator.outputs[0]].name if operator.outputs else ""
             self.builder.layer = name or f"{operator.kind.lower()}_{position}"
@@ -109,7 +109,7 @@ class Importer:
         self.variables.initial |= variables.initial
 
     def _convert(self, convert: Converter, scope: Scope, operator: OperatorRecord) -> str:
-        """Why it is left to LiteRT, or nothing if it is not."""
+        """Convert an operator. Returns why it is left to LiteRT, or nothing if it was converted."""
         ops, start = self.builder.ops, len(self.builder.ops)
         node, written = Node(scope, operator), dict(scope.variables.written)
         try:

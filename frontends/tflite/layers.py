@@ -32,7 +32,7 @@ def _padding(node: Node, window: Window) -> Padding:
 
 
 def _bias(node: Node, channels: int, index: int = 2) -> SSAValue:
-    """Its type is also that of the sums, which decides how they are rounded."""
+    """The bias. The sums have its type, which decides how they are rounded."""
     dtype = {"float32": "float32", "int16": "int64"}.get(node.element.dtype, "int32")
     if (code := node.option("QuantizedBiasType")) and node.element.dtype == "int16":
         dtype = member("TensorType", code).lower()

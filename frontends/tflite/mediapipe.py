@@ -108,7 +108,7 @@ def _max_pool_with_argmax(node: Node) -> Sequence[SSAValue]:
 
 
 def _integer_indices(node: Node) -> SSAValue:
-    """Those behind a pool's floats, if there are any: quantising the floats could move them."""
+    """The integer indices behind a pool's floats, if any. Quantising floats could change them."""
     add = node.input(1).owner
     if isinstance(add, graph.AddOp) and isinstance(cast := add.operands[0].owner, graph.CastOp):
         offset = graph.constant_array(add.operands[1])

@@ -31,7 +31,7 @@ def form_of(element: Element) -> str:
 
 
 def expect(condition: object, otherwise: str) -> None:
-    """Like `require`, for a form that LiteRT may well run."""
+    """Raise `Unsupported` unless the condition holds, which leaves the operator to LiteRT."""
     if not condition:
         raise Unsupported(otherwise)
 
@@ -88,7 +88,7 @@ class Node:
         return values[0]
 
     def axes(self, index: int) -> list[int]:
-        """Of the first input."""
+        """That input's values, as axes of the first input."""
         return [normal_axis(axis, self.tensor().rank) for axis in self.integers(index)]
 
     @property
@@ -98,7 +98,7 @@ class Node:
 
     @property
     def element(self) -> Element:
-        """The result's. Its declared shape is not to be trusted."""
+        """The result's element type. Its declared shape is not reliable."""
         expect(has_type(self.result), f"it gives {self.result.dtype}")
         return describe(self.result, ()).element
 

@@ -51,7 +51,7 @@ class Options(NamedTuple):
     changed: tuple[str, ...]
     """The fields that differ from their defaults, and those that have no known default."""
     slots: int
-    """How many the table's schema must have."""
+    """The least number of slots that the table's schema must have."""
 
     def unread(self, read: set[str]) -> list[str]:
         return [x for x in self.changed if x not in read and f"{self.table}.{x}" not in HARMLESS]
@@ -72,7 +72,7 @@ class _EmptyTable:
 
 @cache
 def fields_of(kind: type) -> dict[str, Field]:
-    """Of a class that FlatBuffers generated, which offers them as methods."""
+    """The fields of a class that FlatBuffers generated, which offers them as methods."""
     instance: Any = kind()
     empty = instance._tab = _EmptyTable()
     fields: dict[str, Field] = {}

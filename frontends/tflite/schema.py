@@ -27,9 +27,9 @@ Buffers = list[memoryview | None]
 
 class Level(NamedTuple):
     size: int
-    """If it is dense."""
+    """The size of a dense level."""
     segments: Array | None
-    """If it is not: where in `indices` the children of each node above begin."""
+    """For a sparse level, where in `indices` the children of each parent begin."""
     indices: Array
 
 
@@ -44,7 +44,7 @@ class Blocks(NamedTuple):
 
     scales: int
     zero_points: int
-    """-1 if all are zero."""
+    """The number of the tensor of zero points, or -1 if all are zero."""
     size: int
     """Along the last axis, if there is no `shape`."""
     shape: Shape
@@ -133,7 +133,7 @@ def _members(enumeration: str) -> dict[int, str]:
 
 
 def member(enumeration: str, number: int) -> str:
-    """Its name, or nothing if it is unknown."""
+    """The name of an enumeration's member, or nothing if it is unknown."""
     return _members(enumeration).get(number, "")
 
 

@@ -40,7 +40,7 @@ class Variables:
         return self.states[key]
 
     def settle(self) -> None:
-        """What has been written so far is where every variable starts."""
+        """Make the values that have been written so far the variables' initial values."""
         for key, value in self.written.items():
             if (array := graph.constant_array(value)) is None:
                 raise NpucError("a variable's first value must be a constant")
@@ -95,7 +95,7 @@ class Scope:
         return self.variables.read(number)
 
     def weights(self, number: int) -> SSAValue:
-        """For a reader of a constant's real values: blocks become floats, and no scale is 0."""
+        """A constant for a reader of its real values: blocks become floats, and no scale is 0."""
         record = self.subgraph.tensors[number]
         if record.data is None or not (record.blocks or has_zero_scale(record)):
             return self.value(number)

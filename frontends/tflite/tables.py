@@ -37,7 +37,7 @@ _LAYOUTS = {
     "TensorMap": "name tensor_index",
 }
 FIELDS = {kind: layout.split() for kind, layout in _LAYOUTS.items()}
-"""In the order of their slots."""
+"""Each table's fields, in the order of their slots."""
 
 HARMLESS = {
     "Model.description": "it is a comment",
@@ -74,7 +74,7 @@ def follow(data: bytes, place: int) -> int:
 
 
 class Table:
-    """Reading a damaged one raises `struct.error` or `ValueError`."""
+    """A flatbuffer table. Reading a damaged one raises `struct.error` or `ValueError`."""
 
     def __init__(self, kind: str, data: bytes, position: int) -> None:
         names, places = FIELDS[kind], field_places(data, position)

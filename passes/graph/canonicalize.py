@@ -15,7 +15,7 @@ from ..rewriting import merge_duplicates
 from .fold import FoldConstantOperands
 from .lookups import RecogniseLookup
 from .rewriting import apply_patterns
-from .sinking import SinkReshape, SinkTranspose, SinkTransposePastReshape
+from .sink_transposes import SinkReshape, SinkTranspose, SinkTransposePastReshape
 
 
 class RemoveIdentity(RewritePattern):

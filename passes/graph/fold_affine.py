@@ -20,7 +20,7 @@ from .fuse_qdq import RearrangeQuantizedWeights
 
 
 def _scaled_filter(layer: graph.WeightedOp, factors: Array) -> list[Operation] | None:
-    """Operations whose last gives the filter, scaled. Quantised weights stay quantised."""
+    """The operations that compute the scaled filter. Quantised weights stay quantised."""
     axis, source = layer.CHANNEL_AXIS, layer.filter.owner
     if isinstance(source, graph.ConstantOp):
         along = np.expand_dims(factors, [a for a in range(source.tensor.rank) if a != axis])

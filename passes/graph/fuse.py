@@ -12,11 +12,11 @@ from ...dialects import graph
 from ...dialects.graph.movement import MergePads, MergeReshapes
 from ...dialects.ops import joined_layers
 from .rewriting import apply_patterns
-from .sinking import unpermuted
+from .sink_transposes import unpermuted
 
 
 class FoldClampIntoProducer(RewritePattern):
-    """Only where the clamp keeps the quantisation: a change of scale would round a second time."""
+    """It applies only if the clamp keeps the scale, as rescaling would round a second time."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.ClampOp, rewriter: PatternRewriter, /) -> None:
@@ -81,7 +81,7 @@ class MovePadPastTranspose(RewritePattern):
 
 
 class FoldCropIntoConv(RewritePattern):
-    """Rows and columns that only padding brought about need not be computed and then cut off."""
+    """Cropping the rows and columns that padding added is the same as padding less."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.SliceOp, rewriter: PatternRewriter, /) -> None:
@@ -113,7 +113,7 @@ class FoldFlattenIntoDense(RewritePattern):
 
 
 class FoldTransposeIntoDense(RewritePattern):
-    """Reordering the weights once spares moving each sample."""
+    """The weights are reordered at compile time, so that the input needs no transpose."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.DenseOp, rewriter: PatternRewriter, /) -> None:

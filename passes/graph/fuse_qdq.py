@@ -23,9 +23,9 @@ from ...kernels.real import to_reals, to_steps
 from ...kernels.rounding import CODES, INTEGERS, NO_CLAMP, Clamp, bounds
 from .affine import affine_parts, real_constant
 from .canonicalize import simplify
-from .chains import chain_to
+from .pointwise_chains import chain_to
 from .signed_factors import RestoreSignedFactor
-from .sinking import reshape_groups
+from .sink_transposes import reshape_groups
 
 
 def _codes(value: SSAValue) -> SSAValue | None:
@@ -48,7 +48,7 @@ def _stored_clamp(clamp: Clamp, element: Element) -> Clamp:
 
 
 def _picked(op: object) -> list[SSAValue]:
-    """The operands of an operator that only picks among their elements, or none."""
+    """The data operands of an operator that only selects elements. Empty for any other."""
     if isinstance(op, graph.MovementOp) and not isinstance(op, graph.ReinterpretOp):
         return list(op.data)
     if isinstance(op, graph.SelectOp):
@@ -73,7 +73,7 @@ def _on_codes(
 
 
 def _quantised_source(op: graph.QuantizeOp) -> graph.LayerOp | None:
-    """The float operator before it, if ONNX quantises are all its uses. Each gets its own copy."""
+    """The float producer, if only ONNX quantises read it. Each of them gets its own copy."""
     source, users = op.input.owner, [use.operation for use in op.input.uses]
     only_codes = all(isinstance(user, graph.QuantizeOp) and user.ties == "even" for user in users)
     return source if only_codes and isinstance(source, graph.LayerOp) else None

@@ -1,4 +1,4 @@
-"""Finds the tables that a model file spells out as a gather, as no format has them."""
+"""Recognises lookup tables. No model format has them, so files express them as a gather."""
 
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 

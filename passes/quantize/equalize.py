@@ -12,7 +12,7 @@ from ...dialects import graph
 from ...dialects.structure import container_of
 from ...kernels import Array
 from ...support.errors import NpucError
-from .groups import Group, array_of, closed_groups, input_channels
+from .equalization_groups import Group, array_of, closed_groups, input_channels
 from .ranges import Gains, Ranges, tensor_names
 
 _MOST_GAIN = 64.0
@@ -23,7 +23,7 @@ _WORTH_A_LAYER = 3.0
 def _gains_by_weights(group: Group) -> Array:
     """Each channel's greatest weight becomes the same on both sides (Nagel and others, 2019)."""
     made, read = np.zeros(group.channels), np.zeros(group.channels)
-    for op in group.makers:
+    for op in group.producers:
         sizes = np.abs(np.moveaxis(array_of(op.filter), op.CHANNEL_AXIS, 0))
         made = np.maximum(made, sizes.reshape(group.channels, -1).max(1))
     for op in group.readers:
@@ -35,7 +35,7 @@ def _gains_by_weights(group: Group) -> Array:
 
 
 def _gains_by_peaks(peaks: list[Array], ceiling: float, strength: float) -> Array:
-    """A channel takes up part of its room below the widest, in every tensor of the group."""
+    """Gains that raise each channel part of the way to the widest, in all tensors of the group."""
     shares = np.max([peak / max(peak.max(), 1e-30) for peak in peaks], 0)
     # A channel that the data never woke says nothing of its room. One at a clamp has none.
     free = (shares > 0) & (np.max(peaks, 0) < ceiling)

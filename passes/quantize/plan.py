@@ -14,12 +14,12 @@ from ...dialects.structure import ops_of
 from ...dialects.tensors import fixed_result, tensor_of
 from ...kernels import Array
 from ...support.errors import NpucError, UsageError, unknown
-from ..graph.chains import chain_from, exits
-from .apart import PartRanges, kept_apart, width
-from .codes import Coding, Weights, quantize_weights, weight_scales
-from .groups import input_channels
-from .parts import Parts
+from ..graph.pointwise_chains import chain_from, exits
+from .concat_parts import Parts
+from .equalization_groups import input_channels
 from .ranges import REARRANGING, Range, Ranges, tensor_names
+from .scale_sharing import PartRanges, layers_to_keep_float, width
+from .scales import Coding, Weights, quantize_weights, weight_scales
 
 PortType = Literal["float32", "int8", "uint8"]
 
@@ -37,7 +37,7 @@ class Scheme:
     input_types: Mapping[str, PortType] = field(default_factory=dict[str, PortType])
     output_types: Mapping[str, PortType] = field(default_factory=dict[str, PortType])
     output_ranges: Mapping[str, Range] = field(default_factory=dict[str, Range])
-    """For 8-bit outputs whose codes must span just this."""
+    """The exact range of each 8-bit output for which the user gave one."""
 
 
 def matches(op: graph.ComputeOp, pattern: str) -> bool:
@@ -51,8 +51,8 @@ def data_of(op: graph.LayerOp) -> list[SSAValue]:
     return [x for x in operands if tensor_of(x).dtype == "float32"]
 
 
-def _only_picks(op: graph.LayerOp) -> bool:
-    """Its results are among its operands' elements, so it adds no error of its own."""
+def _only_selects(op: graph.LayerOp) -> bool:
+    """Whether the operator only selects among its operands' elements, and so adds no error."""
     pickers = graph.MovementOp | graph.SelectOp | graph.ResizeNearestOp | graph.MaxPoolOp
     return isinstance(op, pickers | graph.ArgExtremeOp) or op.title in ("reduce_max", "reduce_min")
 
@@ -65,10 +65,10 @@ class Plan:
         self._check_names()
         self._chosen = set(self._choose_layers())
         self.part_ranges = PartRanges(Parts(model), self._needed)
-        self.apart = kept_apart(self.part_ranges, self._wanted, self._takers_of_reals())
-        """Those that stay float because their parts have different ranges."""
+        self.apart = layers_to_keep_float(self.part_ranges, self._wanted, self._float_consumers())
+        """The layers that stay float because their parts have different ranges."""
         self.layers = self._choose_layers(set(self.apart))
-        """Those that go to int8, in order."""
+        """The layers that go to int8, in order."""
         self._chosen = set(self.layers)
         self.float_layers = [
             op.layer or op.title
@@ -78,9 +78,9 @@ class Plan:
             if not (isinstance(op, graph.CastOp) and op.x.dtype.startswith("float"))
         ]
         self.codings: dict[SSAValue, Coding] = {}
-        """Of each tensor that they read or make."""
+        """The quantisation of each tensor that those layers read or write."""
         self.reads: dict[graph.LayerOp, Coding] = {}
-        """For those that need all their operands in one coding."""
+        """The shared quantisation of each layer whose operands must all have the same."""
         for op in self.layers:
             self._assign(op)
 
@@ -102,7 +102,7 @@ class Plan:
             case graph.WeightedOp():
                 arrays = [graph.constant_array(x) for x in (op.filter, op.bias)]
                 return all(x is not None and np.isfinite(x).all() for x in arrays)
-            case graph.ElementwiseOp() if not _only_picks(op):
+            case graph.ElementwiseOp() if not _only_selects(op):
                 return op.is_quantizable("fixed" if tflite else "real")
             case graph.ReduceOp():
                 return op.function != "prod" and not (tflite and op.function == "l2")
@@ -116,27 +116,31 @@ class Plan:
                 return bool(np.isfinite(op.value))
             case _:
                 others = graph.MatMulOp | graph.MeanOp | graph.PoolOp | graph.ResizeOp
-                return isinstance(op, others) or _only_picks(op)
+                return isinstance(op, others) or _only_selects(op)
 
     def _range(self, value: SSAValue) -> Range | None:
-        """None for a tensor that is not finite, or that the user left out."""
+        """The calibrated range. None for a tensor that is not finite, or that the user left out."""
         if (array := graph.constant_array(value)) is None:
-            own, maker = self.ranges.get(self.names.get(value, "")), value.owner
-            return self._range(maker.input) if not own and isinstance(maker, REARRANGING) else own
+            own, producer = self.ranges.get(self.names.get(value, "")), value.owner
+            return (
+                self._range(producer.input)
+                if not own and isinstance(producer, REARRANGING)
+                else own
+            )
         return (float(array.min()), float(array.max())) if np.isfinite(array).all() else None
 
-    def _takers_of_reals(self) -> set[Operation]:
-        """A port whose codes are to span a given range takes those reals, and no others."""
-        takers = set[Operation](ops_of(self.model, graph.ForeignOp))
+    def _float_consumers(self) -> set[Operation]:
+        """The operations that read floats. An output with a given range counts as one."""
+        consumers = set[Operation](ops_of(self.model, graph.ForeignOp))
         for op in ops_of(self.model, graph.OutputOp):
             real = self.scheme.output_types.get(op.port, "float32") == "float32"
             if real or op.port in self.scheme.output_ranges:
                 cast = op.value.owner
-                takers |= {op, cast} if isinstance(cast, graph.CastOp) else {op}
-        return takers
+                consumers |= {op, cast} if isinstance(cast, graph.CastOp) else {op}
+        return consumers
 
     def _choose_layers(self, apart: Collection[graph.LayerOp] = ()) -> list[graph.LayerOp]:
-        """What only picks elements follows its neighbours: alone among floats, it stays float."""
+        """The layers to quantise. One that only selects elements follows its neighbours."""
         able = [
             op
             for op in ops_of(self.model, graph.LayerOp)
@@ -146,7 +150,7 @@ class Plan:
             )
             if not any(matches(op, pattern) for pattern in self.scheme.keep_float)
         ]
-        chosen: set[Operation] = {op for op in able if not _only_picks(op)}
+        chosen: set[Operation] = {op for op in able if not _only_selects(op)}
         for op in able:
             sources = [x.owner for x in data_of(op) if not isinstance(x.owner, graph.ConstantOp)]
             if all(source in chosen for source in sources):
@@ -160,13 +164,13 @@ class Plan:
         """Whether its operands and its result must have one quantisation."""
         if self.scheme.format == "tflite" and isinstance(op, graph.PoolOp | graph.ResizeOp):
             return True
-        return _only_picks(op) or op.title in ("max", "min")
+        return _only_selects(op) or op.title in ("max", "min")
 
     def _needed(self, value: SSAValue) -> Range:
-        """Its range, without the ends at which all that reads it has levelled off."""
+        """The tensor's range, without the ends at which all its consumers have saturated."""
         low, high = self._range(value) or (0.0, 0.0)
-        if isinstance(maker := value.owner, graph.ClampingOp):
-            low, high = np.clip((low, high), *maker.clamp).tolist()
+        if isinstance(producer := value.owner, graph.ClampingOp):
+            low, high = np.clip((low, high), *producer.clamp).tolist()
         chain = chain_from(value)
         ends = exits(chain)
         if not ends or value in ends or graph.constant_array(value) is not None:
@@ -189,7 +193,7 @@ class Plan:
         )
 
     def _wanted(self, value: SSAValue) -> Range:
-        """A tensor that only goes on under the same scale is made with the range needed there."""
+        """The range to quantise for. If the one consumer shares the scale, its range counts."""
         (low, high), user = self._needed(value), value.get_user_of_unique_use()
         if not (
             isinstance(user, graph.LayerOp) and user in self._chosen and self._ties_scales(user)
@@ -199,7 +203,7 @@ class Plan:
             return low, high
         least, most = self._wanted(user.result)
         # What a maximum or a slice drops may be clipped, but a mean needs all that goes into it.
-        return (least, most) if _only_picks(user) else (min(low, least), max(high, most))
+        return (least, most) if _only_selects(user) else (min(low, least), max(high, most))
 
     def coding(self, value: SSAValue) -> Coding:
         if value not in self.codings:
@@ -223,7 +227,7 @@ class Plan:
         self.codings[op.result] = own._replace(scale=max(own.scale, self._finest(op, inputs)))
 
     def _finest(self, op: graph.LayerOp, inputs: Sequence[float]) -> float:
-        """A result's scale below this tells no more, and would overflow TFLite's multipliers."""
+        """The least useful result scale. A smaller one would overflow TFLite's multipliers."""
         if isinstance(op, graph.WeightedOp):
             finest = inputs[0] * float(weight_scales(_filters(op), False, self._greatest)[0])
         elif op.title in ("mul", "matmul", "squared_difference", "prelu"):

@@ -20,16 +20,16 @@ from ...kernels.rounding import NO_CLAMP
 from ...support.errors import NpucError
 from ..graph.affine import affine_parts
 from ..graph.canonicalize import simplify
-from ..graph.chains import chain_to, exits
 from ..graph.fold import FoldConstantOperands
 from ..graph.fold_affine import FoldAffineIntoLayer
 from ..graph.fuse import FUSIONS
+from ..graph.pointwise_chains import chain_to, exits
 from ..graph.rewriting import apply_patterns
-from .floats import compute_in_float32
+from .float_casts import compute_in_float32
 
 _POINTS = np.concatenate([np.linspace(-8, 8, 161), [-1000, -30, 30, 1000]]).astype(np.float32)
 _ACTIVATIONS = ("hard_swish", "gelu", "gelu_tanh")
-"""Those that both formats can compute with one rounding."""
+"""The activations that both formats can compute with one rounding."""
 
 
 class UseFloatWeights(RewritePattern):
@@ -42,7 +42,7 @@ class UseFloatWeights(RewritePattern):
 
 @dataclass
 class TurnProductIntoDense(RewritePattern):
-    """For products that were float64, which the readers would have made dense layers in float32."""
+    """The readers make dense layers only in float32, so this does it for float64 models."""
 
     products: set[graph.MatMulOp]
 
@@ -61,7 +61,7 @@ class TurnProductIntoDense(RewritePattern):
 
 
 class RecogniseActivation(RewritePattern):
-    """Exporters write these out in many ways, so they are known by their values."""
+    """Recognise an expanded activation by its values, as exporters expand them in many ways."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.PairOp, rewriter: PatternRewriter, /) -> None:
@@ -84,7 +84,7 @@ class RecogniseActivation(RewritePattern):
 
 
 class WriteOutHardSigmoid(RewritePattern):
-    """Its scale and shift fold into the layer before, and its clamp into that layer's range."""
+    """Expand a hard sigmoid, so that its scale, shift and clamp fold into the layer before."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.UnaryOp, rewriter: PatternRewriter, /) -> None:
@@ -97,7 +97,7 @@ class WriteOutHardSigmoid(RewritePattern):
 
 
 class MultiplyByReciprocal(RewritePattern):
-    """Neither chip divides."""
+    """Replace a division by a constant, as NPUs do not divide."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.BinaryOp, rewriter: PatternRewriter, /) -> None:
@@ -132,7 +132,7 @@ class TurnGlobalPoolIntoMean(RewritePattern):
             rewriter.replace(op, mean)
 
 
-class DropIdleArithmetic(RewritePattern):
+class DropNeutralArithmetic(RewritePattern):
     """Adding 0 or multiplying by 1 would cost a rounding."""
 
     @op_type_rewrite_pattern
@@ -152,7 +152,9 @@ def require_float(model: graph.ModelOp) -> None:
 
 def fold_layers(module: ModuleOp, *first: RewritePattern) -> None:
     with np.errstate(all="ignore"):
-        simplify(module, *first, RecogniseActivation(), FoldAffineIntoLayer(), DropIdleArithmetic())
+        simplify(
+            module, *first, RecogniseActivation(), FoldAffineIntoLayer(), DropNeutralArithmetic()
+        )
         simplify(
             module,
             WriteOutHardSigmoid(),

@@ -11,19 +11,19 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import graph
-from ...dialects.graph.base import DropIdleClamp
+from ...dialects.graph.base import DropRedundantClamp
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import Element, Quant, tensor_of
 from ...support.errors import NpucError, UsageError, error_context, unknown
 from ..graph.canonicalize import RemoveIdentity
 from ..graph.rewriting import apply_patterns
-from .apart import require_one_scale
-from .codes import Coding
 from .equalize import apply_gains
-from .floats import Port, drop_port_casts, port_value
+from .float_casts import Port, drop_port_casts, port_value
 from .plan import Plan, PortType, Scheme, data_of
 from .prepare import require_float
 from .ranges import Ranges
+from .scale_sharing import require_one_scale
+from .scales import Coding
 
 
 def _element(coding: Coding, dtype: PortType = "int8") -> Element:
@@ -31,14 +31,14 @@ def _element(coding: Coding, dtype: PortType = "int8") -> Element:
 
 
 class _Converter:
-    """Each int8 operator goes before its float one, which a dequantise then replaces."""
+    """Inserts each int8 operator before its float one, and then replaces that by a dequantise."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.made: dict[SSAValue, SSAValue] = {}
         self.forms: dict[tuple[SSAValue, Element], SSAValue] = {}
         self.replaced: list[graph.InputOp] = []
-        """Inputs of other float types, which go once their casts have."""
+        """The float16 and float64 inputs, which are erased after their casts."""
 
     def codes(self, value: SSAValue, element: Element, user: Operation) -> SSAValue:
         source = self.made.get(value, value)
@@ -142,7 +142,7 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     converter.finish()
     if scheme.format == "tflite":  # Neither TFLite Micro nor Axon takes other floats.
         drop_port_casts(model)
-    apply_patterns(module, [DropIdleClamp(), RemoveIdentity()])
+    apply_patterns(module, [DropRedundantClamp(), RemoveIdentity()])
     return plan
 
 

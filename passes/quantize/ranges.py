@@ -15,7 +15,7 @@ from ...dialects.tensors import tensor_of
 from ...kernels import Array
 from ...support.errors import NpucError, error_context, unknown
 from ...support.files import PathLike, read_file, write_atomically
-from .floats import Port, port_value
+from .float_casts import Port, port_value
 
 RANGES_VERSION = 1
 REARRANGING = graph.ReshapeOp | graph.TransposeOp
@@ -52,7 +52,7 @@ def tensor_names(
 
 @dataclass(frozen=True)
 class Channels:
-    """For each index of a tensor's last axis."""
+    """Statistics for each index of a tensor's last axis."""
 
     mean: Array
     peak: Array
@@ -68,7 +68,7 @@ class Ranges(dict[str, Range]):
         self.symmetric: bool = getattr(ranges, "symmetric", False)
         """Whether zero points are to be 0."""
         self.gains: Gains = dict(getattr(ranges, "gains", {}))
-        """The ranges hold once these have been applied."""
+        """The gains of equalisation. The ranges are those of the model with these applied."""
 
     def save(self, path: PathLike) -> None:
         channels = {

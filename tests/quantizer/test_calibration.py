@@ -13,7 +13,7 @@ from helpers.float_models import decibels, images, run_onnx, uneven_network
 from helpers.onnx_models import Graph, reals, session
 from helpers.paths import FIXTURES
 from npuc import quantizer
-from npuc.passes.quantize.codes import Coding, quantize_weights
+from npuc.passes.quantize.scales import Coding, quantize_weights
 from npuc.quantizer import CalibrationMethod, Calibrator, ModelEditor, Ranges, TensorType
 from npuc.quantizer.histogram import Observer
 from npuc.quantizer.methods import forecast_range, pick_range

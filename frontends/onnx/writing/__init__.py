@@ -3,8 +3,8 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from . import arithmetic, layers, movement
+from .type_promotion import promote_types
 from .unsigned import use_unsigned_factors
-from .widening import widen_integers
 from .writer import OnnxWriter
 
 _EMITTERS = arithmetic.EMITTERS | layers.EMITTERS | movement.EMITTERS
@@ -15,5 +15,5 @@ def write_onnx(module: ModuleOp, signed_weights: bool = False) -> bytes:
     if not signed_weights:
         use_unsigned_factors(writer.model)
     writer.write_nodes()
-    widen_integers(writer)
+    promote_types(writer)
     return writer.serialize()

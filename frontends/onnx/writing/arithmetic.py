@@ -13,7 +13,7 @@ from ....kernels.elementwise import all_codes
 from ....kernels.real import to_reals
 from ....kernels.rounding import INTEGERS, NO_CLAMP
 from ... import expansions
-from ...expansions import in_float, is_coded
+from ...expansions import in_float, is_quantized
 from ...writer import Emitter, Expansion
 from ..elementwise import ELEMENTWISE
 from ..loading import onnx
@@ -24,7 +24,7 @@ _REDUCTIONS = {"mean": "Mean", "sum": "Sum", "max": "Max", "min": "Min", "prod":
 
 
 def common_order(w: OnnxWriter, values: Sequence[SSAValue], result: SSAValue) -> Order:
-    """The largest computed operand's, unless one of lower rank must broadcast."""
+    """The axis order of the largest computed operand, unless one of lower rank must broadcast."""
     computed = [value for value in values if w.order(value) is not None]
     if not computed or any(tensor_of(x).rank != tensor_of(result).rank for x in computed):
         return in_order(result)
@@ -47,7 +47,7 @@ def _listed(w: OnnxWriter, op: graph.ElementwiseOp) -> Expansion | None:
         raise w.lacks(op.title)
     is_late = not onnx.defs.has(kind, OPSET)
     if is_late and isinstance(op, graph.ClampingOp) and op.clamp != NO_CLAMP:
-        return expansions.clamp_apart
+        return expansions.unfuse_clamp
     coefficients = zip(ELEMENTWISE[kind].coefficients, ("alpha", "beta"), strict=False)
     attributes = {name: float(getattr(op, key)) for (name, _), key in coefficients}
     result = _apply(w, op, kind, *op.operands, **attributes)
@@ -58,9 +58,9 @@ def _listed(w: OnnxWriter, op: graph.ElementwiseOp) -> Expansion | None:
 
 def _unary(w: OnnxWriter, op: graph.UnaryOp) -> Expansion | None:
     # Warboy lists the parts of a hard sigmoid, but not the whole.
-    split = op.function == "hard_sigmoid" and is_coded(op)
+    split = op.function == "hard_sigmoid" and is_quantized(op)
     if split or (expansions.has_formula(op) and not onnx.defs.has(_KINDS.get(op.title, ""), OPSET)):
-        return in_float if is_coded(op) else expansions.by_formula
+        return in_float if is_quantized(op) else expansions.by_formula
     return _listed(w, op)
 
 
@@ -78,11 +78,11 @@ def _binary(w: OnnxWriter, op: graph.BinaryOp) -> Expansion | None:
         return w.finish(op, w.node("Not", equal), order)
     if op.function == "fmod":
         return w.finish(op, *_apply(w, op, "Mod", *op.operands, fmod=1))
-    if op.function == "mod" and op.x.dtype in INTEGERS and not is_coded(op):
+    if op.function == "mod" and op.x.dtype in INTEGERS and not is_quantized(op):
         return w.finish(op, *_apply(w, op, "Mod", *op.operands))
     if op.function in ("mod", "floor_div", "squared_difference"):
         expand = expansions.by_squaring if op.function == "squared_difference" else _by_flooring
-        return in_float if is_coded(op) else expand
+        return in_float if is_quantized(op) else expand
     return _listed(w, op)
 
 
@@ -146,7 +146,7 @@ def _softmax(w: OnnxWriter, op: graph.SoftmaxOp) -> None:
 
 def _normalize(w: OnnxWriter, op: graph.NormalizeOp) -> Expansion | None:
     if op.norm not in ("l1", "l2") or len(op.axes) != 1:
-        return in_float if is_coded(op) else expansions.by_moments
+        return in_float if is_quantized(op) else expansions.by_moments
     order = _as_stored(w, op)
     attributes: dict[str, Any] = {"axis": order.index(op.axes[0]), "p": int(op.norm[1])}
     return w.finish(op, w.node("LpNormalization", w.real(op.input, order), **attributes), order)
@@ -154,7 +154,7 @@ def _normalize(w: OnnxWriter, op: graph.NormalizeOp) -> Expansion | None:
 
 def _local_response(w: OnnxWriter, op: graph.LocalResponseOp) -> Expansion | None:
     if op.x.rank != 4 or op.before != op.after:
-        return in_float if is_coded(op) else expansions.by_neighbours
+        return in_float if is_quantized(op) else expansions.by_neighbours
     size = 2 * op.before + 1
     terms: dict[str, Any] = {
         "alpha": float(op.alpha * size),

@@ -63,7 +63,7 @@ def _at_opset(model: Any, version: int) -> Any:
 
 
 def _prefix(body: Any, prefix: str) -> None:
-    """In nested graphs too, which read the tensors around them by name."""
+    """Prefix every name, also in nested graphs, which read outer tensors by name."""
     for item in (*body.input, *body.output, *body.value_info, *body.initializer, *body.node):
         item.name = item.name and prefix + item.name
     for node in body.node:

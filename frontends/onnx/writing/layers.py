@@ -13,7 +13,7 @@ from ....kernels import Array
 from ....kernels.rounding import INTEGERS
 from ....kernels.windows import Window
 from ... import expansions
-from ...expansions import in_float, is_coded
+from ...expansions import in_float, is_quantized
 from ...writer import Emitter, Expansion
 from ..loading import onnx
 from .foreign import write_foreign
@@ -111,11 +111,11 @@ def _pool(w: OnnxWriter, op: graph.PoolOp) -> Expansion | None:
         "strides": op.stride,
         "pads": _pads(op.padding),
     }
-    if isinstance(op, graph.AveragePoolOp) and not is_coded(op) and op.x.dtype in INTEGERS:
+    if isinstance(op, graph.AveragePoolOp) and not is_quantized(op) and op.x.dtype in INTEGERS:
         raise w.lacks(f"an average_pool of plain {op.x.dtype}")
     wide = any(pad >= op.size[side // 2] for side, pad in enumerate(op.padding))
     if wide or (op.dilation != (1, 1) and isinstance(op, graph.AveragePoolOp)):
-        return in_float if is_coded(op) else expansions.by_taps
+        return in_float if is_quantized(op) else expansions.by_taps
     geometry |= {} if op.dilation == (1, 1) else {"dilations": op.dilation}
     kind = "MaxPool" if isinstance(op, graph.MaxPoolOp) else "AveragePool"
     return w.finish(op, w.node(kind, w.real(op.input, CHANNELS_FIRST), **geometry), CHANNELS_FIRST)
@@ -143,7 +143,7 @@ def _resize(w: OnnxWriter, op: graph.ResizeOp) -> Expansion | None:
             return w.finish(op, y, CHANNELS_FIRST)
         w.stored[op.result] = Stored(y, CHANNELS_FIRST)
         return None
-    return in_float if is_coded(op) and not nearest else expansions.by_picking_pixels
+    return in_float if is_quantized(op) and not nearest else expansions.by_picking_pixels
 
 
 def _lstm(w: OnnxWriter, op: graph.LstmOp) -> Expansion | None:

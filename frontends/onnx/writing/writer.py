@@ -49,7 +49,7 @@ def arranged(values: Sequence[int], order: Order) -> list[int]:
 
 
 def long_axes(shape: Shape, order: Order) -> list[int]:
-    """Orders that agree on these have the same bytes."""
+    """The axes above size 1. Two orders that agree on these have the same bytes."""
     return [axis for axis in order if shape[axis] > 1]
 
 
@@ -67,7 +67,7 @@ class OnnxWriter(Writer):
         self.opsets = {"": OPSET}
         self.stored: dict[SSAValue, Stored] = {}
         self.open_shapes: dict[SSAValue, list[int | None] | None] = {}
-        """Of the results whose sizes depend on values."""
+        """The declared shapes of the results whose sizes depend on values."""
         self.later: dict[str, tuple[int, list[Any]]] = {}
         """By stand-in, the opset and nodes of each operator that needs a later one."""
         self.node_names = Names()
@@ -97,7 +97,7 @@ class OnnxWriter(Writer):
         return (self._lifted(model) if self.later else model).SerializeToString()
 
     def _lifted(self, model: Any) -> Any:
-        """At the opset that the deferred operators need, each in the place of its stand-in."""
+        """Convert the model to the opset of the deferred operators, and put them in place."""
         opset = max(version for version, _ in self.later.values())
         message = f"an operator needs opset {opset}, in place of the usual {OPSET}"
         try:
@@ -204,19 +204,19 @@ class OnnxWriter(Writer):
         return self.node("QuantizeLinear", reals, *self._coding(element), role="quantize")
 
     def weights(self, array: Array, quant: Quant | None, axis: int | None = None) -> str:
-        """As reals. `axis` is where the scales lie now."""
+        """A constant, dequantised if it is quantised. `axis` is the present axis of its scales."""
         if quant is None:
             return self.constant(array)
         moved = Quant(quant.scale_data, quant.zero_points, None if quant.axis is None else axis)
         return self.dequantized(array, Element(as_dtype(array.dtype.name), moved))
 
     def order(self, value: SSAValue) -> Order | None:
-        """None for a constant, which has any."""
+        """The value's axis order. None for a constant, which can be written in any order."""
         source = value.owner.input if isinstance(value.owner, graph.DequantizeOp) else value
         return self.stored[source].order if source in self.stored else None
 
     def real(self, value: SSAValue, order: Order) -> str:
-        """Dequantised, if it is codes. A constant gains leading axes if `order` has more."""
+        """The name of the value's real form. A constant gains leading axes if `order` has more."""
         if isinstance(value.owner, graph.DequantizeOp):
             return self.real(value.owner.input, order)
         if (tensor := tensor_of(value)).quant is None:
@@ -233,7 +233,7 @@ class OnnxWriter(Writer):
         return self._forms[value, order, True]
 
     def plain(self, value: SSAValue, order: Order) -> str:
-        """As it is stored."""
+        """The name of the value in this axis order, without dequantising."""
         if isinstance(value.owner, graph.DequantizeOp):
             return self.real(value, order)
         if value not in self.stored:
@@ -255,7 +255,7 @@ class OnnxWriter(Writer):
         return self._forms[value, order, False]
 
     def finish(self, op: graph.LayerOp, name: str, order: Order) -> None:
-        """From the real result: its clamp, and its codes."""
+        """Clamp and quantise the real result `name`, and record it as the operator's result."""
         low, high = real_clamp(op) if isinstance(op, graph.ClampingOp) else NO_CLAMP
         dtype = "float32" if op.tensor.quant else op.tensor.dtype
         role = "" if isinstance(op, graph.ClampOp) else "activation"

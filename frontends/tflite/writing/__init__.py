@@ -2,12 +2,16 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
-from . import arithmetic, layers, movement, ranking, whole
+from . import arithmetic, layers, lstm_and_foreign, movement, top_k
 from .substitutes import transpose_before_uint8
 from .writer import TfliteWriter
 
 _EMITTERS = (
-    arithmetic.EMITTERS | layers.EMITTERS | movement.EMITTERS | ranking.EMITTERS | whole.EMITTERS
+    arithmetic.EMITTERS
+    | layers.EMITTERS
+    | movement.EMITTERS
+    | top_k.EMITTERS
+    | lstm_and_foreign.EMITTERS
 )
 
 

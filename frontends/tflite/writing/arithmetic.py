@@ -12,7 +12,7 @@ from ....dialects.tensors import Element, Quant, fixed_result, tensor_of
 from ....kernels.rounding import NO_CLAMP, Clamp, bounds
 from ....kernels.tables import has_table
 from ... import expansions
-from ...expansions import clamp_apart, in_float, is_coded
+from ...expansions import in_float, is_quantized, unfuse_clamp
 from ...writer import Emitter, Expansion
 from ..elementwise import ELEMENTWISE
 from ..node import form_of
@@ -26,7 +26,7 @@ _ONLY_FOR = {
     "prelu": ("float32",),
     **dict.fromkeys(("div", "floor_div", "pow", "squared_difference"), ("float32", "int32")),
 }
-"""The plain types that these take."""
+"""The only unquantised types that these functions take."""
 _RELUS: dict[str, Clamp] = {"RELU": (0, np.inf), "RELU6": (0, 6)}
 _REDUCTIONS = {"sum": "SUM", "max": "REDUCE_MAX", "min": "REDUCE_MIN", "prod": "REDUCE_PROD"}
 
@@ -34,12 +34,12 @@ _REDUCTIONS = {"sum": "SUM", "max": "REDUCE_MAX", "min": "REDUCE_MIN", "prod": "
 def on_one_type(op: graph.LayerOp) -> bool:
     """Whether its operands and its result are all codes of one width, or none are codes."""
     tensors = tensors_of((*op.operands, op.result))
-    return not is_coded(op) or (
+    return not is_quantized(op) or (
         all(x.quant for x in tensors) and len({x.dtype for x in tensors}) == 1
     )
 
 
-def _rescale_apart(element: Element, op: graph.RealOp, builder: GraphBuilder) -> SSAValue:
+def _unfuse_rescale(element: Element, op: graph.RealOp, builder: GraphBuilder) -> SSAValue:
     y = builder.remake(op, element=element, clamp=NO_CLAMP)
     return builder.add(graph.RequantizeOp, y, element=op.tensor.element, clamp=op.clamp)
 
@@ -55,7 +55,7 @@ def _quantize_constants(op: graph.RealOp, builder: GraphBuilder) -> SSAValue:
     return builder.remake(op, *operands)
 
 
-def obstacle(
+def needed_expansion(
     op: graph.RealOp, gives: Element | None = None, fuses: bool = False
 ) -> Expansion | None:
     """What to write instead, if TFLite's operator cannot take these types or give this result.
@@ -71,19 +71,19 @@ def obstacle(
             else in_float
         )
     if gives and op.tensor.quant and op.arithmetic == "real" and op.tensor.element != gives:
-        return partial(_rescale_apart, gives)
-    return None if (activation(op) is not None if fuses else is_unclamped(op)) else clamp_apart
+        return partial(_unfuse_rescale, gives)
+    return None if (activation(op) is not None if fuses else is_unclamped(op)) else unfuse_clamp
 
 
 def _narrow(op: graph.LayerOp) -> Expansion | None:
-    if is_coded(op) or op.x.dtype not in ("int8", "uint8", "int16", "uint16"):
+    if is_quantized(op) or op.x.dtype not in ("int8", "uint8", "int16", "uint16"):
         return None
     clamped = isinstance(op, graph.ClampingOp) and op.clamp != NO_CLAMP
-    return clamp_apart if clamped else substitutes.in_int32
+    return unfuse_clamp if clamped else substitutes.in_int32
 
 
 def _arithmetic(w: TfliteWriter, op: graph.ArithmeticOp) -> Expansion | None:
-    if instead := _narrow(op) or obstacle(op, fuses=True):
+    if instead := _narrow(op) or needed_expansion(op, fuses=True):
         return instead
     options = {"FusedActivationFunction": activation(op)}
     options |= {} if isinstance(op, graph.MulOp) else {"PotScaleInt16": False}
@@ -95,16 +95,18 @@ def _listed(w: TfliteWriter, op: graph.ElementwiseOp) -> Expansion | None:
     if (kind := _KINDS.get(op.title)) is None:
         raise w.lacks(op.title)
     if form_of(op.x.element) not in ELEMENTWISE[kind].forms:
-        if not is_coded(op):
+        if not is_quantized(op):
             raise w.lacks(f"{op.title} of {op.x.dtype}")
         return in_float
-    return (isinstance(op, graph.RealOp) and obstacle(op)) or w.define(op, kind, op.operands)
+    return (isinstance(op, graph.RealOp) and needed_expansion(op)) or w.define(
+        op, kind, op.operands
+    )
 
 
 def _binary(w: TfliteWriter, op: graph.BinaryOp) -> Expansion | None:
     picks = op.function in ("max", "min") and op.x.element == tensor_of(op.rhs).element
     rescales = op.x.dtype in _RESCALING.get(op.function, ())
-    if is_coded(op) and not (picks or rescales):
+    if is_quantized(op) and not (picks or rescales):
         return in_float
     if op.function not in _KINDS:
         raise w.lacks(op.function)
@@ -112,9 +114,11 @@ def _binary(w: TfliteWriter, op: graph.BinaryOp) -> Expansion | None:
         return instead
     if op.x.dtype == "bool" and op.function.startswith(("greater", "less")):
         return substitutes.in_int32
-    if not is_coded(op) and op.x.dtype not in _ONLY_FOR.get(op.function, op.x.dtype):
+    if not is_quantized(op) and op.x.dtype not in _ONLY_FOR.get(op.function, op.x.dtype):
         raise w.lacks(f"{op.function} of {op.x.dtype}")
-    if op.tensor.dtype != "bool" and (instead := obstacle(op, op.x.element if picks else None)):
+    if op.tensor.dtype != "bool" and (
+        instead := needed_expansion(op, op.x.element if picks else None)
+    ):
         return instead
     if op.function == "pow" and substitutes.fixed_exponent(op):
         return substitutes.by_multiplying
@@ -122,7 +126,7 @@ def _binary(w: TfliteWriter, op: graph.BinaryOp) -> Expansion | None:
 
 
 def _substitute(op: graph.UnaryOp) -> Expansion | None:
-    if is_coded(op):
+    if is_quantized(op):
         return substitutes.by_table if op.x.dtype == "int8" else None
     if op.x.dtype not in ("float32", "int32", "int64"):
         return None
@@ -133,13 +137,13 @@ def _substitute(op: graph.UnaryOp) -> Expansion | None:
 
 def _unary(w: TfliteWriter, op: graph.UnaryOp) -> Expansion | None:
     plain = op.function in _KINDS and (op.function != "elu" or op.alpha == 1)
-    if is_coded(op) and not (plain and has_table(op.function, op.x.dtype)):
+    if is_quantized(op) and not (plain and has_table(op.function, op.x.dtype)):
         return in_float
     if not plain:
         if not expansions.has_formula(op):
             raise w.lacks(op.function)
         return expansions.by_formula
-    if instead := _narrow(op) or obstacle(op, fixed_result(op.function, op.tensor.dtype)):
+    if instead := _narrow(op) or needed_expansion(op, fixed_result(op.function, op.tensor.dtype)):
         return instead
     if not micro.takes(kind := _KINDS[op.function], op.x.dtype) and (other := _substitute(op)):
         return other
@@ -172,7 +176,7 @@ def _clamp(w: TfliteWriter, op: graph.ClampOp | graph.RequantizeOp) -> Expansion
         if (op.x.dtype, op.tensor.dtype) == ("int16", "uint8"):
             return substitutes.by_way_of_int8
         return w.define(op, "QUANTIZE", op.operands)
-    if is_coded(op) and not (op.x.quant and op.tensor.quant):
+    if is_quantized(op) and not (op.x.quant and op.tensor.quant):
         return in_float
     has_relu = op.x.dtype == op.tensor.dtype and (op.x.quant or op.x.dtype == "float32")
     for kind, real in _RELUS.items() if has_relu else ():
@@ -201,7 +205,7 @@ def _dequantize(w: TfliteWriter, op: graph.DequantizeOp) -> Expansion | None:
 
 def _reduce(w: TfliteWriter, op: graph.MeanOp | graph.ReduceOp) -> Expansion | None:
     function = op.function if isinstance(op, graph.ReduceOp) else "mean"
-    if function in ("prod", "l2") and is_coded(op):
+    if function in ("prod", "l2") and is_quantized(op):
         return in_float
     if function == "l2":
         return expansions.by_squaring
@@ -210,10 +214,10 @@ def _reduce(w: TfliteWriter, op: graph.MeanOp | graph.ReduceOp) -> Expansion | N
             return substitutes.by_negating
         kind = "REDUCE_ALL"
     elif function in ("max", "min"):
-        if instead := obstacle(op, op.x.element):
+        if instead := needed_expansion(op, op.x.element):
             return instead
         kind = _REDUCTIONS[function]
-    elif instead := _narrow(op) or obstacle(op):
+    elif instead := _narrow(op) or needed_expansion(op):
         return instead
     else:
         kind = _REDUCTIONS.get(function, "MEAN")
@@ -222,7 +226,7 @@ def _reduce(w: TfliteWriter, op: graph.MeanOp | graph.ReduceOp) -> Expansion | N
 
 def _arg_extreme(w: TfliteWriter, op: graph.ArgExtremeOp) -> Expansion | None:
     if op.x.dtype in ("int16", "uint16"):
-        return in_float if is_coded(op) else substitutes.in_int32
+        return in_float if is_quantized(op) else substitutes.in_int32
     if op.last:
         raise w.lacks(f"an {op.title} that picks the last index")
     (axis,), shape = op.axes, op.tensor.shape
@@ -239,24 +243,26 @@ def _arg_extreme(w: TfliteWriter, op: graph.ArgExtremeOp) -> Expansion | None:
 
 
 def _softmax(w: TfliteWriter, op: graph.SoftmaxOp) -> Expansion | None:
-    if op.log and (is_coded(op) or op.beta != 1):
-        return in_float if is_coded(op) else _scale_apart
-    if not op.is_fixed and (instead := obstacle(op, fixed_result("softmax", op.tensor.dtype))):
+    if op.log and (is_quantized(op) or op.beta != 1):
+        return in_float if is_quantized(op) else _unfuse_beta
+    if not op.is_fixed and (
+        instead := needed_expansion(op, fixed_result("softmax", op.tensor.dtype))
+    ):
         return instead
     if op.log:
         return w.define(op, "LOG_SOFTMAX", op.operands)
     return w.define(op, "SOFTMAX", op.operands, "Softmax", Beta=op.beta)
 
 
-def _scale_apart(op: graph.SoftmaxOp, builder: GraphBuilder) -> SSAValue:
+def _unfuse_beta(op: graph.SoftmaxOp, builder: GraphBuilder) -> SSAValue:
     return builder.remake(op, (expansions.Formula(builder, op.input) * op.beta).value, beta=1.0)
 
 
 def _normalize(w: TfliteWriter, op: graph.NormalizeOp) -> Expansion | None:
     own = (op.norm, op.axes) == ("l2", (op.x.rank - 1,)) and op.x.rank <= 4
     if not own or op.x.dtype not in ("float32", "int8", "uint8"):
-        return in_float if is_coded(op) else expansions.by_moments
-    return obstacle(op, fixed_result("l2_normalize", op.tensor.dtype)) or w.define(
+        return in_float if is_quantized(op) else expansions.by_moments
+    return needed_expansion(op, fixed_result("l2_normalize", op.tensor.dtype)) or w.define(
         op, "L2_NORMALIZATION", op.operands, "L2Norm"
     )
 
@@ -269,7 +275,7 @@ EMITTERS: dict[type[Operation], Emitter] = {
     graph.ClampOp: _clamp,
     graph.DequantizeOp: _dequantize,
     graph.ElementwiseOp: _listed,
-    graph.LocalResponseOp: lambda w, op: in_float if is_coded(op) else expansions.by_neighbours,
+    graph.LocalResponseOp: lambda w, op: in_float if is_quantized(op) else expansions.by_neighbours,
     graph.MeanOp: _reduce,
     graph.NormalizeOp: _normalize,
     graph.QuantizeOp: _quantize,

@@ -11,10 +11,10 @@ from ....dialects.tensors import Quant, tensor_of
 from ....kernels.rounding import INTEGERS
 from ....kernels.windows import Window
 from ... import expansions
-from ...expansions import clamp_apart, in_float, is_coded
+from ...expansions import in_float, is_quantized, unfuse_clamp
 from ...writer import Emitter, Expansion
 from . import litert
-from .arithmetic import obstacle, on_one_type
+from .arithmetic import needed_expansion, on_one_type
 from .writer import TfliteWriter, activation, is_unclamped
 
 _SAME, _VALID = 0, 1
@@ -32,7 +32,7 @@ def _obstacle(op: graph.WeightedOp) -> Expansion | None:
             fits = weights.dtype == "int8" and centred
         if not fits or op.x.dtype != op.tensor.dtype:
             return in_float
-    return clamp_apart if activation(op) is None else None
+    return unfuse_clamp if activation(op) is None else None
 
 
 def _bias(w: TfliteWriter, op: graph.WeightedOp) -> SSAValue | int:
@@ -95,7 +95,7 @@ def _dense(w: TfliteWriter, op: graph.DenseOp) -> Expansion | None:
 
 
 def _with_whole_filter(op: graph.ConvTransposeOp, builder: GraphBuilder) -> SSAValue:
-    """With zeros between dilated taps, and between the groups."""
+    """Expand the filter with zeros between dilated taps, and between the groups."""
     source, quant = op.filter.owner, tensor_of(op.filter).quant
     assert isinstance(source, graph.ConstantOp)
     outputs, height, width, depth = source.tensor.shape
@@ -146,17 +146,17 @@ def _conv_transpose(w: TfliteWriter, op: graph.ConvTransposeOp) -> Expansion | N
 def _matmul(w: TfliteWriter, op: graph.MatMulOp) -> Expansion | None:
     if not on_one_type(op) or (op.x.quant and op.x.dtype == "uint8"):
         return in_float
-    if not is_coded(op) and op.x.dtype != "float32":
+    if not is_quantized(op) and op.x.dtype != "float32":
         raise w.lacks(f"a matmul of {op.x.dtype}")
     return (
         w.define(op, "BATCH_MATMUL", op.operands, "BatchMatMul")
         if is_unclamped(op)
-        else clamp_apart
+        else unfuse_clamp
     )
 
 
-def _stride_apart(op: graph.AveragePoolOp, builder: GraphBuilder) -> SSAValue:
-    """Every window, and then a slice of those that the stride picks."""
+def _unfuse_stride(op: graph.AveragePoolOp, builder: GraphBuilder) -> SSAValue:
+    """Pool with a stride of 1, and then slice out the windows of the real stride."""
     same = Window(op.size).same_padding(op.x.shape[1:3])
     y = builder.remake(op, stride=(1, 1), padding=same, shape=None)
     batch, *_, channels = op.tensor.spec.whole
@@ -170,9 +170,9 @@ def _picked(op: graph.PoolOp) -> list[range]:
 
 
 def _pool(w: TfliteWriter, op: graph.PoolOp) -> Expansion | None:
-    if not is_coded(op) and op.x.dtype in ("int8", "uint8"):
+    if not is_quantized(op) and op.x.dtype in ("int8", "uint8"):
         return _as_codes
-    if instead := obstacle(op, op.x.element, fuses=True):
+    if instead := needed_expansion(op, op.x.element, fuses=True):
         return instead
     padding, greatest = _padding(op, Window(op.size, op.stride)), isinstance(op, graph.MaxPoolOp)
     if op.dilation == (1, 1) and padding is None:
@@ -180,9 +180,9 @@ def _pool(w: TfliteWriter, op: graph.PoolOp) -> Expansion | None:
         if greatest and op.x.quant:
             return _pad_apart
         if not greatest and all(span[0] >= 0 and span[-1] < size for span, size in spans):
-            return _stride_apart
+            return _unfuse_stride
     if op.dilation != (1, 1) or padding is None:
-        return in_float if is_coded(op) else expansions.by_taps
+        return in_float if is_quantized(op) else expansions.by_taps
     options = {"Padding": padding, "FusedActivationFunction": activation(op)}
     options |= {"StrideH": op.stride[0], "StrideW": op.stride[1]}
     options |= {"FilterHeight": op.size[0], "FilterWidth": op.size[1]}
@@ -197,7 +197,7 @@ def _as_codes(op: graph.PoolOp, builder: GraphBuilder) -> SSAValue:
 
 def _resize(w: TfliteWriter, op: graph.ResizeOp) -> Expansion | None:
     nearest = isinstance(op, graph.ResizeNearestOp)
-    if isinstance(op, graph.ResizeLinearOp) and (instead := obstacle(op, op.x.element)):
+    if isinstance(op, graph.ResizeLinearOp) and (instead := needed_expansion(op, op.x.element)):
         return instead
     if nearest and not litert.takes("RESIZE_NEAREST_NEIGHBOR", op.x.dtype):
         return expansions.by_picking_pixels
@@ -217,7 +217,7 @@ def _resize(w: TfliteWriter, op: graph.ResizeOp) -> Expansion | None:
             options["HalfPixelCenters"] = coordinates == "half_pixel"
             inputs = [op.input, w.integers(op.tensor.shape[1:3])]
             return w.define(op, kind, inputs, kind.title().replace("_", ""), **options)
-    return in_float if is_coded(op) and not nearest else expansions.by_picking_pixels
+    return in_float if is_quantized(op) and not nearest else expansions.by_picking_pixels
 
 
 EMITTERS: dict[type[Operation], Emitter] = {

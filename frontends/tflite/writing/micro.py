@@ -8,7 +8,7 @@ from ..elementwise import ELEMENTWISE
 from ..schema import TensorRecord, read_schema
 
 MOST_JOINED = 10
-"""Operands of one concatenation."""
+"""The most operands of one concatenation."""
 _TAKEN = {
     "float32": "L2_POOL_2D",
     "float32 int8": """ADD_N ARG_MAX ARG_MIN BATCH_TO_SPACE_ND CUMSUM DEPTH_TO_SPACE GATHER
@@ -29,7 +29,7 @@ _TAKEN = {
         UNPACK VAR_HANDLE WHILE ZEROS_LIKE CIRCULAR_BUFFER TFLite_Detection_PostProcess""",
 }
 _TYPES = {kind: types.split() for types, kinds in _TAKEN.items() for kind in kinds.split()}
-"""Of each operator's data. Empty where its type is not checked."""
+"""The types of data that each operator takes. Empty where the type is not checked."""
 _TYPES.update(
     {kind: builtin.micro.split() for kind, builtin in ELEMENTWISE.items() if builtin.micro}
 )
@@ -39,7 +39,7 @@ _CONVERSIONS = {
     "ARG_MAX": dict.fromkeys(_TYPES["ARG_MAX"], "int32"),
     "ARG_MIN": dict.fromkeys(_TYPES["ARG_MIN"], "int32"),
 }
-"""The results' types, by the operand's, where it does not give all that LiteRT does."""
+"""The result types for each operand type, where Micro has fewer than LiteRT."""
 _DATA = {"SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
 """Which operand is the data, if not the first."""
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV", "BATCH_MATMUL")

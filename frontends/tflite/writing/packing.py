@@ -33,7 +33,7 @@ class TensorEntry:
     variable: bool = False
     signature: Shape = ()
     blocks: Pack | None = None
-    """Its quantisation, in place of `quant`."""
+    """The blockwise quantisation, in place of `quant`."""
     sparsity: Pack | None = None
 
 

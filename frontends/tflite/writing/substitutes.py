@@ -16,7 +16,7 @@ from ..tensors import stored_clamp
 from .micro import MOST_JOINED
 
 _MOST_FACTORS = 16
-"""Of a whole power that is multiplied out."""
+"""The largest whole exponent that is expanded into multiplications."""
 
 
 def by_adding_zero(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder) -> SSAValue:
@@ -33,7 +33,7 @@ def by_adding_zero(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder
 
 
 def by_table(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
-    """Of what TFLite's own operator gives for each code."""
+    """A lookup table of what TFLite's own operator gives for each code."""
     codes = builder.constant(all_codes(op.x.dtype), op.x.quant)
     table = builder.reinterpret(builder.remake(op, codes, shape=None), Element(op.tensor.dtype))
     return builder.add(graph.LookupOp, op.input, table, element=op.tensor.element)
@@ -47,7 +47,7 @@ def by_real_table(op: graph.LookupOp, builder: GraphBuilder) -> SSAValue:
 
 
 def by_comparing(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
-    """The sign."""
+    """The sign function, from two comparisons."""
     above, below = (
         Formula(builder, op.input)
         .apply(graph.BinaryOp, 0, function=side)
@@ -94,7 +94,7 @@ def transpose_before_uint8(model: graph.ModelOp) -> None:
 
 
 def fixed_exponent(op: graph.BinaryOp) -> float | None:
-    """Of a power that `by_multiplying` can write."""
+    """The constant exponent, if `by_multiplying` can write this power."""
     array = graph.constant_array(op.rhs)
     if array is None or op.x != op.tensor or op.x.dtype != "float32" or np.ptp(array) != 0:
         return None
@@ -103,7 +103,7 @@ def fixed_exponent(op: graph.BinaryOp) -> float | None:
 
 
 def by_multiplying(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
-    """A power. One that is not whole has no value below zero, and neither has the logarithm."""
+    """Expand a power. A fractional one uses the logarithm, as both are undefined below zero."""
     x, exponent = Formula(builder, op.lhs), fixed_exponent(op)
     assert exponent is not None
     if abs(exponent) == 0.5:
@@ -118,7 +118,7 @@ def by_multiplying(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
 
 
 def by_negating(op: graph.ReduceOp, builder: GraphBuilder) -> SSAValue:
-    """Any is true unless all are false."""
+    """`any(x)` as `not all(not x)`."""
     none = builder.remake(op, Formula(builder, op.input).then("not").value, function="min")
     return Formula(builder, none).then("not").value
 

@@ -18,7 +18,7 @@ from ..schema import Signature
 from ..tensors import stored_clamp
 from . import litert
 from .packing import OperatorEntry, SubgraphEntry, TensorEntry, pack
-from .ranks import on_fewer_axes
+from .rank_reduction import on_fewer_axes
 from .versions import version_of
 
 

@@ -36,7 +36,7 @@ graph.model do {
 
 // -----
 
-// DropIdleClamp: only a clamp that no code can exceed.
+// DropRedundantClamp: only a clamp that no code can exceed.
 !q = !graph.quant<i8, 0.5, 0>
 graph.model do {
   %x = graph.input "idle clamp" : tensor<4x!q>

@@ -83,7 +83,7 @@ def inverse_root(value: int) -> Multiplier:
 
 
 def in_float32(function: Callable[[Array], Array], x: Array) -> Array:
-    """Correctly rounded, as the C library nearly always is and NumPy's float32 loops are not."""
+    """The correctly rounded float32 result, which libm nearly always gives and NumPy does not."""
     return function(x.astype(np.float64)).astype(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Keeps each output's best score from being clipped away in the layers before it."""
+"""Widens ranges, so that clipping in earlier layers does not remove an output's top score."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -10,15 +10,15 @@ from ..analysis.interpreter import Interpreter, Watcher
 from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..kernels import Array
-from ..passes.quantize.apart import width
-from ..passes.quantize.parts import head_tensors
+from ..passes.quantize.concat_parts import head_tensors
 from ..passes.quantize.ranges import Range
-from .fidelity import output_parts
+from ..passes.quantize.scale_sharing import width
+from .sqnr import output_parts
 
 _SLACK = 0.04
-"""The share of a best score that clipping may take. One code is always allowed."""
-_WILD = 8.0
-"""A sample whose least value is this many times that of all others has no score, but a blow-up."""
+"""The fraction of a top score that clipping may remove. One code is always allowed."""
+_OUTLIER = 8.0
+"""A sample whose minimum is this many times that of all others is an outlier, and is ignored."""
 
 Scores = Callable[[Array], Array]
 """Picks the scores out of a tensor."""
@@ -40,12 +40,12 @@ class _Peak(NamedTuple):
 
 
 def _foreground(shares: Array) -> Array:
-    """A detector's softmax gives nearly 1 to the background everywhere, which is no score."""
+    """Drop the background class, to which a detector's softmax gives nearly 1 everywhere."""
     rows = shares.reshape(-1, shares.shape[-1])
     return np.delete(rows, rows.sum(0).argmax(), 1)
 
 
-class Peaks:
+class TopScores:
     """Holds the sample with the greatest value of each output and part.
 
     A rare object is a few values among millions, too few to weigh in any tensor's noise.
@@ -64,7 +64,7 @@ class Peaks:
         """The least values of the two samples that went lowest."""
 
     def watcher(self, inputs: Sequence[Array]) -> Watcher:
-        """For the interpreter's next run."""
+        """The callback that records the scores of the interpreter's next run."""
         run = _Run([np.array(x) for x in inputs], self._interpreter.state)
 
         def watch(value: SSAValue, array: Array) -> None:
@@ -76,18 +76,18 @@ class Peaks:
 
         return watch
 
-    def falls_short_of(self, other: "Peaks") -> bool:
+    def falls_short_of(self, other: "TopScores") -> bool:
         """Whether a best score is clearly below that of another form of the same model."""
         pairs = zip(self._best.values(), other._best.values(), strict=False)
         return any(own.score < wanted.least_kept for own, wanted in pairs)
 
     def widen(self, ranges: dict[SSAValue, Range]) -> None:
-        """From the outputs backwards, until clipping by these ranges leaves the best scores."""
-        wild = {
-            id(x.run) for key, x in self._best.items() if x.low < _WILD * self._lows[key][-1] < 0
+        """Widen ranges, from the outputs backwards, until clipping keeps the top scores."""
+        outliers = {
+            id(x.run) for key, x in self._best.items() if x.low < _OUTLIER * self._lows[key][-1] < 0
         }
         for run in {
-            id(x.run): x.run for x in self._best.values() if id(x.run) not in wild
+            id(x.run): x.run for x in self._best.values() if id(x.run) not in outliers
         }.values():
             wider, count = self._wider(run, ranges) if self._loses_score(run, ranges) else [], 1
             while wider:
@@ -108,7 +108,7 @@ class Peaks:
         return any(lost)
 
     def _wider(self, run: _Run, ranges: Mapping[SSAValue, Range]) -> list[tuple[SSAValue, Range]]:
-        """In the model's order, the ranges that this sample needs where it passes these."""
+        """The ranges that this sample exceeds, widened to hold it, in the model's order."""
         found: list[tuple[SSAValue, Range]] = []
 
         def note(value: SSAValue, array: Array) -> Array:

@@ -7,21 +7,21 @@ import numpy as np
 from ...kernels import Array
 
 LEAST_SCALE = 1e-9
-"""For a tensor that was zero throughout."""
+"""The scale of a tensor that was always zero."""
 _BIAS_CODES = 2.0**30
 _LEAST_DENOMINATOR = 201
 _FINEST_MULTIPLIER = 2.0**-20
 
 
 class Coding(NamedTuple):
-    """Of int8."""
+    """The scale and zero point of an int8 tensor."""
 
     scale: float
     zero_point: int
 
     @staticmethod
     def covering(low: float, high: float, symmetric: bool = False) -> "Coding":
-        """The finest that holds the range and an exact zero."""
+        """The finest quantisation that covers the range and represents zero exactly."""
         low, high = min(low, 0.0), max(high, 0.0)
         if symmetric:
             return Coding(float(np.float32(max(max(-low, high) / 127, LEAST_SCALE))), 0)
@@ -41,7 +41,7 @@ class Coding(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """With the output channels first."""
+    """A layer's quantised weights, with the output channels first."""
 
     codes: Array
     scales: Array

@@ -1,4 +1,4 @@
-"""How far a quantised model's outputs are from the float one's, part by part."""
+"""The signal to quantisation noise ratio (SQNR) of a quantised model's outputs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,15 +8,15 @@ import numpy as np
 from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..kernels import Array
-from ..passes.quantize.floats import port_value
-from ..passes.quantize.parts import Parts
+from ..passes.quantize.concat_parts import Parts
+from ..passes.quantize.float_casts import port_value
 from ..passes.quantize.ranges import tensor_names
 from ..reports.quantization import OutputError
 
 BEST_DB = 100.0
-"""Stands for no error at all."""
+"""The SQNR that is reported when there is no error."""
 POOR_DB = 10.0
-"""Below this, the user is warned."""
+"""An SQNR below this gets a warning."""
 
 
 class OutputPart(NamedTuple):
@@ -26,7 +26,7 @@ class OutputPart(NamedTuple):
     output: str
     part: str | None
     elements: Array | slice
-    """Their places in the flattened output."""
+    """The positions of its elements in the flattened output."""
 
     def pick(self, output: Array) -> Array:
         return output.reshape(-1)[self.elements]
@@ -47,7 +47,7 @@ def output_parts(model: graph.ModelOp) -> list[OutputPart]:
     return found
 
 
-class Fidelity:
+class SqnrMeter:
     """The signal to quantisation noise ratio of each part, over all samples so far."""
 
     def __init__(self, parts: Sequence[OutputPart]) -> None:
@@ -72,12 +72,12 @@ class Fidelity:
 
     @property
     def mean(self) -> float:
-        """Over the parts that have any error, so that each counts alike."""
+        """The mean SQNR of the parts that have any error. Each part has the same weight."""
         return float(np.mean([x.sqnr_db for x in self.by_part if x.sqnr_db < BEST_DB] or [BEST_DB]))
 
 
 def _powers(expected: Array, actual: Array) -> tuple[float, float]:
-    """Indices and other integers are right or wrong, and have no distance."""
+    """The power of signal and noise. For integers, such as indices, each mismatch counts 1."""
     if expected.dtype.kind != "f":
         return expected.size, int(np.count_nonzero(expected != actual))
     known = np.isfinite(expected)

@@ -1,4 +1,4 @@
-"""Float16 and float64 models as their float32 form, with casts at the ports alone."""
+"""Converts float16 and float64 models to float32, with casts only at the ports."""
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -18,7 +18,7 @@ def _is_other_float(value: SSAValue) -> bool:
 
 
 def port_value(port: Port) -> SSAValue:
-    """What passes through a port, on the float32 side of its cast if it has one."""
+    """The value at a port. If the port has a cast, it is the value on the float32 side."""
     if isinstance(port, graph.InputOp):
         outer, cast = port.result, port.result.get_user_of_unique_use()
         inner = cast.result if isinstance(cast, graph.CastOp) else outer
@@ -29,15 +29,11 @@ def port_value(port: Port) -> SSAValue:
 
 
 def _converted(value: SSAValue, dtype: DType, user: Operation, layer: str) -> SSAValue:
-    if (array := graph.constant_array(value)) is not None:
-        held = np.where(
-            np.isinf(array), array, array.astype(np.float64).clip(-_GREATEST, _GREATEST)
-        )
-        op = graph.ConstantOp.of(held.astype(dtype))
-    else:
-        op = graph.CastOp.make(value, element=Element(dtype), layer=f"{layer}/cast")
-    Rewriter.insert_op(op, InsertPoint.before(user))
-    return op.result
+    builder = graph.GraphBuilder(user, f"{layer}/cast", eager=False)
+    if (array := graph.constant_array(value)) is None:
+        return builder.add(graph.CastOp, value, element=Element(dtype))
+    held = np.where(np.isinf(array), array, array.astype(np.float64).clip(-_GREATEST, _GREATEST))
+    return builder.constant(held.astype(dtype))
 
 
 def _exact_in_float64(model: graph.ModelOp) -> set[Operation]:

@@ -51,7 +51,7 @@ def _types(w: OnnxWriter) -> dict[str, str]:
 
 
 def _places(names: Any, formals: Any, variable: str) -> Iterator[int]:
-    """Of the operands or results that have this type variable. The last formal may be variadic."""
+    """The positions of the operands or results of this type variable. The last may be variadic."""
     last = len(formals) - 1
     return (n for n, x in enumerate(names) if x and formals[min(n, last)].type_str == variable)
 
@@ -78,7 +78,7 @@ def _append_widened(w: OnnxWriter, node: Any, types: dict[str, str]) -> None:
         w.nodes[-1].output[0] = name
 
 
-def widen_integers(w: OnnxWriter) -> None:
+def promote_types(w: OnnxWriter) -> None:
     types, nodes, w.nodes = _types(w), w.nodes, []
     for node in nodes:
         w.layer = node.name

@@ -1,4 +1,4 @@
-"""Channels that an output's one scale wipes out, where the graph does not mark them as parts."""
+"""Finds output channels that are too small for the output's scale, in outputs without parts."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,12 @@ from ..analysis.interpreter import Interpreter
 from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..kernels import Array
-from ..passes.quantize.floats import port_value
+from ..passes.quantize.float_casts import port_value
 from ..passes.quantize.plan import Scheme
 from ..passes.quantize.ranges import Ranges, tensor_names
 from ..reports.quantization import OutputError
-from .fidelity import POOR_DB
-from .trials import Job, real_outputs
+from .search import Search, real_outputs
+from .sqnr import POOR_DB
 
 _SAMPLES = 8
 _NARROW = 32
@@ -25,7 +25,7 @@ _NARROW = 32
 _DEAD = 1e-6
 """A channel below this share of its output holds nothing."""
 _FEWEST_VALUES = 4
-"""Fewer may all be small by chance."""
+"""The fewest values on which to judge a channel. Fewer may all be small by chance."""
 _WORTH_FLOAT = 10
 """How many times less noise the lost channels must get for layers to leave the NPU."""
 
@@ -40,13 +40,13 @@ class _Channel(NamedTuple):
 
 
 class NarrowChannels:
-    """Any axis may hold the channels, as an output's layout is not known."""
+    """An output's narrow channels. Every axis is searched, as the layout is not known."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, exact = job, Interpreter.of_graph(job.module)
+    def __init__(self, search: Search) -> None:
+        self._search, exact = search, Interpreter.of_graph(search.module)
         self._model = exact.model
         self._ports = list(ops_of(exact.model, graph.OutputOp))
-        self._samples = list(islice(job.samples, _SAMPLES))
+        self._samples = list(islice(search.samples, _SAMPLES))
         self._expected = [exact.run(inputs) for inputs in self._samples]
         self._judged: list[Array] = []
         """For each output, the elements that count."""
@@ -56,7 +56,7 @@ class NarrowChannels:
     def _narrow(self, position: int) -> Iterator[_Channel]:
         values = np.stack([outputs[position] for outputs in self._expected])
         judged = np.asarray(np.isfinite(values).all(0) & (values.dtype.kind == "f"))
-        for part in (x for x in self._job.parts if x.position == position and judged.any()):
+        for part in (x for x in self._search.parts if x.position == position and judged.any()):
             own = values.reshape(len(values), -1)[:, part.elements]
             if own.min() >= 0 and own.max() <= 1:  # The score of an absent class is rightly 0.
                 judged.flat[part.elements] = False
@@ -80,7 +80,7 @@ class NarrowChannels:
     def _noise(self, ranges: Ranges, scheme: Scheme) -> Array:
         if not self._channels:
             return np.zeros(0)
-        candidate, errors = self._job.candidate(ranges, scheme), list[list[Array]]()
+        candidate, errors = self._search.candidate(ranges, scheme), list[list[Array]]()
         for inputs, expected in zip(self._samples, self._expected, strict=True):
             pairs = zip(real_outputs(candidate, inputs), expected, strict=True)
             with np.errstate(invalid="ignore"):
@@ -91,7 +91,7 @@ class NarrowChannels:
         return noise * 10 ** (POOR_DB / 10) > self._signal
 
     def lost(self, ranges: Ranges, scheme: Scheme) -> list[OutputError]:
-        """Worst first, with neighbours as one slice."""
+        """The lost channels, worst first. Adjacent ones are reported as one slice."""
         noise, runs = self._noise(ranges, scheme), list[list[int]]()
         for n in np.flatnonzero(self._is_lost(noise)).tolist():
             own = self._channels[n]
@@ -107,7 +107,7 @@ class NarrowChannels:
         return sorted(found, key=lambda x: x.sqnr_db)
 
     def rescued(self, ranges: Ranges, scheme: Scheme) -> Ranges:
-        """Leaves the last few tensors without ranges, and so in float, if that saves channels."""
+        """The ranges without the last few tensors, which stay float, if that saves channels."""
         noise = self._noise(ranges, scheme)
         if not (lost := self._is_lost(noise)).any():
             return ranges

@@ -17,10 +17,10 @@ _LONGEST = 16
 class Chain(NamedTuple):
     root: SSAValue
     ops: list[graph.LayerOp]
-    """Each after its operands."""
+    """The operators, in topological order."""
 
     def values(self, points: Array) -> dict[SSAValue, Array]:
-        """What each operator gives where the root has these values."""
+        """Evaluate every operator of the chain, with `points` as the root."""
         values = {self.root: points.astype(np.float32)}
         for op in self.ops:
             arrays = [
@@ -42,7 +42,7 @@ def _is_link(op: object) -> bool:
 
 
 def chain_to(last: SSAValue, is_root: Callable[[SSAValue], bool]) -> Chain | None:
-    """If `last` comes from a single root and from single numbers alone."""
+    """The chain that computes `last` from one root and scalar constants, if there is one."""
     ops, roots = dict[graph.LayerOp, None](), set[SSAValue]()
 
     def gather(value: SSAValue) -> bool:
@@ -65,7 +65,7 @@ def chain_to(last: SSAValue, is_root: Callable[[SSAValue], bool]) -> Chain | Non
 
 
 def chain_from(root: SSAValue) -> Chain:
-    """All that comes from `root` and from single numbers alone."""
+    """The chain of all that is computed from `root` and scalar constants alone."""
     known, ops = [root], list[graph.LayerOp]()
     for value in known:
         for op in (use.operation for use in value.uses):
@@ -78,7 +78,7 @@ def chain_from(root: SSAValue) -> Chain:
 
 
 def exits(chain: Chain) -> list[SSAValue]:
-    """Its values that something outside it reads."""
+    """The chain's values that an operator outside it reads."""
     inside = set[Operation](chain.ops)
     values = (chain.root, *(op.result for op in chain.ops))
     return [x for x in values if any(use.operation not in inside for use in x.uses)]

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from ...dialects import graph
 from ...dialects.structure import ops_of
@@ -17,26 +17,26 @@ from .ranges import tensor_names
 @dataclass
 class Group:
     values: list[SSAValue]
-    makers: list[graph.WeightedOp] = field(default_factory=list[graph.WeightedOp])
+    producers: list[graph.WeightedOp] = field(default_factory=list[graph.WeightedOp])
     readers: list[graph.WeightedOp] = field(default_factory=list[graph.WeightedOp])
     gates: list[graph.UnaryOp] = field(default_factory=list[graph.UnaryOp])
-    """Each hard swish, and the sigmoid of each SiLU. They need their input as it was."""
+    """Each hard swish, and the sigmoid of each SiLU. They need their input unscaled."""
     ceiling: float = inf
-    """The least upper clamp among them."""
+    """The lowest upper clamp of any tensor in the group."""
 
     @property
     def channels(self) -> int:
         return tensor_of(self.values[0]).shape[-1]
 
     def rescale(self, gains: Array) -> None:
-        for op in self.makers:
+        for op in self.producers:
             along = np.moveaxis(array_of(op.filter), op.CHANNEL_AXIS, -1) * gains
             _set(op, 1, np.moveaxis(along, -1, op.CHANNEL_AXIS))
             _set(op, 2, array_of(op.bias) * gains)
         for op in self.readers:
             _set(op, 1, array_of(op.filter) / gains[input_channels(op)])
         for gate in self.gates:
-            _open(gate, gains)
+            _undo_gains(gate, gains)
 
 
 def array_of(value: SSAValue) -> Array:
@@ -44,7 +44,7 @@ def array_of(value: SSAValue) -> Array:
 
 
 def input_channels(op: graph.WeightedOp) -> Array:
-    """The channel of the input that each weight meets. It broadcasts to the filter."""
+    """The input channel that each weight multiplies. It broadcasts to the filter's shape."""
     shape, channels = tensor_of(op.filter).shape, op.x.shape[-1]
     if isinstance(op, graph.DenseOp):
         return np.arange(shape[1])[None] % channels
@@ -55,10 +55,7 @@ def input_channels(op: graph.WeightedOp) -> Array:
 
 
 def _constant(array: Array, before: Operation) -> SSAValue:
-    Rewriter.insert_op(
-        op := graph.ConstantOp.of(array.astype(np.float32)), InsertPoint.before(before)
-    )
-    return op.result
+    return graph.GraphBuilder(before, eager=False).constant(array.astype(np.float32))
 
 
 def _set(op: graph.WeightedOp, position: int, array: Array) -> None:
@@ -67,14 +64,14 @@ def _set(op: graph.WeightedOp, position: int, array: Array) -> None:
         Rewriter.erase_op(old.owner)
 
 
-def _open(gate: graph.UnaryOp, gains: Array) -> None:
-    """A depthwise layer undoes the gains for the gate alone. It can be a hard sigmoid too."""
+def _undo_gains(gate: graph.UnaryOp, gains: Array) -> None:
+    """Insert a depthwise layer that undoes the gains for the gate, and does its hard sigmoid."""
     hard = gate.function == "hard_swish"
     weights = _constant((1 / gains / (6 if hard else 1)).reshape(1, 1, 1, -1), gate)
     bias = _constant(np.full(len(gains), 0.5 * hard), gate)
     layer = f"{gate.layer.rpartition(';')[2]}/gate"
     undone = graph.DepthwiseConvOp.make(gate.input, weights, bias, layer=layer)
-    Rewriter.insert_op(undone, InsertPoint.before(gate))
+    graph.GraphBuilder(gate, eager=False).insert(undone)
     if hard:
         undone.clamp = 0, 1
         Rewriter.replace_op(
@@ -101,15 +98,15 @@ def _is_gate(op: object) -> bool:
     return silu or op.function == "hard_swish"
 
 
-def _is_share(value: SSAValue) -> bool:
-    """Whether it lies between 0 and 1, as what weighs another tensor's channels does."""
+def _is_gating_factor(value: SSAValue) -> bool:
+    """Whether the value lies between 0 and 1, as the factors of squeeze-and-excitation do."""
     while isinstance(op := value.owner, graph.ReshapeOp):
         value = op.input
     return isinstance(op, graph.ClampingOp) and (op.title == "sigmoid" or op.clamp == (0, 1))
 
 
 def _scaled_alike(op: object) -> list[SSAValue]:
-    """The operands that give a result `s` times as large if they all are, channel by channel."""
+    """The operands that, when all are scaled by channel, scale the result in the same way."""
     if not isinstance(op, graph.LayerOp) or not op.operands or not op.tensor.rank:
         return []
     operands, last = list(op.operands), op.tensor.rank - 1
@@ -119,7 +116,7 @@ def _scaled_alike(op: object) -> list[SSAValue]:
         case graph.ReshapeOp() | graph.ConcatOp():
             passes = True
         case graph.MulOp():
-            operands = [x for x in operands if not _is_share(x)]
+            operands = [x for x in operands if not _is_gating_factor(x)]
             passes = len(operands) == 1
         case graph.UnaryOp():
             passes = op.function == "leaky_relu" or (op.function == "hard_swish" and _is_gate(op))
@@ -139,18 +136,18 @@ def _scaled_alike(op: object) -> list[SSAValue]:
 
 
 def _group_of(first: SSAValue) -> tuple[Group, bool]:
-    """And whether every way in and out is a layer with weights."""
+    """The group of a tensor, and whether only layers with weights produce and consume it."""
     group, closed, known = Group([first]), True, {first}
     for value in group.values:
-        maker = value.owner
-        linked = _scaled_alike(maker)
-        if isinstance(maker, graph.WeightedOp) and _has_constants(maker):
-            group.makers.append(maker)
+        producer = value.owner
+        linked = _scaled_alike(producer)
+        if isinstance(producer, graph.WeightedOp) and _has_constants(producer):
+            group.producers.append(producer)
         else:
             closed &= bool(linked)
-        if isinstance(maker, graph.ClampingOp):
-            closed &= maker.clamp[0] in (0, -inf) and maker.clamp[1] > 0
-            group.ceiling = min(group.ceiling, maker.clamp[1])
+        if isinstance(producer, graph.ClampingOp):
+            closed &= producer.clamp[0] in (0, -inf) and producer.clamp[1] > 0
+            group.ceiling = min(group.ceiling, producer.clamp[1])
         for user in (use.operation for use in value.uses):
             if isinstance(user, graph.UnaryOp) and _is_gate(user):
                 group.gates.append(user)
@@ -162,11 +159,11 @@ def _group_of(first: SSAValue) -> tuple[Group, bool]:
                 closed &= _is_gate(user)
         group.values += [x for x in dict.fromkeys(linked) if x not in known]
         known.update(linked)
-    return group, closed and bool(group.makers and group.readers)
+    return group, closed and bool(group.producers and group.readers)
 
 
 def closed_groups(model: graph.ModelOp) -> dict[str, Group]:
-    """By the name of each one's first tensor."""
+    """The groups that can be rescaled, by the name of each one's first tensor."""
     names, seen, groups = tensor_names(model), set[SSAValue](), dict[str, Group]()
     for op in ops_of(model, graph.WeightedOp):
         if op.result not in seen and op.result in names:

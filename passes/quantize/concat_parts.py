@@ -1,4 +1,4 @@
-"""The parts of concatenated tensors, followed through what keeps each element in its part."""
+"""Tracks which operand of a concatenation each element of later tensors comes from."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -33,30 +33,30 @@ _DEAD = 1e-5
 
 
 def head_tensors(model: graph.ModelOp) -> set[SSAValue]:
-    """The outputs and all before them, back to the results of the last layers that sum."""
+    """The model's head: its outputs, and the tensors back to the last layers that accumulate."""
     found = [op.value for op in ops_of(model, graph.OutputOp)]
     known = set(found)
-    for maker in (value.owner for value in found):
-        if isinstance(maker, graph.ComputeOp) and not isinstance(maker, _Summing):
-            found += [x for x in maker.operands if x not in known]
-            known.update(maker.operands)
+    for producer in (value.owner for value in found):
+        if isinstance(producer, graph.ComputeOp) and not isinstance(producer, _Summing):
+            found += [x for x in producer.operands if x not in known]
+            known.update(producer.operands)
     return known
 
 
 class Part(NamedTuple):
     source: SSAValue
     channels: str = ""
-    """Which of the source's, such as `[4:12]`, if not all."""
+    """The source's channels that it holds, such as `[4:12]`. Empty for all."""
     share: float = 1.0
-    """Of the source's range."""
+    """The fraction of the source's range that it spans."""
     inner: "Part | None" = None
-    """Which of the source's own parts, if not all."""
+    """The part of the source that it holds, if it is not the whole source."""
 
     def name(self, names: Mapping[SSAValue, str]) -> str:
-        """After the layer that computed it."""
+        """The part is named after the layer that computed it."""
         value = self.source
-        while isinstance(maker := value.owner, REARRANGING):
-            value = maker.input
+        while isinstance(producer := value.owner, REARRANGING):
+            value = producer.input
         inner = f" from {self.inner.name(names)}" if self.inner else ""
         return names.get(value, "constant") + self.channels + inner
 
@@ -66,7 +66,7 @@ class Parts:
 
     def __init__(self, model: graph.ModelOp) -> None:
         self.by_number: dict[int, Part] = {}
-        """From 1 on. Padding has the number 0, and is no part."""
+        """The parts, numbered from 1. Padding has the number 0, and is no part."""
         self.labels: dict[SSAValue, Array] = {}
         """For each tensor that holds parts, the number of each element's part."""
         self.carried: dict[graph.LayerOp, Sequence[SSAValue]] = {}
@@ -81,7 +81,7 @@ class Parts:
                 self.carried[op], self.labels[op.result] = found
 
     def labels_of(self, value: SSAValue) -> Array:
-        """A tensor that holds no parts is one itself."""
+        """The part number of each element. A tensor without parts counts as one part."""
         if value in self.labels:
             return self.labels[value]
         if value not in self._numbers:
@@ -145,7 +145,7 @@ class Parts:
         return np.asarray(moved, np.int32)
 
     def _index(self, value: SSAValue) -> Array:
-        """As if each choice that the data makes were row 0, since all rows are built alike."""
+        """The value of an index operand. An index that depends on data is taken to be 0."""
         if (array := graph.constant_array(value)) is not None:
             return array
         if value not in self._indices:

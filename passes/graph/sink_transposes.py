@@ -21,7 +21,7 @@ _CHANNELS_FIRST = (0, 3, 1, 2)
 
 
 def _is_elementwise(op: graph.LayerOp) -> bool:
-    """Dequantising goes the other way: it is pushed later than movements, so they move codes."""
+    """A dequantise is left out, as another pattern moves it after the data movements."""
     lets_through = isinstance(op, graph.ElementwiseOp | graph.ReinterpretOp)
     return lets_through and not isinstance(op, graph.DequantizeOp)
 
@@ -57,7 +57,7 @@ def _data(op: graph.LayerOp) -> Sequence[SSAValue]:
 
 
 def _undo(value: SSAValue, permutation: Shape) -> tuple[SSAValue, Shape, Shape] | None:
-    """A source, shape and transpose that give `value` in the old order at no cost, if any do."""
+    """The source, shape and transpose that give `value` untransposed at no cost, if any do."""
     rank, shape = len(permutation), tensor_of(value).shape
     inverse = unpermuted(range(rank), permutation)
     shape = (1,) * (rank - len(shape)) + shape
@@ -117,7 +117,7 @@ class SinkTranspose(RewritePattern):
 
 
 def reshape_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
-    """The least runs of axes that hold the same elements before and after, without axes of 1."""
+    """The shortest runs of axes that hold the same elements in both shapes. It skips size 1."""
     sides = [[axis for axis, size in enumerate(shape) if size > 1] for shape in (old, new)]
     groups: list[tuple[list[int], list[int]]] = []
     while sides[0]:
@@ -161,7 +161,7 @@ class SinkTransposePastReshape(RewritePattern):
 
 
 class SinkReshape(RewritePattern):
-    """Past element-wise work, which then lies beside the layer that can take it in."""
+    """Move a reshape after an element-wise operator, which can then fuse into its producer."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.LayerOp, rewriter: PatternRewriter, /) -> None:

@@ -1,4 +1,4 @@
-"""Operators that bring more than themselves: an LSTM's variables, and foreign subgraphs."""
+"""Operators that add variables or subgraphs to the file: LSTM, foreign and custom operators."""
 
 import importlib
 from itertools import count

@@ -20,13 +20,13 @@ from ..passes.quantize.ranges import Gains, Ranges
 from ..reports.quantization import Trial
 from ..support.progress import counted
 from .calibrator import Calibration
-from .fidelity import Fidelity, output_parts
 from .methods import FORECAST, CalibrationMethod, Method
 from .samples import Samples
+from .sqnr import SqnrMeter, output_parts
 
 _HELD_OUT_EVERY, _MOST_HELD_OUT = 4, 64
-_DOUBT_DB = 8.0
-"""Over the number of held-out samples: the lead that a choice needs, as a few can mislead."""
+_MARGIN_DB = 8.0
+"""A choice must lead by this many dB, divided by the number of held-out samples."""
 
 
 class Choice(NamedTuple):
@@ -34,7 +34,7 @@ class Choice(NamedTuple):
     method: Method
     bias_correction: bool
 
-    def as_trial(self, measured: Fidelity | None) -> Trial:
+    def as_trial(self, measured: SqnrMeter | None) -> Trial:
         worst: dict[str, Any] = asdict(measured.worst) if measured else {"sqnr_db": None}
         method = getattr(self.method, "value", FORECAST)
         return Trial(method, self.equalization, self.bias_correction, **worst)
@@ -50,7 +50,7 @@ def real_outputs(interpreter: Interpreter[graph.ModelOp], inputs: Sequence[Array
     ]
 
 
-class Job:
+class Search:
     """Calibrates on most samples, and measures choices on the rest."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Job:
         every = max(_HELD_OUT_EVERY, -(-len(samples) // _MOST_HELD_OUT))
         self.held_out = range(min(every, max(len(samples), 2)) - 1, len(samples), every)
         self.calibrations: dict[float, Calibration] = {}
-        self.trials: dict[Choice, Fidelity] = {}
+        self.trials: dict[Choice, SqnrMeter] = {}
         self.parts = output_parts(container_of(module, graph.ModelOp))
         self.gains: dict[float, Gains] = {0: {}}
 
@@ -73,7 +73,7 @@ class Job:
         return (x for n, x in enumerate(self.samples) if (n in self.held_out) == held_out)
 
     def calibration(self, strength: float) -> Calibration:
-        """On all but the held-out samples. Equalising needs the plain model's peaks first."""
+        """Calibrate on all but the held-out samples, after equalising by `strength`."""
         if strength not in self.calibrations:
             module = self.module
             if strength:
@@ -97,13 +97,13 @@ class Job:
         return ranges
 
     def finish(self, choice: Choice) -> Ranges:
-        """The held-out samples have done their work, and may now widen the ranges."""
+        """The final ranges, for which the held-out samples join the calibration."""
         strength = choice.equalization
         plain, chosen = self.calibration(0), self.calibration(strength)
         for inputs in self.part(True):
             for calibration in {plain, chosen}:
                 calibration.add(inputs)
-        if chosen.peaks.falls_short_of(plain.peaks):
+        if chosen.top_scores.falls_short_of(plain.top_scores):
             # An equalised ReLU6 clips what only they reach, so they must shape the gains too.
             del self.calibrations[strength]
             for inputs in self.part(True):
@@ -114,21 +114,21 @@ class Job:
         quantize_module(module := self.module.clone(), ranges, scheme)
         return Interpreter.of_graph(module)
 
-    def measure(self, choices: Sequence[Choice]) -> list[Fidelity]:
-        """On the held-out samples."""
+    def measure(self, choices: Sequence[Choice]) -> list[SqnrMeter]:
+        """The SQNR of each choice on the held-out samples."""
         candidates = [
             self.candidate(self.ranges(x), replace(self.scheme, bias_correction=x.bias_correction))
             for x in choices
         ]
-        exact, found = Interpreter.of_graph(self.module), [Fidelity(self.parts) for _ in choices]
+        exact, found = Interpreter.of_graph(self.module), [SqnrMeter(self.parts) for _ in choices]
         for inputs in counted(self.part(True), len(self.held_out), "measuring") if choices else ():
             expected = exact.run(inputs)
-            for candidate, fidelity in zip(candidates, found, strict=True):
-                fidelity.add(expected, real_outputs(candidate, inputs))
+            for candidate, meter in zip(candidates, found, strict=True):
+                meter.add(expected, real_outputs(candidate, inputs))
         return found
 
     def best(self, choices: Sequence[Choice]) -> Choice:
-        """The first stands, unless another clearly beats it on the worst output or part."""
+        """The first choice, unless another clearly beats it on the worst output or part."""
         fresh = [choice for choice in dict.fromkeys(choices) if choice not in self.trials]
         self.trials |= zip(fresh, self.measure(fresh), strict=True)
         worst = {x: self.trials[x].worst.sqnr_db for x in choices}
@@ -136,12 +136,12 @@ class Job:
         means = {x: self.trials[x].mean for x in choices if worst[x] >= worst[choices[0]]}
         for figures in (worst, means):
             leader = max(figures, key=figures.__getitem__)
-            if figures[leader] - figures[choices[0]] > _DOUBT_DB / len(self.held_out):
+            if figures[leader] - figures[choices[0]] > _MARGIN_DB / len(self.held_out):
                 return leader
         return choices[0]
 
     def choose(self, first: Choice, options: dict[str, Sequence[Any]]) -> Choice:
-        """One option after another, each with the best of those before."""
+        """A greedy search: choose each option in turn, keeping the earlier choices."""
         for option, values in options.items() if self.held_out else ():
             first = self.best([first, *(first._replace(**{option: value}) for value in values)])
         return first

@@ -11,19 +11,19 @@ from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ...kernels import Array
 from ...support.errors import NpucError
-from .parts import Parts, Pooling
+from .concat_parts import Parts, Pooling
 from .ranges import Range
 
 _AT_OUTPUT = 4.0
 """How many times coarser a shared scale may be than a part's own, on the way to a float output."""
 _INSIDE = 8.0
-"""The same on the way to another int8 layer, where float costs a trip to the host and back."""
+"""That limit on the way to another int8 layer, where float costs a round trip to the host."""
 _FEWEST_CODES = 8
-"""For a part of an 8-bit output."""
+"""The fewest codes that a part of an 8-bit output may be left with."""
 
 
 def width(span: Range) -> float:
-    """Of the codes that hold a range, which always hold zero too."""
+    """The width of a range once it is extended to include zero, as quantisation does."""
     return max(span[1], 0.0) - min(span[0], 0.0)
 
 
@@ -40,7 +40,7 @@ class PartRanges:
             self._tables[op.result] = table
 
     def table(self, value: SSAValue) -> Array:
-        """The least and the greatest by part number. Both are 0 for a part that is absent."""
+        """The minimum and maximum of each part, by its number. Both are 0 for an absent part."""
         if value in self._tables:
             return self._tables[value]
         table = np.zeros((2, len(self.parts.by_number) + 1))
@@ -75,7 +75,7 @@ class PartRanges:
         return np.stack([self.least_by_part(op.result, low), -self.least_by_part(op.result, -high)])
 
     def _ends(self, value: SSAValue) -> list[Array]:
-        """Arrays between which the operand of an element-wise operator lies."""
+        """Lower and upper bounds for an operand of an element-wise operator."""
         if (array := graph.constant_array(value)) is not None:
             return [array]
         shape, dtype = tensor_of(value).spec
@@ -85,20 +85,20 @@ class PartRanges:
         return [np.full(shape, end, dtype) for end in ends]
 
 
-def kept_apart(
-    ranges: PartRanges, coded_range: Callable[[SSAValue], Range], takers: Collection[Operation]
+def layers_to_keep_float(
+    ranges: PartRanges, coded_range: Callable[[SSAValue], Range], consumers: Collection[Operation]
 ) -> list[graph.LayerOp]:
     """Those that make or pass on a tensor in whose int8 codes a part would be lost.
 
-    `takers` are the operators that read reals. All others read one scale for all parts, so they
+    `consumers` are the operators that read reals. All others read one scale for all parts, so they
     gain only where the parts have been split again before them.
     """
     parts, limits, mixed = ranges.parts, dict[SSAValue, Array](), set[SSAValue]()
 
     def limit(value: SSAValue, losses: Array, user: Operation) -> Array:
-        """The most that each part may lose for the sake of one user."""
+        """How many times coarser each part's scale may be, as far as this user is concerned."""
         if not (isinstance(user, graph.LayerOp) and value in parts.carried.get(user, ())):
-            return np.full_like(losses, _AT_OUTPUT) if user in takers else _INSIDE * losses
+            return np.full_like(losses, _AT_OUTPUT) if user in consumers else _INSIDE * losses
         later = limits[user.result]
         if parts.moves(user) or not isinstance(user, graph.ElementwiseOp):
             earlier, fresh = later.copy(), parts.renumbered.get((user, value), {})
@@ -125,7 +125,7 @@ def kept_apart(
 
 
 def _is_score(value: SSAValue) -> bool:
-    """Such a part needs codes from 0 to 1, however low it stayed in calibration."""
+    """Whether it is a probability, which needs codes from 0 to 1 whatever calibration saw."""
     op = value.owner
     if isinstance(op, graph.MovementOp | graph.MulOp):
         return all(map(_is_score, Parts.moves(op) or op.operands))
@@ -135,7 +135,7 @@ def _is_score(value: SSAValue) -> bool:
 def require_one_scale(
     ranges: PartRanges, value: SSAValue, span: Range, names: Mapping[SSAValue, str]
 ) -> None:
-    """An 8-bit port has no way to keep its parts apart."""
+    """Refuse an 8-bit output if its one scale would lose a part."""
     sigmoids = (op.result for op in ranges.parts.carried if op.title == "sigmoid")
     scores = {number for result in sigmoids for number in ranges.parts.within(result)}
     for number in ranges.parts.within(value) if value in ranges.parts.labels else ():

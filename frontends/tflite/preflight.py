@@ -32,8 +32,8 @@ while header := sys.stdin.buffer.readline():
 """
 
 
-class Trials:
-    """One child serves a whole model, and is started only if that has a foreign operator."""
+class Preflight:
+    """The child process. One serves a whole model, and starts at its first foreign operator."""
 
     def __init__(self) -> None:
         self.child: subprocess.Popen[bytes] | None = None

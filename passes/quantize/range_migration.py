@@ -31,7 +31,7 @@ def _places(model: graph.ModelOp) -> dict[tuple[str, int], SSAValue]:
 
 
 def _copies(value: SSAValue) -> list[SSAValue]:
-    """It, and all that is only cast or rearranged from it."""
+    """The value, and all values that are only casts or rearrangements of it."""
     found = [value]
     for known in found:
         found += [x.operation.result for x in known.uses if isinstance(x.operation, _Passing)]
@@ -39,13 +39,13 @@ def _copies(value: SSAValue) -> list[SSAValue]:
 
 
 def _fit_better(ranges: Ranges, old: set[str], new: set[str]) -> bool:
-    """Each form of a model has reshapes and transposes of its own, so those may be unknown."""
+    """Whether the ranges fit the old names better. Reshapes and transposes may be unknown."""
     known = all("/reshape" in name or "/transpose" in name for name in ranges.keys() - old)
     return known and len(ranges.keys() ^ old) < len(ranges.keys() ^ new)
 
 
 def rename_ranges(ranges: Ranges, earlier: graph.ModelOp, model: graph.ModelOp) -> None:
-    """If they are those of `earlier`, give them the names of `model`, its present form."""
+    """If the ranges use the tensor names of `earlier`, rename them to those of `model`."""
     old = tensor_names(earlier, lambda port: (*port.results, *port.operands)[0])
     new = tensor_names(model)
     if not _fit_better(ranges, set(old.values()), set(new.values())):
