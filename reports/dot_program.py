@@ -23,14 +23,15 @@ Layers = dict[lir.LayerOp, list[lir.InstructionOp]]
 def draw_program(canvas: Canvas, program: lir.ProgramOp) -> None:
     parts = [part for part in ops_of(program, lir.PartOp) if part.when == "run"]
     instructions = [op for part in parts for op in ops_of(part, lir.InstructionOp)]
-    layers: Layers = {}
+    # Layers are numbered as they are declared, since prefetching reorders their instructions.
+    layers: Layers = {layer: [] for layer in ops_of(program, lir.LayerOp)}
     for op in instructions:
         if isinstance(layer := op.source_layer.owner, lir.LayerOp):
-            layers.setdefault(layer, []).append(op)
+            layers[layer].append(op)
     for port in ops_of(program, lir.PortOp):
         lines = [port.name.partition(".")[2], layer_line(port.port)]
         canvas.box(port, "port", lines, port.port, timed=False)
-    _draw_layers(canvas, layers)
+    _draw_layers(canvas, {layer: code for layer, code in layers.items() if code})
     _draw_buffers(canvas, program, instructions)
 
 

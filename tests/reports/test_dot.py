@@ -219,3 +219,12 @@ def test_both_commands_take_a_range(tmp_path):
     assert len(list(tmp_path.rglob("*.dot"))) == 2
     for refused in (command(*compiling), command("npuc-opt", model, *flags)):
         assert refused.returncode and "--dot-layers needs" in refused.stderr
+
+
+def test_prefetching_does_not_renumber_the_layers(tmp_path):
+    def numbered(stage):
+        svg = drawn(DIGITS, stage, tmp_path, machine={"memories.sram.size": 4096})
+        boxes = (lines(box) for box in parts(svg, "node") if lines(box)[0][0] == "#")
+        return [box[1] for box in sorted(boxes) if "view" not in box[0]]
+
+    assert numbered("lir") == numbered("cdfg")
