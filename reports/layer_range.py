@@ -21,7 +21,7 @@ def layer_range(text: str, names: Sequence[str]) -> range:
         wrong = (b if first else a for (a, b), (first, last) in zip(cuts, sides, strict=True)
                  if first or last)  # fmt: skip
         problem = unknown("layer", next(wrong, text), {x for n in names for x in n.split(";")})
-        raise UsageError(f"--dot-layers: {problem} (the numbers go from 0 to {len(names) - 1})")
+        raise UsageError(f"--dot-layers: the layers are #0 to #{len(names) - 1}; {problem}")
     if len(readings) > 1:
         raise UsageError(f"--dot-layers: {text!r} can be read in several ways; write #A:#B")
     ((first, last),) = readings

@@ -196,7 +196,7 @@ def test_the_ends_of_a_range_are_names_or_numbers(text, numbers):
     ("text", "message"),
     [
         ("a:lest", "unknown layer 'lest'; did you mean 'last'"),
-        ("1:9", r"unknown layer '9'.*numbers go from 0 to 4"),
+        ("1:9", "the layers are #0 to #4; unknown layer '9'"),
         ("", "unknown layer ''"),
         ("last:a", "layer #4 comes after layer #0"),
         ("a:b:c", "can be read in several ways"),
