@@ -13,9 +13,11 @@ from .liveness import working_ranges
 
 
 class Area(NamedTuple):
-    fixed: int
-    """The bytes of constants and state."""
     working: int
+    total: int
+    """With the constants and the state."""
+    worst_case: int
+    """The total if no bytes were reused, which suffices for any allocator."""
 
 
 def first_fit(module: ModuleOp) -> dict[str, Area]:
@@ -27,5 +29,6 @@ def first_fit(module: ModuleOp) -> dict[str, Area]:
     for name, memory in machine.memories.items():
         fixed = sum(align(x.size, memory.alignment) for x in lasting if x.memory == name)
         ranges = list(by_memory.get(name, {}).values())
-        areas[name] = Area(fixed, height(ranges, place(ranges)))
+        working = height(ranges, place(ranges))
+        areas[name] = Area(working, fixed + working, fixed + sum(x.size for x in ranges))
     return areas

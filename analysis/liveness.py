@@ -15,6 +15,7 @@ from ..isa.views import View, align, extent
 from ..passes.target import target_of
 from ..planning.placement import LiveRange, live_total, placement_fault
 from ..support.errors import NpucError, unknown
+from ..support.text import short_name
 from .stages import with_memories
 
 
@@ -68,8 +69,17 @@ def check_addresses(module: ModuleOp) -> None:
         buffers, working = [op for op in placed if op.memory == name], by_memory.get(name, {})
         ranges = [working.get(op.result, LiveRange(op.size, 0, last)) for op in buffers]
         addresses = [op.address or 0 for op in buffers]
-        if fault := placement_fault(ranges, addresses, alignment_of(machine, name)):
+        names = [describe_buffer(op) for op in buffers]
+        if fault := placement_fault(ranges, addresses, alignment_of(machine, name), names):
             raise NpucError(f"in {name}, {fault}")
+
+
+def describe_buffer(buffer: lir.BufferOp) -> str:
+    """By one of the layers that use it."""
+    used = [use.operation for use in buffer.result.uses]
+    layers = [x.source_layer.owner for x in used if isinstance(x, lir.InstructionOp)]
+    first = min(filter(None, (x.layer for x in layers if isinstance(x, lir.LayerOp))), default="")
+    return f"a buffer of {short_name(first, 60)}" if first else "a buffer"
 
 
 def working_ranges(

@@ -47,13 +47,14 @@ def default_allocator(problem: AllocationProblem) -> list[int]:
 
 
 def placement_fault(
-    ranges: Sequence[LiveRange], offsets: Sequence[int], alignment: int
+    ranges: Sequence[LiveRange], offsets: Sequence[int], alignment: int, names: Sequence[str] = ()
 ) -> str | None:
     """What is wrong with a placement, if anything is."""
 
     def described(n: int) -> str:
         size, first, last, _ = ranges[n]
-        return f"buffer {n} ({size:,} bytes at {offsets[n]:,}, steps {first} to {last})"
+        name = names[n] if names else f"buffer {n}"
+        return f"{name} ({size:,} bytes at {offsets[n]:,}, steps {first} to {last})"
 
     def base(n: int) -> object:
         return (tie[0], offsets[n] - tie[1]) if (tie := ranges[n].tie) else n

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...analysis.liveness import Liveness, check_addresses, pressure
+from ...analysis.liveness import Liveness, check_addresses, describe_buffer, pressure
 from ...dialects import dfg, lir
 from ...dialects.structure import container_of, ops_of
 from ...isa.views import View
@@ -27,6 +27,7 @@ from ...passes.target import target_of
 from ...simulator import Simulation
 from ...simulator.values import Window
 from ...support.errors import NpucError
+from ...support.limits import MAX_INSTRUCTIONS
 from .interpreter.buffers import check_instructions
 from .order import is_builtin
 
@@ -94,9 +95,10 @@ def _violation(module: ModuleOp) -> _Violation | None:
                 return None
             fixed_by = "lir-allocate" * any(x.address is None for x in ops_of(model, lir.BufferOp))
             _check_bounds(model)
-            if model.synchronised:
+            elided = any(x.data and x.data.payload is None for x in ops_of(model, lir.BufferOp))
+            if model.synchronised and not elided:
                 fixed_by = "lir-insert-waits"
-                Simulation(emit(model, constants=False))
+                Simulation(emit(model))
     except NpucError as error:
         return _Violation(str(error), fixed_by)
     return None
@@ -136,10 +138,11 @@ def _check_bounds(program: lir.ProgramOp) -> None:
     memories = target_of(program).machine.memories
     for buffer in ops_of(program, lir.BufferOp):
         if buffer.address is None:
-            raise NpucError(f"{_describe(buffer)} has no address")
+            raise NpucError(f"{describe_buffer(buffer)} has no address in {buffer.memory}")
         memory, end = memories.get(buffer.memory), buffer.address + buffer.size
         if memory and not memory.elastic and end > memory.size:
-            raise NpucError(f"{_describe(buffer)} ends at {end:,}, past the {memory.size:,} there")
+            where = f"{end:,}, and {buffer.memory} has {memory.size:,} bytes"
+            raise NpucError(f"{describe_buffer(buffer)} ends at {where}")
 
 
 def _misplaced(module: ModuleOp, old: _Trace, new: _Trace) -> str | None:
@@ -157,6 +160,8 @@ def _trace(module: ModuleOp) -> _Trace:
     trace, model = _Trace([], {}), container_of(module)
     if not isinstance(model, lir.ProgramOp):
         return trace
+    if sum(op.times for op in ops_of(model, lir.RepeatOp)) > MAX_INSTRUCTIONS:
+        raise NpucError(f"the program issues more than {MAX_INSTRUCTIONS:,} instructions")
     for op in ops_of(model, lir.BufferOp):
         group, shift = op.tie or (op, 0)
         home, at = ((op.memory, group), shift) if op.address is None else (op.memory, op.address)
@@ -207,10 +212,3 @@ def _value_numbers(trace: _Trace) -> Iterator[tuple[_Step, int]]:
 
 def _layer(op: lir.InstructionOp) -> str:
     return getattr(op.source_layer.owner, "layer", "") or op.name
-
-
-def _describe(buffer: lir.BufferOp) -> str:
-    users = (use.operation for use in buffer.result.uses)
-    layers = sorted({_layer(op) for op in users if isinstance(op, lir.InstructionOp)})
-    owners = " and ".join(layers[:2]) or "a port"
-    return f"the {buffer.size:,}-byte buffer of {owners} in {buffer.memory}"

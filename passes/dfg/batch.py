@@ -16,7 +16,6 @@ from ...dialects.ops import Op
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Machine
-from ...kernels.base import require
 from ...kernels.movement import Copy, Movement
 from ...planning.rearrangement import rearrangement
 from ...simulator.limits import unit_refusal
@@ -32,6 +31,7 @@ class Batch(ModulePass):
     """As graph-batch, with each kernel on its device. Layouts must be assigned again afterwards."""
 
     name = "dfg-batch"
+    precedes = ("dfg-tile",)
     changes_values = True
 
     size: int = 1
@@ -39,7 +39,6 @@ class Batch(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
-        require(not model.tiled, "the model is tiled already; batch it before dfg-tile")
         if self.size != 1:
             batcher = _KernelBatcher(self.size, target_of(model).machine)
             # Undo the layouts, as a reshape that is free for one sample may not be for several.

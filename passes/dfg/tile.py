@@ -69,9 +69,11 @@ class Tile(ModulePass):
         if self.trials and ctx.may_search and planner.weights and planner.peak > planner.capacity:
             planner.options = self._best_residency(ctx, op)
         model.tiled = True
-        for _ in planner.tilings():
-            if ctx.fits(op):
+        for whole, worst_case in planner.tilings():
+            if worst_case <= planner.capacity or ctx.fits(op):
                 return
+            if not whole:
+                break  # Smaller tiles would take very long to try.
         # The allocator placed none. Leave the first in the IR, so that it reports the error.
         if next(planner.tilings(), None) is None:
             size, memory = planner.capacity, planner.working
@@ -126,8 +128,11 @@ class _Planner:
         live = live_bytes(list(self.activations.values()), len(self.steps))
         self.peak = max(live, default=0) + sum(self.weights.values())
 
-    def tilings(self) -> Iterator[float]:
-        """Tile the model in each way that fits by a first-fit estimate, the roomiest first."""
+    def tilings(self) -> Iterator[tuple[float, int]]:
+        """Tile the model in each way that fits by a first-fit estimate, the roomiest first.
+
+        Each gives its share for whole tensors, and the bytes that it would need with no reuse.
+        """
         total = sum(live_range.size for live_range in self.activations.values())
         for whole, staging in ((1.0, 1.0),) * (self.peak <= self.capacity) + _SHARES:
             live, resident = self._choose_memories(int(whole * self.capacity))
@@ -135,11 +140,11 @@ class _Planner:
             # Only the lowering knows the bytes of staging buffers and of encoded tiles.
             exact = not self.tile_kernels(budgets) and not any(self.encoded.values())
             if exact and resident + self._placed_height(total, resident) <= self.capacity:
-                yield whole
+                yield whole, resident + total
                 continue
-            lowered = ModuleOp([lower_model(self.model, self.target)])
-            if sum(first_fit(lowered)[self.working]) <= self.capacity:
-                yield whole
+            area = first_fit(ModuleOp([lower_model(self.model, self.target)]))[self.working]
+            if area.total <= self.capacity:
+                yield whole, area.worst_case
 
     def _placed_height(self, total: int, resident: int) -> int:
         """A generous estimate of the bytes that the activations take once they are placed.

@@ -55,12 +55,13 @@ class Prefetch(ModulePass):
         if self.limit is not None:
             before = ctx.analysis(first_fit, op)
             spare = self.limit - sum(area.working for area in before.values())
-            room = min(room, sum(before[working]) + max(spare, 0))
+            room = min(room, before[working].total + max(spare, 0))
         planner = _Planner(program, machine, stream, room)
         for share in _SHARES:
             order = planner.order(share, self.distance)
             block.add_ops([block.detach_op(command) for command in order])
-            if sum(ctx.analysis(first_fit, op)[working]) <= room and ctx.fits(op):
+            area = ctx.analysis(first_fit, op)[working]
+            if area.worst_case <= room or (area.total <= room and ctx.fits(op)):
                 return
 
 

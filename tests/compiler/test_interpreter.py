@@ -107,7 +107,7 @@ def test_integers_that_are_indices_are_kept_in_range():
 def test_tiles_that_do_not_fit_are_blamed():
     small = "--set", "memories.sram.size=2048"
     error = check(DIGITS, "dfg-tile=untile", *small).stderr.splitlines()[-1]
-    assert "untile broke the program: the program needs" in error
+    assert re.search("untile left invalid IR: .* bytes are live in sram, which has 2,048", error)
 
 
 def test_a_missing_wait_is_blamed():

@@ -36,6 +36,8 @@ UNREACHABLE = {
     ("dialects/graph/builder.py", "unfold to"): "the builder judges calls, not IR",
     ("dialects/graph/builder.py", "do not fill"): "the builder judges calls, not IR",
     ("dialects/graph/builder.py", "{op.name}: {error}"): "the builder judges calls, not IR",
+    ("dialects/structure.py", "module holds a"): "the order of npuc's passes is checked first",
+    ("dialects/lir/commands.py", "has no address"): "the order of npuc's passes is checked first",
     ("kernels/windows.py", "require(min(self.stride)"): "only frontends ask for SAME padding",
     ("kernels/rounding.py", "worst"): "it judges the values of a run",
     ("kernels/foreign.py", "which needs"): "it depends on what is installed",

@@ -52,6 +52,8 @@ def test_passes_can_be_replaced_inserted_and_skipped():
     with pytest.raises(NpucError, match="the passes end at the graph stage"):
         build(DIGITS, passes="graph-fuse")
     with pytest.raises(NpucError, match="the passes end at the gir stage"):
+        build(DIGITS, skip_pass=["lir-insert-waits", "lir-split"])
+    with pytest.raises(NpucError, match="lir-split: it needs lir-insert-waits to run first"):
         build(DIGITS, skip_pass=["lir-insert-waits"])
 
 

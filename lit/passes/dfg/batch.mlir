@@ -2,7 +2,7 @@
 // RUN: npuc-opt %s -p 'dfg-partition,dfg-assign-layouts,dfg-batch{size=3}' | filecheck %s --check-prefixes=CHECK,THREE
 // RUN: not npuc-opt %s -p 'dfg-partition,dfg-assign-layouts,dfg-tile,dfg-batch{size=2}' 2>&1 | filecheck %s --check-prefix=TILED
 
-// TILED: the model is tiled already; batch it before dfg-tile
+// TILED: dfg-batch: it must run before dfg-tile
 
 // MUST NOT FIRE {size=1}: for one sample, even the moves and layouts stay.
 // Otherwise they go, and views are copies again. Warboy's softmax takes 2 samples at most.
