@@ -84,10 +84,11 @@ def model_facts(scan: Scan) -> list[str]:
 
 
 def _all_macs(scan: Scan) -> str:
-    if scan.npu_mac_share is None:
+    share = "the share is unknown" if scan.npu_mac_share is None else f"{scan.npu_mac_share:.1%}"
+    if scan.uncounted_operators:
         unknown = count(scan.uncounted_operators, "foreign operator")
-        return f"at least {scan.macs:,} (the share is unknown, as is the work of {unknown})"
-    return f"{scan.macs:,} ({scan.npu_mac_share:.1%})"
+        return f"at least {scan.macs:,} ({share}; the work of {unknown} is not counted)"
+    return f"{scan.macs:,} ({share})"
 
 
 def _name(text: str) -> str:

@@ -131,7 +131,7 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
         energy_uj=_energy_uj(machine, cycles, traffic),
         accuracy=accuracy,
         macs=macs,
-        npu_mac_share=None if uncounted else share,
+        npu_mac_share=None if uncounted and share else share,
         host_ops=len(on_host),
         foreign_ops=len(foreign),
         uncounted_ops=len(uncounted),

@@ -97,7 +97,7 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
         npu_operator_share=len(on_npu) / len(layers) if layers else 1.0,
         macs=macs,
         npu_macs=npu_macs,
-        npu_mac_share=None if uncounted else share,
+        npu_mac_share=None if uncounted and share else share,
         largest_layers=[layer.index for layer in by_size[:_LARGEST]],
         problems=problems,
         warnings=[],

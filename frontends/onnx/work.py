@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 from ...kernels import Shape
+from ...support.limits import MAX_RANK
 from ..foreign_work import Count, UnknownWork
 from .loading import domain_of, onnx, text
 
@@ -59,7 +60,8 @@ def _attribute(node: Any, name: str, default: Any = None) -> Any:
 def count_onnx(model: bytes, results: Sequence[Shape]) -> Count:
     """`results` are the shapes of the model's outputs, if they are fixed."""
     try:
-        inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        _copy_constants_inward((parsed := onnx.load_from_string(model)).graph)
+        inferred = onnx.shape_inference.infer_shapes(parsed, data_prop=True)
         if _shape_loop_bodies(inferred.graph):
             inferred = onnx.shape_inference.infer_shapes(inferred, data_prop=True)
         scope = _Scope(inferred.graph)
@@ -67,6 +69,15 @@ def count_onnx(model: bytes, results: Sequence[Shape]) -> Count:
         return _count(inferred.graph, scope)
     except (onnx.shape_inference.InferenceError, LookupError, ValueError):
         raise UnknownWork from None  # onnxruntime says what is wrong with such a node.
+
+
+def _copy_constants_inward(graph: Any) -> None:
+    """ONNX infers a body's shapes without the values of outer constants, such as a Pad's widths."""
+    small = [x for x in graph.initializer if prod(x.dims) <= 2 * MAX_RANK]
+    for body in (x.g for node in graph.node for x in node.attribute if x.HasField("g")):
+        own = {x.name for x in (*body.initializer, *body.input)}
+        body.initializer.extend(x for x in small if x.name not in own)
+        _copy_constants_inward(body)
 
 
 def _shape_loop_bodies(graph: Any) -> bool:

@@ -17,7 +17,7 @@ SHARDS = 4
 
 def assert_agree(target, models):
     result = command("python", shared("tools/check_models.py"), "--target", target, *models)
-    assert result.stdout.endswith(f"{len(models)} of {len(models)} agree\n"), result.stdout
+    assert result.stdout.endswith(f"{len(models)} of {len(models)} agree\n"), result
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))

@@ -142,7 +142,11 @@ def test_counted_macs_reach_the_estimate_and_take_time(batch):
 
 
 def test_unknown_work_is_said_wherever_a_share_or_a_time_is_shown():
-    model = onnx_model("float[3,3] x", "y = Det(x)")
+    model = onnx_model(
+        "int8[3,3] x",
+        "q = QLinearMatMul(x, s, z, w, s, z, s, z) r = DequantizeLinear(q, s, z) y = Det(r)",
+        constants="<float s = {0.5}, int8 z = {0}, int8[3,3] w = {1, 2, 3, 4, 5, 6, 7, 8, 9}>",
+    )
     simulation, figures = load_estimate(build(model, optimize_level=1), False)
     assert (figures.npu_mac_share, figures.uncounted_ops) == (None, 1)
     assert not figures.accuracy.calibrated
@@ -152,6 +156,20 @@ def test_unknown_work_is_said_wherever_a_share_or_a_time_is_shown():
     found = scan(model)
     assert (found.npu_mac_share, found.uncounted_operators) == (None, 1)
     assert "the share is unknown" in format_scan(found)
+
+
+def test_an_npu_that_does_no_macs_has_none_of_them_whatever_the_rest_is():
+    model = onnx_model("float[3,3] x", "y = Det(x)")
+    figures, found = estimate(build(model)), scan(model)
+    assert (figures.npu_mac_share, figures.uncounted_ops, found.npu_mac_share) == (0, 1, 0)
+    assert "at least 0 (0.0%; the work of 1 foreign operator" in format_scan(found)
+
+
+def test_a_branch_is_shaped_by_constants_outside_it():
+    branch = "b () => (float[?, ?] k) { p = Pad(x, widths) k = MatMul(p, w) }"
+    body = f"y = If<then_branch={branch}, else_branch={branch}>(c)"
+    model = onnx_model(f"{SQUARE}, bool c", body, constants="<int64[4] widths = {1, 0, 2, 0}>")
+    assert count_onnx(model, []).macs == 5 * 4 * 4
 
 
 def test_a_small_int8_layer_before_a_3d_convolution():
