@@ -183,6 +183,12 @@ def test_the_loop_order_sets_the_bytes_that_move(seed):
         assert_same(runner.run(inputs), invoke(litert(model), inputs))
 
 
+def test_the_value_check_follows_partial_sums():
+    _, module = dense_module(Mapping([Level((2, 4, 4), order=[2])]))
+    text = print_module(module, weights=True).encode()
+    assert build(text, None, check_values=True) == build(text, None)
+
+
 def test_an_output_stationary_mapping_needs_one_buffer_of_sums():
     _, module = dense_module(Mapping([Level((2, 4, 4), memories=[None] * 4 + ["acc"])]))
     (acc,) = (x for x in read_enf(compiled(module)).footprints if x.memory == "acc")

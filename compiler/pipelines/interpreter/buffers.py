@@ -11,6 +11,7 @@ from ....dialects.structure import ops_of
 from ....isa.instructions import Call, Instruction
 from ....isa.views import View
 from ....kernels import Array, evaluate
+from ....kernels.accumulating import Accumulating
 from ....passes.lir.emit import emit
 from ....passes.target import target_of
 from ....simulator import Simulation
@@ -99,7 +100,8 @@ class _Machine:
                     with error_context(_name(op.source_layer)):
                         self._execute(op, iteration, trace, tiles)
         for layer, (_, pieces, sources) in tiles.items():
-            trace.layers.append(LayerValues(_name(layer), np.concatenate(pieces), Sources(sources)))
+            values = np.concatenate(pieces) if pieces else np.empty(0)
+            trace.layers.append(LayerValues(_name(layer), values, Sources(sources)))
 
     def _execute(
         self, op: lir.InstructionOp, iteration: int, trace: Trace, tiles: dict[SSAValue, _Tiles]
@@ -113,7 +115,8 @@ class _Machine:
         trace.note_call(_name(op.source_layer), op.kernel, inputs, results[0], sources)
         if op.kernel.name != "copy":
             layer = tiles.setdefault(op.source_layer, _Tiles(len(tiles), [], set()))
-            layer.pieces.append(results[0].reshape(-1))
+            if not (isinstance(op.kernel, Accumulating) and not op.kernel.last):
+                layer.pieces.append(results[0].reshape(-1))
             layer.sources.update(sources - {layer.number})
             sources = Sources([layer.number])
         for (buffer, view), result in zip(writes, results, strict=True):

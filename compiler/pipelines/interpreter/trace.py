@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels import Array, Kernel, Shape
+from ....kernels.accumulating import Accumulating
 from ....kernels.convolution import Dense, DepthwiseConv, Weighted
 from ....kernels.normalization import RealSoftmax
 from ....kernels.reduction import ArgExtreme
@@ -65,7 +66,8 @@ class Trace:
     def note_call(
         self, layer: str, kernel: Kernel, inputs: Sequence[Array], output: Array, sources: Sources
     ) -> None:
-        if isinstance(kernel, Weighted) and output.dtype.kind != "f" and inputs[1].size:
+        whole = not isinstance(kernel, Accumulating)  # A part of a sum has no rounding to judge.
+        if isinstance(kernel, Weighted) and whole and output.dtype.kind != "f" and inputs[1].size:
             self.weighted[WeightedCall.of(layer, kernel, inputs, output)] = None
         self.note_scores(kernel, inputs, sources)
 
