@@ -94,7 +94,7 @@ def trace_frontier(module: ModuleOp, options: Options) -> list[Point]:
         searches.append(Search(manager.context(module, at), module, planner))
     plans = [(searches[0], searches[0].fastest), *((searches[1], x) for x in searches[1].samples)]
     points = [
-        Point(figures.working_bytes, figures.cycles, sum(x.axis is not None for x in plan.options))
+        Point(figures.working_bytes, figures.cycles, sum(x.axis is not None for x in plan.segments))
         for search, plan in plans
         if (figures := search.figures(plan))
     ]

@@ -1,16 +1,16 @@
-"""Frontier mathematics: ways to run stretches of a sequence, and the best ways to run it all."""
+"""The Pareto frontier of memory against cycles, by dynamic programming over segments of steps."""
 
 from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
-_FREE, _SHARED, _RELAID = range(3)
-"""How the result of the stretch before lies: freely, over its input, or row by row."""
+_FREE, _IN_PLACE, _ROW_BY_ROW = range(3)
+"""How a segment's result is placed: freely, over its input, or over it row by row."""
 _FINEST_STEP = 0.98
 """Points of the frontier are at least this far apart in memory."""
 
 
-class Option(NamedTuple):
+class Segment(NamedTuple):
     """One way to run the steps from `first` to `last`."""
 
     first: int
@@ -23,56 +23,62 @@ class Option(NamedTuple):
     """Of the last kernel's stripes."""
     overwrites: int | None = None
     """The operand of the first kernel over which the result lies."""
-    reads_last: bool = False
+    reads_previous: bool = False
     """Whether that operand is the result of the step before."""
 
     @property
-    def leaves(self) -> int:
-        return _FREE if self.overwrites is None else _SHARED if self.axis is None else _RELAID
+    def result_placement(self) -> int:
+        return _FREE if self.overwrites is None else _IN_PLACE if self.axis is None else _ROW_BY_ROW
 
-    def follows(self, state: int) -> bool:
-        """A cascade lays out anew both what it overwrites and its result."""
-        return not self.reads_last or state == _FREE or state == self.leaves == _SHARED
+    def can_follow(self, state: int) -> bool:
+        """A cascade changes the layouts of its result and of the input that it overwrites."""
+        return (
+            not self.reads_previous or state == _FREE or state == self.result_placement == _IN_PLACE
+        )
 
 
 class Plan(NamedTuple):
     peak: int
     cycles: float
-    options: list[Option]
+    segments: list[Segment]
 
 
 class Frontier:
-    def __init__(self, steps: int, options: Sequence[Option]) -> None:
-        """Each step needs an option of its own that overwrites nothing."""
+    def __init__(self, steps: int, segments: Sequence[Segment]) -> None:
+        """Each step needs a segment of its own that overwrites nothing."""
         self.steps = steps
-        kept: dict[tuple[int, int, int], list[Option]] = {}
-        for option in sorted(options, key=lambda x: (x.first, x.peak, x.cycles)):
-            rivals = kept.setdefault((option.first, option.last, option.leaves), [])
-            if not rivals or option.cycles < rivals[-1].cycles:
-                rivals.append(option)
-        self.options = sorted((x for xs in kept.values() for x in xs), key=lambda x: x.first)
-        self.peaks = sorted({0, *(option.peak for option in self.options)})
+        undominated: dict[tuple[int, int, int], list[Segment]] = {}
+        for segment in sorted(segments, key=lambda x: (x.first, x.peak, x.cycles)):
+            rivals = undominated.setdefault(
+                (segment.first, segment.last, segment.result_placement), []
+            )
+            if not rivals or segment.cycles < rivals[-1].cycles:
+                rivals.append(segment)
+        self.segments = sorted(
+            (x for xs in undominated.values() for x in xs), key=lambda x: x.first
+        )
+        self.peaks = sorted({0, *(segment.peak for segment in self.segments)})
 
     def fastest(self, limit: float = inf) -> Plan | None:
-        """Of the plans that fit. Among equals, the one that is lowest along the way."""
-        best: list[dict[int, tuple[float, int, Option | None, int]]]
+        """Of the plans that fit. Among equals, the one with the least sum of peaks."""
+        best: list[dict[int, tuple[float, int, Segment | None, int]]]
         best = [{_FREE: (0, 0, None, _FREE)}, *({} for _ in range(self.steps))]
-        for option in self.options:
-            if option.peak > limit:
+        for segment in self.segments:
+            if segment.peak > limit:
                 continue
-            ends, leaves = best[option.last + 1], option.leaves
-            for state, (cycles, area, _, _) in best[option.first].items():
-                total = cycles + option.cycles, area + option.peak
-                if option.follows(state) and total < ends.get(leaves, (inf, 0))[:2]:
-                    ends[leaves] = *total, option, state
+            ends, result_placement = best[segment.last + 1], segment.result_placement
+            for state, (cycles, area, _, _) in best[segment.first].items():
+                total = cycles + segment.cycles, area + segment.peak
+                if segment.can_follow(state) and total < ends.get(result_placement, (inf, 0))[:2]:
+                    ends[result_placement] = *total, segment, state
         if not best[-1]:
             return None
         state = min(best[-1], key=lambda state: best[-1][state][:2])
-        cycles, chosen, at = best[-1][state][0], list[Option](), self.steps
-        while option := best[at][state][2]:
-            chosen.append(option)
-            at, state = option.first, best[at][state][3]
-        return Plan(max((option.peak for option in chosen), default=0), cycles, chosen[::-1])
+        cycles, chosen, at = best[-1][state][0], list[Segment](), self.steps
+        while segment := best[at][state][2]:
+            chosen.append(segment)
+            at, state = segment.first, best[at][state][3]
+        return Plan(max((segment.peak for segment in chosen), default=0), cycles, chosen[::-1])
 
     def smallest(self, cycles: float = inf) -> Plan | None:
         """Of the plans that take no more than `cycles`."""

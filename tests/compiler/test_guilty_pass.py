@@ -44,9 +44,9 @@ def overflow(module):
 
 
 def break_a_tie(module):
-    first, second = [x for x in working(module) if x.tie][:2]
-    assert first.tie[0] == second.tie[0]
-    first.address, second.address = 1 << 20, (1 << 20) + 64
+    tied = sorted((x for x in working(module) if x.tie), key=lambda x: -x.size)
+    first, second, *_ = (x for x in tied if x.tie[0] == tied[0].tie[0])
+    first.address, second.address = (1 << 20) + first.tie[1], (1 << 20) + second.tie[1] + 64
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def drop_waits(ctx, module):
 def test_missing_waits_are_blamed_unless_they_are_inserted_again():
     add_pass("mine", drop_waits)
     add_pass("bystander")
-    with pytest.raises(PassCrash, match=r"tflite: mine left invalid IR: \S*digits"):
+    with pytest.raises(PassCrash, match=r"tflite: mine left invalid IR: .* with no wait for"):
         build(DIGITS, insert_after={"lir-insert-waits": "mine,bystander"})
     again = {"lir-insert-waits": "mine,lir-insert-waits"}
     assert build(DIGITS, insert_after=again) == build(DIGITS)

@@ -112,7 +112,7 @@ def test_tiles_that_do_not_fit_are_blamed():
 
 def test_a_missing_wait_is_blamed():
     error = check(DIGITS, "lir-insert-waits=drop-waits").stderr.splitlines()[-1]
-    assert "drop-waits broke the program" in error
+    assert re.search("drop-waits left invalid IR: .* with no wait for", error)
 
 
 def test_a_pass_that_declares_it_may_change_values():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from helpers.paths import shared
 from npuc.passes.lir.allocate import PATIENT
 from npuc.planning.cascades import ReceptiveField, StripeSchedule, add_demands, head_start, stripes
-from npuc.planning.frontier import Frontier, Option
+from npuc.planning.frontier import Frontier, Segment
 from npuc.planning.placement import LiveRange, height, lower_bound, place
 
 windows = st.builds(ReceptiveField, st.integers(1, 3), st.integers(0, 3), st.integers(1, 6))
@@ -54,7 +54,7 @@ def test_a_residual_branch_keeps_rows_for_its_slower_reader():
 def test_the_frontier_equals_brute_force(data, steps, limit):
     figures = st.tuples(st.integers(1, 20), st.integers(0, 20))
     options = [
-        Option(first, last, *data.draw(figures), axis=1 if last > first else None)
+        Segment(first, last, *data.draw(figures), axis=1 if last > first else None)
         for first in range(steps)
         for last in range(first, steps)
         for _ in range(2)

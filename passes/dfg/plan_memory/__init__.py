@@ -44,7 +44,7 @@ class PlanMemory(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         search = Search(PassContext.of(ctx, op), op, self)
-        search.builder.apply(search.choose().options)
+        search.builder.apply(search.choose().segments)
 
     @staticmethod
     def has_run(module: ModuleOp) -> bool | None:

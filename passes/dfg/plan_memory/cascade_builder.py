@@ -1,4 +1,4 @@
-"""The ways to run each stretch of a model's steps: alone, in place, or as a cascade."""
+"""The segments that a plan is made of: a kernel alone or in place, or a cascade of kernels."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -20,20 +20,23 @@ from ....planning.cascades import (
     head_start,
     receptive_fields,
 )
-from ....planning.frontier import Option
+from ....planning.frontier import Segment
 from ....planning.in_place import may_overwrite
 from ....planning.placement import LiveRange
 from ....planning.spilling import live_bytes
 from ...target import Target
 from ..assign_layouts import lay_out
 
-_TOKEN_CYCLES = 2**-16
-"""Tied buffers of different sizes are awkward to place. This price keeps them for real need."""
-_FEW_STRIPES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512)
+_TIE_PENALTY = 2**-16
+"""In cycles. Tied buffers of different sizes are hard to place, so a plan avoids them if it can."""
+_STRIPE_HEIGHTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512)
 
 
 class CascadeBuilder:
-    """Figures cover the NPU's working memory. Applying a plan leaves this object out of date."""
+    """Lists segments with their estimated peak and cycles, and writes the chosen ones into the IR.
+
+    Peaks count the NPU's working memory only. After `apply`, the builder is out of date.
+    """
 
     def __init__(self, model: dfg.ModelOp, target: Target, host: bool = True) -> None:
         self.target, self.machine = target, target.machine
@@ -41,44 +44,45 @@ class CascadeBuilder:
         self.alignment = self.machine.memories[self.machine.npu.working].alignment
         self.liveness = Liveness(model, self.machine)
         self.steps = self.liveness.steps
-        blocks = [block for block in self.liveness.blocks.values() if self._counts(block)]
+        blocks = [block for block in self.liveness.blocks.values() if self._is_working(block)]
         self.live = live_bytes(
             [LiveRange(b.size, b.first, b.last) for b in blocks], len(self.steps)
         )
-        self.born = [0] * len(self.steps)
+        self.allocated = [0] * len(self.steps)
         for block in blocks:
-            self.born[block.first] += block.size
+            self.allocated[block.first] += block.size
         self.receptive_fields, self.stripe_cycles = (
             cache(self._receptive_fields),
             cache(self._stripe_cycles),
         )
-        self.blocks, self.ring_bytes = cache(self._blocks), cache(self._ring_bytes)
+        self.operand_blocks, self.ring_bytes = cache(self._operand_blocks), cache(self._ring_bytes)
         self.cycles = [
             kernel_cycles(op, self.machine) if isinstance(op, dfg.KernelOp) and not op.joined else 0
             for op in self.steps
         ]
 
-    def single(self) -> Iterator[Option]:
+    def singles(self) -> Iterator[Segment]:
+        """Each step alone, and also in place if its kernel may overwrite an operand."""
         for step, op in enumerate(self.steps):
-            yield Option(step, step, self.live[step], self.cycles[step])
-            if not isinstance(op, dfg.KernelOp) or not (result := self._own_block(op)):
+            yield Segment(step, step, self.live[step], self.cycles[step])
+            if not isinstance(op, dfg.KernelOp) or not (result := self._sole_block(op)):
                 continue
             if op.device not in self.devices:
                 continue
             unit, views = unit_for(op, self.machine), [view_of(value) for value in op.operands]
-            for number, block in enumerate(self.blocks(step)):
-                if not (unit and block and self._may_give_up(block, step, step)):
+            for number, block in enumerate(self.operand_blocks(step)):
+                if not (unit and block and self._dies_within(block, step, step)):
                     continue
-                readers = [n for n, other in enumerate(self.blocks(step)) if other is block]
+                readers = [n for n, other in enumerate(self.operand_blocks(step)) if other is block]
                 if all(
                     dfg.definition(op.operands[n]) is block.value
                     and may_overwrite(unit, op.kernel, views, n, view_of(result.value))
                     for n in readers
                 ):
                     peak = self.live[step] - min(block.size, result.size)
-                    reads_last = block.first == step - 1
-                    cycles = self.cycles[step] + _TOKEN_CYCLES * (block.size != result.size)
-                    yield Option(step, step, peak, cycles, None, 0, number, reads_last)
+                    reads_previous = block.first == step - 1
+                    cycles = self.cycles[step] + _TIE_PENALTY * (block.size != result.size)
+                    yield Segment(step, step, peak, cycles, None, 0, number, reads_previous)
                     break
 
     def devices_can_overlap(self) -> bool:
@@ -95,23 +99,24 @@ class CascadeBuilder:
                 earlier[op.device] |= 1 << step
         return False
 
-    def cascades(self, longest: int, thorough: bool) -> Iterator[Option]:
+    def cascades(self, longest: int, thorough: bool) -> Iterator[Segment]:
+        """For each last kernel, axis and stripe height, the cascades that save memory."""
         for last, op in enumerate(self.steps):
             for axis in (1, 2, 3):
                 if isinstance(op, dfg.KernelOp) and self.receptive_fields(last, axis) is not None:
                     length = op.tensor.shape[axis]
                     even = {-(-length // parts) for parts in range(2, 33 if thorough else 5)}
-                    for rows in sorted(n for n in {*_FEW_STRIPES, *even} if n < length):
+                    for rows in sorted(n for n in {*_STRIPE_HEIGHTS, *even} if n < length):
                         yield from self._ending_at(last, axis, rows, longest)
 
-    def apply(self, options: Sequence[Option]) -> None:
-        """Write the options into the model."""
-        cascades = [(x, self._members(x)) for x in options if x.axis is not None]
-        for option in options:
-            if option.overwrites is not None:
-                self._kernel(option.first).overwrites = option.overwrites
-        for number, (option, members) in enumerate(cascades):
-            axis = option.axis or 0
+    def apply(self, segments: Sequence[Segment]) -> None:
+        """Write the segments into the model."""
+        cascades = [(x, self._members(x)) for x in segments if x.axis is not None]
+        for segment in segments:
+            if segment.overwrites is not None:
+                self._kernel(segment.first).overwrites = segment.overwrites
+        for number, (segment, members) in enumerate(cascades):
+            axis = segment.axis or 0
             for op, rows, slots in members:
                 shape = op.tensor.shape
                 op.cascade, op.slots = (number, axis), slots
@@ -122,22 +127,27 @@ class CascadeBuilder:
                         op.results[0],
                         self.target.layout(_resized(shape, axis, slots), op.tensor.dtype),
                     )
-            if option.overwrites is not None:
-                for value in (members[0][0].operands[option.overwrites], members[-1][0].results[0]):
+            if segment.overwrites is not None:
+                for value in (
+                    members[0][0].operands[segment.overwrites],
+                    members[-1][0].results[0],
+                ):
                     lay_out(dfg.definition(value), self._row_by_row(value, axis))
 
-    def _members(self, option: Option) -> list[tuple[dfg.KernelOp, int, int]]:
+    def _members(self, segment: Segment) -> list[tuple[dfg.KernelOp, int, int]]:
         """Each kernel, the rows of its stripes, and the slots of any rolling buffer."""
         found: list[tuple[dfg.KernelOp, int, int]] = []
-        for step, schedule, slots, _ in self._backwards(option.last, option.axis or 0, option.rows):
+        for step, schedule, slots, _ in self._grow_backwards(
+            segment.last, segment.axis or 0, segment.rows
+        ):
             found.append((self._kernel(step), schedule.rows, slots))
-            if step == option.first:
+            if step == segment.first:
                 break
         return found[::-1]
 
-    def _ending_at(self, last: int, axis: int, rows: int, longest: int) -> Iterator[Option]:
-        cycles, saved, born = 0.0, 0, 0
-        for step, schedule, slots, demands in self._backwards(last, axis, rows):
+    def _ending_at(self, last: int, axis: int, rows: int, longest: int) -> Iterator[Segment]:
+        cycles, saved, allocated = 0.0, 0, 0
+        for step, schedule, slots, demands in self._grow_backwards(last, axis, rows):
             if last - step >= longest:
                 return
             op = self._kernel(step)
@@ -148,48 +158,48 @@ class CascadeBuilder:
                 saved += self.liveness.blocks[op.results[0]].size - self.ring_bytes(
                     step, axis, slots
                 )
-            peak = self.live[step] + born - saved
-            born += self.born[step]
-            option = Option(step, last, peak, cycles, axis, rows)
+            peak = self.live[step] + allocated - saved
+            allocated += self.allocated[step]
+            segment = Segment(step, last, peak, cycles, axis, rows)
             if saved:
-                yield option
-            if overlaid := self._overlaid(option, demands):
-                yield overlaid
+                yield segment
+            if in_place := self._in_place(segment, demands):
+                yield in_place
 
-    def _backwards(
+    def _grow_backwards(
         self, last: int, axis: int, rows: int
     ) -> Iterator[tuple[int, StripeSchedule, int, dict[SSAValue, Demand | None]]]:
-        """Each step that can join, its pace and its slots, and what is then asked of each value."""
+        """Each step that can join, with its stripe schedule, its slots and the demands so far."""
         demands: dict[SSAValue, Demand | None] = {}
         region, aliased = self.steps[last].parent_op(), set[Block]()
         for step in range(last, -1, -1):
-            op, found = self.steps[step], self.receptive_fields(step, axis)
-            if found is None or op.parent_op() is not region:
+            op, fields = self.steps[step], self.receptive_fields(step, axis)
+            if fields is None or op.parent_op() is not region:
                 return
-            asked, block = demands.get(op.results[0]), self.liveness.block_of(op.results[0])
-            if step < last and (asked is None or block in aliased):
+            demand, block = demands.get(op.results[0]), self.liveness.block_of(op.results[0])
+            if step < last and (demand is None or block in aliased):
                 return
-            schedule, slots = asked.schedule if asked else StripeSchedule(rows), 0
-            rolls = asked and self._own_block(op) and block and block.last <= last
-            if asked and rolls and asked.slots < self._kernel(step).tensor.shape[axis]:
-                slots = asked.slots
+            schedule, slots = demand.schedule if demand else StripeSchedule(rows), 0
+            rolls = demand and self._sole_block(op) and block and block.last <= last
+            if demand and rolls and demand.slots < self._kernel(step).tensor.shape[axis]:
+                slots = demand.slots
             inputs = [dfg.definition(value) for value in op.operands]
-            add_demands(demands, inputs, found, schedule)
-            for value, source in zip(inputs, self.blocks(step), strict=True):
+            add_demands(demands, inputs, fields, schedule)
+            for value, source in zip(inputs, self.operand_blocks(step), strict=True):
                 if source and value is not source.value:
                     aliased.update([source] * isinstance(value.owner, dfg.ViewOp))
                     demands[source.value] = None
             yield step, schedule, slots, demands
 
-    def _overlaid(self, option: Option, demands: dict[SSAValue, Demand | None]) -> Option | None:
+    def _in_place(self, segment: Segment, demands: dict[SSAValue, Demand | None]) -> Segment | None:
         """The same cascade, with its result over the rows of input that it has finished with."""
-        first, last, axis = option.first, option.last, option.axis or 0
-        source, result = self.blocks(first)[0], self._own_block(self.steps[last])
+        first, last, axis = segment.first, segment.last, segment.axis or 0
+        source, result = self.operand_blocks(first)[0], self._sole_block(self.steps[last])
         if not (source and result and (read := demands.get(source.value))) or axis == 3:
             return None
-        fresh = source.first == first - 1 and self._may_give_up(source, first, last)
+        adjacent = source.first == first - 1 and self._dies_within(source, first, last)
         # Only the next step knows of the result's new layout, so no later one may overwrite it.
-        if not fresh or result.last not in (last + 1, len(self.steps) - 1):
+        if not adjacent or result.last not in (last + 1, len(self.steps) - 1):
             return None
         readers = (user for block in (source, result) for user in users(block.value))
         if not all(isinstance(user, dfg.KernelOp | dfg.OutputOp) for user in readers):
@@ -197,38 +207,39 @@ class CascadeBuilder:
         rows_in, rows_out = (pitch(self._row_by_row(x.value, axis)[axis]) for x in (source, result))
         length_in, length_out = (tensor_of(x.value).shape[axis] for x in (source, result))
         start = align(
-            head_start(read, rows_in, StripeSchedule(option.rows), length_out, rows_out),
+            head_start(read, rows_in, StripeSchedule(segment.rows), length_out, rows_out),
             self.alignment,
         )
         both = align(max(start + rows_in * length_in, rows_out * length_out), self.alignment)
         saved = source.size + result.size - both
         return (
-            option._replace(peak=option.peak - saved, overwrites=0, reads_last=True)
+            segment._replace(peak=segment.peak - saved, overwrites=0, reads_previous=True)
             if saved > 0
             else None
         )
 
-    def _counts(self, block: Block) -> bool:
+    def _is_working(self, block: Block) -> bool:
         maker = block.makers[0]
         return maker.memory == self.machine.npu.working and not isinstance(maker, dfg.StateOp)
 
-    def _own_block(self, op: object) -> Block | None:
-        """If the kernel has one result, with working bytes that it shares with no other."""
+    def _sole_block(self, op: object) -> Block | None:
+        """The block of a kernel's only result, if it is in working memory and is not shared."""
         if not isinstance(op, dfg.KernelOp) or len(op.results) != 1:
             return None
         block = self.liveness.blocks.get(op.results[0])
-        return block if block and len(block.makers) == 1 and self._counts(block) else None
+        return block if block and len(block.makers) == 1 and self._is_working(block) else None
 
-    def _may_give_up(self, block: Block, first: int, last: int) -> bool:
+    def _dies_within(self, block: Block, first: int, last: int) -> bool:
+        """Whether the block is last read in these steps, so that a result may take its bytes."""
         ends = first <= block.last <= last and block.last < len(self.steps) - 1
-        return ends and self._counts(block) and len(block.makers) == 1
+        return ends and self._is_working(block) and len(block.makers) == 1
 
     def _kernel(self, step: int) -> dfg.KernelOp:
         op = self.steps[step]
         assert isinstance(op, dfg.KernelOp)
         return op
 
-    def _blocks(self, step: int) -> list[Block | None]:
+    def _operand_blocks(self, step: int) -> list[Block | None]:
         return [self.liveness.block_of(value) for value in self.steps[step].operands]
 
     def _receptive_fields(self, step: int, axis: int) -> list[ReceptiveField | None] | None:
@@ -246,7 +257,7 @@ class CascadeBuilder:
         return receptive_fields(op.kernel, inputs, outputs[0], axis)
 
     def _stripe_cycles(self, step: int, axis: int, rows: int) -> tuple[float, float]:
-        """For each stripe and for each row, on the line through one stripe and the whole."""
+        """The cycles per stripe and per row, from a linear fit to one stripe and the whole."""
         op = self._kernel(step)
         whole, length = op.tensor.spec.whole, op.tensor.shape[axis]
         if rows == length:

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ....dialects import dfg
 from ....dialects.structure import container_of
-from ....planning.frontier import Frontier, Option, Plan
+from ....planning.frontier import Frontier, Plan, Segment
 from ....support.errors import OutOfWorkingMemory
 from ...context import Figures, PassContext
 from ..tile import LONGEST_TRIAL
@@ -35,7 +35,7 @@ class Search:
         self.ctx, self.module, self.options, self.target = ctx, module, options, ctx.target
         self.builder = self._builder_for(module)
         self.singles = [
-            x for x in self.builder.single() if options.in_place or x.overwrites is None
+            x for x in self.builder.singles() if options.in_place or x.overwrites is None
         ]
         frontier = self._frontier_of(self.singles)
         fastest = frontier.fastest()
@@ -43,7 +43,7 @@ class Search:
         assert uncascaded
         self.uncascaded = uncascaded
         """The smallest of the fastest plans without cascades."""
-        self._figures: dict[tuple[Option, ...], Figures | None] = {}
+        self._figures: dict[tuple[Segment, ...], Figures | None] = {}
 
     def choose(self) -> Plan:
         limit = self.options.limit
@@ -60,9 +60,9 @@ class Search:
         """
         if not self.ctx.may_search:
             return Figures(plan.peak, plan.peak, round(plan.cycles), round(plan.cycles), 0)
-        if (key := tuple(plan.options)) not in self._figures:
+        if (key := tuple(plan.segments)) not in self._figures:
             self._figures[key] = self.ctx.evaluate(
-                self.module, lambda copy: self._builder_for(copy).apply(plan.options)
+                self.module, lambda copy: self._builder_for(copy).apply(plan.segments)
             )
         return self._figures[key]
 
@@ -158,11 +158,11 @@ class Search:
     def _builder_for(self, module: ModuleOp) -> CascadeBuilder:
         return CascadeBuilder(container_of(module, dfg.ModelOp), self.target, self.options.host)
 
-    def _frontier_of(self, options: list[Option]) -> Frontier:
-        return Frontier(len(self.builder.steps), options)
+    def _frontier_of(self, segments: list[Segment]) -> Frontier:
+        return Frontier(len(self.builder.steps), segments)
 
     @cached_property
-    def _cascades(self) -> list[Option]:
+    def _cascades(self) -> list[Segment]:
         return list(self.builder.cascades(self.options.longest_cascade, self.options.thorough))
 
     @cached_property
@@ -172,7 +172,7 @@ class Search:
     @cached_property
     def _untied_frontier(self) -> Frontier:
         """Without the cascades that overwrite their inputs, whose buffers can be hard to place."""
-        untied = (option for option in self._cascades if option.overwrites is None)
+        untied = (segment for segment in self._cascades if segment.overwrites is None)
         return self._frontier_of([*self.singles, *untied])
 
     @cached_property
