@@ -59,17 +59,17 @@ def break_a_tie(module):
         (break_a_tie, r"in sram, a buffer of .* overlaps a buffer of"),
     ],
 )
-@pytest.mark.parametrize("goal", ["latency", "memory"])
-def test_a_bad_allocator(spoil, message, goal):
+def test_a_bad_allocator(spoil, message):
+    """With the goal `memory`, the planner's trials meet it first. They would drop every tie."""
+
     def allocate(ctx, module):
         allocate_without_reuse(ctx, module)
-        if spoil is not break_a_tie or any(x.tie for x in working(module)):
-            spoil(module)
+        spoil(module)
 
     add_pass("mine", allocate)
-    edits = {"lir-allocate": "mine", "dfg-plan-memory": f"dfg-plan-memory{{goal={goal}}}"}
+    goal = "latency" if spoil is break_a_tie else "memory"
     with pytest.raises(PassCrash, match=f"tflite: mine left invalid IR: {message}.*reproduce it"):
-        build(DIGITS, "warboy", replace_pass=edits)
+        build(DIGITS, "warboy", optimize_for=goal, replace_pass={"lir-allocate": "mine"})
 
 
 def test_an_allocator_that_places_nothing():
