@@ -59,10 +59,9 @@ class Compilation:
         form = self.program_format(output) if options.target_ir == "enf" else None
         checks = [ValueCheck(count=options.check_samples)] if options.check_values else []
         instruments = [*checks, diagnostics, *instruments]
+        manager = PassManager(self.pipeline, instruments, self.read, verify_each=bool(checks))
         with error_context(self.name):
-            PassManager(self.pipeline, instruments, self.read, options.check_values).run(
-                self.module
-            )
+            manager.run(self.module)
             if form:
                 result = _emit(form, self.module, diagnostics.warnings, options.memory_limit)
             else:

@@ -75,7 +75,7 @@ class Prompter:
         if not self._interactive or not (model.is_file() or model.is_dir()):
             return None
         try:
-            if not float_layers(survey(model, Options.of(fixed), compiles=False)):
+            if not float_layers(survey(model, Options.checked(fixed), compiles=False)):
                 return None
         except NpucError:  # The search reports it.
             return None

@@ -1,13 +1,12 @@
 """What an NPU takes of a model, and why not the rest. The compiler's own passes and rules judge."""
 
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from ...analysis.devices import Choice, choose_devices
 from ...analysis.islands import macs_of
@@ -27,7 +26,8 @@ from ...support.files import Source, read_source
 from ..driver import Compilation
 from ..options import Options
 from ..pipelines.defaults import require_graph
-from ..pipelines.manager import PassManager, run_passes
+from ..pipelines.manager import PassManager
+from ..pipelines.pipeline import Pipeline
 from .transposed import passes_transposed
 
 _LARGEST = 5
@@ -36,7 +36,7 @@ _FOR_TARGET = Legalize | Partition
 
 def scan(source: Source, **options: Any) -> Scan:
     """Judge a model, or graph IR, given by path or as bytes. `options` are those of `compile`."""
-    return survey(source, Options.of(options), compiles=True)
+    return survey(source, Options.checked(options), compiles=True)
 
 
 def survey(source: Source, settings: Options, compiles: bool) -> Scan:
@@ -53,7 +53,7 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
             raise UsageError("a scan needs dfg-partition in the pipeline")
         split = next(n for n, step in enumerate(passes) if isinstance(step, _FOR_TARGET))
         manager.run(module, 0, split)
-        target, legalising = pipeline.target.load(), passes[split : passes.index(partition)]
+        target = pipeline.target.load()
         model = container_of(module, graph.ModelOp).clone()
         problems = [Problem(*found) for rule in target.model_rules if (found := rule(model))]
         inputs = [_port(op) for op in ops_of(model, graph.InputOp)]
@@ -63,7 +63,7 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
         uncounted = sum(op.macs is None for op in ops_of(model, graph.ForeignOp))
         transposed_passes = not problems and passes_transposed(model, target)
         passed = not problems and all(layer.status != "rejected" for layer in layers)
-        left = [0, 0] if passed else _left_after_legalising(module, legalising, partition, target)
+        left = [0, 0] if passed else _left_after_legalising(module, pipeline, split, partition)
     consequence = target.on_failure
     if passed and compiles:  # PASS promises that the model compiles, so it must.
         try:
@@ -107,15 +107,19 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
 
 
 def _left_after_legalising(
-    module: ModuleOp, passes: Sequence[ModulePass], partition: Partition, target: Target
+    module: ModuleOp, pipeline: Pipeline, start: int, partition: Partition
 ) -> list[int]:
-    """How many layers stay rejected after the exact rewrites, and after all."""
-    module, counts = module.clone(), list[int]()
-    later = [step for step in passes if not isinstance(step, Legalize)]
-    for inexact in (False, True):
-        legalize = Legalize(partition.target, partition.machine, inexact)
-        run_passes(module, [legalize, *([] if inexact else later)])
-        layers = _layers(container_of(module, graph.ModelOp).clone(), target, partition)
+    """How many layers stay rejected after the exact rewrites, and after all.
+
+    The passes from `start` up to the partition count among the exact rewrites.
+    """
+    module, counts, passes = module.clone(), list[int](), list(pipeline.passes)
+    others = [x for x in passes[start : passes.index(partition)] if not isinstance(x, Legalize)]
+    for inexact, extra in ((False, others), (True, [])):
+        steps = [*passes[:start], Legalize(partition.target, partition.machine, inexact), *extra]
+        PassManager(replace(pipeline, passes=steps)).run(module, start, len(steps))
+        model = container_of(module, graph.ModelOp).clone()
+        layers = _layers(model, pipeline.target.load(), partition)
         counts.append(sum(layer.status == "rejected" for layer in layers))
     return counts
 

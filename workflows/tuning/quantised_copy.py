@@ -29,5 +29,5 @@ def store_quantised(path: Path, model: bytes, fixed: Mapping[str, Any]) -> None:
 
 def _outline(model: bytes, fixed: Mapping[str, Any]) -> tuple[object, ...]:
     """The facts about a model that quantising does not change."""
-    scan = survey(model, Options.of(fixed), compiles=False)
+    scan = survey(model, Options.checked(fixed), compiles=False)
     return scan.macs, [(port.name, port.shape) for port in (*scan.inputs, *scan.outputs)]
