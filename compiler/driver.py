@@ -49,8 +49,10 @@ class Compilation:
     def program_format(self, output: PathLike | None) -> ProgramFormat:
         emitters = load_target(self.pipeline.target.target).emitters
         form = choose_format(emitters, output)
-        if form.name != emitters[0] and (record := current()):
-            record.cacheable = False  # The key has no suffix, so it stands for the default format.
+        if record := current():
+            record.suffix = form.suffix
+            # The key has no suffix, so it stands for the default format.
+            record.cacheable &= form.name == emitters[0]
         return form
 
     def run(self, instruments: Sequence[Instrument] = (), output: PathLike | None = None) -> bytes:

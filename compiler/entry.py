@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ..isa.formats import suits_output
 from ..support.compilation_record import recording
 from ..support.errors import UsageError
 from ..support.files import PathLike, Source, read_source, require_writable, write_atomically
@@ -31,8 +30,7 @@ def compile(
     settings = Options.checked(options)
     name, data = read_source(source)
     require_writable(output, dot_graph, analyze_memory)
-    is_program = settings.target_ir == "enf"
-    if not is_program:  # A program's suffix depends on the target, so the driver checks it.
+    if settings.target_ir != "enf":  # The driver checks a program's suffix, as it needs the target.
         require_suffix(output, f".{settings.target_ir}", ".txt")
     require_suffix(dot_graph, ".dot", ".svg", ".png", ".pdf", ".txt")
     if dot_layers is not None and (dot_graph is None or type(dot_layers) is not str):
@@ -41,8 +39,7 @@ def compile(
     entry = CacheEntry.of(name, data, settings)
     # Pictures and reports are made from the IR, which the cache does not hold.
     reports = dot_graph or analyze_memory or (settings.keep_outputs and output)
-    result = entry.get() if entry and not reports else None
-    if result is not None and (not is_program or suits_output(result, output)):
+    if entry and not reports and (result := entry.get(output)) is not None:
         if output is not None:
             write_atomically(output, result)
         return result

@@ -20,6 +20,8 @@ class CompilationRecord:
     excerpts: list[Excerpt] = field(default_factory=list[Excerpt])
     files: dict[str, str] = field(default_factory=dict[str, str])
     """The digest of each file that a pass read, by its path."""
+    suffix: str = ""
+    """The suffix of the program's format. Empty if the result is IR."""
     cacheable: bool = True
     """False if the result depends on something that the cache's key leaves out."""
 

@@ -8,7 +8,7 @@ import typer
 
 from ..support.errors import UsageError
 from ..support.files import require_writable
-from ..support.plugins import DEFAULT_TARGET
+from ..support.plugins import DEFAULT_TARGET, plugin_names
 from ..support.text import count, dimensions, printable
 from . import caching, conversion, embedded, profiling, research, running, serving, tuning
 from .entry import Verbose, Version, as_json_text, new_app, run_app, tell
@@ -65,12 +65,11 @@ def compile_command(
 
 
 def _default_suffix(target_ir: str, options: dict[str, Any]) -> str:
-    from ..isa.formats import all_formats, choose_format
-
     # Loading a target imports the compiler, which a hit in the cache can otherwise do without.
-    if target_ir != "enf" or len(list(all_formats())) == 1:
+    if target_ir != "enf" or not plugin_names("program format"):
         return f".{target_ir}"
     from ..compiler import Options
+    from ..isa.formats import choose_format
     from ..passes.target import load_target
 
     target = load_target(Options.of(options).target_npu or DEFAULT_TARGET)

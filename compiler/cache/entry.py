@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from ...support.compilation_record import CompilationRecord, note, warn
 from ...support.errors import NpucError
-from ...support.files import SAVED_MODEL, read_file
+from ...support.files import SAVED_MODEL, PathLike, read_file
 from ...support.files.external_data import read_external
 from ...support.parsing.values import plain
 from ...support.plugins import DEFAULT_TARGET
@@ -48,6 +48,14 @@ def _key(name: str, data: bytes, options: Options) -> str:
     return sha256(json.dumps(parts).encode()).hexdigest()
 
 
+def _suits(output: PathLike | None, record: CompilationRecord, result: bytes) -> bool:
+    if output is None or record.suffix in ("", Path(output).suffix.lower()):
+        return True
+    from ...isa.formats import suits_output  # It imports NumPy, which doubles the time of a hit.
+
+    return suits_output(result, output)
+
+
 class CacheEntry:
     """A store that fails costs one warning, and never the compilation."""
 
@@ -67,8 +75,8 @@ class CacheEntry:
             log.info("the cache is not used, as %s", reason)
             return None
 
-    def get(self) -> bytes | None:
-        """The result, with its warnings and notes given again."""
+    def get(self, output: PathLike | None = None) -> bytes | None:
+        """The result, if it may be written to `output`. Its warnings and notes are given again."""
         key, progress = self._key, self._deadline.progress
         if self._lifetime.seconds == 0:
             return None
@@ -77,7 +85,7 @@ class CacheEntry:
             return None
         label, record, result = entry
         alive = self._lifetime.admits(time.time() - label.created, label.lifetime)
-        if not alive or not self._reads_the_same(record):
+        if not (alive and self._reads_the_same(record) and _suits(output, record, result)):
             return None
         log.info("found in the cache %s; --no-cache runs the passes", self._store.name)
         for message in record.notes:

@@ -1,15 +1,14 @@
 """The options of builtin operators. One that no converter reads makes its operator foreign."""
 
-import importlib
 from collections.abc import Callable
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .tables import field_places
-
-tflite: Any = importlib.import_module("tflite")  # Generated code, without type annotations.
 
 HARMLESS = {
     "BatchMatMulOptions.AsymmetricQuantizeInputs": "it is for dynamic range, which is foreign",
@@ -60,6 +59,20 @@ class Options(NamedTuple):
 NO_OPTIONS = Options("", {}, (), 0)
 
 
+@cache
+def generated_class(name: str) -> Any:
+    """A class of the `tflite` package, or None if it has none of that name.
+
+    Only the class's own file is run. Importing the package runs nearly 200, which takes 40 ms.
+    """
+    package = find_spec("tflite")
+    spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
+    if not (spec and spec.loader):
+        return None
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return getattr(module, name)
+
+
 class _EmptyTable:
     """Notes which entry of the vtable a generated getter looks at."""
 
@@ -94,7 +107,7 @@ def belongs_to(table: str, operator: str) -> bool:
 
 def read_options(table: str, operator: str, data: bytes, position: int) -> Options:
     slots, values, changed, known = field_places(data, position), dict[str, Any](), list[str](), 0
-    if kind := getattr(tflite, table, None):
+    if kind := generated_class(table):
         instance, known = kind(), slot_count(kind)
         instance.Init(data, position)
         for name, field in fields_of(kind).items():

@@ -11,7 +11,7 @@ from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...support.errors import NpucError, error_context
 from ...support.limits import MAX_OPERATORS
-from .options import NO_OPTIONS, Options, read_options, tflite
+from .options import NO_OPTIONS, Options, generated_class, read_options
 from .tables import Table, follow
 
 _NEWER = {
@@ -127,7 +127,7 @@ def read_schema(data: bytes) -> ModelRecord:
 
 @cache
 def _members(enumeration: str) -> dict[int, str]:
-    members: dict[str, int] = getattr(tflite, enumeration).__dict__
+    members: dict[str, int] = generated_class(enumeration).__dict__
     names = {value: name for name, value in members.items() if not name.startswith("_")}
     return names | _NEWER.get(enumeration, {})
 
