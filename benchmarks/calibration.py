@@ -71,7 +71,7 @@ def main() -> None:
     for chip in [only] if only else NOTES:
         for name in networks.NETWORKS if chip == "warboy" else ():
             networks.write(name, ROOT / "build/networks")
-        text, page = tables(refit(chip)), ROOT / "docs/calibration.md"
+        text, page = tables(refit(chip)), ROOT / "docs/figures.md"
         before, marker, rest = page.read_text().partition(f"<!-- {chip} -->\n")
         page.write_text(f"{before}{marker}{text}\n{rest[rest.index('<!-- end -->') :]}")
         print(text)

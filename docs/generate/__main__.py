@@ -3,12 +3,16 @@
 import sys
 from pathlib import Path
 
+import api_reference
+import command_reference
 import dialect_reference
 import operator_table
 import option_reference
 import pass_reference
 
 PAGES = {
+    "api.md": api_reference.page,
+    "commands.md": command_reference.page,
     "dialects.md": dialect_reference.page,
     "operators.md": operator_table.page,
     "options.md": option_reference.page,

@@ -1,6 +1,7 @@
 """docs/passes.md: the built-in passes, their options and the pipelines that hold them."""
 
 import inspect
+import sys
 
 from dialect_reference import row, table
 
@@ -31,6 +32,8 @@ def link(name: str) -> str:
 def pass_section(description, stages: list[str]) -> list[str]:
     kind = find_pass(description.name)
     source = kind.__module__.removeprefix("npuc.").replace(".", "/")
+    is_package = hasattr(sys.modules[kind.__module__], "__path__")
+    file = f"{source}/__init__.py" if is_package else f"{source}.py"
     facts = [
         f"Pipeline: {', '.join(stages)}." if stages else "In no default pipeline.",
         "**May change values.**" if description.changes_values else "Keeps values.",
@@ -39,7 +42,7 @@ def pass_section(description, stages: list[str]) -> list[str]:
             for words, relation in (("Needs", "needs"), ("Must precede", "precedes"))
             if (names := [x for x in getattr(kind, relation, ()) if x != kind.name])
         ),
-        f"[Source](../{source}.py), [test](../lit/{source}.mlir).",
+        f"[Source](../{file}), [test](../lit/{source}.mlir).",
     ]
     options = [
         row(f"`{x.name}`", f"`{x.type}`", f"`{x.default}`" if x.default else "", x.doc)

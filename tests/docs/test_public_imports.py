@@ -1,25 +1,29 @@
 """The examples need nothing that is private."""
 
 import ast
+import re
 from importlib import import_module
-from types import ModuleType
 
 import pytest
 
 from helpers.paths import ROOT
 
-PUBLIC_MODULES = {
-    "npuc",
-    *(f"npuc.{name}" for name in ("analysis", "compiler", "plugins", "quantizer", "runtime")),
-    *(f"npuc.{name}" for name in ("compiler.scan", "runtime.sync", "runtime.profiler")),
-    *(f"npuc.passes.{name}" for name in ("context", "legalize", "target")),
-}
-PUBLIC_PACKAGES = ("npuc.dialects.", "npuc.isa.", "npuc.kernels.")
-"""Every module in these is public."""
+REFERENCE = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+WHOLLY_PUBLIC = ("npuc.runtime", "npuc.dialects.graph", "npuc.dialects.dfg", "npuc.dialects.lir")
+"""The manual describes the names in these on other pages."""
 
 
-def is_public(module):
-    return module in PUBLIC_MODULES or f"{module}.".startswith(PUBLIC_PACKAGES)
+def public_names():
+    """Each public module, and each public name with its module's."""
+    names = {
+        f"{x}.{name}" for x in WHOLLY_PUBLIC for name in dir(import_module(x)) if name[0] != "_"
+    }
+    for module, section in re.findall(r"(?ms)^## (\S+)\n(.*?)(?=^## |\Z)", REFERENCE):
+        names |= {f"{module}.{name}" for name in re.findall(r"(?m)^(?:### )?`(\w+)", section)}
+    return names | {name.rpartition(".")[0] for name in names} | {"npuc.runtime.sync"}
+
+
+PUBLIC = public_names()
 
 
 def private_uses(source):
@@ -27,14 +31,9 @@ def private_uses(source):
     found = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            found += [x.name for x in node.names if x.name[:5] == "npuc." and not is_public(x.name)]
+            found += [x.name for x in node.names if x.name[:5] == "npuc." and x.name not in PUBLIC]
         elif isinstance(node, ast.ImportFrom) and f"{node.module}.".startswith("npuc."):
-            for name in (alias.name for alias in node.names):
-                whole = f"{node.module}.{name}"
-                member = getattr(import_module(node.module), name, None)
-                is_module = member is None or isinstance(member, ModuleType)
-                if name.startswith("_") or not is_public(whole if is_module else node.module):
-                    found.append(whole)
+            found += {f"{node.module}.{alias.name}" for alias in node.names} - PUBLIC
         elif isinstance(node, ast.Attribute) and ast.unparse(node.value) not in ("self", "cls"):
             named_tuple = node.attr in ("_replace", "_asdict", "_fields")
             if node.attr.startswith("_") and not node.attr.endswith("__") and not named_tuple:

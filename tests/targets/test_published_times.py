@@ -30,7 +30,7 @@ def test_each_chip_has_few_parameters_and_a_fit_for_its_present_machine(target, 
     assert 0 < len(load_target(target).free_parameters) <= most
     accuracy = estimate(DIGITS, target_npu=target).on_chip_accuracy
     assert accuracy.calibrated, "the machine has changed; run `make calibrate`"
-    rows = (ROOT / "docs/calibration.md").read_text().splitlines()
+    rows = (ROOT / "docs/figures.md").read_text().splitlines()
     assert any(x.startswith(("| Mean", "| **")) and f"{accuracy.mean_error:.1%}" in x for x in rows)
 
 
