@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeVar
 
 from ..kernels import Kernel, Work
 from ..kernels.base import require
-from ..support.errors import unknown
+from ..support.errors import UsageError, unknown
 from ..support.parsing.values import InvalidValue
-from ..support.plugins import add_plugin, load_plugin, plugin_names
+from ..support.plugins import add_builtin, add_plugin, load_plugin, plugin_names
 from .validation import check_numbers
-from .views import View
+from .views import View, specs
 
 
 class Workload(NamedTuple):
@@ -25,6 +25,10 @@ class Workload(NamedTuple):
     work: Work
     inputs: Sequence[View]
     outputs: Sequence[View]
+
+    @staticmethod
+    def of(kernel: Kernel, inputs: Sequence[View], outputs: Sequence[View]) -> "Workload":
+        return Workload(kernel, kernel.work(specs(inputs), outputs[0].spec), inputs, outputs)
 
     @property
     def macs(self) -> int:
@@ -105,32 +109,28 @@ class CostModel:
     @staticmethod
     def class_of_kind(name: str | None) -> "type[CostModel]":
         """The class that `convert` builds from a table with this `kind`."""
-        if name in _OWN:  # Scanning the entry points would slow the start of every run.
-            return _OWN[name]
-        known = sorted({*_OWN, *plugin_names("cost model")})
         if name is None:
-            raise InvalidValue(f"kind is missing; choose from {', '.join(known)}")
-        if name not in known:
+            known = ", ".join(plugin_names("cost model"))
+            raise InvalidValue(f"kind is missing; choose from {known}")
+        try:
+            plugin = load_plugin("cost model", name)
+        except UsageError:
+            problem = unknown("kind", name, plugin_names("cost model"))
             way_out = "if it is a plugin's cost model, install the plugin or give it with --load"
-            raise UnknownCostKind(f"{unknown('kind', name, known)} ({way_out})", "kind")
-        kind = _checked(load_plugin("cost model", name))
+            raise UnknownCostKind(f"{problem} ({way_out})", "kind") from None
+        kind = _checked(plugin)
         require(kind.kind == name, f"the cost model plugin {name!r} has the kind {kind.kind!r}")
         return kind
 
 
 KindT = TypeVar("KindT", bound=type[CostModel])
-_OWN: dict[str, type[CostModel]] = {}
-"""The kinds that npuc itself defines. They are no third party's, so they leave the cache on."""
 
 
 def add_cost_model(kind: KindT) -> KindT:
     """Make machine files and programs that name this `CostModel` load. It serves as a decorator."""
     name = _checked(kind).kind
-    require(name not in _OWN, f"npuc has a cost model named {name!r} already")
-    if kind.__module__.startswith("npuc."):
-        _OWN[name] = kind
-    else:
-        add_plugin("cost model", name, kind)
+    add = add_builtin if kind.__module__.startswith("npuc.") else add_plugin
+    add("cost model", name, kind)
     return kind
 
 

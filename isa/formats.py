@@ -2,25 +2,24 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from ..kernels.base import require
-from ..support.errors import NpucError, NpucWarning, UsageError, unknown
+from ..support.errors import NpucError, NpucWarning, UsageError
 from ..support.files import PathLike
 from ..support.files.suffixes import require_suffix
-from ..support.plugins import load_plugin, plugin_names
+from ..support.plugins import add_builtin, load_plugin, plugin_names
 from .enf import Enf
+from .instructions import Command
 from .program import Program
 from .program_format import ProgramFormat
 
-BUILTIN_FORMATS: dict[str, type[ProgramFormat]] = {Enf.name: Enf}
-"""Tried before the entry points, which take longer to read than a small program takes to run."""
+add_builtin("program format", Enf.name, Enf)
 
 
 def find_format(name: str) -> ProgramFormat:
-    if name not in BUILTIN_FORMATS and name not in (names := plugin_names("program format")):
-        raise NpucError(unknown("program format", name, [*BUILTIN_FORMATS, *names]))
-    return make_format(name, BUILTIN_FORMATS.get(name) or load_plugin("program format", name))
+    return make_format(name, load_plugin("program format", name))
 
 
 def make_format(name: str, kind: object) -> ProgramFormat:
@@ -39,8 +38,8 @@ def make_format(name: str, kind: object) -> ProgramFormat:
 
 def all_formats() -> Iterator[ProgramFormat]:
     """Each is imported when its turn comes. One that does not load costs a warning."""
-    yield from map(find_format, BUILTIN_FORMATS)
-    for name in plugin_names("program format"):
+    yield Enf()  # The entry points take longer to read than a small program takes to run.
+    for name in (name for name in plugin_names("program format") if name != Enf.name):
         try:
             yield find_format(name)
         except NpucError as error:
@@ -73,6 +72,9 @@ def read_program(data: bytes) -> Program:
         program = form.decode(data)
         if type(program) is not Program:
             raise TypeError(f"decode() must return a Program, not {type(program).__name__}")
+        commands: list[object] = [*chain(*program.load, *program.run)]
+        if not all(isinstance(command, Command) for command in commands):
+            raise TypeError("`load` and `run` must be tuples of pieces, each a tuple of commands")
     return program
 
 

@@ -10,6 +10,7 @@ from hashlib import sha256
 from typing import Any, cast
 
 from ..kernels import Kernel
+from ..kernels.convolution import Conv
 from ..support.errors import NpucError, unknown
 from ..support.parsing.values import InvalidValue, Keys, convert, located, plain
 from .cost_kinds import MacArray, Processor, Stream, VectorLanes
@@ -189,6 +190,11 @@ class Machine:
         naming = [name for name, kernels in units.items() if kernels and kernel in kernels]
         general = [name for name, kernels in units.items() if kernel and kernels is None]
         return naming or general or list(units)
+
+    def processing_elements(self) -> dict[str, Unit]:
+        """The NPU's engines that run convolutions, each with its unit for them."""
+        unit = self.unit_name(Conv())
+        return {name: self.engines[name].units[unit] for name in self.workers("npu", unit)}
 
     def digest(self) -> str:
         """A hash of all that affects an estimate. It omits defaults, so a new field keeps it."""

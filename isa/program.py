@@ -83,3 +83,8 @@ class Program:
     """Whether it is scheduled like the programs that were timed on chips. None if not known."""
     command_bytes: int | None = None
     """The size of the commands in its file. None for the size that they have in an ENF."""
+
+    @property
+    def memory_sizes(self) -> dict[str, int]:
+        """The bytes that it uses of each memory."""
+        return {footprint.memory: footprint.size for footprint in self.footprints}

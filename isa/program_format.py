@@ -1,12 +1,10 @@
 """Program formats: the kinds of file that `compile` writes and the simulator runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, ClassVar
 
-from ..support.errors import NpucError
-from ..support.plugins import describe
+from ..support.plugins import plugin_errors
 from .disassembler import disassemble
 from .program import Program
 
@@ -22,7 +20,7 @@ class ProgramFormat(ABC):
     suffix: ClassVar[str]
     """Of its files, with the dot. It chooses what to write, and never how to read."""
     takes_machine: ClassVar[bool] = False
-    """Whether `--machine` applies to a compiled file, because files may not describe the chip."""
+    """Whether `--set` may change the machine of a compiled file, which may not describe it."""
 
     @abstractmethod
     def recognises(self, data: bytes) -> bool:
@@ -46,12 +44,6 @@ class ProgramFormat(ABC):
         """The file as text. It need not pass `check`."""
         return disassemble(self.decode(data))
 
-    @contextmanager
-    def error_context(self) -> Generator[None]:
-        """Turn any other exception into an `NpucError` that names the format."""
-        try:
-            yield
-        except (NpucError, MemoryError):
-            raise
-        except Exception as error:
-            raise NpucError(f"the program format {self.name!r} fails: {describe(error)}") from error
+    def error_context(self) -> AbstractContextManager[None]:
+        """Turns any other exception into an `NpucError` that names the format."""
+        return plugin_errors(f"the program format {self.name!r} fails")

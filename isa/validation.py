@@ -17,3 +17,5 @@ def check_numbers(record: Any, *positive: str) -> None:
             expected = "positive" if least else "zero or more"
             problem = f"{item.name} is {value}; it must be {expected}, and at most 1e15"
             raise InvalidValue(problem, item.name)
+        if item.type in (int, "int") and value % 1:
+            raise InvalidValue(f"{item.name} is {value}; it must be a whole number", item.name)

@@ -1,9 +1,13 @@
 """Views: how an instruction sees a tensor in byte-addressed memory."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
+import numpy as np
+
+from ..kernels import Spec
 from .strides import Blocked, Strides, offset, pitch, strides_fault
 
 DType = Literal[
@@ -20,20 +24,7 @@ DType = Literal[
     "uint32",
     "uint64",
 ]
-ITEM_BYTES: dict[str, int] = {
-    "bool": 1,
-    "int8": 1,
-    "uint8": 1,
-    "int16": 2,
-    "int32": 4,
-    "int64": 8,
-    "float32": 4,
-    "float64": 8,
-    "float16": 2,
-    "uint16": 2,
-    "uint32": 4,
-    "uint64": 8,
-}
+ITEM_BYTES: dict[str, int] = {name: np.dtype(name).itemsize for name in get_args(DType)}
 
 
 class Ring(NamedTuple):
@@ -63,6 +54,10 @@ class View(NamedTuple):
     step: int = 0
     """Added to `address` by each iteration of an enclosing repeat."""
     ring: Ring | None = None
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self.dtype)
 
     @property
     def bytes(self) -> int:
@@ -125,6 +120,10 @@ class View(NamedTuple):
         if ring and self.shape[ring.axis] > ring.slots:
             return f"a view of {self.shape[ring.axis]} rows lies in a ring of {ring.slots}"
         return None
+
+
+def specs(views: Iterable[View]) -> list[Spec]:
+    return [view.spec for view in views]
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,7 @@ import re
 from typing import TYPE_CHECKING, TypeVar
 
 from ..isa.cost_model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
-from ..isa.formats import BUILTIN_FORMATS, make_format
+from ..isa.formats import make_format
 from ..isa.program_format import ProgramFormat
 from ..kernels import Kernel, Spec, Work
 from ..kernels.base import is_builtin, require
@@ -119,7 +119,6 @@ def add_program_format(kind: FormatT) -> FormatT:
     """Make files of this format run, and let targets emit them. It serves as a class decorator."""
     name = getattr(kind, "name", "")
     require(name and isinstance(name, str), f"{kind!r} needs a `name`")
-    require(name not in BUILTIN_FORMATS, f"npuc has a program format named {name!r} already")
     make_format(name, kind)
     add_plugin("program format", name, kind)
     return kind

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..simulator.figures import Accuracy
+from ..simulator.accuracy import Accuracy
 from ..support.text import printable
 from .summary import schedule_words
 from .tables import table

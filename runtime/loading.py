@@ -12,13 +12,8 @@ from ..support.errors import NpucError, UsageError, error_context
 from ..support.files import Source, read_source
 
 
-def load_program(source: Source, /, **options: Any) -> Program:
-    """A model or IR is compiled first, with `options`, to its target's first format."""
-    return program_from(*read_source(source), **options)
-
-
 def program_from(name: str, data: bytes, /, **options: Any) -> Program:
-    """As `load_program`, for a source that has been read."""
+    """A model or IR is compiled first, with `options`, to its target's first format."""
     with error_context(name):
         if form := detect_format(data):
             return _with_options(read_program(data), options, form.takes_machine)
@@ -80,6 +75,6 @@ def common_first_axis(program: Program) -> int:
 
 
 def load_simulation(source: Source, hazards: bool = True, /, **options: Any) -> Simulation:
-    program = load_program(source, **options)
+    program = program_from(*read_source(source), **options)
     with error_context(str(source) if isinstance(source, str | os.PathLike) else ""):
         return Simulation(program, hazards)

@@ -8,7 +8,7 @@ from typing import Any
 from ..isa.formats import detect_format
 from ..isa.program import Program
 from ..simulator import Estimate, Simulation
-from ..simulator.figures import Accuracy, why_unmeasured
+from ..simulator.accuracy import Accuracy, why_unmeasured
 from ..support.errors import NpucError, NpucWarning, error_context
 from ..support.files import Source, read_source
 from .loading import program_from

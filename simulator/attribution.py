@@ -110,27 +110,28 @@ def attribute(machine: Machine, run: Timeline) -> tuple[Counter[str], dict[int, 
         parts[ROLES[role]] += cycles
         charge = charges.setdefault(span.step.instruction.layer, Charge())
         charge.cycles += cycles
-        causes = causes_of(machine, span, role) | {"program": span.step.pause}
+        causes = causes_of(machine, span, role)
+        causes["program"] += span.step.pause
         for cause, own in causes.items():
             share = own * cycles / (span.end - span.start + span.step.pause)
             charge.causes[cause] = charge.causes.get(cause, 0) + share
     return parts, charges
 
 
-def causes_of(machine: Machine, span: Span, role: str) -> dict[str, int]:
-    """All cycles of one step, by cause."""
+def causes_of(machine: Machine, span: Span, role: str) -> Counter[str]:
+    """All cycles of one step, by cause. A cost model's stall may share a cause with others."""
     cost, length = span.step.cost, span.end - span.start
     if role == "host":
-        return {"host": length}
+        return Counter(host=length)
     if role in ("link", "dma"):
         views = span.step.instruction.inputs + span.step.instruction.outputs
         others = [x.memory for x in views if x.memory != machine.npu.working]
         far = machine.host.working if role == "link" else others[0]
-        return {f"transfer:{far}": length}
-    causes = cost.causes
-    causes[role] = causes.pop("useful")
-    causes["overhead"] = cost.fill + cost.drain
+        return Counter({f"transfer:{far}": length})
+    causes = Counter(cost.causes)
+    causes[role] += causes.pop("useful")
+    causes["overhead"] += cost.fill + cost.drain
     if length > cost.cycles and cost.traffic:
         slowest, _ = max(cost.traffic, key=lambda use: use[1] / machine.memories[use[0]].bandwidth)
-        causes[f"bandwidth:{slowest}"] = length - cost.cycles
-    return {cause: cycles for cause, cycles in causes.items() if cycles}
+        causes[f"bandwidth:{slowest}"] += length - cost.cycles
+    return +causes

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
 
-from ..isa.cost_model import CostModel, Cycles, Workload
+from ..isa.cost_model import CostModel, Cycles, Occupancy, Workload
 from ..isa.machine import Unit
 from ..isa.views import ITEM_BYTES, View, align
 from ..kernels import Kernel
 from ..support.errors import NpucError
 from ..support.plugins import describe
-from .limits import specs
 
 
 class Cost(NamedTuple):
@@ -51,7 +50,7 @@ def estimate_cost(
     fetch: tuple[str, int] | None = None,
 ) -> Cost:
     """`fetch` is the memory that holds the instruction itself, and its size."""
-    workload = _workload(kernel, inputs, outputs)
+    workload = Workload.of(kernel, inputs, outputs)
     busy, useful, stalls, _, moved = cycles_of(unit.cost, workload)
     traffic: dict[str, int] = dict([fetch] if fetch else [])
     for memory, size in _operand_bytes(workload) if moved is None else moved.items():
@@ -69,10 +68,6 @@ def estimate_cost(
     )
 
 
-def _workload(kernel: Kernel, inputs: Sequence[View], outputs: Sequence[View]) -> Workload:
-    return Workload(kernel, kernel.work(specs(inputs), specs(outputs)[0]), inputs, outputs)
-
-
 def cycles_of(model: CostModel, workload: Workload) -> Cycles:
     """The model's answer, checked, as the model may be a plugin's."""
     try:
@@ -83,6 +78,10 @@ def cycles_of(model: CostModel, workload: Workload) -> Cycles:
         for number in (cycles.busy, cycles.useful, *cycles.stalls.values(), *traffic.values()):
             if not 0 <= number < 1e40:
                 raise ValueError(f"cycles and bytes must be finite and zero or more, not {number}")
+        if not all(type(cause) is str for cause in cycles.stalls):
+            raise TypeError("the causes of `stalls` must be text")
+        if not all(type(fit) is Occupancy for fit in cycles.occupancy):
+            raise TypeError("`occupancy` must be a list of Occupancy")
         for memory in traffic:
             if all(view.memory != memory for view in (*workload.inputs, *workload.outputs)):
                 raise ValueError(f"it gives traffic for {memory!r}, where no operand lies")
@@ -105,7 +104,7 @@ def _operand_bytes(workload: Workload) -> list[tuple[str, float]]:
 
 def empty_lanes(unit: Unit, kernel: Kernel, inputs: Sequence[View], outputs: Sequence[View]) -> str:
     """The worst fit between an instruction and its unit: `width 5 fills 5 of 8 lanes`."""
-    occupancy = cycles_of(unit.cost, _workload(kernel, inputs, outputs)).occupancy
+    occupancy = cycles_of(unit.cost, Workload.of(kernel, inputs, outputs)).occupancy
     fits = [(x, align(x.size, x.width)) for x in occupancy if x.width > 0 and x.size % x.width]
     if not fits:
         return ""

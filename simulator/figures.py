@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..isa.cost_model import Datapath
 from ..isa.enf import command_bytes
@@ -10,15 +10,11 @@ from ..isa.instructions import BUILTIN_UNITS
 from ..isa.machine import Machine
 from ..isa.program import Layer, Program
 from ..kernels.foreign import Foreign
-from ..support.text import count
+from .accuracy import Accuracy, accuracy_of, on_chip_accuracy, why_unmeasured
 from .attribution import Charge, attribute, driver_cycles
 from .costs import empty_lanes
-from .limits import oversize
 from .steps import Step
 from .timing import Timeline
-
-_MOST_UNCALIBRATED = 0.1
-"""The share of a run that the host's layers may take, for the measured error to hold."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +32,6 @@ class LayerFigures:
     causes: dict[str, int]
     lanes: str
     traffic_bytes: dict[str, int]
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    calibrated: bool
-    statement: str
-    mean_error: float | None = None
-    worst_error: float | None = None
 
 
 @dataclass(frozen=True)
@@ -110,14 +98,14 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
     multipliers = sum(array.multipliers for array in arrays_of(machine))
     macs, cycles = device_macs.total(), run.cycles + sum(driver)
     commands = command_bytes(program)
-    accuracy = _accuracy(program, parts["npu"], parts["host"] / max(cycles, 1), len(uncounted))
+    accuracy = accuracy_of(program, parts["npu"], parts["host"] / max(cycles, 1), len(uncounted))
     predicts = program.vendor_like and not why_unmeasured(machine)
     share = device_macs["npu"] / macs if macs else float(not on_host)
     return Estimate(
         target=program.target,
         on_chip_us=cycles / machine.clock_mhz if predicts else None,
         on_chip_npu_us=parts["npu"] / machine.clock_mhz if predicts else None,
-        on_chip_accuracy=_on_chip_accuracy(program, accuracy, commands),
+        on_chip_accuracy=on_chip_accuracy(program, accuracy, commands),
         vendor_like=program.vendor_like,
         batch_size=program.batch,
         cycles=cycles,
@@ -208,44 +196,3 @@ def _energy_uj(machine: Machine, cycles: int, traffic: Counter[str]) -> float | 
     for name, size in traffic.items():
         nanocoulombs += size * machine.memories[name].picocoulombs_per_byte / 1e3
     return nanocoulombs * machine.power.volts / 1e3
-
-
-def why_unmeasured(machine: Machine) -> str:
-    """Why the machine has no measured error. Empty if it was fitted to a real chip's times."""
-    if machine.calibration is None:
-        return "the machine is not calibrated"
-    changed = machine.calibration.digest != machine.digest()
-    return "the machine has changed since its calibration" * changed
-
-
-def _on_chip_accuracy(program: Program, own: Accuracy, commands: int) -> Accuracy:
-    if why := why_unmeasured(program.machine):
-        return Accuracy(False, f"no prediction, as {why}")
-    if not program.vendor_like:
-        way_out = "estimate the model, or compile it at -O1"
-        return Accuracy(False, f"no prediction from this program; {way_out}")
-    if excesses := oversize(program, commands):
-        return replace(own, statement=f"{own.statement}; but at -O1 {', and '.join(excesses)}")
-    return own
-
-
-def _accuracy(program: Program, npu_cycles: float, host_share: float, uncounted: int) -> Accuracy:
-    fit = program.machine.calibration
-    if uncounted:
-        cause = f"the time leaves out {count(uncounted, 'foreign operator')} of unknown work"
-        return Accuracy(False, f"no measured error, as {cause}")
-    if (why := why_unmeasured(program.machine)) or fit is None:
-        return Accuracy(False, f"no measured error, as {why}")
-    if program.vendor_like is None:
-        return Accuracy(False, "no measured error, as this old ENF does not record its schedule")
-    if not program.vendor_like:
-        return Accuracy(False, "no measured error, as no chip has run npuc's own schedule")
-    if host_share > _MOST_UNCALIBRATED:
-        cause = f"{host_share:.0%} of the time is in layers on the host, which is not calibrated"
-        return Accuracy(False, f"no measured error, as {cause}")
-    if not npu_cycles:  # The driver's fixed time can hide a small model's share.
-        return Accuracy(False, "no measured error, as nothing runs on the NPU")
-    errors = f"{fit.mean_error:.1%} on average and {fit.worst_error:.1%} at worst"
-    statement = f"{errors}, on {fit.times} measured times that each fit left out"
-    statement += f"; {fit.note}" if fit.note else ""
-    return Accuracy(True, statement, fit.mean_error, fit.worst_error)

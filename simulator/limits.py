@@ -8,7 +8,7 @@ from ..isa.engines import suits
 from ..isa.instructions import Instruction
 from ..isa.machine import Machine, Unit
 from ..isa.program import Program
-from ..isa.views import View
+from ..isa.views import View, specs
 from ..kernels import Kernel, Spec, build_kernel
 from ..kernels.accumulating import Accumulating
 from ..support.errors import NpucError, unknown
@@ -47,10 +47,6 @@ def unit_refusal(
                 f"bring the {measure} down to {limits[measure]}",
             )
     return None
-
-
-def specs(views: Sequence[View]) -> list[Spec]:
-    return [Spec(view.shape, view.dtype) for view in views]
 
 
 def check_view(view: View) -> None:
@@ -108,9 +104,11 @@ def check_footprints(program: Program) -> None:
 
 
 def check_parts(program: Program) -> None:
-    store, encoder = program.machine.instruction_memory, Encoder()
-    for piece in (*program.load, *program.run) if store else ():
-        if store and (size := len(encoder.piece(piece))) > store.size:
+    if (store := program.machine.instruction_memory) is None:
+        return
+    encoder = Encoder()
+    for piece in (*program.load, *program.run):
+        if (size := len(encoder.piece(piece))) > store.size:
             message = f"a part of {size:,} bytes overflows the instruction memory of {store.size:,}"
             raise Fault("past limits", message)
 
@@ -122,7 +120,7 @@ def oversize(program: Program, command_bytes: int) -> list[str]:
 
 def oversize_by_memory(program: Program, command_bytes: int) -> dict[str, str]:
     machine = program.machine
-    needs = {footprint.memory: footprint.size for footprint in program.footprints}
+    needs = program.memory_sizes
     for store in {engine.fetches_from for engine in machine.engines.values()}:
         if store is not None:
             needs[store] = needs.get(store, 0) + command_bytes

@@ -12,10 +12,9 @@ from typing import NamedTuple
 from ..isa.instructions import Instruction
 from ..isa.machine import Unit
 from ..isa.strides import pitch
-from ..isa.views import ITEM_BYTES, View
+from ..isa.views import ITEM_BYTES, View, specs
 from ..kernels import Box, Kernel, Spec
 from ..kernels.convolution import Weighted
-from .limits import specs
 
 
 class Loop(NamedTuple):
@@ -54,18 +53,13 @@ def loop_nest(unit: Unit, kernel: Kernel, instruction: Instruction) -> LoopNest 
         outer, inner = _convolution(unit, kernel, inputs, output)
     else:
         outer, inner = _by_address(unit, output), {}
-    lanes, tile_alignment = (
-        outer | inner,
-        kernel.tile_alignment(inputs, Spec(output.shape, output.dtype)),
-    )
+    lanes, alignment = outer | inner, kernel.tile_alignment(inputs, output.spec)
     loops = tuple(
-        Loop(axis, output.shape[axis], max(block // tile_alignment[axis], 1) * tile_alignment[axis])
+        Loop(axis, output.shape[axis], max(block // alignment[axis], 1) * alignment[axis])
         for axis, block in lanes.items()
     )
     group = prod(loop.trips for loop in loops if loop.axis in inner)
-    return LoopNest(
-        loops, group, all(tile_alignment[axis] <= block for axis, block in lanes.items())
-    )
+    return LoopNest(loops, group, all(alignment[axis] <= block for axis, block in lanes.items()))
 
 
 def _convolution(
@@ -73,7 +67,7 @@ def _convolution(
 ) -> tuple[dict[int, int], dict[int, int]]:
     """The block along each axis, for the loops around a group of passes and for those within."""
     array = unit.cost.datapath()
-    groups = kernel.work(inputs, Spec(output.shape, output.dtype)).groups
+    groups = kernel.work(inputs, output.spec).groups
     sharing = output.shape[3] // groups  # The output channels that read the same input.
     along, across = (1, 2) if pitch(output.strides[1]) < pitch(output.strides[2]) else (2, 1)
     pixels, channels = {along: array.row_lanes}, {3: min(array.channel_lanes, sharing)}

@@ -18,10 +18,9 @@ import numpy as np
 
 from ..isa.instructions import Instruction
 from ..isa.machine import Machine
-from ..isa.views import ITEM_BYTES, View
+from ..isa.views import ITEM_BYTES, View, specs
 from ..kernels import Array, Box, Kernel, Spec
 from .conflicts import addresses, overlap
-from .limits import specs
 from .order import Loop, LoopNest, loop_nest
 from .steps import Step
 
@@ -98,7 +97,7 @@ def execute_in_order(
         for box in group:
             local.save(targets[_slices(box)])
         for box in group:
-            part, needs = kernel.tile(box, inputs, Spec(output.shape, output.dtype))
+            part, needs = kernel.tile(box, inputs, output.spec)
             spec = Spec(tuple(map(len, box)), output.dtype)
             # A pass that writes while it reads may see its own results, as a second round does.
             for _ in range(1 if nest.reads_first else 2):
@@ -135,7 +134,7 @@ def lost_read(
 ) -> LostRead | None:
     """A read of bytes that the unit has overwritten and dropped, if the instruction has one."""
     inputs, (output,) = instruction.inputs, instruction.outputs
-    rule = _Reads(nest, kernel, specs(inputs), Spec(output.shape, output.dtype))
+    rule = _Reads(nest, kernel, specs(inputs), output.spec)
     numbers = overwritten(instruction)
     if nest.reads_first and all(inputs[n] == output and rule.is_own_block(n) for n in numbers):
         return None

@@ -26,16 +26,7 @@ class Simulation:
     def __init__(self, program: Program, hazards: bool = True) -> None:
         self.program, self._checked = program, hazards
         check_footprints(program)
-        for memory, address, data in program.segments:
-            check_bounds(program, View(memory, address, "uint8", (len(data),), (1,)))
-        for port in (*program.inputs, *program.outputs):
-            check_view(port.view)
-            check_bounds(program, port.view)
-            if min(port.shape, default=0) < 0 or prod(port.shape) != prod(port.view.shape):
-                raise Fault("malformed", f"the view of {port.name} does not match its shape")
-        flags = [True, *(port.sizes for port in program.outputs)]
-        if any(map(all, pairwise(flags))):
-            raise Fault("malformed", "sizes do not follow an output")
+        _check_segments_and_ports(program)
         self.load = simulate_timing(program.machine, expand(program, program.load))
         self.run = simulate_timing(program.machine, expand(program, program.run))
         self._order = [[span.step for span in part.spans] for part in (self.load, self.run)]
@@ -56,3 +47,17 @@ class Simulation:
         """A machine with the program loaded, which runs steps in the order that they start."""
         load, run = self._order
         return Memories(self.program, load, run, self._checked)
+
+
+def _check_segments_and_ports(program: Program) -> None:
+    sizes = program.memory_sizes
+    for memory, address, data in program.segments:
+        check_bounds(View(memory, address, "uint8", (len(data),), (1,)), sizes)
+    for port in (*program.inputs, *program.outputs):
+        check_view(port.view)
+        check_bounds(port.view, sizes)
+        if min(port.shape, default=0) < 0 or prod(port.shape) != prod(port.view.shape):
+            raise Fault("malformed", f"the view of {port.name} does not match its shape")
+    flags = [True, *(port.sizes for port in program.outputs)]
+    if any(map(all, pairwise(flags))):
+        raise Fault("malformed", "sizes do not follow an output")

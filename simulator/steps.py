@@ -1,7 +1,7 @@
 """From a program's commands to the steps in each engine's queue, checked and with their costs."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from math import ceil
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from .faults import Fault
 from .limits import admit
 
 Fetch = tuple[str, int]
+_Decoded = tuple[Kernel, Cost, Fetch | None]
 
 
 class Step(NamedTuple):
@@ -44,58 +45,38 @@ class Step(NamedTuple):
         return machine.engines[self.engine].units[self.instruction.unit]
 
 
-def check_bounds(program: Program, view: View) -> None:
-    size = next((f.size for f in program.footprints if f.memory == view.memory), None)
-    if size is None or view.start < 0 or view.end > size:
-        extent = f"the {size or 0:,} bytes that the program has there"
+def check_bounds(view: View, sizes: Mapping[str, int]) -> None:
+    """`sizes` holds the bytes that the program has of each memory."""
+    start, end = view.bounds
+    if start < 0 or end > sizes.get(view.memory, -1):
+        extent = f"the {sizes.get(view.memory, 0):,} bytes that the program has there"
         raise Fault("out of bounds", f"{describe_view(view)} lies outside {extent}")
 
 
 def expand(program: Program, pieces: Sequence[Piece]) -> list[Step]:
-    """The steps of one part of a program, in stream order."""
-    commands = [command for piece in pieces for command in piece]
-    if (length := unrolled_length(commands)) > MAX_INSTRUCTIONS:
+    """The steps of the load-time code or of the run, in stream order."""
+    if (length := sum(map(unrolled_length, pieces))) > MAX_INSTRUCTIONS:
         message = f"it issues {length:,} instructions; npuc simulates {MAX_INSTRUCTIONS:,}"
         raise Fault("past limits", message)
-    preparer = _Preparer(program)
+    decoder, store = _Decoder(program), program.machine.instruction_memory
     steps: list[Step] = []
     issued = Counter[str]()
     pending: dict[str, list[tuple[str, int]]] = {}
-    pauses = _pauses(program, pieces)
     pause = 0
-    for number, command in enumerate(commands):
-        pause += pauses.get(number, 0)
-        times, body = command if isinstance(command, Repeat) else (1, (command,))
-        prepared = [
-            _effective_wait(program.machine, item)
-            if isinstance(item, Wait)
-            else (item, *preparer.prepare(item, times))
-            for item in body
-        ]
-        for iteration in range(times):
-            for item in prepared:
-                if isinstance(item, Wait):
-                    target = (item.on, issued[item.on] - item.lag)
-                    pending.setdefault(item.engine, []).append(target)
-                    continue
-                instruction, kernel, cost, fetch = item
-                engine = instruction.engine
-                waits = tuple(wait for wait in pending.pop(engine, ()) if wait[1] > 0)
-                moved = instruction.at_iteration(iteration) if iteration else instruction
-                steps.append(Step(moved, issued[engine], waits, kernel, cost, fetch, pause))
-                pause = 0
-                issued[engine] += 1
+    for piece in pieces:
+        if store and piece and len(pieces) > 1:
+            pause += store.fill + ceil(len(Encoder().piece(piece)) / store.width)
+        for item in decoder.unroll(piece):
+            if isinstance(item, Wait):
+                pending.setdefault(item.engine, []).append((item.on, issued[item.on] - item.lag))
+                continue
+            instruction, decoded = item
+            engine = instruction.engine
+            waits = tuple(wait for wait in pending.pop(engine, ()) if wait[1] > 0)
+            steps.append(Step(instruction, issued[engine], waits, *decoded, pause))
+            pause = 0
+            issued[engine] += 1
     return steps
-
-
-def _pauses(program: Program, pieces: Sequence[Piece]) -> dict[int, int]:
-    """The cycles to load each part, by the number of its first command."""
-    store, pauses, number = program.machine.instruction_memory, dict[int, int](), 0
-    for piece in pieces if store and len(pieces) > 1 else ():
-        assert store
-        pauses[number] = store.fill + ceil(len(Encoder().piece(piece)) / store.width)
-        number += len(piece)
-    return pauses
 
 
 def _effective_wait(machine: Machine, wait: Wait) -> Wait:
@@ -107,47 +88,56 @@ def _effective_wait(machine: Machine, wait: Wait) -> Wait:
     return wait if most is None or wait.lag <= most else wait._replace(lag=most)
 
 
-class _Preparer:
+class _Decoder:
     """Instructions that differ only in their addresses are checked and costed once."""
 
     def __init__(self, program: Program) -> None:
-        self.program, self.encoder = program, Encoder()
-        self.sizes = {footprint.memory: footprint.size for footprint in program.footprints}
-        self.known: dict[Hashable, tuple[Kernel, Cost, Fetch | None]] = {}
-        self.representatives: dict[str, str] = {}
+        self.machine, self.layers = program.machine, program.layers
+        self.sizes, self.encoder = program.memory_sizes, Encoder()
+        self.known: dict[Hashable, _Decoded] = {}
+        engines = program.machine.engines.items()
+        self.representatives = {name: next(n for n, x in engines if x == e) for name, e in engines}
         """For each engine, the first with the same description, whose costs it shares."""
-        engines = program.machine.engines
-        for name, engine in engines.items():
-            self.representatives[name] = next(n for n, x in engines.items() if x == engine)
 
-    def prepare(self, instruction: Instruction, times: int) -> tuple[Kernel, Cost, Fetch | None]:
-        program = self.program
-        unit, name, call, inputs, outputs, layer = instruction
-        if not 0 <= layer < len(program.layers):
+    def unroll(self, piece: Piece) -> Iterator[Wait | tuple[Instruction, _Decoded]]:
+        for command in piece:
+            times, body = command if isinstance(command, Repeat) else (1, (command,))
+            if times < 1:  # Only a plugin's format can decode to this.
+                raise Fault("malformed", f"a repeat is issued {times} times")
+            items = [
+                _effective_wait(self.machine, x) if isinstance(x, Wait) else self._check(x, times)
+                for x in body
+            ]
+            yield from items
+            for iteration in range(1, times):
+                for x in items:
+                    yield x if isinstance(x, Wait) else (x[0].at_iteration(iteration), x[1])
+
+    def _check(self, instruction: Instruction, times: int) -> tuple[Instruction, _Decoded]:
+        if not 0 <= (layer := instruction.layer) < len(self.layers):
             raise Fault("malformed", f"an instruction names layer {layer}, which is absent")
-        engine, views = program.machine.engines.get(name), inputs + outputs
-        source = engine and engine.fetches_from
-        form = [(view.memory, *view[2:5], view.ring) for view in views]
+        with error_context(self.layers[layer].name):
+            decoded = self._decode(instruction)
+            for view in instruction.inputs + instruction.outputs:
+                check_bounds(view, self.sizes)
+                if view.step:
+                    check_bounds(view.at_iteration(times - 1), self.sizes)
+        return instruction, decoded
+
+    def _decode(self, instruction: Instruction) -> _Decoded:
+        unit, name, call, inputs, outputs, _ = instruction
+        form = [(x.memory, x.dtype, x.shape, x.strides, x.ring) for x in inputs + outputs]
         # The text of the parameters tells 1 from true, which a kernel may refuse.
         key = unit, self.representatives.get(name), repr(call), len(inputs), *form
-        if key not in self.known or source:  # The size of an instruction depends on its addresses.
-            with error_context(program.layers[layer].name):
-                known = self.known.get(key)
-                kernel = known[0] if known else admit(program.machine, instruction)
+        known = self.known.get(key)
+        kernel = known[0] if known else admit(self.machine, instruction)
+        engine = self.machine.engines[name]
+        source = engine.fetches_from
+        if source or not known:  # The size of an instruction depends on its addresses.
             fetch = (source, self.encoder.size(instruction)) if source else None
-            assert engine
-            self.known[key] = (
-                kernel,
-                estimate_cost(engine.units[unit], kernel, inputs, outputs, fetch),
-                fetch,
-            )
-        for view in views:
-            for moved in (view, view.at_iteration(times - 1)) if view.step else (view,):
-                start, end = moved.bounds
-                if start < 0 or end > self.sizes.get(view.memory, -1):
-                    with error_context(program.layers[layer].name):
-                        check_bounds(program, moved)
-        return self.known[key]
+            cost = estimate_cost(engine.units[unit], kernel, inputs, outputs, fetch)
+            known = self.known[key] = kernel, cost, fetch
+        return known
 
 
 def with_costs_of(steps: Sequence[Step], machine: Machine) -> list[Step]:

@@ -8,11 +8,10 @@ import numpy as np
 
 from ..isa.program import Program
 from ..isa.strides import Blocked, offset
-from ..isa.views import View
+from ..isa.views import View, specs
 from ..kernels import Array, Kernel, Spec
 from ..support.errors import NpucError, error_context
 from .faults import Fault
-from .limits import specs
 from .order import loop_nest
 from .overwrites import OverwriteChecker, execute_in_order
 from .steps import Step
@@ -66,20 +65,17 @@ class Memories:
         overwrites = OverwriteChecker(program.machine)
         self._in_order = {id(x) for x in (*load, *run) if not checked and overwrites.problem(x)}
         self._bytes = {f.memory: np.zeros(f.size, np.uint8) for f in program.footprints}
-        self._load, self._run = (
-            [
-                (step, self._bind(i.inputs), self._bind(i.outputs), specs(i.outputs))
-                for step in steps
-                for i in [step.instruction]
-            ]
-            for steps in (load, run)
-        )
+        self._load, self._run = ([self._bind_step(x) for x in steps] for steps in (load, run))
         self._inputs = self._bind([port.view for port in program.inputs])
         self._outputs = self._bind([port.view for port in program.outputs])
         self.reset()
 
     def _bind(self, views: Sequence[View]) -> list[Window]:
         return [Window(self._bytes[view.memory], view) for view in views]
+
+    def _bind_step(self, step: Step) -> _Bound:
+        inputs, outputs = step.instruction.inputs, step.instruction.outputs
+        return step, self._bind(inputs), self._bind(outputs), specs(outputs)
 
     def reset(self) -> None:
         """Load the program afresh, which gives any state its initial value."""

@@ -7,7 +7,8 @@ import sys
 import traceback
 import types
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -42,6 +43,7 @@ GROUPS: dict[Kind, str] = {
 }
 DEFAULT_TARGET = "warboy-2pe"
 
+_builtin: dict[tuple[Kind, str], object] = {}
 _added: dict[tuple[Kind, str], object] = {}
 loaded_files: list[Path] = []
 _published_files: set[Path] = set()
@@ -64,7 +66,7 @@ def _published(kind: Kind) -> dict[str, "EntryPoint"]:
 
 
 def plugin_names(kind: Kind) -> list[str]:
-    return sorted({*_published(kind), *(name for of, name in _added if of == kind)})
+    return sorted({*_published(kind), *(name for of, name in _builtin | _added if of == kind)})
 
 
 def published_by_others() -> list["EntryPoint"]:
@@ -78,16 +80,23 @@ def third_party() -> str | None:
     return next(iter([*files, *(name for _, name in _added)]), None)
 
 
+def add_builtin(kind: Kind, name: str, plugin: object) -> None:
+    """One of npuc's own that must load without the entry points, which are slow to read."""
+    _builtin[kind, name] = plugin
+
+
 def add_plugin(kind: Kind, name: str, plugin: object) -> None:
     """Adding a name again replaces it, as running a notebook's cell again should."""
-    if (entry := _published(kind).get(name)) and entry.value.startswith("npuc."):
+    entry = _published(kind).get(name)
+    if (kind, name) in _builtin or (entry and entry.value.startswith("npuc.")):
         raise NpucError(f"npuc has a {kind} named {name!r} already")
     _added[kind, name] = plugin
 
 
 def load_plugin(kind: Kind, name: str) -> object:
-    if (kind, name) in _added:
-        return _added[kind, name]
+    for registry in (_builtin, _added):
+        if (kind, name) in registry:
+            return registry[kind, name]
     if (entry := _published(kind).get(name)) is None:
         raise UsageError(unknown(kind, name, plugin_names(kind)))
     try:
@@ -156,6 +165,17 @@ def load_file(path: PathLike) -> None:
             return
         problem = "adds nothing; call npuc.plugins.add_pass, or one of its relatives"
     warnings.warn(f"the plugin {path} {problem}", NpucWarning, stacklevel=3)
+
+
+@contextmanager
+def plugin_errors(subject: str) -> Generator[None]:
+    """Turn an unexpected exception from a plugin's code into an `NpucError` about `subject`."""
+    try:
+        yield
+    except (NpucError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise NpucError(f"{subject}: {describe(error)}") from error
 
 
 def _frames(error: BaseException) -> list[traceback.FrameSummary]:

@@ -108,7 +108,7 @@ def with_mover(cost):
     return replace(machine, engines={**machine.engines, "a": mover})
 
 
-def simulate(answer):
+def simulate(answer, source="far"):
     @dataclass(frozen=True, kw_only=True)
     class Odd(CostModel):
         kind: str = "odd"
@@ -116,8 +116,19 @@ def simulate(answer):
         def cycles(self, workload):
             return answer()
 
-    instruction = copy("a", view("far", 0, 8), view("near", 2048, 8))
-    return Simulation(toy_program(instruction, machine=with_mover(Odd())))
+    instruction = copy("a", view(source, 0, 8), view("near", 2048, 8))
+    return Simulation(toy_program(instruction, machine=with_mover(Odd())), hazards=source == "far")
+
+
+@pytest.mark.parametrize("cause", ["overhead", "movement", "program", "decoding"])
+def test_a_stall_is_counted_whatever_its_name(cause):
+    figures = simulate(lambda: Cycles(90, 0, {cause: 50}), source="near").estimate()
+    assert figures.layers[0].causes == {"lanes": 90, cause: 50}
+
+
+def test_a_whole_number_of_cycles_cannot_be_a_fraction():
+    with pytest.raises(NpucError, match=r"fill is 10\.5; it must be a whole number"):
+        Stream(width=4, fill=10.5)
 
 
 def test_a_kind_may_state_its_own_traffic():
@@ -131,6 +142,8 @@ def test_a_kind_may_state_its_own_traffic():
         (lambda: 7, "must return Cycles, not int"),
         (lambda: Cycles(float("nan"), 1), "finite"),
         (lambda: Cycles(1, 1, {"x": -1}), "zero or more"),
+        (lambda: Cycles(1, 1, {3: 1}), "must be text"),
+        (lambda: Cycles(1, 1, occupancy=plugins.Occupancy("x", 5, 8, "y")), "list of Occupancy"),
         (lambda: Cycles(1, 1, traffic={"tape": 1}), "'tape', where no operand lies"),
     ],
 )

@@ -15,6 +15,7 @@ from npuc.compiler import compile
 from npuc.frontends import write_model
 from npuc.isa import formats
 from npuc.isa.enf import Enf, read_enf, write_enf
+from npuc.isa.instructions import Repeat
 from npuc.passes.target import load_target
 from npuc.plugins import NpucError, ProgramFormat
 from npuc.runtime import create_runner, estimate, sync
@@ -120,12 +121,18 @@ def test_the_cache_never_gives_one_format_for_another(chip, tmp_path, monkeypatc
     assert len(emitted) == 1
 
 
+def decoding(run):
+    return lambda self, data: replace(x := Container.decode(self, data), run=run(x))
+
+
 @pytest.mark.parametrize(
     ("members", "message"),
     [
         ({"emit": lambda *_: 1 / 0}, "the program format 'container' fails: ZeroDivisionError"),
         ({"emit": lambda *_: b"other"}, r"emit\(\) must return bytes that recognises\(\) accepts"),
         ({"decode": lambda *_: None}, r"decode\(\) must return a Program, not NoneType"),
+        ({"decode": decoding(lambda x: x.run[0])}, "must be tuples of pieces"),
+        ({"decode": decoding(lambda x: ((Repeat(0, ()),),))}, "a repeat is issued 0 times"),
         ({"check": lambda *_: {}["key"]}, "the program format 'container' fails: KeyError"),
         ({"suffix": "tflite"}, "needs a `suffix` in lower case"),
         ({"name": "enf"}, "npuc has a program format named 'enf' already"),

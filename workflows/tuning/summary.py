@@ -11,7 +11,7 @@ from ...analysis.refusals import FLOAT
 from ...reports.findings import Scan
 from ...reports.summary import schedule_words
 from ...runtime.on_chip import estimate, vendor_like_options
-from ...simulator.figures import why_unmeasured
+from ...simulator.accuracy import why_unmeasured
 from ...support.errors import NpucError, NpucWarning
 from ...support.plugins.option import Objective
 from ...support.text import count

@@ -17,7 +17,7 @@ from ...isa.machine import Calibration
 from ...passes.target import load_target
 from ...reports.charts import PALETTE, LogPlot
 from ...runtime.on_chip import vendor_like_options
-from ...simulator.figures import why_unmeasured
+from ...simulator.accuracy import why_unmeasured
 from ...support.errors import NpucError, UsageError, error_context
 from ...support.files import read_source
 from ...support.parsing.documents import parse_setting

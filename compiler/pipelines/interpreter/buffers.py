@@ -9,13 +9,13 @@ from xdsl.ir import SSAValue
 from ....dialects import lir
 from ....dialects.structure import ops_of
 from ....isa.instructions import Call, Instruction
-from ....isa.views import View
+from ....isa.views import View, specs
 from ....kernels import Array, evaluate
 from ....kernels.accumulating import Accumulating
 from ....passes.lir.emit import emit
 from ....passes.target import target_of
 from ....simulator import Simulation
-from ....simulator.limits import admit, specs
+from ....simulator.limits import admit
 from ....simulator.values import Window
 from ....support.errors import error_context
 from .signature import outer_shape

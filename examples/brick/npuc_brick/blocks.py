@@ -13,7 +13,6 @@ from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
 
 from npuc.dialects import lir
-from npuc.kernels import Spec
 from npuc.passes.context import PassContext
 from npuc.plugins import CostModel, Workload
 
@@ -88,6 +87,5 @@ _BLOCKS = [(r, c) for r in _SIDES for c in _SIDES if r * c * DEPTH <= ACCUMULATO
 
 def _cycles(cost: CostModel, call: lir.CallOp, block: tuple[int, int]) -> float:
     kernel = replace(call.kernel, block=block)
-    *inputs, output = (Spec(view.shape, view.dtype) for view in call.reads + call.writes)
-    cycles = cost.cycles(Workload(kernel, kernel.work(inputs, output), call.reads, call.writes))
+    cycles = cost.cycles(Workload.of(kernel, call.reads, call.writes))
     return cycles.busy + sum(cycles.stalls.values())
