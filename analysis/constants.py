@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ..dialects import dfg
 from ..kernels import Array, Box, Kernel, Spec
 from ..support.errors import NpucError
-from ..support.plugins import describe
+from ..support.plugins import plugin_errors
 
 T = TypeVar("T")
 
@@ -96,10 +96,5 @@ class EncodedOperands:
 
 
 def _call(method: Callable[..., T], *arguments: Any) -> T:
-    try:
+    with plugin_errors(f"the target's encoding fails in {method.__name__}"):
         return method(*arguments)
-    except NpucError:
-        raise
-    except Exception as error:
-        message = f"the target's encoding fails in {method.__name__}: {describe(error)}"
-        raise NpucError(message) from error

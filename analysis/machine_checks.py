@@ -21,7 +21,7 @@ from ..kernels.pooling import Pool
 from ..kernels.softmax import RowWise
 from ..support.errors import NpucError, unknown
 from ..support.parsing.values import InvalidValue, Keys
-from ..support.plugins import plugin_names
+from ..support.plugins import plugin_errors, plugin_names
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -84,8 +84,9 @@ def _check_unit(unit: Unit, kernels: dict[str, type[Kernel]], keys: Keys) -> Non
     if registered.__qualname__ != (own := type(unit.cost).__qualname__):
         problem = f"{own} is not registered under a kind of its own; use plugins.add_cost_model"
         raise InvalidValue(problem, *keys, "cost")
-    if type(unit.cost.datapath()) is not Datapath:
-        raise InvalidValue(f"{own}.datapath() must return a Datapath", *keys, "cost")
+    with plugin_errors(f"{own}.datapath() fails"):
+        if type(unit.cost.datapath()) is not Datapath:
+            raise InvalidValue(f"{own}.datapath() must return a Datapath", *keys, "cost")
     if unit.types == ():
         raise InvalidValue("it is empty; list a type, or write null for all", *keys, "types")
     if keys[-1] == "host":

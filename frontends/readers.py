@@ -15,7 +15,7 @@ from ..isa.formats import detect_format
 from ..kernels.base import require
 from ..support.compilation_record import warn
 from ..support.errors import NpucError, error_context
-from ..support.plugins import describe, load_plugin, plugin_names
+from ..support.plugins import load_plugin, plugin_errors, plugin_names
 from ..support.plugins.frontend import Frontend, ModelFile
 from ..support.text import decode_text
 from .foreign_work import count_foreign_work
@@ -142,10 +142,5 @@ def _read_by_plugin(file: ModelFile) -> ModuleOp | None:
 
 @contextmanager
 def _guarded(name: str) -> Generator[None]:
-    with error_context(f"the frontend {name!r}"):
-        try:
-            yield
-        except (NpucError, MemoryError):
-            raise
-        except (Exception, SystemExit) as error:
-            raise NpucError(f"it crashed: {describe(error)}") from error
+    with error_context(f"the frontend {name!r}"), plugin_errors("it crashed"):
+        yield

@@ -81,6 +81,12 @@ class Target:
     negative_strides: bool = False
     """Whether the NPU can read an outer axis backwards, so that reversing one needs no copy."""
 
+    def __post_init__(self) -> None:
+        kinds = {"machine": Machine, "dialect": Dialect, "encoding": ConstantEncoding}
+        for name, kind in kinds.items():
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise NpucError(f"a target's {name} must be a {kind.__name__}, not {value!r:.60}")
+
     def broken_rule(self, op: graph.ComputeOp) -> Refusal | None:
         for kind, rules in self.rules.items():
             for rule in rules if isinstance(op, kind) else ():

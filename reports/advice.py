@@ -122,20 +122,16 @@ def _on_driver(simulation: Simulation, estimate: Estimate) -> Iterator[Advice]:
 def _on_orientation(simulation: Simulation, estimate: Estimate) -> Advice:
     """Estimates each image's multiply-accumulates again, with the lanes along its other axis."""
     machine, saved = simulation.program.machine, 0
+    pes = machine.processing_elements()
     for step, _, _ in simulation.run.spans:
         _, engine, _, inputs, (output, *_), _ = step.instruction
-        if step.instruction.unit == "mac" and len(output.shape) == 4:
+        if engine in pes and step.cost.macs and len(output.shape) == 4:
             batch, row, column, channel = output.strides
             turned = output._replace(strides=(batch, column, row, channel))
-            saved += (
-                step.cost.busy
-                - estimate_cost(
-                    machine.engines[engine].units["mac"], step.kernel, inputs, [turned]
-                ).busy
-            )
-    engines = len(machine.workers("npu", "mac")) or 1
+            cost = estimate_cost(step.unit_in(machine), step.kernel, inputs, [turned])
+            saved += step.cost.busy - cost.busy
     return Advice(
-        min(saved // engines, estimate.cycles),
+        min(saved // (len(pes) or 1), estimate.cycles),
         "The images' heights would fill the lanes better than their widths do.",
         "Swap height and width in the model.",
     )

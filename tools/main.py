@@ -66,7 +66,7 @@ def compile_command(
 
 def _default_suffix(target_ir: str, options: dict[str, Any]) -> str:
     # Loading a target imports the compiler, which a hit in the cache can otherwise do without.
-    if target_ir != "enf" or not plugin_names("program format"):
+    if target_ir != "enf" or set(plugin_names("program format")) <= {"enf"}:
         return f".{target_ir}"
     from ..compiler import Options
     from ..isa.formats import choose_format

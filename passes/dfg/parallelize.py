@@ -28,7 +28,7 @@ class Parallelize(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, dfg.ModelOp)
         machine = target_of(model).machine
-        pes = max(len(machine.workers("npu", "mac")), 1)
+        pes = max(len(machine.processing_elements()), 1)
         if self.dp < 1 or self.tp < 0 or self.dp * max(self.tp, 1) > pes:
             raise NpucError(
                 f"dp_size {self.dp} and tp_size {self.tp} do not divide "

@@ -13,7 +13,6 @@ from xdsl.rewriter import Rewriter
 from ...analysis.refusals import judge
 from ...dialects import graph
 from ...dialects.structure import container_of, ops_of
-from ...kernels.convolution import Conv
 from ...support.errors import NpucError, error_context
 from ...support.plugins import DEFAULT_TARGET
 from ..graph.canonicalize import RemoveIdentity
@@ -50,8 +49,7 @@ class Legalize(ModulePass):
         for item in cast("Sequence[object]", legalizations):
             if not isinstance(item, Legalization):
                 raise NpucError(f"{self.target} has a legalization {item!r:.60} of another class")
-        kind = machine.unit_name(Conv())
-        units = [machine.engines[name].units[kind] for name in machine.workers("npu", kind)]
+        units = machine.processing_elements().values()
         fixed = any(unit.types == ("int8",) for unit in units) and use_signed_codes(model)
         if fixed:
             apply_patterns(op, [])

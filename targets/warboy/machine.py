@@ -92,9 +92,7 @@ MAC = Unit(
         "conv_transpose": {},
     },
 )
-_LANES = VectorLanes(
-    lanes=SLICES * 2
-)  # derived: the published access width and table ports, 2 each
+_LANES = VectorLanes(lanes=SLICES * 2)  # derived: published access width and table ports, 2 each
 VECTOR = Unit(
     cost=_LANES,
     order=ORDER,

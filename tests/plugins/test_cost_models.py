@@ -183,6 +183,16 @@ def test_the_compiler_refuses_a_class_that_its_program_could_not_name(cost):
         check_machine(with_mover(cost))
 
 
+@pytest.mark.parametrize(
+    ("datapath", "message"),
+    [(lambda _: 1 / 0, "fails: ZeroDivisionError"), (lambda _: 64, "must return a Datapath")],
+)
+def test_a_wrong_datapath_names_the_class(monkeypatch, datapath, message):
+    monkeypatch.setattr(Stream, "datapath", datapath)
+    with pytest.raises(NpucError, match=rf"Stream\.datapath\(\) {message}"):
+        check_machine(with_mover(Stream(width=4)))
+
+
 def test_a_digest_tells_kinds_apart_and_the_built_in_machines_keep_theirs():
     assert len({with_mover(x).digest() for x in (Idle(), Idle(kind="other"))}) == 2
     for name in ("axon", "warboy", "warboy-2pe"):

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from npuc.dialects.text import parse_module, print_module
 from npuc.isa.formats import read_program
 from npuc.isa.instructions import written_instructions
 from npuc.isa.strides import Blocked
+from npuc.passes.target import load_target
 from npuc.plugins import NpucError
 from npuc.runtime import estimate, sync
 from npuc.support.errors import UsageError
@@ -217,6 +219,23 @@ def test_the_blocks_reach_the_costs_and_the_file(brick):
     text = compile(network(), target_ir="lir", **options)
     pixels = estimate(re.sub(rb"block<\d+ x \d+>", b"block<1 x 1>", text))
     assert sum(layer.causes.get("decoding", 0) for layer in pixels.layers) > chosen.cycles / 10
+
+
+def test_engines_with_its_own_unit_count_as_pes(brick):
+    machine = load_target("brick").machine
+    second = machine.stored()["engines"]["npu"]
+    options = {"target_npu": "brick", "optimize_level": 1, "batch_size": 2, "dp_size": 2}
+    figures = estimate(network(), machine={"engines.second": second}, **options)
+    assert figures.engines["second"]["useful"] == figures.engines["npu"]["useful"] > 0
+    with pytest.raises(NpucError, match="the 1 PE of brick"):
+        estimate(network(), **options)
+
+
+@pytest.mark.parametrize("field", ["machine", "dialect", "encoding"])
+def test_a_class_in_place_of_one_of_its_parts_is_refused(brick, field):
+    target = load_target("brick")
+    with pytest.raises(NpucError, match=f"a target's {field} must be a"):
+        replace(target, **{field: type(getattr(target, field))})
 
 
 def test_images_lie_in_bricks(brick):

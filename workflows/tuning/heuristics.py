@@ -58,7 +58,7 @@ class Facts:
 
     @property
     def pes(self) -> int:
-        return len(self.target.machine.workers("npu", "mac"))
+        return len(self.target.machine.processing_elements())
 
     @property
     def failure(self) -> str:
