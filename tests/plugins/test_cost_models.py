@@ -16,7 +16,7 @@ from npuc.passes.target import load_target
 from npuc.plugins import CostModel, Cycles, NpucError
 from npuc.runtime import estimate
 from npuc.simulator import Simulation
-from npuc.support.plugins import Scope
+from npuc.support.plugins import Scope, add_plugin
 
 PLUGIN = """
 from __future__ import annotations
@@ -191,6 +191,12 @@ def test_a_wrong_datapath_names_the_class(monkeypatch, datapath, message):
     monkeypatch.setattr(Stream, "datapath", datapath)
     with pytest.raises(NpucError, match=rf"Stream\.datapath\(\) {message}"):
         check_machine(with_mover(Stream(width=4)))
+
+
+def test_a_kind_that_is_published_under_another_name_is_refused():
+    with Scope(), pytest.raises(NpucError, match="plugin 'other' has the kind 'stream'"):
+        add_plugin("cost model", "other", Stream)
+        load_target("axon", {COST: {"kind": "other"}})
 
 
 def test_a_digest_tells_kinds_apart_and_the_built_in_machines_keep_theirs():

@@ -22,7 +22,7 @@ from npuc.runtime import create_runner, estimate, sync
 from npuc.runtime.loading import disassembly
 from npuc.serving.discovery import ModelFinder
 from npuc.support.errors import NpucWarning
-from npuc.support.plugins import Scope
+from npuc.support.plugins import Scope, add_plugin
 
 TRAILER = struct.Struct("<I8s")
 QUICK = {"target_npu": "chip", "optimize_level": 0}
@@ -144,6 +144,23 @@ def test_a_faulty_format_gets_one_clear_message(chip, members, message):
     with pytest.raises(NpucError, match=message):
         chip(**members)
         estimate(DIGITS, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("emitters", "published", "message"),
+    [
+        ("container", Container, "emitters must be a list of program formats"),
+        ((), Container, "emitters must be a list of program formats"),
+        (["other"], Container, "'other' has another `name`"),
+        (["other"], Container(), "'other' is not a subclass of ProgramFormat"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:the program format 'other'")
+def test_wrong_emitters_are_refused(chip, emitters, published, message):
+    add_plugin("program format", "other", published)  # Unchecked, as an entry point is.
+    plugins.add_target("chip", replace(load_target("axon"), emitters=emitters))
+    with pytest.raises(NpucError, match=message):
+        compile(DIGITS, **QUICK)
 
 
 def test_a_format_that_fails_to_recognise_stops_no_other_file(chip):

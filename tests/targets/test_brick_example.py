@@ -221,14 +221,31 @@ def test_the_blocks_reach_the_costs_and_the_file(brick):
     assert sum(layer.causes.get("decoding", 0) for layer in pixels.layers) > chosen.cycles / 10
 
 
-def test_engines_with_its_own_unit_count_as_pes(brick):
+def test_engines_with_its_own_unit_count_as_pes(brick, tmp_path):
     machine = load_target("brick").machine
     second = machine.stored()["engines"]["npu"]
     options = {"target_npu": "brick", "optimize_level": 1, "batch_size": 2, "dp_size": 2}
-    figures = estimate(network(), machine={"engines.second": second}, **options)
-    assert figures.engines["second"]["useful"] == figures.engines["npu"]["useful"] > 0
+    two = options | {"machine": {"engines.second": second}}
+    program = read_program(compile(network(), output=tmp_path / "m.enf", **two))
+    convolutions = [x for x in written_instructions(program.run) if x.unit == "array"]
+    assert {(x.engine, x.outputs[0].shape[0]) for x in convolutions} == {("npu", 1), ("second", 1)}
     with pytest.raises(NpucError, match="the 1 PE of brick"):
-        estimate(network(), **options)
+        compile(network(), **options)
+    with pytest.raises(NpucError, match="cannot name a new engine or memory"):
+        compile(network(), **two)
+
+
+@pytest.mark.parametrize(("name", "kernels"), [("pool", None), ("max pool", {"max_pool": {}})])
+def test_an_own_unit_needs_a_plain_name_and_its_kernels(brick, name, kernels):
+    engine = load_target("brick").machine.engines["npu"]
+    with pytest.raises(NpucError, match="must have a one-word name and list its kernels"):
+        replace(engine, units={name: replace(engine.units["vector"], kernels=kernels)})
+
+
+def test_an_operation_without_a_kernel_is_refused(brick, monkeypatch):
+    monkeypatch.delattr("npuc_brick.blocks.ConvOp.kernel")
+    with pytest.raises(NpucError, match=r"brick\.conv defines no `kernel`"):
+        compile(DIGITS, target_npu="brick", optimize_level=0)
 
 
 @pytest.mark.parametrize("field", ["machine", "dialect", "encoding"])

@@ -49,6 +49,8 @@ class BrickFile(ProgramFormat):
         return data.startswith(MAGIC)
 
     def emit(self, program: Program, module: Any) -> bytes:
+        if {*program.machine.engines, *program.machine.memories} - {*r.ENGINES, *r.MEMORIES}:
+            raise NpucError("a .brick file cannot name a new engine or memory; write an .enf")
         flash = bytearray(max((x.address + len(x.data) for x in program.segments), default=0))
         for _, address, data in program.segments:
             flash[address : address + len(data)] = data
