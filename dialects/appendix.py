@@ -18,9 +18,10 @@ from .blobs import Blob
 from .syntax import decode_blob, quote
 
 OPENING, _CLOSING = "\n{-#\n", "#-}"
-_ENTRY = re.compile(r'\s*(?:@([\w.]+)|blob (\w+)) =((?:\s*"[^"\n]*+")++)')
+_BLANK = r"(?:\s|//.*+)*+"
+_ENTRY = re.compile(rf'{_BLANK}(?:@([\w.]+)|blob (\w+)) =((?:\s*"[^"\n]*+")++)')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2})")
-_END = re.compile(rf"\s*{_CLOSING}(?:\s|//.*+)*+\Z")
+_END = re.compile(rf"{_BLANK}{_CLOSING}{_BLANK}\Z")
 
 
 class Appendix(NamedTuple):

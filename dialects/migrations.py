@@ -5,11 +5,10 @@ Text without a version is hand-written and may be in any version's form. It goes
 migration, so a migration must leave parameters that are already in the new form alone.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute
 from xdsl.parser import Parser
 
 from ..kernels.base import require
@@ -17,18 +16,13 @@ from ..support.parsing.values import convert
 from .tensors import tensor_of
 
 IR_VERSION = 2
-_CONTAINER = re.compile(
-    r"(?m)^[ \t]*(?:graph|dfg|lir)\.(?:model|program)(?:[^{]*\{\s*version\s*=\s*(\d{1,9}))?"
-)
 
 Params = dict[str, Any]
-Migration = Callable[[Params, Sequence[SSAValue], Sequence[Attribute]], Params]
-"""From an operation's written parameters, operands and result types to its new parameters."""
+Migration = Callable[[Params, Sequence[Attribute]], Params]
+"""From an operation's written parameters and result types to its new parameters."""
 
 
-def _tile_to_mapping(
-    params: Params, operands: Sequence[SSAValue], types: Sequence[Attribute]
-) -> Params:
+def _tile_to_mapping(params: Params, types: Sequence[Attribute]) -> Params:
     """Version 1 had one level, with `tile`, `channels_outer` and `buffers` on the kernel itself."""
     if "mapping" in params or not params.keys() & {"tile", "channels_outer", "buffers"}:
         return params
@@ -38,18 +32,8 @@ def _tile_to_mapping(
     return params | {"mapping": (level,)}
 
 
-MIGRATIONS: dict[int, dict[str, Migration]] = {
-    1: {
-        "dfg.kernel": _tile_to_mapping,
-    },
-}
+MIGRATIONS: dict[int, dict[str, Migration]] = {1: {"dfg.kernel": _tile_to_mapping}}
 """For each earlier version, by operation name, the step to the version after it."""
-
-
-def declared_version(text: str) -> int | None:
-    """The version that the container in a text declares, if any."""
-    found = _CONTAINER.search(text)
-    return int(found[1]) if found and found[1] else None
 
 
 def set_version(parser: Parser, written: object) -> None:
@@ -60,15 +44,9 @@ def set_version(parser: Parser, written: object) -> None:
     vars(parser)["ir_version"] = version  # Any xDSL parser may be reading the text.
 
 
-def migrate(
-    parser: Parser,
-    name: str,
-    params: Params,
-    operands: Sequence[SSAValue] = (),
-    types: Sequence[Attribute] = (),
-) -> Params:
+def migrate(parser: Parser, name: str, params: Params, types: Sequence[Attribute]) -> Params:
     """The parameters of the operation that `parser` is reading, in the current version's form."""
     for version in range(vars(parser).get("ir_version", 1), IR_VERSION):
         if migration := MIGRATIONS[version].get(name):
-            params = migration(params, operands, types)
+            params = migration(params, types)
     return params

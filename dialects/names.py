@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 from xdsl.ir import Operation, SSAValue
@@ -17,6 +18,7 @@ from .structure import DataOp, ops_of
 
 _MAX_STEM = 28
 _WEIGHTED = re.compile(r"conv|dense|matmul|gemm", re.IGNORECASE)
+_RELU = re.compile(r"relu", re.IGNORECASE)
 _TENSORFLOW_NOISE = re.compile(
     r"StatefulPartitionedCall/|/(ReadVariableOp|resource|BatchNorm|act_quant|FakeQuant)\w*"
 )
@@ -28,7 +30,9 @@ _WEIGHTED_ROLES = {1: "w", 2: "bias", 3: "scales"}
 def stem(layer: str) -> str:
     """A short identifier for a layer: `conv2d_1` for `model/relu/Relu;model/conv2d_1/Conv2D`."""
     fused = layer.split(";")
-    path = _TENSORFLOW_NOISE.sub("", next(filter(_WEIGHTED.search, reversed(fused)), fused[0]))
+    # Of fused layers, take the one with weights, or else the first that is no activation.
+    ranked = *filter(_WEIGHTED.search, reversed(fused)), *filterfalse(_RELU.search, fused), *fused
+    path = _TENSORFLOW_NOISE.sub("", ranked[0])
     scopes = [scope for scope in path.split("/") if scope] or [""]
     if len(scopes) > 2 or (len(scopes) == 2 and scopes[1][0].isupper()):
         scopes.pop()  # The framework's name for the operator.

@@ -204,7 +204,7 @@ class Op(IRDLOperation):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         if parser.parse_optional_keyword("from"):
             params["layer"] = parse_text(parser)
-        params = migrate(parser, cls.name, params, operands, types)
+        params = migrate(parser, cls.name, params, types)
         op = cls.assemble(operands, types, **cls.read_params(params, types))
         if cls.get_irdl_definition().regions:
             parser.parse_keyword("do")

@@ -1,5 +1,6 @@
 """The `npuc-opt` command: passes on a model or on IR."""
 
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -18,7 +19,6 @@ from ..compiler.pipelines.pipeline import Pipeline
 from ..compiler.pipelines.text import format_passes
 from ..compiler.pipelines.value_check import ValueCheck
 from ..compiler.reporting import layer_cycles
-from ..dialects.migrations import declared_version
 from ..dialects.text import parse_module, print_module
 from ..frontends import as_ir_text, read_module
 from ..passes.catalogue import describe_passes
@@ -53,8 +53,8 @@ def opt(
     style: Literal["auto", "readable", "flat"] = flag(
         "--print-style",
         "Readable text has aliases, named values and short lines. Flat text has one operation "
-        "on each line, for FileCheck. auto prints flat if the input is IR without a version, "
-        "or of version 1.",
+        "on each line, for FileCheck. auto prints flat if the input is hand-written: IR without "
+        "a version, or with RUN or CHECK lines.",
         "auto",
     ),
     input_shape: InputShape = None,
@@ -134,9 +134,9 @@ def opt(
             return to_dot(module, cycles, pipeline.target.target, dot_layers)
         return print_module(module, weights=weights or output is not None, flat=flat)
 
-    def process_text(text: str, line: int) -> str:
+    def process_text(hand_written: bool, text: str, line: int) -> str:
         read, part = partial(parse_module, text, line), f"line-{line}" if split else ""
-        return process(read, part, declared_version(text) in (None, 1))
+        return process(read, part, hand_written)
 
     if file == "-":
         note_read("/dev/stdin")
@@ -146,11 +146,17 @@ def opt(
             path = "" if file == "-" else file
             results = [process(partial(read_module, data, path, shapes, signature))]
         else:
-            results = process_parts(text, process_text, split=split, verify=verify)
+            work = partial(process_text, _is_hand_written(text))
+            results = process_parts(text, work, split=split, verify=verify)
     if output:
         write_atomically(output, SEPARATOR.join(results))
     else:
         sys.stdout.buffer.write(SEPARATOR.join(results).encode())
+
+
+def _is_hand_written(text: str) -> bool:
+    """npuc gives every text a version, and writes no lines for lit or FileCheck."""
+    return not re.search(r"{\s*version\s*=", text) or bool(re.search(r"// *(RUN|CHECK)\b", text))
 
 
 def _named(names: list[str] | None, pipeline: Pipeline, end: int) -> list[str]:

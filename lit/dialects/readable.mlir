@@ -1,8 +1,8 @@
-// Text that declares version 2 is printed in the readable style, and that is a fixed point.
-// RUN: npuc-opt %s --split-input-file --verify-diagnostics > %t
+// Text that npuc wrote is printed in the readable style, and that is a fixed point.
+// RUN: npuc-opt %s --split-input-file --verify-diagnostics --print-style readable > %t
 // RUN: filecheck %s < %t
 // RUN: npuc-opt %t --split-input-file | diff - %t
-// RUN: npuc-opt %s --split-input-file --verify-diagnostics --print-style flat | filecheck %s --check-prefix=FLAT
+// RUN: npuc-opt %s --split-input-file --verify-diagnostics | filecheck %s --check-prefix=FLAT
 
 graph.model {version = 2} do {
   %0 = graph.input "image" : tensor<1x8x8x3x!graph.quant<i8, 0.5, -128>>

@@ -49,6 +49,7 @@ def test_every_stage_has_short_lines_and_named_values(target, options):
         ("sequential/dense_1", "dense_1"),
         ("model/re_lu/Relu;model/conv2d_3/BiasAdd/ReadVariableOp/resource", "conv2d_3"),
         ("MobilenetV2/expanded_conv_9/project/BatchNorm/FusedBatchNorm", "expanded_conv_9_project"),
+        ("model/activation_4/Relu;model/add_1/add", "add_1"),
         ("366", "t366"),
         ("x" * 10_000, "x" * 28),
         ("\u5c42", ""),
@@ -88,6 +89,12 @@ def test_a_cut_appendix_is_an_error():
     for end in range(text.index("{-#") + 1, len(text) - 1):
         with pytest.raises(NpucError, match=r"^line \d+: "):
             parse_module(text[:end])
+
+
+def test_an_appendix_may_have_comments():
+    text = print_module(parse_module(SMALL), weights=True)
+    noted = text.replace("{-#\n", "{-#\n  // Weights.\n").replace("#-}", "// End.\n#-}")
+    assert print_module(parse_module(noted), weights=True) == text
 
 
 def test_lines_break_outside_strings_and_in_the_fewest_brackets():

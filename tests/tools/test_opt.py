@@ -76,6 +76,19 @@ def test_an_expected_error_may_name_its_line(place, status):
     assert command("npuc-opt", "--verify-diagnostics", input=text).returncode == status
 
 
+@pytest.mark.parametrize(
+    ("start", "name"),
+    [
+        ("graph.model", "%0"),
+        ("// CHECK: graph.input\ngraph.model {version = 2}", "%0"),
+        ("graph.model {version = 1}", "%x"),
+    ],
+)
+def test_only_hand_written_ir_is_printed_flat(start, name):
+    text = start + ' do { %0 = graph.input "x" : tensor<4xi8>  graph.output "y" %0 }'
+    assert f"{name} = graph.input" in command("npuc-opt", input=text).stdout
+
+
 def test_dumps_parse_and_only_changes_are_shown(tmp_path):
     flags = "--print-ir-after-change", "--print-ir-before", "dfg-lower", "--ir-dir", "ir"
     command("npuc-opt", DIGITS, "-p", "compile-pipeline", *flags, cwd=tmp_path)
