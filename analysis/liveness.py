@@ -142,7 +142,7 @@ def users(value: SSAValue) -> Iterator[Operation]:
 def view_of(value: SSAValue, memory: str = "") -> View:
     """The value in a buffer of its own. For a cascade's rolling buffer, all that it holds."""
     tensor, op = tensor_of(value), value.owner
-    shape = op.kept(tensor.shape) if isinstance(op, dfg.KernelOp) else tensor.shape
+    shape = op.stored_shape(tensor.shape) if isinstance(op, dfg.KernelOp) else tensor.shape
     return View(memory, 0, tensor.dtype, shape, tensor.strides or ())
 
 

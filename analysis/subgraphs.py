@@ -4,22 +4,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.printer import Printer
 
 from ..dialects import graph, lir
 from ..dialects.blobs import Blob
 from ..dialects.graph.builder import GraphBuilder
 from ..dialects.graph.movement import MOVEMENT_OPERATORS
 from ..dialects.structure import container_of, ops_of
+from ..dialects.syntax import format_value
 from ..dialects.tensors import Element, Tensor, tensor_of
-from ..isa.views import View
-from ..kernels import Kernel, Spec
-from ..planning.rearrangement import rearrangement
+from ..isa.views import View, packed_strides
+from ..kernels import Kernel, Spec, build_kernel
+from ..kernels.base import require
+from ..planning.layouts import rearrangement
 from ..support.errors import NpucError, error_context
 
 Operand = tuple[SSAValue, View]
 """A `lir.buffer` and a view of it. `lir.placed_view` gives its memory and address."""
+
+_KEEP_SOURCE = "for this output, a pass that changes a host kernel must change its source too"
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,8 @@ def host_subgraphs(module: ModuleOp) -> list[HostSubgraph]:
     """One for each run of host instructions in an inference of a gir or lir module, in order.
 
     A run also ends before an instruction that reads an earlier one's result through a view that is
-    no reshape or transpose of it. Raises `NpucError` if an instruction has lost its operator.
+    no reshape or transpose of it. Raises `NpucError` if an instruction has lost its operator, or
+    if a pass has changed the instruction so that its operator no longer computes the same.
     """
     program = container_of(module, lir.ProgramOp)
     parts = (part for part in ops_of(program, lir.PartOp) if part.when == "run")
@@ -65,6 +72,30 @@ def _subgraphs(run: Sequence[lir.HostOp]) -> Iterator[HostSubgraph]:
     yield outliner.finish()
 
 
+def _constant_data(buffer: SSAValue, view: View) -> Blob | None:
+    """The operand's content, if it is a whole constant."""
+    op = lir.buffer_of(buffer)
+    whole = op.size == view.bytes and view.strides == packed_strides(view.shape, view.dtype)
+    return op.data if whole else None
+
+
+def _check_source(op: graph.ComputeOp, kernel: Kernel, data: Sequence[Blob | None]) -> None:
+    """Raise `NpucError` unless `op` becomes `kernel`, with the constant operands in `data`."""
+    with error_context("its source"):
+        op.verify()
+        derived, operands = op.invocation()
+    same_constants = len(operands) == len(data) and all(
+        blob is None or not isinstance(x, np.ndarray) or Blob.of(x) == blob
+        for x, blob in zip(operands, data, strict=True)
+    )
+    # As text, parameters that are NaN compare equal.
+    expected, given = (
+        format_value(build_kernel(x.name, x.parameters()), Printer()) for x in (derived, kernel)
+    )
+    require(expected == given, f"its source gives {expected}, not {given}; {_KEEP_SOURCE}")
+    require(same_constants, f"its source gives {expected} with other constants; {_KEEP_SOURCE}")
+
+
 class _Outliner:
     """Turns instructions on buffers back into operators on values."""
 
@@ -85,7 +116,8 @@ class _Outliner:
         )
 
     def add(self, op: lir.HostOp, layer: str) -> None:
-        (reads, writes), data = op.accesses(), op.constant_data
+        reads, writes = op.accesses()
+        data = [_constant_data(*operand) for operand in reads]
         self.builder.layer = layer
         if isinstance(op.parent_op(), lir.RepeatOp) or not (
             op.source or type(op.kernel) in MOVEMENT_OPERATORS
@@ -97,8 +129,14 @@ class _Outliner:
             )
         if op.source:
             source = op.source.data
+            views = *op.reads[: len(source.inputs)], *op.writes
+            require(
+                [x.dtype for x in views] == [x.dtype for x in source.inputs + source.outputs],
+                f"its source has other element types than its kernel; {_KEEP_SOURCE}",
+            )
             operands = list(map(self._read, reads, data, source.inputs))
             new = source.build(operands, [Spec(x.shape, x.dtype) for x in op.writes], data)
+            _check_source(new, op.kernel, data)
             new.layer = layer
             results = self.builder.insert(new).results
         else:  # A pass inserted it. It moves codes, whatever they stand for.

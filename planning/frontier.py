@@ -1,5 +1,6 @@
 """The Pareto frontier of memory against cycles, by dynamic programming over segments of steps."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
@@ -82,15 +83,13 @@ class Frontier:
 
     def smallest(self, cycles: float = inf) -> Plan | None:
         """Of the plans that take no more than `cycles`."""
-        low, high, found = 0, len(self.peaks), None
-        while low < high:
-            middle = (low + high) // 2
-            plan = self.fastest(self.peaks[middle])
-            if plan and plan.cycles <= cycles:
-                high, found = middle, plan
-            else:
-                low = middle + 1
-        return found
+
+        def fast_enough(peak: int) -> bool:
+            plan = self.fastest(peak)
+            return plan is not None and plan.cycles <= cycles
+
+        first = bisect_left(self.peaks, True, key=fast_enough)
+        return self.fastest(self.peaks[first]) if first < len(self.peaks) else None
 
     def plans(self, limit: float = inf) -> list[Plan]:
         """From the fastest that fits to the smallest."""

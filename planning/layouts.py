@@ -1,7 +1,9 @@
-"""Layout mathematics."""
+"""Layout mathematics: which reshapes and transposes are only other strides over the same bytes."""
 
 from ..isa.strides import Blocked, Stride, Strides
+from ..isa.views import ITEM_BYTES, View
 from ..kernels import Shape
+from ..kernels.movement import Copy, Transpose
 
 
 def reshaped_strides(shape: Shape, strides: Strides, new_shape: Shape, item: int) -> Strides | None:
@@ -45,3 +47,22 @@ def free_reshape(
         return wanted
     even = not any(isinstance(stride, Blocked) for stride in found or ())
     return found if even and sum(size > 1 for size in new_shape) <= 1 else None
+
+
+def rearrangement(old: View, new: View) -> Copy | Transpose | None:
+    """The kernel that makes `new` of `old`, or None if it is neither of those."""
+    if (old.address, old.dtype, old.bytes) != (new.address, new.dtype, new.bytes):
+        return None
+    strides = reshaped_strides(old.shape, old.strides, new.shape, ITEM_BYTES[new.dtype])
+    if strides is not None and same_layout(new.shape, strides, new.strides):
+        return Copy()
+    before, after = _axes(old), _axes(new)
+    if len(before) != len(after) or set(before) != set(after):
+        return None
+    return Transpose(permutation=tuple(map(before.index, after)))
+
+
+def _axes(view: View) -> list[tuple[int, object]]:
+    """Each axis's size and stride. Axes of size 1 have no stride that counts, and are numbered."""
+    pairs = enumerate(zip(view.shape, view.strides, strict=True))
+    return [(n, stride if n > 1 else view.shape[:axis].count(1)) for axis, (n, stride) in pairs]

@@ -197,17 +197,13 @@ class Mapping:
         reads, writes = machine.reach(engines)
         working = machine.storage(machine.engines[engines[0]].device).working
         accumulates, last = self.accumulates(space), len(self.levels) - 1
-        staged = [list(level.memories or [None] * len(homes)) for level in self.levels]
-        for number, (outer, spec) in enumerate(
-            zip(homes, (*space.inputs, *space.outputs), strict=True)
-        ):
-            is_input = number < len(space.inputs)
+        staged: list[list[str | None]] = [[None] * len(homes) for _ in self.levels]
+        for number, spec in enumerate((*space.inputs, *space.outputs)):
+            is_input, outer = number < len(space.inputs), homes[number]
             reach = reads if is_input else reads & writes if accumulates else writes
-            for depth, memories in enumerate(staged):
-                inner = memories[number] or (
-                    working if depth == last and outer not in reach else outer
-                )
-                memories[number] = None if inner == outer else inner
+            for depth, level in enumerate(self.levels):
+                default = working if depth == last and outer not in reach else outer
+                inner = (level.memories[number] if level.memories else None) or default
                 if inner == outer:
                     continue
                 if inner not in machine.memories:
@@ -216,7 +212,7 @@ class Mapping:
                 if not is_input and self._resumes_sums(space, depth):
                     for ends in ((outer, inner), (inner, outer)):
                         _check_route(machine, *ends, sum_type(space.kernel, space.inputs))
-                outer = inner
+                staged[depth][number] = outer = inner
             if outer not in reach:
                 role = f"input {number}" if is_input else "the output"
                 raise NpucError(f"{' and '.join(engines)} cannot reach {role} in {outer}")

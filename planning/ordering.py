@@ -17,13 +17,13 @@ class Task:
     reads: frozenset[int]
     """The tasks whose bytes it reads. Through a view, they differ from those that it needs."""
     size: int
-    kept: bool = False
+    live_out: bool = False
     """Whether its bytes must outlive all tasks."""
 
 
 def _readers(tasks: Sequence[Task]) -> Counter[int]:
     readers = Counter(read for task in tasks for read in task.reads)
-    readers.update(number for number, task in enumerate(tasks) if task.kept)
+    readers.update(number for number, task in enumerate(tasks) if task.live_out)
     return readers
 
 

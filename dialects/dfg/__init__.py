@@ -51,6 +51,6 @@ __all__ = [
     "device_of",
     "owner",
     "storage",
-]  # fmt: skip
+]
 
 Dfg = Dialect("dfg", defined_ops(globals()), [StridesAttr])

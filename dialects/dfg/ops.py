@@ -1,10 +1,11 @@
 """The operations of `dfg`."""
 
-from collections.abc import Iterable, Sequence
+from collections import abc
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, traits_def, var_operand_def, var_result_def
 from xdsl.traits import (
     EffectInstance,
@@ -23,9 +24,8 @@ from ...planning.mapping import IterationSpace, Mapping
 from ...simulator.limits import unit_refusal
 from ...support.errors import NpucError, error_context, unknown
 from ...support.plugins import load_plugin
-from ..blobs import Blob
 from ..graph import OperatorAttr
-from ..ops import InvalidIR, Op, param, tensors_of
+from ..ops import InvalidIR, Op, ParamsAttr, param, tensors_of
 from ..structure import (
     BodyOp,
     DataOp,
@@ -192,7 +192,7 @@ class KernelOp(StoredOp):
     reason: str = param("")
     """Why it runs on the host."""
     source: OperatorAttr | None = param(None)
-    """On the host, the `graph` operator that becomes this kernel, for an emitter to write."""
+    """On the host, the `graph` operator that it came from, for an emitter to write."""
     mapping: Mapping = param(Mapping())
     """Its tiles, loop order and staging buffers, as a list of levels. By default, one tile."""
     engines: tuple[str, ...] = param(())
@@ -234,22 +234,27 @@ class KernelOp(StoredOp):
         return {key: x.levels if key == "mapping" else x for key, x in self.params.items()}
 
     @classmethod
-    def read_params(cls, params: dict[str, Any], types: Sequence[Attribute]) -> dict[str, Any]:
-        return {key: {"levels": x} if key == "mapping" else x for key, x in params.items()}
+    def pack(cls, params: abc.Mapping[str, Any]) -> ParamsAttr:
+        """A mapping may be given as the list of its levels, which is how it is written."""
+        if isinstance(params.get("mapping"), list | tuple):
+            params = {**params, "mapping": {"levels": params["mapping"]}}
+        return super().pack(params)
 
     def check(self) -> None:
         require(isinstance(self.parent_op(), RegionOp), "a kernel must lie in a dfg.region")
         inputs, outputs = self.specs
         with error_context(self.kernel.name):
             self.kernel.verify(inputs, outputs)
-        if self.source:
-            self.source.data.check(self.kernel, inputs, outputs, constant_data(self.operands))
         if "mapping" in self.params:
             self.mapping.check(self.iteration_space)
-        if self.shares_bytes:
-            self._check_sharing()
+        if self.cascade or self.slots:
+            self._check_cascade()
+        if self.overwrites is not None:
+            self._check_overwriting()
+        if self.joined:
+            self._check_joining()
         for tensor in tensors_of(self.results):
-            tensor._replace(shape=self.kept(tensor.shape)).check()
+            tensor._replace(shape=self.stored_shape(tensor.shape)).check()
 
     def staging(self, machine: Machine, homes: Sequence[str]) -> list[list[str | None]]:
         """As `Mapping.staging`. Also raises `NpucError` if the engines cannot do the work."""
@@ -264,57 +269,61 @@ class KernelOp(StoredOp):
                 _check_accumulation(self, machine.engines[engine].units[name], engine)
         return self.mapping.staging(space, homes, machine, self.engines)
 
-    def kept(self, shape: Shape) -> Shape:
-        """As much of a result's shape as has bytes at one time."""
+    def stored_shape(self, shape: Shape) -> Shape:
+        """The part of a result's shape that has bytes at one time."""
         axis = self.cascade[1] if self.cascade else 0
         return (*shape[:axis], self.slots, *shape[axis + 1 :]) if self.slots else shape
 
-    def _check_sharing(self) -> None:
-        operands, result = range(len(self.operands)), self.tensor
-        axis = self.cascade[1] if self.cascade else -1
-        (level, *inner), space = self.mapping.levels, self.iteration_space
-        image = result.rank == 4 and level.tile and axis in (1, 2, 3)
-        striped = image and 0 <= self.slots <= result.shape[axis]
-        plain = not self.cascade and not self.slots
+    def _check_cascade(self) -> None:
+        (level, *inner), shape = self.mapping.levels, self.iteration_space.shape
+        axis = self.cascade[1] if self.cascade else None
+        has_stripes = self.tensor.rank == 4 and level.tile and axis in (1, 2, 3)
         require(
-            plain or striped,
+            has_stripes and 0 <= self.slots <= shape[axis or 0],
             "a cascade needs an image, a tile, an axis of 1 to 3 and slots within it",
         )
+        cut = {n for n, count in enumerate(level.counts(shape)) if count > 1}
         require(
-            not self.cascade or not (inner or self.mapping.accumulates(space)),
-            "in a cascade, a mapping has one level and does not cut a reduction",
+            not inner and cut <= {axis},
+            "in a cascade, a mapping has one level and cuts only the cascade's axis",
         )
-        whole = self.mapping.count(space.shape) == 1
-        if self.overwrites is not None and not (whole or self.cascade or self.kernel.in_place):
-            raise NpucError(f"a {self.kernel.name} in tiles cannot overwrite its input")
+
+    def _check_overwriting(self) -> None:
+        known = self.overwrites in range(len(self.operands))
+        require(known, f"it has no operand {self.overwrites} to overwrite")
         require(
-            not self.joined or (whole and not any(x.memories for x in self.mapping.levels)),
+            self.cascade or self.kernel.in_place or self._is_one_tile(),
+            f"a {self.kernel.name} in tiles cannot overwrite its input",
+        )
+
+    def _check_joining(self) -> None:
+        require(
+            self._is_one_tile() and not any(x.memories for x in self.mapping.levels),
             "a concatenation with joined operands has no tiles to map",
         )
-        require(
-            self.overwrites in (None, *operands),
-            f"it has no operand {self.overwrites} to overwrite",
-        )
+        joinable = {
+            number
+            for number, x in enumerate(self.operands)
+            if isinstance(x.owner, KernelOp) and tensor_of(x).strides == self.tensor.strides
+        }
         for number in self.joined:
-            piece = self.operands[number] if number in operands else None
-            fits = (
-                piece
-                and isinstance(piece.owner, KernelOp)
-                and tensor_of(piece).strides == result.strides
-            )
-            joins = fits and self.kernel.name == "concat"
             require(
-                joins, f"operand {number} is no kernel's result with the strides of a concatenation"
+                number in joinable and self.kernel.name == "concat",
+                f"operand {number} is no kernel's result with the strides of a concatenation",
             )
+
+    def _is_one_tile(self) -> bool:
+        return self.mapping.count(self.iteration_space.shape) == 1
 
 
 def _check_accumulation(op: KernelOp, unit: Unit, engine: str) -> None:
     """The first tile is the largest, and gives partial sums as all but the last do."""
     space = op.iteration_space
-    kernel, parts = space.call(tuple(map(range, op.mapping.tile(space.shape))))
+    tile = op.mapping.tile(space.shape)
+    kernel, parts = space.call(tuple(map(range, tile)))
     factors = zip(parts[:2], space.inputs, strict=False)
     inputs = [Spec(tuple(map(len, part or ())), spec.dtype) for part, spec in factors]
-    sums = Spec(op.mapping.tile(space.shape)[: space.output_rank], "int32")
+    sums = Spec(tile[: space.output_rank], "int32")
     if refusal := unit_refusal(engine, unit, kernel, inputs, [sums]):
         raise NpucError(f"its mapping cuts a reduction, but {refusal.reason}")
     if unit.order == "unknown":
@@ -366,11 +375,6 @@ def device_of(op: Operation) -> Device:
     """What lies outside every region is the host's."""
     region = op.parent_op()
     return region.device if isinstance(region, RegionOp) else "host"
-
-
-def constant_data(values: Iterable[SSAValue]) -> list[Blob | None]:
-    """The content of each value that is a constant, and None for each other."""
-    return [x.owner.data if isinstance(x.owner, ConstantOp) else None for x in values]
 
 
 def definition(value: SSAValue) -> SSAValue:

@@ -3,20 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Attribute, Block, Data, SSAValue
+from xdsl.ir import Attribute, Data, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import VerifyException
 
-from ...kernels import Kernel, Spec, build_kernel
-from ...kernels.base import require
-from ...support.errors import NpucError, error_context
+from ...kernels import Spec
+from ...support.errors import NpucError
 from ..blobs import Blob
 from ..ops import tensors_of
-from ..syntax import format_entries, format_value, parse_entries
+from ..syntax import format_entries, parse_entries
 from ..tensors import Element, Tensor, tensor_of
 from .base import ComputeOp
 
@@ -44,46 +41,6 @@ class Operator(NamedTuple):
         }
         types = (Tensor(x.shape, *y) for x, y in zip(results, self.outputs, strict=True))
         return self.kind.assemble(operands, types, **params)
-
-    def check(
-        self,
-        kernel: Kernel,
-        inputs: Sequence[Spec],
-        outputs: Sequence[Spec],
-        data: Sequence[Blob | None],
-    ) -> None:
-        """Raise `NpucError` unless the operator becomes exactly this call of `kernel`."""
-        given = [[x.dtype for x in side] for side in (inputs[: len(self.inputs)], outputs)]
-        expected = [[x.dtype for x in side] for side in (self.inputs, self.outputs)]
-        require(given == expected, "its source has other element types than its kernel")
-        types = [Tensor(x.shape, *y).type for x, y in zip(inputs, self.inputs, strict=False)]
-        op = self.build(Block(arg_types=types).args, outputs, data)
-        blobs = [x.quant.scale_data for x in (*self.inputs, *self.outputs) if x.quant]
-        blobs += (x for x in op.params.values() if isinstance(x, Blob))
-        if any(blob.payload is None for blob in blobs):
-            return  # A dump elides what the kernel would be derived from.
-        with error_context(f"its source, {op.name}"):
-            try:
-                op.get_irdl_definition().verify(op)
-            except VerifyException as error:
-                raise NpucError(" ".join(str(error).split())) from None
-            op.check()
-            derived, operands = op.invocation()
-        same = len(operands) == len(inputs) and all(
-            blob is None or not isinstance(x, np.ndarray) or Blob.of(x) == blob
-            for x, blob in zip(operands, data, strict=True)
-        )
-        if not (same and (derived == kernel or _normalised(derived) == _normalised(kernel))):
-            raise NpucError(
-                f"its source gives {format_value(derived, Printer())}"
-                f"{'' if same else ' with other constants'}; "
-                "a pass that changes a host kernel must change its source or set it to None"
-            )
-
-
-def _normalised(kernel: Kernel) -> str:
-    """A form in which parameters that are NaN compare equal."""
-    return repr(build_kernel(kernel.name, kernel.parameters()))
 
 
 @irdl_attr_definition

@@ -10,16 +10,15 @@ from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 
 from ...isa.engines import suits
-from ...isa.views import View, packed_strides
+from ...isa.views import View
 from ...kernels import Kernel, Spec
 from ...kernels.base import require
 from ...support.errors import NpucError, error_context
-from ..blobs import Blob
 from ..graph import OperatorAttr
 from ..ops import Op, param, parse_operand
 from ..structure import BodyOp
 from ..syntax import format_entries, format_value, parse_entries, parse_text, parse_value, quote
-from .declarations import BufferType, LayerType, PartOp, buffer_of, check_view
+from .declarations import BufferType, LayerType, PartOp, check_view
 from .views import parse_view, print_view
 
 
@@ -216,21 +215,6 @@ class HostOp(KernelOp):
 
     source: OperatorAttr | None = param(None)
     """As in `dfg.kernel`. An instruction for one tile of a kernel has none."""
-
-    @property
-    def constant_data(self) -> list[Blob | None]:
-        """The content of each input that is a whole constant, and None for each other."""
-        return [
-            buffer.data if buffer.size == view.bytes and view.strides == packed else None
-            for value, view in self.accesses()[0]
-            for buffer, packed in [(buffer_of(value), packed_strides(view.shape, view.dtype))]
-        ]
-
-    def check(self) -> None:
-        super().check()
-        if self.source:
-            specs = _specs(self.reads), _specs(self.writes)
-            self.source.data.check(self.kernel, *specs, self.constant_data)
 
 
 BUILTIN_OPS = {op.UNIT: op for op in (TransferOp, MacOp, VectorOp, TableOp, HostOp)}

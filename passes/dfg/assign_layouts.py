@@ -13,7 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...analysis.liveness import users
 from ...dialects import dfg
 from ...dialects.structure import container_of
-from ...dialects.tensors import Tensor, tensor_of
+from ...dialects.tensors import tensor_of
 from ...isa.machine import Device, Machine
 from ...isa.strides import Strides
 from ...isa.views import ITEM_BYTES, packed_strides
@@ -43,23 +43,24 @@ class AssignLayouts(ModulePass):
 def assign_layouts(model: dfg.ModelOp) -> None:
     """In one walk, as each operation's layout depends on those of its operands."""
     target = target_of(model)
-    patterns = (
-        MoveOperandsToDevice(target),
-        TurnCopyIntoView(target),
-        AssignMemoryAndStrides(target),
-    )
-    apply_once(model, *patterns, UpdateRegionTypes())
+    patterns = MoveOperandsToDevice, TurnCopyIntoView, AssignMemoryAndStrides
+    apply_once(model, *(pattern(target) for pattern in patterns))
 
 
 def lay_out(value: SSAValue, strides: Strides) -> SSAValue:
     """The value with other strides, also where it leaves its region."""
-    value = Rewriter.replace_value_with_new_type(
-        value, tensor_of(value)._replace(strides=strides).type
-    )
+    tensor = tensor_of(value)._replace(strides=strides)
+    value = Rewriter.replace_value_with_new_type(value, tensor.type)
     for use in value.uses:
         if isinstance(use.operation, dfg.YieldOp) and (region := use.operation.parent_op()):
-            Rewriter.replace_value_with_new_type(region.results[use.index], value.type)
+            lay_out(region.results[use.index], strides)
     return value
+
+
+def view_in_place_of(op: dfg.KernelOp, strides: Strides, offset: int = 0) -> dfg.ViewOp:
+    """A view of the kernel's operand that can replace it. The result gets `strides`."""
+    result = lay_out(op.results[0], strides)
+    return dfg.ViewOp.assemble(op.operands, [result.type], offset=offset, layer=op.layer)
 
 
 def has_layouts(model: dfg.ModelOp) -> bool:
@@ -74,9 +75,9 @@ def _read_by_npu(value: SSAValue) -> bool:
     return any(dfg.device_of(user) == "npu" for user in users(value))
 
 
-def _laid_out(tensor: Tensor, device: Device, target: Target) -> Tensor:
-    layout = target.layout if device == "npu" else packed_strides
-    return tensor._replace(strides=layout(tensor.shape, tensor.dtype))
+def _strides(value: SSAValue, device: Device, target: Target) -> Strides:
+    layout, tensor = target.layout if device == "npu" else packed_strides, tensor_of(value)
+    return layout(tensor.shape, tensor.dtype)
 
 
 def _can_read(device: Device, memory: str, machine: Machine) -> bool:
@@ -106,7 +107,7 @@ class MoveOperandsToDevice(RewritePattern):
             if (value, device) not in self.moves:
                 move = dfg.MoveOp.assemble(
                     [value],
-                    [_laid_out(tensor_of(value), device, self.target)],
+                    [tensor_of(value)._replace(strides=_strides(value, device, self.target))],
                     memory=machine.storage(device).working,
                     layer=source.params.get("port", source.layer),
                 )
@@ -135,8 +136,7 @@ class TurnCopyIntoView(RewritePattern):
         else:
             strides = reshaped_strides(*old, item)
         if strides is not None:
-            viewed = result._replace(strides=strides)
-            rewriter.replace(op, dfg.ViewOp.assemble(op.operands, [viewed], layer=op.layer))
+            rewriter.replace(op, view_in_place_of(op, strides))
 
 
 @dataclass
@@ -153,14 +153,4 @@ class AssignMemoryAndStrides(RewritePattern):
             if tensor_of(result).strides is None:
                 in_place = _can_read("npu", op.memory, machine) and _read_by_npu(result)
                 for_npu = not constant and (device == "npu" or in_place)
-                laid_out = _laid_out(tensor_of(result), "npu" if for_npu else "host", self.target)
-                rewriter.replace_value_with_new_type(result, laid_out.type)
-
-
-class UpdateRegionTypes(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: dfg.YieldOp, rewriter: PatternRewriter, /) -> None:
-        region = op.parent_op()
-        assert region
-        for result, value in zip(region.results, op.operands, strict=True):
-            rewriter.replace_value_with_new_type(result, value.type)
+                lay_out(result, _strides(result, "npu" if for_npu else "host", self.target))

@@ -17,7 +17,7 @@ from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Machine
 from ...kernels.movement import Copy, Movement
-from ...planning.rearrangement import rearrangement
+from ...planning.layouts import rearrangement
 from ...simulator.limits import unit_refusal
 from ...support.errors import NpucError
 from ..batching import Batcher

@@ -19,7 +19,7 @@ from ...kernels.movement import Concat, Copy, Slice
 from ...simulator.costs import estimate_cost
 from ..rewriting import apply_once
 from ..target import Target, target_of
-from .assign_layouts import lay_out
+from .assign_layouts import lay_out, view_in_place_of
 
 
 def _free_to_lay_out(value: SSAValue) -> bool:
@@ -73,9 +73,7 @@ class TurnSliceIntoView(RewritePattern):
             steps.append(stride)
         if dfg.owner(op.operands[0]).memory == op.memory and _free_to_lay_out(op.results[0]):
             first = sum(map(offset, strides, kernel.start))
-            result = lay_out(op.results[0], tuple(steps))
-            view = dfg.ViewOp.assemble(op.operands, [result.type], offset=first, layer=op.layer)
-            rewriter.replace(op, view)
+            rewriter.replace(op, view_in_place_of(op, tuple(steps), first))
 
 
 @dataclass
@@ -107,9 +105,8 @@ class JoinConcatenation(RewritePattern):
                 and _free_to_lay_out(value)
                 and _keeps_rows(op.tensor, axis, span.start, target)
             ):
-                extra = kernel_cycles(producer, machine, outputs=[spread]) - kernel_cycles(
-                    producer, machine
-                )
+                packed = kernel_cycles(producer, machine)
+                extra = kernel_cycles(producer, machine, outputs=[spread]) - packed
                 joined += [number] * (extra < cycles)
                 cycles = min(cycles, extra)
             gain -= cycles

@@ -14,7 +14,6 @@ from xdsl.rewriter import Rewriter
 from ...analysis.devices import choose_devices
 from ...analysis.islands import layers_before
 from ...dialects import dfg, graph
-from ...dialects.dfg.ops import constant_data
 from ...dialects.structure import container_of
 from ...dialects.tensors import Tensor, tensor_of
 from ...isa.machine import Device
@@ -128,13 +127,14 @@ class _Converter:
             inputs = [self._operand(operand, body, constants) for operand in operands]
             # A source needs its operands to be the kernel's first, which a folded one's are not.
             keeps = device == "host" and all(map(is_, op.operands, [*operands, None]))
+            data = [x.owner.data if isinstance(x.owner, dfg.ConstantOp) else None for x in inputs]
             call = dfg.KernelOp.assemble(
                 inputs,
                 map(_plain, op.results),
                 kernel=kernel,
                 operator="" if op.title == kernel.name else op.title,
                 reason=refusal.reason if refusal else "",
-                source=graph.OperatorAttr.of(op, constant_data(inputs)) if keeps else None,
+                source=graph.OperatorAttr.of(op, data) if keeps else None,
                 layer=op.layer,
             )
             body.append(call)

@@ -33,13 +33,13 @@ def _schedule(region: dfg.RegionOp) -> None:
     def sources(op: Operation) -> frozenset[int]:
         return frozenset(numbers[o] for o in map(dfg.owner, op.operands) if o in numbers)
 
-    kept = sources(end)
+    live_out = sources(end)
     tasks = [
         Task(
             needs=frozenset(numbers[x.owner] for x in op.operands if x.owner in numbers),
             reads=sources(op),
             size=0 if isinstance(op, dfg.ViewOp) else sum(t.bytes for t in tensors_of(op.results)),
-            kept=number in kept,
+            live_out=number in live_out,
         )
         for number, op in enumerate(ops)
     ]

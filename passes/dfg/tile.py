@@ -19,8 +19,10 @@ from ...dialects.structure import container_of, ops_of
 from ...planning.placement import LiveRange, height, place
 from ...planning.spilling import choose_resident, choose_spills, live_bytes
 from ...planning.tiling import choose_tiling
+from ...support.compilation_record import warn
 from ...support.errors import NpucError, OutOfWorkingMemory
 from ...support.limits import MAX_INSTRUCTIONS
+from ...support.text import short_name
 from ..context import PassContext
 from ..target import Target
 from .lower import lower_model
@@ -61,6 +63,8 @@ class Tile(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ctx, model = PassContext.of(ctx, op), container_of(op, dfg.ModelOp)
+        if not model.tiled:
+            _warn_of_replaced_mapping(model)
         planner = _Planner(model, ctx.target, self)
         if planner.machine.npu.spill is None:
             planner.tile_kernels([planner.capacity] * len(planner.steps))
@@ -97,6 +101,14 @@ class Tile(ModulePass):
             if figures and figures.cycles <= first.cycles and figures.working_bytes <= limit:
                 scores[rival] = figures
         return min(scores, key=lambda x: scores[x].cycles + _COLD_WEIGHT * scores[x].cold_cycles)
+
+
+def _warn_of_replaced_mapping(model: dfg.ModelOp) -> None:
+    for op in ops_of(model, dfg.KernelOp):
+        if "mapping" in op.params and op.device == "npu" and not op.cascade:
+            layer = short_name(op.layer or op.kernel.name, 60)
+            warn(f"dfg-tile replaces the mapping of {layer}; set mappings after dfg-tile")
+            return
 
 
 class _Planner:

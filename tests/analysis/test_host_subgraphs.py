@@ -1,6 +1,7 @@
 """Host instructions can be given back as `graph` models, which LiteRT runs in their place."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -145,15 +146,46 @@ def test_operators_print_and_parse_and_add_no_weights(stage):
     assert len(contents) == len(set(contents)) > 3
 
 
-def test_a_pass_cannot_change_a_kernel_behind_its_operator():
-    module = module_of(mixed_network(), "axon", "dfg", machine=without_conv("axon"))
-    conv = next(op for op in ops_of(module, dfg.KernelOp) if op.kernel.name == "conv")
-    scales = conv.operands[3].owner
-    scales.data = type(scales.data).of(scales.array[::-1])
+def test_a_pass_may_change_a_host_kernel_which_then_has_no_subgraph():
+    def changed(edit):
+        module = module_of(mixed_network(), "axon", "dfg", machine=without_conv("axon"))
+        edit(next(op for op in ops_of(module, dfg.KernelOp) if op.kernel.name == "conv"))
+        return module_of(print_module(module, weights=True).encode(), "axon")
+
+    def reverse_scales(conv):
+        scales = conv.operands[3].owner
+        scales.data = type(scales.data).of(scales.array[::-1])
+
+    def move_zero(conv):
+        conv.kernel = replace(conv.kernel, input_zero=4)
+
     with pytest.raises(NpucError, match=r"its source gives conv<.*> with other constants"):
-        verify_module(module)
-    conv.source = None
-    verify_module(module)
+        analysis.host_subgraphs(changed(reverse_scales))
+    with pytest.raises(NpucError, match=r"gives conv<input_zero = 3.*, not conv<input_zero = 4"):
+        analysis.host_subgraphs(changed(move_zero))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("graph.reshape (f32) -> (f32)", "its source has other element types than its kernel"),
+        ("graph.clamp {clamp = [0, 6]} (i32) -> (i32)", r"gives clip<clamp = \[0, 6\]>, not clip"),
+        ("graph.select (i32) -> (i32)", "its source: graph.select: "),
+    ],
+)
+def test_a_wrong_source_is_refused(source, message):
+    text = f"""dfg.model "warboy" do {{
+      %x = dfg.input "x" : tensor<4xi32>
+      %out = dfg.region "host" : tensor<4xi32> do {{
+        %y = dfg.kernel clip<clamp = [0, 5]> %x {{source = #graph.operator<{source}>}}
+            : tensor<4xi32>
+        dfg.yield %y
+      }}
+      dfg.output "y" %out
+    }}"""
+    module = module_of(text.encode(), "warboy")
+    with pytest.raises(NpucError, match=message):
+        analysis.host_subgraphs(module)
 
 
 def test_the_memory_planner_can_leave_host_kernels_whole():

@@ -10,6 +10,7 @@ from helpers.c_programs import INCOMPATIBLE, run_in_c
 from helpers.paths import FIXTURES
 from helpers.reference import assert_same, build, invoke, litert, random_inputs
 from helpers.tflite_models import RELU, SAME, Model, random_codes, weighted_layer
+from npuc import compiler
 from npuc.dialects import dfg
 from npuc.dialects.dfg import Level, Mapping
 from npuc.dialects.structure import ops_of
@@ -22,7 +23,7 @@ from npuc.kernels.convolution import Dense
 from npuc.kernels.rounding import scale_table
 from npuc.runtime import sync
 from npuc.runtime.c import refusal
-from npuc.support.errors import NpucError
+from npuc.support.errors import NpucError, NpucWarning
 
 ON_CHIP = ["l2", "sram", "acc"]
 HIERARCHY = {
@@ -252,3 +253,17 @@ def test_stored_tiles_become_mappings_that_give_the_stored_program():
     )
     stored = parse_module((folder / "model.gir").read_text())
     assert print_module(parse_module(lowered.decode())) == print_module(stored)
+
+
+def test_a_mapping_may_be_given_as_its_levels():
+    levels = [Level([M, 2]), Level([1, 2])]
+    (op,) = npu_kernels(dense_module(levels)[1])
+    assert op.mapping == Mapping(levels)
+
+
+def test_the_tiler_warns_that_it_replaces_a_mapping():
+    module = parse_module(build(network("int8"), target_ir="dfg").decode())
+    npu_kernels(module)[0].mapping = [Level(buffers=2)]
+    with pytest.warns(NpucWarning, match="dfg-tile replaces the mapping of") as caught:
+        compiler.compile(print_module(module, weights=True).encode())
+    assert len(caught) == 1

@@ -95,7 +95,7 @@ def test_greedy_counts_the_bytes_that_a_task_frees():
 def test_kept_bytes_and_bytes_behind_a_view_stay_live():
     chain = tasks_of((8,), (1, 0), (4, 1))
     assert peak_bytes(chain, range(3)) == 9
-    assert peak_bytes([replace(chain[0], kept=True), *chain[1:]], range(3)) == 13
+    assert peak_bytes([replace(chain[0], live_out=True), *chain[1:]], range(3)) == 13
     assert peak_bytes([*chain[:2], replace(chain[2], reads=frozenset([0]))], range(3)) == 12
 
 

@@ -160,8 +160,20 @@ dfg.model "warboy" {tiled = true} do {
   dfg.region "npu" do {
     %x = dfg.constant 1 {memory = "dram"} : tensor<1x4x4x4xi8, #dfg.strides<[64, 16, 4, 1]>>
     %scale = dfg.constant [1073741824, 0] {memory = "dram"} : tensor<1x2xi32, #dfg.strides<[8, 4]>>
-    // expected-error {{in a cascade, a mapping has one level and does not cut a reduction}}
+    // expected-error {{in a cascade, a mapping has one level and cuts only the cascade's axis}}
     %y = dfg.kernel matmul %x, %x, %scale {memory = "sram", engines = ["pe0"], mapping = [{tile = [1, 2, 4, 4]}, {}], cascade = [0, 1]} : tensor<1x4x4x4xi8, #dfg.strides<[64, 16, 4, 1]>>
+    dfg.yield
+  }
+}
+
+// -----
+
+dfg.model "warboy" {tiled = true} do {
+  dfg.region "npu" do {
+    %x = dfg.constant 1 {memory = "dram"} : tensor<1x4x4x4xi8, #dfg.strides<[64, 16, 4, 1]>>
+    %scale = dfg.constant [1073741824, 0] {memory = "dram"} : tensor<1x2xi32, #dfg.strides<[8, 4]>>
+    // expected-error {{in a cascade, a mapping has one level and cuts only the cascade's axis}}
+    %y = dfg.kernel matmul %x, %x, %scale {memory = "sram", engines = ["pe0"], mapping = [{tile = [1, 2, 4, 2]}], cascade = [0, 1]} : tensor<1x4x4x4xi8, #dfg.strides<[64, 16, 4, 1]>>
     dfg.yield
   }
 }
