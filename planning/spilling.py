@@ -1,6 +1,7 @@
 """Which tensors stay in a working memory that cannot hold them all."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 
 from .placement import LiveRange
@@ -11,19 +12,18 @@ def choose_spills(ranges: Sequence[LiveRange], budget: int) -> set[int]:
 
     The one that would hold most bytes for longest goes first.
     """
+
+    def urgency(now: int, number: int) -> tuple[bool, int]:
+        size, _, last, _ = ranges[number]
+        return size > budget, size * (last - now + 1)
+
     spilled: set[int] = set()
     live: list[int] = []
     for number in sorted(range(len(ranges)), key=lambda n: ranges[n].first):
         now = ranges[number].first
         live = [n for n in live if ranges[n].last >= now] + [number]
         while sum(ranges[n].size for n in live) > budget:
-            victim = max(
-                live,
-                key=lambda n: (
-                    ranges[n].size > budget,
-                    ranges[n].size * (ranges[n].last - now + 1),
-                ),
-            )
+            victim = max(live, key=partial(urgency, now))
             live.remove(victim)
             spilled.add(victim)
     return spilled

@@ -23,6 +23,8 @@ from ...support.errors import NpucError
 from ...support.plugins import DEFAULT_TARGET
 from ..target import Target, configured_target
 
+_Sink = graph.OutputOp | graph.UpdateOp
+
 
 @dataclass(frozen=True)
 class Partition(ModulePass):
@@ -93,9 +95,7 @@ class _Converter:
                 self._define(op, dfg.StateOp.assemble((), [_plain(op.result)], **op.params))
             elif not isinstance(op, graph.ComputeOp | graph.ConstantOp | _Sink):
                 raise NpucError(f"{op.name} has no lowering")
-        devices: dict[graph.ComputeOp, Device] = {
-            op: choice.device for op, choice in self.choices.items()
-        }
+        devices: dict[graph.ComputeOp, Device] = {op: x.device for op, x in self.choices.items()}
         for members in group_into_regions(devices, layers_before):
             self._region(members, devices[members[0]])
         constants: dict[object, SSAValue] = {}
@@ -139,13 +139,8 @@ class _Converter:
             )
             body.append(call)
             self.values.update(zip(op.results, call.results, strict=True))
-        inside = set(members)
-        escaping = [
-            x
-            for op in members
-            for x in op.results
-            if any(u.operation not in inside for u in x.uses)
-        ]
+        inside, results = set(members), (x for op in members for x in op.results)
+        escaping = [x for x in results if any(use.operation not in inside for use in x.uses)]
         body.append(dfg.YieldOp.assemble([self.values[value] for value in escaping]))
         region = dfg.RegionOp.assemble((), map(_plain, escaping), body, device=device)
         self.body.append(region)
@@ -164,6 +159,3 @@ class _Converter:
             body.append(dfg.ConstantOp.assemble((), [_plain(source.result)], data=source.data))
             constants[key] = body[-1].results[0]
         return constants[key]
-
-
-_Sink = graph.OutputOp | graph.UpdateOp

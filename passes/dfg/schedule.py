@@ -48,11 +48,9 @@ def _schedule(region: dfg.RegionOp) -> None:
         return
     unplaced = {op for op in body if isinstance(op, dfg.ConstantOp)}
     for op in (ops[number] for number in order):
-        constants = dict.fromkeys(x.owner for x in op.operands)
-        for moved in (
-            *(c for c in constants if isinstance(c, dfg.ConstantOp) and c in unplaced),
-            op,
-        ):
-            moved.detach()
-            region.block.insert_op_before(moved, end)
+        # Each constant goes just before its first reader.
+        owners = dict.fromkeys(x.owner for x in op.operands)
+        constants = [x for x in owners if isinstance(x, dfg.ConstantOp) and x in unplaced]
         unplaced.difference_update(constants)
+        for moved in (*constants, op):
+            region.block.insert_op_before(region.block.detach_op(moved), end)

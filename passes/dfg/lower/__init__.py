@@ -46,7 +46,13 @@ def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
             with error_context(getattr(op, "layer", "")):
                 lowering.visit(op)
     lowering.finish(model)
-    declared = lowering.buffers
+    body = _program_body(lowering.buffers, lowering.ports)
+    params = {key: getattr(model, key) for key in ("target", "machine", "batch", "signature")}
+    return lir.ProgramOp.assemble((), (), body, **params)
+
+
+def _program_body(declared: Buffers, ports: list[Operation]) -> list[Operation]:
+    """The buffers, ports, layers and code as `lir` operations."""
     buffers = {name: op.results[0] for name, op in declared.ops.items()}
     layers = [
         lir.LayerOp.assemble(
@@ -64,12 +70,12 @@ def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
         parts += [lir.PartOp.assemble((), (), ops, when=when)] if ops else []
     # Partial sums that never leave their innermost buffer need none above it.
     used = (op for op in declared.ops.values() if op.result.uses)
-    body = [*used, *lowering.ports, *layers, *parts]
-    kept = {key: getattr(model, key) for key in ("target", "machine", "batch", "signature")}
-    return lir.ProgramOp.assemble((), (), body, **kept)
+    return [*used, *ports, *layers, *parts]
 
 
 class _Lowering:
+    """Lowers the operations outside cascades, and collects the ports."""
+
     def __init__(self, buffers: Buffers) -> None:
         self.buffers, self.run = buffers, buffers.code["run"]
         self.ports: list[Operation] = []
