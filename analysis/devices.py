@@ -1,6 +1,6 @@
 """Each operator's device, and why. The partitioner and the scanner both ask here."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -12,9 +12,18 @@ from ..kernels.movement import Copy
 from ..passes.target import Target
 from ..simulator.limits import Refusal
 from ..support.errors import error_context
-from .islands import costly_islands, layers_before, minor_islands
-from .refusals import judge
+from .islands import CostlyIsland, MinorIsland, costly_islands, layers_before, minor_islands
+from .refusals import FloatBoundary, FloatRefusal, judge
 from .stages import target_for
+
+Cause = Literal["", "rule", "float", "float_boundary", "costly_island", "minor_island"]
+"""The kind of reason for which a layer runs on the host. Empty if there is none."""
+_CAUSES: dict[type[Refusal], Cause] = {
+    FloatRefusal: "float",
+    FloatBoundary: "float_boundary",
+    CostlyIsland: "costly_island",
+    MinorIsland: "minor_island",
+}
 
 
 class Legality(NamedTuple):
@@ -43,6 +52,10 @@ class Choice(NamedTuple):
     device: Device
     refusal: Refusal | None
     """None on the host too, for a reshape that only follows its neighbours there."""
+
+    @property
+    def cause(self) -> Cause:
+        return _CAUSES.get(type(self.refusal), "rule") if self.refusal else ""
 
 
 def choose_devices(

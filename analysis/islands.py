@@ -22,6 +22,14 @@ Calls = Mapping[graph.ComputeOp, graph.Invocation]
 Island = Sequence[graph.ComputeOp]
 
 
+class CostlyIsland(Handover):
+    """The host would finish the layer's island sooner than the NPU, counting transfers."""
+
+
+class MinorIsland(Handover):
+    """The layer's island has too small a share of the model's MACs."""
+
+
 def layers_before(op: Operation) -> list[graph.ComputeOp]:
     return [x.owner for x in op.operands if isinstance(x.owner, graph.ComputeOp)]
 
@@ -59,7 +67,8 @@ def costly_islands(on_npu: Calls, target: Target) -> dict[graph.ComputeOp, Hando
                 f"its island of {count(len(island), 'layer')} takes {npu:,} cycles on the NPU, "
                 f"{transfers:,} of them in transfers, and {host:,} on the host"
             )
-            found |= dict.fromkeys(island, Handover(reason, "bring its neighbours onto the NPU"))
+            refusal = CostlyIsland(reason, "bring its neighbours onto the NPU")
+            found |= dict.fromkeys(island, refusal)
     return found
 
 
@@ -77,7 +86,7 @@ def minor_islands(on_npu: Calls, every: Calls, percent: float) -> dict[graph.Com
                 f"its island of {count(len(island), 'layer')} has {share:.3g}% of the MACs, "
                 f"below the threshold of {percent:g}%"
             )
-            found |= dict.fromkeys(island, Handover(reason, "lower threshold_gops_percent"))
+            found |= dict.fromkeys(island, MinorIsland(reason, "lower threshold_gops_percent"))
     return found
 
 

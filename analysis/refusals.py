@@ -12,7 +12,16 @@ from ..planning.tiling import least_staging
 from ..simulator.limits import Refusal, unit_refusal
 from .machine_checks import check_limits
 
-FLOAT = Refusal("it is float, and must be quantised", "quantise the model to int8")
+
+class FloatRefusal(Refusal):
+    """The layer computes on floats, and the NPU does not."""
+
+
+class FloatBoundary(Handover):
+    """The layer converts or rearranges the floats at an end of a quantised model."""
+
+
+FLOAT = FloatRefusal("it is float, and must be quantised", "quantise the model to int8")
 _CODES_AT_ENDS = "let the model take and give codes, and quantise all that lies between"
 _WHOLE_GROUP = "quantise its inputs, its weights and its result, each to 8 bits with a fixed scale"
 _MOVE_OUT = "build it from the NPU's operators, or do this step in the application"
@@ -48,19 +57,19 @@ def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> 
 def _float_refusal(machine: Machine, op: graph.ComputeOp) -> Refusal | None:
     """No other rule is worth telling about a float layer, as quantising it changes the graph."""
     if isinstance(op, graph.QuantizeOp | graph.DequantizeOp):
-        return Handover(f"{machine.name} has no unit for {op.title}", _CODES_AT_ENDS)
+        return FloatBoundary(f"{machine.name} has no unit for {op.title}", _CODES_AT_ENDS)
     tensors = tensors_of((*op.operands, *op.results))
     if not any(x.dtype.startswith("float") for x in tensors) or _computes_in_float(machine):
         return None
     if isinstance(op, graph.ReshapeOp | graph.TransposeOp | graph.CastOp):
         # Converters leave these beside the quantise and dequantise at a quantised model's ends.
-        return Handover(f"a {op.title} of floats stays on the host", _CODES_AT_ENDS)
+        return FloatBoundary(f"a {op.title} of floats stays on the host", _CODES_AT_ENDS)
     if isinstance(op, graph.ConcatOp) and _joins_results(op):
         reason = "a concat of dequantised results stays on the host"
-        return Handover(reason, "give the model an output for each part")
+        return FloatBoundary(reason, "give the model an output for each part")
     neighbours = (*(x.owner for x in op.operands), *(u.operation for u in op.results[0].uses))
     if any(isinstance(other, graph.QuantizeOp | graph.DequantizeOp) for other in neighbours):
-        return Refusal(FLOAT.reason, _WHOLE_GROUP)
+        return FLOAT._replace(remedy=_WHOLE_GROUP)
     return FLOAT
 
 

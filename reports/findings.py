@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..analysis.devices import Cause
 from ..isa.machine import Device
 from ..kernels import Shape
 
@@ -33,6 +34,7 @@ class ScannedLayer:
     reason: str
     """The rule and the offending value."""
     remedy: str
+    cause: Cause
 
 
 @dataclass(frozen=True)

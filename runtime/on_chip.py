@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 from ..isa.formats import detect_format
 from ..isa.program import Program
@@ -51,6 +51,28 @@ def with_prediction(
         on_chip_npu_us=found.on_chip_npu_us,
         on_chip_accuracy=found.on_chip_accuracy,
     )
+
+
+class OnChip(TypedDict):
+    """The prediction, as the results of builds and of tuning runs give it."""
+
+    on_chip_us: float | None
+    on_chip_npu_us: float | None
+    on_chip_error: str
+
+
+def predict(model: bytes, options: Mapping[str, Any]) -> OnChip:
+    try:
+        with warnings.catch_warnings(action="ignore", category=NpucWarning):  # It is not written.
+            found = estimate(model, **vendor_like_options(options))
+    except NpucError as error:
+        return no_prediction(f"it does not compile at -O1: {error}")
+    us, npu_us, error = found.on_chip_us, found.on_chip_npu_us, found.on_chip_accuracy.statement
+    return OnChip(on_chip_us=us, on_chip_npu_us=npu_us, on_chip_error=error)
+
+
+def no_prediction(why: str) -> OnChip:
+    return OnChip(on_chip_us=None, on_chip_npu_us=None, on_chip_error=f"no prediction, as {why}")
 
 
 def vendor_like_program(

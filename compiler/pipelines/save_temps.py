@@ -55,7 +55,7 @@ def _partition(module: ModuleOp, step: Partition) -> dict[str, object]:
     on_npu = {op: call for op, call in every.items() if choices[op].device == "npu"}
     layers = [
         {"name": op.layer, "operator": op.title, "device": device, "macs": macs_of(op, call)}
-        | {"reason": refusal.reason if refusal else ""}
+        | {"reason": refusal.reason if refusal else "", "cause": choices[op].cause}
         for op, (call, device, refusal) in choices.items()
     ]
     islands = [

@@ -152,6 +152,7 @@ def _layer(index: int, op: graph.ComputeOp, choice: Choice) -> ScannedLayer:
         status=status,
         reason=refusal.reason if refusal else "",
         remedy=refusal.remedy if refusal else "",
+        cause=choice.cause,
     )
 
 

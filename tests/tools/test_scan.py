@@ -3,6 +3,7 @@ import json
 import onnx
 import pytest
 
+from helpers.graphs import ISLANDS, TALL
 from helpers.paths import DIGITS, command, shared
 from helpers.reference import build
 from npuc.compiler.scan import scan
@@ -38,6 +39,16 @@ def test_pass_prints_the_facts_and_exits_with_0():
     assert [kind for kind in kinds if kind != "INFO"] == ["PASS"]
     assert "int8 1x8x8x1" in result.stdout
     assert "offload by MACs: 54,528 of 54,528 (100.0%)" in result.stdout
+
+
+def test_each_layer_has_the_cause_of_its_fallback():
+    def causes(model, **options):
+        return [layer.cause for layer in scan(model, target_npu="warboy", **options).layers]
+
+    assert causes(ISLANDS) == ["", "rule", "costly_island"]
+    assert causes(ISLANDS, threshold_gops_percent=1) == ["", "rule", "minor_island"]
+    assert causes(TALL) == ["float_boundary", "", "float_boundary"]
+    assert causes(ISLANDS.replace(b"x!q", b"xf32").replace(b"xi32", b"xf32")) == ["float"] * 3
 
 
 def test_fail_gives_rule_value_and_remedy_and_exits_with_1(tmp_path):

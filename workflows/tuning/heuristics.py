@@ -175,9 +175,8 @@ def _storage(facts: Facts, option: Option) -> Iterator[Hint | str]:
         return
     shape = max(images, key=prod)
     reason = f"images such as {shape[1]}x{shape[2]} have unequal sides"
-    reason += f", and empty lanes take {facts.share('lanes'):.1%} of the cycles" * bool(
-        facts.cycles
-    )
+    if facts.cycles:
+        reason += f", and empty lanes take {facts.share('lanes'):.1%} of the cycles"
     by_cost = facts.target.turns and facts.current["optimize_level"] >= 2
     tall = sum(prod(shape) * (1 if shape[1] > shape[2] else -1) for shape in images) > 0
     if tall:
@@ -197,7 +196,7 @@ def _inexact(facts: Facts, option: Option) -> Iterator[Hint | str]:
 
 def _islands(facts: Facts, option: Option) -> Iterator[Hint | str]:
     hosted = facts.last.result.host_layers if facts.last else facts.scan.layers
-    if handed := [layer for layer in hosted if "in transfers, and" in layer.reason]:
+    if handed := [layer for layer in hosted if layer.cause == "costly_island"]:
         reason = f"{count(len(handed), 'layer')} could run on the NPU, such as {handed[0].name}"
         yield Hint(True, ("offload",), f"{reason}: {handed[0].reason}", 1)
         yield Hint(

@@ -1,18 +1,15 @@
 """The end of a tuning run: a verdict on each objective, and what else might help."""
 
 import shlex
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from ...analysis.refusals import FLOAT
 from ...reports.findings import Scan
 from ...reports.summary import schedule_words
-from ...runtime.on_chip import estimate, vendor_like_options
+from ...runtime.on_chip import OnChip, no_prediction, predict
 from ...simulator.accuracy import why_unmeasured
-from ...support.errors import NpucError, NpucWarning
 from ...support.plugins.option import Objective
 from ...support.text import count
 from .ledger import Iteration, write_json
@@ -98,17 +95,14 @@ def _verdict(objective: Objective, search: Search, stop: Stop) -> Verdict:
         if objective == "latency" and best.result.figures and not best.board_ms:
             figure += f" ({schedule_words(best.result.figures.vendor_like)})"
         figure += "" if gained else _why_not(objective, search, best)
-    return Verdict(
-        objective,
-        "achieved" if whole else "partially achieved" if gained else "not achieved",
-        figure,
-    )
+    verdict = "achieved" if whole else "partially achieved" if gained else "not achieved"
+    return Verdict(objective, verdict, figure)
 
 
 def float_layers(scan: Scan) -> int:
     """How many layers stay on the host for being float. 0 if the model has been quantised."""
     coded = any(port.scale for port in scan.inputs) or {"quantize", "dequantize"} & set(scan.census)
-    return 0 if coded else sum(layer.reason == FLOAT.reason for layer in scan.layers)
+    return 0 if coded else sum(layer.cause == "float" for layer in scan.layers)
 
 
 def _why_not(objective: Objective, search: Search, best: Iteration) -> str:
@@ -136,15 +130,12 @@ def _operator_offers(scan: Scan, iterations: Sequence[Iteration]) -> list[str]:
     own_layers = {(x.operator, name) for x in scan.layers for name in x.name.split(";")}
     tried = [step.result.host_layers for step in iterations if step.result.status != "failed"]
     always = set[str].intersection(*({x.name for x in own} for own in tried or [()]))
-    hosted = [layer for layer in (tried[0] if tried else ()) if layer.name in always]
     stuck = [
         layer
-        for layer in hosted
-        if layer.reason not in ("", FLOAT.reason)
-        and layer.operator not in ("quantize", "dequantize")
+        for layer in (tried[0] if tried else ())
+        if layer.cause == "rule"
+        and layer.name in always
         and any((layer.operator, name) in own_layers for name in layer.name.split(";"))
-        and not layer.reason.startswith("its island")
-        and not layer.reason.endswith("stays on the host")
     ]
     reasons = {layer.operator: layer.reason for layer in reversed(stuck)}
     return [
@@ -154,21 +145,12 @@ def _operator_offers(scan: Scan, iterations: Sequence[Iteration]) -> list[str]:
     ]
 
 
-def _on_chip(search: Search, best: Iteration | None, stop: Stop) -> dict[str, Any]:
-    times, why = (None, None), why_unmeasured(search.target.machine)
+def _on_chip(search: Search, best: Iteration | None, stop: Stop) -> OnChip:
+    if why := why_unmeasured(search.target.machine):
+        return no_prediction(why)
     if best is None or stop.condition in ("user-stopped", "error"):
-        why = why or "the run did not end with a result"
-    statement = f"no prediction, as {why}"
-    if best and not why:
-        options = vendor_like_options(search.options_of(best.proposal))
-        try:
-            with warnings.catch_warnings(action="ignore", category=NpucWarning):
-                found = estimate(search.bundle.model, **options)
-            times = found.on_chip_us, found.on_chip_npu_us
-            statement = found.on_chip_accuracy.statement
-        except NpucError as error:
-            statement = f"no prediction, as it does not compile at -O1: {error}"
-    return {"on_chip_us": times[0], "on_chip_npu_us": times[1], "on_chip_error": statement}
+        return no_prediction("the run did not end with a result")
+    return predict(search.bundle.model, search.options_of(best.proposal))
 
 
 def conclude(search: Search, stop: Stop) -> Summary:

@@ -14,6 +14,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
+from ...analysis.devices import Cause
 from ...compiler import compile
 from ...compiler.cache.code import own_digest
 from ...frontends import self_contained
@@ -66,6 +67,8 @@ class HostLayer:
     name: str
     operator: str
     reason: str
+    cause: Cause = ""
+    """Empty in the ledgers of earlier versions, whose iterations are measured again."""
 
 
 @dataclass(frozen=True)
@@ -140,8 +143,9 @@ class Outcome:
 def run_trial(bundle: ModelBundle, task: Task) -> Outcome:
     if bundle.compiler != own_digest():
         raise NpucError("a worker has another version of npuc; install the same one everywhere")
-    with _trial_lock, _plugins_of(bundle), warnings.catch_warnings():
-        warnings.simplefilter("ignore", NpucWarning)  # The figures show what these would say.
+    # The figures show what the warnings would say.
+    quiet = warnings.catch_warnings(action="ignore", category=NpucWarning)
+    with _trial_lock, _plugins_of(bundle), quiet:
         try:
             if task.inputs is None:
                 return Outcome(_measured(compile(bundle.model, **task.options))[0])
@@ -220,9 +224,6 @@ def _with_reports(bundle: ModelBundle, task: Task, inputs: Sequence[ScannedPort]
         Island(len(x["layers"]), x["mac_percent"], sum(cycles[name] for name in set(x["layers"])))
         for x in partition["islands"]
     )
-    result = replace(
-        result,
-        host_layers=tuple(HostLayer(x["name"], x["operator"], x["reason"]) for x in hosted),
-        islands=tuple(islands),
-    )
+    layers = (HostLayer(x["name"], x["operator"], x["reason"], x["cause"]) for x in hosted)
+    result = replace(result, host_layers=tuple(layers), islands=tuple(islands))
     return Outcome(result, dict(cycles), values, files)
