@@ -144,17 +144,8 @@ def format_sweep(sweep: Sweep) -> str:
 
 
 def _sweep_text(sweep: Sweep, basis: str) -> str:
-    rows = [
-        [
-            "device",
-            "limited by",
-            "batch",
-            "workers",
-            "alone, us",
-            "samples a second",
-            "p99 at that rate, us",
-        ]
-    ]
+    settings = ["device", "limited by", "batch", "workers"]
+    rows = [[*settings, "alone, us", "samples a second", "p99 at that rate, us"]]
     failures: list[str] = []
     for row in sweep.arrangements:
         figures = row.simulated_latency_us, row.simulated_samples_per_s, row.simulated_p99_us

@@ -115,12 +115,10 @@ class LogPlot:
         )
 
     def _at(self, x: float, y: float) -> Point:
-        across, up = (
-            log10(v / lo) / log10(hi / lo) for v, (lo, hi) in ((x, self.xs), (y, self.ys))
-        )
-        return self.LEFT + across * (self.right - self.LEFT), self.bottom - up * (
-            self.bottom - self.TOP
-        )
+        across = log10(x / self.xs[0]) / log10(self.xs[1] / self.xs[0])
+        up = log10(y / self.ys[0]) / log10(self.ys[1] / self.ys[0])
+        width, height = self.right - self.LEFT, self.bottom - self.TOP
+        return self.LEFT + across * width, self.bottom - up * height
 
     def _path(self, points: Iterable[Point]) -> str:
         return " ".join("{:.1f},{:.1f}".format(*self._at(*point)) for point in points)

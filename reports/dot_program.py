@@ -108,9 +108,8 @@ def _whole_shape(tiles: Sequence[View]) -> list[int]:
         offset = tile.start - origin
         steps = [(pitch(stride), axis, 1) for axis, stride in enumerate(tile.strides)]
         for axis, stride in enumerate(tile.strides):
-            steps += (
-                [(stride.block_stride, axis, stride.size)] if isinstance(stride, Blocked) else []
-            )
+            if isinstance(stride, Blocked):
+                steps.append((stride.block_stride, axis, stride.size))
         ends = list(tile.shape)
         # Where two axes have the same stride, the inner one has a size of 1.
         for step, axis, indices in sorted(steps, key=lambda entry: -entry[0]):

@@ -20,7 +20,8 @@ def layer_range(text: str, names: Sequence[str]) -> range:
         # Where one side is known, the other is the likely mistake.
         wrong = (b if first else a for (a, b), (first, last) in zip(cuts, sides, strict=True)
                  if first or last)  # fmt: skip
-        problem = unknown("layer", next(wrong, text), {x for n in names for x in n.split(";")})
+        known = {part for name in names for part in name.split(";") if part}
+        problem = unknown("layer", next(wrong, text), known)
         raise UsageError(f"--dot-layers: the layers are #0 to #{len(names) - 1}; {problem}")
     if len(readings) > 1:
         raise UsageError(f"--dot-layers: {text!r} can be read in several ways; write #A:#B")
@@ -38,5 +39,5 @@ def _matches(text: str, names: Sequence[str]) -> list[int]:
     return (
         [n for n, name in numbered if name == text]
         or [n for n, name in numbered if parts <= set(name.split(";"))]
-        or [n for n, _ in numbered if text in (str(n), f"#{n}")]
+        or [n for n, _ in numbered if text.strip() in (str(n), f"#{n}")]
     )

@@ -80,45 +80,32 @@ class _History:
 def analyse(
     program: lir.ProgramOp, simulation: Simulation, frontier: list[Point]
 ) -> MemoryAnalysis:
-    machine, cycles = (
-        simulation.program.machine,
-        simulation.cycles,
-    )
-    histories, ranges = _histories(program, simulation, cycles), working_ranges(program, machine)
+    machine, cycles = simulation.program.machine, simulation.cycles
+    histories, ranges = _histories(program, simulation), working_ranges(program, machine)
     kinds = {op: _kind(op, history, machine) for op, history in histories.items()}
-    for kind, ports in (("input", lir.InputOp), ("output", lir.OutputOp)):
-        for port in ops_of(program, ports):
-            op = lir.buffer_of(port.buffer)
-            history = histories.setdefault(op, _History(0, cycles))
-            kinds[op], history.layer = (
-                kind,
-                port.port if kind == "input" else history.layer or port.port,
-            )
-            history.start, history.end = (
-                (0, history.end) if kind == "input" else (history.start, cycles)
-            )
+    for port in ops_of(program, lir.InputOp):
+        history = histories.setdefault(op := lir.buffer_of(port.buffer), _History(0, cycles))
+        kinds[op], history.layer, history.start = "input", port.port, 0
+    for port in ops_of(program, lir.OutputOp):
+        history = histories.setdefault(op := lir.buffer_of(port.buffer), _History(0, cycles))
+        kinds[op], history.layer, history.end = "output", history.layer or port.port, cycles
     memories: dict[str, MemoryUse] = {}
     for name, resident, state, working in simulation.program.footprints:
         ops = [op for op in histories if op.memory == name]
         bound, peak = _peak([op for op in ops if op.role == "working"], ranges.get(name, {}))
-        buffers = [
-            Buffer(
-                *(histories[op].layer, kinds[op], op.address or 0, op.size),
-                *(
-                    (histories[op].start, histories[op].end)
-                    if op.role == "working"
-                    else (0, cycles)
-                ),
-                in_place=op.tie is not None,
-                at_peak=op in peak,
+        buffers: list[Buffer] = []
+        for op in ops:
+            history, place = histories[op], (op.address or 0, op.size)
+            span = (history.start, history.end) if op.role == "working" else (0, cycles)
+            buffers.append(
+                Buffer(history.layer, kinds[op], *place, *span, op.tie is not None, op in peak)
             )
-            for op in ops
-        ]
         last = histories[peak[-1]] if peak else _History(0, 0)
         size = machine.memories[name].size
         memories[name] = MemoryUse(
             size, resident, state, working, bound, last.start, last.layer, buffers
         )
+    spilled = (op for op in histories if kinds[op] == "spill")
     return MemoryAnalysis(
         version=ANALYSIS_VERSION,
         target=program.target,
@@ -127,11 +114,7 @@ def analyse(
         vendor_like=program.vendor_like,
         peak_activation_bytes=sum(use.working_bytes for use in memories.values()),
         memories=memories,
-        spills=[
-            Spill(histories[op].layer, op.memory, op.size)
-            for op in histories
-            if kinds[op] == "spill"
-        ],
+        spills=[Spill(histories[op].layer, op.memory, op.size) for op in spilled],
         frontier=frontier,
     )
 
@@ -143,9 +126,7 @@ def _executions(program: lir.ProgramOp, when: str) -> Iterator[lir.InstructionOp
             yield from list(ops_of(command, lir.InstructionOp)) * times
 
 
-def _histories(
-    program: lir.ProgramOp, simulation: Simulation, cycles: int
-) -> dict[lir.BufferOp, _History]:
+def _histories(program: lir.ProgramOp, simulation: Simulation) -> dict[lir.BufferOp, _History]:
     begin = sum(driver_cycles(simulation.program)[:2])
     queues = {
         name: iter([x for x in simulation.run.spans if x.step.engine == name])
@@ -157,22 +138,19 @@ def _histories(
         reads, writes = ([(lir.buffer_of(x), view) for x, view in side] for side in op.accesses())
         for buffer, view in (*writes, *reads):
             history = histories.setdefault(buffer, _History(begin + start, 0, _layer(op)))
-            history.start, history.end = (
-                min(history.start, begin + start),
-                max(history.end, begin + end),
-            )
+            history.start = min(history.start, begin + start)
+            history.end = max(history.end, begin + end)
             history.hosted |= op.unit == "host"
             history.rolls |= view.ring is not None
-        if (
-            op.kernel.name == "copy"
-            and (source := reads[0][0]).memory != (sink := writes[0][0]).memory
-        ):
-            histories[sink].sources.append(source)
-            histories[source].sinks.append(sink)
+        if op.kernel.name == "copy":
+            (source, _), (sink, _) = reads[0], writes[0]
+            if source.memory != sink.memory:
+                histories[sink].sources.append(source)
+                histories[source].sinks.append(sink)
     for op in _executions(program, "load"):
         for buffer in map(lir.buffer_of, op.buffers):
             if buffer.role != "working":
-                histories.setdefault(buffer, _History(0, cycles, _layer(op)))
+                histories.setdefault(buffer, _History(0, simulation.cycles, _layer(op)))
     return histories
 
 

@@ -42,9 +42,7 @@ def memory_page(name: str, analysis: MemoryAnalysis) -> str:
         _spills(analysis),
         frontier_section(analysis.frontier, analysis.peak_activation_bytes, analysis.cycles),
     ]
-    note = (
-        "Each box is a buffer: its addresses, from its first use to its last in one warm inference."
-    )
+    note = "Every figure here comes from a simulation of one warm inference."
     return page(f"Memory of {name} on {analysis.target}", note, sections)
 
 
@@ -56,6 +54,7 @@ def _distance(use: MemoryUse) -> str:
 def _memory(number: int, name: str, use: MemoryUse, analysis: MemoryAnalysis) -> str:
     lasting = use.resident_bytes + use.state_bytes
     note = (
+        "Each box is a buffer: its addresses, from its first use to its last. "
         f"Of {use.capacity:,} bytes, {use.resident_bytes:,} hold constants, "
         f"{use.state_bytes:,} state and {use.working_bytes:,} are working memory."
     )

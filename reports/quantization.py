@@ -71,23 +71,14 @@ def format_quantization(report: QuantizationReport, whole: bool = False) -> str:
     lines, most = list[str](), None if whole else _LISTED
     several = len(report.outputs) > 1
     if report.trials:
-        rows = [
-            [
-                x.method,
-                f"{x.equalization:g}",
-                "yes" if x.bias_correction else "no",
-                *[output_name(x)] * several,
-                f"{x.sqnr_db:.1f}",
-                "chosen" * (x == report.chosen),
-            ]
-            for x in report.trials
-        ]
+        rows = [["method", "equalisation", "bias correction", *["worst"] * several, "dB", ""]]
+        for x in report.trials:
+            settings = x.method, f"{x.equalization:g}", "yes" if x.bias_correction else "no"
+            result = f"{x.sqnr_db:.1f}", "chosen" * (x == report.chosen)
+            rows.append([*settings, *[output_name(x)] * several, *result])
         subject = "SQNR of the worst output or part" if several else "Output SQNR"
-        heads = ["method", "equalisation", "bias correction", *["worst"] * several, "dB", ""]
-        lines += [
-            f"{subject} on {report.held_out:,} held out of {count(report.samples, 'sample')}:"
-        ]
-        lines += [*table([heads, *rows], 1), ""]
+        samples = f"{report.held_out:,} held out of {count(report.samples, 'sample')}"
+        lines += [f"{subject} on {samples}:", *table(rows, 1), ""]
     if several:
         rows = [[output_name(x), f"{x.sqnr_db:.1f}"] for x in report.outputs[:most]]
         lines += ["SQNR of each output and part with that choice, worst first:"]
@@ -98,19 +89,13 @@ def format_quantization(report: QuantizationReport, whole: bool = False) -> str:
         lines += [*table([["channels", "dB"], *rows], 1), ""]
     if report.layers:
         differ = several or len(set(map(output_name, report.layers))) > 1
-        rows = [
-            [
-                printable(x.name if whole else short_name(x.name, 60)),
-                x.operator,
-                *[output_name(x)] * differ,
-                f"{x.sqnr_db:.1f}",
-                f"{x.share:.1%}",
-            ]
-            for x in report.layers[:most]
-        ]
+        rows = [["layer", "operator", *["worst"] * differ, "dB", "share of noise"]]
+        for x in report.layers[:most]:
+            name = x.name if whole else short_name(x.name, 60)
+            figures = f"{x.sqnr_db:.1f}", f"{x.share:.1%}"
+            rows.append([name, x.operator, *[output_name(x)] * differ, *figures])
         lines += ["Output SQNR with one layer quantised at a time, worst first:"]
-        heads = ["layer", "operator", *["worst"] * differ, "dB", "share of noise"]
-        lines += [*table([heads, *rows], 2 + differ), ""]
+        lines += [*table(rows, 2 + differ), ""]
     lines.append(
         f"{count(report.int8_layers, 'layer')} in int8, and {len(report.float_layers):,} in float"
     )

@@ -58,15 +58,14 @@ def model_facts(scan: Scan) -> list[str]:
     lines = [f"input {_port(port)}" for port in scan.inputs]
     lines += [f"output {_port(port)}" for port in scan.outputs]
     on_npu = Counter(layer.operator for layer in scan.layers if layer.device == "npu")
-    census = [[_name(name), f"{n:,}", f"{on_npu[name]:,}"] for name, n in scan.census.items()]
+    census = [[shorten(name, 48), f"{n:,}", f"{on_npu[name]:,}"] for name, n in scan.census.items()]
     lines += ["operator census:", *_indented([["operator", "count", "on the NPU"], *census], 1)]
-    largest = [
-        [f"{x.index} {_name(x.name)}", _name(x.operator), dimensions(x.shape), x.device,
-         f"{x.macs:,}", f"{x.constant_bytes:,}"]
-        for x in (scan.layers[index] for index in scan.largest_layers)
-    ]  # fmt: skip
-    heading = ["layer", "operator", "result", "device", "MACs", "constant bytes"]
-    lines += ["largest layers:", *_indented([heading, *largest], 4)]
+    largest = [["layer", "operator", "result", "device", "MACs", "constant bytes"]]
+    for x in (scan.layers[index] for index in scan.largest_layers):
+        names = f"{x.index} {shorten(x.name, 48)}", shorten(x.operator, 48)
+        figures = f"{x.macs:,}", f"{x.constant_bytes:,}"
+        largest.append([*names, dimensions(x.shape), x.device, *figures])
+    lines += ["largest layers:", *_indented(largest, 4)]
     custom = ", ".join(f"{name} ({n:,})" for name, n in scan.custom_operators.items())
     lines += [
         f"custom (foreign) operators: {custom or 'none'}",
@@ -89,11 +88,6 @@ def _all_macs(scan: Scan) -> str:
         unknown = count(scan.uncounted_operators, "foreign operator")
         return f"at least {scan.macs:,} ({share}; the work of {unknown} is not counted)"
     return f"{scan.macs:,} ({share})"
-
-
-def _name(text: str) -> str:
-    """Escaped before it is measured, so that the columns stay aligned."""
-    return shorten(printable(text), 48)
 
 
 def _indented(rows: list[list[str]], numeric_from: int) -> list[str]:

@@ -105,18 +105,12 @@ def summarise(simulation: Simulation, estimate: Estimate) -> str:
 
 def _layer_lines(estimate: Estimate) -> list[str]:
     layers = costliest(estimate, _LISTED)
-    rows = [
-        [
-            *(printable(short_name(x.name, 36)), printable(shorten(x.operator, 16))),
-            *(
-                f"{x.cycles:,}",
-                f"{x.cycles / estimate.cycles:.1%}",
-                "-" if x.utilisation is None else f"{x.utilisation:.0%}",
-            ),
-        ]
-        for x in layers
-    ]
-    lines = table([["costliest layers", "operator", "cycles", "share", "utilisation"], *rows], 2)
+    rows = [["costliest layers", "operator", "cycles", "share", "utilisation"]]
+    for x in layers:
+        names = short_name(x.name, 36), shorten(x.operator, 16)
+        busy = "-" if x.utilisation is None else f"{x.utilisation:.0%}"
+        rows.append([*names, f"{x.cycles:,}", f"{x.cycles / estimate.cycles:.1%}", busy])
+    lines = table(rows, 2)
     limits = ["limited by", *(", ".join(_shares(x.causes, x.cycles, 0.1)) for x in layers)]
     return ["", *map("  ".join, zip(lines, limits, strict=True))] if layers else []
 

@@ -182,7 +182,7 @@ def test_a_range_has_stubs_for_the_edges_that_cross_it(stage, tmp_path):
     [
         ("1:2", "12"), (":1", "01"), ("5:", "5"), (":", "012345"), ("1", "1"),
         ("call:0", "1"), ("call:0:call:1", "12"), ("call:1:", "2345"), ("bn:p", "34"),
-        ("relu;conv:", "345"), ("0", "5"), ("#0:#1", "01"),
+        ("relu;conv:", "345"), ("0", "5"), ("#0:#1", "01"), ("1 : 2", "12"),
     ],
 )  # fmt: skip
 def test_the_ends_of_a_range_are_names_or_numbers(text, numbers):
@@ -205,6 +205,11 @@ def test_the_ends_of_a_range_are_names_or_numbers(text, numbers):
 def test_a_bad_range_is_named(text, message):
     with pytest.raises(UsageError, match=message):
         to_dot(module_of(ladder("a", "a:b", "b:c", "c", "last")), layers=text)
+
+
+def test_a_layer_without_a_name_is_not_offered():
+    with pytest.raises(UsageError, match=r"choose from a, b$"):
+        to_dot(module_of(ladder("a", "", "b")), layers="7")
 
 
 def test_both_commands_take_a_range(tmp_path):
