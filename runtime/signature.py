@@ -40,11 +40,9 @@ class Signature:
         several = hasattr(given, "__iter__") and not _is_array(given)
         items = cast("Iterable[Any]", given if several and not isinstance(given, str) else [given])
         arrays = check_inputs(self.inputs, [np.asarray(x) if _is_array(x) else x for x in items])
-        return (
-            [x.transpose(self._inverse_orders[n]) for n, x in enumerate(arrays)]
-            if self._inverse_orders
-            else arrays
-        )
+        for number, order in enumerate(self._inverse_orders):
+            arrays[number] = arrays[number].transpose(order)
+        return arrays
 
 
 def _is_array(value: object) -> bool:

@@ -22,10 +22,7 @@ Key = tuple[str, str]
 
 class ModelFinder:
     def __init__(
-        self,
-        given: Sequence[ModelSettings],
-        root: Path | None,
-        options: dict[str, Any],
+        self, given: Sequence[ModelSettings], root: Path | None, options: dict[str, Any]
     ) -> None:
         """`options` are for the models that do not set their own."""
         if root is not None and not root.is_dir():

@@ -1,6 +1,9 @@
 """Why a request is refused, with the status that each protocol gives it."""
 
+import logging
+
 from ..support.errors import NpucError
+from ..support.plugins import describe
 
 
 class RequestError(NpucError):
@@ -39,7 +42,13 @@ class Unavailable(RequestError):
     http, grpc = 503, "UNAVAILABLE"
 
 
-def statuses(error: NpucError) -> tuple[int, str]:
-    """The HTTP and gRPC statuses. A model's error counts as a bad request, as in the protocol."""
-    kind = error if isinstance(error, RequestError) else RequestError
-    return kind.http, kind.grpc
+class ServerFailure(RequestError):
+    http, grpc = 500, "INTERNAL"
+
+
+def as_request_error(error: Exception) -> RequestError:
+    """What the client is told. A model's error counts as a bad request, as in the protocol."""
+    if isinstance(error, NpucError):
+        return error if isinstance(error, RequestError) else RequestError(str(error))
+    logging.getLogger("npuc.serve").error("error: %s", describe(error))
+    return ServerFailure(f"the server failed: {type(error).__name__}")

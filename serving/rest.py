@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -11,13 +10,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from ..support.errors import NpucError
-from ..support.plugins import describe
 from . import bodies
-from .errors import Cancelled, Forbidden, RequestError, TooLarge, statuses
+from .errors import Cancelled, Forbidden, RequestError, TooLarge, as_request_error
 from .service import Service
 
-log = logging.getLogger("npuc.serve")
 _STALL_SECONDS = 60
 T = TypeVar("T")
 Handler = Callable[[Request], Awaitable[object]]
@@ -98,12 +94,10 @@ class _Routes:
 
     async def model_ready(self, request: Request) -> object:
         try:
-            return {
-                "name": self.service.repository.find(*_model(request)).settings.name,
-                "ready": True,
-            }
+            loaded = self.service.repository.find(*_model(request))
         except RequestError as error:  # The protocol says no with a status of 4xx.
             return _json({"ready": False, "error": str(error)}, min(error.http, 404))
+        return {"name": loaded.settings.name, "ready": True}
 
     async def infer(self, request: Request) -> object:
         name, version = _model(request)
@@ -140,11 +134,9 @@ def _guarded(service: Service, handler: Handler, public: bool) -> Handler:
                 if "origin" in request.headers and service.settings.token is None:
                     raise Forbidden("a server without a token takes no requests from web pages")
             result = await handler(request)
-        except NpucError as error:
-            return _json({"error": str(error)}, statuses(error)[0])
         except Exception as error:
-            log.error("error: %s", describe(error))
-            return _json({"error": f"the server failed: {type(error).__name__}"}, 500)
+            failure = as_request_error(error)
+            return _json({"error": str(failure)}, failure.http)
         return result if isinstance(result, Response) else _json(result)
 
     return answer

@@ -1,19 +1,15 @@
 """The protocol over gRPC, with the repository's calls under both Triton's and Warboy's names."""
 
 import importlib
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ..support.errors import NpucError
-from ..support.plugins import describe
-from .errors import RequestError, statuses
+from .errors import RequestError, as_request_error
 from .messages import define
 from .service import Service
 from .tensors import InferRequest, InputTensor, datatype, raw, refuse_extensions
 
 grpc: Any = importlib.import_module("grpc")  # It has no type annotations.
-log = logging.getLogger("npuc.serve")
 
 _TENSOR = "1 string name, 2 string datatype, 3 repeated int64 shape"
 _HEAD = "1 string model_name, 2 string model_version, 3 string id, 4 map Parameter parameters"
@@ -141,13 +137,10 @@ def _guarded(
             except Exception:  # gRPC itself would call this an internal error.
                 raise RequestError("the message is malformed") from None
             return (await call(request)).SerializeToString()
-        except NpucError as error:
-            status, message = statuses(error)[1], str(error)
         except Exception as error:
-            log.error("error: %s", describe(error))
-            status, message = "INTERNAL", f"the server failed: {type(error).__name__}"
+            failure = as_request_error(error)
         # A status travels in a header, which clients limit to 8 KiB.
-        return await context.abort(grpc.StatusCode[status], message[:600])
+        return await context.abort(grpc.StatusCode[failure.grpc], str(failure)[:600])
 
     return grpc.unary_unary_rpc_method_handler(answer)
 

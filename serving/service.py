@@ -10,7 +10,7 @@ from typing import Any
 
 from ..support.errors import NpucError
 from .discovery import ModelFinder
-from .errors import RequestError, Unauthenticated, statuses
+from .errors import RequestError, Unauthenticated, as_request_error
 from .loaded_model import LoadedModel
 from .metrics import Metrics
 from .repository import Repository
@@ -67,7 +67,7 @@ class Service:
             yield loaded
             status = "OK"
         except NpucError as error:
-            status = statuses(error)[1]
+            status = as_request_error(error).grpc
             raise
         except asyncio.CancelledError:
             status = "CANCELLED"

@@ -17,7 +17,7 @@ from ...support.errors import NpucError
 from ...support.files import PathLike, require_writable, write_atomically
 from ...support.files.overwrites import LateOutput
 from ...support.files.suffixes import require_suffix
-from ...support.text import as_cell, printable
+from ...support.text import as_cell
 from ..errors import InvalidSessionOption
 from . import recording
 from .spans import COLUMNS, Span, chrome_trace, spans_of
@@ -184,4 +184,4 @@ class profile:
 
 
 def _print(title: str, rows: list[list[str]]) -> None:
-    print(title, *table([[printable(cell) for cell in row] for row in rows], 1), sep="\n")
+    print(title, *table(rows, 1), sep="\n")

@@ -48,10 +48,9 @@ class DevicePlugin:
         self._settings, self._changed, self._last_warning = self._first, threading.Condition(), ""
 
     def _health(self) -> dict[str, str]:
+        disabled = self._settings.disabled_devices
         return {
-            name: "Unhealthy"
-            if any(map(device.overlaps, self._settings.disabled_devices))
-            else "Healthy"
+            name: "Unhealthy" if any(map(device.overlaps, disabled)) else "Healthy"
             for name, device in self._devices.items()
         }
 

@@ -77,9 +77,8 @@ def _disabled_on_this_node(entries: object, info: ValidationInfo) -> tuple[Devic
         if entry.node_name and not info.context:
             raise SchemaError("this node's name is unknown; set NODE_NAME", str(number), "nodeName")
         try:
-            found += (
-                exact_devices(entry.dev_name) if entry.node_name in (None, info.context) else ()
-            )
+            if entry.node_name in (None, info.context):
+                found += exact_devices(entry.dev_name)
         except NpucError as error:
             raise SchemaError(str(error), str(number), "devName") from None
     return tuple(found)
