@@ -13,7 +13,7 @@ from ..compiler.pipelines.interpreter.changes import outputs_change
 from ..compiler.pipelines.interpreter.trace import Sources, Trace
 from ..reports.comparison import Comparison, Measurement, ModelComparison
 from ..runtime.on_chip import load_estimate
-from ..simulator import Estimate, Simulation
+from ..simulator import Simulation
 from ..simulator.inputs import Samples, first_that_runs, sample_sets
 from ..support import plugins
 from ..support.errors import NpucError, NpucWarning, UsageError
@@ -62,11 +62,6 @@ class _Side:
         with self.plugins:
             plugins.load_files(self.options.pop("load", ()))
 
-    def simulate(self, path: Path) -> tuple[Simulation, Estimate]:
-        with warnings.catch_warnings():  # The table shows what these would say.
-            warnings.simplefilter("ignore", NpucWarning)
-            return load_estimate(path, True, **self.options)
-
 
 def _compare_one(path: Path, sides: Sequence[_Side], values: bool) -> ModelComparison:
     measured: list[Measurement | None] = []
@@ -75,8 +70,9 @@ def _compare_one(path: Path, sides: Sequence[_Side], values: bool) -> ModelCompa
     usable = slice(None)
     for letter, side in zip("AB", sides, strict=True):
         try:
-            with side.plugins:
-                simulation, figures = side.simulate(path)
+            # The table shows what the warnings would say.
+            with side.plugins, warnings.catch_warnings(action="ignore", category=NpucWarning):
+                simulation, figures = load_estimate(path, True, **side.options)
                 if values:
                     sets = sample_sets(simulation.program.inputs)
                     chosen, runs = first_that_runs(sets[usable] or sets, partial(_run, simulation))

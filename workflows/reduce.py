@@ -4,18 +4,16 @@ import logging
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from ..compiler.pipelines.defaults import require_graph
 from ..dialects import graph
-from ..dialects.graph import GraphBuilder
 from ..dialects.structure import container_of
-from ..dialects.tensors import Tensor, tensor_of
 from ..dialects.text import print_module
 from ..frontends import read_module
 from ..frontends.shapes import InputShapes
@@ -23,10 +21,12 @@ from ..support.command_output import captured_text, last_line
 from ..support.errors import NpucError, UsageError, error_context
 from ..support.files import Source, read_source
 from ..support.text import count
+from .excerpt import excerpt
 
 log = logging.getLogger("npuc.progress")
 
 T = TypeVar("T")
+_NotOperators = graph.InputOp | graph.OutputOp | graph.ConstantOp
 
 
 class Reduction(NamedTuple):
@@ -138,36 +138,3 @@ def minimise(items: list[T], fails: Callable[[Sequence[T]], bool]) -> list[T]:
         else:
             parts *= 2
     return items
-
-
-_NotOperators = graph.InputOp | graph.OutputOp | graph.ConstantOp
-
-
-def excerpt(model: graph.ModelOp, kept: Collection[Operation]) -> ModuleOp:
-    """A model of only these operators. Values that cross its boundary become inputs and outputs."""
-    builder = GraphBuilder()
-    values: dict[SSAValue, SSAValue] = {}
-
-    def operand(value: SSAValue) -> SSAValue:
-        if value not in values:
-            if isinstance(value.owner, graph.ConstantOp):
-                builder.ops.append(value.owner.clone(values))
-            else:
-                name = getattr(value.owner, "port", "") or getattr(value.owner, "layer", "")
-                values[value] = builder.input(name, tensor_of(value))
-        return values[value]
-
-    for op in model.block.ops:
-        if op in kept and not (isinstance(op, graph.UpdateOp) and op.state.owner not in kept):
-            for value in op.operands:
-                operand(value)
-            builder.ops.append(op.clone(values))
-    given = 0
-    for op in model.block.ops:
-        for result in op.results if op in kept else ():
-            if not result.uses or any(use.operation not in kept for use in result.uses):
-                builder.output(getattr(op, "layer", ""), values[result])
-                given += 1
-    if not given:
-        builder.output("", builder.input("", Tensor((1,), "int8")))
-    return builder.module()

@@ -63,6 +63,11 @@ def test_a_model_that_any_job_names_is_not_replaced(jobs, folder):
     assert not list(folder.glob("*/nrf_axon_model_net_*"))
 
 
+def test_a_key_in_two_spellings_gets_a_warning():
+    codes, told = run(a=TINY | {"Model_Name": "one", "model_name": "two"})
+    assert codes == [0] and "input.yaml:4: model_name: the job sets model_name twice" in told
+
+
 def test_data_and_a_later_jobs_external_weights_are_not_replaced(folder):
     shutil.copy("x.npy", "outputs/tiny_q_data.npy")
     data = {"test_data": "outputs/tiny_q_data.npy", "get_quantized_data": True}

@@ -11,6 +11,10 @@ _FOREIGN = (
     "This model was compiled by npuc. Its commands are not the chip's, so it runs only on npuc's "
     "C runtime (see npuc c-runtime), and not on Nordic's driver."
 )
+_LAYER_LIMITS = "\n".join(
+    f"#ifndef AXON_LAYER_TEST_{end}_LAYER\n#define AXON_LAYER_TEST_{end}_LAYER {value}\n#endif"
+    for end, value in (("START", 0), ("STOP", 1_000_000))
+)
 
 
 def file_stem(name: str) -> str:
@@ -51,20 +55,9 @@ def _in_range(number: int) -> str:
     return f"#if AXON_LAYER_TEST_START_LAYER <= {number} && {number} <= AXON_LAYER_TEST_STOP_LAYER"
 
 
-def _limits(layers: int) -> str:
-    ends = ("START", 0), ("STOP", layers)
-    return "\n".join(
-        f"#ifndef AXON_LAYER_TEST_{end}_LAYER\n#define AXON_LAYER_TEST_{end}_LAYER {value}\n#endif"
-        for end, value in ends
-    )
-
-
 def _by_layer(declaration: str, entries: Sequence[str], last: str) -> str:
     rows = (f"{_in_range(number)}\n    {entry},\n#endif" for number, entry in enumerate(entries))
     return "\n".join([f"{declaration} = {{", *rows, f"    {last}", "};"])
-
-
-_ANY_NUMBER_OF_LAYERS = 1_000_000
 
 
 def layers_header(name: str, layers: Sequence[tuple[str, ModelSource]]) -> str:
@@ -76,16 +69,14 @@ def layers_header(name: str, layers: Sequence[tuple[str, ModelSource]]) -> str:
     declaration = f"const nrf_axon_nn_compiled_model_s *const {name}_layer_models[]"
     listing = _by_layer(declaration, [f"&model_{source.name}" for _, source in layers], "NULL")
     about = "Each layer as a model of its own."
-    return _header(
-        f"{file_stem(name)}layers_", about, _limits(_ANY_NUMBER_OF_LAYERS), *models, listing
-    )
+    return _header(f"{file_stem(name)}layers_", about, _LAYER_LIMITS, *models, listing)
 
 
 def vectors_header(
     name: str, vectors: Sequence[tuple[bytes, bytes]], layers: Sequence[tuple[list[bytes], bytes]]
 ) -> str:
     """`layers` holds each one's inputs and output for the first vector."""
-    lines = [_limits(_ANY_NUMBER_OF_LAYERS)]
+    lines = [_LAYER_LIMITS]
     largest = max(len(output) for _, output in (*vectors, *layers))
     lines.append(f"enum {{ {name}_test_buffer_size = {largest} }};")
     more = "#if !defined(AXON_MINIMUM_TEST_VECTORS) || !AXON_MINIMUM_TEST_VECTORS"

@@ -1,7 +1,7 @@
 """One job of a build file: every variant compiled, tested and written."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -18,6 +18,7 @@ from ...isa.program import Port
 from ...kernels import Array
 from ...runtime import sync
 from ...runtime.c import refusal
+from ...runtime.on_chip import OnChip, predict
 from ...support.errors import NpucError
 from ...support.text import short_name
 from . import headers, models, results
@@ -57,7 +58,7 @@ class Job:
             raise BuildError(Code.UNSUPPORTED, f"the model computes on floats; {advice}")
         self.tests = load_test_set(settings, self.input, log)
         self.outputs_by_choice: dict[tuple[bool, bool], tuple[Array, Port]] = {}
-        self.predictions: dict[tuple[bool, bool], dict[str, Any]] = {}
+        self.predictions: dict[tuple[bool, bool], OnChip] = {}
 
     def run(self, variants: list[Variant]) -> list[VariantResult]:
         settings, stem = self.settings, headers.file_stem(self.settings.model_name.lower())
@@ -82,10 +83,10 @@ class Job:
         limit = settings.memory_limit or None
         enf = models.compile_variant(with_outputs_in(order, module), variant, self.target, limit)
         program = read_enf(enf)
-        if why := refusal(program) or (
-            len(program.outputs) > 255 and "the model has more than 255 outputs"
-        ):
+        if why := refusal(program):
             raise BuildError(Code.UNSUPPORTED, why)
+        if len(program.outputs) > 255:
+            raise BuildError(Code.UNSUPPORTED, "the model has more than 255 outputs")
         if others := sorted({x.memory for x in program.footprints} - set(MEMORIES)):
             raise BuildError(Code.UNSUPPORTED, f"the C runtime has no memory {others[0]!r}")
         source = ModelSource(
@@ -112,11 +113,8 @@ class Job:
             ("psum_buffer_size", source.psum_bytes, Code.PSUM_BUFFER),
         ):
             if size > (most := getattr(settings, key)):
-                self.log.add(
-                    "error",
-                    f"{variant.name} needs {size:,} bytes, above the {key} of {most:,}",
-                    code,
-                )
+                problem = f"{variant.name} needs {size:,} bytes, above the {key} of {most:,}"
+                self.log.add("error", problem, code)
         self._note_order(order, program.outputs)
         names = self._class_names(program.outputs[order.index(0)])
         self.files[f"outputs/{stem}.h"] = headers.model_header(source, names)
@@ -126,12 +124,12 @@ class Job:
         self._write_vectors(source, module, variant, runner, self.tests)
         return self._evaluate(result, module, variant, variants, self.tests)
 
-    def _on_chip(self, module: ModuleOp, variant: Variant) -> dict[str, Any]:
+    def _on_chip(self, module: ModuleOp, variant: Variant) -> Mapping[str, Any]:
         if variant.transpose_kernel:
             return {"on_chip_error": "no prediction for a transposed model"}
         key = variant.skip_softmax_op, variant.disable_op_quantization
         if key not in self.predictions:
-            self.predictions[key] = models.on_chip_figures(module, self.target)
+            self.predictions[key] = predict(models.graph_text(module), {"target_npu": self.target})
         return self.predictions[key]
 
     def _note_order(self, order: list[int], ports: Sequence[Port]) -> None:
@@ -152,9 +150,9 @@ class Job:
             self.log.add(
                 "warn", f"there are {len(names)} classification_labels for {classes} outputs"
             )
-        return names or tuple(
-            f"label_x{n}" for n in range(classes * bool(self.settings.test_labels))
-        )
+        if names or not self.settings.test_labels:
+            return names
+        return tuple(f"label_x{number}" for number in range(classes))
 
     def _write_vectors(
         self,
@@ -214,17 +212,15 @@ class Job:
         outputs, port = self._outputs(module, variant, tests)
         thresholds = settings.precision_threshold, settings.precision_margin
         if any(thresholds) and not models.ends_in_softmax(module):
-            self.log.add(
-                "warn",
-                "precision_threshold and precision_margin need a last softmax with 8-bit output",
-            )
+            need = "a last softmax with 8-bit output"
+            self.log.add("warn", f"precision_threshold and precision_margin need {need}")
             thresholds = 0, 0
         scored = score(outputs, port, tests.labels, *thresholds)
         table = results.answers_csv(tests, scored.predictions, outputs, self._class_names(port))
         self.files[f"outputs/{stem}test_inference_labels_.csv"] = table
         result, report = replace(result, samples=len(outputs)), ""
         if settings.user_handle_accuracy_results:
-            report = self._handle(variant, variants, tests, outputs, port)
+            report = self._score_by_handler(variant, variants, tests, outputs, port)
         elif tests.labels is not None:
             if tests.labels.max() >= max(outputs.shape[1], 2):
                 problem = (
@@ -248,7 +244,7 @@ class Job:
             self.files[f"intermediate/{stem}accuracy_results_.txt"] = f"{report}\n"
         return result
 
-    def _handle(
+    def _score_by_handler(
         self, variant: Variant, variants: list[Variant], tests: TestSet, outputs: Array, port: Port
     ) -> str:
         name = self.settings.user_handle_accuracy_results
@@ -260,12 +256,9 @@ class Job:
         data, labels = deepcopy(tests.whole)
         arguments = settings, data, labels, outputs.copy(), port.shape, by_name, variant.name
         returned = call_handler(self.settings, name, *arguments)
-        if (
-            not isinstance(returned, tuple | list)
-            or len(pair := cast("tuple[Any, ...]", returned)) != 2
-        ):
+        if not isinstance(returned, tuple | list) or len(cast("Any", returned)) != 2:
             raise BuildError(Code.HANDLER, f"the handler {name} must return a status and a text")
-        status, text = pair
+        status, text = cast("Any", returned)
         if status is False or (isinstance(status, int | np.integer) and status < 0):
             raise BuildError(Code.GENERIC, f"the handler {name} gave the status {status}: {text}")
         self.log.tell(f"{variant.name}: {text}")
@@ -275,13 +268,10 @@ class Job:
     def _float_accuracy(self) -> float | None:
         if self.floats is None or self.tests is None:
             return None
-        reals = self.tests.reals
+        reals, title = self.tests.reals, "the float model"
         try:
-            outputs, port = run_samples(
-                self.floats, self.target, reals, "the float model", self.stateful
-            )
+            outputs, port = run_samples(self.floats, self.target, reals, title, self.stateful)
         except (NpucError, ValueError) as error:
-            raise BuildError(
-                Code.PREPROCESSING, f"float_model does not take test_data: {error}"
-            ) from None
+            problem = f"float_model does not take test_data: {error}"
+            raise BuildError(Code.PREPROCESSING, problem) from None
         return score(outputs, port, self.tests.labels, 0, 0).accuracy

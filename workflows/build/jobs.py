@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from ...support.errors import NpucError, NpucWarning
 from ...support.files import PathLike, make_folder, write_atomically
@@ -41,9 +41,8 @@ def build(path: PathLike, tell: Callable[[str], None] = lambda message: None) ->
     done: list[JobResult] = []
     for job in jobs:
         log = JobLog(job, tell)
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", NpucWarning)
-            warnings.showwarning = _into(log)
+        with warnings.catch_warnings(action="always", category=NpucWarning):
+            warnings.showwarning = log.show_warning
             try:
                 with error_code(Code.GENERIC):
                     settings = read_settings(path, document, job, log)
@@ -93,10 +92,3 @@ def _run(
     with error_code(Code.WRITING):
         workspace.replace(settings.model_name.lower(), files, others, log)
     return results
-
-
-def _into(log: JobLog) -> Callable[..., None]:
-    def show(message: Warning | str, *_: Any) -> None:
-        log.add("warn", str(message))
-
-    return show

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ...compiler.pipelines.interpreter.tensors import run_model
 from ...dialects import graph
@@ -11,6 +11,7 @@ from ...dialects.structure import container_of, ops_of
 from ...isa.enf import read_enf
 from ...isa.program import Program
 from ...kernels import Array
+from ..excerpt import excerpt
 from .models import compile_variant
 from .variants import Variant
 
@@ -39,22 +40,7 @@ def layer_models(
     for op in layers:
         variables = [value for value in dict.fromkeys(op.operands) if value in values]
         if variables:
-            program = read_enf(compile_variant(_extract(op, variables), variant, target))
+            program = read_enf(compile_variant(excerpt(model, {op}), variant, target))
             sides = ([values[value] for value in side] for side in (variables, op.results))
             found.append(LayerModel(f"{op.title} {op.layer}", program, *sides))
     return found
-
-
-def _extract(op: graph.ComputeOp, variables: list[SSAValue]) -> ModuleOp:
-    body: list[Operation] = []
-    mapping: dict[SSAValue, SSAValue] = {}
-    for number, value in enumerate(dict.fromkeys(op.operands)):
-        if value in variables:
-            body.append(graph.InputOp.assemble((), [value.type], port=f"x{number}"))
-        else:
-            assert isinstance(value.owner, graph.ConstantOp)
-            body.append(value.owner.clone())
-        mapping[value] = body[-1].results[0]
-    body.append(clone := op.clone(mapping))
-    body += (graph.OutputOp.assemble([y], port=f"y{n}") for n, y in enumerate(clone.results))
-    return ModuleOp([graph.ModelOp.assemble((), (), body)])

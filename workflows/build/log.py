@@ -58,6 +58,9 @@ class JobLog:
             if LEVELS.index(level) >= LEVELS.index("warn"):
                 self.tell(f"{self.job}: {'warning' if level == 'warn' else 'error'}: {message}")
 
+    def show_warning(self, message: Warning | str, *_: object) -> None:
+        self.add("warn", str(message))
+
     def text(self) -> str:
         kept = (x for x in self.entries if LEVELS.index(x[0]) >= LEVELS.index(self.level))
         return "".join(f"{level.upper()}: {printable(message)}\n" for level, message in kept)

@@ -112,11 +112,8 @@ class ModelSource:
         members = [f"    .{key} = {value}," for key, value in fields.items()]
         if not is_layer:
             wanted = "#if NRF_AXON_MODEL_ALLOCATE_PACKED_OUTPUT_BUFFER"
-            lines += (
-                wanted,
-                f"uint32_t packed_output_{name}[{macro}_PACKED_OUTPUT_SIZE / 4];",
-                "#endif",
-            )
+            buffer = f"uint32_t packed_output_{name}[{macro}_PACKED_OUTPUT_SIZE / 4];"
+            lines += wanted, buffer, "#endif"
             members += wanted, f"    .packed_output_buf = (int8_t *)packed_output_{name},", "#endif"
         return "\n".join(
             [*lines, f"const nrf_axon_nn_compiled_model_s model_{name} = {{", *members, "};"]
@@ -127,12 +124,8 @@ class ModelSource:
 
     def _port(self, port: Port) -> str:
         view = port.view
-        layout = (
-            view.address,
-            f"NPUC_{view.dtype.upper()}",
-            len(view.shape),
-            *map(braces, view[3:5]),
-        )
+        sizes = len(view.shape), braces(view.shape), braces(view.strides)
+        layout = view.address, f"NPUC_{view.dtype.upper()}", *sizes
         turns = str(self._turns(port)).lower()
         return braces([MEMORIES.index(view.memory), braces(layout), *_sizes(port), turns])
 
@@ -151,18 +144,11 @@ class ModelSource:
             height, width, steps = width, height, (steps[1], steps[0], steps[2])
         stride = steps[0] if height > 1 and steps[0] >= width * item else align(width * item, 4)
         planar = zip((height, width, channels), steps, (stride, item, height * stride), strict=True)
-        direct = view.memory == MEMORIES[0] and _sizes(port) == _sizes(
-            port._replace(shape=view.shape)
-        )
+        same_axes = _sizes(port) == _sizes(port._replace(shape=view.shape))
+        direct = view.memory == MEMORIES[0] and same_axes
         direct &= all(size == 1 or step == wanted for size, step, wanted in planar)
         pointer = f"(int8_t *)nrf_axon_interlayer_buffer + {view.address}" if direct else "NULL"
-        return [
-            pointer,
-            braces([height, width, channels, item]),
-            stride,
-            *scaling,
-            port.zero_point,
-        ]
+        return [pointer, braces([height, width, channels, item]), stride, *scaling, port.zero_point]
 
     def _held_bytes(self) -> int:
         """The most that the executor keeps of the input of a convolution in place."""

@@ -1,7 +1,6 @@
 """A job's model as graph IR, with the changes that each variant asks for."""
 
 import os
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,7 @@ from ...frontends import read_module
 from ...kernels.elementwise import all_codes
 from ...passes.graph.rewriting import apply_patterns
 from ...quantizer import quantize_model
-from ...runtime import estimate
-from ...support.errors import NpucError, NpucWarning, error_context
+from ...support.errors import error_context
 from ...support.files import read_source
 from .log import BuildError, Code, JobLog, error_code
 from .output_order import output_order
@@ -111,10 +109,8 @@ def _widen(port: graph.OutputOp, radix: int) -> None:
     room = 31 - int(np.frexp(np.abs(reals).max() + 0.5)[1])
     radix = radix if radix > 0 else min(room, _MOST_RADIX)
     if not 0 <= radix <= min(room, 30):
-        raise BuildError(
-            Code.SETTING,
-            f"op_radix is {radix}, and output {port.port} has room for {min(room, 30)}",
-        )
+        problem = f"op_radix is {radix}, and output {port.port} has room for {min(room, 30)}"
+        raise BuildError(Code.SETTING, problem)
     table = graph.ConstantOp.of(np.rint(reals * 2.0**radix).astype(np.int32))
     wide = Tensor(codes.shape, "int32", Quant.of(2.0**-radix))
     lookup = graph.LookupOp.assemble([port.value, table.result], [wide], layer=port.port)
@@ -130,32 +126,13 @@ def graph_text(module: ModuleOp) -> bytes:
     return print_module(module, weights=True).encode()
 
 
-def on_chip_figures(module: ModuleOp, target: str) -> dict[str, Any]:
-    """The fields of a variant's result that come from the vendor-like schedule."""
-    try:
-        with warnings.catch_warnings(action="ignore", category=NpucWarning):  # It is not written.
-            found = estimate(graph_text(module), target_npu=target, optimize_level=1)
-    except NpucError as error:
-        return {"on_chip_error": f"no prediction, as it does not compile at -O1: {error}"}
-    return {
-        "on_chip_us": found.on_chip_us,
-        "on_chip_npu_us": found.on_chip_npu_us,
-        "on_chip_error": found.on_chip_accuracy.statement,
-    }
-
-
 def compile_variant(
     module: ModuleOp, variant: Variant, target: str, limit: int | None = None
 ) -> bytes:
-    orientation: dict[str, Any] = {"skip_pass": ["dfg-orient"]}
+    options: dict[str, Any] = {"optimize_for": variant.optimize_for, "memory_limit": limit}
     if variant.transpose_kernel:
-        orientation = {"replace_pass": {"dfg-orient": "dfg-orient{always=true}"}}
+        options["replace_pass"] = {"dfg-orient": "dfg-orient{always=true}"}
+    else:
+        options["skip_pass"] = ["dfg-orient"]
     with error_code(Code.COMPILER):
-        goal = variant.optimize_for
-        return compile(
-            graph_text(module),
-            target_npu=target,
-            optimize_for=goal,
-            memory_limit=limit,
-            **orientation,
-        )
+        return compile(graph_text(module), target_npu=target, **options)

@@ -4,6 +4,9 @@ import csv
 import io
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
+
+import yaml
 
 from ...kernels import Array
 from ...reports.summary import schedule_words
@@ -39,11 +42,15 @@ class VariantResult:
     def ram_bytes(self) -> int:
         return self.interlayer_bytes + self.psum_bytes + self.state_bytes
 
+    @property
+    def total_bytes(self) -> int:
+        return self.flash_bytes + self.ram_bytes
+
 
 def winners(results: Sequence[VariantResult]) -> dict[str, str]:
     """The first wins a tie."""
     found = {
-        "lowest_memory": min(results, key=lambda x: x.flash_bytes + x.ram_bytes),
+        "lowest_memory": min(results, key=lambda x: x.total_bytes),
         "lowest_ram": min(results, key=lambda x: x.ram_bytes),
         "best_performance": min(results, key=lambda x: x.cycles),
     }
@@ -56,31 +63,14 @@ def comparison(results: Sequence[VariantResult]) -> str:
     def percent(share: float | None) -> str:
         return "-" if share is None else f"{share:.2%}"
 
-    header = [
-        "variant",
-        "us on chip",
-        "simulated cycles",
-        "flash",
-        "RAM",
-        "total",
-        "correct",
-        "accuracy",
-        "precision",
-        "quantisation loss",
-    ]
-    rows = [
-        [
-            x.name,
-            "-" if x.on_chip_us is None else f"{x.on_chip_us:,.1f}",
-            *(
-                f"{n:,}"
-                for n in (x.cycles, x.flash_bytes, x.ram_bytes, x.flash_bytes + x.ram_bytes)
-            ),
-            "-" if x.correct is None else f"{x.correct:,} of {x.samples:,}",
-            *map(percent, (x.accuracy, x.precision, x.quantization_loss)),
-        ]
-        for x in results
-    ]
+    header = ["variant", "us on chip", "simulated cycles", "flash", "RAM", "total"]
+    rows = [[*header, "correct", "accuracy", "precision", "quantisation loss"]]
+    for x in results:
+        on_chip = "-" if x.on_chip_us is None else f"{x.on_chip_us:,.1f}"
+        sizes = (f"{n:,}" for n in (x.cycles, x.flash_bytes, x.ram_bytes, x.total_bytes))
+        correct = "-" if x.correct is None else f"{x.correct:,} of {x.samples:,}"
+        shares = map(percent, (x.accuracy, x.precision, x.quantization_loss))
+        rows.append([x.name, on_chip, *sizes, correct, *shares])
     titles = {title.replace("_ram", " RAM"): name for title, name in winners(results).items()}
     titles["best_performance"] += " (simulated)"
     best = [f"{title.replace('_', ' ')}: {name}" for title, name in titles.items()]
@@ -91,7 +81,7 @@ def comparison(results: Sequence[VariantResult]) -> str:
         for x in results
     )
     lines = [
-        *table([header, *rows], 1),
+        *table(rows, 1),
         *(f"us on chip: {error}" for error in errors),
         f"simulated cycles, flash and RAM: {schedule_words(vendor_like=False)}",
         *best * (len(results) > 1),
@@ -101,28 +91,18 @@ def comparison(results: Sequence[VariantResult]) -> str:
 
 def as_yaml(results: Sequence[VariantResult]) -> tuple[str, str]:
     """Each variant's figures, and the winners."""
-    import yaml
-
-    figures = {
-        x.name: {key: value for key, value in asdict(x).items() if key != "name"} for x in results
-    }
-    return yaml.safe_dump(figures, sort_keys=False), yaml.safe_dump(
-        winners(results), sort_keys=False
-    )
+    figures = {x.name: {k: value for k, value in asdict(x).items() if k != "name"} for x in results}
+    dump = partial(yaml.safe_dump, sort_keys=False)
+    return dump(figures), dump(winners(results))
 
 
 def answers_csv(tests: TestSet, predictions: Array, outputs: Array, names: Sequence[str]) -> bytes:
     """With a byte order mark, from which spreadsheets know UTF-8."""
 
     def named(number: int) -> str:
-        name = (
-            "inconclusive"
-            if number == INCONCLUSIVE
-            else names[number]
-            if number < len(names)
-            else ""
-        )
-        return str(as_cell(name))
+        if number == INCONCLUSIVE:
+            return "inconclusive"
+        return str(as_cell(names[number])) if number < len(names) else ""
 
     text = io.StringIO()
     writer = csv.writer(text)

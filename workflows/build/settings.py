@@ -195,11 +195,14 @@ def read_settings(path: Path, document: Document, job: str, log: JobLog) -> Sett
     known, given, places = _JobKeys.model_fields, dict[str, Any](), dict[str, str]()
     for written, value in cast("dict[str, object]", table).items():
         key = written.lower().replace("conv2d_settings", "conv2d_setting")
-        given[key], places[key] = value, f"{path}:{document.line_of((job, written))}: {written}"
+        place = f"{path}:{document.line_of((job, written))}: {written}"
+        if key in given:
+            log.add("warn", f"{place}: the job sets {key} twice, and this value counts")
+        given[key], places[key] = value, place
         if key in _NO_EFFECT:
             log.add("warn", f"{key} has no effect in npuc")
         elif key not in known:
-            log.add("warn", f"{places[key]}: ignored: {unknown('key', key, [*known, *_NO_EFFECT])}")
+            log.add("warn", f"{place}: ignored: {unknown('key', key, [*known, *_NO_EFFECT])}")
     given = {key: value for key, value in given.items() if not _is_empty(value)}
     try:
         keys = validate(_JobKeys, {key: x for key, x in given.items() if key in known}, path.parent)

@@ -143,17 +143,14 @@ class _Calibrator:
             trial.macs,
         )
         predicted = trial.microseconds(machines[row.target])
+        in_sample = row in seen or row.use == "shaped"
         return Prediction(
             model=row.model,
             batch=row.batch or 1,
             target=row.target,
             scope=row.scope,
             group=row.group,
-            use="check"
-            if row.check
-            else "in sample"
-            if row in seen or row.use == "shaped"
-            else "left out",
+            use="check" if row.check else "in sample" if in_sample else "left out",
             macs=trial.macs,
             measured_us=row.microseconds,
             predicted_us=predicted,

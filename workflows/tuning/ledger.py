@@ -103,28 +103,23 @@ class Ledger:
             flags = (name for name in (*self.fixed, *self.untried) if name in fe_arg_names())
             return [line for name in flags for line in self.why(name)]
         option = "target_npu" if option == "device" else option
-        lines = [
-            f"{describe({option: change.value})} was tried in iteration {step.number}, "
-            f"as {change.evidence}; {self.decisions.get(str(step.number), 'it is not judged yet')}"
-            for step in self.iterations
-            for change in step.proposal.changes
-            if change.option == option
-        ]
+
+        def mentions(proposal: Proposal, event: str, outcome: str) -> list[str]:
+            own = (change for change in proposal.changes if change.option == option)
+            return [
+                f"{describe({option: x.value})} {event}, as {x.evidence}; {outcome}" for x in own
+            ]
+
+        lines, again = list[str](), "resume the run to measure it again"
+        for step in self.iterations:
+            decision = self.decisions.get(str(step.number), "it is not judged yet")
+            lines += mentions(step.proposal, f"was tried in iteration {step.number}", decision)
         if lines and self.is_stale:
-            lines[-1] += " (by another version of npuc; resume the run to measure it again)"
-        lines += [
-            f"{describe({option: change.value})} was tried by another version of npuc, as "
-            f"{change.evidence}; resume the run to measure it again"
-            for step in self.stale
-            for change in step.proposal.changes
-            if change.option == option
-        ]
-        lines += [
-            f"{describe({option: change.value})} was proposed, as {change.evidence}; you declined"
-            for proposal in self.declined
-            for change in proposal.changes
-            if change.option == option
-        ]
+            lines[-1] += f" (by another version of npuc; {again})"
+        for step in self.stale:
+            lines += mentions(step.proposal, "was tried by another version of npuc", again)
+        for proposal in self.declined:
+            lines += mentions(proposal, "was proposed", "you declined")
         if option in self.fixed:
             lines.append(f"{describe({option: self.fixed[option]})} is fixed for this run")
         elif option in self.untried:

@@ -43,13 +43,8 @@ class Proposer:
         if objective == "compile":
             changes, sizes = changes[:_MOST_COMBINED], range(1, MOST_CHANGES + 1)
         else:
-            own = (
-                x
-                for proposal in earlier
-                if proposal.objective == objective
-                for x in proposal.changes
-            )
-            tried = {(change.option, change.value) for change in own}
+            own = (proposal for proposal in earlier if proposal.objective == objective)
+            tried = {(x.option, x.value) for proposal in own for x in proposal.changes}
             changes, sizes = [x for x in changes if (x.option, x.value) not in tried], (1,)
         for group in (group for size in sizes for group in combinations(changes, size)):
             news = {change.option: change.value for change in group}
@@ -66,26 +61,26 @@ class Proposer:
             for proposal in self.proposals(objective)
             for change in proposal.changes
         }
-        untried_reasons: dict[str, str] = {}
+        reasons: dict[str, str] = {}
         for name, option in self.options.items():
             found = findings(self.facts, option)
             serves = {objective for hint in found.hints for objective in hint.objectives}
             if name in self.ledger.fixed:
                 continue
             if name in waiting:
-                untried_reasons[name] = f"{waiting[name].evidence}, but {stop}"
+                reasons[name] = f"{waiting[name].evidence}, but {stop}"
             elif not found.hints and self.facts.current[name] != option.default:
-                untried_reasons[name] = "the best configuration has it"
+                reasons[name] = "the best configuration has it"
             elif not found.hints:
-                untried_reasons[name] = f"there is no evidence for it, as {found.otherwise}"
+                reasons[name] = f"there is no evidence for it, as {found.otherwise}"
             elif serves.isdisjoint(objectives):
-                untried_reasons[name] = f"it would serve only {' and '.join(sorted(serves))}"
+                reasons[name] = f"it would serve only {' and '.join(sorted(serves))}"
             elif option.needs_consent and not self.interactive:
                 needs = f"{_trade(option)}, so it needs --mode human-in-the-loop"
-                untried_reasons[name] = f"{found.hints[0].evidence}, but {needs}"
+                reasons[name] = f"{found.hints[0].evidence}, but {needs}"
             else:
-                untried_reasons[name] = "no other value has evidence"
-        return untried_reasons
+                reasons[name] = "no other value has evidence"
+        return reasons
 
 
 def _trade(option: Option) -> str:

@@ -121,11 +121,12 @@ class Search:
         """The objective's iterations since the last improvement, not counting repeated programs."""
         streak, seen = 0, set[object]()
         for step, decision in zip(self.ledger.iterations, self.ranking.decisions, strict=True):
-            news = step.result.figures is None or step.result.figures not in seen
+            is_new = step.result.figures is None or step.result.figures not in seen
             seen.add(step.result.figures)
-            streak = (
-                0 if decision.better else streak + (news and step.proposal.objective == objective)
-            )
+            if decision.better:
+                streak = 0
+            elif is_new and step.proposal.objective == objective:
+                streak += 1
         return streak
 
     def upcoming(self) -> list[Proposal] | Stop:
@@ -135,14 +136,12 @@ class Search:
             return [step.proposal for step in self.ledger.stale]
         if not done:
             return [BASELINE]
-        offload = best and best.result.status != "oversize" and best.offload_percent
-        reached = plan.target_offload is not None and bool(
-            offload and offload >= plan.target_offload
-        )
+        fits = self._best_fits()
+        offload = best.offload_percent if best and fits else None
+        reached = offload and plan.target_offload is not None and offload >= plan.target_offload
         end = plan.objectives.index("offload") if reached else None if best else 1
         proposer, waiting, spent = self.proposer, list[Proposal](), list[Objective]()
-        healthy = best is not None and best.result.status != "oversize"
-        for objective in plan.objectives[healthy:end]:
+        for objective in plan.objectives[1 if fits else 0 : end]:  # The first is `compile`.
             found = list(proposer.proposals(objective))
             room = len(found) if objective == "compile" else plan.patience - self.streak(objective)
             waiting += found[: max(room, 0)]
@@ -164,10 +163,12 @@ class Search:
 
     def _depth(self, proposal: Proposal) -> Depth:
         """Fast depth gives only offload, so it serves only when offload is the first objective."""
-        best, order = self.ranking.best, self.plan.objectives
-        probing = proposal.objective == "offload" and order[1] == "offload"
-        healthy = best is not None and best.result.status != "oversize"
-        return "fast" if probing and healthy and self.plan.depth != "complete" else "complete"
+        probing = proposal.objective == "offload" and self.plan.objectives[1] == "offload"
+        fast = probing and self._best_fits() and self.plan.depth != "complete"
+        return "fast" if fast else "complete"
+
+    def _best_fits(self) -> bool:
+        return (best := self.ranking.best) is not None and best.result.status != "oversize"
 
     def run(self, start: Start, reporter: Reporter) -> Stop:
         make_folder(self.plan.folder)

@@ -100,10 +100,8 @@ def sweep(
     def rows() -> Iterator[Row]:
         running = deque[Callable[[], Row]]()
         for model in models:
-            bundle, predictions = (
-                ModelBundle.of(model, fixed.get("signature")),
-                dict[str, Pending](),
-            )
+            bundle = ModelBundle.of(model, fixed.get("signature"))
+            predictions: dict[str, Pending] = {}
             for values in product(*axes.values()):
                 point = dict(zip(axes, values, strict=True))
                 options = _options(fixed, point, named)
