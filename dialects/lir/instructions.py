@@ -1,6 +1,5 @@
 """Instructions, waits and repeats."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 from xdsl.ir import SSAValue
@@ -10,8 +9,8 @@ from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 
 from ...isa.engines import suits
-from ...isa.views import View
-from ...kernels import Kernel, Spec
+from ...isa.views import View, specs
+from ...kernels import Kernel
 from ...kernels.base import require
 from ...support.errors import NpucError, error_context
 from ..graph import OperatorAttr
@@ -91,8 +90,8 @@ class InstructionOp(Op):
         """Whether the NPU does multiply-accumulates for it."""
         if self.unit == "host":
             return False
-        output = _specs(self.writes)[0]
-        return self.kernel.work(_specs(self.reads), output).macs(output.size) > 0
+        output = self.writes[0].spec
+        return self.kernel.work(specs(self.reads), output).macs(output.size) > 0
 
     def accesses(self) -> tuple[list[tuple[SSAValue, View]], list[tuple[SSAValue, View]]]:
         """The inputs and the outputs, each a buffer and a view."""
@@ -118,7 +117,7 @@ class InstructionOp(Op):
         for buffer, view in zip(self.operands[1:], views, strict=True):
             check_view(buffer, view, repeat.times if isinstance(repeat, RepeatOp) else 1)
         with error_context(kernel.name):
-            kernel.verify(_specs(self.reads), _specs(self.writes))
+            kernel.verify(specs(self.reads), specs(self.writes))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {quote(self.engine)}")
@@ -153,10 +152,6 @@ class InstructionOp(Op):
 
 
 _POSITIONAL = ("engine", "kernel", "reads", "writes")
-
-
-def _specs(views: Sequence[View]) -> list[Spec]:
-    return [Spec(view.shape, view.dtype) for view in views]
 
 
 class KernelOp(InstructionOp):
