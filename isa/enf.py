@@ -28,18 +28,14 @@ class Enf(ProgramFormat):
     suffix = ".enf"
 
     def recognises(self, data: bytes) -> bool:
-        return is_enf(data)
+        """The start of an ENF counts too, so that it is reported as truncated."""
+        return bool(data) and MAGIC.startswith(data[: len(MAGIC)])
 
     def emit(self, program: Program, module: object) -> bytes:
         return write_enf(program)
 
     def decode(self, data: bytes) -> Program:
         return read_enf(data)
-
-
-def is_enf(data: bytes) -> bool:
-    """Whether `data` is an ENF file, or the start of one."""
-    return bool(data) and MAGIC.startswith(data[: len(MAGIC)])
 
 
 def _encoded(program: Program) -> tuple[tuple[str, ...], list[bytes], list[bytes]]:
@@ -132,7 +128,7 @@ def _program(sections: dict[bytes, memoryview]) -> Program:
 def _sections(data: bytes) -> dict[bytes, memoryview]:
     if not data:
         raise NpucError("the file is empty")
-    if not is_enf(data):
+    if not Enf().recognises(data):
         raise NpucError("not an ENF file of npuc; make one with `npuc compile`")
     if len(data) < _HEADER.size:
         raise NpucError("the ENF file is truncated inside its header")

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from math import prod
+from math import lcm, prod
 from typing import Any, NamedTuple
 
-from ..isa.strides import Strides
+from ..isa.strides import Blocked, Strides
 from ..isa.views import align, extent
 from ..kernels import Box, Kernel, Shape, Spec
 from .mapping import Level, Mapping
@@ -113,9 +113,12 @@ def choose_tiling(problem: Problem, budget: int, overlap: bool = True) -> Tiling
 
     A breadth-first search halves the tile one axis at a time until it fits. With `overlap`, the
     fastest of those is halved further while that saves cycles, by sharing work among engines or by
-    overlapping transfers.
+    overlapping transfers. It cuts the blocks of a blocked layout only if a whole one does not fit.
     """
     model, shape = _CostModel(problem), problem.output.shape
+    blocks = _whole_blocks(problem, model.tile_alignment)
+    if blocks != model.tile_alignment and model.size(Tiling(blocks)) <= budget:
+        model.tile_alignment = blocks
     if problem.groups > 1:
         shape = (align(-(-shape[0] // problem.groups), model.tile_alignment[0]), *shape[1:])
     whole = Tiling(shape, buffers=2 if any(problem.staged) else 1, engines=problem.engines)
@@ -139,6 +142,15 @@ def choose_tiling(problem: Problem, budget: int, overlap: bool = True) -> Tiling
         best = fastest
     tiles = prod(model.counts(best.tile))
     return replace(best, engines=min(best.engines, tiles), buffers=min(best.buffers, tiles))
+
+
+def _whole_blocks(problem: Problem, alignment: Shape) -> Shape:
+    """The smallest tile with that alignment that cuts no block of the output."""
+    shape, dtype = problem.output
+    return tuple(
+        min(lcm(step, stride.size), size) if isinstance(stride, Blocked) else step
+        for step, size, stride in zip(alignment, shape, problem.layout(shape, dtype), strict=True)
+    )
 
 
 class _StagedOperand(NamedTuple):

@@ -59,11 +59,13 @@ def test_a_kernel_overwrites_its_blocked_input():
     assert any(x.inputs[0][:2] == x.outputs[0][:2] and is_blocked(x.inputs[0]) for x in found)
 
 
-def test_tiles_may_cut_blocks():
-    machine = {"memories.sram.size": 2_000}
+@pytest.mark.parametrize(("size", "cuts"), [(3_000, False), (2_000, True)])
+def test_tiles_cut_blocks_only_if_a_whole_block_does_not_fit(size, cuts):
+    machine = {"memories.sram.size": size}
     assert_equals_litert(chain(), targets=["blocked-warboy"], machine=machine)
     found = instructions(chain(), "blocked-warboy", machine=machine)
-    assert any(is_blocked(v) and v.strides[-1].start for x in found for v in x.outputs)
+    assert {x.outputs[0].shape[-1] for x in found if x.unit == "mac"} - {22, 21, 5}  # Cut channels.
+    assert any(is_blocked(v) and v.strides[-1].start for x in found for v in x.outputs) == cuts
 
 
 @pytest.mark.parametrize("stage", ["cdfg", "lir"])
