@@ -202,6 +202,11 @@ class Tensor(NamedTuple):
         return Spec(self.shape, self.dtype)
 
     @property
+    def zero(self) -> int:
+        """How a real 0 is stored: as the zero point, if the tensor is quantised."""
+        return self.quant.zero_point if self.quant else 0
+
+    @property
     def rank(self) -> int:
         return len(self.shape)
 
@@ -258,7 +263,8 @@ _CACHE = "_tensor"
 @lru_cache(maxsize=1024)
 def _make_type(tensor: Tensor, _elided: bool) -> builtin.TensorType[Attribute]:
     """Elided scales equal the whole ones, so the second argument keeps them apart in the cache."""
-    element = SCALAR_TYPES[tensor.dtype] if tensor.quant is None else QuantType(tensor.element)
+    scalar = SCALAR_TYPES[as_dtype(tensor.dtype)]
+    element = scalar if tensor.quant is None else QuantType(tensor.element)
     layout = builtin.NoneAttr() if tensor.strides is None else StridesAttr(tensor.strides)
     made = builtin.TensorType(element, map(int, tensor.shape), layout)
     vars(made)[_CACHE] = tensor

@@ -16,7 +16,6 @@ from . import (
     reduction,
     resize,
     softmax,
-    unit_length,
 )
 from .base import Array, Box, Kernel, Shape, Spec, Work, build_kernel, evaluate, spec_of
 
@@ -24,5 +23,4 @@ __all__ = [
     "Array", "Box", "Kernel", "Shape", "Spec", "Work", "accumulating", "build_kernel",
     "convolution", "elementwise", "evaluate", "foreign", "functions", "hybrid", "indexing", "lstm",
     "movement", "normalization", "pooling", "products", "reduction", "resize", "softmax", "spec_of",
-    "unit_length",
 ]  # fmt: skip

@@ -11,6 +11,8 @@ from ..support.errors import NpucError
 from ..support.plugins import describe
 from .base import Array, Kernel, Spec, Work, require, require_spec, spec_of
 
+_OVERRIDABLE = {"infer", "run", "work", "measures", "tile_alignment", "tile"}
+
 
 def _naming_faults(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     @wraps(method)
@@ -46,9 +48,7 @@ class CustomOperator(Kernel):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for method in {"infer", "run", "work", "measures", "tile_alignment", "tile"} & vars(
-            cls
-        ).keys():
+        for method in vars(cls).keys() & _OVERRIDABLE:
             setattr(cls, method, _naming_faults(vars(cls)[method], getattr(cls, "name", "")))
 
     def infer(self, inputs: Sequence[Spec]) -> Spec:

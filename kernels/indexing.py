@@ -133,17 +133,20 @@ class Blocks(Movement):
         require(whole, f"{dimensions(shape)} does not divide into blocks of {rows}x{columns}")
         return tuple(n // d * f for n, d, f in zip(shape, divisors, factors, strict=True))
 
-    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
-        x, (rows, columns) = inputs[0], self.block
-        from_space = self.direction.startswith("space")
-        batch, height, width, channels = x.shape if from_space else output.shape
-        image = batch, height // rows, rows, width // columns, columns, channels
-        order = (0, 1, 3, 5, 2, 4) if self.channels_major else (0, 1, 3, 2, 4, 5)
-        order = order if "depth" in self.direction else (2, 4, 0, 1, 3, 5)
+    def as_transpose(self, old: Shape, new: Shape) -> tuple[list[int], list[int]]:
+        """The shape and the permutation with which a transpose, between reshapes, does the same."""
+        from_space, (rows, columns) = self.direction.startswith("space"), self.block
+        batch, height, width, channels = old if from_space else new
+        image = [batch, height // rows, rows, width // columns, columns, channels]
+        order = [0, 1, 3, 5, 2, 4] if self.channels_major else [0, 1, 3, 2, 4, 5]
+        order = order if "depth" in self.direction else [2, 4, 0, 1, 3, 5]
         if from_space:
-            return x.reshape(image).transpose(order).reshape(output.shape)
-        moved = x.reshape([image[axis] for axis in order]).transpose(np.argsort(order))
-        return moved.reshape(output.shape)
+            return image, order
+        return [image[axis] for axis in order], np.argsort(order).tolist()
+
+    def run(self, inputs: Sequence[Array], output: Spec) -> Array:
+        shape, order = self.as_transpose(inputs[0].shape, output.shape)
+        return inputs[0].reshape(shape).transpose(order).reshape(output.shape)
 
     def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         batch = 1 if "depth" in self.direction else output.shape[0]

@@ -24,6 +24,10 @@ class Resize(Kernel):
         for sources, size in ((self.rows, x.shape[1]), (self.columns, x.shape[2])):
             require(all(0 <= at <= size - 1 for at in sources), "a source lies outside the input")
 
+    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
+        """Interpolation reads four pixels for each that it writes."""
+        return Work(operations=4 * output.size, picked=4 * output.size)
+
     def tile_alignment(self, inputs: Sequence[Spec], output: Spec) -> Shape:
         return 1, 1, 1, 1
 
@@ -72,9 +76,6 @@ class ResizeLinear(Real, Resize):
             x = low * (1 - share) + high * share
         return np.trunc(x) if self.truncate else x
 
-    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
-        return Work(operations=4 * output.size, picked=4 * output.size)
-
 
 @dataclass(frozen=True, kw_only=True)
 class ResizeCodes(Resize):
@@ -102,9 +103,6 @@ class ResizeCodes(Resize):
             for row_side, along in ((np.floor, 1 - down), (np.ceil, down)):
                 total += columns.take(row_side(self.rows).astype(int), 1) * along * across
         return np.floor(total + 0.5) if output.dtype == "uint8" else round_away(total)
-
-    def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
-        return Work(operations=4 * output.size, picked=4 * output.size)
 
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> Tile:
         kernel, boxes = super().tile(box, inputs, output)

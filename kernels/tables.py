@@ -79,9 +79,8 @@ def _sigmoidal(function: str, steps: Array, alpha: float, x: Coding, y: Coding) 
     argument = (steps * int(factor) + (1 << shift >> 1)) >> shift
     bits = 9 if function == "sigmoid" else 8
     index, share = np.divmod(np.abs(argument), 1 << bits)
-    table = (65536 * sigmoid(np.arange(256) / 24)).astype(np.int64) + list(
-        map(int, _SIGMOID_NUDGES)
-    )
+    floors = (65536 * sigmoid(np.arange(256) / 24)).astype(np.int64)
+    table = floors + list(map(int, _SIGMOID_NUDGES))
     low, high = table.take(index, mode="clip"), table.take(index + 1, mode="clip")
     upper = (low << bits) + share * (high - low)
     if function == "tanh":

@@ -1,15 +1,18 @@
 """What the computing operators of `graph` share."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import fields
+from functools import cache
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.interfaces import HasCanonicalizationPatternsInterface, HasFolderInterface
 from xdsl.ir import OpResult, SSAValue, SSAValues
-from xdsl.irdl import operand_def, traits_def
+from xdsl.irdl import VarIRConstruct, operand_def, traits_def, verify_variadic_size
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
 
 from ...kernels import Array, Kernel, Shape, Spec, evaluate
 from ...kernels.base import require, require_spec
@@ -22,6 +25,8 @@ from ..tensors import Element, Quant, Tensor, tensor_of
 __all__ = ["ClampingOp", "ComputeOp", "Invocation", "LayerOp", "OneInputOp", "RealOp"]
 
 Arithmetic = Literal["fixed", "real"]
+PAIR_ROLES = ("left operand", "right operand", "result")
+KernelT = TypeVar("KernelT", bound=Kernel)
 
 
 class Invocation(NamedTuple):
@@ -44,6 +49,11 @@ class ComputeOp(Op):
     def invocation(self) -> Invocation:
         raise NpucError(f"the plugin of {self.name} must lower it, or give it an `invocation`")
 
+    def make_kernel(self, kind: type[KernelT], **given: Any) -> KernelT:
+        """A kernel with the operator's parameters of the same names, and with those `given`."""
+        shared = {name: getattr(self, name) for name in _shared_parameters(type(self), kind)}
+        return kind(**shared, **given)
+
     def evaluate(self, inputs: Sequence[Array]) -> list[Array]:
         """Compute the results from one array for each operand."""
         given = dict(zip(self.operands, inputs, strict=True))
@@ -53,6 +63,13 @@ class ComputeOp(Op):
 
     def result_specs(self, inputs: Sequence[Array]) -> list[Spec]:
         return [tensor.spec for tensor in tensors_of(self.results)]
+
+
+@cache
+def _shared_parameters(op: type[ComputeOp], kernel: type[Kernel]) -> list[str]:
+    """Without `clamp` and `rounding`, as whether a kernel needs those depends on the types."""
+    names = (field.name for field in fields(kernel) if field.name not in ("clamp", "rounding"))
+    return [name for name in names if isinstance(getattr(op, name, None), property)]
 
 
 class LayerOp(ComputeOp, ProducerOp, HasFolderInterface):
@@ -69,6 +86,10 @@ class LayerOp(ComputeOp, ProducerOp, HasFolderInterface):
         """Create the operator. By default it infers the shape, and keeps the element type."""
         op = cls.assemble(operands, (), **params)
         with error_context(cls.name):
+            try:
+                verify_variadic_size(op, cls.get_irdl_definition(), VarIRConstruct.OPERAND)
+            except VerifyException as error:
+                raise NpucError(str(error)) from None
             inferred = op.infer_shape() if shape is None else tuple(map(int, shape))
         tensor = Tensor(inferred, *(element or op.infer_element()))
         op.results = SSAValues((OpResult(tensor.type, op, 0),))

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import VerifyException
 
 from ...kernels import Array, Shape
-from ...kernels.base import require
+from ...kernels.base import require, require_axes
 from ...support.errors import NpucError, error_context
 from ...support.limits import MAX_FOLDED_BYTES
 from ..ops import Op
 from ..structure import OpT
-from ..tensors import Element, Quant, Tensor, tensor_of
+from ..tensors import Element, Quant, Tensor, as_dtype, tensor_of
 from .base import LayerOp
-from .elementwise import DequantizeOp
+from .elementwise import AddOp, DequantizeOp, LookupOp, MulOp, SubOp
+from .functions import BinaryOp, CastOp, UnaryOp
 from .model import ConstantOp, InputOp, ModelOp, OutputOp, constant_array
 from .movement import ConcatOp, PadOp, ReinterpretOp, ReshapeOp, SliceOp, TransposeOp
 
@@ -26,13 +28,14 @@ from .movement import ConcatOp, PadOp, ReinterpretOp, ReshapeOp, SliceOp, Transp
 class GraphBuilder:
     """Builds a new model, or inserts operators into an existing one in front of `before`.
 
-    The methods that move data return their operand if they would change nothing.
+    A rewrite pattern passes its rewriter as `before`, so that new operators are matched in turn.
+    The methods that move or cast data return their operand if they would change nothing.
     """
 
     def __init__(
-        self, before: Operation | None = None, layer: str = "", *, eager: bool = True
+        self, before: Operation | Builder | None = None, layer: str = "", *, eager: bool = True
     ) -> None:
-        self.before = before
+        self._at = Builder(InsertPoint.before(before)) if isinstance(before, Operation) else before
         self.layer = layer
         """The source layer that new operators belong to."""
         self.eager = eager
@@ -47,13 +50,16 @@ class GraphBuilder:
         if self.eager and isinstance(op, Op):
             _verify(op)
         self.ops.append(op)
-        if self.before:
-            Rewriter.insert_op(op, InsertPoint.before(self.before))
+        if self._at:
+            self._at.insert(op)
         return op
 
     def add(self, kind: type[LayerOp], *operands: SSAValue, **params: Any) -> SSAValue:
-        """The result of `kind.make(*operands, **params)`, as a part of the current layer."""
-        params["layer"] = self.layer
+        """The result of `kind.make(*operands, **params)`, by default in the current layer."""
+        for x in cast("Sequence[object]", operands):
+            if not isinstance(x, SSAValue):
+                raise NpucError(f"{kind.name}: an operand is {type(x).__name__}; use `constant`")
+        params.setdefault("layer", self.layer)
         op = kind.make(*operands, **params)
         arrays = [array for array in map(constant_array, operands) if array is not None]
         if not self.eager or len(arrays) < len(operands) or kind is DequantizeOp:
@@ -66,8 +72,8 @@ class GraphBuilder:
 
     def remake(self, op: LayerOp, *operands: SSAValue, **changes: Any) -> SSAValue:
         """A copy of `op` with other operands or parameters. `shape=None` infers a new shape."""
-        params = {"element": op.tensor.element, "shape": op.tensor.shape, **op.params, **changes}
-        return self.add(type(op), *(operands or op.operands), **params)
+        own = {"element": op.tensor.element, "shape": op.tensor.shape, "layer": self.layer}
+        return self.add(type(op), *(operands or op.operands), **{**op.params, **own, **changes})
 
     def reserve(self, size: int) -> None:
         """Count bytes of new constants, so that a small file cannot exhaust the memory."""
@@ -93,12 +99,32 @@ class GraphBuilder:
     def output(self, name: str, value: SSAValue, *, sizes: bool = False) -> None:
         self.insert(OutputOp.assemble([value], port=self.unique("output", name), sizes=sizes))
 
+    def unary(self, function: str, value: SSAValue, **coefficients: float) -> SSAValue:
+        return self.add(UnaryOp, value, function=function, **coefficients)
+
+    def binary(self, function: str, a: SSAValue, b: SSAValue | Array | float) -> SSAValue:
+        """`add`, `sub`, `mul`, or a function of `graph.binary`. Numbers take the type of `a`."""
+        if not isinstance(b, SSAValue):
+            b = self.constant(np.asarray(b, tensor_of(a).dtype))
+        if kind := {"add": AddOp, "sub": SubOp, "mul": MulOp}.get(function):
+            return self.add(kind, a, b)
+        return self.add(BinaryOp, a, b, function=function)
+
+    def cast(self, value: SSAValue, dtype: str) -> SSAValue:
+        if tensor_of(value).dtype == dtype:
+            return value
+        return self.add(CastOp, value, element=Element(as_dtype(dtype)))
+
+    def lookup(self, codes: SSAValue, table: Array, element: Element) -> SSAValue:
+        return self.add(LookupOp, codes, self.constant(table), element=element)
+
     def reshape(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
         if tensor_of(value).shape == tuple(shape):
             return value
         return self.add(ReshapeOp, value, shape=shape)
 
     def squeeze(self, value: SSAValue, axes: Sequence[int]) -> SSAValue:
+        require_axes(list(set(axes)), tensor_of(value).rank)
         shape = [size for axis, size in enumerate(tensor_of(value).shape) if axis not in axes]
         return self.reshape(value, shape)
 
@@ -117,6 +143,7 @@ class GraphBuilder:
     def take(self, value: SSAValue, axis: int, taken: range) -> SSAValue:
         """A slice along one axis. A constant is cut at once, together with its scales."""
         tensor, array = tensor_of(value), constant_array(value)
+        require_axes([axis], tensor.rank)
         if array is None or taken == range(tensor.shape[axis]):
             whole = tensor.spec.whole
             return self.slice(value, (*whole[:axis], taken, *whole[axis + 1 :]))
@@ -128,6 +155,7 @@ class GraphBuilder:
 
     def split(self, value: SSAValue, axis: int, sizes: Sequence[int]) -> list[SSAValue]:
         whole = tensor_of(value).spec.whole
+        require_axes([axis], len(whole))
         require(sum(sizes) == len(whole[axis]), f"the parts {list(sizes)} do not fill axis {axis}")
         spans = map(range, accumulate(sizes, initial=0), accumulate(sizes))
         return [self.slice(value, (*whole[:axis], span, *whole[axis + 1 :])) for span in spans]
@@ -139,8 +167,7 @@ class GraphBuilder:
         """Pads with real zeros: the zero point, if the tensor is quantised."""
         if not any((*before, *after)):
             return value
-        zero = quant.zero_point if (quant := tensor_of(value).quant) else 0
-        return self.add(PadOp, value, before=before, after=after, value=zero)
+        return self.add(PadOp, value, before=before, after=after, value=tensor_of(value).zero)
 
     def reinterpret(self, value: SSAValue, element: Element) -> SSAValue:
         if tensor_of(value).element == element:

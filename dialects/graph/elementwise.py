@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
 from ...kernels import Array, Kernel, Shape, Spec, elementwise, evaluate, functions, movement
@@ -13,6 +14,7 @@ from ...kernels.rounding import CODES, NO_CLAMP, multiplier
 from ..ops import param, tensors_of
 from ..tensors import Element, tensor_of
 from .base import (
+    PAIR_ROLES,
     Arithmetic,
     Invocation,
     LayerOp,
@@ -22,11 +24,11 @@ from .base import (
     require_per_tensor,
     require_same_dtype,
 )
-from .model import ConstantOp
+from .model import ConstantOp, constant_array
 
 __all__ = [
     "AddOp", "ArithmeticOp", "ClampOp", "DequantizeOp", "ElementwiseOp", "LookupOp", "MulOp",
-    "PairOp", "PointwiseOp", "QuantizeOp", "RequantizeOp", "SubOp",
+    "PairOp", "PointwiseOp", "QuantizeOp", "RequantizeOp", "SubOp", "real_constant", "stored_value",
 ]  # fmt: skip
 
 
@@ -63,7 +65,7 @@ class PairOp(ElementwiseOp, RealOp):
 
     def rescaling_invocation(self) -> Invocation:
         tensors = [*tensors_of(self.operands), self.tensor]
-        a, b, y = map(activation_quant, ("left operand", "right operand", "result"), tensors)
+        a, b, y = map(activation_quant, PAIR_ROLES, tensors)
         require_same_dtype(*tensors)
         zeros = {"input_zeros": (a.zero_point, b.zero_point), "output_zero": y.zero_point}
         kernel = self.kernel(a.scale, b.scale, y.scale, clamp=self.clamp, **zeros)
@@ -231,16 +233,25 @@ class DequantizeOp(ElementwiseOp, OneInputOp):
         require(self.tensor.dtype == "float32", f"the result is {self.tensor.dtype}, not float32")
 
     def invocation(self) -> Invocation:
-        source, quant = self.input.owner, self.x.quant
-        if (
-            isinstance(source, ConstantOp)
-            and quant
-            and (quant.axis is not None or self.x.dtype not in CODES)
-        ):
+        array, quant = constant_array(self.input), self.x.quant
+        if array is not None and quant and (quant.axis is not None or self.x.dtype not in CODES):
             along = [-1 if axis == quant.axis else 1 for axis in range(self.x.rank)]
-            steps = source.array.astype(np.int64) - np.reshape(quant.zero_points, along)
+            steps = array.astype(np.int64) - np.reshape(quant.zero_points, along)
             reals = steps.astype(np.float32) * quant.scales.astype(np.float32).reshape(along)
             return Invocation(movement.Copy(), [np.asarray(reals)])
         x = activation_quant("input", self.x)
         kernel = elementwise.Dequantize(scale=x.scale, zero_point=x.zero_point)
         return Invocation(kernel, self.operands)
+
+
+def stored_value(value: SSAValue) -> SSAValue:
+    """The codes that a value is dequantised from, or else the value itself."""
+    return value.owner.input if isinstance(value.owner, DequantizeOp) else value
+
+
+def real_constant(value: SSAValue) -> Array | None:
+    """The elements of a constant, which may be stored quantised."""
+    array = constant_array(stored_value(value))
+    if array is None or not isinstance(value.owner, DequantizeOp):
+        return array
+    return value.owner.evaluate([array])[0]

@@ -36,12 +36,7 @@ class ForeignOp(ComputeOp):
         return self.operator
 
     def _kernel(self) -> foreign.Foreign:
-        return foreign.Foreign(
-            runtime=self.runtime,
-            open_results=self.open_results,
-            macs=self.macs,
-            operations=self.operations,
-        )
+        return self.make_kernel(foreign.Foreign)
 
     def check(self) -> None:
         results = tensors_of(self.results)

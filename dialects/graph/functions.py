@@ -31,7 +31,7 @@ class UnaryOp(PointwiseOp):
         return self.function
 
     def real_kernel(self, **coding: Any) -> Kernel:
-        return functions.Unary(function=self.function, alpha=self.alpha, beta=self.beta, **coding)
+        return self.make_kernel(functions.Unary, **coding)
 
     def is_quantizable(self, arithmetic: Arithmetic) -> bool:
         usual = self.function != "elu" or self.alpha == 1

@@ -1,6 +1,7 @@
 """Operators that rearrange elements. Operands and result share one element type."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.interfaces import HasCanonicalizationPatternsInterface
@@ -9,6 +10,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...kernels import Kernel, Shape, indexing, movement
+from ...kernels.base import require
 from ...kernels.windows import Pair
 from ..ops import joined_layers, param, tensors_of
 from .base import Invocation, LayerOp, OneInputOp, require_per_tensor, require_same_dtype
@@ -21,13 +23,15 @@ __all__ = [
 
 
 class MovementOp(LayerOp):
+    KERNEL: ClassVar[type[movement.Movement]]
+
     @property
     def data(self) -> Sequence[SSAValue]:
         """The operands whose elements it moves. They come first."""
         return self.operands
 
     def kernel(self) -> movement.Movement:
-        raise NotImplementedError
+        return self.make_kernel(self.KERNEL)
 
     def infer_shape(self) -> Shape:
         return self.kernel().output_shape([tensor.spec for tensor in tensors_of(self.operands)])
@@ -40,6 +44,7 @@ class SizedOp(OneInputOp, MovementOp):
     """The result's shape is given, not inferred."""
 
     def infer_shape(self) -> Shape:
+        require(self.results, "it needs a `shape`")
         self.kernel().check([self.x.spec], self.tensor.spec._replace(dtype=self.x.dtype))
         return self.tensor.shape
 
@@ -49,6 +54,7 @@ class ReshapeOp(SizedOp, HasCanonicalizationPatternsInterface):
     """The same elements in the same order, under the result's shape."""
 
     name = "graph.reshape"
+    KERNEL: ClassVar[type[movement.Movement]] = movement.Copy
 
     @classmethod
     def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
@@ -57,15 +63,13 @@ class ReshapeOp(SizedOp, HasCanonicalizationPatternsInterface):
     def is_identity(self) -> bool:
         return True
 
-    def kernel(self) -> movement.Movement:
-        return movement.Copy()
-
 
 @irdl_op_definition
 class ReinterpretOp(OneInputOp, MovementOp, HasCanonicalizationPatternsInterface):
     """The same codes under another quantisation, or none."""
 
     name = "graph.reinterpret"
+    KERNEL: ClassVar[type[movement.Movement]] = movement.Copy
 
     @classmethod
     def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
@@ -73,9 +77,6 @@ class ReinterpretOp(OneInputOp, MovementOp, HasCanonicalizationPatternsInterface
 
     def is_identity(self) -> bool:
         return True
-
-    def kernel(self) -> movement.Movement:
-        return movement.Copy()
 
     def check_elements(self) -> None:
         require_same_dtype(self.x, self.tensor)
@@ -87,15 +88,13 @@ class SliceOp(SizedOp):
     """Along each axis, as many elements as the result has, from `start` in steps of `step`."""
 
     name = "graph.slice"
+    KERNEL: ClassVar[type[movement.Movement]] = movement.Slice
 
     start: tuple[int, ...] = param()
     step: tuple[int, ...] = param()
 
     def is_identity(self) -> bool:
         return all(step == 1 for step in self.step)
-
-    def kernel(self) -> movement.Movement:
-        return movement.Slice(start=self.start, step=self.step)
 
     def split(self) -> "tuple[int, list[SliceOp]] | None":
         """The axis and the slices in order, if this is one of several that share out the input."""
@@ -121,6 +120,7 @@ class TransposeOp(OneInputOp, MovementOp, HasCanonicalizationPatternsInterface):
     """Axis `i` of the result is axis `permutation[i]` of the input."""
 
     name = "graph.transpose"
+    KERNEL: ClassVar[type[movement.Movement]] = movement.Transpose
 
     permutation: tuple[int, ...] = param()
 
@@ -128,15 +128,13 @@ class TransposeOp(OneInputOp, MovementOp, HasCanonicalizationPatternsInterface):
     def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
         return (MergeTransposes(), TurnTransposeIntoReshape())
 
-    def kernel(self) -> movement.Movement:
-        return movement.Transpose(permutation=self.permutation)
-
 
 @irdl_op_definition
 class PadOp(OneInputOp, MovementOp, HasCanonicalizationPatternsInterface):
     """Adds elements before and after each axis. `value` is as stored: a code, if quantised."""
 
     name = "graph.pad"
+    KERNEL: ClassVar[type[movement.Movement]] = movement.Pad
 
     before: tuple[int, ...] = param()
     after: tuple[int, ...] = param()
@@ -149,15 +147,13 @@ class PadOp(OneInputOp, MovementOp, HasCanonicalizationPatternsInterface):
     def is_identity(self) -> bool:
         return True
 
-    def kernel(self) -> movement.Movement:
-        return movement.Pad(before=self.before, after=self.after, value=self.value)
-
 
 @irdl_op_definition
 class ConcatOp(MovementOp):
     """Joins tensors along an axis."""
 
     name = "graph.concat"
+    KERNEL: ClassVar[type[movement.Movement]] = movement.Concat
 
     inputs = var_operand_def(TensorType)
 
@@ -166,18 +162,13 @@ class ConcatOp(MovementOp):
     def is_identity(self) -> bool:
         return True
 
-    def kernel(self) -> movement.Movement:
-        return movement.Concat(axis=self.axis)
-
 
 @irdl_op_definition
 class BroadcastOp(SizedOp):
     """Repeats the input along its axes of size 1, up to the result's shape."""
 
     name = "graph.broadcast"
-
-    def kernel(self) -> movement.Movement:
-        return indexing.Broadcast()
+    KERNEL: ClassVar[type[movement.Movement]] = indexing.Broadcast
 
 
 @irdl_op_definition
@@ -185,6 +176,7 @@ class BlocksOp(OneInputOp, MovementOp):
     """Moves each block of pixels into the channels or the batch, or back."""
 
     name = "graph.blocks"
+    KERNEL: ClassVar[type[movement.Movement]] = indexing.Blocks
 
     direction: indexing.Direction = param()
     block: Pair = param()
@@ -194,10 +186,6 @@ class BlocksOp(OneInputOp, MovementOp):
     @property
     def title(self) -> str:
         return self.direction
-
-    def kernel(self) -> movement.Movement:
-        major = self.channels_major
-        return indexing.Blocks(direction=self.direction, block=self.block, channels_major=major)
 
 
 class IndexedOp(MovementOp):
@@ -220,11 +208,9 @@ class GatherOp(IndexedOp):
     """Picks along one axis, whose place the axes of `indices` take."""
 
     name = "graph.gather"
+    KERNEL: ClassVar[type[movement.Movement]] = indexing.Gather
 
     axis: int = param()
-
-    def kernel(self) -> movement.Movement:
-        return indexing.Gather(axis=self.axis)
 
 
 @irdl_op_definition
@@ -232,18 +218,13 @@ class GatherNdOp(IndexedOp):
     """Picks by the coordinates along the last axis of `indices`, after `batch_axes` shared axes."""
 
     name = "graph.gather_nd"
+    KERNEL: ClassVar[type[movement.Movement]] = indexing.GatherNd
 
     batch_axes: int = param(0)
 
-    def kernel(self) -> movement.Movement:
-        return indexing.GatherNd(batch_axes=self.batch_axes)
-
 
 MOVEMENT_OPERATORS: dict[type[Kernel], type[MovementOp]] = {
-    movement.Concat: ConcatOp,
-    movement.Copy: ReshapeOp,
-    movement.Slice: SliceOp,
-    movement.Transpose: TransposeOp,
+    op.KERNEL: op for op in (ConcatOp, ReshapeOp, SliceOp, TransposeOp)
 }
 """For the kernels that passes insert, the operators that have the same parameters."""
 

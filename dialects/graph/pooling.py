@@ -24,8 +24,7 @@ class PoolOp(OneInputOp, RealOp):
     """The padding at the top, bottom, left and right."""
 
     def real_kernel(self, **coding: Any) -> pooling.Pool:
-        geometry = {"size": self.size, "stride": self.stride, "dilation": self.dilation}
-        return self.KERNEL(padding=self.padding, **geometry, **coding)
+        return self.make_kernel(self.KERNEL, **coding)
 
     def infer_shape(self) -> Shape:
         return self.real_kernel().output_shape(self.x.spec)

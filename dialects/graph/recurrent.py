@@ -1,9 +1,11 @@
 """Recurrent layers. Their states are operands and results, like any other tensor."""
 
 from math import frexp
+from typing import Any, Self
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, result_def
 
 from ...kernels import lstm
@@ -36,6 +38,13 @@ class LstmOp(ComputeOp):
 
     cell_clip: float = param(0.0)
     """The cell's greatest real magnitude. Zero for no limit."""
+
+    @classmethod
+    def make(cls, *operands: SSAValue, **params: Any) -> Self:
+        """Create the operator. Its results have the types of its states."""
+        x, *_, hidden, cell = tensors_of(operands)
+        sequence = hidden._replace(shape=(*x.shape[:2], hidden.shape[1]))
+        return cls.assemble(operands, [sequence, hidden, cell], **params)
 
     def check(self) -> None:
         operands, results = tensors_of(self.operands), tensors_of(self.results)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from xdsl.irdl import irdl_op_definition
 
-from ...kernels import Kernel, Shape, normalization, reduction, softmax, unit_length
+from ...kernels import Kernel, Shape, normalization, reduction, softmax
 from ...kernels.base import require
 from ...kernels.rounding import INTEGERS, NO_CLAMP
 from ..ops import param
@@ -24,7 +24,7 @@ class AxesOp(OneInputOp):
 
 class ReductionOp(AxesOp):
     def infer_shape(self) -> Shape:
-        return reduction.Reduction(axes=self.axes).output_shape(self.x.spec)
+        return self.make_kernel(reduction.Reduction).output_shape(self.x.spec)
 
 
 @irdl_op_definition
@@ -66,7 +66,7 @@ class ReduceOp(ReductionOp, RealOp):
         return f"reduce_{self.function}"
 
     def real_kernel(self, **coding: Any) -> Kernel:
-        return reduction.Reduce(function=self.function, axes=self.axes, **coding)
+        return self.make_kernel(reduction.Reduce, **coding)
 
     def fixed_invocation(self) -> Invocation:
         if self.function == "sum":
@@ -96,8 +96,7 @@ class ArgExtremeOp(ReductionOp):
         self.invocation().kernel.verify([self.x.spec], [self.tensor.spec])
 
     def invocation(self) -> Invocation:
-        kernel = reduction.ArgExtreme(function=self.function, axes=self.axes, last=self.last)
-        return Invocation(kernel, self.operands)
+        return Invocation(self.make_kernel(reduction.ArgExtreme), self.operands)
 
 
 @irdl_op_definition
@@ -110,7 +109,7 @@ class TopKOp(OneInputOp):
     largest: bool = param(True)
 
     def kernel(self) -> reduction.TopK:
-        return reduction.TopK(count=self.count, largest=self.largest)
+        return self.make_kernel(reduction.TopK)
 
     def infer_shape(self) -> Shape:
         return self.kernel().output_shape(self.x.spec)
@@ -139,16 +138,14 @@ class NormalizeOp(AxesOp, RealOp):
         return f"{self.norm}_normalize"
 
     def real_kernel(self, **coding: Any) -> Kernel:
-        return normalization.Normalize(
-            norm=self.norm, axes=self.axes, epsilon=self.epsilon, **coding
-        )
+        return self.make_kernel(normalization.Normalize, **coding)
 
     def fixed_invocation(self) -> Invocation:
         if (self.norm, self.axes, self.clamp) != ("l2", (self.x.rank - 1,), NO_CLAMP):
             return super().fixed_invocation()
         x, y = activation_quant("input", self.x), activation_quant("result", self.tensor)
         require(y.scale == 1 / 128, "the result must have scale 1/128")
-        kernel = unit_length.UnitLength(input_zero=x.zero_point, output_zero=y.zero_point)
+        kernel = normalization.UnitLength(input_zero=x.zero_point, output_zero=y.zero_point)
         kernel.check([self.x.spec], self.tensor.spec)
         return Invocation(kernel, self.operands)
 
@@ -166,10 +163,7 @@ class LocalResponseOp(OneInputOp, RealOp):
     beta: float = param()
 
     def real_kernel(self, **coding: Any) -> Kernel:
-        window: dict[str, Any] = {"before": self.before, "after": self.after} | coding
-        return normalization.LocalResponse(
-            bias=self.bias, alpha=self.alpha, beta=self.beta, **window
-        )
+        return self.make_kernel(normalization.LocalResponse, **coding)
 
 
 @irdl_op_definition
@@ -186,7 +180,7 @@ class SoftmaxOp(OneInputOp, RealOp):
         return "log_softmax" if self.log else "softmax"
 
     def real_kernel(self, **coding: Any) -> Kernel:
-        return normalization.RealSoftmax(beta=self.beta, log=self.log, **coding)
+        return self.make_kernel(normalization.RealSoftmax, **coding)
 
     def check_elements(self) -> None:
         require(self.x.rank > 0, "it needs an axis")

@@ -30,6 +30,7 @@ class ResizeOp(OneInputOp):
     """Whether positions are multiples of a rounded step, as in TFLite, rather than quotients."""
 
     def infer_shape(self) -> Shape:
+        require(self.results, "it needs a `shape`")
         require_rank("input", self.x.spec, 4)
         require_rank("result", self.tensor.spec, 4)
         require(all(0 < f < np.inf for f in self.factors or ()), "the factors must be positive")
@@ -54,6 +55,13 @@ class ResizeOp(OneInputOp):
 
     def snap(self, positions: Array) -> Array:
         return positions
+
+    def samples_as(self, **params: Any) -> bool:
+        """Whether a resize with only these parameters would read the same positions."""
+        twin = self.assemble(self.operands, self.result_types, **params)
+        own, theirs = self.sources(), twin.sources()
+        twin.erase()
+        return all(np.allclose(own[key], theirs[key], 0, 1e-3) for key in own)
 
     def sources(self) -> dict[str, Any]:
         return {

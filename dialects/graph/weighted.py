@@ -13,7 +13,7 @@ from ...kernels.windows import Padding, Pair
 from ...support.errors import NpucError
 from ..ops import param
 from ..tensors import tensor_of
-from .base import ClampingOp, Invocation, activation_quant
+from .base import PAIR_ROLES, ClampingOp, Invocation, activation_quant
 
 __all__ = [
     "ConvOp", "ConvTransposeOp", "DenseOp", "DepthwiseConvOp", "MatMulOp", "SlidingOp",
@@ -24,6 +24,7 @@ __all__ = [
 class WeightedOp(ClampingOp):
     """Quantised, the bias is a plain integer in units of input scale times filter scale."""
 
+    KERNEL: ClassVar[type[convolution.Weighted]]
     CHANNEL_AXIS: ClassVar[int] = 0
     """The filter's axis of output channels."""
 
@@ -37,7 +38,7 @@ class WeightedOp(ClampingOp):
     """With a float input and an int8 filter: how each sample is quantised as it arrives."""
 
     def kernel(self, **arithmetic: Any) -> convolution.Weighted:
-        raise NotImplementedError
+        return self.make_kernel(self.KERNEL, **arithmetic)
 
     def infer_shape(self) -> Shape:
         return self.kernel().output_shape(self.x.spec, tensor_of(self.filter).spec)
@@ -97,20 +98,15 @@ class SlidingOp(WeightedOp):
     padding: Padding = param((0, 0, 0, 0))
     """Real zeros at the top, bottom, left and right."""
 
-    def geometry(self) -> dict[str, Any]:
-        return {"stride": self.stride, "dilation": self.dilation, "padding": self.padding}
-
 
 @irdl_op_definition
 class ConvOp(SlidingOp):
     """A 2-D convolution. The filter is outputs x height x width x inputs of a group."""
 
     name = "graph.conv"
+    KERNEL: ClassVar[type[convolution.Weighted]] = convolution.Conv
 
     groups: int = param(1)
-
-    def kernel(self, **arithmetic: Any) -> convolution.Weighted:
-        return convolution.Conv(groups=self.groups, **self.geometry(), **arithmetic)
 
 
 @irdl_op_definition
@@ -118,10 +114,8 @@ class DepthwiseConvOp(SlidingOp):
     """Convolves each channel by itself. The filter is 1 x height x width x outputs."""
 
     name = "graph.depthwise_conv"
+    KERNEL: ClassVar[type[convolution.Weighted]] = convolution.DepthwiseConv
     CHANNEL_AXIS: ClassVar[int] = 3
-
-    def kernel(self, **arithmetic: Any) -> convolution.Weighted:
-        return convolution.DepthwiseConv(**self.geometry(), **arithmetic)
 
 
 @irdl_op_definition
@@ -129,9 +123,7 @@ class DenseOp(WeightedOp):
     """A fully connected layer on each flattened sample. The filter is outputs x inputs."""
 
     name = "graph.dense"
-
-    def kernel(self, **arithmetic: Any) -> convolution.Weighted:
-        return convolution.Dense(**arithmetic)
+    KERNEL: ClassVar[type[convolution.Weighted]] = convolution.Dense
 
 
 @irdl_op_definition
@@ -142,6 +134,7 @@ class ConvTransposeOp(WeightedOp):
     """
 
     name = "graph.conv_transpose"
+    KERNEL: ClassVar[type[convolution.Weighted]] = products.ConvTranspose
 
     size: Pair = param()
     """The result's height and width."""
@@ -149,10 +142,6 @@ class ConvTransposeOp(WeightedOp):
     dilation: Pair = param((1, 1))
     offset: Pair = param((0, 0))
     groups: int = param(1)
-
-    def kernel(self, **arithmetic: Any) -> convolution.Weighted:
-        geometry = {key: getattr(self, key) for key in ("size", "stride", "dilation", "offset")}
-        return products.ConvTranspose(groups=self.groups, **geometry, **arithmetic)
 
 
 @irdl_op_definition
@@ -173,9 +162,7 @@ class MatMulOp(ClampingOp):
     def check_elements(self) -> None:
         tensors = self.x, tensor_of(self.rhs), self.tensor
         if any(tensor.quant for tensor in tensors):
-            for role, tensor in zip(
-                ("left operand", "right operand", "result"), tensors, strict=True
-            ):
+            for role, tensor in zip(PAIR_ROLES, tensors, strict=True):
                 activation_quant(role, tensor)
         else:
             products.MatMul().verify([tensor.spec for tensor in tensors[:2]], [self.tensor.spec])

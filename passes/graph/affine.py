@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
-from xdsl.pattern_rewriter import PatternRewriter
 
 from ...dialects import graph
 from ...dialects.ops import joined_layers
@@ -12,18 +11,9 @@ from ...kernels import Array
 from ...kernels.rounding import NO_CLAMP
 
 
-def real_constant(value: SSAValue) -> Array | None:
-    """The elements of a constant, which may be stored quantised."""
-    source = value.owner
-    if not isinstance(source, graph.DequantizeOp):
-        return graph.constant_array(value)
-    codes = graph.constant_array(source.input)
-    return None if codes is None else source.evaluate([codes])[0]
-
-
 def by_channel(value: SSAValue, channels: int, axis: int = -1) -> Array | None:
     """A constant with a finite number for each channel, or one for all. `axis` is from the end."""
-    array = real_constant(value)
+    array = graph.real_constant(value)
     if array is None or not np.isfinite(array).all():
         return None
     fits = array.size == 1 or (array.ndim >= -axis and array.shape[axis] == array.size == channels)
@@ -40,17 +30,11 @@ class Affine(NamedTuple):
     last: graph.AddOp
     layer: str
 
-    def as_depthwise(self, weights: SSAValue, rewriter: PatternRewriter) -> SSAValue:
-        def moved(value: SSAValue, order: tuple[int, ...]) -> SSAValue:
-            if not self.channels_first:
-                return value
-            transpose = graph.TransposeOp.make(value, permutation=order, layer=self.layer)
-            return rewriter.insert(transpose).result
-
-        x = moved(self.x, (0, 2, 3, 1))
-        bias = rewriter.insert(graph.ConstantOp.of(np.array(self.shift))).result
-        y = graph.DepthwiseConvOp.make(x, weights, bias, clamp=self.last.clamp, layer=self.layer)
-        return moved(rewriter.insert(y).result, (0, 3, 1, 2))
+    def as_depthwise(self, weights: SSAValue, builder: graph.GraphBuilder) -> SSAValue:
+        x = builder.transpose(self.x, (0, 2, 3, 1)) if self.channels_first else self.x
+        bias = builder.constant(np.array(self.shift))
+        y = builder.add(graph.DepthwiseConvOp, x, weights, bias, clamp=self.last.clamp)
+        return builder.transpose(y, (0, 3, 1, 2)) if self.channels_first else y
 
 
 def affine_parts(add: graph.AddOp) -> Affine | None:

@@ -8,7 +8,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...analysis.refusals import operand_specs
 from ...dialects import graph
@@ -52,9 +51,6 @@ class _GraphBatcher(Batcher):
     def move(
         self, kernel: Movement, operands: Sequence[SSAValue], result: Tensor, user: Op
     ) -> SSAValue:
-        params = dict(kernel.parameters())
-        op = MOVEMENT_OPERATORS[type(kernel)].assemble(
-            operands, [result], layer=user.layer, **params
-        )
-        Rewriter.insert_op(op, InsertPoint.before(user))
-        return op.result
+        builder = graph.GraphBuilder(user, user.layer, eager=False)
+        kind, params = MOVEMENT_OPERATORS[type(kernel)], dict(kernel.parameters())
+        return builder.add(kind, *operands, element=result.element, shape=result.shape, **params)

@@ -5,43 +5,40 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import graph
 from ...dialects.ops import joined_layers
-from ...dialects.tensors import Quant
+from ...dialects.tensors import Quant, tensor_of
 from ...kernels import Array
 from ...kernels.rounding import NO_CLAMP
-from .affine import by_channel, real_constant
+from .affine import by_channel
 from .canonicalize import simplify
 from .fuse_qdq import RearrangeQuantizedWeights
+from .rewriting import builder_for
 
 
-def _scaled_filter(layer: graph.WeightedOp, factors: Array) -> list[Operation] | None:
-    """The operations that compute the scaled filter. Quantised weights stay quantised."""
-    axis, source = layer.CHANNEL_AXIS, layer.filter.owner
-    if isinstance(source, graph.ConstantOp):
-        along = np.expand_dims(factors, [a for a in range(source.tensor.rank) if a != axis])
-        return [graph.ConstantOp.of(source.array * along)]
-    codes = source.input.owner if isinstance(source, graph.DequantizeOp) else None
-    if not isinstance(codes, graph.ConstantOp) or not (quant := codes.tensor.quant):
+def _scaled_filter(
+    layer: graph.WeightedOp, factors: Array, builder: graph.GraphBuilder
+) -> SSAValue | None:
+    """The filter times a factor for each output channel. Quantised weights stay quantised."""
+    axis, stored = layer.CHANNEL_AXIS, graph.stored_value(layer.filter)
+    weights, quant = graph.constant_array(stored), tensor_of(stored).quant
+    if weights is None or (quant and quant.axis not in (None, axis)):
         return None
-    scales = (
-        (quant.scales * np.abs(factors)).astype(np.float32) if quant.axis in (None, axis) else None
-    )
-    if scales is None or not (np.isfinite(scales) & (scales > 0)).all():
-        return None
-    signs = np.expand_dims(np.sign(factors), [a for a in range(codes.tensor.rank) if a != axis])
-    flipped = codes.array * signs
-    if (factors < 0).any() and (
-        any(quant.zero_points) or (flipped.astype(codes.tensor.dtype) != flipped).any()
-    ):
+    along = np.expand_dims(factors, [a for a in range(weights.ndim) if a != axis])
+    if quant is None:
+        return builder.constant(weights * along)
+    scales = (quant.scales * np.abs(factors)).astype(np.float32)
+    flipped = weights * np.sign(along)
+    codes = flipped.astype(weights.dtype)
+    can_flip = not any(quant.zero_points) and (codes == flipped).all()
+    if not (np.isfinite(scales) & (scales > 0)).all() or ((factors < 0).any() and not can_flip):
         return None
     scaled = Quant.of(scales, np.array(quant.zero_points), axis)
-    constant = graph.ConstantOp.of(flipped.astype(codes.tensor.dtype), scaled)
-    return [constant, graph.DequantizeOp.make(constant.result)]
+    return builder.add(graph.DequantizeOp, builder.constant(codes, scaled))
 
 
 class FoldAffineIntoLayer(RewritePattern):
@@ -56,23 +53,21 @@ class FoldAffineIntoLayer(RewritePattern):
             return
         if layer.tensor != op.tensor or op.tensor.dtype != "float32" or layer.clamp != NO_CLAMP:
             return
-        amounts, bias = by_channel(other, op.tensor.shape[-1]), real_constant(layer.bias)
+        amounts, bias = by_channel(other, op.tensor.shape[-1]), graph.real_constant(layer.bias)
         if amounts is None or bias is None:
             return
-        made: list[Operation] | None = []
+        builder, weights = builder_for(rewriter), layer.filter
         if op.title in ("mul", "div"):
             amounts = amounts if op.title == "mul" else 1 / amounts
             if layer.ranging or not np.isfinite(amounts).all():
                 return
-            made, bias = _scaled_filter(layer, amounts), bias * amounts
+            weights, bias = _scaled_filter(layer, amounts, builder), bias * amounts
         else:
             bias = bias - amounts if isinstance(op, graph.SubOp) else bias + amounts
-        if made is None:
-            return
-        weights, shifted = made[-1].results[0] if made else layer.filter, graph.ConstantOp.of(bias)
-        names = joined_layers(layer, op)
-        folded = layer.remake(layer.input, weights, shifted.result, clamp=op.clamp, layer=names)
-        rewriter.replace(op, [*made, shifted, folded])
+        if weights is not None:
+            operands = layer.input, weights, builder.constant(bias)
+            names = joined_layers(layer, op)
+            rewriter.replace(op, layer.remake(*operands, clamp=op.clamp, layer=names))
 
 
 @dataclass(frozen=True)

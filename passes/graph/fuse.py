@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ...dialects import graph
 from ...dialects.graph.movement import MergePads, MergeReshapes
 from ...dialects.ops import joined_layers
-from .rewriting import apply_patterns
+from .rewriting import apply_patterns, builder_for
 from .sink_transposes import unpermuted
 
 
@@ -37,8 +37,7 @@ class FoldPadIntoConv(RewritePattern):
         pad = op.input.owner
         if not isinstance(pad, graph.PadOp):
             return
-        zero = op.x.quant.zero_point if op.x.quant else 0
-        if pad.value != zero or any(pad.before[axis] or pad.after[axis] for axis in (0, 3)):
+        if pad.value != op.x.zero or any(pad.before[axis] or pad.after[axis] for axis in (0, 3)):
             return
         added = pad.before[1], pad.after[1], pad.before[2], pad.after[2]
         padding = [own + more for own, more in zip(op.padding, added, strict=True)]
@@ -57,12 +56,11 @@ class MovePadIntoImage(RewritePattern):
         axis = next((n for n in (1, 2) if shape == (*op.x.shape[:n], 1, *op.x.shape[n:])), None)
         takers = graph.SlidingOp | graph.PadOp | graph.BlocksOp
         if axis and all(isinstance(use.operation, takers) for use in op.result.uses):
-            sizes = *pad.x.shape[:axis], 1, *pad.x.shape[axis:]
-            image = graph.ReshapeOp.make(pad.input, shape=sizes, layer=op.layer)
+            builder = builder_for(rewriter, op.layer)
+            image = builder.reshape(pad.input, (*pad.x.shape[:axis], 1, *pad.x.shape[axis:]))
             before, after = ((*side[:axis], 0, *side[axis:]) for side in (pad.before, pad.after))
             params: dict[str, Any] = {**pad.params, "before": before, "after": after}
-            moved = graph.PadOp.make(image.result, **params)
-            rewriter.replace(op, [image, moved])
+            rewriter.replace(op, graph.PadOp.make(image, **params))
 
 
 class MovePadPastTranspose(RewritePattern):

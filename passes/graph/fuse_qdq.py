@@ -5,7 +5,8 @@ operator. Only ONNX's quantise, with ties to even, takes part: a float island in
 meant to be float.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from xdsl.context import Context
@@ -20,10 +21,11 @@ from ...dialects.tensors import Element, Quant, tensor_of
 from ...kernels import Array
 from ...kernels.elementwise import all_codes
 from ...kernels.real import to_reals, to_steps
-from ...kernels.rounding import CODES, INTEGERS, NO_CLAMP, Clamp, bounds
-from .affine import affine_parts, real_constant
+from ...kernels.rounding import CODES, INTEGERS, NO_CLAMP
+from .affine import affine_parts
 from .canonicalize import simplify
 from .pointwise_chains import chain_to
+from .rewriting import builder_for
 from .signed_factors import RestoreSignedFactor
 from .sink_transposes import reshape_groups
 
@@ -43,32 +45,31 @@ def _code_of(real: float, element: Element) -> float:
     return float(np.clip(code + element.quant.zero_point, *INTEGERS[element.dtype]))
 
 
-def _stored_clamp(clamp: Clamp, element: Element) -> Clamp:
-    return bounds((_code_of(clamp[0], element), _code_of(clamp[1], element)), element.dtype)
-
-
 def _picked(op: object) -> list[SSAValue]:
     """The data operands of an operator that only selects elements. Empty for any other."""
     if isinstance(op, graph.MovementOp) and not isinstance(op, graph.ReinterpretOp):
         return list(op.data)
     if isinstance(op, graph.SelectOp):
         return [op.chosen, op.other]
-    if isinstance(op, graph.ResizeNearestOp) or (
-        isinstance(op, graph.MaxPoolOp) and op.clamp == NO_CLAMP
-    ):
+    if isinstance(op, graph.MaxPoolOp) and op.clamp == NO_CLAMP:
         return [op.input]
-    return []
+    return [op.input] if isinstance(op, graph.ResizeNearestOp) else []
+
+
+def params_on_codes(op: graph.LayerOp, element: Element) -> dict[str, Any]:
+    """A float operator's parameters, with its clamp and padding value as codes of `element`."""
+    params = dict(op.params)
+    if isinstance(op, graph.PadOp):
+        params["value"] = _code_of(op.value, element)
+    if isinstance(op, graph.ClampingOp):
+        params["clamp"] = [int(_code_of(bound, element)) for bound in op.clamp]
+    return params
 
 
 def _on_codes(
     op: graph.LayerOp, data: list[SSAValue], element: Element, **mode: str
 ) -> graph.LayerOp:
-    params = {**op.params, **mode}
-    if isinstance(op, graph.PadOp):
-        params["value"] = _code_of(op.value, element)
-    if isinstance(op, graph.ClampingOp):
-        params["clamp"] = _stored_clamp(op.clamp, element)
-    operands = *data, *op.operands[len(data) :]
+    operands, params = (*data, *op.operands[len(data) :]), params_on_codes(op, element) | mode
     return op.make(*operands, element=element, shape=op.tensor.shape, **params)
 
 
@@ -110,17 +111,13 @@ class RearrangeQuantizedWeights(RewritePattern):
             moved = codes.array.transpose(op.permutation)
             axes = axes if quant.axis is None else [op.permutation.index(quant.axis)]
         elif isinstance(op, graph.ReshapeOp):
-            moved, groups = (
-                codes.array.reshape(op.tensor.shape),
-                reshape_groups(op.x.shape, op.tensor.shape),
-            )
+            moved = codes.array.reshape(op.tensor.shape)
+            groups = reshape_groups(op.x.shape, op.tensor.shape)
             axes = axes if quant.axis is None else [x for a, b in groups if a == axes for x in b]
         else:
             return
         if len(axes) == 1:
-            constant = graph.ConstantOp.of(
-                moved, Quant(quant.scale_data, quant.zero_points, axes[0])
-            )
+            constant = graph.ConstantOp.of(moved, replace(quant, axis=axes[0]))
             rewriter.replace(op, [constant, graph.DequantizeOp.make(constant.result)])
 
 
@@ -146,11 +143,9 @@ class FuseDequantizeQuantize(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.QuantizeOp, rewriter: PatternRewriter, /) -> None:
         if op.ties == "even" and (codes := _codes(op.input)):
-            element = op.tensor.element
-            change = graph.RequantizeOp.make(
-                codes, element=element, arithmetic="real", layer=op.layer
-            )
-            rewriter.replace(op, change)
+            builder = builder_for(rewriter, op.layer)
+            y = builder.add(graph.RequantizeOp, codes, element=op.tensor.element, arithmetic="real")
+            rewriter.replace(op, [], [y])
 
 
 class FuseRealOperator(RewritePattern):
@@ -187,10 +182,8 @@ class TabulateChain(RewritePattern):
             return
         (reals,) = source.evaluate([all_codes(source.x.dtype)])
         (entries,) = op.evaluate([chain.values(reals)[op.input]])
-        table, layer = graph.ConstantOp.of(entries), joined_layers(*chain.ops)
-        element = op.tensor.element
-        lookup = graph.LookupOp.make(source.input, table.result, element=element, layer=layer)
-        rewriter.replace(op, [table, lookup])
+        builder = builder_for(rewriter, joined_layers(*chain.ops))
+        rewriter.replace(op, [], [builder.lookup(source.input, entries, op.tensor.element)])
 
 
 class TurnAffineIntoDepthwise(RewritePattern):
@@ -205,9 +198,10 @@ class TurnAffineIntoDepthwise(RewritePattern):
         gain, shift = affine.gain, affine.shift
         steps = np.maximum(np.abs(gain) / 127, np.maximum(np.abs(shift), 1e-20) * 1e-6)
         codes = np.rint(gain / steps).astype(np.int8).reshape(1, 1, 1, -1)
-        weights = rewriter.insert(graph.ConstantOp.of(codes, Quant.of(steps, 0, 3))).result
-        weights = rewriter.insert(graph.DequantizeOp.make(weights)).result
-        rewriter.replace(op, op.remake(affine.as_depthwise(weights, rewriter)))
+        builder = builder_for(rewriter, affine.layer)
+        stored = builder.constant(codes, Quant.of(steps, 0, 3))
+        weights = builder.add(graph.DequantizeOp, stored, layer="")
+        rewriter.replace(op, op.remake(affine.as_depthwise(weights, builder)))
 
 
 class TabulateScalarOperand(RewritePattern):
@@ -224,25 +218,19 @@ class TabulateScalarOperand(RewritePattern):
                 every = all_codes(codes.dtype)
                 arrays = [every if value is x else scalar.reshape(()) for value in op.operands]
                 (entries,) = op.evaluate(arrays)
-                table = graph.ConstantOp.of(entries)
-                element = op.tensor.element
-                lookup = graph.LookupOp.make(x, table.result, element=element, layer=op.layer)
-                rewriter.replace(op, [table, lookup])
+                y = builder_for(rewriter, op.layer).lookup(x, entries, op.tensor.element)
+                rewriter.replace(op, [], [y])
                 return
 
 
 def _integer_bias(value: SSAValue, units: Array, step: float) -> Array | None:
     """A bias in the accumulator's units, unless that would move a result by half a `step`."""
-    source = value.owner
-    if isinstance(source, graph.DequantizeOp) and (quant := source.x.quant):
-        codes = graph.constant_array(source.input)
-        if (
-            codes is not None
-            and not any(quant.zero_points)
-            and np.allclose(quant.scales, units, 1e-6, 0)
-        ):
-            return codes.astype(np.int32)
-    if (reals := real_constant(value)) is None:
+    stored = graph.stored_value(value)
+    codes, quant = graph.constant_array(stored), tensor_of(stored).quant
+    in_units = quant and not any(quant.zero_points) and np.allclose(quant.scales, units, 1e-6, 0)
+    if codes is not None and in_units:
+        return codes.astype(np.int32)
+    if (reals := graph.real_constant(value)) is None:
         return None
     bias = np.rint(reals / units)
     fits = (np.abs(bias) < 2**31).all() and (np.abs(bias * units - reals) < step / 2).all()
@@ -267,11 +255,8 @@ class FuseWeightedLayer(RewritePattern):
             return
         bias = _integer_bias(layer.bias, quants[0].scale * quants[1].scales, quants[2].scale)
         if bias is not None:
-            constant = graph.ConstantOp.of(bias)
-            operands = [x, weights.input, constant.result]
-            rewriter.replace(
-                op, [constant, _on_codes(layer, operands, op.tensor.element, rounding="even")]
-            )
+            operands = [x, weights.input, builder_for(rewriter).constant(bias)]
+            rewriter.replace(op, _on_codes(layer, operands, op.tensor.element, rounding="even"))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ...kernels.rounding import NO_CLAMP
+from .rewriting import builder_for
 
 
 class RecogniseLookup(RewritePattern):
@@ -23,8 +24,5 @@ class RecogniseLookup(RewritePattern):
             return
         wide = tensor_of(op.indices).dtype == "int32" and offset.clamp == NO_CLAMP
         if wide and plain.x.quant and plain.x.dtype == op.tensor.dtype == "int8":
-            entries, element = graph.ConstantOp.of(table), op.tensor.element
-            lookup = graph.LookupOp.make(
-                plain.input, entries.result, element=element, layer=op.layer
-            )
-            rewriter.replace(op, [entries, lookup])
+            y = builder_for(rewriter, op.layer).lookup(plain.input, table, op.tensor.element)
+            rewriter.replace(op, [], [y])

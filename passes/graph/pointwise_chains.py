@@ -9,7 +9,6 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects import graph
 from ...dialects.tensors import tensor_of
 from ...kernels import Array
-from .affine import real_constant
 
 _LONGEST = 16
 
@@ -24,7 +23,7 @@ class Chain(NamedTuple):
         values = {self.root: points.astype(np.float32)}
         for op in self.ops:
             arrays = [
-                values[x] if x in values else np.asarray(real_constant(x)).reshape(())
+                values[x] if x in values else np.asarray(graph.real_constant(x)).reshape(())
                 for x in op.operands
             ]
             (values[op.result],) = op.evaluate(arrays)
@@ -32,7 +31,7 @@ class Chain(NamedTuple):
 
 
 def _is_number(value: SSAValue) -> bool:
-    return tensor_of(value).spec.size == 1 and real_constant(value) is not None
+    return tensor_of(value).spec.size == 1 and graph.real_constant(value) is not None
 
 
 def _is_link(op: object) -> bool:

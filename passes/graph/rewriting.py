@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import (
     GreedyRewritePatternApplier,
+    PatternRewriter,
     PatternRewriteWalker,
     RewritePattern,
 )
@@ -17,3 +18,8 @@ def apply_patterns(module: ModuleOp, patterns: Sequence[RewritePattern]) -> bool
     """Rewrite until nothing matches, dropping dead operators. Tells whether anything changed."""
     walker = PatternRewriteWalker(GreedyRewritePatternApplier(list(patterns)))
     return walker.rewrite_region(container_of(module, graph.ModelOp).body)
+
+
+def builder_for(rewriter: PatternRewriter, layer: str = "") -> graph.GraphBuilder:
+    """A builder that inserts before the matched operator, and leaves folding to other patterns."""
+    return graph.GraphBuilder(rewriter, layer, eager=False)

@@ -10,21 +10,19 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ...dialects import graph
 from ...dialects.tensors import Element, shifted, shifted_codes, tensor_of
 from ...kernels.rounding import NO_CLAMP
+from .rewriting import builder_for
 
 
-def _signed(value: SSAValue, element: Element, rewriter: PatternRewriter) -> SSAValue | None:
+def _signed(value: SSAValue, element: Element, builder: graph.GraphBuilder) -> SSAValue | None:
     """The same reals as `element`, if that takes no work at run time."""
     match source := value.owner:
         case graph.ConstantOp():
-            codes = shifted_codes(source.array)
-            return rewriter.insert(graph.ConstantOp.of(codes, element.quant)).result
+            return builder.constant(shifted_codes(source.array), element.quant)
         case graph.RequantizeOp() if (source.x.element, source.clamp) == (element, NO_CLAMP):
             return source.input
         case graph.ReshapeOp() | graph.TransposeOp():
-            if (codes := _signed(source.input, element, rewriter)) is None:
-                return None
-            moved = source.make(codes, shape=source.tensor.shape, **source.params)
-            return rewriter.insert(moved).result
+            codes = _signed(source.input, element, builder)
+            return codes and builder.remake(source, codes, element=None, layer=source.layer)
         case _:
             return None
 
@@ -39,5 +37,5 @@ class RestoreSignedFactor(RewritePattern):
         first, second, *rest = op.operands
         factor = tensor_of(second)
         mixed = (op.x.dtype, factor.dtype) == ("int8", "uint8") and factor.quant is not None
-        if mixed and (codes := _signed(second, shifted(factor.element), rewriter)):
+        if mixed and (codes := _signed(second, shifted(factor.element), builder_for(rewriter))):
             rewriter.replace(op, op.remake(first, codes, *rest))

@@ -15,6 +15,7 @@ from ...dialects import graph
 from ...dialects.graph.movement import moves_elements
 from ...dialects.tensors import tensor_of
 from ...kernels import Shape
+from .rewriting import builder_for
 
 T = TypeVar("T")
 _CHANNELS_FIRST = (0, 3, 1, 2)
@@ -75,18 +76,6 @@ def _undo(value: SSAValue, permutation: Shape) -> tuple[SSAValue, Shape, Shape] 
     return None
 
 
-def _reshaped(value: SSAValue, shape: Shape, layer: str, rewriter: PatternRewriter) -> SSAValue:
-    if tensor_of(value).shape == shape:
-        return value
-    return rewriter.insert(graph.ReshapeOp.make(value, shape=shape, layer=layer)).result
-
-
-def _moved(op: graph.LayerOp, operands: Sequence[SSAValue], shape: Shape, **changes: Any) -> Any:
-    rest = op.operands[len(operands) :]
-    params = {**op.params, **changes}
-    return op.make(*operands, *rest, element=op.tensor.element, shape=shape, **params)
-
-
 class SinkTranspose(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.LayerOp, rewriter: PatternRewriter, /) -> None:
@@ -102,18 +91,15 @@ class SinkTranspose(RewritePattern):
         plans = [plan for value in _data(op) if (plan := _undo(value, permutation))]
         if len(plans) < len(_data(op)):
             return
-        operands: list[SSAValue] = []
-        for source, shape, order in plans:
+        builder, operands = builder_for(rewriter, op.layer), list(op.operands)
+        for n, (source, shape, order) in enumerate(plans):
             if moves_elements(shape, order):
-                whole = _reshaped(source, shape, op.layer, rewriter)
-                undone = graph.TransposeOp.make(whole, permutation=order, layer=op.layer)
-                operands.append(rewriter.insert(undone).result)
+                operands[n] = builder.transpose(builder.reshape(source, shape), order)
             else:
-                shape = tuple(shape[axis] for axis in order)
-                operands.append(_reshaped(source, shape, op.layer, rewriter))
-        early = _moved(op, operands, unpermuted(op.tensor.shape, permutation), **changes)
-        late = graph.TransposeOp.make(early.result, permutation=permutation, layer=op.layer)
-        rewriter.replace(op, [early, late])
+                operands[n] = builder.reshape(source, [shape[axis] for axis in order])
+        shape = unpermuted(op.tensor.shape, permutation)
+        early = builder.remake(op, *operands, shape=shape, **changes)
+        rewriter.replace(op, [], [builder.transpose(early, permutation)])
 
 
 def reshape_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
@@ -176,16 +162,13 @@ class SinkReshape(RewritePattern):
         for value in op.operands:
             owner, spec = value.owner, tensor_of(value).spec
             by_channel = spec.shape[-1:] == old[-1:] == (spec.size,)
-            if isinstance(owner, graph.ReshapeOp) and (owner.x.shape, spec.shape) == (
-                old,
-                op.x.shape,
-            ):
+            same_shape = spec.shape == op.x.shape
+            if isinstance(owner, graph.ReshapeOp) and owner.x.shape == old and same_shape:
                 sources.append((owner.input, old))
             elif isinstance(owner, graph.ConstantOp) and (spec.size == 1 or by_channel):
                 sources.append((value, () if spec.size == 1 else (spec.size,)))
             else:
                 return
-        operands = [_reshaped(value, shape, op.layer, rewriter) for value, shape in sources]
-        early = _moved(op, operands, old)
-        late = graph.ReshapeOp.make(early.result, shape=op.tensor.shape, layer=first.layer)
-        rewriter.replace(op, [early, late])
+        builder = builder_for(rewriter, op.layer)
+        early = builder.remake(op, *(builder.reshape(*source) for source in sources), shape=old)
+        rewriter.replace(op, graph.ReshapeOp.make(early, shape=op.tensor.shape, layer=first.layer))

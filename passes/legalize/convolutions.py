@@ -115,9 +115,8 @@ def fold_blocks_into_dilation(
     if spread.block == op.block and conv.stride == (1, 1) and op.input.has_one_use():
         builder.layer = joined_layers(spread, conv, op)
         params = {
-            **conv.params,
             "dilation": [own * block for own, block in zip(conv.dilation, op.block, strict=True)],
             "padding": [own * op.block[side // 2] for side, own in enumerate(conv.padding)],
         }
         operands = spread.input, conv.filter, conv.bias
-        yield builder.add(type(conv), *operands, element=op.tensor.element, **params)
+        yield builder.remake(conv, *operands, element=op.tensor.element, shape=None, **params)

@@ -18,14 +18,8 @@ from ...support.errors import NpucError
 from .ranges import REARRANGING
 
 Pooling = graph.PoolOp | graph.ResizeOp | graph.MeanOp | graph.ReduceOp
-_Summing = (
-    graph.WeightedOp
-    | graph.MatMulOp
-    | graph.MeanOp
-    | graph.AveragePoolOp
-    | graph.NormalizeOp
-    | graph.LstmOp
-)
+_Multiplying = graph.WeightedOp | graph.MatMulOp | graph.LstmOp
+_Summing = _Multiplying | graph.MeanOp | graph.AveragePoolOp | graph.NormalizeOp
 _GAP = 16
 """Channels this far apart in size, with none between them, hold different quantities."""
 _DEAD = 1e-5

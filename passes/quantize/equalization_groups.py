@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from math import inf
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from ...dialects import graph
 from ...dialects.structure import ops_of
 from ...dialects.tensors import tensor_of
 from ...kernels import Array
+from ...kernels.rounding import NO_CLAMP
 from .ranges import tensor_names
 
 
@@ -54,12 +55,9 @@ def input_channels(op: graph.WeightedOp) -> Array:
     return (firsts[:, None] + np.arange(shape[3]))[:, None, None]
 
 
-def _constant(array: Array, before: Operation) -> SSAValue:
-    return graph.GraphBuilder(before, eager=False).constant(array.astype(np.float32))
-
-
 def _set(op: graph.WeightedOp, position: int, array: Array) -> None:
-    old, op.operands[position] = op.operands[position], _constant(array, op)
+    old = op.operands[position]
+    op.operands[position] = graph.GraphBuilder(op, eager=False).constant(array.astype(np.float32))
     if not old.uses and isinstance(old.owner, graph.ConstantOp):
         Rewriter.erase_op(old.owner)
 
@@ -67,18 +65,16 @@ def _set(op: graph.WeightedOp, position: int, array: Array) -> None:
 def _undo_gains(gate: graph.UnaryOp, gains: Array) -> None:
     """Insert a depthwise layer that undoes the gains for the gate, and does its hard sigmoid."""
     hard = gate.function == "hard_swish"
-    weights = _constant((1 / gains / (6 if hard else 1)).reshape(1, 1, 1, -1), gate)
-    bias = _constant(np.full(len(gains), 0.5 * hard), gate)
-    layer = f"{gate.layer.rpartition(';')[2]}/gate"
-    undone = graph.DepthwiseConvOp.make(gate.input, weights, bias, layer=layer)
-    graph.GraphBuilder(gate, eager=False).insert(undone)
+    divisor, shift, clamp = (6, 0.5, (0, 1)) if hard else (1, 0, NO_CLAMP)
+    builder = graph.GraphBuilder(gate, f"{gate.layer.rpartition(';')[2]}/gate", eager=False)
+    weights = builder.constant((1 / gains / divisor).astype(np.float32).reshape(1, 1, 1, -1))
+    bias = builder.constant(np.full(len(gains), shift, np.float32))
+    undone = builder.add(graph.DepthwiseConvOp, gate.input, weights, bias, clamp=clamp)
     if hard:
-        undone.clamp = 0, 1
-        Rewriter.replace_op(
-            gate, graph.MulOp.make(gate.input, undone.result, clamp=gate.clamp, layer=gate.layer)
-        )
+        product = graph.MulOp.make(gate.input, undone, clamp=gate.clamp, layer=gate.layer)
+        Rewriter.replace_op(gate, product)
     else:
-        gate.operands = [undone.result]
+        gate.operands = [undone]
 
 
 def _has_constants(op: graph.WeightedOp) -> bool:
@@ -90,12 +86,8 @@ def _is_gate(op: object) -> bool:
     if not isinstance(op, graph.UnaryOp) or op.x.rank != 4:
         return False
     product = op.result.get_user_of_unique_use()
-    silu = (
-        op.function == "sigmoid"
-        and isinstance(product, graph.MulOp)
-        and op.input in product.operands
-    )
-    return silu or op.function == "hard_swish"
+    gates_its_input = isinstance(product, graph.MulOp) and op.input in product.operands
+    return op.function == "hard_swish" or (op.function == "sigmoid" and gates_its_input)
 
 
 def _is_gating_factor(value: SSAValue) -> bool:
@@ -130,9 +122,8 @@ def _scaled_alike(op: object) -> list[SSAValue]:
             passes = op.permutation[last] == last
         case _:
             passes = False
-    return operands * (
-        passes and all(tensor_of(x).shape[-1:] == op.tensor.shape[-1:] for x in operands)
-    )
+    same_channels = all(tensor_of(x).shape[-1:] == op.tensor.shape[-1:] for x in operands)
+    return operands if passes and same_channels else []
 
 
 def _group_of(first: SSAValue) -> tuple[Group, bool]:

@@ -52,10 +52,8 @@ def find_gains(model: graph.ModelOp, ranges: Ranges, strength: float) -> Gains:
         # A depthwise layer has a scale for each channel that it reads, so it bears any spread.
         apart = all(isinstance(op, graph.DepthwiseConvOp) for op in group.readers)
         factors = _gains_by_peaks(peaks, group.ceiling, strength ** (0.25 if apart else 1))
-        if (
-            np.quantile(factors, 0.75) >= (_WORTH_A_LAYER if group.gates else 1)
-            and factors.max() > 1
-        ):
+        worthwhile = _WORTH_A_LAYER if group.gates else 1
+        if np.quantile(factors, 0.75) >= worthwhile and factors.max() > 1:
             gains[name] = factors
     return gains
 

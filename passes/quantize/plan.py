@@ -109,9 +109,8 @@ class Plan:
             case graph.SoftmaxOp():
                 return not op.log
             case graph.NormalizeOp():
-                return op.norm == "l2" and (
-                    op.axes == (op.x.rank - 1,) if tflite else len(op.axes) == 1
-                )
+                fits = op.axes == (op.x.rank - 1,) if tflite else len(op.axes) == 1
+                return op.norm == "l2" and fits
             case graph.PadOp():
                 return bool(np.isfinite(op.value))
             case _:
@@ -120,14 +119,11 @@ class Plan:
 
     def _range(self, value: SSAValue) -> Range | None:
         """The calibrated range. None for a tensor that is not finite, or that the user left out."""
-        if (array := graph.constant_array(value)) is None:
-            own, producer = self.ranges.get(self.names.get(value, "")), value.owner
-            return (
-                self._range(producer.input)
-                if not own and isinstance(producer, REARRANGING)
-                else own
-            )
-        return (float(array.min()), float(array.max())) if np.isfinite(array).all() else None
+        if (array := graph.constant_array(value)) is not None:
+            return (float(array.min()), float(array.max())) if np.isfinite(array).all() else None
+        if own := self.ranges.get(self.names.get(value, "")):
+            return own
+        return self._range(value.owner.input) if isinstance(value.owner, REARRANGING) else None
 
     def _float_consumers(self) -> set[Operation]:
         """The operations that read floats. An output with a given range counts as one."""
@@ -145,9 +141,8 @@ class Plan:
             op
             for op in ops_of(self.model, graph.LayerOp)
             if data_of(op) and self._has_integer_form(op) and op not in apart
-            if all(
-                self._range(x) for x in (*data_of(op), op.result) if tensor_of(x).dtype == "float32"
-            )
+            if all(map(self._range, data_of(op)))
+            if op.tensor.dtype != "float32" or self._range(op.result)
             if not any(matches(op, pattern) for pattern in self.scheme.keep_float)
         ]
         chosen: set[Operation] = {op for op in able if not _only_selects(op)}
@@ -186,20 +181,16 @@ class Plan:
             slack = min(reach, width(self._range(end) or (0, 0)) or reach) / 255 / 4
             first = min(first, int(np.argmax(np.abs(curve - curve[0]) > slack)) - 1)
             last = max(last, len(points) - int(np.argmax(np.abs(curve - curve[-1])[::-1] > slack)))
-        return (
-            (float(points[max(first, 0)]), float(points[min(last, 1024)]))
-            if first < last
-            else (low, high)
-        )
+        if first >= last:
+            return low, high
+        return float(points[max(first, 0)]), float(points[min(last, 1024)])
 
     def _wanted(self, value: SSAValue) -> Range:
         """The range to quantise for. If the one consumer shares the scale, its range counts."""
         (low, high), user = self._needed(value), value.get_user_of_unique_use()
-        if not (
-            isinstance(user, graph.LayerOp) and user in self._chosen and self._ties_scales(user)
-        ):
+        if not isinstance(user, graph.LayerOp) or user not in self._chosen:
             return low, high
-        if user.tensor.dtype != "float32":
+        if not self._ties_scales(user) or user.tensor.dtype != "float32":
             return low, high
         least, most = self._wanted(user.result)
         # What a maximum or a slice drops may be clipped, but a mean needs all that goes into it.

@@ -1,7 +1,6 @@
 """Bring a float graph to the form that loses least to quantisation."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from xdsl.context import Context
@@ -24,7 +23,7 @@ from ..graph.fold import FoldConstantOperands
 from ..graph.fold_affine import FoldAffineIntoLayer
 from ..graph.fuse import FUSIONS
 from ..graph.pointwise_chains import chain_to, exits
-from ..graph.rewriting import apply_patterns
+from ..graph.rewriting import apply_patterns, builder_for
 from .float_casts import compute_in_float32
 
 _POINTS = np.concatenate([np.linspace(-8, 8, 161), [-1000, -30, 30, 1000]]).astype(np.float32)
@@ -51,13 +50,11 @@ class TurnProductIntoDense(RewritePattern):
         weights = graph.constant_array(op.rhs)
         if op not in self.products or weights is None or weights.ndim != 2:
             return
-        depth, layer = len(weights), op.layer
-        rows = graph.ReshapeOp.make(op.lhs, shape=(op.x.spec.size // depth, depth), layer=layer)
-        filters, bias = map(graph.ConstantOp.of, (weights.T, np.zeros_like(weights[0])))
-        operands = rows.result, filters.result, bias.result
-        dense = graph.DenseOp.make(*operands, clamp=op.clamp, layer=layer)
-        result = graph.ReshapeOp.make(dense.result, shape=op.tensor.shape, layer=layer)
-        rewriter.replace(op, [rows, filters, bias, dense, result])
+        builder, depth = builder_for(rewriter, op.layer), len(weights)
+        rows = builder.reshape(op.lhs, (op.x.spec.size // depth, depth))
+        filters, bias = map(builder.constant, (weights.T, np.zeros_like(weights[0])))
+        y = builder.add(graph.DenseOp, rows, filters, bias, clamp=op.clamp)
+        rewriter.replace(op, [], [builder.reshape(y, op.tensor.shape)])
 
 
 class RecogniseActivation(RewritePattern):
@@ -74,10 +71,8 @@ class RecogniseActivation(RewritePattern):
                     spec = Spec(_POINTS.shape, "float32")
                     (known,) = evaluate(Unary(function=function), [_POINTS], [spec])
                     if np.allclose(values, known, 2e-5, 2e-5):
-                        layer = joined_layers(*chain.ops)
-                        rewriter.replace(
-                            op, graph.UnaryOp.make(root, function=function, layer=layer)
-                        )
+                        builder = builder_for(rewriter, joined_layers(*chain.ops))
+                        rewriter.replace(op, [], [builder.unary(function, root)])
                         return
             if isinstance(root.owner, graph.PairOp | graph.PointwiseOp) and len(roots) < 16:
                 roots += root.owner.operands
@@ -89,10 +84,8 @@ class WriteOutHardSigmoid(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.UnaryOp, rewriter: PatternRewriter, /) -> None:
         if op.function == "hard_sigmoid" and op.clamp == NO_CLAMP and op.x.dtype == "float32":
-            y = op.input
-            for kind, number in ((graph.MulOp, op.alpha), (graph.AddOp, op.beta)):
-                constant = rewriter.insert(graph.ConstantOp.of(np.array(number, np.float32)))
-                y = rewriter.insert(kind.make(y, constant.result, layer=op.layer)).result
+            builder = builder_for(rewriter, op.layer)
+            y = builder.binary("add", builder.binary("mul", op.input, op.alpha), op.beta)
             rewriter.replace(op, graph.ClampOp.make(y, clamp=(0, 1), layer=op.layer))
 
 
@@ -105,9 +98,8 @@ class MultiplyByReciprocal(RewritePattern):
         if op.function != "div" or divisor is None or divisor.dtype != np.float32:
             return
         if np.isfinite(reciprocal := np.asarray(1 / divisor)).all():
-            factor = graph.ConstantOp.of(reciprocal)
-            params: dict[str, Any] = {"clamp": op.clamp, "layer": op.layer}
-            rewriter.replace(op, [factor, graph.MulOp.make(op.lhs, factor.result, **params)])
+            factor = builder_for(rewriter).constant(reciprocal)
+            rewriter.replace(op, graph.MulOp.make(op.lhs, factor, clamp=op.clamp, layer=op.layer))
 
 
 class TurnAffineIntoDepthwise(RewritePattern):
@@ -116,10 +108,9 @@ class TurnAffineIntoDepthwise(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.AddOp, rewriter: PatternRewriter, /) -> None:
         if (affine := affine_parts(op)) and np.ptp(affine.gain) + np.ptp(affine.shift):
-            weights = rewriter.insert(
-                graph.ConstantOp.of(np.array(affine.gain).reshape(1, 1, 1, -1))
-            )
-            rewriter.replace(op, [], [affine.as_depthwise(weights.result, rewriter)])
+            builder = builder_for(rewriter, affine.layer)
+            weights = builder.constant(np.array(affine.gain).reshape(1, 1, 1, -1))
+            rewriter.replace(op, [], [affine.as_depthwise(weights, builder)])
 
 
 class TurnGlobalPoolIntoMean(RewritePattern):
@@ -151,17 +142,11 @@ def require_float(model: graph.ModelOp) -> None:
 
 
 def fold_layers(module: ModuleOp, *first: RewritePattern) -> None:
+    fold = FoldAffineIntoLayer()
+    expansions = WriteOutHardSigmoid(), MultiplyByReciprocal(), TurnAffineIntoDepthwise()
     with np.errstate(all="ignore"):
-        simplify(
-            module, *first, RecogniseActivation(), FoldAffineIntoLayer(), DropNeutralArithmetic()
-        )
-        simplify(
-            module,
-            WriteOutHardSigmoid(),
-            MultiplyByReciprocal(),
-            TurnAffineIntoDepthwise(),
-            FoldAffineIntoLayer(),
-        )
+        simplify(module, *first, RecogniseActivation(), fold, DropNeutralArithmetic())
+        simplify(module, *expansions, fold)
         apply_patterns(module, [TurnGlobalPoolIntoMean(), *FUSIONS])
 
 

@@ -13,9 +13,10 @@ from xdsl.rewriter import Rewriter
 from ...dialects import graph
 from ...dialects.graph.base import DropRedundantClamp
 from ...dialects.structure import container_of, ops_of
-from ...dialects.tensors import Element, Quant, tensor_of
+from ...dialects.tensors import Element, Quant, Tensor, tensor_of
 from ...support.errors import NpucError, UsageError, error_context, unknown
 from ..graph.canonicalize import RemoveIdentity
+from ..graph.fuse_qdq import params_on_codes
 from ..graph.rewriting import apply_patterns
 from .equalize import apply_gains
 from .float_casts import Port, drop_port_casts, port_value
@@ -59,12 +60,14 @@ class _Converter:
         return self.forms[value, element]
 
     def convert(self, op: graph.LayerOp) -> None:
-        plan, data, params = self.plan, data_of(op), dict[str, Any](op.params)
+        plan, data = self.plan, data_of(op)
         operands = [
             self.codes(x, _element(plan.reads.get(op) or plan.codings[x]), op) if x in data else x
             for x in op.operands
         ]
-        result, builder = plan.codings[op.result], graph.GraphBuilder(op, op.layer, eager=False)
+        real, builder = op.tensor.dtype == "float32", graph.GraphBuilder(op, op.layer, eager=False)
+        element = _element(plan.codings[op.result]) if real else op.tensor.element
+        params = params_on_codes(op, element)
         if isinstance(op, graph.WeightedOp):
             codes, scales, bias = plan.weights(op)
             quant = Quant.of(scales, 0, op.CHANNEL_AXIS)
@@ -74,12 +77,6 @@ class _Converter:
             params["rounding"] = "even"
         if isinstance(op, graph.RealOp):
             params["arithmetic"] = "real"
-        if isinstance(op, graph.ClampingOp):
-            params["clamp"] = result.codes(np.array(op.clamp, np.float32)).tolist()
-        if isinstance(op, graph.PadOp):
-            params["value"] = result.codes(np.array(op.value, np.float32)).item()
-        real = op.tensor.dtype == "float32"
-        element = _element(result) if real else op.tensor.element
         made = builder.remake(op, *operands, element=element, **params)
         if real:
             self.made[op.result] = made
@@ -88,9 +85,7 @@ class _Converter:
 
     def take_codes(self, op: graph.InputOp, dtype: PortType) -> None:
         element = _element(self.plan.coding(value := port_value(op)), dtype)
-        port = graph.InputOp.assemble(
-            (), [op.tensor._replace(dtype=dtype, quant=element.quant)], **op.params
-        )
+        port = graph.InputOp.assemble((), [Tensor(op.tensor.shape, *element)], **op.params)
         self.made[value] = graph.GraphBuilder(op).insert(port).result
         if value is not op.result:
             self.replaced.append(op)

@@ -48,10 +48,8 @@ class Weights(NamedTuple):
     bias: Array
 
     def reals(self, input_scale: float) -> tuple[Array, Array]:
-        filters = (self.codes.T * self.scales).T
-        return filters.astype(np.float32), (self.bias * self.scales * input_scale).astype(
-            np.float32
-        )
+        filters, bias = (self.codes.T * self.scales).T, self.bias * self.scales * input_scale
+        return filters.astype(np.float32), bias.astype(np.float32)
 
 
 def weight_scales(filters: Array, per_channel: bool, greatest: int) -> Array:
