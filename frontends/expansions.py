@@ -11,6 +11,7 @@ from ..dialects import graph
 from ..dialects.graph import GraphBuilder
 from ..dialects.tensors import Element, tensor_of
 from ..kernels import Array
+from ..kernels.indexing import Blocks
 from ..kernels.real import to_reals
 from ..kernels.rounding import INTEGERS, NO_CLAMP, Clamp
 
@@ -21,25 +22,27 @@ class Formula:
     def __init__(self, builder: GraphBuilder, value: SSAValue) -> None:
         self.builder, self.value = builder, value
 
-    def apply(self, kind: type[graph.LayerOp], *others: "Operand", **params: Any) -> "Formula":
-        dtype = tensor_of(self.value).dtype
-        operands = [
-            x.value if isinstance(x, Formula) else self.builder.constant(np.asarray(x, dtype))
-            for x in others
-        ]
-        return Formula(self.builder, self.builder.add(kind, self.value, *operands, **params))
+    def apply(self, kind: type[graph.LayerOp], *others: SSAValue, **params: Any) -> "Formula":
+        return Formula(self.builder, self.builder.add(kind, self.value, *others, **params))
+
+    def binary(self, function: str, other: "Operand") -> "Formula":
+        b = other.value if isinstance(other, Formula) else other
+        return Formula(self.builder, self.builder.binary(function, self.value, b))
+
+    def cast(self, dtype: str) -> "Formula":
+        return Formula(self.builder, self.builder.cast(self.value, dtype))
 
     def __add__(self, other: "Operand") -> "Formula":
-        return self.apply(graph.AddOp, other)
+        return self.binary("add", other)
 
     def __sub__(self, other: "Operand") -> "Formula":
-        return self.apply(graph.SubOp, other)
+        return self.binary("sub", other)
 
     def __mul__(self, other: "Operand") -> "Formula":
-        return self.apply(graph.MulOp, other)
+        return self.binary("mul", other)
 
     def __truediv__(self, other: "Operand") -> "Formula":
-        return self.apply(graph.BinaryOp, other, function="div")
+        return self.binary("div", other)
 
     def then(self, function: str) -> "Formula":
         return self.apply(graph.UnaryOp, function=function)
@@ -48,7 +51,7 @@ class Formula:
         return self.apply(graph.ClampOp, clamp=(low, high))
 
 
-Operand = Formula | float | Array
+Operand = Formula | SSAValue | float | Array
 
 
 def _exponential_unit(x: Formula, alpha: float) -> Formula:
@@ -76,8 +79,8 @@ _FORMULAS: dict[str, Callable[[Formula, float, float], Formula]] = {
     "hard_swish": lambda x, a, b: x * (x + 3).clip(0, 6) * (1 / 6),
     "identity": lambda x, a, b: x,
     "mish": lambda x, a, b: x * x.then("softplus").then("tanh"),
-    "reciprocal": lambda x, a, b: x.apply(graph.BinaryOp, -1, function="pow"),
-    "rsqrt": lambda x, a, b: x.apply(graph.BinaryOp, -0.5, function="pow"),
+    "reciprocal": lambda x, a, b: x.binary("pow", -1),
+    "rsqrt": lambda x, a, b: x.binary("pow", -0.5),
     "selu": lambda x, alpha, beta: _exponential_unit(x, alpha) * beta,
     "sinh": lambda x, a, b: (x.then("exp") - x.then("neg").then("exp")) * 0.5,
     "softplus": lambda x, a, b: (
@@ -129,7 +132,7 @@ def in_float(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
     ]
     params = {k: v for k, v in op.params.items() if k not in ("layer", "ranging")}
     if isinstance(op, graph.WeightedOp) and op.x.quant:
-        bias = Formula(builder, op.bias).apply(graph.CastOp, element=Element("float32"))
+        bias = Formula(builder, op.bias).cast("float32")
         operands[2] = (bias * bias_units(op)).value
     if isinstance(op, graph.ClampingOp):
         params["clamp"] = real_clamp(op)
@@ -146,7 +149,7 @@ def unfuse_clamp(op: graph.ClampingOp, builder: GraphBuilder) -> SSAValue:
 
 def by_gathering(op: graph.LookupOp, builder: GraphBuilder) -> SSAValue:
     codes = Formula(builder, builder.reinterpret(op.input, Element(op.x.dtype)))
-    indices = codes.apply(graph.CastOp, element=Element("int32")) - INTEGERS[op.x.dtype][0]
+    indices = codes.cast("int32") - INTEGERS[op.x.dtype][0]
     table = builder.reinterpret(op.table, op.tensor.element)
     return builder.add(graph.GatherOp, table, indices.value, axis=0)
 
@@ -155,7 +158,7 @@ def by_squaring(op: graph.BinaryOp | graph.ReduceOp, builder: GraphBuilder) -> S
     """Expand a squared difference or a Euclidean norm."""
     x = Formula(builder, op.operands[0])
     if isinstance(op, graph.BinaryOp):
-        difference = x - Formula(builder, op.rhs)
+        difference = x - op.rhs
         return _clamped(difference * difference, op)
     return _clamped((x * x).apply(graph.ReduceOp, function="sum", axes=op.axes).then("sqrt"), op)
 
@@ -165,46 +168,35 @@ def by_moments(op: graph.NormalizeOp, builder: GraphBuilder) -> SSAValue:
     if op.norm == "standard":
         x = x - x.apply(graph.MeanOp, axes=op.axes)
     if op.norm in ("standard", "rms"):
-        return _clamped(
-            x / ((x * x).apply(graph.MeanOp, axes=op.axes) + op.epsilon).then("sqrt"), op
-        )
+        mean_square = (x * x).apply(graph.MeanOp, axes=op.axes)
+        return _clamped(x / (mean_square + op.epsilon).then("sqrt"), op)
     sizes = x.then("abs") if op.norm == "l1" else x
     length = sizes.apply(graph.ReduceOp, function="sum" if op.norm == "l1" else "l2", axes=op.axes)
     return _clamped(x / length.clip(max(op.epsilon, 1e-30), inf), op)
 
 
 def by_neighbours(op: graph.LocalResponseOp, builder: GraphBuilder) -> SSAValue:
-    x, (*outer, channels), zeros = (
-        Formula(builder, op.input),
-        op.x.spec.whole,
-        (0,) * (op.x.rank - 1),
-    )
+    x, last, channels = Formula(builder, op.input), op.x.rank - 1, op.x.shape[-1]
+    zeros = (0,) * last
     squares = (x * x).apply(graph.PadOp, before=(*zeros, op.before), after=(*zeros, op.after))
     total, *rest = (
-        Formula(builder, builder.slice(squares.value, (*outer, range(n, n + len(channels)))))
+        Formula(builder, builder.take(squares.value, last, range(n, n + channels)))
         for n in range(op.before + op.after + 1)
     )
     base = sum(rest, total) * op.alpha + op.bias
-    return _clamped(x * base.apply(graph.BinaryOp, -op.beta, function="pow"), op)
+    return _clamped(x * base.binary("pow", -op.beta), op)
 
 
 def by_transposing(op: graph.BlocksOp, builder: GraphBuilder) -> SSAValue:
-    from_space, (rows, columns) = op.direction.startswith("space"), op.block
-    batch, height, width, channels = op.x.shape if from_space else op.tensor.shape
-    image = batch, height // rows, rows, width // columns, columns, channels
-    order = (0, 1, 3, 5, 2, 4) if op.channels_major else (0, 1, 3, 2, 4, 5)
-    order = order if "depth" in op.direction else (2, 4, 0, 1, 3, 5)
-    x = builder.reshape(op.input, image if from_space else [image[axis] for axis in order])
-    moved = builder.transpose(x, order if from_space else np.argsort(order).tolist())
+    shape, order = op.make_kernel(Blocks).as_transpose(op.x.shape, op.tensor.shape)
+    moved = builder.transpose(builder.reshape(op.input, shape), order)
     return builder.reshape(moved, op.tensor.shape)
 
 
 def by_picking_pixels(op: graph.ResizeOp, builder: GraphBuilder) -> SSAValue:
     x, sources = Formula(builder, op.input), op.sources()
     for axis, at in ((2, np.array(sources["columns"])), (1, np.array(sources["rows"]))):
-        indices = (
-            Formula(builder, builder.constant(f(at).astype(np.int32))) for f in (np.floor, np.ceil)
-        )
+        indices = (builder.constant(f(at).astype(np.int32)) for f in (np.floor, np.ceil))
         if isinstance(op, graph.ResizeNearestOp):
             x = x.apply(graph.GatherOp, next(indices), axis=axis)
             continue
@@ -225,8 +217,7 @@ def by_taps(op: graph.PoolOp, builder: GraphBuilder) -> SSAValue:
         fill = float(np.finfo("f2" if op.x.dtype == "float16" else "f4").min) if greatest else 0.0
         padded = builder.add(graph.PadOp, value, before=before, after=after, value=fill)
         if op.dilation == (1, 1):
-            geometry: dict[str, Any] = {"size": op.size, "stride": op.stride}
-            return Formula(builder, padded).apply(type(op), **geometry)
+            return Formula(builder, padded).apply(type(op), size=op.size, stride=op.stride)
         batch, *_, channels = tensor_of(value).spec.whole
         rows, columns = (
             [range(tap * gap, tap * gap + n * step, step) for tap in range(size)]
@@ -240,7 +231,7 @@ def by_taps(op: graph.PoolOp, builder: GraphBuilder) -> SSAValue:
             for c in columns
         )
         for tap in rest:
-            y = y.apply(graph.BinaryOp, tap, function="max") if greatest else y + tap
+            y = y.binary("max", tap) if greatest else y + tap
         return y
 
     y = pooled(op.input)
@@ -252,16 +243,14 @@ def by_taps(op: graph.PoolOp, builder: GraphBuilder) -> SSAValue:
 def by_steps(op: graph.LstmOp, builder: GraphBuilder) -> list[SSAValue]:
     (batch, steps, features), units = tensor_of(op.input).shape, tensor_of(op.hidden).shape[1]
     rows = builder.reshape(op.input, (batch * steps, features))
-    fed = builder.reshape(
-        builder.add(graph.DenseOp, rows, op.filter, op.bias), (batch, steps * 4 * units)
-    )
+    fed = builder.add(graph.DenseOp, rows, op.filter, op.bias)
+    fed = builder.reshape(fed, (batch, steps * 4 * units))
     hidden, cell = Formula(builder, op.hidden), Formula(builder, op.cell)
     outputs: list[SSAValue] = []
     for share in builder.split(fed, 1, [4 * units] * steps):
-        past = hidden.apply(
-            graph.DenseOp, Formula(builder, op.recurrent_filter), np.zeros(4 * units)
-        )
-        gates = builder.split((past + Formula(builder, share)).value, 1, [units] * 4)
+        no_bias = builder.constant(np.zeros(4 * units, np.float32))
+        past = hidden.apply(graph.DenseOp, op.recurrent_filter, no_bias)
+        gates = builder.split((past + share).value, 1, [units] * 4)
         admit, forget, candidate, emit = (Formula(builder, gate) for gate in gates)
         cell = forget.then("sigmoid") * cell + admit.then("sigmoid") * candidate.then("tanh")
         cell = cell.clip(-op.cell_clip, op.cell_clip) if op.cell_clip else cell

@@ -38,6 +38,15 @@ class OperatorRow:
     def arity(self) -> int:
         return len(self.kind.get_irdl_definition().operands)
 
+    def mismatch(self, op: graph.ElementwiseOp, *written: str) -> str:
+        """What would be lost if `op` were written by this row, with the parameters `written`."""
+        if not isinstance(op, self.kind):
+            return op.name
+        if isinstance(self.op, str):  # A function ignores the coefficients that it does not have.
+            return ""
+        lost = op.params.keys() - {"layer", "arithmetic", "clamp", *written}
+        return f"the parameter {min(lost)} of {op.title}" if lost else ""
+
     def build(self, builder: graph.GraphBuilder, *operands: SSAValue, **params: Any) -> SSAValue:
         function = {"function": self.op} if isinstance(self.op, str) else {}
         return builder.add(self.kind, *operands, **function, **params)

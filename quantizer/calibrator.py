@@ -83,11 +83,7 @@ class Calibration:
             span = forecast_range(seen, clips=not (given or taken))
             return fit_to_grid(seen, span) if given else span
         if taken:
-            method = (
-                CalibrationMethod.MIN_MAX_SYM
-                if method.symmetric
-                else CalibrationMethod.MIN_MAX_ASYM
-            )
+            method = CalibrationMethod("min-max-sym" if method.symmetric else "min-max")
         return pick_range(seen, method, percentage)
 
 

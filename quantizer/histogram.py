@@ -45,10 +45,8 @@ class Observer:
             records[:] = sorted([*records, max(reach, 0.0)], reverse=True)[:_RECORDS]
         if peak := max(-low, high):
             self._widen(max(2.0 ** frexp(peak)[1], 2.0**-100))
-            bins = (values.reshape(-1) * np.float32(BINS / 2 / self.reach) + BINS // 2).astype(
-                np.intp
-            )
-            self.counts += np.bincount(np.minimum(bins, BINS - 1), minlength=BINS)
+            bins = values.reshape(-1) * np.float32(BINS / 2 / self.reach) + BINS // 2
+            self.counts += np.bincount(np.minimum(bins.astype(np.intp), BINS - 1), minlength=BINS)
             self.counts[BINS // 2] -= values.size - np.count_nonzero(values)
 
     def _widen(self, reach: float) -> None:

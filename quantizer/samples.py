@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from itertools import cycle, islice
 from math import prod
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
@@ -86,6 +87,12 @@ class _Column(NamedTuple):
             return shape[0] // port.shape[0]
         raise _mismatch(name, port, shape)
 
+    def samples(self, name: str, port: Tensor) -> Iterator[Array]:
+        """The input for each run. A single sample, such as a sampling rate, serves them all."""
+        pieces = self.pieces(port.spec.size)
+        for piece in cycle(pieces) if self.runs(name, port) == 1 else pieces:
+            yield checked(name, port, piece.reshape(port.shape))
+
 
 def _in_memory(array: Array) -> _Column:
     def pieces(size: int) -> Iterator[Array]:
@@ -99,10 +106,9 @@ def _header(stream: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
     if not magic.startswith(np.lib.format.MAGIC_PREFIX):
         raise NpucError("it is not a .npy or .npz file" if magic else "the file is empty")
     old = magic[6:7] == b"\x01"
+    read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
     try:
-        header = (
-            np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        )(stream)
+        header = read(stream)
     except Exception:  # NumPy's header parser raises many kinds.
         raise NpucError("the .npy file is truncated or corrupt") from None
     if header[2].hasobject:
@@ -121,12 +127,11 @@ def _streamed(opened: Callable[[], AbstractContextManager[IO[bytes]]]) -> _Colum
             for _ in range(1 if fortran else prod(shape) // size):
                 if len(data := stream.read(length)) < length:
                     raise NpucError("the .npy file is truncated or corrupt")
+                flat = np.frombuffer(data, dtype)
                 if fortran:  # No sample's elements lie together.
-                    yield from _in_memory(
-                        np.frombuffer(data, dtype).reshape(shape, order="F")
-                    ).pieces(size)
+                    yield from _in_memory(flat.reshape(shape, order="F")).pieces(size)
                 else:
-                    yield np.frombuffer(data, dtype)
+                    yield flat
 
     return _Column(shape, pieces)
 
@@ -187,11 +192,8 @@ def _fits(column: _Column, name: str, port: Tensor) -> bool:
 
 def _files(folder: Path) -> list[Path]:
     try:
-        found = [
-            x
-            for x in folder.rglob("*")
-            if x.suffix.lower() in (".npy", ".npz") and x.name[0] != "."
-        ]
+        visible = (x for x in folder.rglob("*") if x.name[0] != ".")
+        found = [x for x in visible if x.suffix.lower() in (".npy", ".npz")]
     except OSError as error:
         raise NpucError(f"{folder}: cannot read it: {error.strerror}") from None
     if not found:
@@ -260,26 +262,13 @@ class Samples:
         return self._length
 
     def __iter__(self) -> Iterator[list[Array]]:
-        left = self._length
+        return islice(self._read(), self._length)
+
+    def _read(self) -> Iterator[list[Array]]:
         for name, columns, runs in self._parts:
-            streams = [
-                x.pieces(port.spec.size)
-                for x, port in zip(columns, self.ports.values(), strict=True)
-            ]
-            pieces: list[Array] = [np.zeros(0)] * len(streams)
-            for number in range(min(runs, left)):
+            pairs = zip(columns, self.ports.items(), strict=True)
+            streams = [column.samples(*port) for column, port in pairs]
+            for number in range(runs):
                 with error_context(name), error_context(f"sample {number}" * (runs > 1)):
-                    # An input with a single sample, such as a sampling rate, keeps it.
-                    pieces = [
-                        next(stream, old) for stream, old in zip(streams, pieces, strict=True)
-                    ]
-                    shaped = [
-                        x.reshape(port.shape)
-                        for x, port in zip(pieces, self.ports.values(), strict=True)
-                    ]
-                    sample = [
-                        checked(*port, x)
-                        for port, x in zip(self.ports.items(), shaped, strict=True)
-                    ]
+                    sample = [next(stream) for stream in streams]
                 yield sample
-            left -= min(runs, left)

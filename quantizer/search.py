@@ -56,12 +56,8 @@ class Search:
     def __init__(
         self, module: ModuleOp, samples: Samples, scheme: Scheme, percentage: float
     ) -> None:
-        self.module, self.samples, self.scheme, self.percentage = (
-            module,
-            samples,
-            scheme,
-            percentage,
-        )
+        self.module, self.samples = module, samples
+        self.scheme, self.percentage = scheme, percentage
         every = max(_HELD_OUT_EVERY, -(-len(samples) // _MOST_HELD_OUT))
         self.held_out = range(min(every, max(len(samples), 2)) - 1, len(samples), every)
         self.calibrations: dict[float, Calibration] = {}
@@ -77,13 +73,9 @@ class Search:
         if strength not in self.calibrations:
             module = self.module
             if strength:
-                peaks, module = (
-                    self.calibration(0).ranges(CalibrationMethod.MIN_MAX_ASYM),
-                    module.clone(),
-                )
-                self.gains[strength] = find_gains(
-                    container_of(module, graph.ModelOp), peaks, strength
-                )
+                peaks = self.calibration(0).ranges(CalibrationMethod.MIN_MAX_ASYM)
+                model = container_of(module := module.clone(), graph.ModelOp)
+                self.gains[strength] = find_gains(model, peaks, strength)
                 apply_gains(module, self.gains[strength])
             calibration = self.calibrations[strength] = Calibration(module)
             title = f"calibrating, equalised by {strength:g}" if strength else "calibrating"

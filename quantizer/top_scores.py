@@ -86,9 +86,8 @@ class TopScores:
         outliers = {
             id(x.run) for key, x in self._best.items() if x.low < _OUTLIER * self._lows[key][-1] < 0
         }
-        for run in {
-            id(x.run): x.run for x in self._best.values() if id(x.run) not in outliers
-        }.values():
+        runs = {id(x.run): x.run for x in self._best.values() if id(x.run) not in outliers}
+        for run in runs.values():
             wider, count = self._wider(run, ranges) if self._loses_score(run, ranges) else [], 1
             while wider:
                 ranges |= wider[-count:]

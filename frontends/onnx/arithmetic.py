@@ -42,9 +42,8 @@ def _clip(node: Node) -> SSAValue:
         return node.add(graph.ClampOp, x, clamp=(min(low, high), high))
     for side, function in ((1, "max"), (2, "min")):
         if node.has(side) or largest < inf:
-            x = node.binary(
-                function, x, node.input(side) if node.has(side) else limits[side - 1] or 0
-            )
+            limit = node.input(side) if node.has(side) else limits[side - 1] or 0
+            x = node.binary(function, x, limit)
     return x
 
 
@@ -78,15 +77,13 @@ def _gelu(node: Node) -> SSAValue:
 
 def swish(node: Node, default_alpha: float = 1.0) -> SSAValue:
     x, alpha = node.input(), node.attribute("alpha", default_alpha)
-    gate = node.unary("sigmoid", x if alpha == 1 else node.binary("mul", x, alpha))
-    return node.binary("mul", x, gate)
+    return node.binary("mul", x, node.unary("sigmoid", node.times(x, alpha)))
 
 
 def _thresholded_relu(node: Node) -> SSAValue:
     x, zero = node.input(), node.builder.constant(np.zeros((), node.dtype()))
-    return node.add(
-        graph.SelectOp, x, zero, node.binary("greater", x, node.attribute("alpha", 1.0))
-    )
+    above = node.binary("greater", x, node.attribute("alpha", 1.0))
+    return node.add(graph.SelectOp, x, zero, above)
 
 
 def _cast(node: Node) -> SSAValue:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...support.limits import MAX_RANK
-from .loading import dtype_for, onnx, text
+from .loading import dtype_for, onnx, text, type_code
 from .node import Node, Value
 
 
@@ -21,9 +21,7 @@ def empty_results(proto: Any, schema: Any, node: Node) -> list[Value] | None:
         return None
     helper = onnx.helper
     types = {
-        name: helper.make_tensor_type_proto(
-            helper.np_dtype_to_tensor_dtype(np.dtype(x.dtype())), x.shape()
-        )
+        name: helper.make_tensor_type_proto(type_code(x.dtype()), x.shape())
         for name, x in inputs.items()
     }
     # Shapes, axes and pads are the only values that the inference reads.

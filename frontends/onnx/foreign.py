@@ -98,9 +98,8 @@ def _results(model: bytes) -> list[tuple[DType | None, list[int] | None]]:
         dtype = dtype_for(getattr(onnx.TensorProto, name, 0))
         fixed = all(isinstance(size, int) and size > 0 for size in port.shape)
         if not port.shape:  # It says the same of a scalar and of an unknown rank.
-            inferred = (
-                onnx.shape_inference.infer_shapes(model).graph.output[number].type.tensor_type
-            )
+            outputs = onnx.shape_inference.infer_shapes(model).graph.output
+            inferred = outputs[number].type.tensor_type
             fixed = inferred.HasField("shape") and not inferred.shape.dim
         described.append((dtype, port.shape if fixed else None))
     return described

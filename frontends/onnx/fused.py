@@ -39,17 +39,13 @@ def _activate(node: Node, x: SSAValue, coefficients: dict[str, float]) -> SSAVal
     return _ACTIVATIONS[name](Node(node.builder, [x], coefficients, node.opset)) if name else x
 
 
-def _plus(node: Node, x: SSAValue, index: int) -> SSAValue:
-    return node.binary("add", x, node.input(index)) if node.has(index) else x
-
-
 def _conv(node: Node) -> SSAValue:
     names = _CONV_PARAMETERS.get(node.attribute("activation", ""), ())
     values: list[float] = node.lookup("activation_params") or []
     if values and not names:
         raise Unsupported("npuc does not know what activation_params means for this activation")
     require(len(values) == len(names), f"it needs {len(names)} activation_params")
-    y = _plus(node, images.convolve(node), 3)
+    y = node.plus(images.convolve(node), 3)
     return _activate(node, y, dict(zip(names, values, strict=True)))
 
 
@@ -67,21 +63,18 @@ def _matmul(node: Node) -> SSAValue:
             order[-2:] = order[-2:][::-1]
         return node.builder.transpose(node.input(index), order)
 
-    y, alpha = (
-        products.matmul(node.on(operand(0, "A"), operand(1, "B"))),
-        node.attribute("alpha", 1.0),
-    )
-    return y if alpha == 1 else node.binary("mul", y, alpha)
+    y = products.matmul(node.on(operand(0, "A"), operand(1, "B")))
+    return node.times(y, node.attribute("alpha", 1.0))
 
 
 def _biased(function: str, node: Node) -> SSAValue:
-    return node.unary(function, _plus(node, node.input(), 1))
+    return node.unary(function, node.plus(node.input(), 1))
 
 
 def _skip_layer_norm(norm: str, node: Node) -> list[Value | None]:
     """The last output is the sum before the norm. Those between are for training."""
     shift, bias = (node.optional(3), 4) if norm == "standard" else (None, 3)
-    total = _plus(node, _plus(node, node.input(), 1), bias)
+    total = node.plus(node.plus(node.input(), 1), bias)
     require(tensor_of(total).shape == node.shape(), "its skip input is larger than its input")
     inner = node.on(total, node.input(2), shift, epsilon=node.attribute("epsilon", 1e-12))
     return [reductions.layer_norm(norm, inner)[0], None, None, total]
@@ -91,7 +84,7 @@ def _integer_product(node: Node) -> SSAValue:
     """MatMulIntegerToFloat: A, B, their scales, their zero points, and a bias."""
     sums = products.matmul_integer(node.on(*map(node.optional, (0, 1, 4, 5))))
     units = node.binary("mul", node.real(2), node.real(3))
-    return _plus(node, node.binary("mul", node.cast(sums, "float32"), units), 6)
+    return node.plus(node.binary("mul", node.cast(sums, "float32"), units), 6)
 
 
 def _dynamic_product(node: Node) -> SSAValue:

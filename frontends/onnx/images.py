@@ -50,9 +50,8 @@ def _pair(node: Node, values: list[int] | Shape | None, neutral: int) -> Pair:
 
 def _explicit_padding(node: Node) -> Padding:
     pads = node.integers("pads") or []
-    (top, left), (bottom, right) = (
-        _pair(node, h, 0) for h in (pads[: len(pads) // 2], pads[len(pads) // 2 :])
-    )
+    top, left = _pair(node, pads[: len(pads) // 2], 0)
+    bottom, right = _pair(node, pads[len(pads) // 2 :], 0)
     return top, bottom, left, right
 
 
@@ -103,15 +102,11 @@ def _bias(node: Node, channels: int) -> SSAValue:
 
 
 def convolve(node: Node) -> SSAValue:
-    x, weights, groups = (
-        node.real(0),
-        _channels_last(node, node.real(1)),
-        node.attribute("group", 1),
-    )
+    x, weights = node.real(0), _channels_last(node, node.real(1))
+    groups = node.attribute("group", 1)
     window, bias = _window(node, node.shape(1)[2:]), _bias(node, node.shape(1)[0])
-    params: dict[str, Any] = {
-        key: getattr(_padded(window), key) for key in ("stride", "dilation", "padding")
-    }
+    _, stride, dilation, padding = _padded(window)
+    params: dict[str, Any] = {"stride": stride, "dilation": dilation, "padding": padding}
     if groups > 1 and node.shape(0)[1] == groups and node.shape(1)[1] == 1:
         kind, weights = graph.DepthwiseConvOp, node.builder.transpose(weights, (3, 1, 2, 0))
     else:

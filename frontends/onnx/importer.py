@@ -126,31 +126,20 @@ class Importer:
         scope.update(given)
 
     def _apply(self, kind: str, schema: Any, node: Node) -> list[Value | None]:
-        given = node.on(*node.operands)
-        halves = [
-            index
-            for index in range(len(node.operands))
-            if node.has(index) and given.dtype(index) == "float16" and kind not in _KEEP_HALVES
-        ]
-        node.operands = [
-            _as_type(given, given.operands[index], "float32") if index in halves else operand
-            for index, operand in enumerate(node.operands)
-        ]
+        halves = [] if kind in _KEEP_HALVES else _widen_halves(node)
         try:
             with np.errstate(all="ignore"):
                 result = self.converters.get(kind, partial(_custom, kind))(node)
         except (ArithmeticError, IndexError, TypeError, ValueError) as error:
             raise NpucError(f"its inputs and attributes do not fit together ({error})") from error
         _require_all_read(kind, node)
-        results = [result] if isinstance(result, SSAValue | np.ndarray) else list(result)
-        return [
-            _as_type(node, value, "float16")
-            if value is not None
-            and _is_half(schema, number, halves)
-            and node.on(value).dtype() == "float32"
-            else value
-            for number, value in enumerate(results)
-        ]
+        results = list[Value | None](
+            [result] if isinstance(result, SSAValue | np.ndarray) else result
+        )
+        for number, value in enumerate(results):
+            if _is_half(schema, number, halves) and _has_type(node, value, "float32"):
+                results[number] = _as_type(node, value, "float16")
+        return results
 
     def _branch(self, node: Node, scope: Scope) -> list[Value]:
         """An `If` on a constant, as exporters make of shape checks, is just one of its branches."""
@@ -180,6 +169,19 @@ def _as_type(node: Node, value: Value | None, dtype: str) -> Value:
     if isinstance(value, np.ndarray):
         return value.astype(dtype)
     return node.cast(node.on(value).data(), dtype)
+
+
+def _has_type(node: Node, value: Value | None, dtype: str) -> bool:
+    return value is not None and node.on(value).dtype() == dtype
+
+
+def _widen_halves(node: Node) -> list[int]:
+    """Cast the node's float16 inputs to float32, and give their positions."""
+    halves = [n for n, x in enumerate(node.operands) if _has_type(node, x, "float16")]
+    node.operands = [
+        _as_type(node, x, "float32") if n in halves else x for n, x in enumerate(node.operands)
+    ]
+    return halves
 
 
 def _is_half(schema: Any, output: int, halves: list[int]) -> bool:

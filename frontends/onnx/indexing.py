@@ -28,9 +28,8 @@ def _gather(node: Node) -> SSAValue:
         flat = _from_start(indices.reshape(-1), shape[axis])
         first, steps = int(flat[0]), np.unique(np.diff(flat)).tolist() or [1]
         if len(steps) == 1 and steps[0]:
-            taken = list(map(range, shape))
-            taken[axis] = range(first, first + steps[0] * flat.size, steps[0])
-            part = node.builder.slice(node.data(), taken)
+            taken = range(first, first + steps[0] * flat.size, steps[0])
+            part = node.builder.take(node.data(), axis, taken)
             return node.builder.reshape(part, (*shape[:axis], *indices.shape, *shape[axis + 1 :]))
     return node.add(graph.GatherOp, node.data(), node.input(1), axis=axis)
 
@@ -59,9 +58,8 @@ def _pick_in_rows(node: Node, rows: SSAValue, indices: SSAValue) -> SSAValue:
 
 
 def _is_never_negative(value: SSAValue) -> bool:
-    while isinstance(op := value.owner, graph.MovementOp) and not isinstance(
-        op, graph.PadOp | graph.ConcatOp
-    ):
+    adding = graph.PadOp | graph.ConcatOp
+    while isinstance(op := value.owner, graph.MovementOp) and not isinstance(op, adding):
         value = op.operands[0]
     return isinstance(value.owner, graph.ArgExtremeOp | graph.TopKOp)
 
@@ -73,11 +71,8 @@ def _gather_elements(node: Node) -> SSAValue:
     rows = _as_rows(node, node.builder.slice(node.data(), taken), axis)
     indices = node.input(1)
     if not _is_never_negative(indices):  # A TFLite file could not count those from the end.
-        wrapped, negative = (
-            node.binary("add", indices, shape[axis]),
-            node.binary("less", indices, 0),
-        )
-        indices = node.add(graph.SelectOp, wrapped, indices, negative)
+        wrapped = node.binary("add", indices, shape[axis])
+        indices = node.add(graph.SelectOp, wrapped, indices, node.binary("less", indices, 0))
     y = _pick_in_rows(node, rows, _as_rows(node, indices, axis))
     return _from_rows(node, y, wanted, axis)
 
@@ -100,13 +95,10 @@ def _cumulative_sum(node: Node) -> Value:
     size, backward = shape[axis], node.attribute("reverse", 0)
 
     def shifted(x: SSAValue, distance: int) -> SSAValue:
-        taken, gap, none = list(map(range, shape)), [0] * len(shape), [0] * len(shape)
-        taken[axis], gap[axis] = (
-            range(distance, size) if backward else range(size - distance),
-            distance,
-        )
+        taken = range(distance, size) if backward else range(size - distance)
+        gap, none = tuple(distance * (n == axis) for n in range(len(shape))), (0,) * len(shape)
         before, after = (none, gap) if backward else (gap, none)
-        return node.add(graph.PadOp, node.builder.slice(x, taken), before=before, after=after)
+        return node.builder.pad(node.builder.take(x, axis, taken), before, after)
 
     y = node.input()
     if node.attribute("exclusive", 0):
@@ -126,8 +118,7 @@ def _assign_block(node: Node, x: SSAValue, block: list[range], part: SSAValue) -
             [node.builder.slice(x, (*block[:axis], side, *whole[axis + 1 :]))] if side else []
             for side in (whole[axis][: span.start], whole[axis][span.stop :])
         )
-        if before or after:
-            part = node.add(graph.ConcatOp, *before, part, *after, axis=axis)
+        part = node.builder.concat([*before, part, *after], axis)
     return part
 
 

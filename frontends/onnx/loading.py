@@ -167,6 +167,10 @@ def dtype_for(code: int) -> DType | None:
     return as_dtype(name) if name in SCALAR_TYPES else None
 
 
+def type_code(dtype: str) -> int:
+    return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
 def to_array(tensor: Any) -> Array:
     with error_context(f"tensor {text(tensor.name)!r}"):
         shape = list(tensor.dims)

@@ -37,6 +37,10 @@ class Node:
     parent: "Node | None" = None
     """The node whose other attributes this one shares."""
 
+    def __post_init__(self) -> None:
+        self.add, self.cast = self.builder.add, self.builder.cast
+        self.unary, self.binary = self.builder.unary, self.builder.binary
+
     def on(self, *operands: Value | None, **attributes: Any) -> "Node":
         """A node of the same model, so that one converter can call another."""
         return Node(self.builder, operands, attributes, self.opset, parent=self)
@@ -136,27 +140,16 @@ class Node:
     def axis(self, default: int) -> int:
         return normal_axis(self.attribute("axis", default), len(self.shape()))
 
-    def add(self, kind: type[graph.LayerOp], *operands: SSAValue, **params: Any) -> SSAValue:
-        return self.builder.add(kind, *operands, **params)
+    def times(self, x: SSAValue, factor: float) -> SSAValue:
+        return x if factor == 1 else self.binary("mul", x, factor)
 
-    def unary(self, function: str, x: SSAValue, **coefficients: float) -> SSAValue:
-        return self.add(graph.UnaryOp, x, function=function, **coefficients)
-
-    def binary(self, function: str, a: SSAValue, b: SSAValue | float) -> SSAValue:
-        if not isinstance(b, SSAValue):
-            b = self.builder.constant(np.array(b, tensor_of(a).dtype))
-        if kind := {"add": graph.AddOp, "sub": graph.SubOp, "mul": graph.MulOp}.get(function):
-            return self.add(kind, a, b)
-        return self.add(graph.BinaryOp, a, b, function=function)
+    def plus(self, x: SSAValue, index: int) -> SSAValue:
+        """`x` plus an input that may be left out."""
+        return self.binary("add", x, self.input(index)) if self.has(index) else x
 
     def pick(self, x: SSAValue, axis: int, indices: Array) -> SSAValue:
         positions = self.builder.constant(indices.astype(np.int64))
         return self.add(graph.GatherOp, x, positions, axis=axis)
-
-    def cast(self, value: SSAValue, dtype: str) -> SSAValue:
-        if tensor_of(value).dtype == dtype:
-            return value
-        return self.add(graph.CastOp, value, element=Element(as_dtype(dtype)))
 
     def reserve(self, shape: Sequence[int], dtype: str) -> None:
         """Check a constant's size against the limits, before it is made."""

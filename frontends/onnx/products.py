@@ -27,9 +27,8 @@ def matmul(node: Node) -> SSAValue:
     if len(right) <= 2 and _is_weights(b) and tensor_of(b).dtype == "float32":
         rows = builder.reshape(a, (prod(left[:-1]), left[-1]))
         bias = builder.constant(np.zeros(prod(right[1:]), np.float32))
-        return builder.reshape(
-            node.add(graph.DenseOp, rows, builder.transpose(b, (1, 0)), bias), shape
-        )
+        y = node.add(graph.DenseOp, rows, builder.transpose(b, (1, 0)), bias)
+        return builder.reshape(y, shape)
     y = node.add(graph.MatMulOp, builder.reshape(a, (1, *left)) if len(left) == 1 else a, b)
     rank = tensor_of(y).rank
     return builder.squeeze(y, [rank - 2] * (len(left) == 1) + [rank - 1] * (len(right) == 1))
@@ -51,13 +50,10 @@ def gemm(node: Node) -> SSAValue:
     if by_channel and alpha == beta == 1 and node.dtype() == "float32" and len(node.shape()) == 2:
         bias = node.builder.reshape(node.input(2), (outputs,))
         return node.add(graph.DenseOp, a, operand(1, not flipped), bias)
-    y = matmul(node.on(a, operand(1, flipped)))
-    y = y if alpha == 1 else node.binary("mul", y, alpha)
+    y = node.times(matmul(node.on(a, operand(1, flipped))), alpha)
     if not node.has(2) or beta == 0:
         return y
-    return node.binary(
-        "add", y, node.input(2) if beta == 1 else node.binary("mul", node.input(2), beta)
-    )
+    return node.binary("add", y, node.times(node.input(2), beta))
 
 
 def matmul_integer(node: Node) -> SSAValue:
@@ -79,9 +75,8 @@ def _einsum(node: Node) -> SSAValue:
     terms, values = given.split(","), [node.input(i) for i in range(len(node.operands))]
     if len(terms) > 2 or any(len(set(term)) != len(term) or "." in term for term in terms):
         raise Unsupported("npuc has it for two operands, without an ellipsis or a diagonal")
-    wanted = (
-        wanted if arrow else "".join(sorted(x for x in given if x != "," and given.count(x) == 1))
-    )
+    if not arrow:
+        wanted = "".join(sorted(x for x in given if x != "," and given.count(x) == 1))
     sizes: dict[str, int] = {}
     for term, value in zip(terms, values, strict=True):
         for axis, size in zip(term, tensor_of(value).shape, strict=True):

@@ -91,10 +91,8 @@ def dequantize(node: Node) -> SSAValue:
         return node.add(graph.DequantizeOp, node.builder.constant(weights, quant))
     dtype = node.dtype()
     if quant and quant.axis is None and dtype in CODES:
-        return node.add(
-            graph.DequantizeOp,
-            node.builder.reinterpret(node.data(), Element(as_dtype(dtype), quant)),
-        )
+        codes = node.builder.reinterpret(node.data(), Element(as_dtype(dtype), quant))
+        return node.add(graph.DequantizeOp, codes)
     steps = node.cast(node.input(), "float32")
     steps = node.binary("sub", steps, _coefficient(node, 2)) if node.has(2) else steps
     return node.binary("mul", steps, _coefficient(node, 1))
@@ -139,8 +137,7 @@ def _bias(node: Node, index: int, factor: float = 1.0) -> SSAValue | None:
     if not node.has(index):
         return None
     units = node.binary("mul", node.builder.reshape(node.input(1), ()), node.input(4))
-    units = units if factor == 1 else node.binary("mul", units, factor)
-    return dequantize(node.on(node.optional(index), units, axis=-1))
+    return dequantize(node.on(node.optional(index), node.times(units, factor), axis=-1))
 
 
 def _linear_conv(convolve: Converter, node: Node) -> SSAValue:

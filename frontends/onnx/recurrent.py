@@ -49,8 +49,7 @@ def _recur(node: Node, run: Direction, activations: list[bytes], states: int) ->
         return builder.reshape(parts[direction], shape)
 
     def in_time(value: SSAValue, backward: bool) -> SSAValue:
-        samples, times, features = tensor_of(value).spec.whole
-        return builder.slice(value, (samples, times[::-1] if backward else times, features))
+        return builder.take(value, 1, range(steps)[::-1]) if backward else value
 
     columns: list[list[SSAValue]] = []
     for direction in range(directions):
@@ -72,17 +71,14 @@ def _recur(node: Node, run: Direction, activations: list[bytes], states: int) ->
 def _lstm(
     node: Node, x: SSAValue, weights: list[SSAValue], states: list[SSAValue]
 ) -> Sequence[SSAValue]:
-    hidden = tensor_of(states[0])
+    units = tensor_of(states[0]).shape[1]
 
     def reordered(value: SSAValue) -> SSAValue:
-        admit, emit, forget, cell = node.builder.split(value, 0, [hidden.shape[1]] * 4)
+        admit, emit, forget, cell = node.builder.split(value, 0, [units] * 4)
         return node.add(graph.ConcatOp, admit, forget, cell, emit, axis=0)
 
     stacked = map(reordered, (*weights[:2], node.binary("add", *weights[2:])))
-    sequence = hidden._replace(shape=(*tensor_of(x).shape[:2], hidden.shape[1]))
-    op = graph.LstmOp.assemble(
-        [x, *stacked, *states], [sequence, hidden, hidden], layer=node.builder.layer
-    )
+    op = graph.LstmOp.make(x, *stacked, *states, layer=node.builder.layer)
     return node.builder.insert(op).results
 
 

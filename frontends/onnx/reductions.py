@@ -15,6 +15,8 @@ from .node import Converter, Node
 
 
 def reduced(node: Node, function: str, x: SSAValue, axes: Sequence[int]) -> SSAValue:
+    if function == "log_sum_exp":
+        return _log_sum_exp(node, x, axes)
     if function == "mean":
         return node.add(graph.MeanOp, x, axes=list(axes))
     return node.add(graph.ReduceOp, x, function=function, axes=list(axes))
@@ -32,11 +34,7 @@ def reduce(function: str, node: Node, before: str = "", after: str = "") -> SSAV
     every = () if node.attribute("noop_with_empty_axes", 0) else range(rank)
     axes = sorted({normal_axis(axis, rank) for axis in given or every})
     x = node.unary(before, node.input()) if before else node.input()
-    y = (
-        _log_sum_exp(node, x, axes)
-        if function == "log_sum_exp"
-        else reduced(node, function, x, axes)
-    )
+    y = reduced(node, function, x, axes)
     y = node.unary(after, y) if after else y
     return y if node.attribute("keepdims", 1) else node.builder.squeeze(y, axes)
 
@@ -82,12 +80,10 @@ def _batch_norm(node: Node) -> SSAValue:
 
     def statistic(index: int) -> SSAValue:
         """Quantisers store these as codes too, which would keep them from being folded."""
-        source = node.input(index).owner
-        if isinstance(source, graph.DequantizeOp) and isinstance(
-            source.input.owner, graph.ConstantOp
-        ):
-            return node.builder.constant(source.evaluate([source.input.owner.array])[0])
-        return node.cast(node.input(index), node.dtype())
+        value = node.input(index)
+        if (array := graph.real_constant(value)) is not None:
+            value = node.builder.constant(array)
+        return node.cast(value, node.dtype())
 
     x = node.input()
     gain, shift, mean, variance = map(statistic, range(1, 5))
@@ -110,7 +106,7 @@ def _normalize(node: Node, x: SSAValue, first_axis: int, norm: str = "standard")
 def layer_norm(norm: str, node: Node) -> list[SSAValue]:
     x, axis = node.input(), node.axis(-1)
     y = node.binary("mul", node.cast(_normalize(node, x, axis, norm), node.dtype(1)), node.input(1))
-    y = node.binary("add", y, node.input(2)) if node.has(2) else y
+    y = node.plus(y, 2)
     in_float32 = node.attribute("stash_type", 1) == onnx.TensorProto.FLOAT
     if node.outputs == 1 or norm != "standard" or not in_float32:
         return [y]

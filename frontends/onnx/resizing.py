@@ -12,6 +12,8 @@ from ..reader import Unsupported, normal_axis
 from .images import on_image
 from .node import Converter, Node, Value
 
+_BEFORE_OPSET_11 = "asymmetric", "floor"
+
 
 def _new_shape(node: Node) -> tuple[list[int], list[float]]:
     """The shape that a resize gives, and the factor on each axis."""
@@ -40,14 +42,9 @@ def _new_shape(node: Node) -> tuple[list[int], list[float]]:
 def _resize(node: Node) -> Value:
     old, (new, factors), modern = node.shape(), _new_shape(node), node.opset >= 11
     mode = node.choice("mode", "nearest", "linear")
-    coordinates = node.choice(
-        "coordinate_transformation_mode",
-        "half_pixel" if modern else "asymmetric",
-        *get_args(Coordinates),
-    )
-    nearest = node.choice(
-        "nearest_mode", "round_prefer_floor" if modern else "floor", *get_args(Nearest)
-    )
+    coordinates, nearest = ("half_pixel", "round_prefer_floor") if modern else _BEFORE_OPSET_11
+    coordinates = node.choice("coordinate_transformation_mode", coordinates, *get_args(Coordinates))
+    nearest = node.choice("nearest_mode", nearest, *get_args(Nearest))
     if node.attribute("antialias", 0):
         raise Unsupported("npuc does not antialias")
     if 0 in new:

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import Element, tensor_of
+from ...dialects.tensors import Element
 from ...kernels.base import ones
 from ...kernels.elementwise import all_codes
 from ...kernels.functions import COMPARISONS
@@ -67,8 +67,8 @@ def _comparable(node: Node, index: int) -> SSAValue:
     expect(form_of(Element(dtype, quant)) in BYTE_CODES, f"it takes quantised {dtype}")
     expect(quant.scale < 1, f"the scale {quant.scale:g} is not below 1")
     steps = all_codes(dtype).astype(np.int64) - quant.zero_point
-    table = node.builder.constant(rescale(steps << 8, *multiplier(quant.scale)).astype(np.int32))
-    return node.add(graph.LookupOp, value, table, element=Element("int32"))
+    table = rescale(steps << 8, *multiplier(quant.scale)).astype(np.int32)
+    return node.builder.lookup(value, table, Element("int32"))
 
 
 def _compare(function: str, node: Node) -> SSAValue:
@@ -109,10 +109,7 @@ def _dequantize(node: Node) -> SSAValue:
 
 def _cast(node: Node) -> SSAValue:
     plain = node.builder.reinterpret(node.input(), Element(node.tensor().dtype))
-    dtype = node.element.dtype
-    if tensor_of(plain).dtype == dtype:
-        return plain
-    return node.add(graph.CastOp, plain, element=Element(dtype))
+    return node.builder.cast(plain, node.element.dtype)
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -26,8 +26,7 @@ _PRECOMPILED = {
 
 def refuse_precompiled(subgraph: Subgraph) -> None:
     for operator in subgraph.operators:
-        name = operator.kind.removeprefix("custom operator ")
-        if name in _PRECOMPILED and not custom_converter(operator):
+        if (name := operator.name) in _PRECOMPILED and not custom_converter(operator):
             raise NpucError(
                 f"it is compiled for {_PRECOMPILED[name]} already, and its operator {name!r} holds "
                 "that chip's code; give the model from before that compilation"
@@ -35,8 +34,7 @@ def refuse_precompiled(subgraph: Subgraph) -> None:
 
 
 def custom_converter(operator: OperatorRecord) -> Converter | None:
-    name = operator.kind.removeprefix("custom operator ")
-    if name == operator.kind:
+    if (name := operator.name) == operator.kind:
         return None
     if name in plugin_names("operator"):
         return partial(_convert, name)

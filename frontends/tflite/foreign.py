@@ -26,7 +26,7 @@ from .scope import Scope
 from .tensors import describe, has_type, has_zero_scale, stored_array
 
 _CONTROL_FLOW = ("WHILE", "IF", "STABLEHLO_WHILE", "STABLEHLO_CASE")
-_SHAPED_BY_VALUES = ("WHERE", "UNIQUE")
+SHAPED_BY_VALUES = ("WHERE", "UNIQUE")
 _RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 _BLOCKWISE = ("DEQUANTIZE", "FULLY_CONNECTED", "QUANTIZE")
 """LiteRT's other kernels may take a blockwise tensor's codes for its values."""
@@ -126,7 +126,7 @@ class Fallback:
     def _op(
         self, piece: Piece, outputs: Sequence[int], types: Sequence[Tensor], **params: Any
     ) -> graph.ForeignOp:
-        names = (kind.removeprefix("custom operator ") for kind in piece.kinds)
+        names = (self.operators[position].name for position in piece.positions)
         return graph.ForeignOp.assemble(
             list(piece.inputs.values()),
             types,
@@ -172,5 +172,5 @@ class Fallback:
         seen = {results[0].shape for results in self._probe(piece, [number])}
         if not piece.inputs and seen:
             return seen.pop()
-        is_open = -1 in record.signature or piece.kinds[-1] in _SHAPED_BY_VALUES
+        is_open = -1 in record.signature or piece.kinds[-1] in SHAPED_BY_VALUES
         return None if is_open or seen - {record.shape} else record.shape

@@ -109,8 +109,7 @@ def _embedding_lookup(node: Node) -> SSAValue:
     if node.record(1).blocks:
         node.take_as_weights(1)
         rows = node.add(graph.GatherOp, node.input(1), _indices(node, 0), axis=0)
-        halves = node.element.dtype == "float16"
-        return node.add(graph.CastOp, rows, element=node.element) if halves else rows
+        return node.builder.cast(rows, "float16") if node.element.dtype == "float16" else rows
     expect(node.tensor(1).dtype == node.element.dtype, "it dequantises its table")
     return node.add(graph.GatherOp, node.input(1), _indices(node, 0), axis=0)
 
@@ -121,20 +120,12 @@ def _mirror_pad(node: Node) -> SSAValue:
     require(node.option("Mode") in (0, 1), f"npuc does not know its Mode, {node.option('Mode')}")
     skip = 0 if node.option("Mode") else 1  # Whether the edge itself is left out.
     for axis, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
-        whole, size = tensor_of(value).spec.whole, tensor_of(value).shape[axis]
+        whole = range(size := tensor_of(value).shape[axis])
         fits = min(before, after) >= 0 and max(before, after) <= size - skip
         require(fits, f"axis {axis}, of size {size}, cannot mirror {before} and {after}")
-        spans = (
-            whole[axis][skip : skip + before][::-1],
-            whole[axis],
-            whole[axis][::-1][skip:][:after],
-        )
-        parts = [
-            node.builder.slice(value, (*whole[:axis], span, *whole[axis + 1 :]))
-            for span in spans
-            if span
-        ]
-        value = node.add(graph.ConcatOp, *parts, axis=axis) if before or after else value
+        spans = whole[skip:][:before][::-1], whole, whole[::-1][skip:][:after]
+        parts = [node.builder.take(value, axis, span) for span in spans if span]
+        value = node.builder.concat(parts, axis)
     return value
 
 
@@ -161,7 +152,7 @@ def _one_hot(node: Node) -> SSAValue:
     expect(depth > 0, "its result is empty")
     classes = np.arange(depth, dtype=x.dtype).reshape(depth, *[1] * (x.rank - axis))
     indices = node.builder.reshape(node.input(), (*x.shape[:axis], 1, *x.shape[axis:]))
-    hot = node.add(graph.BinaryOp, indices, node.builder.constant(classes), function="equal")
+    hot = node.builder.binary("equal", indices, classes)
     codes = (node.builder.reinterpret(node.input(index), node.element) for index in (2, 3))
     return node.add(graph.SelectOp, *codes, hot)
 

@@ -11,17 +11,15 @@ from ...dialects import graph
 from ...dialects.tensors import Quant, Tensor, tensor_of
 from ...kernels.base import require, require_rank
 from ...kernels.windows import Padding, Window
-from .node import ALL_CODES, FLOAT, Converter, Node, expect
+from .node import ALL_CODES, FLOAT, SAME, VALID, Converter, Node, expect
 from .schema import member
 from .tensors import has_zero_scale
-
-_SAME, _VALID = 0, 1
 
 
 def _is_same(node: Node) -> bool:
     padding = node.option("Padding")
-    require(padding in (_SAME, _VALID), f"npuc does not know its Padding, {padding}")
-    return padding == _SAME
+    require(padding in (SAME, VALID), f"npuc does not know its Padding, {padding}")
+    return padding == SAME
 
 
 def _padding(node: Node, window: Window) -> Padding:
@@ -111,9 +109,8 @@ def _conv(node: Node) -> SSAValue:
 
 def _depthwise_conv(node: Node) -> SSAValue:
     y, multiplier = _convolve(node, graph.DepthwiseConvOp), node.option("DepthMultiplier")
-    if node.element.dtype == "int16" or _is_hybrid(
-        node
-    ):  # LiteRT's other kernels go by the shapes.
+    # LiteRT's other kernels go by the shapes.
+    if node.element.dtype == "int16" or _is_hybrid(node):
         actual = node.tensor(1).shape[3] // node.tensor(0).shape[3]
         require(
             multiplier == actual, f"its DepthMultiplier is {multiplier}, and its filter's {actual}"

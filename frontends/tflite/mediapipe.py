@@ -72,14 +72,8 @@ def _max_pool_with_argmax(node: Node) -> Sequence[SSAValue]:
     (same, window, activation), shape, builder = _pool_params(node), _image(node), node.builder
     require(activation in ACTIVATIONS, f"fused activation {activation} is not a ReLU")
     padding = window.same_padding(shape[1:3]) if same else (0, 0, 0, 0)
-    pooled = node.add(
-        graph.MaxPoolOp,
-        node.input(),
-        size=window.size,
-        stride=window.stride,
-        padding=padding,
-        clamp=ACTIVATIONS[activation],
-    )
+    geometry = window._replace(padding=padding)._asdict()
+    pooled = node.add(graph.MaxPoolOp, node.input(), clamp=ACTIVATIONS[activation], **geometry)
     batch, height, width, channels = out = tensor_of(pooled).shape
     (rows, columns), taps = window.size, window.size[0] * window.size[1]
     builder.reserve(8 * height * width * taps)
@@ -100,11 +94,10 @@ def _max_pool_with_argmax(node: Node) -> Sequence[SSAValue]:
     if padding[0] or padding[2]:
         table = real_taps[0][:, None, :, None] * columns + real_taps[1][:, None, :]
         entries = np.arange(0, table.size, taps, dtype=np.int32).reshape(1, height, width, 1)
-        entry = node.add(graph.AddOp, indices, builder.constant(entries))
+        entry = builder.binary("add", indices, entries)
         flat = builder.constant(table.reshape(-1).astype(np.int32))
         indices = node.add(graph.GatherOp, flat, entry, axis=0)
-    reals = node.add(graph.CastOp, indices, element=Element("float32"))
-    return pooled, node.add(graph.AddOp, reals, builder.constant(np.array(_INDEX_OFFSET, "f4")))
+    return pooled, builder.binary("add", builder.cast(indices, "float32"), _INDEX_OFFSET)
 
 
 def _integer_indices(node: Node) -> SSAValue:

@@ -24,6 +24,7 @@ BYTE_CODES = ("quantised int8", "quantised uint8")
 ALL_CODES = (*BYTE_CODES, "quantised int16")
 
 ACTIVATIONS: dict[int, Clamp] = {0: NO_CLAMP, 1: (0, inf), 2: (-1, 1), 3: (0, 6)}
+SAME, VALID = 0, 1
 
 
 def form_of(element: Element) -> str:

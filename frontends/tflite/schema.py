@@ -79,6 +79,11 @@ class OperatorRecord:
     intermediates: tuple[int, ...]
     custom_options: memoryview
 
+    @property
+    def name(self) -> str:
+        """A custom operator's own name, or else the kind."""
+        return self.kind.removeprefix("custom operator ")
+
 
 @dataclass(frozen=True)
 class Subgraph:
@@ -107,11 +112,9 @@ def read_schema(data: bytes) -> ModelRecord:
         model = Table("Model", data, follow(data, 0))
         version = model.number("version", "I")
         require(version == 3, f"it has TFLite schema version {version}; npuc reads 3")
+        notes = [x.text("name") for x in model.tables("metadata", "Metadata")]
         require(
-            all(
-                x.text("name") != "COMPRESSION_METADATA"
-                for x in model.tables("metadata", "Metadata")
-            ),
+            "COMPRESSION_METADATA" not in notes,
             "its weights are compressed for TFLite Micro (COMPRESSION_METADATA); "
             "give the model from before compression",
         )
@@ -185,14 +188,12 @@ def _subgraph(table: Table, kinds: list[str], buffers: Buffers) -> Subgraph:
     needed += [number for number in optional if number != -1]
     if not all(0 <= number < len(tensors) for number in needed):
         raise IndexError
+    constants = {n for n, tensor in enumerate(tensors) if tensor.data and not tensor.blocks}
     for tensor in tensors:
         if blocks := tensor.blocks:
             parts = blocks[:1] if blocks.zero_points == -1 else blocks[:2]
             require(
-                all(
-                    0 <= n < len(tensors) and tensors[n].data and not tensors[n].blocks
-                    for n in parts
-                ),
+                constants.issuperset(parts),
                 f"tensor {tensor.name!r}: its blocks need constant scales and zero points",
             )
     return subgraph

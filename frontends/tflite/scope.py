@@ -14,7 +14,7 @@ from ...kernels import Array
 from ...support.errors import NpucError, error_context
 from ..reader import Unsupported
 from .schema import Subgraph
-from .tensors import describe, has_type, has_zero_scale, stored_array
+from .tensors import describe, first_value, has_type, has_zero_scale, stored_array
 from .weights import dequantize_blocks, without_zero_scales
 
 
@@ -89,8 +89,7 @@ class Scope:
         if number not in self.variables.initial:
             tensor = describe(record)
             self.builder.reserve(tensor.bytes)
-            zero = tensor.quant.zero_point if tensor.quant and tensor.dtype == "int8" else 0
-            start = np.full(tensor.shape, zero, tensor.dtype)
+            start = np.full(tensor.shape, first_value(tensor), tensor.dtype)
             self.variables.initial[number] = record.name, tensor, start
         return self.variables.read(number)
 

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.tensors import Element, Quant, tensor_of
+from ...dialects.tensors import Element, Quant, Tensor, tensor_of
 from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...kernels.elementwise import all_codes, broadcast_shape
@@ -47,13 +47,9 @@ def _transpose(node: Node) -> SSAValue:
     return node.add(graph.TransposeOp, node.input(), permutation=node.axes(1))
 
 
-def _zero(element: Element) -> int:
-    return element.quant.zero_point if element.quant else 0
-
-
 def _pad(node: Node) -> SSAValue:
     amounts = node.integers(1)
-    value = node.constant(2).flat[0].item() if node.has(2) else _zero(node.element)
+    value = node.constant(2).flat[0].item() if node.has(2) else Tensor((), *node.element).zero
     before, after = amounts[::2], amounts[1::2]
     return node.add(graph.PadOp, node.input(), before=before, after=after, value=float(value))
 
@@ -72,8 +68,7 @@ def _rescaled_for_concat(node: Node, value: SSAValue, element: Element) -> SSAVa
         return node.builder.reinterpret(value, element)
     if element.dtype != "uint8":  # LiteRT refuses this. It can only mean the same real values.
         return node.add(graph.RequantizeOp, value, element=element)
-    table = node.builder.constant(concat_table(old, new))
-    return node.add(graph.LookupOp, value, table, element=element)
+    return node.builder.lookup(value, concat_table(old, new), element)
 
 
 def _concatenate(node: Node) -> SSAValue:
@@ -103,7 +98,9 @@ def _batch_blocks(direction: str, node: Node) -> SSAValue:
     block = [1, *block][-2:]
     before, after = ([0, 0, *amounts[side::2], 0][-4:] for side in (0, 1))
     if direction == "space_to_batch" and any(amounts):
-        x = node.add(graph.PadOp, x, before=before, after=after, value=_zero(node.element))
+        x = node.add(
+            graph.PadOp, x, before=before, after=after, value=Tensor((), *node.element).zero
+        )
     y = node.add(graph.BlocksOp, x, direction=direction, block=block)
     if direction == "batch_to_space":
         edges = zip(before, tensor_of(y).shape, after, strict=True)

@@ -63,15 +63,10 @@ def _lstm(node: Node) -> SSAValue:
     order = (1, 0, 2) if node.option("TimeMajor") else (0, 1, 2)
     x = node.builder.transpose(node.input(), order)
     weights = [_stacked(node, gates) for gates in (_FILTERS, _RECURRENT_FILTERS, _BIASES)]
-    (batch, steps, _), units = tensor_of(x).shape, len(node.constant(1))
+    batch, units = tensor_of(x).shape[0], len(node.constant(1))
     states = [node.builder.reshape(node.input(i), (batch, units)) for i in (_HIDDEN, _CELL)]
-    hidden, cell = map(tensor_of, states)
-    op = graph.LstmOp.assemble(
-        [x, *weights, *states],
-        [hidden._replace(shape=(batch, steps, units)), hidden, cell],
-        cell_clip=node.option("CellClip"),
-        layer=node.builder.layer,
-    )
+    clip = node.option("CellClip")
+    op = graph.LstmOp.make(x, *weights, *states, cell_clip=clip, layer=node.builder.layer)
     sequence, *last = node.builder.insert(op).results
     for index, state in zip((_HIDDEN, _CELL), last, strict=True):
         node.scope.define(node.number(index), node.builder.reshape(state, node.record(index).shape))

@@ -77,6 +77,11 @@ def stored_array(record: TensorRecord) -> Array:
     return array.reshape(tensor.shape)
 
 
+def first_value(variable: Tensor) -> int:
+    """What LiteRT fills a variable tensor with."""
+    return variable.zero if variable.dtype == "int8" else 0
+
+
 def stored_clamp(real: Clamp, element: Element) -> Clamp:
     """A range of real values as codes, rounded as TFLite rounds it."""
     if element.quant is None or real == NO_CLAMP:

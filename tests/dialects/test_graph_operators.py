@@ -7,8 +7,14 @@ from xdsl.pattern_rewriter import RewritePattern
 
 from npuc.analysis.interpreter import Interpreter
 from npuc.dialects import graph
+from npuc.dialects.ops import param
 from npuc.dialects.structure import container_of, ops_of
 from npuc.dialects.tensors import Tensor
+from npuc.frontends import read_module, write_model
+from npuc.frontends.onnx import elementwise as onnx_rows
+from npuc.frontends.onnx.writing import arithmetic as onnx_emitters
+from npuc.frontends.tflite import elementwise as tflite_rows
+from npuc.frontends.tflite.writing import arithmetic as tflite_emitters
 from npuc.kernels.functions import Unary
 from npuc.passes.graph.canonicalize import simplify
 from npuc.passes.quantize.plan import Plan, Scheme
@@ -86,3 +92,69 @@ def test_the_builder_refuses_what_is_wrong():
         b.split(x, 1, [1, 1])
     with pytest.raises(NpucError, match="its constants unfold to more than"):
         b.reserve(MAX_FOLDED_BYTES + 1)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda b, x: b.add(graph.DenseOp, x), "graph.dense: Expected 3 operands, but got 1"),
+        (lambda b, x: b.add(graph.ReshapeOp, x), "graph.reshape: it needs a `shape`"),
+        (lambda b, x: b.add(graph.ResizeLinearOp, x), "it needs a `shape`"),
+        (lambda b, x: b.add(graph.AddOp, x, X), "graph.add: an operand is ndarray"),
+        (lambda b, x: b.squeeze(x, [-1]), "not distinct axes of a tensor of rank 2"),
+        (lambda b, x: b.take(x, 2, range(1)), "not distinct axes of a tensor of rank 2"),
+        (lambda b, x: b.split(x, -1, [1, 2]), "not distinct axes of a tensor of rank 2"),
+        (lambda b, x: b.input("y", Tensor((2,), "f32")), "npuc has no f32 tensors"),
+    ],
+)
+def test_a_slip_in_building_is_named(build, message):
+    with pytest.raises(NpucError, match=message):
+        build(*started())
+
+
+def test_an_operator_may_name_its_own_layer():
+    b, x = started("first")
+    y = b.add(FlipOp, x, layer="second")
+    assert (y.owner.layer, b.remake(y.owner).owner.layer) == ("second", "first")
+
+
+class NegatingOp(graph.PointwiseOp):
+    real_kernel = FlipOp.real_kernel
+
+
+@irdl_op_definition
+class OwnAbsOp(NegatingOp):
+    name = "lab.abs"
+
+
+@irdl_op_definition
+class GainOp(NegatingOp):
+    name = "lab.gain"
+    gain: float = param(1.0)
+
+
+@pytest.mark.parametrize("form", ["onnx", "tflite"])
+def test_a_table_row_writes_only_what_it_describes(form, monkeypatch):
+    """A namesake of a listed operator, or a parameter that the row lacks, would change values."""
+    table, row, emitters = {
+        "onnx": (onnx_rows.ELEMENTWISE, onnx_rows.Operator(GainOp), onnx_emitters),
+        "tflite": (
+            tflite_rows.ELEMENTWISE,
+            tflite_rows.Builtin(GainOp, ("float32",)),
+            tflite_emitters,
+        ),
+    }[form]
+    kind = "Neg" if form == "onnx" else "NEG"
+    monkeypatch.setitem(table, kind, row)
+    monkeypatch.setitem(emitters._KINDS, "gain", kind)
+
+    def written(op, **params):
+        b, x = started()
+        b.output("y", b.add(op, x, **params))
+        return write_model(b.module(), form)
+
+    assert titles(read_module(written(GainOp))) == ["neg"]
+    with pytest.raises(NpucError, match="cannot write the parameter gain of gain as"):
+        written(GainOp, gain=2.0)
+    with pytest.raises(NpucError, match=r"cannot write lab\.abs as"):
+        written(OwnAbsOp)

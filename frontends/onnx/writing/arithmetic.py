@@ -16,8 +16,8 @@ from ... import expansions
 from ...expansions import in_float, is_quantized
 from ...writer import Emitter, Expansion
 from ..elementwise import ELEMENTWISE
-from ..loading import onnx
-from .writer import CHANNELS_FIRST, OPSET, OnnxWriter, Order, Stored, in_order, type_code
+from ..loading import onnx, type_code
+from .writer import CHANNELS_FIRST, OPSET, OnnxWriter, Order, Stored, in_order, integers
 
 _KINDS = {operator.title: kind for kind, operator in ELEMENTWISE.items()}
 _REDUCTIONS = {"mean": "Mean", "sum": "Sum", "max": "Max", "min": "Min", "prod": "Prod", "l2": "L2"}
@@ -43,13 +43,16 @@ def _apply(
 
 
 def _listed(w: OnnxWriter, op: graph.ElementwiseOp) -> Expansion | None:
+    """For an operator that needs no more than its row of the table."""
     if (kind := _KINDS.get(op.title)) is None:
         raise w.lacks(op.title)
+    names = dict(zip(("alpha", "beta"), dict(ELEMENTWISE[kind].coefficients), strict=False))
+    if fault := ELEMENTWISE[kind].mismatch(op, *names):
+        raise w.lacks(fault)
     is_late = not onnx.defs.has(kind, OPSET)
     if is_late and isinstance(op, graph.ClampingOp) and op.clamp != NO_CLAMP:
         return expansions.unfuse_clamp
-    coefficients = zip(ELEMENTWISE[kind].coefficients, ("alpha", "beta"), strict=False)
-    attributes = {name: float(getattr(op, key)) for (name, _), key in coefficients}
+    attributes = {name: float(getattr(op, key)) for key, name in names.items()}
     result = _apply(w, op, kind, *op.operands, **attributes)
     if is_late:
         w.defer_last_node()
@@ -67,7 +70,7 @@ def _unary(w: OnnxWriter, op: graph.UnaryOp) -> Expansion | None:
 def _by_flooring(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
     a, b = (expansions.Formula(builder, x) for x in op.operands)
     if op.x.dtype in INTEGERS:
-        return ((a - a.apply(graph.BinaryOp, b, function="mod")) / b).value
+        return ((a - a.binary("mod", b)) / b).value
     quotient = (a / b).then("floor")
     return (quotient if op.function == "floor_div" else a - quotient * b).value
 
@@ -75,7 +78,7 @@ def _by_flooring(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
 def _binary(w: OnnxWriter, op: graph.BinaryOp) -> Expansion | None:
     if op.function == "not_equal":
         equal, order = _apply(w, op, "Equal", *op.operands)
-        return w.finish(op, w.node("Not", equal), order)
+        return w.define(op, order, "Not", equal)
     if op.function == "fmod":
         return w.finish(op, *_apply(w, op, "Mod", *op.operands, fmod=1))
     if op.function == "mod" and op.x.dtype in INTEGERS and not is_quantized(op):
@@ -96,12 +99,11 @@ def _lookup(w: OnnxWriter, op: graph.LookupOp) -> Expansion | None:
     return expansions.by_gathering
 
 
-def _as_stored(w: OnnxWriter, op: graph.LayerOp) -> Order:
-    return common_order(w, op.operands[:1], op.operands[0])
-
-
 def _reduce(w: OnnxWriter, op: graph.MeanOp | graph.ReduceOp) -> None:
-    function, order = op.function if isinstance(op, graph.ReduceOp) else "mean", _as_stored(w, op)
+    function, order = (
+        op.function if isinstance(op, graph.ReduceOp) else "mean",
+        w.stored_order(op.input),
+    )
     x, axes = w.real(op.input, order), sorted(map(order.index, op.axes))
     logical = op.x.dtype == "bool"
     x = w.node("Cast", x, to=type_code("int32")) if logical else x
@@ -110,26 +112,23 @@ def _reduce(w: OnnxWriter, op: graph.MeanOp | graph.ReduceOp) -> None:
     elif function == "mean" and (order, axes) == (CHANNELS_FIRST, [2, 3]):
         y = w.node("GlobalAveragePool", x)
     elif function == "sum":
-        y = w.node("ReduceSum", x, np.array(axes, np.int64))
+        y = w.node("ReduceSum", x, integers(axes))
     else:
         y = w.node(f"Reduce{_REDUCTIONS[function]}", x, axes=axes)
     w.finish(op, w.node("Cast", y, to=type_code("bool")) if logical else y, order)
 
 
 def _arg_extreme(w: OnnxWriter, op: graph.ArgExtremeOp) -> None:
-    order = _as_stored(w, op)
-    attributes: dict[str, Any] = {
-        "axis": order.index(op.axes[0]),
-        "select_last_index": int(op.last),
-    }
-    y = w.node(f"Arg{op.function.title()}", w.real(op.input, order), **attributes)
+    order = w.stored_order(op.input)
+    x, axis = w.real(op.input, order), order.index(op.axes[0])
+    y = w.node(f"Arg{op.function.title()}", x, axis=axis, select_last_index=int(op.last))
     dtype = op.tensor.dtype
     w.finish(op, y if dtype == "int64" else w.node("Cast", y, to=type_code(dtype)), order)
 
 
 def _top_k(w: OnnxWriter, op: graph.TopKOp) -> None:
-    order = _as_stored(w, op)
-    inputs = w.real(op.input, order), np.array([op.count], np.int64)
+    order = w.stored_order(op.input)
+    inputs = w.real(op.input, order), integers([op.count])
     _, indices = w.nodes_of(
         "TopK", inputs, 2, axis=order.index(op.x.rank - 1), largest=int(op.largest)
     )
@@ -137,40 +136,33 @@ def _top_k(w: OnnxWriter, op: graph.TopKOp) -> None:
 
 
 def _softmax(w: OnnxWriter, op: graph.SoftmaxOp) -> None:
-    order = _as_stored(w, op)
+    order = w.stored_order(op.input)
     x = w.real(op.input, order)
     x = x if op.beta == 1 else w.node("Mul", x, np.array(op.beta, np.float32), role="beta")
-    axis = order.index(op.x.rank - 1)
-    w.finish(op, w.node("LogSoftmax" if op.log else "Softmax", x, axis=axis), order)
+    w.define(op, order, "LogSoftmax" if op.log else "Softmax", x, axis=order.index(op.x.rank - 1))
 
 
 def _normalize(w: OnnxWriter, op: graph.NormalizeOp) -> Expansion | None:
     if op.norm not in ("l1", "l2") or len(op.axes) != 1:
         return in_float if is_quantized(op) else expansions.by_moments
-    order = _as_stored(w, op)
-    attributes: dict[str, Any] = {"axis": order.index(op.axes[0]), "p": int(op.norm[1])}
-    return w.finish(op, w.node("LpNormalization", w.real(op.input, order), **attributes), order)
+    order = w.stored_order(op.input)
+    x, axis = w.real(op.input, order), order.index(op.axes[0])
+    return w.define(op, order, "LpNormalization", x, axis=axis, p=int(op.norm[1]))
 
 
 def _local_response(w: OnnxWriter, op: graph.LocalResponseOp) -> Expansion | None:
     if op.x.rank != 4 or op.before != op.after:
         return in_float if is_quantized(op) else expansions.by_neighbours
-    size = 2 * op.before + 1
-    terms: dict[str, Any] = {
-        "alpha": float(op.alpha * size),
-        "beta": float(op.beta),
-        "bias": float(op.bias),
-    }
-    return w.finish(
-        op, w.node("LRN", w.real(op.input, CHANNELS_FIRST), size=size, **terms), CHANNELS_FIRST
-    )
+    x, size = w.real(op.input, CHANNELS_FIRST), 2 * op.before + 1
+    terms = {"alpha": float(op.alpha * size), "beta": float(op.beta), "bias": float(op.bias)}
+    return w.define(op, CHANNELS_FIRST, "LRN", x, size=size, **terms)
 
 
 def _cast(w: OnnxWriter, op: graph.CastOp) -> None:
     """An output takes its order of axes first, so that an NPU can do that on the codes."""
     is_output = any(isinstance(use.operation, graph.OutputOp) for use in op.result.uses)
-    order = in_order(op.input) if is_output else _as_stored(w, op)
-    w.finish(op, w.node("Cast", w.real(op.input, order), to=type_code(op.tensor.dtype)), order)
+    order = in_order(op.input) if is_output else w.stored_order(op.input)
+    w.define(op, order, "Cast", w.real(op.input, order), to=type_code(op.tensor.dtype))
 
 
 def _rescale(w: OnnxWriter, op: graph.LayerOp) -> None:

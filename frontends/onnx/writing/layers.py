@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from ....dialects import graph
 from ....dialects.graph.resize import Coordinates, Nearest
 from ....dialects.tensors import Quant, tensor_of
-from ....kernels import Array
+from ....kernels import Array, Shape
 from ....kernels.rounding import INTEGERS
 from ....kernels.windows import Window
 from ... import expansions
@@ -17,11 +17,11 @@ from ...expansions import in_float, is_quantized
 from ...writer import Emitter, Expansion
 from ..loading import onnx
 from .foreign import write_foreign
-from .writer import CHANNELS_FIRST, OPSET, OnnxWriter, Stored, arranged, in_order
+from .writer import CHANNELS_FIRST, OPSET, OnnxWriter, Stored, arranged, in_order, integers
 
 
 def _stored_weights(value: SSAValue) -> tuple[Array | None, Quant | None]:
-    source = value.owner.input if isinstance(value.owner, graph.DequantizeOp) else value
+    source = graph.stored_value(value)
     return graph.constant_array(source), tensor_of(source).quant
 
 
@@ -33,23 +33,17 @@ def _bias(w: OnnxWriter, op: graph.WeightedOp) -> str:
     return w.weights(array, Quant.of(expansions.bias_units(op), 0, 0), 0)
 
 
-def _pads(padding: tuple[int, ...]) -> list[int]:
-    return [*padding[::2], *padding[1::2]]
+def _window(op: graph.SlidingOp | graph.PoolOp, size: Shape) -> dict[str, Any]:
+    pads = *op.padding[::2], *op.padding[1::2]
+    return {"kernel_shape": size, "strides": op.stride, "pads": pads}
 
 
 def _convolution(w: OnnxWriter, op: graph.SlidingOp) -> None:
     groups = op.groups if isinstance(op, graph.ConvOp) else op.x.shape[3]
     order = CHANNELS_FIRST if isinstance(op, graph.ConvOp) else (3, 0, 1, 2)
     inputs = w.real(op.input, CHANNELS_FIRST), w.real(op.filter, order), _bias(w, op)
-    geometry: dict[str, Any] = {
-        "strides": op.stride,
-        "dilations": op.dilation,
-        "pads": _pads(op.padding),
-    }
-    size = tensor_of(op.filter).shape[1:3]
-    w.finish(
-        op, w.node("Conv", *inputs, group=groups, kernel_shape=size, **geometry), CHANNELS_FIRST
-    )
+    window = _window(op, tensor_of(op.filter).shape[1:3])
+    w.define(op, CHANNELS_FIRST, "Conv", *inputs, group=groups, dilations=op.dilation, **window)
 
 
 def _conv_transpose(w: OnnxWriter, op: graph.ConvTransposeOp) -> Expansion | None:
@@ -96,48 +90,38 @@ def _dense(w: OnnxWriter, op: graph.DenseOp) -> None:
     if op.x.rank != 2:
         x = w.node("Flatten", x, role="flatten")
         x = w.dequantized(w.quantized(x, op.x.element), op.x.element) if op.x.quant else x
-    w.finish(op, w.node("Gemm", x, weights, _bias(w, op), transB=1), (0, 1))
+    w.define(op, (0, 1), "Gemm", x, weights, _bias(w, op), transB=1)
 
 
 def _matmul(w: OnnxWriter, op: graph.MatMulOp) -> None:
-    w.finish(
-        op, w.node("MatMul", *(w.real(x, in_order(x)) for x in op.operands)), in_order(op.result)
-    )
+    w.define(op, in_order(op.result), "MatMul", *(w.real(x, in_order(x)) for x in op.operands))
 
 
 def _pool(w: OnnxWriter, op: graph.PoolOp) -> Expansion | None:
-    geometry: dict[str, Any] = {
-        "kernel_shape": op.size,
-        "strides": op.stride,
-        "pads": _pads(op.padding),
-    }
     if isinstance(op, graph.AveragePoolOp) and not is_quantized(op) and op.x.dtype in INTEGERS:
         raise w.lacks(f"an average_pool of plain {op.x.dtype}")
     wide = any(pad >= op.size[side // 2] for side, pad in enumerate(op.padding))
     if wide or (op.dilation != (1, 1) and isinstance(op, graph.AveragePoolOp)):
         return in_float if is_quantized(op) else expansions.by_taps
-    geometry |= {} if op.dilation == (1, 1) else {"dilations": op.dilation}
+    x, dilation = w.real(op.input, CHANNELS_FIRST), None if op.dilation == (1, 1) else op.dilation
     kind = "MaxPool" if isinstance(op, graph.MaxPoolOp) else "AveragePool"
-    return w.finish(op, w.node(kind, w.real(op.input, CHANNELS_FIRST), **geometry), CHANNELS_FIRST)
+    return w.define(op, CHANNELS_FIRST, kind, x, dilations=dilation, **_window(op, op.size))
 
 
 def _resize(w: OnnxWriter, op: graph.ResizeOp) -> Expansion | None:
-    nearest, own = isinstance(op, graph.ResizeNearestOp), op.sources()
+    nearest = isinstance(op, graph.ResizeNearestOp)
     snaps = (op.nearest, *get_args(Nearest)) if isinstance(op, graph.ResizeNearestOp) else ("",)
     for coordinates, snap in product((op.coordinates, *get_args(Coordinates)), snaps):
         if coordinates == "tf_half_pixel_for_nn":  # Opset 13 has dropped it.
             continue
         mode: dict[str, Any] = {"coordinates": coordinates} | ({"nearest": snap} if snap else {})
-        twin = op.assemble(op.operands, op.result_types, **mode)
-        theirs = twin.sources()
-        twin.erase()
-        if not all(np.allclose(own[key], theirs[key], 0, 1e-3) for key in own):
+        if not op.samples_as(**mode):
             continue
         attributes: dict[str, Any] = {"nearest_mode": snap} if nearest else {"mode": "linear"}
         attributes["coordinate_transformation_mode"] = coordinates
         codes = bool(op.params.get("truncate") and op.x.quant)
         x = (w.plain if codes else w.real)(op.input, CHANNELS_FIRST)
-        sizes = np.array(arranged(op.tensor.shape, CHANNELS_FIRST), np.int64)
+        sizes = integers(arranged(op.tensor.shape, CHANNELS_FIRST))
         y = w.node("Resize", x, "", "", sizes, **attributes)
         if not codes:
             return w.finish(op, y, CHANNELS_FIRST)
@@ -157,18 +141,12 @@ def _lstm(w: OnnxWriter, op: graph.LstmOp) -> Expansion | None:
         for stack in stacks
         if stack is not None
     )
-    first, second = np.array([0], np.int64), np.array([1], np.int64)
+    first, second = integers([0]), integers([1])
     states = [
         w.node("Unsqueeze", w.real(x, (0, 1)), first, role="state") for x in (op.hidden, op.cell)
     ]
-    inputs = [
-        w.real(op.input, (1, 0, 2)),
-        filters,
-        recurrent,
-        np.hstack([bias, 0 * bias]),
-        "",
-        *states,
-    ]
+    x, biases = w.real(op.input, (1, 0, 2)), np.hstack([bias, 0 * bias])
+    inputs = [x, filters, recurrent, biases, "", *states]
     sequence, *last = w.nodes_of("LSTM", inputs, 3, hidden_size=recurrent.shape[2])
     w.stored[op.sequence] = Stored(w.node("Squeeze", sequence, second, role="sequence"), (1, 0, 2))
     for result, name in zip(op.results[1:], last, strict=True):

@@ -4,20 +4,16 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ....dialects import graph
-from ....kernels import Array
 from ....kernels.real import to_reals
 from ... import expansions
 from ...writer import Emitter, Expansion
+from ..loading import type_code
 from .arithmetic import common_order
-from .writer import CHANNELS_FIRST, OnnxWriter, Stored, arranged, in_order, long_axes, type_code
-
-
-def _integers(values: object) -> Array:
-    return np.array(values, np.int64)
+from .writer import CHANNELS_FIRST, OnnxWriter, Stored, arranged, in_order, integers, long_axes
 
 
 def _relabel(w: OnnxWriter, op: graph.TransposeOp | graph.ReinterpretOp) -> None:
-    order = w.order(op.input) or in_order(op.input)
+    order = w.stored_order(op.input)
     name = w.plain(op.input, order)
     if isinstance(op, graph.TransposeOp):
         order = tuple(map(op.permutation.index, order))
@@ -27,7 +23,7 @@ def _relabel(w: OnnxWriter, op: graph.TransposeOp | graph.ReinterpretOp) -> None
 def _reshape(w: OnnxWriter, op: graph.ReshapeOp) -> None:
     """One that only adds or drops axes of size 1 keeps the order of the others."""
     old, new = op.x.shape, op.tensor.shape
-    order, result = w.order(op.input) or in_order(op.input), in_order(op.result)
+    order, result = w.stored_order(op.input), in_order(op.result)
     before, after = long_axes(old, in_order(op.input)), long_axes(new, result)
     if arranged(old, tuple(before)) == arranged(new, tuple(after)):
         wanted = [after[before.index(axis)] for axis in long_axes(old, order)]
@@ -36,17 +32,15 @@ def _reshape(w: OnnxWriter, op: graph.ReshapeOp) -> None:
         result = next(choice for choice in choices if long_axes(new, choice) == wanted)
     elif long_axes(old, order) != before:
         order = in_order(op.input)
-    w.finish(
-        op, w.node("Reshape", w.real(op.input, order), _integers(arranged(new, result))), result
-    )
+    w.define(op, result, "Reshape", w.real(op.input, order), integers(arranged(new, result)))
 
 
 def _slice(w: OnnxWriter, op: graph.SliceOp) -> None:
-    order = common_order(w, op.operands, op.result)
+    order = w.stored_order(op.input)
     x = w.real(op.input, order)
     if (split := op.split()) and not w.written.intersection(split[1]):
         axis, parts = split
-        sizes = _integers([part.tensor.shape[axis] for part in parts])
+        sizes = integers([part.tensor.shape[axis] for part in parts])
         names = w.nodes_of("Split", [x, sizes], len(parts), axis=order.index(axis))
         for part, name in zip(parts, names, strict=True):
             w.finish(part, name, order)
@@ -54,30 +48,25 @@ def _slice(w: OnnxWriter, op: graph.SliceOp) -> None:
         return
     cut = [a for a in order if op.tensor.shape[a] != op.x.shape[a] or op.step[a] != 1] or [order[0]]
     starts, counts, steps = (
-        _integers(arranged(v, tuple(cut))) for v in (op.start, op.tensor.shape, op.step)
+        integers(arranged(v, tuple(cut))) for v in (op.start, op.tensor.shape, op.step)
     )
     ends = starts + (counts - 1) * steps + np.sign(steps)
     ends[ends < 0] = np.iinfo(np.int64).min
-    w.finish(
-        op, w.node("Slice", x, starts, ends, _integers(list(map(order.index, cut))), steps), order
-    )
+    w.define(op, order, "Slice", x, starts, ends, integers(list(map(order.index, cut))), steps)
 
 
 def _pad(w: OnnxWriter, op: graph.PadOp) -> None:
-    order, quant = common_order(w, op.operands, op.result), op.x.quant
+    order, quant = w.stored_order(op.input), op.x.quant
     value = np.array(op.value, op.x.dtype)
     value = np.asarray(to_reals(value, quant.scale, quant.zero_point)) if quant else value
-    amounts = _integers(arranged(op.before, order) + arranged(op.after, order))
-    w.finish(op, w.node("Pad", w.real(op.input, order), amounts, value), order)
+    amounts = integers(arranged(op.before, order) + arranged(op.after, order))
+    w.define(op, order, "Pad", w.real(op.input, order), amounts, value)
 
 
 def _concat(w: OnnxWriter, op: graph.ConcatOp) -> None:
     order = common_order(w, op.operands, op.result)
-    w.finish(
-        op,
-        w.node("Concat", *(w.real(x, order) for x in op.operands), axis=order.index(op.axis)),
-        order,
-    )
+    inputs = (w.real(x, order) for x in op.operands)
+    w.define(op, order, "Concat", *inputs, axis=order.index(op.axis))
 
 
 def _blocks(w: OnnxWriter, op: graph.BlocksOp) -> Expansion | None:
@@ -86,12 +75,12 @@ def _blocks(w: OnnxWriter, op: graph.BlocksOp) -> Expansion | None:
         return expansions.by_transposing
     mode = {"mode": "CRD"} if op.channels_major else {}
     kind, x = op.direction.title().replace("_", ""), w.real(op.input, CHANNELS_FIRST)
-    return w.finish(op, w.node(kind, x, blocksize=op.block[0], **mode), CHANNELS_FIRST)
+    return w.define(op, CHANNELS_FIRST, kind, x, blocksize=op.block[0], **mode)
 
 
 def _broadcast(w: OnnxWriter, op: graph.BroadcastOp) -> None:
     x = w.real(op.input, in_order(op.input))
-    w.finish(op, w.node("Expand", x, _integers(op.tensor.shape)), in_order(op.result))
+    w.define(op, in_order(op.result), "Expand", x, integers(op.tensor.shape))
 
 
 def _gather(w: OnnxWriter, op: graph.GatherOp | graph.GatherNdOp) -> None:

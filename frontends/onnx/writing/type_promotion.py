@@ -11,8 +11,8 @@ import numpy as np
 
 from ....dialects.tensors import tensor_of
 from ..elementwise import ELEMENTWISE
-from ..loading import domain_of, dtype_for, onnx
-from .writer import OPSET, OnnxWriter, type_code
+from ..loading import domain_of, dtype_for, onnx, type_code
+from .writer import OPSET, OnnxWriter
 
 _WIDER = ("int32", "int64", "float32", "float64")
 _LACKING = {

@@ -6,8 +6,7 @@ no such kernel. `graph-fuse-qdq` restores the signed codes.
 """
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import SSAValue
 
 from ....dialects import graph
 from ....dialects.structure import ops_of
@@ -17,12 +16,8 @@ _SAFE_WEIGHT = 64
 """Two products of this and 255 fit 16 bits."""
 
 
-def _codes(value: SSAValue) -> SSAValue:
-    return value.owner.input if isinstance(value.owner, graph.DequantizeOp) else value
-
-
 def _can_saturate(op: graph.LayerOp) -> bool:
-    first, second = map(_codes, op.operands[:2])
+    first, second = map(graph.stored_value, op.operands[:2])
     if not (tensor_of(first).quant and tensor_of(second).quant):
         return False
     weights = graph.constant_array(second)
@@ -31,17 +26,14 @@ def _can_saturate(op: graph.LayerOp) -> bool:
 
 
 def _unsigned(value: SSAValue, user: graph.LayerOp) -> SSAValue:
-    codes = _codes(value)
-    element, ops = shifted(tensor_of(codes).element), list[Operation]()
+    codes, builder = graph.stored_value(value), graph.GraphBuilder(user, eager=False)
+    element = shifted(tensor_of(codes).element)
     if (array := graph.constant_array(codes)) is not None:
-        ops.append(graph.ConstantOp.of(shifted_codes(array), element.quant))
+        twin = builder.constant(shifted_codes(array), element.quant)
     else:
-        layer = f"{user.layer.rpartition(';')[2] or user.title}/unsigned"
-        ops.append(graph.RequantizeOp.make(codes, element=element, arithmetic="real", layer=layer))
-    if codes is not value:
-        ops.append(graph.DequantizeOp.make(ops[0].results[0]))
-    Rewriter.insert_op(ops, InsertPoint.before(user))
-    return ops[-1].results[0]
+        builder.layer = f"{user.layer.rpartition(';')[2] or user.title}/unsigned"
+        twin = builder.add(graph.RequantizeOp, codes, element=element, arithmetic="real")
+    return twin if codes is value else builder.add(graph.DequantizeOp, twin, layer="")
 
 
 def use_unsigned_factors(model: graph.ModelOp) -> None:

@@ -23,7 +23,7 @@ from ....support.limits import MAX_FILE_BYTES
 from ...expansions import real_clamp
 from ...writer import Emitter, Names, Writer
 from ..fields import NEWEST_OPSET
-from ..loading import onnx, subgraphs
+from ..loading import onnx, subgraphs, type_code
 
 OPSET = 13
 """An old one, because NPU vendors' tools lag behind ONNX."""
@@ -53,8 +53,8 @@ def long_axes(shape: Shape, order: Order) -> list[int]:
     return [axis for axis in order if shape[axis] > 1]
 
 
-def type_code(dtype: str) -> int:
-    return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+def integers(values: object) -> Array:
+    return np.array(values, np.int64)
 
 
 class OnnxWriter(Writer):
@@ -147,7 +147,7 @@ class OnnxWriter(Writer):
         role: str = "",
         **attributes: Any,
     ) -> list[str]:
-        """The layer's own name goes to the nodes without a `role`."""
+        """The layer's own name goes to nodes without a `role`. Attributes of None are left out."""
         wish = f"{self.layer}/{role}" if role else self.layer
         outputs = [self.names.fresh(wish) for _ in range(count)]
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
@@ -190,17 +190,17 @@ class OnnxWriter(Writer):
         return quant.scales.astype(np.float32).reshape(shape), zeros
 
     def dequantized(self, codes: str | Array, element: Element) -> str:
-        axis = (
-            {} if not element.quant or element.quant.axis is None else {"axis": element.quant.axis}
-        )
+        axis = element.quant and element.quant.axis
         scale, zero = self._coding(element)
         if isinstance(codes, str):
-            return self.node("DequantizeLinear", codes, scale, zero, role="dequantize", **axis)
+            return self.node("DequantizeLinear", codes, scale, zero, role="dequantize", axis=axis)
         # onnxruntime may convert weights and their zero points in place, so it cannot share them.
         inputs = self._initializer(codes), scale, self._initializer(zero)
-        return self.node("DequantizeLinear", *inputs, role="dequantize", **axis)
+        return self.node("DequantizeLinear", *inputs, role="dequantize", axis=axis)
 
     def quantized(self, reals: str, element: Element) -> str:
+        if element.quant is None:
+            return reals
         return self.node("QuantizeLinear", reals, *self._coding(element), role="quantize")
 
     def weights(self, array: Array, quant: Quant | None, axis: int | None = None) -> str:
@@ -212,8 +212,12 @@ class OnnxWriter(Writer):
 
     def order(self, value: SSAValue) -> Order | None:
         """The value's axis order. None for a constant, which can be written in any order."""
-        source = value.owner.input if isinstance(value.owner, graph.DequantizeOp) else value
+        source = graph.stored_value(value)
         return self.stored[source].order if source in self.stored else None
+
+    def stored_order(self, value: SSAValue) -> Order:
+        """The axis order in which the value can be read without a transpose."""
+        return self.order(value) or in_order(value)
 
     def real(self, value: SSAValue, order: Order) -> str:
         """The name of the value's real form. A constant gains leading axes if `order` has more."""
@@ -226,9 +230,8 @@ class OnnxWriter(Writer):
                 name = self.dequantized(self.plain(value, order), tensor.element)
             else:
                 axis = (tensor.quant.axis or 0) + len(order) - tensor.rank
-                name = self.weights(
-                    _array(value, order), tensor.quant, order.index(axis) if tensor.rank else None
-                )
+                moved = order.index(axis) if tensor.rank else None
+                name = self.weights(_array(value, order), tensor.quant, moved)
             self._forms[value, order, True] = name
         return self._forms[value, order, True]
 
@@ -244,15 +247,17 @@ class OnnxWriter(Writer):
         if (value, order, False) not in self._forms:
             x = self.real(value, present)
             if long_axes(tensor.shape, order) == long_axes(tensor.shape, present):
-                x = self.node(
-                    "Reshape", x, np.array(arranged(tensor.shape, order), np.int64), role="layout"
-                )
+                x = self.node("Reshape", x, integers(arranged(tensor.shape, order)), role="layout")
             else:
                 x = self.node("Transpose", x, perm=list(map(present.index, order)), role="layout")
-            self._forms[value, order, False] = (
-                self.quantized(x, tensor.element) if tensor.quant else x
-            )
+            self._forms[value, order, False] = self.quantized(x, tensor.element)
         return self._forms[value, order, False]
+
+    def define(
+        self, op: graph.LayerOp, order: Order, kind: str, *inputs: str | Array, **attributes: Any
+    ) -> None:
+        """Write the operator as one node, whose result has its axes in `order`."""
+        self.finish(op, self.node(kind, *inputs, **attributes), order)
 
     def finish(self, op: graph.LayerOp, name: str, order: Order) -> None:
         """Clamp and quantise the real result `name`, and record it as the operator's result."""
@@ -265,8 +270,7 @@ class OnnxWriter(Writer):
             ends = zip((low, high), bounds((low, high), dtype), strict=True)
             limits = ("" if abs(real) == inf else np.array(bound, dtype) for real, bound in ends)
             name = self.node("Clip", name, *limits, role=role)
-        coded = self.quantized(name, op.tensor.element) if op.tensor.quant else name
-        self.stored[op.result] = Stored(coded, order)
+        self.stored[op.result] = Stored(self.quantized(name, op.tensor.element), order)
 
 
 def _array(value: SSAValue, order: Order) -> Array:

@@ -2,17 +2,12 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
-from . import arithmetic, layers, lstm_and_foreign, movement, top_k
+from . import arithmetic, layers, lstm_and_foreign, movement, reductions
 from .substitutes import transpose_before_uint8
 from .writer import TfliteWriter
 
-_EMITTERS = (
-    arithmetic.EMITTERS
-    | layers.EMITTERS
-    | movement.EMITTERS
-    | top_k.EMITTERS
-    | lstm_and_foreign.EMITTERS
-)
+_FAMILIES = arithmetic, layers, lstm_and_foreign, movement, reductions
+_EMITTERS = {kind: emit for family in _FAMILIES for kind, emit in family.EMITTERS.items()}
 
 
 def write_tflite(module: ModuleOp) -> bytes:

@@ -1,4 +1,4 @@
-"""Element-wise operators, and those over whole axes."""
+"""Element-wise operators."""
 
 from functools import partial
 
@@ -21,14 +21,12 @@ from .writer import TfliteWriter, activation, clamps_to, is_unclamped
 
 _KINDS = {builtin.title: kind for kind, builtin in ELEMENTWISE.items()}
 _KINDS.update({"gelu_tanh": "GELU", "xor": "NOT_EQUAL"})
-_RESCALING = {"prelu": ("int8", "uint8"), "squared_difference": ("int8",)}
 _ONLY_FOR = {
     "prelu": ("float32",),
     **dict.fromkeys(("div", "floor_div", "pow", "squared_difference"), ("float32", "int32")),
 }
 """The only unquantised types that these functions take."""
 _RELUS: dict[str, Clamp] = {"RELU": (0, np.inf), "RELU6": (0, 6)}
-_REDUCTIONS = {"sum": "SUM", "max": "REDUCE_MAX", "min": "REDUCE_MIN", "prod": "REDUCE_PROD"}
 
 
 def on_one_type(op: graph.LayerOp) -> bool:
@@ -49,9 +47,8 @@ def _quantize_constants(op: graph.RealOp, builder: GraphBuilder) -> SSAValue:
     for position, value in enumerate(operands):
         if (array := graph.constant_array(value)) is not None and not tensor_of(value).quant:
             scale = float(np.abs(array).max()) / 127 or 1.0
-            operands[position] = builder.constant(
-                np.asarray(np.rint(array / scale), np.int8), Quant.of(scale)
-            )
+            codes = np.asarray(np.rint(array / scale), np.int8)
+            operands[position] = builder.constant(codes, Quant.of(scale))
     return builder.remake(op, *operands)
 
 
@@ -65,17 +62,15 @@ def needed_expansion(
     if not on_one_type(op):
         floats = [graph.constant_array(x) for x in op.operands if not tensor_of(x).quant]
         finite = floats and all(x is not None and np.isfinite(x).all() for x in floats)
-        return (
-            _quantize_constants
-            if finite and op.tensor.quant and op.tensor.dtype == "int8"
-            else in_float
-        )
+        to_int8 = form_of(op.tensor.element) == "quantised int8"
+        return _quantize_constants if finite and to_int8 else in_float
     if gives and op.tensor.quant and op.arithmetic == "real" and op.tensor.element != gives:
         return partial(_unfuse_rescale, gives)
     return None if (activation(op) is not None if fuses else is_unclamped(op)) else unfuse_clamp
 
 
-def _narrow(op: graph.LayerOp) -> Expansion | None:
+def widening(op: graph.LayerOp) -> Expansion | None:
+    """What to write instead, if the operator takes plain integers of under 32 bits."""
     if is_quantized(op) or op.x.dtype not in ("int8", "uint8", "int16", "uint16"):
         return None
     clamped = isinstance(op, graph.ClampingOp) and op.clamp != NO_CLAMP
@@ -83,7 +78,7 @@ def _narrow(op: graph.LayerOp) -> Expansion | None:
 
 
 def _arithmetic(w: TfliteWriter, op: graph.ArithmeticOp) -> Expansion | None:
-    if instead := _narrow(op) or needed_expansion(op, fuses=True):
+    if instead := widening(op) or needed_expansion(op, fuses=True):
         return instead
     options = {"FusedActivationFunction": activation(op)}
     options |= {} if isinstance(op, graph.MulOp) else {"PotScaleInt16": False}
@@ -94,31 +89,32 @@ def _listed(w: TfliteWriter, op: graph.ElementwiseOp) -> Expansion | None:
     """For an operator that needs no more than its row of the table."""
     if (kind := _KINDS.get(op.title)) is None:
         raise w.lacks(op.title)
+    if fault := ELEMENTWISE[kind].mismatch(op):
+        raise w.lacks(fault)
     if form_of(op.x.element) not in ELEMENTWISE[kind].forms:
         if not is_quantized(op):
             raise w.lacks(f"{op.title} of {op.x.dtype}")
         return in_float
-    return (isinstance(op, graph.RealOp) and needed_expansion(op)) or w.define(
-        op, kind, op.operands
-    )
+    instead = isinstance(op, graph.RealOp) and needed_expansion(op)
+    return instead or w.define(op, kind, op.operands)
 
 
 def _binary(w: TfliteWriter, op: graph.BinaryOp) -> Expansion | None:
     picks = op.function in ("max", "min") and op.x.element == tensor_of(op.rhs).element
-    rescales = op.x.dtype in _RESCALING.get(op.function, ())
+    forms = ELEMENTWISE[_KINDS[op.function]].forms if op.function in _KINDS else ()
+    rescales = f"quantised {op.x.dtype}" in forms
     if is_quantized(op) and not (picks or rescales):
         return in_float
     if op.function not in _KINDS:
         raise w.lacks(op.function)
-    if not picks and (instead := _narrow(op)):
+    if not picks and (instead := widening(op)):
         return instead
     if op.x.dtype == "bool" and op.function.startswith(("greater", "less")):
         return substitutes.in_int32
     if not is_quantized(op) and op.x.dtype not in _ONLY_FOR.get(op.function, op.x.dtype):
         raise w.lacks(f"{op.function} of {op.x.dtype}")
-    if op.tensor.dtype != "bool" and (
-        instead := needed_expansion(op, op.x.element if picks else None)
-    ):
+    gives = op.x.element if picks else None
+    if op.tensor.dtype != "bool" and (instead := needed_expansion(op, gives)):
         return instead
     if op.function == "pow" and substitutes.fixed_exponent(op):
         return substitutes.by_multiplying
@@ -143,7 +139,7 @@ def _unary(w: TfliteWriter, op: graph.UnaryOp) -> Expansion | None:
         if not expansions.has_formula(op):
             raise w.lacks(op.function)
         return expansions.by_formula
-    if instead := _narrow(op) or needed_expansion(op, fixed_result(op.function, op.tensor.dtype)):
+    if instead := widening(op) or needed_expansion(op, fixed_result(op.function, op.tensor.dtype)):
         return instead
     if not micro.takes(kind := _KINDS[op.function], op.x.dtype) and (other := _substitute(op)):
         return other
@@ -158,12 +154,10 @@ def _by_extremes(op: graph.ClampOp | graph.RequantizeOp, builder: GraphBuilder) 
     y, (dtype, quant) = op.input, op.tensor.element
     if op.x != op.tensor:
         y = builder.add(graph.RequantizeOp, y, element=op.tensor.element)
-    for function, bound, idle in zip(
-        ("max", "min"), op.bounds, bounds(NO_CLAMP, dtype), strict=True
-    ):
+    whole = bounds(NO_CLAMP, dtype)
+    for function, bound, idle in zip(("max", "min"), op.bounds, whole, strict=True):
         if bound != idle:
-            limit = builder.constant(np.array(bound, dtype), quant)
-            y = builder.add(graph.BinaryOp, y, limit, function=function)
+            y = builder.binary(function, y, builder.constant(np.array(bound, dtype), quant))
     return y
 
 
@@ -203,85 +197,15 @@ def _dequantize(w: TfliteWriter, op: graph.DequantizeOp) -> Expansion | None:
     return w.define(op, "DEQUANTIZE", op.operands)
 
 
-def _reduce(w: TfliteWriter, op: graph.MeanOp | graph.ReduceOp) -> Expansion | None:
-    function = op.function if isinstance(op, graph.ReduceOp) else "mean"
-    if function in ("prod", "l2") and is_quantized(op):
-        return in_float
-    if function == "l2":
-        return expansions.by_squaring
-    if op.x.dtype == "bool":
-        if function != "min":
-            return substitutes.by_negating
-        kind = "REDUCE_ALL"
-    elif function in ("max", "min"):
-        if instead := needed_expansion(op, op.x.element):
-            return instead
-        kind = _REDUCTIONS[function]
-    elif instead := _narrow(op) or needed_expansion(op):
-        return instead
-    else:
-        kind = _REDUCTIONS.get(function, "MEAN")
-    return w.define(op, kind, [op.input, w.integers(op.axes)], "Reducer", KeepDims=True)
-
-
-def _arg_extreme(w: TfliteWriter, op: graph.ArgExtremeOp) -> Expansion | None:
-    if op.x.dtype in ("int16", "uint16"):
-        return in_float if is_quantized(op) else substitutes.in_int32
-    if op.last:
-        raise w.lacks(f"an {op.title} that picks the last index")
-    (axis,), shape = op.axes, op.tensor.shape
-    flat = op.tensor._replace(shape=shape[:axis] + shape[axis + 1 :])
-    table, dtype = f"Arg{op.function.title()}", {"int32": 2, "int64": 4}[op.tensor.dtype]
-    y = w.emit(op.title.upper(), [op.input, w.integers(axis)], flat, table, OutputType=dtype)
-    after = op.result.get_user_of_unique_use()
-    if isinstance(after, graph.ReshapeOp) and after.tensor == flat:
-        w.numbers[after.result] = y
-        w.written.add(after)
-    else:
-        w.numbers[op.result] = w.reshape(y, op.tensor)
-    return None
-
-
-def _softmax(w: TfliteWriter, op: graph.SoftmaxOp) -> Expansion | None:
-    if op.log and (is_quantized(op) or op.beta != 1):
-        return in_float if is_quantized(op) else _unfuse_beta
-    if not op.is_fixed and (
-        instead := needed_expansion(op, fixed_result("softmax", op.tensor.dtype))
-    ):
-        return instead
-    if op.log:
-        return w.define(op, "LOG_SOFTMAX", op.operands)
-    return w.define(op, "SOFTMAX", op.operands, "Softmax", Beta=op.beta)
-
-
-def _unfuse_beta(op: graph.SoftmaxOp, builder: GraphBuilder) -> SSAValue:
-    return builder.remake(op, (expansions.Formula(builder, op.input) * op.beta).value, beta=1.0)
-
-
-def _normalize(w: TfliteWriter, op: graph.NormalizeOp) -> Expansion | None:
-    own = (op.norm, op.axes) == ("l2", (op.x.rank - 1,)) and op.x.rank <= 4
-    if not own or op.x.dtype not in ("float32", "int8", "uint8"):
-        return in_float if is_quantized(op) else expansions.by_moments
-    return needed_expansion(op, fixed_result("l2_normalize", op.tensor.dtype)) or w.define(
-        op, "L2_NORMALIZATION", op.operands, "L2Norm"
-    )
-
-
 EMITTERS: dict[type[Operation], Emitter] = {
-    graph.ArgExtremeOp: _arg_extreme,
     graph.ArithmeticOp: _arithmetic,
     graph.BinaryOp: _binary,
     graph.CastOp: lambda w, op: w.define(op, "CAST", op.operands),
     graph.ClampOp: _clamp,
     graph.DequantizeOp: _dequantize,
     graph.ElementwiseOp: _listed,
-    graph.LocalResponseOp: lambda w, op: in_float if is_quantized(op) else expansions.by_neighbours,
-    graph.MeanOp: _reduce,
-    graph.NormalizeOp: _normalize,
     graph.QuantizeOp: _quantize,
-    graph.ReduceOp: _reduce,
     graph.RequantizeOp: _clamp,
     graph.SelectOp: lambda w, op: w.define(op, "SELECT_V2", [op.condition, op.chosen, op.other]),
-    graph.SoftmaxOp: _softmax,
     graph.UnaryOp: _unary,
 }

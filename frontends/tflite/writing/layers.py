@@ -13,11 +13,11 @@ from ....kernels.windows import Window
 from ... import expansions
 from ...expansions import in_float, is_quantized, unfuse_clamp
 from ...writer import Emitter, Expansion
+from ..node import SAME, VALID
 from . import litert
 from .arithmetic import needed_expansion, on_one_type
 from .writer import TfliteWriter, activation, is_unclamped
 
-_SAME, _VALID = 0, 1
 _INT32 = 2
 _COORDINATES = ("half_pixel", "asymmetric", "align_corners")
 
@@ -53,13 +53,12 @@ def _sum_options(op: graph.WeightedOp) -> dict[str, Any]:
 
 def _padding(op: graph.SlidingOp | graph.PoolOp, window: Window) -> int | None:
     if not any(op.padding):
-        return _VALID
-    return _SAME if window.same_padding(op.x.shape[1:3]) == op.padding else None
+        return VALID
+    return SAME if window.same_padding(op.x.shape[1:3]) == op.padding else None
 
 
 def _pad_apart(op: graph.SlidingOp | graph.MaxPoolOp, builder: GraphBuilder) -> SSAValue:
-    fill = op.x.quant.zero_point if op.x.quant else 0
-    fill = INTEGERS[op.x.dtype][0] if isinstance(op, graph.MaxPoolOp) else fill
+    fill = INTEGERS[op.x.dtype][0] if isinstance(op, graph.MaxPoolOp) else op.x.zero
     before, after = (0, *op.padding[::2], 0), (0, *op.padding[1::2], 0)
     x = builder.add(graph.PadOp, op.input, before=before, after=after, value=fill)
     return builder.remake(op, x, *op.operands[1:], padding=(0, 0, 0, 0))
@@ -137,7 +136,7 @@ def _conv_transpose(w: TfliteWriter, op: graph.ConvTransposeOp) -> Expansion | N
         raise w.lacks("a conv_transpose that pads its result by a whole stride")
     if not same and (any(op.offset) or excess.any()):
         return _crop_apart
-    options = {"Padding": _SAME if same else _VALID, **_sum_options(op)}
+    options = {"Padding": SAME if same else VALID, **_sum_options(op)}
     options |= {"StrideH": op.stride[0], "StrideW": op.stride[1]}
     inputs = [w.integers(op.tensor.shape), op.filter, op.input, _bias(w, op)]
     return w.define(op, "TRANSPOSE_CONV", inputs, "TransposeConv", **options)
@@ -148,11 +147,9 @@ def _matmul(w: TfliteWriter, op: graph.MatMulOp) -> Expansion | None:
         return in_float
     if not is_quantized(op) and op.x.dtype != "float32":
         raise w.lacks(f"a matmul of {op.x.dtype}")
-    return (
-        w.define(op, "BATCH_MATMUL", op.operands, "BatchMatMul")
-        if is_unclamped(op)
-        else unfuse_clamp
-    )
+    if not is_unclamped(op):
+        return unfuse_clamp
+    return w.define(op, "BATCH_MATMUL", op.operands, "BatchMatMul")
 
 
 def _unfuse_stride(op: graph.AveragePoolOp, builder: GraphBuilder) -> SSAValue:
@@ -201,17 +198,13 @@ def _resize(w: TfliteWriter, op: graph.ResizeOp) -> Expansion | None:
         return instead
     if nearest and not litert.takes("RESIZE_NEAREST_NEIGHBOR", op.x.dtype):
         return expansions.by_picking_pixels
-    own = op.sources()
     for coordinates in dict.fromkeys((op.coordinates, *_COORDINATES)):
         if coordinates not in _COORDINATES or op.params.get("truncate"):
             continue
         mode: dict[str, Any] = {"coordinates": coordinates, "stepped": True}
         if nearest:
             mode["nearest"] = "floor" if coordinates == "asymmetric" else "round_prefer_ceil"
-        twin = op.assemble(op.operands, op.result_types, **mode)
-        theirs = twin.sources()
-        twin.erase()
-        if all(np.allclose(own[key], theirs[key], 0, 1e-3) for key in own):
+        if op.samples_as(**mode):
             kind = "RESIZE_NEAREST_NEIGHBOR" if nearest else "RESIZE_BILINEAR"
             options = {"AlignCorners": coordinates == "align_corners"}
             options["HalfPixelCenters"] = coordinates == "half_pixel"

@@ -14,6 +14,7 @@ from ... import expansions
 from ...writer import Emitter, Expansion
 from ..excerpt import Source, renumber_calls
 from ..schema import TensorRecord
+from ..tensors import first_value
 from .packing import OperatorEntry, SubgraphEntry, TensorEntry
 from .writer import TfliteWriter
 
@@ -25,9 +26,8 @@ def _own_update(state: SSAValue, last: SSAValue) -> Operation | None:
     op, update = state.owner, last.get_user_of_unique_use()
     if not (isinstance(op, graph.StateOp) and isinstance(update, graph.UpdateOp)):
         return None
-    zero = op.tensor.quant.zero_point if op.tensor.quant and op.tensor.dtype == "int8" else 0
     alone = update.state is state and state.uses.get_length() == 2
-    return update if alone and (op.array == zero).all() else None
+    return update if alone and (op.array == first_value(op.tensor)).all() else None
 
 
 def _lstm(w: TfliteWriter, op: graph.LstmOp) -> Expansion | None:
@@ -107,8 +107,7 @@ def _copy(
             [numbers[n] for n in side]
             for side in (record.inputs, record.outputs, record.intermediates)
         )
-        name = record.kind.removeprefix("custom operator ")
-        kind, custom = (name, "") if name == record.kind else ("CUSTOM", name)
+        kind, custom = (record.kind, "") if record.name == record.kind else ("CUSTOM", record.name)
         version = source.model.operatorCodes[op.opcodeIndex].version
         entry = OperatorEntry(kind, inputs, outputs, version, intermediates=inner)
         if options := op.builtinOptions or op.builtinOptions2:

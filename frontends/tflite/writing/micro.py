@@ -89,6 +89,6 @@ def beyond_micro(model: bytes) -> dict[str, int]:
     for subgraph in read_schema(model).subgraphs:
         for op in subgraph.operators:
             sides = ([subgraph.tensors[n] for n in x if n >= 0] for x in (op.inputs, op.outputs))
-            if fault := _fault(op.kind.removeprefix("custom operator "), *sides):
+            if fault := _fault(op.name, *sides):
                 found[fault] += 1
     return dict(found)

@@ -30,16 +30,10 @@ def _slice(w: TfliteWriter, op: graph.SliceOp) -> Expansion | None:
         return None
     if op.x.rank > micro.most_axes("STRIDED_SLICE", []) and set(op.step) == {1}:
         return w.define(op, "SLICE", [op.input, w.integers(op.start), w.integers(op.tensor.shape)])
-    ends = np.add(op.start, np.multiply(np.subtract(op.tensor.shape, 1), op.step)) + np.sign(
-        op.step
-    )
+    ends = op.start + (np.array(op.tensor.shape) - 1) * op.step + np.sign(op.step)
     to_the_first = sum(1 << axis for axis, end in enumerate(ends) if end < 0)
     inputs = [op.input, *map(w.integers, (op.start, ends, op.step))]
     return w.define(op, "STRIDED_SLICE", inputs, "StridedSlice", EndMask=to_the_first)
-
-
-def _pads_with_zero(op: graph.PadOp) -> bool:
-    return op.value == (op.x.quant.zero_point if op.x.quant else 0)
 
 
 def _is_part_of_blocks(op: object) -> bool:
@@ -47,14 +41,14 @@ def _is_part_of_blocks(op: object) -> bool:
     if not isinstance(op, graph.PadOp) or op.x.rank != 4 or any(op.before[::3] + op.after[::3]):
         return False
     titles = {getattr(use.operation, "title", "") for use in op.result.uses}
-    return _pads_with_zero(op) and titles == {"space_to_batch"}
+    return op.value == op.x.zero and titles == {"space_to_batch"}
 
 
 def _pad(w: TfliteWriter, op: graph.PadOp) -> Expansion | None:
     if _is_part_of_blocks(op):
         return None
     inputs = [op.input, w.integers(np.transpose([op.before, op.after]))]
-    if not _pads_with_zero(op):
+    if op.value != op.x.zero:
         inputs.append(w.constant(np.array(op.value, op.x.dtype), op.x.quant))
     return w.define(op, "PAD" if len(inputs) == 2 else "PADV2", inputs)
 

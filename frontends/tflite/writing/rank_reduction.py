@@ -44,11 +44,8 @@ def _transpose(most: int, op: graph.TransposeOp, builder: GraphBuilder) -> SSAVa
         present = list(range(len(runs)))
         for axis in order:
             outer, size, inner = _around([sizes[n] for n in present], present.index(axis))
-            y = (
-                builder.transpose(builder.reshape(y, (outer, size, inner)), (0, 2, 1))
-                if inner > 1
-                else y
-            )
+            if inner > 1:
+                y = builder.transpose(builder.reshape(y, (outer, size, inner)), (0, 2, 1))
             present.append(present.pop(present.index(axis)))
     return builder.reshape(y, op.tensor.shape)
 

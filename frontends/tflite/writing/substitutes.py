@@ -41,38 +41,30 @@ def by_table(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
 
 def by_real_table(op: graph.LookupOp, builder: GraphBuilder) -> SSAValue:
     """Micro gathers no wider integers, but float32 holds small ones exactly."""
-    table = builder.add(graph.CastOp, op.table, element=Element("float32"))
+    table = builder.cast(op.table, "float32")
     reals = builder.add(graph.LookupOp, op.input, table, element=Element("float32"))
     return builder.add(graph.CastOp, reals, element=op.tensor.element)
 
 
 def by_comparing(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
     """The sign function, from two comparisons."""
-    above, below = (
-        Formula(builder, op.input)
-        .apply(graph.BinaryOp, 0, function=side)
-        .apply(graph.CastOp, element=op.tensor.element)
-        for side in ("greater", "less")
-    )
+    x = Formula(builder, op.input)
+    above, below = (x.binary(side, 0).cast(op.tensor.dtype) for side in ("greater", "less"))
     return (above - below).value
 
 
 def by_subtracting(op: graph.UnaryOp, builder: GraphBuilder) -> SSAValue:
     """The negative or the magnitude of integers."""
-    negative = Formula(builder, op.input) * -1
-    if op.function == "neg":
-        return negative.value
-    return builder.add(graph.BinaryOp, op.input, negative.value, function="max")
+    negative = builder.binary("mul", op.input, -1)
+    return negative if op.function == "neg" else builder.binary("max", op.input, negative)
 
 
 def in_int32(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
     """TFLite takes 8-bit and 16-bit integers for codes, even where they have no scale."""
-    wide = Element("int32")
-    operands = (builder.add(graph.CastOp, x, element=wide) for x in op.operands)
+    operands = (builder.cast(x, "int32") for x in op.operands)
     if op.tensor.dtype != op.x.dtype or op.title in COMPARISONS:
         return builder.remake(op, *operands)
-    y = builder.remake(op, *operands, element=wide)
-    return builder.add(graph.CastOp, y, element=op.tensor.element)
+    return builder.cast(builder.remake(op, *operands, element=Element("int32")), op.tensor.dtype)
 
 
 def by_way_of_int8(op: graph.LayerOp, builder: GraphBuilder) -> SSAValue:
@@ -119,8 +111,8 @@ def by_multiplying(op: graph.BinaryOp, builder: GraphBuilder) -> SSAValue:
 
 def by_negating(op: graph.ReduceOp, builder: GraphBuilder) -> SSAValue:
     """`any(x)` as `not all(not x)`."""
-    none = builder.remake(op, Formula(builder, op.input).then("not").value, function="min")
-    return Formula(builder, none).then("not").value
+    none = builder.remake(op, builder.unary("not", op.input), function="min")
+    return builder.unary("not", none)
 
 
 def in_groups(op: graph.ConcatOp, builder: GraphBuilder) -> SSAValue:
