@@ -71,9 +71,14 @@ class _Access(NamedTuple):
     ends: Array
 
 
-def _byte_edges(program: lir.ProgramOp, ops: Sequence[Operation]) -> Iterator[_Edge]:
+def require_bounded(program: lir.ProgramOp) -> None:
+    """For an analysis that visits each iteration of the repeats."""
     if sum(op.times for op in ops_of(program, lir.RepeatOp)) > MAX_INSTRUCTIONS:
         raise NpucError(f"the program issues more than {MAX_INSTRUCTIONS:,} instructions")
+
+
+def _byte_edges(program: lir.ProgramOp, ops: Sequence[Operation]) -> Iterator[_Edge]:
+    require_bounded(program)
     placed = all(buffer.address is not None for buffer in ops_of(program, lir.BufferOp))
     spaces: dict[Hashable, list[_Access]] = {}
     for number, op in enumerate(ops):

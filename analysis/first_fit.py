@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import lir
 from ..dialects.structure import container_of
+from ..isa.machine import Machine
 from ..isa.views import align
 from ..passes.target import target_of
 from ..planning.placement import height, place
@@ -25,10 +26,16 @@ def first_fit(module: ModuleOp) -> dict[str, Area]:
     program = container_of(module, lir.ProgramOp)
     machine = target_of(program).machine
     by_memory, areas = working_ranges(program, machine), dict[str, Area]()
-    lasting = [x for x in program.block.ops if isinstance(x, lir.BufferOp) and x.role != "working"]
-    for name, memory in machine.memories.items():
-        fixed = sum(align(x.size, memory.alignment) for x in lasting if x.memory == name)
+    for name in machine.memories:
+        fixed = lasting_bytes(program, machine, name)
         ranges = list(by_memory.get(name, {}).values())
         working = height(ranges, place(ranges))
         areas[name] = Area(working, fixed + working, fixed + sum(x.size for x in ranges))
     return areas
+
+
+def lasting_bytes(program: lir.ProgramOp, machine: Machine, memory: str) -> int:
+    """Of the constants and the state in a memory."""
+    buffers = (x for x in program.block.ops if isinstance(x, lir.BufferOp) and x.memory == memory)
+    alignment = machine.memories[memory].alignment
+    return sum(align(x.size, alignment) for x in buffers if x.role != "working")

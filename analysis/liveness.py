@@ -7,15 +7,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import dfg, lir
-from ..dialects.structure import container_of, ops_of
+from ..dialects.structure import ops_of
 from ..dialects.tensors import tensor_of
 from ..isa.machine import Machine
 from ..isa.strides import cuts_block, offset
 from ..isa.views import View, align, extent
 from ..passes.target import target_of
-from ..planning.placement import LiveRange, live_total, placement_fault
+from ..planning.placement import LiveRange, live_total
 from ..support.errors import NpucError, unknown
-from ..support.text import short_name
 from .stages import with_memories
 
 
@@ -57,29 +56,6 @@ def pressure(module: ModuleOp) -> dict[str, dict[Operation, int]]:
                 live.append(waiting.pop())
             found.setdefault(memory, {}).update(dict.fromkeys(ops, live_total(live)))
     return found
-
-
-def check_addresses(module: ModuleOp) -> None:
-    """Raise `NpucError` if buffers that are live together share bytes, or one is misaligned."""
-    program = container_of(module, lir.ProgramOp)
-    machine = target_of(program).machine
-    by_memory, last = working_ranges(program, machine), len(_schedule(program))
-    placed = [op for op in ops_of(program, lir.BufferOp) if op.address is not None]
-    for name in dict.fromkeys(op.memory for op in placed):
-        buffers, working = [op for op in placed if op.memory == name], by_memory.get(name, {})
-        ranges = [working.get(op.result, LiveRange(op.size, 0, last)) for op in buffers]
-        addresses = [op.address or 0 for op in buffers]
-        names = [describe_buffer(op) for op in buffers]
-        if fault := placement_fault(ranges, addresses, alignment_of(machine, name), names):
-            raise NpucError(f"in {name}, {fault}")
-
-
-def describe_buffer(buffer: lir.BufferOp) -> str:
-    """By one of the layers that use it."""
-    used = [use.operation for use in buffer.result.uses]
-    layers = [x.source_layer.owner for x in used if isinstance(x, lir.InstructionOp)]
-    first = min(filter(None, (x.layer for x in layers if isinstance(x, lir.LayerOp))), default="")
-    return f"a buffer of {short_name(first, 60)}" if first else "a buffer"
 
 
 def working_ranges(

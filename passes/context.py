@@ -17,6 +17,11 @@ from .target import Target, target_of
 
 T = TypeVar("T")
 Snapshot = dict[Operation, tuple[object, ...]]
+Edit = Callable[[ModuleOp], object]
+
+
+class PipelineError(NpucError):
+    """A fault of the pass that it names, and not of the IR. `evaluate` lets it through."""
 
 
 class Figures(NamedTuple):
@@ -43,8 +48,8 @@ class RemainingPipeline(NamedTuple):
     """The passes after the running one, as the pass manager offers them."""
 
     target: Callable[[], Target]
-    evaluate: Callable[[Callable[[], ModuleOp]], Figures | None]
-    """Takes a function that makes the module, and calls it again to reproduce a crash."""
+    evaluate: Callable[[ModuleOp, Edit | None], Figures | None]
+    fastest: Callable[[ModuleOp], Figures | None]
     has_plugins: bool
 
 
@@ -56,6 +61,8 @@ class PassContext(Context):
     remaining: RemainingPipeline | None = None
     evaluating: bool = False
     """Whether the pass runs on a copy, inside `evaluate`. It should then print and log nothing."""
+    may_search: bool = False
+    """If not, a search takes its default, so that the costs of searches do not multiply."""
     _analyses: dict[object, tuple[object, Any]] = field(default_factory=dict[object, Any])
 
     @staticmethod
@@ -73,11 +80,6 @@ class PassContext(Context):
             return target_of(model)
         return self._remaining("the target of a graph").target()
 
-    @property
-    def may_search(self) -> bool:
-        """If not, a search takes its default, so that the costs of searches do not multiply."""
-        return self.remaining is not None and not self.evaluating
-
     def analysis(self, function: Callable[[ModuleOp], T], module: ModuleOp) -> T:
         """`function(module)`, computed again only if the IR has changed. Do not modify it."""
         state = list(snapshot(module).items())
@@ -85,29 +87,29 @@ class PassContext(Context):
             cached = self._analyses[function] = state, function(module)
         return cached[1]
 
-    def evaluate(
-        self, module: ModuleOp, edit: Callable[[ModuleOp], object] | None = None
-    ) -> Figures | None:
+    def evaluate(self, module: ModuleOp, edit: Edit | None = None) -> Figures | None:
         """The figures that the rest of the pipeline gives a copy of `module`, after `edit(copy)`.
 
-        None if the copy does not compile. A memory limit is not enforced, so that a search can see
-        by how much it misses. Where the passes end early, the target's default ones continue.
+        None if the copy does not compile, or if the edit makes an order, a tiling or a placement
+        wrong. A memory limit is not enforced, so that a search can see by how much it misses.
+        Where the passes end early, the target's default ones continue.
         """
+        return self._remaining("evaluate").evaluate(module, edit)
 
-        def candidate() -> ModuleOp:
-            copy = module.clone()
-            if edit:
-                edit(copy)
-            return copy
+    def fastest(self, module: ModuleOp) -> Figures | None:
+        """The figures that this pass and the rest give `module` if their goal is latency."""
+        return self._remaining("fastest").fastest(module)
 
-        return self._remaining("evaluate").evaluate(candidate)
-
-    def fits(self, module: ModuleOp) -> bool:
+    def fits(self, module: ModuleOp, limit: int | None = None) -> bool:
         """Whether the rest of the pipeline can place a module that fits by a first-fit estimate.
 
         npuc's own passes never do worse than that estimate, so only a plugin's need to be run.
+        `limit` is the most working bytes, of all memories together.
         """
-        return not (self.remaining and self.remaining.has_plugins) or bool(self.evaluate(module))
+        if not (self.remaining and self.remaining.has_plugins):
+            return True
+        figures = self.evaluate(module)
+        return figures is not None and (limit is None or figures.working_bytes <= limit)
 
     def _remaining(self, subject: str) -> RemainingPipeline:
         if self.remaining is None:

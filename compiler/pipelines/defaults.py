@@ -1,9 +1,8 @@
-"""The default passes of each stage, and the named pipelines that stand for them."""
+"""A target's default pipeline, and the named pipelines that stand for its stages."""
 
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -11,38 +10,16 @@ from xdsl.passes import ModulePass
 from ...dialects import dfg, lir
 from ...dialects.structure import TargetedOp, container_of
 from ...passes import find_pass, pass_names
-from ...passes.dfg.assign_layouts import AssignLayouts
-from ...passes.dfg.canonicalize import Canonicalize as CanonicalizeDfg
-from ...passes.dfg.elide_copies import ElideCopies
-from ...passes.dfg.lower import Lower
-from ...passes.dfg.merge_tables import MergeTables
-from ...passes.dfg.orient import Orient
-from ...passes.dfg.parallelize import Parallelize
 from ...passes.dfg.partition import Partition
-from ...passes.dfg.plan_memory import PlanMemory
-from ...passes.dfg.schedule import Schedule
-from ...passes.dfg.tile import Tile
-from ...passes.graph.batch import Batch
-from ...passes.graph.canonicalize import Canonicalize
-from ...passes.graph.fold import Fold
-from ...passes.graph.fold_affine import FoldAffine
-from ...passes.graph.fuse import Fuse
-from ...passes.graph.fuse_qdq import FuseQdq
-from ...passes.legalize.legalize import Legalize
-from ...passes.lir.allocate import PATIENT, QUICK, THOROUGH, Allocate
-from ...passes.lir.canonicalize import Canonicalize as CanonicalizeLir
-from ...passes.lir.insert_waits import InsertWaits
-from ...passes.lir.prefetch import FAR_AHEAD, Prefetch
-from ...passes.lir.split import Split
 from ...passes.target import Target, configured_target
 from ...support.compilation_record import warn
 from ...support.errors import NpucError, UsageError, unknown
 from ...support.plugins import DEFAULT_TARGET, describe
 from ..options import STAGES, Options, Stage
 from ..options.fe_args import FE_ARGS, find_fe_arg, parse_fe_args
+from .levels import LEVELS, Stages
 from .text import configure, parse_specs
 
-Stages = dict[Stage, list[ModulePass]]
 Group = tuple[Stage | None, list[ModulePass]]
 """The passes of a stage, or a single pass with None."""
 
@@ -71,115 +48,9 @@ class TargetSpec:
         return configured_target(self.target, self.machine)[0]
 
 
-def _level_0(target: TargetSpec, options: Options) -> Stages:
-    """The simplest program that is right."""
-    rounds = PATIENT if options.optimize_for == "memory" else 0
-    return {
-        "graph": _graph(options),
-        "dfg": [*_partition(target, options), *_orient(options), AssignLayouts()],
-        "cdfg": [
-            CanonicalizeDfg(),
-            *_parallelize(options),
-            Tile(resident_weights=False, overlap=False),
-        ],
-        "gir": [Lower()],
-        "lir": [CanonicalizeLir(), _allocate(options, rounds), InsertWaits(), Split()],
-    }
-
-
-def _level_1(target: TargetSpec, options: Options) -> Stages:
-    """The schedule of the vendors' compilers."""
-    # With a limit of 0, a prefetch uses only bytes that would be idle.
-    rounds, limit = (PATIENT, 0) if options.optimize_for == "memory" else (0, options.memory_limit)
-    return {
-        "graph": _graph(options),
-        "dfg": [*_partition(target, options), MergeTables(), *_orient(options), AssignLayouts()],
-        "cdfg": [CanonicalizeDfg(), *_parallelize(options), Tile()],
-        "gir": [Lower(), Prefetch(1, limit)],
-        "lir": [CanonicalizeLir(), _allocate(options, rounds), InsertWaits(), Split()],
-    }
-
-
-class _Effort(NamedTuple):
-    longest_cascade: int
-    thorough: bool
-    tiling_trials: int
-    prefetch_distance: int
-    allocation_rounds: int
-
-
-_EFFORTS = {
-    (2, "latency"): _Effort(14, False, 1, FAR_AHEAD, QUICK),
-    (2, "memory"): _Effort(14, False, 0, 1, PATIENT),
-    (3, "latency"): _Effort(32, True, 6, FAR_AHEAD, THOROUGH),
-    (3, "memory"): _Effort(32, True, 0, 1, THOROUGH),
-}
-
-
-def _level_2_or_3(target: TargetSpec, options: Options) -> Stages:
-    """npuc's own optimisations. The two levels differ only in how long they search."""
-    goal, limit = options.optimize_for, options.memory_limit
-    cascade, thorough, trials, distance, rounds = _EFFORTS[options.optimize_level, goal]
-    return {
-        "graph": _graph(options),
-        "dfg": [
-            *_partition(target, options),
-            MergeTables(),
-            *_orient(options, auto=Orient()),
-            AssignLayouts(),
-        ],
-        "cdfg": [
-            CanonicalizeDfg(),
-            *_parallelize(options),
-            ElideCopies(),
-            Schedule(),
-            PlanMemory(goal, limit, longest_cascade=cascade, thorough=thorough),
-            Tile(trials=trials, limit=limit),
-        ],
-        "gir": [Lower(), Prefetch(distance, limit)],
-        "lir": [
-            CanonicalizeLir(),
-            _allocate(options, max(rounds, PATIENT if limit else 0)),
-            InsertWaits(),
-            Split(),
-        ],
-    }
-
-
-_LEVELS = (_level_0, _level_1, _level_2_or_3, _level_2_or_3)
-
-
-def _graph(options: Options) -> list[ModulePass]:
-    batch = [Batch(options.batch_size)] if options.batch_size else []
-    return [Canonicalize(), FoldAffine(), FuseQdq(), *batch]
-
-
-def _partition(target: TargetSpec, options: Options) -> list[ModulePass]:
-    return [
-        Fold(),
-        Fuse(),
-        Legalize(target.target, target.machine, options.allow_inexact),
-        Partition(target.target, target.machine, threshold=options.threshold_gops_percent),
-    ]
-
-
-def _orient(options: Options, auto: Orient | None = None) -> list[ModulePass]:
-    step = {"vectorized": Orient(longer=True), "auto": auto}.get(options.preferred_data_storage)
-    return [step] if step else []
-
-
-def _parallelize(options: Options) -> list[ModulePass]:
-    step = Parallelize(options.dp_size, options.tp_size)
-    return [] if step == Parallelize() else [step]
-
-
-def _allocate(options: Options, rounds: int) -> Allocate:
-    return Allocate(rounds, options.memory_limit, options.allocator or Allocate.allocator)
-
-
 def default_pipeline(target: TargetSpec, options: Options) -> Stages:
     """The level's passes, as the target and then `fe_args` change them."""
-    pipeline, stages = target.load().pipeline, _LEVELS[options.optimize_level](target, options)
+    pipeline, stages = target.load().pipeline, LEVELS[options.optimize_level](target, options)
     for stage, default in stages.items():
         try:
             stages[stage] = [step for item in pipeline(stage, default) for step in _passes(item)]

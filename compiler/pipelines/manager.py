@@ -13,14 +13,16 @@ from xdsl.passes import ModulePass
 
 from ...dialects.text import new_context, print_module, verify_module
 from ...passes.catalogue import format_pass
-from ...passes.context import Figures, PassContext, RemainingPipeline
-from ...passes.lir.allocate import Allocate, AllocatorError
+from ...passes.context import Edit, Figures, PassContext, PipelineError, RemainingPipeline
+from ...passes.dfg.plan_memory.search import TooSlow
+from ...passes.lir.allocate import Allocate
 from ...support import plugins
-from ...support.compilation_record import muted
+from ...support.compilation_record import muted, warn
 from ...support.errors import NpucError
 from ...support.files import write_atomically
-from .invariants import Invariants
-from .order import check_order, is_builtin
+from .invariants import BrokenInvariant, Invariants
+from .levels import for_latency
+from .order import PassOrderError, check_order, is_builtin
 from .pipeline import Pipeline
 from .vendor_like import mark, vendor_like_steps
 
@@ -35,7 +37,7 @@ class Instrument:
         pass
 
 
-class PassCrash(NpucError):
+class PassCrash(PipelineError):
     """A pass raised something other than an `NpucError`, or left IR that does not verify."""
 
 
@@ -59,14 +61,15 @@ class PassManager:
     """If not, npuc's own passes are verified only at the end, which halves the time. After a
     failure, all run again with every check, to find the one at fault."""
     evaluating: bool = False
+    may_search: bool = True
 
     def run(self, module: ModuleOp, start: int = 0, stop: int | None = None) -> None:
         """Run `passes[start:stop]`, by default as far as the stage that was asked for."""
         stop = self.pipeline.stop if stop is None else stop
         try:
             self._run(module, start, stop)
-        except PassCrash:
-            if self.reread and not self.verify_each and not self.evaluating:
+        except (PassCrash, PassOrderError):
+            if self.reread and not self.verify_each:
                 replace(self, instruments=(), verify_each=True).run(self.reread(), start, stop)
             raise
 
@@ -79,72 +82,122 @@ class PassManager:
 
     def context(self, module: ModuleOp, at: int) -> PassContext:
         """The context of `passes[at]`."""
-        has_plugins = not all(map(_is_stock, self.pipeline.passes[at + 1 :]))
-        evaluate = partial(self._evaluate, at + 1)
-        remaining = RemainingPipeline(self.pipeline.target.load, evaluate, has_plugins)
+        remaining = RemainingPipeline(
+            target=self.pipeline.target.load,
+            evaluate=partial(self._evaluate, at),
+            fastest=partial(self._fastest, at),
+            has_plugins=not all(map(_is_stock, self.pipeline.passes[at + 1 :])),
+        )
         return replace(self._shared_context, module=module, remaining=remaining)
 
     @cached_property
     def _shared_context(self) -> PassContext:
-        return PassContext(**vars(new_context()), evaluating=self.evaluating)
+        dialects = vars(new_context())
+        return PassContext(**dialects, evaluating=self.evaluating, may_search=self.may_search)
 
-    def _evaluate(self, start: int, candidate: Callable[[], ModuleOp]) -> Figures | None:
-        manager = PassManager(self.pipeline, (), candidate, verify_each=False, evaluating=True)
+    def _evaluate(self, at: int, module: ModuleOp, edit: Edit | None) -> Figures | None:
+        def candidate() -> ModuleOp:
+            copy = module.clone()
+            if edit and not is_builtin(self.pipeline.passes[at]):
+                self._apply_checked(edit, copy, at)
+            elif edit:
+                edit(copy)
+            return copy
+
+        return _trial(self.pipeline, at + 1, candidate, may_search=False)
+
+    def _apply_checked(self, edit: Edit, module: ModuleOp, at: int) -> None:
+        """A plugin's edit is checked as its pass would be, or a search could prefer a wrong one."""
+        invariants = Invariants(self.pipeline.passes, self._shared_context)
+        invariants.before(module)
+        edit(module)
         try:
-            with muted():
-                manager.finish(module := candidate(), start)
-            return Figures.of(module)
-        except (PassCrash, AllocatorError):
-            raise
-        except NpucError:
-            return None
+            verify_module(module)
+        except NpucError as error:
+            name = self.pipeline.passes[at].name
+            raise PipelineError(f"{name} gave evaluate invalid IR: {error}") from None
+        invariants.after(module, at)
+
+    def _fastest(self, at: int, module: ModuleOp) -> Figures | None:
+        pipeline = replace(self.pipeline, passes=for_latency(self.pipeline.passes, limit=None))
+        return _trial(pipeline, at, module.clone, may_search=True)
 
     def _run(self, module: ModuleOp, start: int, stop: int) -> None:
         passes, real = self.pipeline.passes, not self.evaluating
         vendor_like = vendor_like_steps(module, passes[start:]) if real else ()
         invariants = Invariants(passes[:stop], self._shared_context)
         for at, step in enumerate(passes[start:stop], start):
+            plugin = not is_builtin(step)
+            suspect = plugin and (real or self.verify_each)
             for instrument in self.instruments:
                 instrument.before(at + 1, step, module)
-            plugin, failure, guilty = not is_builtin(step), "crashed:", at
             try:
                 check_order(module, passes, at, self.pipeline.resumed)
-                if plugin and real:
+                if suspect:
                     invariants.before(module)
                 step.apply(self.context(module, at), module)
                 mark(module, at + 1 - start in vendor_like)
-                failure = "left invalid IR:"
+            except TooSlow as error:
+                warn(f"{error}, so it is compiled for latency")
+                faster = replace(self.pipeline, passes=for_latency(passes))
+                replace(self, pipeline=faster, reread=None)._run(module, at, stop)
+                return
+            except (PipelineError, MemoryError):
+                raise
+            except NpucError as error:
+                error.args = (f"{step.name}: {error}",)
+                raise
+            except (Exception, SystemExit) as error:
+                raise self._crash(start, at, "crashed", error) from error
+            try:
                 if plugin or self.verify_each or (real and at + 1 == stop):
                     verify_module(module)
-                if plugin and real and (found := invariants.after(module, at)):
-                    guilty, message = found
-                    raise NpucError(message)
-            except (Exception, SystemExit) as error:
-                nested = isinstance(error, AllocatorError) and not isinstance(step, Allocate)
-                if nested or isinstance(error, MemoryError | PassCrash):
-                    raise  # It comes from inside `evaluate`, and names its own pass.
-                if failure == "crashed:" and isinstance(error, NpucError):
-                    error.args = (f"{step.name}: {error}",)
-                    raise
-                cause = error if isinstance(error, NpucError) else plugins.describe(error)
-                way_out = self._reproducer(start, guilty)
-                raise PassCrash(f"{passes[guilty].name} {failure} {cause}{way_out}") from error
+                if suspect:
+                    invariants.after(module, at)
+            except MemoryError:
+                raise
+            except Exception as error:
+                guilty = error.guilty if isinstance(error, BrokenInvariant) else at
+                raise self._crash(start, guilty, "left invalid IR", error) from error
             for instrument in reversed(self.instruments):
                 instrument.after(at + 1, step, module)
 
-    def _reproducer(self, start: int, at: int) -> str:
-        """Write the IR that `passes[at]` was given, with its command and the present traceback."""
-        if not self.reread or not (self.verify_each or self.evaluating):
-            return ""
-        trace, module = traceback.format_exc().splitlines(), self.reread()
-        replace(self, instruments=(), reread=None).run(module, start, at)
-        path = Path(tempfile.mkdtemp(prefix="npuc-crash-"), "reproducer.mlir")
-        loads = [word for file in plugins.loaded_files for word in ("--load", str(file))]
-        step = format_pass(self.pipeline.passes[at])
-        command = shlex.join(["npuc-opt", str(path), *loads, "-p", step])
-        header = "".join(f"// {line}\n" for line in (*command.splitlines(), "", *trace))
-        write_atomically(path, header + print_module(module, weights=True))
-        return f"; reproduce it with: {command}"
+    def _crash(self, start: int, at: int, deed: str, error: BaseException) -> PassCrash:
+        cause = error if isinstance(error, NpucError) else plugins.describe(error)
+        message = f"{self.pipeline.passes[at].name} {deed}: {cause}"
+        if self.reread and self.verify_each:
+            trace, module = traceback.format_exc(), self.reread()
+            replace(self, instruments=(), reread=None).run(module, start, at)
+            command = _write_reproducer(module, self.pipeline.passes[at], trace)
+            message += f"; reproduce it with: {command}"
+        return PassCrash(message)
+
+
+def _trial(
+    pipeline: Pipeline, start: int, candidate: Callable[[], ModuleOp], may_search: bool
+) -> Figures | None:
+    """Compile a candidate from `passes[start]` on, and time it."""
+    manager = PassManager(
+        pipeline, reread=candidate, verify_each=False, evaluating=True, may_search=may_search
+    )
+    try:
+        with muted():
+            manager.finish(module := candidate(), start)
+        return Figures.of(module)
+    except PipelineError:
+        raise
+    except NpucError:
+        return None
+
+
+def _write_reproducer(module: ModuleOp, step: ModulePass, trace: str) -> str:
+    """Write the IR that a pass was given, under its traceback. Returns the command to run."""
+    path = Path(tempfile.mkdtemp(prefix="npuc-crash-"), "reproducer.mlir")
+    loads = [word for file in plugins.loaded_files for word in ("--load", str(file))]
+    command = shlex.join(["npuc-opt", str(path), *loads, "-p", format_pass(step)])
+    header = "".join(f"// {line}\n" for line in f"{command}\n\n{trace}".splitlines())
+    write_atomically(path, header + print_module(module, weights=True))
+    return command
 
 
 def _is_stock(step: ModulePass) -> bool:

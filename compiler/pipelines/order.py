@@ -12,14 +12,14 @@ from xdsl.passes import ModulePass
 
 from ...dialects.structure import container_of
 from ...passes import PASSES, find_pass
-from ...support.errors import NpucError
+from ...passes.context import PipelineError
 
 _DIALECTS = ("graph", "dfg", "lir")
 _CONVERSIONS = ("dfg-partition", "dfg-lower")
 """From each dialect to the next."""
 
 
-class PassOrderError(NpucError):
+class PassOrderError(PipelineError):
     """A pass comes too early or too late."""
 
 
@@ -28,7 +28,7 @@ def check_order(module: ModuleOp, passes: Sequence[ModulePass], at: int, resumed
     step, later = passes[at], [x.name for x in passes[at + 1 :]]
     if rival := overtaken_by(step, module, passes[:at], passes):
         rule = "it runs only once" if rival == step.name else f"it must run before {rival}"
-        raise PassOrderError(f"{rule}, and this IR is past that pass")
+        raise PassOrderError(f"{step.name}: {rule}, and this IR is past that pass")
     for name in _declared(step, "needs"):
         done = has_run(name, module, passes)
         if done is None and not hasattr(_find(name, passes), "has_run"):
@@ -36,7 +36,7 @@ def check_order(module: ModuleOp, passes: Sequence[ModulePass], at: int, resumed
         if done is False:
             instead = at and name not in later and not is_builtin(passes[at - 1])
             hint = f"; {passes[at - 1].name} did not do that pass's work" if instead else ""
-            raise PassOrderError(f"it needs {name} to run first{hint}")
+            raise PassOrderError(f"{step.name}: it needs {name} to run first{hint}")
 
 
 def overtaken_by(

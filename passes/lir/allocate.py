@@ -18,16 +18,12 @@ from ...planning.placement import AllocationProblem, Allocator, height, lower_bo
 from ...support.compilation_record import warn
 from ...support.errors import NpucError, OutOfWorkingMemory
 from ...support.plugins import describe, load_plugin
-from ..context import PassContext
+from ..context import PassContext, PipelineError
 
 QUICK, PATIENT, THOROUGH = 30, 600, 6000
 """Rounds of the allocator's search, for a fast compilation, a small program and the smallest."""
 
 log = logging.getLogger("npuc.placement")
-
-
-class AllocatorError(NpucError):
-    """An allocator crashed or gave a wrong placement. No other memory plan would fix that."""
 
 
 @dataclass(frozen=True)
@@ -116,17 +112,18 @@ def require_within(size: int, limit: int | None) -> None:
 def _place(name: str, problem: AllocationProblem, memory: str) -> list[int]:
     """The allocator's offsets, checked."""
     allocator = cast("Allocator", load_plugin("allocator", name))
+    culprit = f"{Allocate.name}: the allocator {name!r}"
     try:
         answer = allocator(problem)
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
-        raise AllocatorError(f"the allocator {name!r} crashed: {describe(error)}") from error
+        raise PipelineError(f"{culprit} crashed: {describe(error)}") from error
     try:
         offsets = [operator.index(answer[number]) for number in range(len(answer))]
     except (TypeError, LookupError):
-        message = f"the allocator {name!r} must return a list of whole numbers, not {answer!r:.60}"
-        raise AllocatorError(message) from None
+        message = f"{culprit} must return a list of whole numbers, not {answer!r:.60}"
+        raise PipelineError(message) from None
     if fault := placement_fault(problem.ranges, offsets, problem.alignment):
-        raise AllocatorError(f"the allocator {name!r} placed {memory} wrongly: {fault}")
+        raise PipelineError(f"{culprit} placed {memory} wrongly: {fault}")
     return offsets

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...analysis.first_fit import first_fit
+from ...analysis.first_fit import first_fit, lasting_bytes
 from ...analysis.liveness import working_ranges
 from ...dialects import lir
 from ...dialects.lir.declarations import buffer_of
@@ -53,15 +53,17 @@ class Prefetch(ModulePass):
             return
         room = machine.memories[working].size
         if self.limit is not None:
-            before = ctx.analysis(first_fit, op)
+            before = first_fit(op)
             spare = self.limit - sum(area.working for area in before.values())
             room = min(room, before[working].total + max(spare, 0))
-        planner = _Planner(program, machine, stream, room)
+        free = room - lasting_bytes(program, machine, working)
+        planner = _Planner(program, machine, stream, free)
         for share in _SHARES:
             order = planner.order(share, self.distance)
             block.add_ops([block.detach_op(command) for command in order])
-            area = ctx.analysis(first_fit, op)[working]
-            if area.worst_case <= room or (area.total <= room and ctx.fits(op)):
+            area = first_fit(op)[working]
+            # A limit of 0 asks only that the peak stays as it is.
+            if area.worst_case <= room or (area.total <= room and ctx.fits(op, self.limit or None)):
                 return
 
 
@@ -73,27 +75,21 @@ def _loads_constant(op: Operation, working: str) -> bool:
     return near and source.role == "resident" and source.memory != working
 
 
-def _instructions(command: Operation) -> list[lir.InstructionOp]:
-    return [op for op in command.walk() if isinstance(op, lir.InstructionOp)]
-
-
 class _Planner:
     def __init__(
         self, program: lir.ProgramOp, machine: Machine, stream: Sequence[Operation], room: int
     ) -> None:
-        self.stream, self.working = stream, machine.npu.working
-        self.memory = machine.memories[self.working]
-        self.room = room
+        """`room` is the bytes that working buffers may take."""
+        self.stream, self.working, self.room = stream, machine.npu.working, room
+        self.alignment = machine.memories[self.working].alignment
         self.live = np.zeros(len(stream), np.int64)
-        for buffer in ops_of(program, lir.BufferOp):
-            if buffer.role != "working" and buffer.memory == self.working:
-                self.room -= align(buffer.size, self.memory.alignment)
         # The steps of the load-time code and of the inputs come before the stream.
         start = 1 + sum(len(x.block.ops) for x in ops_of(program, lir.PartOp) if x.when == "load")
         for live in working_ranges(program, machine).get(self.working, {}).values():
             self.live[max(live.first - start, 0) : max(live.last + 1 - start, 0)] += live.size
 
     def order(self, share: float, distance: int) -> list[Operation]:
+        """The stream, with each load as early as `share` of the room allows."""
         live = self.live.copy()
         goes_before = list(range(len(self.stream)))
         barriers: dict[SSAValue | str, int] = {}
@@ -111,14 +107,14 @@ class _Planner:
                     barriers.get(command.engine, 0),
                     barriers.get(landing, 0),
                 )
-                size = align(buffer_of(landing).size, self.memory.alignment)
+                size = align(buffer_of(landing).size, self.alignment)
                 size *= landing not in barriers  # A buffer that takes turns is live already.
                 full = np.flatnonzero(live[earliest:step] + size > share * self.room)
                 place = goes_before[step] = earliest + (int(full[-1]) + 1 if len(full) else 0)
                 live[place:step] += size
                 barriers[command.engine] = barriers[landing] = place
                 continue
-            for op in _instructions(command):
+            for op in ops_of(command, lir.InstructionOp):
                 barriers.update(dict.fromkeys([op.engine, *op.buffers], step + 1))
                 if op.multiplies and starts.setdefault(op.source_layer, step) == step:
                     firsts += [step] * (firsts[-1:] != [step])

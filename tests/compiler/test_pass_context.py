@@ -21,7 +21,7 @@ from npuc.isa.enf import read_enf
 from npuc.passes.context import PassContext
 from npuc.planning.placement import place
 from npuc.runtime import estimate, sync
-from npuc.support.errors import NpucError
+from npuc.support.errors import NpucError, NpucWarning
 from npuc.support.plugins import Scope
 
 NO_REUSE = {"replace_pass": {"lir-allocate": "no-reuse"}}
@@ -83,6 +83,26 @@ def test_the_prefetch_goes_only_as_far_as_a_wasteful_allocator_can_place():
     assert careful != compile(lowered, passes=rest)
 
 
+def test_the_slowdown_is_measured_from_the_latency_build():
+    """The weights of the dense layers stream, and only that build fetches them early enough."""
+    m, rng = Model(), np.random.default_rng(0)
+    x = m.input((1, 24, 24, 4), "int8", 0.05)
+    for _ in range(3):
+        x = weighted_layer(m, rng, x, "conv", 16, (3, 3))
+    x = m.op("MEAN", [x, m.integers([1, 2])], m.like(x, (1, 16)), "Reducer")
+    for _ in range(5):
+        x = weighted_layer(m, rng, x, "dense", 96)
+    model = m.build(x)
+    machine = {"memories.sram.size": 60_000, "memories.dram.bandwidth": 4, "driver.call_cycles": 0}
+    options = {"target_npu": "warboy", "machine": machine, "optimize_for": "memory"}
+    fastest = build(model, "warboy", machine=machine)
+    small = estimate(compile(model, **options))
+    assert 1.15 < small.cycles / estimate(fastest).cycles <= 1.25
+    assert small.peak_activation_bytes < estimate(fastest).peak_activation_bytes
+    with pytest.warns(NpucWarning, match="max-slowdown allows .*, so it is compiled for latency"):
+        assert compile(model, fe_args="max-slowdown=1.02", **options) == fastest
+
+
 @pytest.mark.parametrize(
     "options",
     [{}, NO_REUSE, {"skip_pass": ["lir-prefetch"]}, {"optimize_level": 1}],
@@ -130,6 +150,24 @@ def test_an_edit_applies_to_the_copy_and_a_failure_is_none():
     edits = no_engine, None
     run_passes(ir("cdfg"), [look()])
     assert seen[0] is None and seen[1].cycles > 0
+
+
+def test_a_wrong_edit_has_no_figures_and_an_invalid_one_blames_the_search():
+    def delay(module):
+        first = next(ops_of(module, lir.MacOp))
+        (block := first.parent).add_op(block.detach_op(first))
+
+    def drop_a_kernel(module):
+        next(ops_of(module, dfg.KernelOp)).detach()
+
+    seen = []
+    look = add_pass("look", lambda ctx, op: seen.append(ctx.evaluate(op, edit)))
+    edit = delay
+    run_passes(ir("gir"), [look()])
+    assert seen == [None]
+    edit = drop_a_kernel
+    with pytest.raises(NpucError, match=r"^look gave evaluate invalid IR"):
+        run_passes(ir("cdfg"), [look()])
 
 
 def test_a_crash_inside_a_search_names_the_pass_that_crashed():

@@ -32,7 +32,7 @@ class PlanMemory(ModulePass):
     limit: int | None = None
     """The most working bytes, of all memories together."""
     slowdown: float = 1.25
-    """The most cycles that the goal `memory` may take, as a multiple of the fastest plan's."""
+    """The most cycles that the goal `memory` may take, as a multiple of the fewest."""
     in_place: bool = True
     """Whether a lone kernel may overwrite its input."""
     longest_cascade: int = 14

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ....dialects import dfg
 from ....dialects.structure import container_of
 from ....planning.frontier import Frontier, Plan, Segment
-from ....support.errors import OutOfWorkingMemory
+from ....support.errors import NpucError, OutOfWorkingMemory
 from ...context import Figures, PassContext
 from ..tile import LONGEST_TRIAL
 from .cascade_builder import CascadeBuilder
@@ -28,6 +28,10 @@ _FRAGMENTATION = 1.03
 """A plan that needs more than this multiple of its estimate was hard to place."""
 _STAGING_SHARE = 0.3
 """The share of a working memory that a plan leaves for the tiles of weights."""
+
+
+class TooSlow(NpucError):
+    """With the later passes as they are, no plan is within the allowed slowdown."""
 
 
 class Search:
@@ -48,7 +52,7 @@ class Search:
     def choose(self) -> Plan:
         limit = self.options.limit
         if self.options.goal == "memory":
-            smallest = self._smallest()
+            smallest = self._smallest_within_slowdown()
             if limit is None or self._bytes(smallest) <= limit:
                 return smallest
         return self.fastest if limit is None else self._fastest_within(limit)
@@ -98,13 +102,25 @@ class Search:
         smallest_untied = self._untied_frontier.smallest() or self.uncascaded
         return [self.uncascaded, *(plans[n] for n in sorted(picks)), smallest_untied]
 
-    def _smallest(self) -> Plan:
-        """Within the allowed slowdown. Where the estimate proves poor, more plans are tried."""
-        most = self.options.slowdown * self._cycles(self.fastest)
+    def _smallest_within_slowdown(self) -> Plan:
+        """The measure is the latency build, whose later passes may prefetch further than ours."""
+        real = self.ctx.may_search and not self.ctx.evaluating
+        rival = self.ctx.fastest(self.module) if real else None
+        most = self.options.slowdown * (rival.cycles if rival else self._cycles(self.fastest))
+        plan = self._smallest(most)
+        if rival and most < self._cycles(plan) < inf:
+            raise TooSlow(
+                f"the goal memory needs {self._cycles(plan):,} cycles, "
+                f"and max-slowdown allows {int(most):,}"
+            )
+        return plan
+
+    def _smallest(self, most: float) -> Plan:
+        """Within `most` cycles. Where the estimate proves poor, more plans are tried."""
         plans = [self.uncascaded, first := self._smallest_of(self._frontier, most)]
         if not self._packs_well(first):
             plans += self._smallest_of(self._untied_frontier, most), *self.samples
-            plans += (search._smallest() for search in self._quicker_searches)
+            plans += (search._smallest(most) for search in self._quicker_searches)
         allowed = [plan for plan in plans if self._cycles(plan) <= most] or [self.fastest]
         return min(allowed, key=lambda plan: (self._bytes(plan), self._cycles(plan)))
 
