@@ -1,4 +1,4 @@
-"""The subcommands around the runtime: `bench`, `litmus` and `devices`."""
+"""The subcommands around the runtime: `run`, `bench`, `litmus` and `devices`."""
 
 import json
 import sys
@@ -13,11 +13,48 @@ from ..support.errors import UsageError
 from ..support.files import require_writable, write_atomically
 from ..support.files.suffixes import require_suffix
 from ..support.plugins import load_files
-from ..support.text import printable
+from ..support.text import dimensions, printable
 from .entry import Verbose, as_json_text, tell
 from .options import AsJson, Load, Program, argument, flag, takes_compile_flags
 
 _WORKLOADS = {"l": "latency", "latency": "latency", "t": "throughput", "throughput": "throughput"}
+
+
+@takes_compile_flags
+def run(
+    options: dict[str, Any],
+    program: Program,
+    inputs: list[Path] | None = flag(
+        "--input X.npy", "An input array. Give one for each input, in order.", show_default="random"
+    ),
+    output: Path | None = flag("-o --output Y.npz", "Save the outputs."),
+    verbose: Verbose = False,
+) -> None:
+    """Run one inference, and show its values and cycles."""
+    import numpy as np
+
+    from ..reports.summary import simulated_line
+    from ..runtime.arrays import read_array, write_arrays
+    from ..runtime.sync import private_runner
+    from ..simulator.inputs import random_inputs
+
+    require_writable(output)
+    if output and output.suffix.lower() not in (".npz", ".npy"):
+        raise UsageError(f"--output {output} must end in .npz, or in .npy for a lone output")
+    arrays = [read_array(path) for path in inputs or []]
+    runner = private_runner(program, options)
+    if not inputs and runner.inputs:
+        tell("no --input was given, so the inputs are random")
+        arrays = random_inputs(runner.inputs)
+    results = runner.run(arrays)
+    if output:
+        write_arrays(output, runner.outputs, results)
+    for port, array in zip(runner.outputs, results, strict=True):
+        flat = array.reshape(-1)
+        peak = f", largest at {flat.argmax()}" if flat.size > 1 else ""
+        print(printable(f"{port.name}: {array.dtype} {dimensions(array.shape)}{peak}"))
+        print(f"  {np.array2string(flat, threshold=16, edgeitems=6, max_line_width=1000)}")
+    print(simulated_line(runner.estimate()))
 
 
 @takes_compile_flags
@@ -126,6 +163,6 @@ def devices(as_json: AsJson = False, load: Load = None) -> None:
         return
     rows = [["simulated PE", "family", "held as", "process", "command"]]
     for pe, holder in found:
-        who = [holder.device, str(holder.pid), printable(holder.command)] if holder else None
+        who = [holder.device, str(holder.pid), holder.command] if holder else None
         rows.append([pe.name, pe.family, *(who or ["free", "", ""])])
     print(*table(rows, len(rows[0])), sep="\n")

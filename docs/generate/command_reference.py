@@ -51,7 +51,7 @@ def _section(name: str, command: Any) -> str:
 
 
 def page() -> str:
-    tools = {"npuc": main.app, "npuc-opt": opt.app}
+    tools = {"npuc": main.build_app(), "npuc-opt": opt.app}
     commands = dict(
         pair for name, app in tools.items() for pair in _commands(name, typer.main.get_command(app))
     )

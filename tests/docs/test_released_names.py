@@ -17,7 +17,7 @@ def released():
 def has_flag(line):
     """As in `npuc k8s label-node --dry-run`."""
     tool, *names, flag = line.split()
-    command = typer.main.get_command({"npuc": main.app, "npuc-opt": opt.app}[tool])
+    command = typer.main.get_command({"npuc": main.build_app(), "npuc-opt": opt.app}[tool])
     for name in names:
         command = command.commands[name]
     return any(flag in (*x.opts, *x.secondary_opts) for x in command.params)

@@ -17,7 +17,7 @@ from helpers.paths import ROOT, command
 from helpers.servers import certificate, eventually, free_port, program, running
 from npuc.serving.k8s.labels import patch_labels
 from npuc.serving.k8s.settings import read_plugin
-from npuc.tools.main import app
+from npuc.tools.main import build_app
 
 MANIFESTS = [
     x for path in sorted(ROOT.glob("deploy/*.yaml")) for x in yaml.safe_load_all(path.read_text())
@@ -164,7 +164,7 @@ def test_the_manifests_fit_the_commands(tmp_path):
     ours = [container for container in containers if "/npuc:" in container["image"]]
     assert {container["image"].rpartition(":")[2] for container in ours} == {version("npuc")}
     for container in ours:
-        found, words = get_command(app), list(container["args"])
+        found, words = get_command(build_app()), list(container["args"])
         while hasattr(found, "commands"):
             found = found.commands[words.pop(0)]
         found.make_context("npuc", words)  # It refuses an unknown flag.

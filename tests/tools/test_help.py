@@ -16,7 +16,7 @@ def commands(app, command, *words):
         yield from commands(app, inner, *words, name)
 
 
-ALL = [x for app in (main.app, opt.app) for x in commands(app, get_command(app))]
+ALL = [x for app in (main.build_app(), opt.app) for x in commands(app, get_command(app))]
 
 
 def test_every_command_is_covered():
