@@ -10,6 +10,8 @@ from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..dialects import graph
+from ..dialects.structure import container_of, ops_of
 from ..dialects.text import parse_module, verify_module
 from ..isa.formats import detect_format
 from ..kernels.base import require
@@ -20,7 +22,7 @@ from ..support.plugins.frontend import Frontend, ModelFile
 from ..support.text import decode_text
 from .foreign_work import count_foreign_work
 from .keras import convert_keras, keras_kind
-from .shapes import InputShapes
+from .shapes import InputShapes, fix_shapes
 
 _IR_START = re.compile(r'(?:\s++|//[^\n]*+)*+(?:"?(?:graph|dfg|lir|builtin)\.|[!#][\w.]+\s*=)')
 _ONNX_FIELDS = (0x08, 0x12, 0x3A, 0x42)
@@ -136,8 +138,16 @@ def _read_by_plugin(file: ModelFile) -> ModuleOp | None:
                 if not isinstance(module, ModuleOp):
                     raise NpucError(f"`read` must return a module, not {type(module).__name__}")
                 verify_module(module)
+                _check_ports(module, file.shapes)
                 return module
     return None
+
+
+def _check_ports(module: ModuleOp, shapes: InputShapes) -> None:
+    """What the built-in readers ensure, and a plugin may forget."""
+    if isinstance(model := container_of(module), graph.ModelOp):
+        require(any(ops_of(model, graph.OutputOp)), "the model has no outputs")
+        fix_shapes({op.port: op.tensor.shape for op in ops_of(model, graph.InputOp)}, shapes)
 
 
 @contextmanager

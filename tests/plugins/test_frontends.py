@@ -7,6 +7,8 @@ import pytest
 
 from helpers.paths import DIGITS, command
 from npuc import compiler, plugins
+from npuc.dialects import graph
+from npuc.dialects.tensors import Tensor
 from npuc.plugins import Frontend, NpucError
 from npuc.runtime import sync
 from npuc.support.errors import NpucWarning
@@ -77,6 +79,25 @@ def test_a_wrong_frontend_is_named(read, message):
     with pytest.raises(NpucError, match=f"the frontend 'mine': {message}"):
         compiler.load(b"something")
     assert "graph.conv" in str(compiler.load(DIGITS))
+
+
+def test_a_frontend_is_held_to_the_given_shapes_and_to_an_output():
+    def read(file):
+        builder = graph.GraphBuilder()
+        x = builder.input("x", Tensor((1, 3), "float32"))
+        if file.data != b"silent":
+            builder.output("y", x)
+        return builder.module()
+
+    frontend = Frontend(recognises=lambda file: True, read=read, takes_shapes=True)
+    plugins.add_frontend("mine", frontend)
+    assert compiler.load(b"model", input_shape={"x": (1, 3)})
+    with pytest.raises(NpucError, match="'mine': input 'x' is 1x3, so cannot be 2x3"):
+        compiler.load(b"model", input_shape={"x": (2, 3)})
+    with pytest.raises(NpucError, match="--input-shape: unknown input 'z'"):
+        compiler.load(b"model", input_shape={"z": (1, 3)})
+    with pytest.raises(NpucError, match="'mine': the model has no outputs"):
+        compiler.load(b"silent")
 
 
 def test_a_broken_frontend_stops_no_other(files):
