@@ -72,6 +72,7 @@ class Kernel:
 
     Folding, interpreting and simulating all go through these classes. Subclasses with one output,
     which is nearly all, override `check` and `run`; the others `verify` and `execute`.
+    A subclass needs `@dataclass` only if it adds fields, or joins two bases that have some.
     """
 
     name: ClassVar[str]

@@ -133,7 +133,6 @@ def _product(rows: Array, weights: Array, chunk: int) -> Array:
     return sums
 
 
-@dataclass(frozen=True, kw_only=True)
 class Dense(Weighted):
     """Each sample, flattened, times weights of shape (outputs, inputs)."""
 
@@ -258,7 +257,6 @@ class Conv(Sliding):
         return (ReductionAxis(depth, depth if whole else 1, (3, 3)),)
 
 
-@dataclass(frozen=True, kw_only=True)
 class DepthwiseConv(Sliding):
     """Each input channel by its own filters. Weights have the shape (1, height, width, outputs)."""
 

@@ -41,7 +41,6 @@ def broadcast_box(box: Box, shape: Shape) -> Box:
     return tuple(range(1) if size == 1 else span for size, span in zip(shape, spans, strict=True))
 
 
-@dataclass(frozen=True, kw_only=True)
 class Elementwise(Kernel):
     """Operands broadcast as in NumPy."""
 
@@ -84,7 +83,6 @@ class Rescaling(Elementwise):
         return saturate(scaled + self.output_zero, self.clamp, output.dtype)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Requantize(Rescaling):
     """Codes, rescaled to another quantisation."""
 
@@ -94,7 +92,6 @@ class Requantize(Rescaling):
         return centred[0]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Mul(Rescaling):
     """The product of two tensors of codes, rescaled."""
 
@@ -129,7 +126,6 @@ class Add(Rescaling):
         return left + self.sign * right
 
 
-@dataclass(frozen=True, kw_only=True)
 class Sub(Add):
     """As `add`, but the second input is taken from the first."""
 
@@ -137,7 +133,6 @@ class Sub(Add):
     sign = -1
 
 
-@dataclass(frozen=True, kw_only=True)
 class SquaredDifference(Sub):
     """The square of the difference of two tensors of codes, rescaled."""
 
@@ -187,7 +182,6 @@ class Clip(Elementwise):
         return saturate(inputs[0], self.clamp, output.dtype)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Lookup(Elementwise):
     """The second input has an entry for every code of the first, from the least code up."""
 
@@ -245,7 +239,6 @@ class Quantize(Conversion):
         return saturate(rounded + self.zero_point, NO_CLAMP, output.dtype)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Dequantize(Conversion):
     """From codes to float32."""
 

@@ -181,7 +181,6 @@ class BitwiseXor(Real, Elementwise):
         return inputs[0] ^ inputs[1]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Select(Elementwise):
     """The first input where the third is true, and otherwise the second."""
 
@@ -198,7 +197,6 @@ class Select(Elementwise):
         return np.where(inputs[2], inputs[0], inputs[1])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Cast(Elementwise):
     """As in C: reals lose their fraction, and integers wrap around."""
 

@@ -25,7 +25,6 @@ from .movement import Movement
 from .windows import Pair
 
 
-@dataclass(frozen=True, kw_only=True)
 class Broadcast(Movement):
     """Repeats the input along its axes of size 1."""
 
@@ -42,7 +41,6 @@ class Broadcast(Movement):
         return self, [broadcast_box(box, inputs[0].shape)]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Indexed(Movement):
     """The second input holds indices into the first. A negative one counts from the end."""
 

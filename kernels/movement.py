@@ -22,7 +22,6 @@ from .base import (
 from .rounding import INTEGERS
 
 
-@dataclass(frozen=True, kw_only=True)
 class Movement(Kernel):
     unit = "transfer"
 
@@ -36,7 +35,6 @@ class Movement(Kernel):
         return ones(output.shape)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Copy(Movement):
     """The same elements in the same order. The views may differ in shape as well as in layout."""
 

@@ -62,7 +62,6 @@ class Pool(Real):
         return replace(self, padding=padding), [(box[0], rows, columns, box[3])]
 
 
-@dataclass(frozen=True, kw_only=True)
 class MaxPool(Pool):
     """The greatest value in each window."""
 
@@ -74,7 +73,6 @@ class MaxPool(Pool):
         return self.combine(np.maximum, padded, output)
 
 
-@dataclass(frozen=True, kw_only=True)
 class AveragePool(Pool):
     """Codes without scales are averaged with their zero point in, and ties go away from zero."""
 

@@ -41,7 +41,6 @@ class Resize(Kernel):
         return replace(self, rows=rows, columns=columns), [(box[0], row_span, column_span, box[3])]
 
 
-@dataclass(frozen=True, kw_only=True)
 class ResizeNearest(Resize):
     """Copies the source pixel of each output pixel."""
 

@@ -27,7 +27,6 @@ _ONE = (1 << 31) - 1
 _EXP_SPAN = 10
 
 
-@dataclass(frozen=True, kw_only=True)
 class RowWise(Kernel):
     """A kernel that needs the whole of the last axis for any output in it."""
 

@@ -59,7 +59,7 @@ def format_comparison(comparison: Comparison) -> str:
     rows = [["model", *chip, *head, *["us A", "us B"] * timed, "values"]]
     names = [Path(row.model).name for row in comparison.models]
     for row, name in zip(comparison.models, names, strict=True):
-        cells = [printable(name if names.count(name) == 1 else row.model)]
+        cells = [name if names.count(name) == 1 else row.model]
         cells += [_on_chip(row.a), _on_chip(row.b)] * bool(chip)
         for figure in ("cycles", "peak_activation_bytes"):
             old, new = (getattr(side, figure, None) for side in (row.a, row.b))

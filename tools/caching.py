@@ -56,7 +56,7 @@ def cache(
         for x in found.entries:
             names = x.key[:12], x.model or "(bytes)", x.target or "(default)", x.status
             times = _age(x.age_s, ""), _age(x.lifetime_s, "for ever" * (x.age_s is not None))
-            rows.append([*map(printable, names), *times, f"{x.bytes:,}"])
+            rows.append([*names, *times, f"{x.bytes:,}"])
         print(*table(rows, 4), sep="\n")
     amount = count(len(found.entries), "result")
     amount += f" of {count(sum(entry.bytes for entry in found.entries), 'byte')}"
