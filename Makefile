@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
 
-.PHONY: demo test lint references unit lit soak bench calibrate docs format clean
+.PHONY: demo test lint references unit lit mutants soak bench calibrate docs format clean
 
 demo: .venv/.base
 	$(BIN)/python examples/digits/demo.py
@@ -28,6 +28,10 @@ lit: .venv/.dev
 
 unit: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+# For a sample: make mutants ARGS='--sample 300'
+mutants: .venv/.mutation
+	$(BIN)/python tests/mutation/run.py $(ARGS)
 
 soak: .venv/.dev
 	NPUC_SOAK_SECONDS=60 $(BIN)/pytest -q -s tests/serving/test_lifecycle.py -k 32_clients
@@ -57,6 +61,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q uv && $(BIN)/uv pip install -q -p $(BIN)/python -e '.[dev]' \
 	  || $(BIN)/python -m pip install -q --no-compile -e '.[dev]'
 	touch .venv/.base $@
+
+.venv/.mutation: .venv/.dev
+	$(BIN)/python -m pip install -q -e '.[mutation]'
+	touch $@
 
 clean:
 	rm -rf .venv build dist *.egg-info
