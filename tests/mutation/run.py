@@ -34,21 +34,23 @@ LOG = Path("build/mutants.jsonl")
 TESTS = [
     "tests/simulator",
     "tests/analysis/test_analyses.py",
+    "tests/analysis/test_liveness.py",
+    "tests/passes/test_allocate.py",
+    "tests/passes/test_cascade_builder.py",
     "tests/passes/test_cascades.py",
-    "tests/passes/test_mathematics.py",
-    "tests/plugins/test_allocators.py",
+    "tests/passes/test_frontier.py",
+    "tests/passes/test_memory_search.py",
+    "tests/passes/test_placement.py",
+    "tests/passes/test_prefetch.py",
     "tests/plugins/test_cost_models.py",
-    "tests/reports/test_memory.py",
-    "tests/compiler/test_optimiser.py",
     "tests/mutation/lit_cases.py",
 ]
 LEFT_OUT = (
-    "runs_faster_on_engines or calibration_fits or commands_take or package_publishes or "
-    "flag_chooses or within_a_tenth or browser or json_agrees or earlier_stage or "
-    "c_runtime or on_random_programs or one_row_too_loose or machine_states_the_order or "
-    "(test_optimiser and not (binds_finished or may_be_text))"
+    "c_runtime calibration_fits commands_take machine_states_the_order on_compiled_programs "
+    "on_random_programs one_row_too_loose package_publishes runs_faster_on_engines test_tampering "
+    "within_a_tenth costs_of_instructions"
 )
-"""Tests that take seconds, or start a process, which would not see the mutant."""
+"""Parts of the names of tests that are slow, or start a process, which would not see the mutant."""
 EXAMPLES = 20
 """The most that Hypothesis tries in a test."""
 
@@ -65,6 +67,9 @@ class Runner:
     def pytest_runtest_makereport(self, call: pytest.CallInfo) -> None:
         if self.mutated and call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception):
             os._exit(1)
+
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        return None if report.failed else ("", "", "")  # No dot for each test.
 
     def pytest_exception_interact(self, report: pytest.TestReport) -> None:
         self.failure = report.longreprtext
@@ -153,15 +158,6 @@ class Runner:
 
     def judge_all(self, mutants: list[Mutant]) -> list[dict]:
         options, kills = self.options, defaultdict(Counter)
-        if os.environ.get("M_TIMES"):
-            for n in sorted(range(len(self.items)), key=lambda n: -self.seconds[n])[:40]:
-                print(f"{self.seconds[n]:.2f} {self.items[n].nodeid}")
-            print(
-                sum(self.seconds),
-                len(mutants),
-                Counter(x.function.file for x in mutants),
-                flush=True,
-            )
         mutants.sort(key=lambda x: sha256(f"{options.seed} {x.identity}".encode()).digest())
         earlier = map(json.loads, LOG.read_text().splitlines()) if options.resume else ()
         dead = {x["identity"]: x for x in earlier if x["outcome"] != "survived"}
@@ -229,13 +225,14 @@ def main() -> int:
     add("files", nargs="*", type=Path, help="mutate only these files")
     add("--sample", type=int, metavar="N", help="try N mutants, drawn at random")
     add("--seed", type=int, default=0, help="the seed of the sample")
-    add("--seconds", type=float, default=1.0, help="the CPU time of the tests for each mutant")
+    add("--seconds", type=float, default=0.4, help="the CPU time of the tests for each mutant")
     add("--resume", action="store_true", help=f"keep the kills that {LOG} records")
     add("--tests", nargs="+", default=TESTS, metavar="PATH", help="run these tests instead")
     options = parser.parse_args()
     runner = Runner(options)
     flags = ["-qq", "--tb=short", "--capture=sys", "--assert=plain", "-p", "no:cacheprovider"]
-    status = pytest.main([*flags, "-k", f"not ({LEFT_OUT})", *options.tests], [runner])
+    quick = " and ".join(f"not {word}" for word in LEFT_OUT.split())
+    status = pytest.main([*flags, "-k", quick, *options.tests], [runner])
     return status or runner.failed
 
 
