@@ -102,7 +102,7 @@ class Mutant:
 
 def _tokens(source: str) -> list[str]:
     text = " ".join(ast.unparse(ast.parse(source)).replace('"', "'").split())
-    return re.findall(r" ?(?:\w+|[-+*/<>=!|&]+|\S)", text)
+    return re.findall(r" ?(?:\d[\w.]*|\w+|[-+*/<>=!|&]+|\S)", text)
 
 
 def _common(a: list[str], b: list[str]) -> int:

@@ -199,16 +199,21 @@ def _limit_examples(test) -> None:
 
 def report(results: list[dict], total: int, options: argparse.Namespace) -> bool:
     """Print the score. Returns whether a survivor has no explanation."""
-    explained = tomllib.loads(EXPLAINED.read_text(encoding="utf-8"))
+    tables = tomllib.loads(EXPLAINED.read_text(encoding="utf-8"))
+    keys = [(file, part) for file, table in tables.items() for part in table]
     survivors = [x for x in results if x["outcome"] == "survived"]
-    unexplained = [x for x in survivors if x["name"] not in explained.get(x["file"], ())]
+
+    def keys_of(x: dict) -> list[tuple[str, str]]:
+        return [
+            (file, part) for file, part in keys if file in ("*", x["file"]) and part in x["name"]
+        ]
+
+    unexplained = [x for x in survivors if not keys_of(x)]
     for x in sorted(unexplained, key=lambda x: (x["file"], x["line"])):
         print(f"{x['file']}:{x['line']}: survives {x['tests']} tests: {x['name']}")
-    if len(results) == total:
-        alive = {(x["file"], x["name"]) for x in survivors}
-        for file in sorted({x["file"] for x in results}):
-            for name in (x for x in explained.get(file, ()) if (file, x) not in alive):
-                print(f"{file}: explained, but no survivor: {name}")
+    if len(results) == total and not options.files:
+        for file, part in sorted(set(keys).difference(*map(keys_of, survivors))):
+            print(f"{file}: explains no survivor: {part}")
     counts = Counter(x["outcome"] for x in results)
     print(
         f"{len(results):,} of {total:,} mutants (seed {options.seed}): "

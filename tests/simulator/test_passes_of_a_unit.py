@@ -79,4 +79,9 @@ def test_several_outputs_have_no_order():
 def test_the_last_block_of_a_loop_is_cut_short():
     nest = LoopNest((Loop(1, 3, 2), Loop(0, 2, 1)), 1, True)
     first, second, rest = range(1), range(1, 2), range(2, 3)
-    assert list(nest.boxes()) == [(first, range(2)), (second, range(2)), (first, rest), (second, rest)]
+    assert list(nest.boxes()) == [
+        (first, range(2)),
+        (second, range(2)),
+        (first, rest),
+        (second, rest),
+    ]

@@ -129,6 +129,35 @@ def test_events_give_the_cycles_of_a_plain_stepper_on_random_programs(overlappin
     assert contended > 100
 
 
+@pytest.mark.parametrize("seed", range(400, 412))
+def test_every_cycle_of_a_random_program_is_accounted_for(seed):
+    program = random_program(seed, overlapping=seed % 2)
+    waits = (x for x in program.run[0] if not isinstance(x, Wait) or x.lag >= 0)
+    program = replace(program, run=(tuple(x for x in waits if not isinstance(x, Repeat)),))
+    result = timeline(program)
+    assert {x.total() for x in result.accounts.values()} == {step_every_cycle(program)}
+    assert max(span.end for span in result.spans) == result.cycles
+
+
+def test_steps_in_flight_overlap_their_drains_and_end_in_order():
+    engine = replace(mover(4, fill=1, drain=30), ordering=Ordering(in_flight=2))
+    moves = [copy("a", view("far", 0, 40), view("near", at, 40)) for at in (0, 40, 80)]
+    result = timeline(toy_program(*moves, machine=toy_machine(a=engine)))
+    assert [span[1:] for span in result.spans] == [(0, 41), (11, 52), (41, 82)]
+    assert result.accounts == {"a": {"fill": 3, "useful": 30, "drain": 19 + 30}}
+
+
+def test_a_late_step_is_charged_to_the_memory_that_it_waits_for_longest():
+    for far, near, slower in ((1, 2, "far"), (2, 1, "near")):
+        result = timeline(toy_program(download("a", 0), machine=toy_machine(far, near)))
+        assert result.accounts["a"] == {"useful": 100, f"bandwidth:{slower}": 300}
+
+
+def test_the_slowest_memory_still_gives_a_quantum_a_cycle_to_one_step_at_a_time():
+    moves = [copy(engine, view("far", 0, 1), view("near", 0, 1)) for engine in "ab"]
+    assert timeline(toy_program(*moves, machine=toy_machine(1e-6))).cycles == 2 * QUANTA_PER_BYTE
+
+
 @pytest.mark.parametrize(
     ("model", "target", "machine"),
     [(DIGITS, "axon", {}), (branching_network(), "warboy-2pe", {"memories.sram.size": 30_000})],
