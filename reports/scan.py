@@ -49,7 +49,7 @@ def _fixing(scan: Scan, rejected: int) -> list[str]:
         (" --allow-inexact", scan.rejected_after_export, scan.rejected_after_inexact_export),
     ):
         if left < before:
-            outcome = f"leave {count(left, 'layer')} rejected" if left else "mend every layer"
+            outcome = f"leave {count(left, 'layer')} rejected" if left else "fix every layer"
             lines.append(f"INFO: `npuc export{flag}` would {outcome}")
     return lines
 
