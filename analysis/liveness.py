@@ -88,16 +88,14 @@ def _schedule(model: dfg.ModelOp | lir.ProgramOp) -> list[list[Operation]]:
     if isinstance(model, dfg.ModelOp):
         passive = dfg.ViewOp | dfg.YieldOp | dfg.ConstantOp | dfg.RegionOp | dfg.ModelOp
         return [[op] for op in model.walk() if not isinstance(op, passive)]
-    top = list(model.block.ops)
+    load, run = ([[command] for command in model.commands(when)] for when in ("load", "run"))
+    inputs: list[Operation] = [op for op in model.block.ops if isinstance(op, lir.InputOp)]
+    outputs: list[Operation] = [op for op in model.block.ops if isinstance(op, lir.OutputOp)]
+    return [*load, inputs, *run, outputs]
 
-    def code(when: str) -> list[list[Operation]]:
-        parts = (op for op in top if isinstance(op, lir.PartOp) and op.when == when)
-        return [[command] for part in parts for command in part.block.ops]
 
-    def ports(kind: type[lir.PortOp]) -> list[Operation]:
-        return [op for op in top if isinstance(op, kind)]
-
-    return [*code("load"), ports(lir.InputOp), *code("run"), ports(lir.OutputOp)]
+def layer_name(op: lir.InstructionOp) -> str:
+    return getattr(op.source_layer.owner, "layer", "") or op.name
 
 
 def alignment_of(machine: Machine, memory: str) -> int:
@@ -107,7 +105,7 @@ def alignment_of(machine: Machine, memory: str) -> int:
 
 
 def users(value: SSAValue) -> Iterator[Operation]:
-    """Also those outside its region."""
+    """The operations that use the value, in its own region or in another."""
     for use in value.uses:
         if isinstance(use.operation, dfg.YieldOp) and (region := use.operation.parent_op()):
             yield from users(region.results[use.index])

@@ -52,8 +52,7 @@ def host_subgraphs(module: ModuleOp) -> list[HostSubgraph]:
     if a pass has changed the instruction so that its operator no longer computes the same.
     """
     program = container_of(module, lir.ProgramOp)
-    parts = (part for part in ops_of(program, lir.PartOp) if part.when == "run")
-    stream = (op for part in parts for op in ops_of(part, lir.InstructionOp))
+    stream = (op for x in program.commands("run") for op in ops_of(x, lir.InstructionOp))
     found: list[HostSubgraph] = []
     for on_host, run in groupby(stream, lambda op: isinstance(op, lir.HostOp)):
         if on_host:

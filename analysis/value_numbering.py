@@ -17,6 +17,7 @@ from ..dialects.structure import container_of, ops_of
 from ..isa.views import View
 from ..simulator.values import Window
 from .dependence_graph import require_bounded
+from .liveness import layer_name
 
 
 class Step(NamedTuple):
@@ -64,10 +65,6 @@ def first_misread(old: Trace, new: Trace) -> Step | None:
     return next((step for step, number in _value_numbers(new) if (step, number) not in known), None)
 
 
-def layer_name(op: lir.InstructionOp) -> str:
-    return getattr(op.source_layer.owner, "layer", "") or op.name
-
-
 def _place(buffer: lir.BufferOp) -> Place:
     if buffer.address is not None:
         return Place(buffer.memory, buffer.address, buffer.size)
@@ -76,8 +73,7 @@ def _place(buffer: lir.BufferOp) -> Place:
 
 
 def _steps(program: lir.ProgramOp, when: str) -> Iterator[Step]:
-    parts = (part for part in ops_of(program, lir.PartOp) if part.when == when)
-    for command in (op for part in parts for op in part.block.ops):
+    for command in program.commands(when):
         body = [(layer_name(op), op.accesses()) for op in ops_of(command, lir.InstructionOp)]
         for n in range(command.times if isinstance(command, lir.RepeatOp) else 1):
             for layer, sides in body:

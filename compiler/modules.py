@@ -1,7 +1,6 @@
 """The Python interface on modules: load one, lower it, and run passes on it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -93,10 +92,8 @@ def run_passes(
             raise UsageError(f"a pass must be text or an instance of a ModulePass, not {step!r}")
         steps += parse_passes(step, target) if isinstance(step, str) else [step]
         target = target or TargetSpec.find(None, steps)
-    result, pipeline = original.clone(), Pipeline.of(original, steps)
-    if target and not TargetSpec.find(None, steps):
-        pipeline = replace(pipeline, target=target)
-    elif target_npu not in (None, found := pipeline.target.target):
+    result, pipeline = original.clone(), Pipeline.of(original, steps, target)
+    if target_npu not in (None, found := pipeline.target.target):
         raise UsageError(
             f"dfg-partition is for {found}; write dfg-partition{{target={target_npu}}}"
         )

@@ -39,7 +39,7 @@ def write_reports(
     dot_layers: str | None,
     analyze_memory: PathLike | None,
 ) -> None:
-    """Of a compilation that has run."""
+    """Write the reports that were asked for, on a compilation that has run."""
     module, pipeline = compilation.module, compilation.pipeline
     if temps and output:
         if stage_of(module) == "lir":
@@ -100,7 +100,8 @@ def trace_frontier(module: ModuleOp, options: Options) -> list[Point]:
     ]
     best: list[Point] = []
     for point in sorted(points, key=lambda x: (x.cycles, x.peak_activation_bytes)):
-        best += [point] * (not best or point.peak_activation_bytes < best[-1].peak_activation_bytes)
+        if not best or point.peak_activation_bytes < best[-1].peak_activation_bytes:
+            best.append(point)
     return best
 
 

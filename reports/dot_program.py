@@ -21,8 +21,7 @@ Layers = dict[lir.LayerOp, list[lir.InstructionOp]]
 
 
 def draw_program(canvas: Canvas, program: lir.ProgramOp) -> None:
-    parts = [part for part in ops_of(program, lir.PartOp) if part.when == "run"]
-    instructions = [op for part in parts for op in ops_of(part, lir.InstructionOp)]
+    instructions = [op for x in program.commands("run") for op in ops_of(x, lir.InstructionOp)]
     # Layers are numbered as they are declared, since prefetching reorders their instructions.
     layers: Layers = {layer: [] for layer in ops_of(program, lir.LayerOp)}
     for op in instructions:

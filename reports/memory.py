@@ -120,10 +120,9 @@ def analyse(
 
 
 def _executions(program: lir.ProgramOp, when: str) -> Iterator[lir.InstructionOp]:
-    for part in ops_of(program, lir.PartOp):
-        for command in part.block.ops if part.when == when else ():
-            times = command.times if isinstance(command, lir.RepeatOp) else 1
-            yield from list(ops_of(command, lir.InstructionOp)) * times
+    for command in program.commands(when):
+        times = command.times if isinstance(command, lir.RepeatOp) else 1
+        yield from list(ops_of(command, lir.InstructionOp)) * times
 
 
 def _histories(program: lir.ProgramOp, simulation: Simulation) -> dict[lir.BufferOp, _History]:

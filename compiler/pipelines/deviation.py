@@ -35,7 +35,7 @@ class Deviation:
 
 
 def _seeded(module: ModuleOp) -> Iterable[Samples]:
-    """A difference of rounding is rare, so a small model gets many."""
+    """Sets of seeded inputs. A difference of rounding is rare, so a small model gets many."""
     ops = list(ops_of(module, graph.ComputeOp))
     work = sum(
         macs_of(op, op.invocation()) + 100 * tensor_of(op.results[0]).spec.size for op in ops

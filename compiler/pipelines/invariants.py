@@ -11,9 +11,9 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...analysis.first_fit import lasting_bytes
-from ...analysis.liveness import Liveness, alignment_of, live_ranges, pressure, steps
-from ...analysis.value_numbering import Trace, first_misread, layer_name, trace
+from ...analysis.first_fit import check_pressure
+from ...analysis.liveness import Liveness, alignment_of, layer_name, live_ranges, steps
+from ...analysis.value_numbering import Trace, first_misread, trace
 from ...dialects import dfg, lir
 from ...dialects.structure import container_of, ops_of
 from ...passes.context import PassContext
@@ -88,7 +88,7 @@ def _violation(module: ModuleOp) -> _Violation | None:
             check_instructions(model)
             buffers = list(ops_of(model, lir.BufferOp))
             if all(x.address is None for x in buffers):
-                _check_pressure(module, model)
+                check_pressure(module)
                 return None
             fixed_by = "lir-allocate" if any(x.address is None for x in buffers) else ""
             _check_bounds(model)
@@ -113,20 +113,6 @@ def _check_plan(model: dfg.ModelOp) -> None:
                 block = liveness.block_of(op.operands[op.overwrites])
                 if block and block.last > (members[-1][0] if op.cascade else step):
                     raise NpucError(f"{op.layer}: it overwrites an operand that is read later")
-
-
-def _check_pressure(module: ModuleOp, program: lir.ProgramOp) -> None:
-    """Only where tensors can spill. Elsewhere a model may be too large for any pass."""
-    machine = target_of(program).machine
-    name, memory = machine.npu.working, machine.memories[machine.npu.working]
-    if machine.npu.spill and not memory.elastic and (live := pressure(module).get(name)):
-        peak = max(live, key=live.__getitem__)
-        size = live[peak] + lasting_bytes(program, machine, name)
-        if size > memory.size:
-            layer = next(map(layer_name, ops_of(peak, lir.InstructionOp)), "a port")
-            raise NpucError(
-                f"{layer}: {size:,} bytes are live in {name}, which has {memory.size:,}"
-            )
 
 
 def _check_bounds(program: lir.ProgramOp) -> None:

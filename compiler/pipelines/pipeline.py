@@ -39,9 +39,11 @@ class Pipeline:
     """How many passes have run at the end of each stage."""
 
     @staticmethod
-    def of(module: ModuleOp, passes: Sequence[ModulePass]) -> "Pipeline":
-        """Exactly these passes."""
-        target = TargetSpec.find(module, passes) or TargetSpec()
+    def of(
+        module: ModuleOp, passes: Sequence[ModulePass], target: TargetSpec | None = None
+    ) -> "Pipeline":
+        """Exactly these passes. `target` serves for a graph that they do not partition."""
+        target = TargetSpec.find(module, passes) or target or TargetSpec()
         return Pipeline(passes, len(passes), target, Options(), bool(TargetSpec.find(module)))
 
     @staticmethod
@@ -135,10 +137,11 @@ def _edited(
         begun = stage in ("dfg", "cdfg") and stage_of(source) == "dfg"
         edited.append((stage, kept := []))
         for step in steps:
+            past = begun and overtaken_by(step, source, known=passes)
             if step.name in options.replace_pass:
                 kept += parse_passes(options.replace_pass[step.name], target)
-            elif step.name not in options.skip_pass:
-                kept += [] if begun and overtaken_by(step, source, known=passes) else [step]
+            elif step.name not in options.skip_pass and not past:
+                kept.append(step)
             kept += insertions.get(step.name, [])
         kept += insertions.get(stage, [])
     return edited

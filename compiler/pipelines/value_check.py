@@ -111,7 +111,6 @@ def _sampled_change(old: Sequence[Trace], new: Sequence[Trace]) -> tuple[str, st
     for before, after in zip(old, new, strict=True):
         change, last = outputs_change(before, after)
         if change:
-            return first_change(
-                before, after, last
-            ) if before.layers and after.layers else "", change
+            layer = first_change(before, after, last) if before.layers and after.layers else ""
+            return layer, change
     return "", ""

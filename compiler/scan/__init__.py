@@ -40,7 +40,7 @@ def scan(source: Source, **options: Any) -> Scan:
 
 
 def survey(source: Source, settings: Options, compiles: bool) -> Scan:
-    """Unless it `compiles`, a PASS promises nothing."""
+    """With `compiles`, the model is compiled too, and passes only if the program fits the chip."""
     if settings.target_ir != "enf":
         raise UsageError("a scan covers the whole compilation, so it takes no target_ir")
     compilation = Compilation(*read_source(source), settings)
@@ -73,7 +73,7 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
             problems = [Problem(f"it does not compile: {error}", "make the model or batch smaller")]
         if problems:
             passed = transposed_passes = False
-    elif compiles and not left[0]:  # Export would mend the layers, but not the size.
+    elif compiles and not left[0]:  # Export would fix the layers, but not the size.
         with suppress(NpucError):
             manager.run(module, split)
             problems += _excesses(module)

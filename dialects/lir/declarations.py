@@ -49,6 +49,11 @@ class ProgramOp(TargetedOp):
             if self.synchronised and isinstance(op, BufferOp):
                 require(op.address is not None, "a synchronised program needs every address")
 
+    def commands(self, when: str) -> list[Operation]:
+        """The instructions, waits and repeats of all `load` parts or all `run` parts, in order."""
+        parts = (op for op in self.block.ops if isinstance(op, PartOp) and op.when == when)
+        return [command for part in parts for command in part.block.ops]
+
     def load_dialects(self, context: Context) -> None:
         """IR for a target that is not installed still parses. The first pass reports the name."""
         if self.target in plugin_names("target"):

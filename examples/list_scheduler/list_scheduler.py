@@ -16,6 +16,7 @@ class ListSchedule(ModulePass):
     """Reorder each part's instructions within their dependences. Insert the waits afterwards."""
 
     name = "list-schedule"
+    needs = ("dfg-lower",)
 
     def apply(self, ctx, op):
         dependences, costs = analysis.dependences(op), analysis.cost(op)

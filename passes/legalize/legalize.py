@@ -23,7 +23,7 @@ from .builder import Legalization, SpeculativeBuilder
 from .signed import use_signed_codes
 
 _BUDGET = 20_000
-"""Of operators proposed for one that is rejected."""
+"""The most operators that rewrites may propose for one rejected layer."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Legalizer:
         return refusal is None or isinstance(refusal, Handover)
 
     def fix(self, op: graph.LayerOp, used: tuple[Legalization, ...]) -> bool:
-        """What a rewrite proposes may need others in turn."""
+        """Replace `op` by the first rewrite whose operators are accepted, or can be fixed too."""
         start = op.prev_op
         for pattern in self.rewrites:
             if not isinstance(op, pattern.kind) or (pattern in used and not pattern.repeatable):

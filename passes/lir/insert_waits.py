@@ -30,10 +30,10 @@ class InsertWaits(ModulePass):
         program = container_of(op, lir.ProgramOp)
         for wait in list(ops_of(program, lir.WaitOp)):
             Rewriter.erase_op(wait)
-        parts, machine = list(ops_of(program, lir.PartOp)), target_of(program).machine
+        machine = target_of(program).machine
         for when in ("load", "run"):
             tracker = _Tracker(machine)
-            for command in [op for part in parts if part.when == when for op in part.block.ops]:
+            for command in program.commands(when):
                 tracker.follow(command)
             for before, lags in tracker.lags.items():
                 waits = [lir.WaitOp.assemble(engine=e, on=o, lag=n) for (e, o), n in lags.items()]

@@ -84,7 +84,7 @@ class _Planner:
         self.alignment = machine.memories[self.working].alignment
         self.live = np.zeros(len(stream), np.int64)
         # The steps of the load-time code and of the inputs come before the stream.
-        start = 1 + sum(len(x.block.ops) for x in ops_of(program, lir.PartOp) if x.when == "load")
+        start = 1 + len(program.commands("load"))
         for live in working_ranges(program, machine).get(self.working, {}).values():
             self.live[max(live.first - start, 0) : max(live.last + 1 - start, 0)] += live.size
 
@@ -94,21 +94,19 @@ class _Planner:
         goes_before = list(range(len(self.stream)))
         barriers: dict[SSAValue | str, int] = {}
         """By buffer and by engine, the earliest place for its next instruction."""
-        starts: dict[SSAValue, int] = {}
-        """Where each layer's first multiply-accumulates are."""
+        started: set[SSAValue] = set()
         firsts: list[int] = []
+        """The steps at which a layer starts its multiply-accumulates."""
         for step, command in enumerate(self.stream):
             if _loads_constant(command, self.working):
                 assert isinstance(command, lir.InstructionOp)
                 landing = command.buffers[1]
-                passed = distance + (command.source_layer in starts)
-                earliest = max(
-                    (firsts[-passed:] if distance and firsts else [step])[0],
-                    barriers.get(command.engine, 0),
-                    barriers.get(landing, 0),
-                )
+                passed = distance + (command.source_layer in started)
+                horizon = min(firsts[-passed:], default=step) if distance else step
+                earliest = max(horizon, barriers.get(command.engine, 0), barriers.get(landing, 0))
                 size = align(buffer_of(landing).size, self.alignment)
-                size *= landing not in barriers  # A buffer that takes turns is live already.
+                if landing in barriers:  # An earlier instruction uses it, so it is live already.
+                    size = 0
                 full = np.flatnonzero(live[earliest:step] + size > share * self.room)
                 place = goes_before[step] = earliest + (int(full[-1]) + 1 if len(full) else 0)
                 live[place:step] += size
@@ -116,8 +114,10 @@ class _Planner:
                 continue
             for op in ops_of(command, lir.InstructionOp):
                 barriers.update(dict.fromkeys([op.engine, *op.buffers], step + 1))
-                if op.multiplies and starts.setdefault(op.source_layer, step) == step:
-                    firsts += [step] * (firsts[-1:] != [step])
+                if op.multiplies and op.source_layer not in started:
+                    started.add(op.source_layer)
+                    if firsts[-1:] != [step]:
+                        firsts.append(step)
         steps = sorted(
             range(len(self.stream)), key=lambda n: (goes_before[n], goes_before[n] == n, n)
         )

@@ -80,7 +80,13 @@ def test_the_prefetch_goes_only_as_far_as_a_wasteful_allocator_can_place():
     with pytest.raises(NpucError, match="the program needs"):
         compile(eager, passes=rest)
     careful = compile(lowered, passes=f"lir-prefetch{{distance=8}},{rest}")
-    assert careful != compile(lowered, passes=rest)
+    plain = compile(lowered, passes=rest)
+    assert careful != plain
+    limit = estimate(plain).peak_activation_bytes
+    limited = compile(lowered, passes=f"lir-prefetch{{distance=8 limit={limit}}},{rest}")
+    assert (
+        estimate(limited).peak_activation_bytes <= limit < estimate(careful).peak_activation_bytes
+    )
 
 
 def test_the_slowdown_is_measured_from_the_latency_build():

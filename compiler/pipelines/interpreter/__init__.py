@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ....analysis.first_fit import check_pressure
 from ....analysis.interpreter import Uninterpretable
 from ....dialects import dfg, lir
 from ....dialects.structure import container_of
 from ....kernels import Array
 from ....passes.dfg.lower import lower_model
-from ....passes.lir.allocate import allocate
 from ....passes.target import target_of
 from .buffers import check_instructions, run_program
 from .signature import codings_of, signature_of
@@ -42,7 +42,5 @@ def interpret(module: ModuleOp, samples: Sequence[Sequence[Array]]) -> list[Trac
 
 def _check_plan(model: dfg.ModelOp) -> None:
     """Tiles and engines have no part in a whole tensor's values, but they can be impossible."""
-    target = target_of(model)
-    check_instructions(program := lower_model(model, target))
-    if target.machine.npu.spill:  # Otherwise no choice of tiles would make it fit.
-        allocate(program, target.machine)
+    check_instructions(program := lower_model(model, target_of(model)))
+    check_pressure(ModuleOp([program]))

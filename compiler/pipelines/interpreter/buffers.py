@@ -92,8 +92,7 @@ class _Machine:
     def run(self, when: str, trace: Trace) -> None:
         self.origins.clear()
         tiles: dict[SSAValue, _Tiles] = {}
-        parts = [part for part in ops_of(self.program, lir.PartOp) if part.when == when]
-        for command in (op for part in parts for op in part.block.ops):
+        for command in self.program.commands(when):
             body = list(ops_of(command, lir.InstructionOp))
             for iteration in range(command.times if isinstance(command, lir.RepeatOp) else 1):
                 for op in body:

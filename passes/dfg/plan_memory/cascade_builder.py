@@ -187,8 +187,9 @@ class CascadeBuilder:
             add_demands(demands, inputs, fields, schedule)
             for value, source in zip(inputs, self.operand_blocks(step), strict=True):
                 if source and value is not source.value:
-                    aliased.update([source] * isinstance(value.owner, dfg.ViewOp))
                     demands[source.value] = None
+                    if isinstance(value.owner, dfg.ViewOp):
+                        aliased.add(source)
             yield step, schedule, slots, demands
 
     def _in_place(self, segment: Segment, demands: dict[SSAValue, Demand | None]) -> Segment | None:
