@@ -15,7 +15,7 @@ from ..isa.program_format import ProgramFormat
 from ..passes.lir.allocate import require_within
 from ..passes.lir.emit import emit, emit_file
 from ..passes.target import load_target
-from ..simulator.limits import check_footprints, oversize
+from ..simulator.limits import check_footprints, oversize_by_memory
 from ..support.compilation_record import current, note, warn
 from ..support.errors import NpucError, error_context
 from ..support.files import PathLike, Source, read_source, write_atomically
@@ -124,9 +124,9 @@ def _emit(form: ProgramFormat, module: ModuleOp, warnings: list[str], limit: int
     for layer in program.layers:
         if layer.reason:
             note(f"{layer.name}: {layer.reason}; it runs on the host")
-    if excesses := oversize(program, command_bytes(program)):
-        working = program.machine.npu.working
-        hint = any(f" of {working}," in excess for excess in excesses)
-        way_out = f" (try --memory-limit {program.machine.memories[working].size})" * hint
-        warnings.append(f"{'; '.join(excesses)}; it simulates, but would not fit the chip{way_out}")
+    if excesses := oversize_by_memory(program, command_bytes(program)):
+        working, problem = program.machine.npu.working, "; ".join(excesses.values())
+        hint = f" (try --memory-limit {program.machine.memories[working].size})"
+        way_out = hint if working in excesses else ""
+        warnings.append(f"{problem}; it simulates, but would not fit the chip{way_out}")
     return emit_file(form, program, module)

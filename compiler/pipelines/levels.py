@@ -116,11 +116,8 @@ def _level_2_or_3(target: "TargetSpec", options: Options) -> Stages:
 LEVELS = (_level_0, _level_1, _level_2_or_3, _level_2_or_3)
 
 
-def for_latency(passes: Sequence[ModulePass], **common: object) -> list[ModulePass]:
-    """The same passes, with the options that the goal `latency` gives them.
-
-    Each pass that depends on the goal also gets the options `common`.
-    """
+def for_latency(passes: Sequence[ModulePass]) -> list[ModulePass]:
+    """The same passes, with the options that the goal `latency` gives them, and no limit."""
     effort = _EFFORTS["latency", any(isinstance(x, PlanMemory) and x.thorough for x in passes)]
     changes: dict[type, dict[str, object]] = {
         PlanMemory: {"goal": "latency"},
@@ -128,7 +125,7 @@ def for_latency(passes: Sequence[ModulePass], **common: object) -> list[ModulePa
         Prefetch: {"distance": effort.distance},
         Allocate: {"rounds": effort.rounds},
     }
-    return [replace(x, **changes[type(x)], **common) if type(x) in changes else x for x in passes]
+    return [replace(x, **changes[type(x)], limit=None) if type(x) in changes else x for x in passes]
 
 
 def _graph(options: Options) -> list[ModulePass]:

@@ -14,10 +14,9 @@ from xdsl.passes import ModulePass
 from ...dialects.text import new_context, print_module, verify_module
 from ...passes.catalogue import format_pass
 from ...passes.context import Edit, Figures, PassContext, PipelineError, RemainingPipeline
-from ...passes.dfg.plan_memory.search import TooSlow
 from ...passes.lir.allocate import Allocate
 from ...support import plugins
-from ...support.compilation_record import muted, warn
+from ...support.compilation_record import muted
 from ...support.errors import NpucError
 from ...support.files import write_atomically
 from .invariants import BrokenInvariant, Invariants
@@ -119,7 +118,7 @@ class PassManager:
         invariants.after(module, at)
 
     def _fastest(self, at: int, module: ModuleOp) -> Figures | None:
-        pipeline = replace(self.pipeline, passes=for_latency(self.pipeline.passes, limit=None))
+        pipeline = replace(self.pipeline, passes=for_latency(self.pipeline.passes))
         return _trial(pipeline, at, module.clone, may_search=True)
 
     def _run(self, module: ModuleOp, start: int, stop: int) -> None:
@@ -137,11 +136,6 @@ class PassManager:
                     invariants.before(module)
                 step.apply(self.context(module, at), module)
                 mark(module, at + 1 - start in vendor_like)
-            except TooSlow as error:
-                warn(f"{error}, so it is compiled for latency")
-                faster = replace(self.pipeline, passes=for_latency(passes))
-                replace(self, pipeline=faster, reread=None)._run(module, at, stop)
-                return
             except (PipelineError, MemoryError):
                 raise
             except NpucError as error:

@@ -105,8 +105,9 @@ def test_the_slowdown_is_measured_from_the_latency_build():
     small = estimate(compile(model, **options))
     assert 1.15 < small.cycles / estimate(fastest).cycles <= 1.25
     assert small.peak_activation_bytes < estimate(fastest).peak_activation_bytes
-    with pytest.warns(NpucWarning, match="max-slowdown allows .*, so it is compiled for latency"):
-        assert compile(model, fe_args="max-slowdown=1.02", **options) == fastest
+    with pytest.warns(NpucWarning, match="above the .* of max-slowdown"):
+        closest = estimate(compile(model, fe_args="max-slowdown=1.02", **options))
+    assert 1.02 * estimate(fastest).cycles < closest.cycles <= small.cycles
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ from xdsl.dialects.builtin import ModuleOp
 from ....dialects import dfg
 from ....dialects.structure import container_of
 from ....planning.frontier import Frontier, Plan, Segment
-from ....support.errors import NpucError, OutOfWorkingMemory
+from ....support.compilation_record import warn
+from ....support.errors import OutOfWorkingMemory
 from ...context import Figures, PassContext
 from ..tile import LONGEST_TRIAL
 from .cascade_builder import CascadeBuilder
@@ -28,10 +29,6 @@ _FRAGMENTATION = 1.03
 """A plan that needs more than this multiple of its estimate was hard to place."""
 _STAGING_SHARE = 0.3
 """The share of a working memory that a plan leaves for the tiles of weights."""
-
-
-class TooSlow(NpucError):
-    """With the later passes as they are, no plan is within the allowed slowdown."""
 
 
 class Search:
@@ -109,9 +106,9 @@ class Search:
         most = self.options.slowdown * (rival.cycles if rival else self._cycles(self.fastest))
         plan = self._smallest(most)
         if rival and most < self._cycles(plan) < inf:
-            raise TooSlow(
-                f"the goal memory needs {self._cycles(plan):,} cycles, "
-                f"and max-slowdown allows {int(most):,}"
+            warn(
+                f"the goal memory takes {self._cycles(plan):,} cycles, above the {int(most):,} of "
+                "max-slowdown, as it fetches weights late; the goal latency is within that"
             )
         return plan
 
