@@ -9,7 +9,7 @@ from ..dialects.structure import container_of, ops_of
 from ..isa.machine import Machine
 from ..isa.views import align
 from ..passes.target import target_of
-from ..planning.placement import height, place
+from ..planning.placement.offsets import height, place
 from ..support.errors import NpucError
 from .liveness import layer_name, pressure, working_ranges
 

@@ -10,7 +10,7 @@ from ..isa.machine import Machine
 from ..isa.program import Footprint
 from ..isa.views import align
 from ..passes.target import target_of
-from ..planning.placement import lower_bound
+from ..planning.placement.offsets import lower_bound
 from ..support.errors import NpucError
 from .liveness import alignment_of, stored_bytes, working_ranges
 from .stages import with_memories

@@ -13,7 +13,7 @@ from ..isa.views import View, packed_strides
 from ..kernels import Spec
 from ..kernels.movement import Copy
 from ..passes.target import Handover, Target
-from ..planning.tiling import Layout
+from ..planning.tiling.search import Layout
 from ..simulator.costs import estimate_cost
 from ..support.text import count
 from .refusals import operand_specs

@@ -13,7 +13,7 @@ from ..isa.machine import Machine
 from ..isa.strides import cuts_block, offset
 from ..isa.views import View, align, extent
 from ..passes.target import target_of
-from ..planning.placement import LiveRange, live_total
+from ..planning.placement.offsets import LiveRange, live_total
 from ..support.errors import NpucError, unknown
 from .stages import with_memories
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from ..isa.cost_model import CostModel, Datapath, UnknownCostKind
+from ..isa.costs.model import CostModel, Datapath, UnknownCostKind
 from ..isa.engines import suits
 from ..isa.instructions import BUILTIN_UNITS
 from ..isa.machine import Engine, Machine, Unit

@@ -8,7 +8,7 @@ from ..dialects.tensors import tensor_of
 from ..isa.machine import Machine
 from ..kernels import Spec, spec_of
 from ..passes.target import Handover, Target
-from ..planning.tiling import least_staging
+from ..planning.tiling.search import least_staging
 from ..simulator.limits import Refusal, unit_refusal
 from .machine_checks import check_limits
 

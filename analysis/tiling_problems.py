@@ -11,7 +11,7 @@ from ..isa.views import View
 from ..kernels import Kernel, Spec
 from ..kernels.movement import Copy
 from ..passes.target import Target
-from ..planning.tiling import Problem
+from ..planning.tiling.search import Problem
 from ..simulator.costs import estimate_cost
 from .constants import EncodedOperands
 from .costs import sample_groups

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from npuc.passes.lir.allocate import THOROUGH
-from npuc.planning.placement import LiveRange, height, lower_bound, place
+from npuc.planning.placement.offsets import LiveRange, height, lower_bound, place
 
 PROBLEMS = Path(__file__).parents[2] / "shared/allocation"
 

@@ -8,7 +8,7 @@ from functools import reduce
 from ..support.errors import NpucError, error_context
 from ..support.limits import require_batch_size
 from ..support.parsing.values import convert
-from .cost_model import UnknownCostKind
+from .costs.model import UnknownCostKind
 from .encoding import Encoder, decode_piece
 from .machine import Machine
 from .packing import pack, pack_in_parts, unpack

@@ -8,7 +8,7 @@ from typing import Literal
 from ..kernels import Kernel
 from ..support.errors import unknown
 from ..support.parsing.values import InvalidValue
-from .cost_model import CostModel
+from .costs.model import CostModel
 from .instructions import BUILTIN_UNITS, UnitName
 from .validation import check_numbers
 from .views import DType

@@ -13,8 +13,8 @@ from ..kernels import Kernel
 from ..kernels.convolution import Conv
 from ..support.errors import NpucError, unknown
 from ..support.parsing.values import InvalidValue, Keys, convert, located, plain
-from .cost_kinds import MacArray, Processor, Stream, VectorLanes
-from .cost_model import CostModel
+from .costs.kinds import MacArray, Processor, Stream, VectorLanes
+from .costs.model import CostModel
 from .engines import Device, Engine, Ordering, Unit
 from .instructions import BUILTIN_UNITS, UnitName
 from .overrides import apply

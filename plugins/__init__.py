@@ -7,13 +7,13 @@ objects through entry points instead: see docs/plugins.md.
 import re
 from typing import TYPE_CHECKING, TypeVar
 
-from ..isa.cost_model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
+from ..isa.costs.model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
 from ..isa.formats import make_format
 from ..isa.program_format import ProgramFormat
 from ..kernels import Kernel, Spec, Work
 from ..kernels.base import is_builtin, require
 from ..kernels.custom import CustomOperator
-from ..planning.placement import AllocationProblem, Allocator, LiveRange
+from ..planning.placement.offsets import AllocationProblem, Allocator, LiveRange
 from ..support.errors import NpucError
 from ..support.plugins import add_plugin
 from ..support.plugins import load_file as load

@@ -9,7 +9,7 @@ from ..analysis.liveness import working_ranges
 from ..dialects import lir
 from ..dialects.structure import ops_of
 from ..isa.machine import Machine
-from ..planning.placement import LiveRange, live_sets, live_total
+from ..planning.placement.offsets import LiveRange, live_sets, live_total
 from ..simulator import Simulation
 from ..simulator.attribution import driver_cycles
 from .frontier import Point

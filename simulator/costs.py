@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
 
-from ..isa.cost_model import CostModel, Cycles, Occupancy, Workload
+from ..isa.costs.model import CostModel, Cycles, Occupancy, Workload
 from ..isa.machine import Unit
 from ..isa.views import ITEM_BYTES, View, align
 from ..kernels import Kernel

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..isa.cost_model import Datapath
+from ..isa.costs.model import Datapath
 from ..isa.enf import command_bytes
 from ..isa.instructions import BUILTIN_UNITS
 from ..isa.machine import Machine

@@ -21,7 +21,7 @@ from ...passes.dfg.assign_layouts import has_layouts
 from ...passes.dfg.lower import lower_model
 from ...passes.lir.emit import emit
 from ...passes.target import target_of
-from ...planning.placement import LiveRange, placement_fault
+from ...planning.placement.offsets import LiveRange, placement_fault
 from ...simulator import Simulation
 from ...support.errors import NpucError
 from ...support.text import short_name

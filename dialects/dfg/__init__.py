@@ -6,7 +6,7 @@ multipliers. The cdfg stage is the same dialect with memories, tiles and engines
 
 from xdsl.ir import Dialect
 
-from ...planning.mapping import IterationSpace, Level, Mapping
+from ...planning.tiling.mapping import IterationSpace, Level, Mapping
 from ..ops import defined_ops
 from ..tensors import StridesAttr
 from .ops import (

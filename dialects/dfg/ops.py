@@ -20,7 +20,7 @@ from ...isa.strides import reverses
 from ...isa.views import View, extent
 from ...kernels import Kernel, Shape, Spec
 from ...kernels.base import require
-from ...planning.mapping import IterationSpace, Mapping
+from ...planning.tiling.mapping import IterationSpace, Mapping
 from ...simulator.limits import unit_refusal
 from ...support.errors import NpucError, error_context, unknown
 from ...support.plugins import load_plugin

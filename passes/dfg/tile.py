@@ -16,9 +16,9 @@ from ...analysis.liveness import Liveness, stored_bytes
 from ...analysis.tiling_problems import tiling_problem
 from ...dialects import dfg
 from ...dialects.structure import container_of, ops_of
-from ...planning.placement import LiveRange, height, place
-from ...planning.spilling import choose_resident, choose_spills, live_bytes
-from ...planning.tiling import choose_tiling
+from ...planning.placement.offsets import LiveRange, height, place
+from ...planning.placement.spilling import choose_resident, choose_spills, live_bytes
+from ...planning.tiling.search import choose_tiling
 from ...support.compilation_record import warn
 from ...support.errors import NpucError, OutOfWorkingMemory
 from ...support.limits import MAX_INSTRUCTIONS

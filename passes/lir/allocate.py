@@ -14,7 +14,13 @@ from ...dialects import lir
 from ...dialects.structure import container_of, ops_of
 from ...isa.machine import Machine
 from ...isa.views import align
-from ...planning.placement import AllocationProblem, Allocator, height, lower_bound, placement_fault
+from ...planning.placement.offsets import (
+    AllocationProblem,
+    Allocator,
+    height,
+    lower_bound,
+    placement_fault,
+)
 from ...support.compilation_record import warn
 from ...support.errors import NpucError, OutOfWorkingMemory
 from ...support.plugins import describe, load_plugin

@@ -19,7 +19,7 @@ from npuc.dialects.structure import ops_of
 from npuc.dialects.text import parse_module, print_module
 from npuc.isa.enf import read_enf
 from npuc.passes.context import PassContext
-from npuc.planning.placement import place
+from npuc.planning.placement.offsets import place
 from npuc.runtime import estimate, sync
 from npuc.support.errors import NpucError, NpucWarning
 from npuc.support.plugins import Scope

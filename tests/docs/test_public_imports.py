@@ -50,7 +50,7 @@ def test_the_examples_import_only_public_names():
 @pytest.mark.parametrize(
     "line",
     [
-        "import npuc.planning.placement",
+        "import npuc.planning.placement.offsets",
         "from npuc import support",
         "from npuc.analysis import liveness",
         "from npuc.passes.lir.allocate import Allocate",

@@ -18,7 +18,7 @@ from npuc.kernels.products import ConvTranspose, MatMul
 from npuc.kernels.reduction import Sum
 from npuc.kernels.resize import ResizeLinear, ResizeNearest
 from npuc.kernels.rounding import fixed_point, multiplier, requantize, rescale
-from npuc.planning.mapping import Level
+from npuc.planning.tiling.mapping import Level
 from npuc.support.errors import NpucError
 
 

@@ -12,7 +12,7 @@ from npuc.passes.context import PassContext
 from npuc.passes.lir import allocate
 from npuc.passes.lir.allocate import PATIENT, Allocate
 from npuc.passes.target import target_of
-from npuc.planning.placement import AllocationProblem, LiveRange
+from npuc.planning.placement.offsets import AllocationProblem, LiveRange
 from npuc.support.errors import NpucError, NpucWarning, OutOfWorkingMemory
 
 PAIR = '"sram" 1 {role = "resident"}', '"sram" 64', '"sram" 100'

@@ -9,9 +9,15 @@ from hypothesis import strategies as st
 
 from helpers.paths import shared
 from npuc.passes.lir.allocate import PATIENT
-from npuc.planning.cascades import ReceptiveField, StripeSchedule, add_demands, head_start, stripes
 from npuc.planning.frontier import Frontier, Segment
-from npuc.planning.placement import LiveRange, height, lower_bound, place
+from npuc.planning.placement.offsets import LiveRange, height, lower_bound, place
+from npuc.planning.tiling.cascades import (
+    ReceptiveField,
+    StripeSchedule,
+    add_demands,
+    head_start,
+    stripes,
+)
 
 windows = st.builds(ReceptiveField, st.integers(1, 3), st.integers(0, 3), st.integers(1, 6))
 

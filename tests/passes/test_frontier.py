@@ -10,7 +10,8 @@ from npuc.kernels.elementwise import Mul
 from npuc.kernels.movement import Concat, Slice, Transpose
 from npuc.kernels.pooling import MaxPool
 from npuc.kernels.resize import ResizeNearest
-from npuc.planning.cascades import (
+from npuc.planning.frontier import Frontier, Plan, Segment
+from npuc.planning.tiling.cascades import (
     Demand,
     ReceptiveField,
     StripeSchedule,
@@ -18,7 +19,6 @@ from npuc.planning.cascades import (
     head_start,
     receptive_fields,
 )
-from npuc.planning.frontier import Frontier, Plan, Segment
 
 KINDS = {
     "free": {},

@@ -13,9 +13,9 @@ from npuc.isa.instructions import Repeat, unroll
 from npuc.isa.views import packed_strides
 from npuc.planning.layouts import reshaped_strides
 from npuc.planning.ordering import Task, best_order, depth_first, greedy, peak_bytes
-from npuc.planning.placement import LiveRange, height, place
-from npuc.planning.rerolling import roll
-from npuc.planning.spilling import choose_spills, live_bytes
+from npuc.planning.placement.offsets import LiveRange, height, place
+from npuc.planning.placement.spilling import choose_spills, live_bytes
+from npuc.planning.tiling.rerolling import roll
 
 spans = st.tuples(st.integers(0, 40), st.integers(0, 12), st.integers(0, 5))
 live_ranges = st.lists(spans.map(lambda t: LiveRange(4 * t[0], t[1], t[1] + t[2])), max_size=25)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from npuc.planning.placement import (
+from npuc.planning.placement.offsets import (
     AllocationProblem,
     LiveRange,
     default_allocator,
@@ -14,7 +14,7 @@ from npuc.planning.placement import (
     place,
     placement_fault,
 )
-from npuc.planning.spilling import choose_resident, choose_spills, live_bytes
+from npuc.planning.placement.spilling import choose_resident, choose_spills, live_bytes
 
 
 def ranges(*rows):

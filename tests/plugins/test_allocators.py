@@ -8,7 +8,7 @@ from helpers.paths import DIGITS, ROOT, command
 from npuc import analysis, compiler, plugins, runtime
 from npuc.dialects import dfg
 from npuc.dialects.structure import ops_of
-from npuc.planning.placement import LiveRange, default_allocator, placement_fault
+from npuc.planning.placement.offsets import LiveRange, default_allocator, placement_fault
 from npuc.plugins import NpucError
 from npuc.support.plugins import Scope
 

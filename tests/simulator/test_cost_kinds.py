@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from helpers.programs import view
-from npuc.isa.cost_model import CostModel, Cycles, Occupancy, Workload
+from npuc.isa.costs.model import CostModel, Cycles, Occupancy, Workload
 from npuc.isa.machine import MacArray, Processor, Stream, Unit, VectorLanes
 from npuc.kernels.convolution import Conv, Dense
 from npuc.kernels.movement import Copy

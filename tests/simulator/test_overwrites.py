@@ -22,7 +22,7 @@ from npuc.kernels.movement import Copy, Slice, Transpose
 from npuc.kernels.pooling import MaxPool
 from npuc.kernels.rounding import fixed_point
 from npuc.kernels.softmax import Softmax, softmax_multiplier
-from npuc.planning import in_place
+from npuc.planning.placement import in_place
 from npuc.runtime import Fault, estimate
 from npuc.simulator import Simulation
 from npuc.simulator.conflicts import addresses

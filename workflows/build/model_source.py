@@ -10,7 +10,7 @@ from ...isa.strides import pitch
 from ...isa.views import ITEM_BYTES, align
 from ...kernels import Array, build_kernel
 from ...kernels.convolution import Conv, DepthwiseConv
-from ...planning.in_place import held_bytes
+from ...planning.placement.in_place import held_bytes
 from .c_text import braces, byte_array, string
 
 MEMORIES = ("interlayer", "nvm", "persistent")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
-from ...isa.cost_model import Workload
+from ...isa.costs.model import Workload
 from ...isa.views import View
 from ...kernels import Work
 from ...kernels.movement import Copy

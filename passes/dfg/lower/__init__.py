@@ -13,7 +13,7 @@ from ....dialects import dfg, lir
 from ....dialects.structure import container_of, ops_of
 from ....isa.instructions import Instruction
 from ....isa.views import View
-from ....planning.rerolling import roll
+from ....planning.tiling.rerolling import roll
 from ....support.errors import NpucError, error_context
 from ...target import Target, target_of
 from .buffers import Buffers

@@ -8,7 +8,7 @@ from ....dialects import dfg
 from ....isa.instructions import Instruction
 from ....isa.strides import Blocked, pitch
 from ....isa.views import View, align
-from ....planning.cascades import (
+from ....planning.tiling.cascades import (
     Demand,
     StripeSchedule,
     add_demands,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ....isa.instructions import Instruction
 from ....isa.views import DType, View
 from ....kernels import Box, Shape
-from ....planning.mapping import IterationSpace
+from ....planning.tiling.mapping import IterationSpace
 from ....support.errors import NpucError
 from .buffers import Buffers
 

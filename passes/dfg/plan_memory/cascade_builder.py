@@ -12,7 +12,11 @@ from ....dialects.tensors import tensor_of
 from ....isa.strides import Blocked, Strides, offset, pitch
 from ....isa.views import ITEM_BYTES, align, extent
 from ....kernels import Shape
-from ....planning.cascades import (
+from ....planning.frontier import Segment
+from ....planning.placement.in_place import may_overwrite
+from ....planning.placement.offsets import LiveRange
+from ....planning.placement.spilling import live_bytes
+from ....planning.tiling.cascades import (
     Demand,
     ReceptiveField,
     StripeSchedule,
@@ -20,10 +24,6 @@ from ....planning.cascades import (
     head_start,
     receptive_fields,
 )
-from ....planning.frontier import Segment
-from ....planning.in_place import may_overwrite
-from ....planning.placement import LiveRange
-from ....planning.spilling import live_bytes
 from ...target import Target
 from ..assign_layouts import lay_out
 

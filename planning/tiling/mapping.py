@@ -10,13 +10,13 @@ from functools import cached_property
 from itertools import product
 from math import prod
 
-from ..isa.machine import Machine
-from ..kernels import Box, Kernel, Shape, Spec
-from ..kernels.accumulating import accumulating, sum_type
-from ..kernels.base import ReductionAxis, require
-from ..support.errors import NpucError, error_context, unknown
-from ..support.limits import MAX_INSTRUCTIONS
-from ..support.parsing.values import convert
+from ...isa.machine import Machine
+from ...kernels import Box, Kernel, Shape, Spec
+from ...kernels.accumulating import accumulating, sum_type
+from ...kernels.base import ReductionAxis, require
+from ...support.errors import NpucError, error_context, unknown
+from ...support.limits import MAX_INSTRUCTIONS
+from ...support.parsing.values import convert
 
 MAX_LEVELS = 8
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 
-from ..isa.instructions import Command, Instruction, Repeat
-from ..isa.views import View
+from ...isa.instructions import Command, Instruction, Repeat
+from ...isa.views import View
 
 _LONGEST_BODY = 32
 _LEAST_TIMES = 3

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from math import ceil, prod
 from typing import NamedTuple
 
-from ..kernels import Work
-from ..kernels.convolution import Sliding, Weighted
-from ..support.text import count
-from .cost_model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
-from .strides import pitch
-from .validation import check_numbers
-from .views import ITEM_BYTES, View, align, run_lengths
+from ...kernels import Work
+from ...kernels.convolution import Sliding, Weighted
+from ...support.text import count
+from ..strides import pitch
+from ..validation import check_numbers
+from ..views import ITEM_BYTES, View, align, run_lengths
+from .model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
 
 
 class _Placement(NamedTuple):

@@ -9,9 +9,9 @@ A row is an index along the cascade's axis, whichever that is.
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from ..kernels import Kernel, Spec
-from ..kernels.convolution import Sliding
-from ..kernels.pooling import Pool
+from ...kernels import Kernel, Spec
+from ...kernels.convolution import Sliding
+from ...kernels.pooling import Pool
 
 T = TypeVar("T")
 

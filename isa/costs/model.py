@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple, TypeVar
 
-from ..kernels import Kernel, Work
-from ..kernels.base import require
-from ..support.errors import UsageError, unknown
-from ..support.parsing.values import InvalidValue
-from ..support.plugins import add_builtin, add_plugin, load_plugin, plugin_names
-from .validation import check_numbers
-from .views import View, specs
+from ...kernels import Kernel, Work
+from ...kernels.base import require
+from ...support.errors import UsageError, unknown
+from ...support.parsing.values import InvalidValue
+from ...support.plugins import add_builtin, add_plugin, load_plugin, plugin_names
+from ..validation import check_numbers
+from ..views import View, specs
 
 
 class Workload(NamedTuple):

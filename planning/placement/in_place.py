@@ -5,12 +5,12 @@ The simulator knows nothing of these rules. It finds out by executing in the uni
 
 from collections.abc import Sequence
 
-from ..isa.machine import Unit
-from ..isa.strides import pitch
-from ..isa.views import ITEM_BYTES, View
-from ..kernels import Kernel
-from ..kernels.convolution import Conv, DepthwiseConv
-from ..kernels.elementwise import Lookup
+from ...isa.machine import Unit
+from ...isa.strides import pitch
+from ...isa.views import ITEM_BYTES, View
+from ...kernels import Kernel
+from ...kernels.convolution import Conv, DepthwiseConv
+from ...kernels.elementwise import Lookup
 
 
 def may_overwrite(

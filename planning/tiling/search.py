@@ -6,9 +6,9 @@ from functools import cache
 from math import lcm, prod
 from typing import Any, NamedTuple
 
-from ..isa.strides import Blocked, Strides
-from ..isa.views import align, extent
-from ..kernels import Box, Kernel, Shape, Spec
+from ...isa.strides import Blocked, Strides
+from ...isa.views import align, extent
+from ...kernels import Box, Kernel, Shape, Spec
 from .mapping import Level, Mapping
 
 Layout = Callable[[Shape, Any], Strides]

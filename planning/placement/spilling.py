@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
 
-from .placement import LiveRange
+from .offsets import LiveRange
 
 
 def choose_spills(ranges: Sequence[LiveRange], budget: int) -> set[int]:

@@ -1,0 +1,1 @@
+"""Where buffers lie: their offsets, which may share bytes, and which spill."""

@@ -1,0 +1,1 @@
+"""How kernels are cut into tiles: mappings, the search for one, and cascades."""
