@@ -54,13 +54,12 @@ def format_comparison(comparison: Comparison) -> str:
         for a, b in pairs
     )
     head = ["cycles A", "cycles B", "B/A", "memory A", "memory B", "B/A", "NPU A", "NPU B"]
-    errors = _errors(comparison)
-    chip = ["chip us A", "chip us B"] * bool(errors)
-    rows = [["model", *chip, *head, *["us A", "us B"] * timed, "values"]]
+    predictions = [["model", "chip us A", "chip us B"]]
+    rows = [["model", *head, *["us A", "us B"] * timed, "values"]]
     names = [Path(row.model).name for row in comparison.models]
     for row, name in zip(comparison.models, names, strict=True):
         cells = [name if names.count(name) == 1 else row.model]
-        cells += [_on_chip(row.a), _on_chip(row.b)] * bool(chip)
+        predictions.append([*cells, _on_chip(row.a), _on_chip(row.b)])
         for figure in ("cycles", "peak_activation_bytes"):
             old, new = (getattr(side, figure, None) for side in (row.a, row.b))
             cells += [*("-" if n is None else f"{n:,}" for n in (old, new))]
@@ -71,10 +70,12 @@ def format_comparison(comparison: Comparison) -> str:
         rows.append([*cells, verdicts[row.agree]])
     if len(pairs) > 1:
         means = ["", "", _ratio(comparison.cycles_ratio), "", "", _ratio(comparison.memory_ratio)]
-        rows.append(["geometric mean", *[""] * len(chip), *means])
+        rows.append(["geometric mean", *means])
         rows[-1] += [""] * (len(rows[0]) - len(rows[-1]))
     notes = [printable(f"{row.model}: {row.note}") for row in comparison.models if row.note]
-    lines = *table(rows, 1), *errors, *_bases(comparison), *notes
+    errors = _errors(comparison)
+    on_chip = [*table(predictions, 1), *errors, ""] if errors else []
+    lines = *on_chip, *table(rows, 1), *_bases(comparison), *notes
     return "".join(f"{line}\n" for line in lines)
 
 

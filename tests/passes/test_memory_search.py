@@ -11,7 +11,7 @@ from npuc.passes.context import Figures
 from npuc.passes.dfg.plan_memory import PlanMemory, search
 from npuc.passes.dfg.tile import LONGEST_TRIAL
 from npuc.planning.frontier import Segment
-from npuc.support.errors import NpucError, OutOfWorkingMemory
+from npuc.support.errors import NpucWarning, OutOfWorkingMemory
 
 
 class Way(NamedTuple):
@@ -176,8 +176,8 @@ def test_the_slowdown_is_measured_against_the_latency_build(choose):
     options = {"goal": "memory", "slowdown": 1.25}
     assert choose(*LADDER, context={"rival": 88}, **options) == 900
     assert choose(*LADDER, context={"rival": 80}, **options) == 1000
-    with pytest.raises(NpucError, match=r"needs 100 cycles, and max-slowdown allows 98$"):
-        choose(*LADDER, context={"rival": 79}, **options)
+    with pytest.warns(NpucWarning, match="takes 100 cycles, above the 98 of max-slowdown"):
+        assert choose(*LADDER, context={"rival": 79}, **options) == 1000
     assert choose(*LADDER, context={"rival": 79, "evaluating": True}, **options) == 800
     assert choose(plain(1000, real=None), context={"rival": 79}, **options) == 1000
 
