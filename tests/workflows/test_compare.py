@@ -35,7 +35,7 @@ def test_a_wrong_pipeline_and_a_broken_model_each_get_their_row(models):
     (models / "c.onnx").write_bytes(b"")
     candidate = "--insert-after graph-fuse=wrong-graph"
     result = command("npuc", "compare", models, "--load", PLANTED, "-B", candidate)
-    verdicts = [line.split()[-1] for line in result.stdout.splitlines()[1:4]]
+    verdicts = [line.split()[-1] for line in result.stdout.split("\n\n")[1].splitlines()[1:4]]
     assert (result.returncode, verdicts) == (1, ["DIFFER", "agree", "FAILED"])
     assert "c.onnx: A: the file is empty" in result.stdout
 
