@@ -55,9 +55,8 @@ class Frontier:
             )
             if not rivals or segment.cycles < rivals[-1].cycles:
                 rivals.append(segment)
-        self.segments = sorted(
-            (x for xs in undominated.values() for x in xs), key=lambda x: x.first
-        )
+        self.segments = [x for rivals in undominated.values() for x in rivals]
+        """In the order of their first steps."""
         self.peaks = sorted({0, *(segment.peak for segment in self.segments)})
 
     def fastest(self, limit: float = inf) -> Plan | None:
@@ -94,7 +93,7 @@ class Frontier:
     def plans(self, limit: float = inf) -> list[Plan]:
         """From the fastest that fits to the smallest."""
         found: list[Plan] = []
-        while plan := self.fastest(limit):
+        while limit >= 0 and (plan := self.fastest(limit)):
             found.append(plan)
             limit = plan.peak * _FINEST_STEP - 1
         smallest = self.smallest()

@@ -70,6 +70,23 @@ def test_the_plans_are_two_percent_apart_and_end_with_the_smallest():
 
 def test_no_steps_take_no_bytes():
     assert Frontier(0, []).smallest() == Plan(0, 0, [])
+    assert Frontier(0, []).plans() == [Plan(0, 0, [])]
+
+
+def test_the_first_of_equal_segments_is_kept():
+    equals = [Segment(0, 0, 5, 1, axis=2), Segment(0, 0, 5, 1), Segment(0, 0, 5, 1, axis=1)]
+    assert Frontier(1, equals).plans() == [Plan(5, 1, equals[:1])]
+
+
+def test_of_equal_plans_the_first_that_is_found_stays():
+    whole, halves = Segment(0, 1, 8, 2, axis=1), [Segment(0, 0, 4, 1), Segment(1, 1, 4, 1)]
+    assert Frontier(2, [*halves, whole]).fastest().segments == [whole]
+    tied = Segment(0, 0, 5, 1, overwrites=0)
+    assert Frontier(1, [tied, Segment(0, 0, 5, 1)]).fastest().segments == [tied]
+
+
+def test_the_frontier_reaches_down_to_no_bytes():
+    assert [plan.peak for plan in one_step((2, 1), (1, 2), (0, 3)).plans()] == [2, 0]
 
 
 def codes(*shape):
@@ -105,6 +122,7 @@ def resize(*rows):
         (Transpose(permutation=(0, 2, 1, 3)), [codes(1, 6, 6, 4)], codes(1, 6, 6, 4), 1, [None]),
         (Slice(start=(0, 0, 0, 0), step=(1, 1, 1, 1)), [X], codes(1, 5, 6, 4), 1, [None]),
         (resize(0, 1, 2, 3, 4, 5, 6, 7), [X], X, 1, [ROW]),
+        (resize(0, 1, 2, 3, 4, 5, 6, 7), [X], X, 2, [ROW]),
         (resize(1, 1, 2, 3, 4, 5, 6, 7), [X], X, 1, [None]),
         (resize(0, 0, 2, 3, 4, 5, 6, 7), [X], X, 1, [None]),
         (resize(0, 1, 2, 3, 3, 5, 6, 7), [X], X, 1, [None]),
@@ -133,7 +151,7 @@ def test_a_ring_holds_a_stripe_and_the_rows_that_windows_share(field, slots):
 
 def test_the_head_start_is_the_least_that_keeps_each_stripe_off_unread_rows():
     for read_rows, oldest, rows, length, input_row, output_row in product(
-        (1, 3), (-7, -2, 0, 2), (1, 2), (1, 4, 9), (2, 5), (1, 3, 7)
+        (1, 3), (-7, -2, 0, 2, 4), (1, 2), (1, 4, 9), (1, 2, 5), (1, 3, 7, 9)
     ):
         written = StripeSchedule(rows)
         gaps = (

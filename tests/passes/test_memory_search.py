@@ -226,3 +226,20 @@ def test_the_smallest_untied_plan_is_among_the_samples(choose):
 def test_a_missed_limit_is_no_error_inside_a_trial_or_where_nothing_compiles(choose):
     assert choose(*LADDER, limit=99, context={"evaluating": True}) == 100
     assert choose(*(x._replace(real=None) for x in LADDER), limit=500) == 1000
+
+
+def test_an_unbounded_slowdown_gets_the_smallest_plan_that_compiles(choose):
+    assert choose(*LADDER, goal="memory", slowdown=float("inf")) == 100
+    assert choose(*ladder(at100=None), goal="memory", slowdown=float("inf")) == 300
+
+
+def test_a_plan_that_meets_a_limit_to_the_byte_ends_the_search(choose):
+    options = {"goal": "memory", "slowdown": 1.5}
+    assert choose(*ladder(at500=(510, 150), at600=(400, 140)), limit=510, **options) == 500
+    assert choose(*ladder(at1000=(1100, 100)), limit=1100) == 1000 and choose.tried == [1000]
+    assert choose(*LADDER, limit=700) == 700 and choose.tried == [1000, 700]
+
+
+def test_the_error_quotes_the_least_compiled_size_not_the_least_estimate(choose):
+    with pytest.raises(OutOfWorkingMemory, match=r"the smallest needs 300$"):
+        choose(*ladder(at100=(400, 190)), limit=99)

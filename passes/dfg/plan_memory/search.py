@@ -125,7 +125,7 @@ class Search:
         """Each plan that turns out too slow shrinks the budget of estimated cycles."""
         start, base = self.fastest, self._cycles(self.fastest)
         allowed = budget = most_cycles - base
-        for _ in range(_MAX_TRIALS if base < most_cycles < inf else 0):
+        for _ in range(_MAX_TRIALS if base < most_cycles else 0):
             plan = frontier.smallest(start.cycles + budget) or start
             extra = self._cycles(plan) - base
             if extra <= allowed:
