@@ -4,7 +4,7 @@ import pytest
 
 from helpers.kernel_text import IMAGE, MUL, POOL, kernel, model, port, region, tensor
 from npuc import analysis
-from npuc.analysis.liveness import joined_pieces, users
+from npuc.analysis.liveness import joined_pieces, pieces, users, view_of
 from npuc.dialects import dfg
 from npuc.dialects.structure import container_of, ops_of
 from npuc.dialects.text import parse_module
@@ -102,3 +102,14 @@ def test_load_time_commands_come_first_and_an_unused_buffer_lives_at_step_0():
     )
     lives = {name: (x.first, x.last) for name, x in ranges(module).items()}
     assert lives == {"staged": (0, 1), "unused": (0, 0), "x": (2, 2)}
+
+
+def test_a_concatenations_operands_follow_each_other_along_its_axis():
+    *_, join = ops_of(concatenation((1, 2, 8, 1), 1, (48, 8, 1, 48)), dfg.KernelOp)
+    assert [span for _, span in pieces(join)] == [range(2), range(2, 4), range(4, 6)]
+
+
+def test_a_values_view_starts_a_buffer_of_its_own():
+    (x,) = ops_of(model(port("y")), dfg.InputOp)
+    assert view_of(x.result, "near")[:5] == ("near", 0, "int8", (1, 8, 8, 1), (64, 8, 1, 64))
+    assert view_of(x.result).memory == ""

@@ -230,7 +230,7 @@ def main() -> int:
     add("files", nargs="*", type=Path, help="mutate only these files")
     add("--sample", type=int, metavar="N", help="try N mutants, drawn at random")
     add("--seed", type=int, default=0, help="the seed of the sample")
-    add("--seconds", type=float, default=0.4, help="the CPU time of the tests for each mutant")
+    add("--seconds", type=float, default=1.0, help="the CPU time of the tests for each mutant")
     add("--resume", action="store_true", help=f"keep the kills that {LOG} records")
     add("--tests", nargs="+", default=TESTS, metavar="PATH", help="run these tests instead")
     options = parser.parse_args()

@@ -175,9 +175,10 @@ def test_a_result_with_longer_rows_starts_further_ahead():
 def test_a_cascade_costs_the_whole_kernels_and_the_issue_of_each_further_stripe(rows, stripes):
     found = builder(chain(*pools()))
     whole = sum(x.cycles for x in found.singles())
-    issue = AXON.machine.engines["npu"].units["vector"].cost.fill
+    cost = AXON.machine.engines["npu"].units["vector"].cost
+    issue = cost.fill + cost.row_cycles
     cycles = {x.cycles for x in found.cascades(14, False) if (x[:2], x.rows) == ((1, 2), rows)}
-    assert list(cycles) == [pytest.approx(whole + (sum(stripes) - 2) * issue, abs=2 * sum(stripes))]
+    assert list(cycles) == [pytest.approx(whole + (sum(stripes) - 2) * issue)]
 
 
 def apply(module, *keys, rows=2, target=AXON):
@@ -241,3 +242,46 @@ def test_devices_overlap_if_a_kernel_of_each_needs_nothing_of_the_other(steps, o
         for device, name, *operands in map(str.split, steps)
     ]
     assert builder(model(port("x"), *regions, outputs="abc")).devices_can_overlap() == overlap
+
+
+def test_a_kernel_that_one_stripe_covers_costs_as_much_as_alone():
+    small = tensor(1, 2, 8, 1)
+    shrink = kernel("b", "max_pool<size = [1, 1], stride = [7, 1]>", "a", type=small)
+    found = builder(chain(kernel("a", POOL, "x"), shrink))
+    _, first, _, _ = (x.cycles for x in found.singles())
+    assert found.stripe_cycles(1, 1, 8) == (first, 0)
+    each, per_row = found.stripe_cycles(1, 1, 6)
+    assert (each + 8 * per_row, per_row) == (first, 8 * 9)
+
+
+def test_a_cascade_in_place_reads_the_step_before_it():
+    tied = [x for x in builder(chain(*pools())).cascades(14, False) if x.overwrites == 0]
+    assert tied and all(x.reads_previous for x in tied)
+
+
+def test_every_input_is_live_from_the_first_step():
+    lines = kernel("a", MUL, "x", "w"), kernel("b", MUL, "a", "a")
+    assert peaks(chain(*lines, before=[port("w")]))[2, 3, False] == 64 + 64 + 8 + 64
+
+
+def test_a_joined_concatenation_costs_nothing_and_joins_no_cascade():
+    strides = 128, 8, 1, 64
+    plane, both = tensor(1, 8, 8, 1, strides=strides), tensor(1, 8, 8, 2, strides=strides)
+    join = kernel("b", "concat<axis = 3>", "a", "x", type=both, joined="[0]")
+    module = chain(kernel("a", POOL, "x", type=plane), join, kernel("c", POOL, "b", type=both))
+    assert list(builder(module).singles())[2].cycles == 0 and peaks(module) == {}
+
+
+def test_a_tensor_of_one_row_is_not_cut():
+    row = tensor(1, 1, 8, 1)
+    first = kernel("a", "max_pool<size = [8, 1]>", "x", type=row)
+    second = kernel(
+        "b", "max_pool<size = [4, 1], padding = [3, 3, 0, 0]>", "a", type=tensor(1, 4, 8, 1)
+    )
+    assert all(first == 2 for first, _, _ in peaks(chain(first, second)))
+
+
+def test_a_result_that_outgrows_its_input_sets_the_size_of_both():
+    tall = tensor(1, 12, 8, 1)
+    grown = kernel("a", "max_pool<size = [5, 1], padding = [4, 4, 0, 0]>", "x", type=tall)
+    assert peaks(chain(grown))[1, 1, True] == 5 * 8 + 64

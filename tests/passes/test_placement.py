@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from npuc.planning.placement import offsets as placement
 from npuc.planning.placement.offsets import (
     AllocationProblem,
     LiveRange,
@@ -140,6 +141,7 @@ def test_the_search_stops_at_a_height_that_is_enough_and_is_repeatable():
         (ranges((5, 1, 9), (11, 1, 1)), {1}),  # One that can never fit goes first.
         (ranges((5, 1, 9), (10, 1, 1)), {0}),
         (ranges((6, 4, 4), (4, 0, 9), (4, 0, 8), (4, 0, 7)), {1, 2}),
+        (ranges((6, 2, 2), (6, 0, 1)), set()),
     ],
 )
 def test_the_tensor_that_holds_most_bytes_for_longest_is_spilled(live, spilled):
@@ -153,3 +155,44 @@ def test_live_bytes_add_up_at_each_step():
 @pytest.mark.parametrize(("budget", "kept"), [(0, set()), (5, {2}), (6, {0, 2}), (15, {0, 1, 2})])
 def test_the_smallest_constants_stay_resident(budget, kept):
     assert choose_resident([4, 9, 2], budget) == kept
+
+
+def test_a_group_reaches_as_high_as_its_highest_member():
+    live = ranges((9, 0, 0, (0, 0)), (1, 1, 1, (0, 0)), (5, 0, 0), (4, 0, 0))
+    assert place(live) == [0, 0, 9, 14]
+
+
+def test_a_buffer_of_no_bytes_is_in_nobodys_way():
+    assert place(ranges((8, 0, 0), (0, 0, 0, (0, 4)))) == [0, 4]
+    assert place(ranges((0, 0, 0, (0, 9)), (8, 0, 0, (1, 0)), (3, 0, 0))) == [9, 0, 8]
+
+
+def tiling_of_a_square(seed, pieces):
+    """Ranges that fill 64 steps of 1,024 bytes without a gap, so that few placements are lowest."""
+    rng, live = random.Random(seed), [LiveRange(1024, 0, 63)]
+    while len(live) < pieces:
+        live.sort(key=lambda x: x.size * (x.last - x.first + 1) * rng.random())
+        size, first, last, _ = live.pop()
+        if last > first and rng.random() < 0.5:
+            cut = rng.randrange(first, last)
+            live += LiveRange(size, first, cut), LiveRange(size, cut + 1, last)
+        else:
+            cut = rng.randint(0, size)
+            live += LiveRange(cut, first, last), LiveRange(size - cut, first, last)
+    return live
+
+
+def test_each_round_of_the_search_learns_from_those_before():
+    problems = [tiling_of_a_square(seed, 40) for seed in range(8)]
+    placements = [[place(live, rounds) for live in problems] for rounds in (1, 25)]
+    once, often = (sum(map(height, problems, x)) - 8 * 1024 for x in placements)
+    assert {type(offset) for offsets in placements[1] for offset in offsets} == {int}
+    assert often < once / 4
+
+
+def test_a_round_counts_as_several_on_a_large_problem(monkeypatch):
+    live = random_ranges(10, 30, 12)
+    needed = next(n for n in range(1, 5) if place(live, n) != place(live))
+    assert place(live, needed - 1) == place(live)
+    monkeypatch.setattr(placement, "_LARGEST_SEARCH", 10)
+    assert place(live, 9 * needed - 1) == place(live) != place(live, 9 * needed)

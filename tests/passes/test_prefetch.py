@@ -119,6 +119,7 @@ def test_a_limit_below_the_peak_leaves_the_room_under_the_peak():
 def test_less_is_prefetched_until_the_later_passes_can_place_it(limit):
     class Fussy(PassContext):
         def fits(self, module, within=None):
+            assert module is self.module
             asked.append(within)
             return len(asked) > 2
 
@@ -132,3 +133,12 @@ def test_less_is_prefetched_until_the_later_passes_can_place_it(limit):
 def test_a_negative_distance_is_an_error():
     with pytest.raises(NpucError, match="the distance is -1; it must be zero or more"):
         prefetch(THREE, distance=-1)
+
+
+def test_a_buffer_that_only_the_load_uses_takes_no_room_in_the_run():
+    assert prefetch("M1 L2 M2", room_for(2), "L3") == "L2 M1 M2"
+
+
+def test_a_load_may_land_just_after_the_first_command_but_not_in_a_full_one():
+    assert prefetch("C2 M1 L3 M3 M2", room_for(3), distance=9) == "C2 L3 M1 M3 M2"
+    assert prefetch("M1 M2 S4 M2 L3 M3", room_for(2), distance=9) == "M1 M2 S4 L3 M2 M3"

@@ -10,6 +10,7 @@ from npuc.isa.machine import MacArray, Processor, Stream, Unit, VectorLanes
 from npuc.kernels.convolution import Conv, Dense
 from npuc.kernels.movement import Copy
 from npuc.kernels.pooling import MaxPool
+from npuc.kernels.products import ConvTranspose
 from npuc.simulator.costs import Cost, empty_lanes, estimate_cost
 from npuc.support.errors import NpucError
 
@@ -173,3 +174,18 @@ def test_a_wrong_answer_names_the_model_and_the_kernel(answer, message):
     with pytest.raises(NpucError, match=r"^the cost model 'fixed' fails on copy: ") as caught:
         ask(answer)
     assert str(caught.value.__cause__) == message and message in str(caught.value)
+
+
+def test_a_row_is_fetched_once_for_each_step_at_most():
+    model = MacArray(row_lanes=8, fetch_cycles=1)
+    assert cycles(model, *convolution((1, 1, 8, 1), stride=(1, 2))).stalls["fetch"] == 4
+
+
+def test_a_transposed_convolution_fetches_as_one_of_stride_1():
+    kernel, inputs = ConvTranspose(size=(1, 8), stride=(1, 2)), [near(1, 1, 3, 4), near(1, 1, 4, 4)]
+    found = cycles(MacArray(row_lanes=8, fetch_cycles=4), kernel, inputs, near(1, 1, 8, 1))
+    assert found.stalls["fetch"] == found.busy
+
+
+def test_stalls_of_one_cause_add_up():
+    assert Cost(0, 9, 0, useful=3, stalls=(("useful", 2),)).causes == {"useful": 5, "lanes": 4}

@@ -22,7 +22,7 @@ from npuc.isa.machine import (
 from npuc.isa.program import Footprint, Layer, Segment
 from npuc.simulator import Simulation
 from npuc.simulator.accuracy import Accuracy
-from npuc.simulator.attribution import Charge, split_time
+from npuc.simulator.attribution import Charge, causes_of, split_time
 from npuc.simulator.figures import arrays_of
 
 MAC = conv(8, 2, depth=20)
@@ -314,3 +314,19 @@ def test_the_driver_converts_all_but_whole_rows(free_row, cycles):
     machine = replace(toy_machine(), driver=Driver(conversion_cycles=2, free_row=free_row))
     ports = [view("far", 0, 2, 2, 4), view("near", 0)]
     assert Simulation(toy_program(machine=machine, inputs=ports)).cycles == cycles
+
+
+def test_a_step_keeps_its_cycles_however_many_others_start_or_hide_behind_it():
+    hidden = [moved("flash", "swap", 20, "b", layer=1)] * 2
+    simulation = among_five(
+        MAC, *hidden, Wait("a", "mac"), moved("near", "near", 40, layer=2), layers=3
+    )
+    assert [layer.cycles for layer in simulation.estimate().layers] == [25, 0, 10]
+
+
+def test_the_causes_of_a_step_add_up_to_its_length():
+    machine = toy_machine(near_bandwidth=1)
+    (span,) = Simulation(toy_program(MAC, machine=machine)).run.spans
+    causes = {"compute": 20, "overhead": 5, "bandwidth:near": 232 - 20}
+    assert causes_of(machine, span, "compute") == causes
+    assert causes_of(machine, span, "host") == {"host": 237}

@@ -271,6 +271,7 @@ def test_a_refusal_gives_the_rule_and_the_remedy():
     assert refusal(strided, result="int32", types=codes) == wide
     assert refusal(accumulating(strided, True, False), result="int32", types=codes) is None
     assert refusal(accumulating(strided, True, True), result="int32", types=codes) == wide
+    assert refusal(strided, "uint8", "uint8", types=("uint8",)) is None  # Weights may differ.
     assert refusal(Copy(), kernels={"conv": {}}) == ("Toy has no copy instruction", "")
     assert refusal(strided, kernels={"conv": {"stride": 3}}) is None
     assert refusal(strided, kernels={"conv": {"stride": 2}}) == (

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers.programs import view
+from helpers.programs import mover, toy_machine, view
 from helpers.reference import assert_equals_litert, build, invoke, litert, random_inputs
 from helpers.tflite_models import Model, weighted_layer
 from npuc.isa.enf import read_enf, write_enf
@@ -20,6 +20,7 @@ from npuc.kernels.convolution import Conv, Dense, DepthwiseConv
 from npuc.kernels.elementwise import Clip, Lookup, Mul
 from npuc.kernels.movement import Copy, Slice, Transpose
 from npuc.kernels.pooling import MaxPool
+from npuc.kernels.resize import ResizeNearest
 from npuc.kernels.rounding import fixed_point
 from npuc.kernels.softmax import Softmax, softmax_multiplier
 from npuc.planning.placement import in_place
@@ -29,6 +30,7 @@ from npuc.simulator.conflicts import addresses
 from npuc.simulator.limits import specs
 from npuc.simulator.order import loop_nest
 from npuc.simulator.overwrites import OverwriteChecker, execute_in_order, lost_read, overwritten
+from npuc.simulator.steps import Step
 from npuc.simulator.values import Window
 
 LOCAL, ORDER = (f"engines.npu.units.mac.{name}" for name in ("local_bytes", "order"))
@@ -316,3 +318,63 @@ def test_the_machine_states_the_order(order):
         Simulation(read_enf(write_enf(changed)))
     figures = assert_equals_litert(model, targets=["axon"], machine={ORDER: order})
     assert figures.peak_activation_bytes > estimate(write_enf(program)).peak_activation_bytes
+
+
+def problems(*items):
+    """Of each kernel and instruction in turn, by one checker."""
+    machine = toy_machine(e=replace(mover(1), units={"mac": LANES}))
+    checker = OverwriteChecker(machine)
+    steps = (
+        Step(item._replace(call=Call(repr(kernel))), 0, (), kernel, None) for kernel, item in items
+    )
+    return [checker.problem(step) for step in steps]
+
+
+def test_a_verdict_is_reused_only_for_the_same_kernel_and_shift():
+    def shifted(source, destination):
+        return CLIP, instruction([laid((12,), address=source)], laid((12,), address=destination))
+
+    found = problems(shifted(0, 0), shifted(0, 1), shifted(1, 0), shifted(7, 8), shifted(3, 3))
+    assert list(map(bool, found)) == [False, True, False, True, False]
+    slices = [
+        (Slice(start=(at,), step=(step,)), instruction([ROW], ROW))
+        for at, step in ((0, 1), (11, -1))
+    ]
+    assert list(map(bool, problems(*slices))) == [False, True]
+
+
+def test_a_lost_read_names_the_first_pass_whose_bytes_do_not_fit():
+    item = instruction([laid((12,), address=4)], ROW)
+    backwards = Slice(start=(11,), step=(-1,))
+    assert lost_read(loop_nest(LANES, backwards, item), 0, backwards, item) == (2, 1, 8)
+
+
+@pytest.mark.parametrize(
+    "rows", [(1, 1, 2, 3, 4), (0, 1, 0, 3, 4), (0, 1, 2, 3, 0)], ids=["first", "middle", "last"]
+)
+def test_a_pass_that_reads_another_block_is_found_at_either_end_and_in_the_middle(rows):
+    x = laid((1, 5, 1, 4))
+    kernel, item = ResizeNearest(rows=rows, columns=(0,)), instruction([x], x)
+    assert needed(LANES, kernel, item) == needed_by_brute_force(LANES, kernel, item)
+
+
+def test_elements_that_no_pass_reads_need_no_saving():
+    x = laid((4, 8))
+    kernel = Slice(start=(0, 1), step=(2, 3))
+    for shift in range(12):
+        item = instruction([x], laid((2, 3), address=shift))
+        unit = Unit(cost=VectorLanes(lanes=1))
+        assert needed(unit, kernel, item) == needed_by_brute_force(unit, kernel, item)
+
+
+def test_the_compiler_compares_the_strides_of_every_axis_longer_than_one():
+    kernel, item = convolution(laid((2, 6, 5, 4), PLANES))
+    y = item.outputs[0]._replace(strides=(7, *X.strides[1:]))
+    assert not in_place.may_overwrite(array("rows", 1 << 20), kernel, item.inputs, 0, y)
+
+
+def test_where_both_axes_have_one_pitch_the_rows_lie_along_the_width():
+    kernel, item = convolution(laid((1, 6, 1, 4), PLANES))
+    assert in_place.held_bytes(1, kernel, item.inputs, *item.outputs) == needed(
+        array(), kernel, item
+    )

@@ -200,3 +200,9 @@ def test_the_array_fills_drains_and_loses_lanes_to_awkward_shapes():
 def test_macs_are_counted_from_the_executed_instructions():
     estimate = Simulation(toy_program(Repeat(5, (conv(9, 3),)))).estimate()
     assert (estimate.macs, estimate.instructions) == (5 * 9 * 3 * 4, 5)
+
+
+def test_a_step_ends_only_when_its_last_quantum_has_moved():
+    machine = toy_machine(far_bandwidth=255 / QUANTA_PER_BYTE)
+    one_byte = copy("a", view("far", 0, 1), view("near", 0, 1))
+    assert timeline(toy_program(one_byte, machine=machine)).cycles == 2

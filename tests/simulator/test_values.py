@@ -8,10 +8,12 @@ import pytest
 from helpers.programs import conv, copy, mover, toy_machine, toy_program, view
 from npuc.isa.encoding import Encoder
 from npuc.isa.instructions import Call, Instruction, Repeat, Wait
+from npuc.isa.machine import InstructionMemory
 from npuc.isa.program import Footprint, Port, Segment
 from npuc.simulator import Fault, Simulation
 from npuc.simulator.steps import expand, with_costs_of
-from npuc.simulator.values import trim_open_output
+from npuc.simulator.timing import simulate_timing
+from npuc.simulator.values import Memories, trim_open_output
 from npuc.support.errors import NpucError
 
 X = view("far", 0, 4)
@@ -115,9 +117,10 @@ def test_a_wait_counts_the_steps_before_it_and_holds_the_next_one_only():
 
 
 def test_engines_share_costs_only_if_they_are_alike():
-    moves = [copy(engine, view("far", 0, 8), view("near", 0, 8)) for engine in "abc"]
-    a, b, c = (step.cost for step in steps_of(*moves, machine=toy_machine(c=mover(1))))
-    assert a is b and (a.busy, c.busy) == (2, 8)
+    moves = [copy(engine, view("far", 0, 8), view("near", 0, 8)) for engine in "abcd"]
+    machine = toy_machine(c=mover(1), d=mover(2))
+    a, b, c, d = (step.cost for step in steps_of(*moves, machine=machine))
+    assert a is b and (a.busy, c.busy, d.busy) == (2, 8, 4)
 
 
 def test_each_instruction_is_fetched_at_its_own_size_also_with_new_costs():
@@ -131,3 +134,33 @@ def test_each_instruction_is_fetched_at_its_own_size_also_with_new_costs():
     recosted = with_costs_of(steps, slower)
     assert recosted == steps_of(*moves, conv(8, 2), conv(8, 2), machine=slower) != steps
     assert recosted[2].cost is recosted[3].cost
+
+
+def test_instructions_that_differ_only_in_parameters_have_their_own_kernels():
+    clips = [on_host("clip", (X,), X, clamp=(0, most)) for most in (1, 2)]
+    assert [step.kernel.clamp for step in steps_of(*clips)] == [(0, 1), (0, 2)]
+
+
+def test_parts_without_instructions_add_their_loading_to_the_next():
+    store = InstructionMemory(size=1000, width=1000)
+    program = toy_program(machine=replace(toy_machine(), instruction_memory=store))
+    move = copy("a", X, view("near", 0, 4))
+    steps = expand(program, [(Wait("a", "b"),), (move,), (move,)])
+    assert [step.pause for step in steps] == [2, 1]
+    assert simulate_timing(program.machine, steps).cycles == 2 + 1 + 1 + 1
+
+
+def test_arithmetic_that_overflows_gives_infinity_and_no_warning():
+    x = view("far", 0, 1, 1, dtype="float32")
+    program = toy_program(
+        on_host("matmul", (x, x), y := x._replace(address=8)), inputs=[x], outputs=[y]
+    )
+    assert Simulation(program).memories().infer([np.float32([[1e30]])]) == [np.inf]
+
+
+def test_memories_examine_each_step_unless_told_that_it_was_checked():
+    moved = view("far", 1, 4)
+    program = toy_program(on_host("copy", (X,), moved), inputs=[X], outputs=[moved])
+    steps = expand(program, program.run)
+    assert Memories(program, [], steps).infer([VALUES])[0].tolist() == [1, 1, 1, 1]
+    assert Memories(program, [], steps, True).infer([VALUES])[0].tolist() == [1, 2, 3, 4]
