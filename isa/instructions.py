@@ -40,7 +40,7 @@ class Instruction(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Hold `engine` until `on` has finished its instructions so far, but for the last `lag`.
+    """Hold `engine` until `on` has finished its instructions so far, except the last `lag`.
 
     Counting back from the wait, rather than from the program's start, lets one wait serve every
     iteration of a repeat. A negative lag waits for instructions later in the stream. `on` may be

@@ -42,7 +42,7 @@ def _require_in_code(op: Op) -> None:
 
 @irdl_op_definition
 class WaitOp(Op):
-    """Holds `engine` until `on` has ended its instructions so far, but for the last `lag`."""
+    """Holds `engine` until `on` has ended its instructions so far, except the last `lag`."""
 
     name = "lir.wait"
     LEADING: ClassVar[tuple[str, ...]] = ("engine",)

@@ -19,7 +19,7 @@ from npuc.dialects import graph
 from npuc.dialects.structure import ops_of
 from npuc.isa.enf import read_enf
 from npuc.passes.legalize import LEGALIZATIONS, Legalization
-from npuc.passes.target import Refusal, load_target
+from npuc.passes.target import Refusal, Target, load_target
 from npuc.runtime import estimate, sync
 from npuc.support.errors import NpucError
 from npuc.support.plugins import Scope
@@ -55,6 +55,19 @@ def test_it_compiles_as_the_same_edits_would():
     assert "renamed" in [layer.name for layer in read_enf(own).layers]
     assert read_enf(own).footprints == read_enf(edited).footprints
     assert read_enf(own).footprints != read_enf(build(DIGITS, "axon")).footprints
+
+
+def test_a_subclass_may_override_a_field():
+    class Own(Target):
+        on_failure = "nothing would run"
+
+        def pipeline(self, stage, default):
+            return pipeline(stage, default) if self.machine.clock_mhz == 64 else default
+
+    plugins.add_target("own", Own(load_target("axon").machine))
+    assert load_target("own").on_failure == "nothing would run"
+    assert "no-reuse" not in pipeline_text(None, target_npu="own")
+    assert "no-reuse" in pipeline_text(None, target_npu="own", machine={"clock_mhz": 64})
 
 
 def test_printed_and_named_pipelines_and_saved_ir():
