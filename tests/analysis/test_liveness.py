@@ -4,8 +4,8 @@ import pytest
 
 from helpers.kernel_text import IMAGE, MUL, POOL, kernel, model, port, region, tensor
 from npuc import analysis
-from npuc.analysis.liveness import joined_pieces, pieces, users, view_of
-from npuc.dialects import dfg
+from npuc.analysis.liveness import joined_pieces, layer_name, pieces, users, view_of
+from npuc.dialects import dfg, lir
 from npuc.dialects.structure import container_of, ops_of
 from npuc.dialects.text import parse_module
 from npuc.isa.views import blocked_strides
@@ -113,3 +113,18 @@ def test_a_values_view_starts_a_buffer_of_its_own():
     (x,) = ops_of(model(port("y")), dfg.InputOp)
     assert view_of(x.result, "near")[:5] == ("near", 0, "int8", (1, 8, 8, 1), (64, 8, 1, 64))
     assert view_of(x.result).memory == ""
+
+
+@pytest.mark.parametrize(("source", "name"), [('from "conv_7"', "conv_7"), ("", "lir.transfer")])
+def test_an_instruction_is_named_after_its_layer_if_that_has_a_name(source, name):
+    module = parse_module(
+        f"""lir.program "warboy" do {{
+        %x = lir.buffer "sram" 64
+        %l = lir.layer "copy" "npu" {source}
+        lir.part "run" do {{
+          lir.transfer "shuffle" copy (%x 64xi8) -> (%x 64xi8) for %l
+        }}
+        }}"""
+    )
+    (part,) = ops_of(module, lir.PartOp)
+    assert layer_name(part.block.first_op) == name

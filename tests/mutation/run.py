@@ -198,7 +198,7 @@ def _limit_examples(test) -> None:
 
 
 def report(results: list[dict], total: int, options: argparse.Namespace) -> bool:
-    """Print the score. Returns whether a survivor has no explanation."""
+    """Print the score: the share that is killed or times out. True if any is unexplained."""
     tables = tomllib.loads(EXPLAINED.read_text(encoding="utf-8"))
     keys = [(file, part) for file, table in tables.items() for part in table]
     survivors = [x for x in results if x["outcome"] == "survived"]
@@ -234,6 +234,12 @@ def main() -> int:
     add("--resume", action="store_true", help=f"keep the kills that {LOG} records")
     add("--tests", nargs="+", default=TESTS, metavar="PATH", help="run these tests instead")
     options = parser.parse_args()
+    for path in sorted(set(options.files) - set(source_files())):
+        parser.error(f"{path} is not among the files of [tool.mutmut] in pyproject.toml")
+    if options.sample is not None and options.sample < 1:
+        parser.error("--sample must be 1 or more")
+    if options.resume and not LOG.exists():
+        parser.error(f"there is no {LOG} to resume")
     runner = Runner(options)
     flags = ["-qq", "--tb=short", "--capture=sys", "--assert=plain", "-p", "no:cacheprovider"]
     quick = " and ".join(f"not {word}" for word in LEFT_OUT.split())

@@ -11,6 +11,7 @@ from npuc.dialects.text import parse_module
 from npuc.passes.context import PassContext
 from npuc.passes.lir import allocate
 from npuc.passes.lir.allocate import PATIENT, Allocate
+from npuc.passes.lir.prefetch import Prefetch
 from npuc.passes.target import target_of
 from npuc.planning.placement.offsets import AllocationProblem, LiveRange
 from npuc.support.errors import NpucError, NpucWarning, OutOfWorkingMemory
@@ -129,3 +130,9 @@ def test_a_wrong_allocator_is_named(answer, answers, message):
 def test_an_unknown_allocator_is_refused_before_any_pass_runs():
     with pytest.raises(NpucError, match="unknown allocator 'absent'"):
         Allocate(allocator="absent")
+
+
+@pytest.mark.parametrize("step", [Allocate(), Prefetch()], ids=lambda step: step.name)
+def test_an_earlier_stage_is_refused(step):
+    with pytest.raises(NpucError, match=r"lir\.program"):
+        step.apply(Context(), parse_module('dfg.model "warboy" do {\n}'))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from xdsl.context import Context
 
 from helpers.kernel_text import AXON, IMAGE, MUL, POOL, kernel, model, port, region, tensor
 from npuc.analysis.costs import kernel_cycles
@@ -214,9 +215,10 @@ def test_a_plan_has_run_if_any_kernel_is_in_place_or_in_a_cascade():
     assert PlanMemory.has_run(module)
 
 
-def test_a_row_of_a_blocked_layout_takes_whole_blocks():
+@pytest.mark.parametrize("order", [None, (3, 0, 1, 2)])
+def test_a_row_of_a_blocked_layout_takes_whole_blocks(order):
     def layout(shape, dtype):
-        return blocked_strides(shape, dtype, 4)
+        return blocked_strides(shape, dtype, 4, order)
 
     blocked = tensor(1, 8, 2, 6, strides=layout((1, 8, 2, 6), "int8"))
     module = chain(*pools(1, type=blocked), type=blocked)
@@ -285,3 +287,48 @@ def test_a_result_that_outgrows_its_input_sets_the_size_of_both():
     tall = tensor(1, 12, 8, 1)
     grown = kernel("a", "max_pool<size = [5, 1], padding = [4, 4, 0, 0]>", "x", type=tall)
     assert peaks(chain(grown))[1, 1, True] == 5 * 8 + 64
+
+
+def test_the_pass_needs_no_pipeline():
+    PlanMemory().apply(Context(), module := chain(kernel("a", MUL, "x", "x")))
+    assert [op.overwrites for op in ops_of(module, dfg.KernelOp)] == [0]
+
+
+def test_a_result_over_an_input_of_another_size_counts_as_a_little_slower():
+    types = (
+        tensor(1, 1, 1, 2),
+        "tensor<1xi32, #dfg.strides<[4]>>",
+        "tensor<1x2xi32, #dfg.strides<[8, 4]>>",
+    )
+    constants = [
+        port(name, memory="persistent", type=x) for name, x in zip("wbs", types, strict=True)
+    ]
+    conv = kernel("a", "conv", *"xwbs", type=tensor(1, 1, 8, 1))
+    module = chain(conv, before=constants, type=tensor(1, 1, 8, 2))
+    alone, tied = (x for x in builder(module).singles() if x.first == 4)
+    assert (alone.peak, tied.peak) == (24, 16) and 0 < tied.cycles - alone.cycles < 1
+
+
+def test_an_input_that_neither_device_reads_makes_no_overlap():
+    first, second = (
+        region(kernel("a", POOL, "x"), u="a"),
+        region(kernel("b", POOL, "u"), device="host", y="b"),
+    )
+    assert not builder(model(port("unread"), port("x"), first, second)).devices_can_overlap()
+
+
+def test_a_tensor_whose_ring_would_hold_it_all_has_none():
+    assert [slots for _, _, slots, *_ in apply(chain(*pools()), (1, 2, 0), rows=6)] == [0, 0]
+
+
+@pytest.mark.parametrize(("operand", "joins"), [("a", True), ("v", False)])
+def test_a_joined_piece_that_is_read_through_a_view_joins_no_cascade(operand, joins):
+    strides = 128, 8, 1, 64
+    plane, both = tensor(1, 8, 8, 1, strides=strides), tensor(1, 8, 8, 2, strides=strides)
+    lines = [
+        kernel("a", POOL, "x", type=plane),
+        f"%v = dfg.view %a : {plane}",
+        kernel("b", MUL, "a", operand),
+        kernel("c", "concat<axis = 3>", "a", "b", type=both, joined="[0]"),
+    ]
+    assert ((1, 2, True) in peaks(chain(*lines))) == joins

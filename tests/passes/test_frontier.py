@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from npuc.kernels import Spec
-from npuc.kernels.convolution import Conv
+from npuc.kernels.convolution import Conv, DepthwiseConv
 from npuc.kernels.elementwise import Mul
 from npuc.kernels.movement import Concat, Slice, Transpose
 from npuc.kernels.pooling import MaxPool
@@ -87,6 +87,7 @@ def test_of_equal_plans_the_first_that_is_found_stays():
 
 def test_the_frontier_reaches_down_to_no_bytes():
     assert [plan.peak for plan in one_step((2, 1), (1, 2), (0, 3)).plans()] == [2, 0]
+    assert [plan.peak for plan in one_step((1, 2), (0, 3)).plans(0)] == [0]
 
 
 def codes(*shape):
@@ -123,6 +124,8 @@ def resize(*rows):
         (Slice(start=(0, 0, 0, 0), step=(1, 1, 1, 1)), [X], codes(1, 5, 6, 4), 1, [None]),
         (resize(0, 1, 2, 3, 4, 5, 6, 7), [X], X, 1, [ROW]),
         (resize(0, 1, 2, 3, 4, 5, 6, 7), [X], X, 2, [ROW]),
+        (DepthwiseConv(), (X, codes(1, 1, 1, 8), *OPERANDS[2:]), codes(1, 8, 6, 8), 3, None),
+        (resize(0, 1, 2, 4, 3, 5, 6, 7), [X], X, 1, [None]),
         (resize(1, 1, 2, 3, 4, 5, 6, 7), [X], X, 1, [None]),
         (resize(0, 0, 2, 3, 4, 5, 6, 7), [X], X, 1, [None]),
         (resize(0, 1, 2, 3, 3, 5, 6, 7), [X], X, 1, [None]),

@@ -186,6 +186,7 @@ def test_inside_another_search_the_estimates_stand_in(choose):
     context = {"may_search": False, "rival": 1}
     assert choose(*ladder(at500=None), goal="memory", slowdown=1.5, context=context) == 500
     assert choose(*ladder(at700=None), limit=750, context=context) == 700
+    assert choose(*LADDER, limit=99, context=context | {"evaluating": True}) == 100
     assert choose.tried == []
 
 
@@ -235,7 +236,8 @@ def test_an_unbounded_slowdown_gets_the_smallest_plan_that_compiles(choose):
 
 def test_a_plan_that_meets_a_limit_to_the_byte_ends_the_search(choose):
     options = {"goal": "memory", "slowdown": 1.5}
-    assert choose(*ladder(at500=(510, 150), at600=(400, 140)), limit=510, **options) == 500
+    ways = ladder(at500=(510, 150), at600=(400, 140), at1000=(900, 100))
+    assert choose(*ways, limit=510, **options) == 500
     assert choose(*ladder(at1000=(1100, 100)), limit=1100) == 1000 and choose.tried == [1000]
     assert choose(*LADDER, limit=700) == 700 and choose.tried == [1000, 700]
 

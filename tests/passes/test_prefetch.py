@@ -21,6 +21,10 @@ COMMANDS = {
     "C": 'lir.transfer "load" concat<axis = 0> (%far 8xi8, %w{1} 8xi8) -> (%x 16xi8) for %l{0}',
 }
 """The first digit is the layer, and the last the buffer of weights."""
+COMMANDS["R"] = "\n".join(
+    ["lir.repeat 2 do {{", COMMANDS["M"], COMMANDS["M"].replace("l{0}", "l{1}"), "}}"]
+)
+"""A repeat that starts two layers."""
 THREE = "L1 M1 L2 M2 L3 M3"
 FIXED = 3 * 64
 """`%x`, `%near` and `%state`."""
@@ -65,6 +69,7 @@ def prefetch(stream, sram=1 << 20, loading="", ctx=None, **options):
         ("M1 M1 M2 M2 L3 M3", 1, "M1 M1 L3 M2 M2 M3"),
         ("M1 M2 S4 L3 M3", 1, "M1 L3 M2 S4 M3"),
         ("M1 M2 M3 L34 M34", 1, "M1 L34 M2 M3 M34"),  # Its own layer does not count.
+        ("M1 M2 R34 L5 M5", 2, "M1 L5 M2 R34 M5"),  # A repeat counts once.
         ("M1 M2 L3 M3", 9, "L3 M1 M2 M3"),
         ("M1 A2 M2 L3 M3", 9, "M1 A2 L3 M2 M3"),  # Its engine keeps its order.
         ("M1 M2 L31 M31", 9, "M1 L31 M2 M31"),  # Its buffer is in use.
@@ -97,6 +102,7 @@ def test_a_load_goes_only_as_far_as_there_is_room(sram, expected, loading):
 
 
 def test_a_buffer_takes_room_from_its_first_use_to_its_last():
+    assert prefetch("M1 L2 M2", room_for(2) - 1) == "M1 L2 M2"
     assert prefetch("M1 S2 M2 L3 M3", room_for(2), distance=9) == "L3 M1 S2 M2 M3"
     assert prefetch("M1 S2 M1 M2 L3 M3", room_for(2), distance=9) == "M1 S2 M1 L3 M2 M3"
     assert prefetch("M1 M2 L31 M31", room_for(2), distance=9) == "M1 L31 M2 M31"

@@ -13,9 +13,9 @@ from npuc.simulator.conflicts import overlap, overlaps_itself
 
 @pytest.mark.parametrize(("start", "rows"), list(product(range(4), (1, 2, 3))))
 def test_a_ring_holds_the_slots_from_its_start_and_wraps(start, rows):
-    ring = view("near", 20, rows, 2, strides=(3, 1), ring=Ring(0, 4, start))
+    ring = view("near", 20, rows, 2, strides=(2, 13), ring=Ring(0, 4, start))
     slots = [(start + row) % 4 for row in range(rows)]
-    expected = sorted(20 + 3 * slot + column for slot in slots for column in (0, 1))
+    expected = sorted(20 + 2 * slot + 13 * column for slot in slots for column in (0, 1))
     assert [at for at in range(8, 44) if overlap(ring, view("near", at, 1))] == expected
 
 
@@ -52,7 +52,8 @@ def test_ordered_writes_leave_only_a_read_after_a_write_to_a_wait(ordered_writes
 def test_a_wait_serves_all_later_steps_of_its_engine_and_no_other_engines():
     written = copy("b", A, B), Wait("a", "b"), copy("a", C, D)
     assert not conflicts(*written, copy("a", B, E))
-    assert conflicts(*written, copy("cpu", B, E)._replace(unit="host"))
+    delay, read = copy("cpu", view("near", 0, 50), view("near", 50, 50)), copy("cpu", B, E)
+    assert conflicts(*written, *(x._replace(unit="host") for x in (delay, read)))
 
 
 def test_a_later_wait_for_less_takes_nothing_back():

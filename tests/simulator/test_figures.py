@@ -330,3 +330,10 @@ def test_the_causes_of_a_step_add_up_to_its_length():
     causes = {"compute": 20, "overhead": 5, "bandwidth:near": 232 - 20}
     assert causes_of(machine, span, "compute") == causes
     assert causes_of(machine, span, "host") == {"host": 237}
+    stalled = span.step.cost._replace(busy=22, stalls=(("bandwidth:near", 2),))
+    assert (
+        causes_of(machine, span._replace(step=span.step._replace(cost=stalled)), "compute")
+        == causes
+    )
+    no_traffic = span.step._replace(cost=span.step.cost._replace(traffic=()))
+    assert "bandwidth:near" not in causes_of(machine, span._replace(step=no_traffic), "compute")

@@ -63,6 +63,7 @@ def test_an_open_output_is_cut_to_the_sizes_that_follow_it():
     memories = Simulation(replace(program, outputs=ports)).memories()
     (result,) = memories.infer([VALUES, np.int32([2, 1, 3, 7])])
     assert result.tolist() == [[1, 2, 3]]
+    assert trim_open_output(VALUES.reshape(2, 2), np.array([1, 3])).tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize("sizes", [[1, 5], [], [1.0, 2.0]])
