@@ -111,6 +111,7 @@ class Runner:
             if isinstance(x, type(cache(print))) and x.__module__.startswith(("helpers", "tests"))
         ]
         tracer = coverage.Coverage(data_file=None, include=list(map(str, files)), config_file=False)
+        tracer.set_option("run:disable_warnings", ["no-data-collected"])  # All then survive.
         with tracer.collect():
             for number in range(len(self.items)):
                 tracer.switch_context(str(number))
