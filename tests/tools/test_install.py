@@ -49,7 +49,7 @@ def test_an_installed_copy_compiles_and_runs(route, tmp_path):
     theirs, ours = (
         {p.relative_to(root) for p in root.rglob("*")} for root in (tmp_path / "c", SOURCES)
     )
-    assert theirs == ours
+    assert theirs == {path for path in ours if not path.parts[0].startswith("__")}
     for target in ("warboy-2pe", "axon"):
         call(tools / "npuc", "compile", DIGITS, "--target-npu", target, cwd=tmp_path)
         assert f"us on {target}" in call(tools / "npuc", "run", "output.enf", cwd=tmp_path)
