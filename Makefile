@@ -5,10 +5,18 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
 
-.PHONY: demo test lint references unit lit mutants soak bench calibrate docs format clean
+.PHONY: demo check test lint references unit lit mutants soak bench calibrate docs format clean
 
 demo: .venv/.base
 	$(BIN)/python examples/digits/demo.py
+
+# The unit tests of the back end, without those that compare with brute force at length.
+QUICK := tests/dialects tests/isa tests/passes tests/simulator \
+  $(addprefix --ignore=tests/,simulator/test_ordering.py simulator/test_timing.py passes/test_mappings.py)
+
+check: .venv/.dev
+	$(MAKE) -j2 lint lit references
+	$(MAKE) unit TESTS='$(QUICK)'
 
 test: .venv/.dev
 	$(MAKE) -j2 lint lit references
@@ -27,7 +35,7 @@ lit: .venv/.dev
 	$(BIN)/lit --succinct --no-progress-bar --verbose lit examples/pool_first
 
 unit: .venv/.dev
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist worksteal $(TESTS)
 
 # For a sample: make mutants ARGS='--sample 300'
 mutants: .venv/.mutation

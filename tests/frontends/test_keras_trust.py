@@ -13,7 +13,7 @@ from npuc.runtime import NpucError, sync
 SAVE = """
 import json, os
 import h5py, keras, tensorflow as tf, tf_keras
-from npuc.frontends.keras_trust import archive_threats, h5_threats, saved_model_threats
+from npuc.frontends.keras.trust import archive_threats, h5_threats, saved_model_threats
 
 def network(library, body):
     x = library.Input((4, 4, 2))
