@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import product
 from typing import Any, TypeVar
 
 from ..dialects import dfg
@@ -74,11 +73,8 @@ class EncodedOperands:
         """The largest stream among an input's tiles of this size. A plain input stays as it is."""
         if operand not in self:
             return tile
-        spans = (
-            [range(start, min(start + step, size)) for start in range(0, size, step)]
-            for size, step in zip(self._constants[operand].tensor.shape, tile.shape, strict=True)
-        )
-        return Spec((max(len(self.stream(operand, box)) for box in product(*spans)),), "uint8")
+        boxes = dfg.Level(tile.shape).tiles(self._constants[operand].tensor.spec.whole)
+        return Spec((max(len(self.stream(operand, box)) for box in boxes),), "uint8")
 
     def whole_sizes(self) -> Iterator[tuple[dfg.ConstantOp, int]]:
         """Each encoded constant, and its bytes as a single tile."""

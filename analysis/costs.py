@@ -63,11 +63,11 @@ def _operator_costs(model: graph.ModelOp, target: Target) -> dict[Operation, Ope
 def _kernel_cost(op: dfg.KernelOp, machine: Machine) -> OperationCost:
     inputs, (output, *_) = op.specs
     engines = dict.fromkeys(workers_for(op, machine), ceil(kernel_cycles(op, machine)))
-    return OperationCost(engines, op.kernel.work(inputs, output).macs(output.size))
+    return OperationCost(engines, op.kernel.count_macs(inputs, output))
 
 
 def _command_cost(command: Operation, machine: Machine) -> OperationCost:
-    times = command.times if isinstance(command, lir.RepeatOp) else 1
+    times = lir.times_of(command)
     engines, macs = Counter[str](), 0
     for op in ops_of(command, lir.InstructionOp):
         engine = machine.engines.get(op.engine)

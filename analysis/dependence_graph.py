@@ -82,7 +82,7 @@ def _byte_edges(program: lir.ProgramOp, ops: Sequence[Operation]) -> Iterator[_E
     placed = all(buffer.address is not None for buffer in ops_of(program, lir.BufferOp))
     spaces: dict[Hashable, list[_Access]] = {}
     for number, op in enumerate(ops):
-        times = op.times if isinstance(op, lir.RepeatOp) else 1
+        times = lir.times_of(op)
         for writes, value, view in _views(op):
             buffer = lir.buffer_of(value)
             space, base = (None, buffer.address or 0) if placed else buffer.tie or (buffer, 0)

@@ -106,8 +106,7 @@ def _islands(on_npu: Calls) -> list[Island]:
 
 
 def macs_of(op: graph.ComputeOp, invocation: graph.Invocation) -> int:
-    output = tensor_of(op.results[0]).spec
-    return invocation.kernel.work(operand_specs(invocation), output).macs(output.size)
+    return invocation.kernel.count_macs(operand_specs(invocation), tensor_of(op.results[0]).spec)
 
 
 def _macs(island: Island, calls: Calls) -> int:

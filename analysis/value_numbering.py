@@ -75,7 +75,7 @@ def _place(buffer: lir.BufferOp) -> Place:
 def _steps(program: lir.ProgramOp, when: str) -> Iterator[Step]:
     for command in program.commands(when):
         body = [(layer_name(op), op.accesses()) for op in ops_of(command, lir.InstructionOp)]
-        for n in range(command.times if isinstance(command, lir.RepeatOp) else 1):
+        for n in range(lir.times_of(command)):
             for layer, sides in body:
                 reads, writes = (tuple((b, v.at_iteration(n)) for b, v in side) for side in sides)
                 yield Step(layer, reads, writes)

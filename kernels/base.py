@@ -106,6 +106,9 @@ class Kernel:
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:
         return Work(operations=max([output.size, *(spec.size for spec in inputs[:1])]))
 
+    def count_macs(self, inputs: Sequence[Spec], output: Spec) -> int:
+        return self.work(inputs, output).macs(output.size)
+
     def measures(self, inputs: Sequence[Spec], output: Spec) -> dict[str, int]:
         """The sizes on which a machine may set limits, by name."""
         sizes: dict[str, int] = {}

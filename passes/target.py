@@ -82,7 +82,8 @@ class Target:
     """Whether the NPU can read an outer axis backwards, so that reversing one needs no copy."""
 
     def __post_init__(self) -> None:
-        # A subclass may give a field as a method or a class attribute. A default must not hide it.
+        # A subclass may give a field that has a plain default as a method or a class attribute.
+        # The default must not hide it.
         for item in fields(self):
             value = getattr(self, item.name)
             unset = value is item.default or isinstance(getattr(value, "__self__", None), Target)

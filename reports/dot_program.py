@@ -51,18 +51,13 @@ def _draw_layers(canvas: Canvas, layers: Layers) -> None:
                 canvas.box(layer, "layer", lines, layer.layer, timed=True)
 
 
-def _times(op: Operation) -> int:
-    repeat = op.parent_op()
-    return repeat.times if isinstance(repeat, lir.RepeatOp) else 1
-
-
 def _instruction_lines(code: Sequence[lir.InstructionOp]) -> list[str]:
     """For each engine and kernel, how many instructions run, and the largest result."""
     counts = Counter[tuple[str, str]]()
     largest: dict[tuple[str, str], View] = {}
     for op in code:
         key = op.engine, op.kernel.name
-        counts[key] += _times(op)
+        counts[key] += lir.times_of(op.parent_op())
         largest[key] = max(largest.get(key, op.writes[0]), op.writes[0], key=lambda v: v.bytes)
     return [
         f"{engine}: {kernel} {dimensions(largest[engine, kernel].shape)}"
@@ -87,7 +82,7 @@ def _draw_buffers(
                 reads[value, layer] = set(written.get(value, ()))
             for value, view in outputs:
                 views = written.setdefault(value, {}).setdefault(layer, [])
-                views += [view, view.at_iteration(_times(op) - 1)]
+                views += [view, view.at_iteration(lir.times_of(op.parent_op()) - 1)]
     for port in ops_of(program, lir.OutputOp):
         reads[port.buffer, port] = set(written.get(port.buffer, ()))
     for (value, reader), earlier in reads.items():

@@ -121,8 +121,7 @@ def analyse(
 
 def _executions(program: lir.ProgramOp, when: str) -> Iterator[lir.InstructionOp]:
     for command in program.commands(when):
-        times = command.times if isinstance(command, lir.RepeatOp) else 1
-        yield from list(ops_of(command, lir.InstructionOp)) * times
+        yield from list(ops_of(command, lir.InstructionOp)) * lir.times_of(command)
 
 
 def _histories(program: lir.ProgramOp, simulation: Simulation) -> dict[lir.BufferOp, _History]:

@@ -58,4 +58,4 @@ def _offload_warnings(model: dfg.ModelOp) -> list[str]:
 
 def _macs(op: dfg.KernelOp) -> int:
     inputs, outputs = op.specs
-    return op.kernel.work(inputs, outputs[0]).macs(outputs[0].size)
+    return op.kernel.count_macs(inputs, outputs[0])

@@ -28,6 +28,7 @@ from .instructions import (
     TransferOp,
     VectorOp,
     WaitOp,
+    times_of,
 )
 
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "buffer_of",
     "param",
     "placed_view",
+    "times_of",
     "to_command",
     "to_instruction",
     "to_ops",

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -34,6 +34,11 @@ class RepeatOp(BodyOp):
     def check(self) -> None:
         require(isinstance(self.parent_op(), PartOp), "a repeat must lie directly in a lir.part")
         require(self.times > 0, f"it cannot repeat {self.times} times")
+
+
+def times_of(op: Operation | None) -> int:
+    """How often a repeat issues its body, and 1 for anything else."""
+    return op.times if isinstance(op, RepeatOp) else 1
 
 
 def _require_in_code(op: Op) -> None:
@@ -90,8 +95,7 @@ class InstructionOp(Op):
         """Whether the NPU does multiply-accumulates for it."""
         if self.unit == "host":
             return False
-        output = self.writes[0].spec
-        return self.kernel.work(specs(self.reads), output).macs(output.size) > 0
+        return self.kernel.count_macs(specs(self.reads), self.writes[0].spec) > 0
 
     def accesses(self) -> tuple[list[tuple[SSAValue, View]], list[tuple[SSAValue, View]]]:
         """The inputs and the outputs, each a buffer and a view."""
@@ -113,9 +117,8 @@ class InstructionOp(Op):
         kernel = self.kernel
         # The host runs any kernel, and the machine lists those that a target's own unit runs.
         require(suits(self.unit, kernel), f"{kernel.name} needs a lir.{kernel.unit}")
-        repeat = self.parent_op()
         for buffer, view in zip(self.operands[1:], views, strict=True):
-            check_view(buffer, view, repeat.times if isinstance(repeat, RepeatOp) else 1)
+            check_view(buffer, view, times_of(self.parent_op()))
         with error_context(kernel.name):
             kernel.verify(specs(self.reads), specs(self.writes))
 

@@ -94,7 +94,7 @@ class _Machine:
         tiles: dict[SSAValue, _Tiles] = {}
         for command in self.program.commands(when):
             body = list(ops_of(command, lir.InstructionOp))
-            for iteration in range(command.times if isinstance(command, lir.RepeatOp) else 1):
+            for iteration in range(lir.times_of(command)):
                 for op in body:
                     with error_context(_name(op.source_layer)):
                         self._execute(op, iteration, trace, tiles)
