@@ -31,6 +31,9 @@ class Instruction(NamedTuple):
     outputs: tuple[View, ...]
     layer: int
     """An index into the program's layers."""
+    fetch: tuple[str, int] | None = None
+    """From a format with an encoding of its own: the memory that holds the instruction's bytes, and
+    their number. Fetching them takes bandwidth."""
 
     def at_iteration(self, iteration: int) -> "Instruction":
         return self._replace(

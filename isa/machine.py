@@ -51,6 +51,8 @@ class Memory:
     """Whether a program may need more than `size`, and get a warning rather than an error."""
     picocoulombs_per_byte: float = 0.0
     """What its traffic draws on top of the machine's steady current."""
+    local: bool = False
+    """Whether it is part of the NPU, so that it counts in no figure or limit of working memory."""
 
     def __post_init__(self) -> None:
         check_numbers(self, "size", "bandwidth", "alignment")
@@ -159,6 +161,10 @@ class Machine:
         """Whether the NPU and the host work in one memory, so that nothing crosses between them."""
         return self.npu.working == self.host.working
 
+    def working_bytes(self, by_memory: Mapping[str, int]) -> int:
+        """The sum over the memories that an application supplies."""
+        return sum(size for name, size in by_memory.items() if not self.memories[name].local)
+
     def storage(self, device: Device) -> Storage:
         return self.npu if device == "npu" else self.host
 
@@ -202,8 +208,11 @@ class Machine:
         return sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:16]
 
     def stored(self) -> dict[str, Any]:
-        """As plain data for a program. It omits a default ordering, which older files lack."""
+        """As plain data for a program. It omits the defaults of fields that older files lack."""
         description: dict[str, Any] = plain(self)
+        for name, memory in self.memories.items():
+            if not memory.local:
+                del description["memories"][name]["local"]
         for name, engine in self.engines.items():
             if engine.ordering == Ordering():
                 del description["engines"][name]["ordering"]

@@ -85,6 +85,10 @@ class Program:
     """The size of the commands in its file. None for the size that they have in an ENF."""
 
     @property
+    def working_bytes(self) -> int:
+        return self.machine.working_bytes({x.memory: x.working for x in self.footprints})
+
+    @property
     def memory_sizes(self) -> dict[str, int]:
         """The bytes that it uses of each memory."""
         return {footprint.memory: footprint.size for footprint in self.footprints}

@@ -40,7 +40,7 @@ class Figures(NamedTuple):
         program = emit(container_of(module, lir.ProgramOp), constants=False)
         timed = Simulation(program, hazards=False)
         areas = {footprint.memory: footprint.working for footprint in program.footprints}
-        sizes = sum(areas.values()), areas.get(program.machine.npu.working, 0)
+        sizes = program.working_bytes, areas.get(program.machine.npu.working, 0)
         return Figures(*sizes, timed.cycles, timed.cycles + timed.load.cycles, len(timed.run.spans))
 
 

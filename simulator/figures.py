@@ -124,7 +124,7 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
         foreign_ops=len(foreign),
         uncounted_ops=len(uncounted),
         instructions=len(run.spans),
-        peak_activation_bytes=sum(footprint.working for footprint in program.footprints),
+        peak_activation_bytes=program.working_bytes,
         command_bytes=commands,
         constant_bytes=sum(len(segment.data) for segment in program.segments),
         memories={

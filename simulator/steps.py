@@ -125,16 +125,18 @@ class _Decoder:
         return instruction, decoded
 
     def _decode(self, instruction: Instruction) -> _Decoded:
-        unit, name, call, inputs, outputs, _ = instruction
+        unit, name, call, inputs, outputs, _, fetch = instruction
         form = [(x.memory, x.dtype, x.shape, x.strides, x.ring) for x in inputs + outputs]
         # The text of the parameters tells 1 from true, which a kernel may refuse.
-        key = unit, self.representatives.get(name), repr(call), len(inputs), *form
+        key = unit, self.representatives.get(name), repr(call), fetch, len(inputs), *form
         known = self.known.get(key)
         kernel = known[0] if known else admit(self.machine, instruction)
         engine = self.machine.engines[name]
-        source = engine.fetches_from
+        if fetch and (fetch[0] not in engine.reads or fetch[1] < 0):
+            raise Fault("malformed", f"{name} cannot fetch {fetch[1]} bytes from {fetch[0]}")
+        source = None if fetch else engine.fetches_from
         if source or not known:  # The size of an instruction depends on its addresses.
-            fetch = (source, self.encoder.size(instruction)) if source else None
+            fetch = (source, self.encoder.size(instruction)) if source else fetch
             cost = estimate_cost(engine.units[unit], kernel, inputs, outputs, fetch)
             known = self.known[key] = kernel, cost, fetch
         return known
@@ -145,6 +147,6 @@ def with_costs_of(steps: Sequence[Step], machine: Machine) -> list[Step]:
     costs: dict[int, Cost] = {}  # By the old cost, which like instructions share.
     for step in steps:
         if id(step.cost) not in costs:
-            unit, (_, _, _, inputs, outputs, _) = step.unit_in(machine), step.instruction
+            unit, (inputs, outputs) = step.unit_in(machine), step.instruction[3:5]
             costs[id(step.cost)] = estimate_cost(unit, step.kernel, inputs, outputs, step.fetch)
     return [step._replace(cost=costs[id(step.cost)]) for step in steps]

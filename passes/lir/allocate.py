@@ -95,7 +95,9 @@ def allocate(
             heights[name] = height(ranges, offsets), bound
         for value, offset in zip(working, offsets, strict=True):
             addresses[lir.buffer_of(value)] = bases[name] + offset
-    require_within(sum(size for size, _ in heights.values()), options.limit)
+    require_within(
+        machine.working_bytes({name: x for name, (x, _) in heights.items()}), options.limit
+    )
     for name, base in bases.items():
         memory, size = machine.memories[name], base + heights.get(name, (0, 0))[0]
         if size > memory.size and not memory.elastic:

@@ -54,7 +54,7 @@ class Prefetch(ModulePass):
         room = machine.memories[working].size
         if self.limit is not None:
             before = first_fit(op)
-            spare = self.limit - sum(area.working for area in before.values())
+            spare = self.limit - machine.working_bytes({n: x.working for n, x in before.items()})
             room = min(room, before[working].total + max(spare, 0))
         free = room - lasting_bytes(program, machine, working)
         planner = _Planner(program, machine, stream, free)

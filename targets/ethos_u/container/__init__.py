@@ -1,0 +1,1 @@
+"""The TFLite file that holds command streams, as TFLite Micro loads it."""

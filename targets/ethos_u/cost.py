@@ -1,0 +1,228 @@
+"""The cycles of one operation, from its blocks.
+
+Four stages work on successive blocks at once: fetching the input, multiplying, scaling and writing.
+The slowest sets the pace. The rates of the multipliers and of the output stage are published, in
+Vela's source.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from math import ceil, prod
+from typing import NamedTuple
+
+from ...isa.costs.model import CostModel, Cycles, Datapath, Occupancy, Workload
+from ...isa.strides import Blocked, pitch
+from ...isa.views import ITEM_BYTES, View
+from ...kernels.base import require
+from .chip import BRICK, CHIPS, SUBKERNEL, Block, ceil_div, round_up
+from .operations import Conv, Depthwise, Elementwise, Operation, Pool, Weighted, Windowed
+
+_STEP_CYCLES = 4
+"""Of one micro-block, for 32 products in each of its outputs."""
+_WEIGHT_CYCLES = 32
+"""To decode the weights of one step. They serve all micro-blocks of a block's height and width."""
+_BEAT = 8
+"""The bytes of the bus."""
+_OUTPUT_CYCLES = {
+    "unary 32": (0.75, 0.625),
+    "binary 32": (1.25, 1.125),
+    "product to 32": (0.75, 0.5),
+    "product": (0.75, 0.375),
+    "sum": (1.0, 0.5),
+    "rescaled sum": (1.5, 0.75),
+    "maximum": (0.25, 0.125),
+    "other": (0.5, 0.25),
+    "activation": (1.0, 1.0),
+}
+"""For each output, with 128 MACs and with 256."""
+
+
+class _Access(NamedTuple):
+    """One block's reads or writes of a feature map."""
+
+    bytes: int
+    bursts: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Core(CostModel):
+    """The multipliers and the output stage of an Ethos-U55."""
+
+    kind: str = "ethos_u.core"
+    macs: int = 128
+    latency: int = 32
+    """Of the SRAM. An operation that waits for the one before pays it for a write and a read."""
+    burst_bytes: int = 32
+    burst_cycles: float = 4.0
+    """The least time between two reads, or two writes, as only a few may be in flight."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.macs in CHIPS and self.burst_bytes,
+            "macs must be 128 or 256, and a burst not empty",
+        )
+
+    def datapath(self) -> Datapath:
+        height, width, depth = CHIPS[self.macs].micro_block
+        return Datapath(height * width, depth, multipliers=self.macs, sustained_macs=self.macs)
+
+    def cycles(self, workload: Workload) -> Cycles:
+        kernel, inputs, (ofm, *_) = workload.kernel, workload.inputs, workload.outputs
+        useful = workload.macs / self.macs
+        if not (isinstance(kernel, Operation) and kernel.block):  # Before selection and planning.
+            return Cycles(busy := useful + workload.work.operations / 2, busy)
+        per_output = self._output_cycles(kernel, inputs[0], ofm)
+        maps = inputs[: 1 + (isinstance(kernel, Elementwise) and kernel.has_ifm2)]
+        busy = bursts = exposed = 0.0
+        traffic = Counter[str]()
+        for block, count in _block_shapes(ofm, kernel.block):
+            multiplying, scaling = (
+                self._mac_cycles(kernel, block, inputs[0], ofm),
+                per_output * prod(block),
+            )
+            reads = [self._read(kernel, block, view) for view in maps]
+            write = self._access(ofm, block, min(block[2], BRICK))
+            fetching, writing = (
+                self.burst_cycles * n for n in (sum(x.bursts for x in reads), write.bursts)
+            )
+            busy += count * max(multiplying, scaling)
+            bursts += count * max(0, max(fetching, writing) - max(multiplying, scaling))
+            for view, access in zip((*maps, ofm), (*reads, write), strict=True):
+                traffic[view.memory] += count * access.bytes
+            if not exposed:
+                exposed = self._exposed(
+                    kernel, inputs[0], fetching, multiplying, max(scaling, writing)
+                )
+        if isinstance(kernel, Weighted):  # The chip keeps no weights from one block to the next.
+            passes = prod(map(ceil_div, ofm.shape[1:3], kernel.block))
+            for view in inputs[1:3]:
+                traffic[view.memory] += passes * view.bytes
+        useful = useful if workload.macs else min(busy, per_output * prod(ofm.shape))
+        stalls = {"bursts": ceil(bursts), "pipeline": ceil(exposed)}
+        return Cycles(busy, useful, stalls, self._occupancy(kernel, inputs[0], ofm), traffic)
+
+    def _exposed(
+        self, kernel: Operation, ifm: View, fetching: float, multiplying: float, ending: float
+    ) -> float:
+        """The time to fill and drain the stages, less what BLOCKDEP lets the neighbours hide."""
+        jobs = ceil_div(ifm.shape[3], kernel.job_depth(ifm.spec) or ifm.shape[3])
+        whole = 2 * self.latency + fetching / jobs + min(ending, multiplying or ending)
+        return max(0.001, whole - kernel.blockdep * max(fetching, multiplying, ending) / jobs)
+
+    def _mac_cycles(self, kernel: Operation, block: Block, ifm: View, ofm: View) -> float:
+        if not isinstance(kernel, Windowed):
+            return 0
+        height, width, depth = self._micro_block(kernel, ofm)
+        pixels, groups = (
+            ceil_div(block[0], height) * ceil_div(block[1], width),
+            ceil_div(block[2], depth),
+        )
+        item, job = ITEM_BYTES[ifm.dtype], kernel.job_depth(ifm.spec)
+        windows = _subkernels(kernel)
+        if job is None and isinstance(kernel, Pool):
+            return sum(max(_STEP_CYCLES, n) for n in windows) * pixels * groups * item
+        if job is None:
+            steps, pixels = sum(ceil_div(n, 4) for n in windows), pixels * item
+        elif isinstance(kernel, Conv) and kernel.part_kernel:
+            steps = sum(ceil_div(n * item, 4) for n in windows) * ceil_div(ifm.shape[3], 8)
+        else:
+            steps = sum(windows) * ceil_div(ifm.shape[3], job)
+        return steps * groups * max(_WEIGHT_CYCLES, _STEP_CYCLES * pixels)
+
+    def _micro_block(self, kernel: Windowed, ofm: View) -> Block:
+        """A convolution of one row lays a square micro-block out flat."""
+        height, width, depth = CHIPS[self.macs].micro_block
+        flat = (
+            isinstance(kernel, Conv)
+            and ofm.shape[1] == kernel.size[0] == 1
+            and ofm.shape[2] % 2 == 0
+        )
+        return (1, height * width, depth) if flat else (height, width, depth)
+
+    def _output_cycles(self, kernel: Operation, ifm: View, ofm: View) -> float:
+        mode, kind = getattr(kernel, "mode", ""), "other"
+        if isinstance(kernel, Windowed):
+            kind = (
+                "product" if kernel.accumulator_bits == 40 else "maximum" if mode == "max" else kind
+            )
+        elif ifm.dtype == "int32":
+            kind = "binary 32" if getattr(kernel, "has_ifm2", False) else "unary 32"
+        elif mode == "mul":
+            kind = "product to 32" if ofm.dtype == "int32" else "product"
+        elif mode in ("add", "sub"):
+            kind = "rescaled sum" if getattr(kernel, "rescaled", "") else "sum"
+        kinds = (kind, "activation") if kernel.activation else (kind,)
+        return max(_OUTPUT_CYCLES[name][self.macs == 256] for name in kinds)
+
+    def _read(self, kernel: Operation, block: Block, view: View) -> _Access:
+        (height, width, depth), repeats = block, 1
+        if isinstance(kernel, Windowed):
+            height, width, _ = kernel.input_block(CHIPS[self.macs], block, view.spec)
+            repeats = len(_subkernels(kernel))
+        job = kernel.job_depth(view.spec)
+        box = (
+            min(height, view.shape[1]),
+            min(width, view.shape[2]),
+            view.shape[3] if job else min(depth, view.shape[3]),
+        )
+        return _Access(*(repeats * n for n in self._access(view, box, job or depth)))
+
+    def _access(self, view: View, box: Block, together: int) -> _Access:
+        """`together` is the most channels of a pixel that one request covers."""
+        (height, width, depth), item = box, ITEM_BYTES[view.dtype]
+        together = BRICK if isinstance(view.strides[3], Blocked) else min(together, depth)
+        runs, run = height * ceil_div(depth, together), together * item
+        if (column := pitch(view.strides[2])) in (run, BRICK * item) and run <= column:
+            run = width * column
+        else:
+            runs *= width
+        return _Access(runs * round_up(run, _BEAT), runs * ceil_div(run, self.burst_bytes))
+
+    def _occupancy(self, kernel: Operation, ifm: View, ofm: View) -> list[Occupancy]:
+        if not isinstance(kernel, Weighted):
+            return []
+        names, sizes = ("height", "width", "depth"), ofm.shape[1:]
+        fits = [
+            Occupancy(f"{name} {size}", size, micro, "places of a micro-block")
+            for name, size, micro in zip(names, sizes, self._micro_block(kernel, ofm), strict=True)
+        ]
+        pixels, reused = sizes[0] * sizes[1], self.macs // 16 * _WEIGHT_CYCLES // _STEP_CYCLES // 4
+        fits.append(
+            Occupancy(
+                f"an output of {pixels} pixels",
+                min(pixels, reused),
+                reused,
+                "uses that hide the decoding of a weight",
+            )
+        )
+        if isinstance(kernel, Depthwise):
+            return [*fits, Occupancy("a depthwise convolution", 1, 8, "input lanes")]
+        lanes = (
+            8
+            if isinstance(kernel, Conv) and kernel.part_kernel
+            else kernel.job_depth(ifm.spec) or 1
+        )
+        return [*fits, Occupancy(f"input depth {ifm.shape[3]}", ifm.shape[3], lanes, "input lanes")]
+
+
+def _block_shapes(ofm: View, block: Block) -> Iterator[tuple[Block, int]]:
+    """The whole blocks first, then those that the edges cut, each with its number."""
+    cuts = (
+        [(step, size // step), (size % step, 1)]
+        for size, step in zip(ofm.shape[1:], block, strict=True)
+    )
+    for (height, a), (width, b), (depth, c) in product(*cuts):
+        if height * width * depth * a * b * c:
+            yield (height, width, depth), a * b * c
+
+
+def _subkernels(kernel: Windowed) -> list[int]:
+    """The window positions of each."""
+    sides = (
+        [min(most, size - start) for start in range(0, size, most)]
+        for size, most in zip(kernel.size, (SUBKERNEL // x for x in kernel.dilation), strict=True)
+    )
+    return list(map(prod, product(*sides)))

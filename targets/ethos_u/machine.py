@@ -1,0 +1,47 @@
+"""The chip in the system that Vela calls Ethos_U55_High_End_Embedded, in the mode Shared_Sram."""
+
+from functools import cache
+
+from ...isa.machine import Engine, Machine, Memory, Ordering, Processor, Storage, Stream, Unit
+from .chip import ALIGNMENT, TABLE_BYTES, TABLE_SLOT, Chip
+from .cost import Core
+
+NPU, DMA, CPU = "npu", "dma", "cpu"
+SRAM, FLASH, TABLES = "sram", "flash", "shram"
+
+
+@cache
+def machine_of(chip: Chip) -> Machine:
+    core = Core(macs=chip.macs, fill=20)
+    unit = Unit(cost=core, types=("int8", "uint8", "int16", "int32"))
+    transfer = Unit(cost=Stream(width=8, burst=ALIGNMENT, fill=64), kernels={"copy": {}})
+    cpu = Unit(cost=Processor(cycles_per_mac=1, cycles_per_operation=8, fill=500))
+    return Machine(
+        name=f"Ethos-U55-{chip.macs}",
+        clock_mhz=500,
+        memories={
+            SRAM: Memory(size=4 << 20, bandwidth=8, alignment=ALIGNMENT, elastic=True),
+            FLASH: Memory(size=32 << 20, bandwidth=1, alignment=ALIGNMENT, elastic=True),
+            TABLES: Memory(size=TABLE_BYTES, bandwidth=64, alignment=TABLE_SLOT, local=True),
+        },
+        engines={
+            CPU: Engine(device="host", reads=(FLASH, SRAM), writes=(SRAM,), units={"host": cpu}),
+            DMA: Engine(
+                device="npu",
+                reads=(FLASH, SRAM),
+                writes=(SRAM, TABLES),
+                units={"transfer": transfer},
+                ordering=Ordering(in_flight=2),
+            ),
+            NPU: Engine(
+                device="npu",
+                reads=(FLASH, SRAM, TABLES),
+                writes=(SRAM,),
+                # They take any kernel, as instruction selection decides what runs on the NPU.
+                units=dict.fromkeys(("mac", "vector", "table", "transfer"), unit),
+            ),
+        },
+        npu=Storage(working=SRAM, constants=FLASH),
+        host=Storage(working=SRAM, constants=FLASH),
+        state_memory=SRAM,
+    )

@@ -1,0 +1,1 @@
+"""The passes of the target's back end."""

@@ -1,0 +1,1 @@
+"""Instruction selection: the chip's operations for each kernel."""
