@@ -28,10 +28,13 @@ class Parameter:
     divides: Mapping[str, float] = field(default_factory=dict[str, float])
     """Paths that take a number divided by the value, as a bandwidth does for a time."""
 
+    def values_in(self, machine: Machine) -> list[float]:
+        """The numbers that its first path matches."""
+        return [x for x in _values(machine, undotted(self.paths[0])) if type(x) in (int, float)]
+
     def value_in(self, machine: Machine) -> float:
-        for value in _values(machine, undotted(self.paths[0])):
-            if type(value) in (int, float):
-                return value
+        if values := self.values_in(machine):
+            return values[0]
         raise NpucError(f"{machine.name} has no number at {self.paths[0]}")
 
 

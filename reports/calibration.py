@@ -1,7 +1,7 @@
 """The result of a calibration, as text and as a plot."""
 
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from ..isa.machine import Calibration
 from ..support.text import printable, shorten
@@ -15,6 +15,8 @@ class FittedValue:
     meaning: str
     start: float
     value: float
+    machine: str
+    """The machine file whose rows it was fitted for. Empty if it holds for all rows."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Prediction:
     model: str
     batch: int
     target: str
+    machine: str
+    """The row's machine file, if any."""
     scope: str
     group: str
     use: str
@@ -32,6 +36,10 @@ class Prediction:
     error: float
     line_error: float
     """The error of a baseline: a straight line in MACs through the same times."""
+
+    @property
+    def board(self) -> str:
+        return self.machine or self.target
 
     @property
     def name(self) -> str:
@@ -46,24 +54,35 @@ class Fit:
     mean_error: float | None
     line_error: float | None
     calibrations: dict[str, Calibration | None]
-    """The calibration of each target."""
+    """The calibration of each target, and of each machine file that a row names."""
     machine_file: str
+    """The fitted machine of `target`."""
+    board_files: dict[str, str]
+    """The fitted machine for each machine file that a row names."""
+
+    def files(self, output: Path) -> dict[Path, str]:
+        """`output` for the target's machine, and `OUTPUT.BOARD.yaml` beside it for each board's."""
+        files = {output: self.machine_file}
+        for number, (name, text) in enumerate(self.board_files.items(), 1):
+            path = output.with_stem(f"{output.stem}.{PureWindowsPath(name).stem}")
+            files[path.with_stem(f"{path.stem}.{number}") if path in files else path] = text
+        return files
 
 
 def format_fit(fit: Fit) -> str:
     values = [[x.name, f"{x.start:.6g}", f"{x.value:.6g}"] for x in fit.parameters]
     rows = table([["parameter", "start", "fitted"], *values], 1)
-    meanings = ["", *(x.meaning for x in fit.parameters)]
+    meanings = ["", *(f"for {x.machine}" if x.machine else x.meaning for x in fit.parameters)]
     lines = [f"{row}  {meaning}".rstrip() for row, meaning in zip(rows, meanings, strict=True)]
     times = [
         [
-            *(shorten(x.name, 40), x.target, x.scope, x.use),
+            *(shorten(x.name, 40), x.board, x.scope, x.use),
             *(f"{x.measured_us:,.1f}", f"{x.predicted_us:,.1f}"),
             *(f"{x.error:+.1%}", f"{x.line_error:+.1%}"),
         ]
         for x in fit.predictions
     ]
-    header = ["model", "target", "scope", "use", "measured us", "predicted us", "error", "line"]
+    header = ["model", "machine", "scope", "use", "measured us", "predicted us", "error", "line"]
     lines += ["", *table([header, *times], 4)]
     if fit.mean_error is not None:
         line = f"a straight line in MACs has {fit.line_error:.1%}"
@@ -82,7 +101,7 @@ def plot_fit(fit: Fit) -> str:
     groups = list(dict.fromkeys(x.group for x in fit.predictions if x.use != "check"))
     colours = {group: PALETTE[n % len(PALETTE)] for n, group in enumerate(groups)}
     for x in fit.predictions:
-        title = f"{x.name} on {x.target}: {x.error:+.1%}, {x.use}"
+        title = f"{x.name} on {x.board}: {x.error:+.1%}, {x.use}"
         colour = "white" if x.use == "check" else colours[x.group]
         plot.dot(x.measured_us / 1e3, x.predicted_us / 1e3, 5, colour, title)
     marks = {x.group: " (in sample)" for x in fit.predictions if x.use == "in sample"}

@@ -60,7 +60,9 @@ def calibrate(
         Path,
         argument("TIMES.csv", "Measured times, with the columns model and ms, or us."),
     ],
-    output: Path | None = flag("-o --output FILE", "Write the fitted machine."),
+    output: Path | None = flag(
+        "-o --output FILE", "Write the fitted machine, and beside it those of the column machine."
+    ),
     plot: Path | None = flag("FILE", "Draw predicted against measured, as SVG."),
     free: list[str] | None = flag(
         "NAME|PATH",
@@ -73,7 +75,7 @@ def calibrate(
 ) -> None:
     """Fit a machine to measured times, and find its error by leaving each model out.
 
-    Models are compiled at -O1, unless -O says otherwise.
+    Models are compiled at -O1, unless -O says otherwise. A compiled program is timed as it is.
     """
     from ..reports.calibration import format_fit, plot_fit
     from ..workflows import calibration
@@ -85,8 +87,9 @@ def calibrate(
         times, free=free or (), from_priors=from_priors, note=note, **options
     )
     if output:
-        write_atomically(output, fit.machine_file)
-        tell(f"wrote {output}; use it with --machine {output}")
+        for path, text in fit.files(output).items():
+            write_atomically(path, text)
+            tell(f"wrote {path}; use it with --machine {path}")
     if plot:
         write_atomically(plot, plot_fit(fit))
     sys.stdout.write(as_json_text(fit) if as_json else format_fit(fit))

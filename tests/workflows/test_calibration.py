@@ -45,6 +45,46 @@ def test_the_command_recovers_a_machine_and_writes_a_file_that_carries_its_error
     assert not estimate(DIGITS, machine_file=board).accuracy.calibrated
 
 
+def test_a_path_that_a_machine_file_sets_is_fitted_for_its_rows_alone(tmp_path):
+    (tmp_path / "slow.yaml").write_text(
+        f"version: 1\ntarget: axon\nset: {{clock_mhz: 64, {CALL}: 9000}}\n"
+    )
+    boards = {"": {WIDTH: 0.4}, "slow.yaml": BOARD | {"clock_mhz": 64}}
+    rows = ["model,us,machine"]
+    for batch in (1, 2, 4):
+        model = tmp_path / f"{batch}.mlir"
+        compile(DIGITS, batch_size=batch, target_ir="graph", output=model)
+        for file, machine in boards.items():
+            time = estimate(model, target_npu="axon", optimize_level=1, machine=machine).latency_us
+            rows.append(f"{model.name},{time},{file}")
+    (times := tmp_path / "t.csv").write_text("\n".join(rows))
+    flags = "--free", CALL, "--free", "lane_cycles", "--json", "-o", tmp_path / "fit.yaml"
+    result = json.loads(command("npuc", "calibrate", times, *flags).stdout)
+    assert {(x["name"], x["machine"]): x["value"] for x in result["parameters"]} == pytest.approx(
+        {("lane_cycles", ""): 0.4, (CALL, "slow.yaml"): 20_000}, 0.1
+    )
+    for name, file, row in (("axon", "fit.yaml", 0), ("slow.yaml", "fit.slow.yaml", 1)):
+        figures = estimate(DIGITS, machine_file=tmp_path / file, optimize_level=1)
+        assert figures.latency_us == pytest.approx(result["predictions"][row]["measured_us"], 0.02)
+        assert figures.accuracy.mean_error == result["calibrations"][name]["mean_error"]
+        assert result["calibrations"][name]["times"] == 3
+
+
+def test_compiled_programs_are_timed_as_they_are_and_one_models_are_left_out_together(tmp_path):
+    rows = ["model,us"]
+    for name, batch, level in (("a", 1, 1), ("b", 2, 1), ("c", 2, 0)):
+        path = tmp_path / f"{name}.enf"
+        compile(DIGITS, target_npu="axon", batch_size=batch, optimize_level=level, output=path)
+        rows.append(f"{path.name},{estimate(path).latency_us * (3 if name == 'c' else 1)}")
+    (times := tmp_path / "t.csv").write_text("\n".join(rows))
+    with pytest.warns(NpucWarning, match=r"not those of -O1|check the times"):
+        _, b, c = calibrate(times, free=[CALL], optimize_level=3).predictions
+    assert (b.error, c.error) == pytest.approx((0, -2 / 3), abs=0.005)
+    compile(DIGITS, target_npu="axon", machine=BOARD, output=tmp_path / "a.enf")
+    with pytest.raises(NpucError, match=r"t.csv:2: a.enf was compiled for another machine"):
+        calibrate(times)
+
+
 def test_a_time_takes_no_part_in_its_own_prediction(tmp_path):
     honest, tripled = (
         calibrate(write_times(tmp_path / "t.csv", (1, 1, 1, last)), target_npu="axon").predictions
@@ -137,6 +177,7 @@ def test_a_table_in_another_encoding_is_refused(tmp_path, encoding):
         ("model,ms\nabsent.onnx,1", "t.csv:2: .*cannot read it"),
         ("model,ms,scope\nM,1,chip", "unknown scope 'chip'"),
         ("model,ms,batch\nM,1,two", "not a whole number"),
+        ("model,ms,machine\nM,1,absent.yaml", "t.csv:2: .*absent.yaml: cannot read it"),
         ("model,ms,use\nM,1,check", "none to fit"),
         ("model,ms,target\nM,1,warboy", "different chips"),
     ],

@@ -20,7 +20,7 @@ MAX_MEASUREMENTS = 1000
 
 _MICROSECONDS = {"s": 1e6, "seconds": 1e6, "ms": 1e3, "us": 1.0, "µs": 1.0, "μs": 1.0, "ns": 1e-3}
 _TIME = re.compile(rf"(?:(?:measured|latency|time) )*({'|'.join(_MICROSECONDS)})")
-_COLUMNS = ("model", "target", "scope", "group", "batch", "use")
+_COLUMNS = ("model", "target", "machine", "scope", "group", "batch", "use")
 _HEADER = "it needs a header with the columns model and ms (or us, or s)"
 
 
@@ -31,6 +31,9 @@ class Measurement:
     path: Path
     microseconds: float
     target: str
+    machine: str
+    """A machine file, as it is written in the file. Empty for the target's own machine."""
+    machine_path: Path | None
     scope: Scope
     group: str
     """Rows of one group are left out together, and so are those of one model."""
@@ -102,9 +105,6 @@ def _check_header(names: list[str]) -> None:
 def _measurement(row: dict[str, str], unit: str, folder: Path, line: int) -> Measurement:
     if not row["model"]:
         raise NpucError("the model is missing")
-    path = folder / Path(row["model"]).expanduser()
-    if not path.exists() and "\\" in row["model"]:
-        path = folder / PureWindowsPath(row["model"]).as_posix()
     scope, use = row["scope"].lower() or "total", row["use"].lower() or "fit"
     for column, value, choices in (
         ("scope", scope, get_args(Scope)),
@@ -116,15 +116,24 @@ def _measurement(row: dict[str, str], unit: str, folder: Path, line: int) -> Mea
         raise NpucError(f"the batch {shorten(row['batch'], 40)!r} is not a whole number")
     return Measurement(
         model=row["model"],
-        path=path,
+        path=_path(row["model"], folder),
         microseconds=_microseconds(row["time"], unit),
         target=row["target"],
+        machine=row["machine"],
+        machine_path=_path(row["machine"], folder) if row["machine"] else None,
         scope=next(known for known in get_args(Scope) if known == scope),
         group=row["group"] or row["model"],
         batch=int(re.split("[.,]", row["batch"])[0]) if row["batch"] else None,
         use=use,
         line=line,
     )
+
+
+def _path(cell: str, folder: Path) -> Path:
+    path = folder / Path(cell).expanduser()
+    if not path.exists() and "\\" in cell:
+        return folder / PureWindowsPath(cell).as_posix()
+    return path
 
 
 def _microseconds(cell: str, unit: str) -> float:

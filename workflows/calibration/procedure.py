@@ -12,18 +12,16 @@ import numpy as np
 from ...compiler.options import Options
 from ...compiler.options.machine_text import format_machine
 from ...isa.machine import Calibration, Machine
-from ...isa.parameters import Parameter, with_parameters
 from ...kernels import Array
-from ...passes.target import load_target
 from ...reports.calibration import Fit, FittedValue, Prediction
-from ...support.errors import NpucError, NpucWarning, UsageError, error_context
+from ...support.errors import NpucError, NpucWarning, error_context
 from ...support.files import PathLike
-from ...support.plugins import DEFAULT_TARGET
 from ...support.progress import counted
 from ...support.text import count, shorten
 from .fitting import fit, folds, straight_line
+from .machines import Board, Unknown, find_boards, find_unknowns, fitted_machine
 from .measurements import Measurement, read_measurements
-from .trials import Trial, model_digest
+from .trials import Trial
 
 MOST_FOLDS = 10
 _SUSPECT_FACTOR = 10
@@ -42,89 +40,52 @@ def calibrate(
     `free` names the target's parameters to fit, or dotted paths in the machine; by default all of
     the former. The fit starts from the machine's values, or with `from_priors` from the priors.
     Those that measure the error always start from the priors, as the machine may know the times.
+    A path that a row's machine file changes is fitted for the rows of that file alone.
     """
-    settings = Options.of(options)
+    settings = Options.checked(options)
     rows = read_measurements(times)
-    named = [row.target for row in rows if row.target]
-    if not settings.target_npu and not named:
-        raise UsageError("name the chip that was measured, with --target-npu or a target column")
-    target = settings.target_npu or (DEFAULT_TARGET if DEFAULT_TARGET in named else named[0])
-    rows = [replace(row, target=row.target or target) for row in rows]
-    digests: dict[Measurement, str] = {}
-    for row in rows:
-        with error_context(f"{times}:{row.line}"):
-            digests[row] = model_digest(row)
-            _require_same_chip(row.target, target)
+    default, boards = find_boards(str(times), rows, settings)
     if all(row.check for row in rows):
         raise NpucError(f"{times}: every time is only a check, so there is none to fit")
-    machines = {
-        name: load_target(name, settings.machine).machine
-        for name in dict.fromkeys([target, *(row.target for row in rows)])
-    }
-    parameters = _parameters(target, machines[target], free)
-    starts = [x.prior if from_priors else x.value_in(machines[target]) for x in parameters]
+    distinct = list(dict.fromkeys([default, *boards.values()]))
+    unknowns = find_unknowns(distinct, free, from_priors, settings.machine)
     own = {key: value for key, value in options.items() if key != "machine_file"}
-    study = _Calibrator(str(times), digests, machines, parameters, {"optimize_level": 1} | own)
-    level = f"measured at -O{study.options['optimize_level']}"
-    return study.result(target, np.array(starts, float), "; ".join(filter(None, (level, note))))
-
-
-def _require_same_chip(name: str, target: str) -> None:
-    if load_target(name).free_parameters != load_target(target).free_parameters:
-        raise NpucError(f"{name} and {target} are different chips; give each a file of its own")
-
-
-def _parameters(target: str, machine: Machine, free: Sequence[str]) -> list[Parameter]:
-    declared = {free.name: free for free in load_target(target).free_parameters}
-    if not declared and not free:
-        raise UsageError(f"{target} declares no free parameters; name each with --free PATH")
-    chosen: list[Parameter] = []
-    for name in dict.fromkeys(free or declared):
-        parameter = declared.get(name) or Parameter(name, "", 0, [name])
-        try:
-            value = parameter.value_in(machine)
-        except NpucError as error:
-            others = f", or one of {', '.join(declared)}" * bool(declared)
-            raise UsageError(f"{error}; --free takes a path from `npuc machine`{others}") from None
-        if value <= 0:
-            raise UsageError(f"{name} is 0; give it a first guess with --set")
-        chosen.append(parameter if name in declared else replace(parameter, prior=value))
-    return chosen
+    study = _Calibrator(str(times), boards, distinct, unknowns, {"optimize_level": 1} | own)
+    return study.result(note)
 
 
 class _Calibrator:
     def __init__(
         self,
         source: str,
-        digests: dict[Measurement, str],
-        machines: Mapping[str, Machine],
-        parameters: list[Parameter],
+        board_of: Mapping[Measurement, Board],
+        boards: Sequence[Board],
+        unknowns: Sequence[Unknown],
         options: Mapping[str, Any],
     ) -> None:
-        self.source, self.digests, self.rows, self.base = source, digests, [*digests], machines
-        self.parameters, self.options = parameters, options
-        self.priors = np.array([parameter.prior for parameter in parameters], float)
+        self.source, self.board_of, self.rows, self.boards = source, board_of, [*board_of], boards
+        self.unknowns, self.options = unknowns, options
+        self.priors = np.array([x.parameter.prior for x in unknowns], float)
+        self.start = np.array([x.start for x in unknowns], float)
         self.fitted = [row for row in self.rows if not row.check]
-        start = self.machines(self.priors)
+        machines = self.machines(self.priors)
         self.trials = {
-            row: self.trial(row, start)
+            row: self.trial(row, machines)
             for row in counted(self.fitted, len(self.fitted), "compiling", "models")
         }
 
-    def machines(self, values: Array) -> dict[str, Machine]:
-        return {
-            name: with_parameters(machine, self.parameters, values.tolist())
-            for name, machine in self.base.items()
-        }
+    def machines(self, values: Array) -> dict[Board, Machine]:
+        return {x: fitted_machine(x, self.unknowns, values.tolist()) for x in self.boards}
 
-    def trial(self, row: Measurement, machines: Mapping[str, Machine]) -> Trial:
+    def trial(self, row: Measurement, machines: Mapping[Board, Machine]) -> Trial:
+        board = self.board_of[row]
         with error_context(f"{self.source}:{row.line}"):
-            host_is_free = any(not parameter.meaning for parameter in self.parameters)
-            return Trial(row, machines[row.target], self.options, host_is_free)
+            host_is_free = any(not x.parameter.meaning for x in self.unknowns)
+            return Trial(row, board, machines[board], self.options, host_is_free)
 
     def times(self, rows: Sequence[Measurement], values: Array) -> Array:
-        machines, key = self.machines(values), tuple(values.tolist())
-        return np.array([self.trials[x].microseconds(machines[x.target], key) for x in rows])
+        machines = self.machines(values)
+        return np.array([self.trials[x].microseconds(machines[self.board_of[x]]) for x in rows])
 
     def fit(self, rows: Sequence[Measurement], start: Array) -> Array:
         measured = np.array([row.microseconds for row in rows])
@@ -132,22 +93,24 @@ class _Calibrator:
         return np.array([float(f"{value:.4g}") for value in values])
 
     def predict(self, row: Measurement, values: Array, seen: Sequence[Measurement]) -> Prediction:
-        """The model is compiled afresh, as it would be for a user of that fit."""
-        machines = self.machines(values)
-        trial = self.trial(row, machines)
-        alike = [other for other in seen if other.target == row.target]
+        """A model is compiled afresh, as it would be for a user of that fit."""
+        machines, board, trial = self.machines(values), self.board_of[row], self.trials.get(row)
+        if not (trial and trial.compiled):
+            trial = self.trial(row, machines)
+        alike = [other for other in seen if self.board_of[other] is board]
         alike = alike if len(alike) > 1 else seen
         line = straight_line(
             np.array([self.trials[other].macs for other in alike], float),
             np.array([other.microseconds for other in alike]),
             trial.macs,
         )
-        predicted = trial.microseconds(machines[row.target])
+        predicted = trial.microseconds(machines[board])
         in_sample = row in seen or row.use == "shaped"
         return Prediction(
             model=row.model,
             batch=row.batch or 1,
-            target=row.target,
+            target=board.target,
+            machine=board.file,
             scope=row.scope,
             group=row.group,
             use="check" if row.check else "in sample" if in_sample else "left out",
@@ -158,10 +121,10 @@ class _Calibrator:
             line_error=line / row.microseconds - 1,
         )
 
-    def result(self, target: str, start: Array, note: str) -> Fit:
-        values = self.fit(self.fitted, start)
+    def result(self, note: str) -> Fit:
+        values = self.fit(self.fitted, self.start)
         sources = dict.fromkeys(self.rows, (values, self.fitted))
-        parts = folds([(row.group, self.digests[row]) for row in self.fitted], MOST_FOLDS)
+        parts = folds([(row.group, self.trials[row].source) for row in self.fitted], MOST_FOLDS)
         for part in counted(parts, len(parts), "fitting", "folds") if len(parts) > 1 else ():
             seen = [row for number, row in enumerate(self.fitted) if number not in part]
             own = self.fit(seen, self.priors), seen
@@ -174,60 +137,66 @@ class _Calibrator:
         # A machine's error is shown beside vendor-like programs, so it must be of such.
         vendor_like = all(trial.program.vendor_like for trial in self.trials.values())
         recorded = left_out if vendor_like else []
+        if not all(trial.compiled for trial in self.trials.values()):
+            level = f"measured at -O{self.options['optimize_level']}"
+            note = "; ".join(filter(None, (level, note)))
         machines = {
-            name: replace(machine, calibration=_record(machine, name, recorded, predictions, note))
-            for name, machine in self.machines(values).items()
+            board: replace(x, calibration=_record(x, board.name, recorded, predictions, note))
+            for board, x in self.machines(values).items()
         }
-        self._warn(values, start, bool(left_out), vendor_like)
+        files = {board: format_machine(board.target, x) for board, x in machines.items()}
+        self._warn(values, bool(left_out), vendor_like)
         return Fit(
-            target=target,
+            target=self.boards[0].target,
             parameters=[
-                FittedValue(free.name, free.meaning, first, value)
-                for free, first, value in zip(
-                    self.parameters, start.tolist(), values.tolist(), strict=True
-                )
+                FittedValue(free.name, free.meaning, start, value, board.file if board else "")
+                for (free, start, board), value in zip(self.unknowns, values.tolist(), strict=True)
             ],
             predictions=predictions,
             mean_error=fmean(abs(x.error) for x in left_out) if left_out else None,
             line_error=fmean(abs(x.line_error) for x in left_out) if left_out else None,
-            calibrations={name: machine.calibration for name, machine in machines.items()},
-            machine_file=format_machine(target, machines[target]),
+            calibrations={board.name: x.calibration for board, x in machines.items()},
+            machine_file=files[self.boards[0]],
+            board_files={board.file: text for board, text in files.items() if board.file},
         )
 
-    def _warn(self, values: Array, start: Array, tested: bool, vendor_like: bool) -> None:
+    def _warn(self, values: Array, tested: bool, vendor_like: bool) -> None:
         messages = ["one model or group cannot be left out, so the machine has no measured error"]
         messages *= not tested
         if not vendor_like:
-            messages.append("the programs are not those of -O1, so the machine carries no error")
-        for number, (parameter, factor) in enumerate(
-            zip(self.parameters, values / start, strict=True)
-        ):
+            cause = "the programs are not those of -O1, or of the vendor's compiler"
+            messages.append(f"{cause}, so the machine carries no error")
+        for number, (parameter, start, board) in enumerate(self.unknowns):
+            name = f"{parameter.name} of {board.file}" if board else parameter.name
+            factor = values[number] / start
             doubled = values * (1 + (np.arange(len(values)) == number))
             if not 1 / _SUSPECT_FACTOR < factor < _SUSPECT_FACTOR:
                 messages.append(
-                    f"{parameter.name} came out at {factor:.3g} times its start; "
+                    f"{name} came out at {factor:.3g} times its start; "
                     "check the times' unit, scope and target"
                 )
             elif (
                 not parameter.meaning
                 and (self.times(self.fitted, doubled) == self.times(self.fitted, values)).all()
             ):
-                messages.append(f"{parameter.name} affects none of the times, so it is not fitted")
+                messages.append(f"{name} affects none of the times, so it is not fitted")
         for message in messages:
             warnings.warn(message, NpucWarning, stacklevel=1)
 
 
 def _record(
-    machine: Machine, target: str, left_out: list[Prediction], every: list[Prediction], note: str
+    machine: Machine, board: str, left_out: list[Prediction], every: list[Prediction], note: str
 ) -> Calibration | None:
-    """Each target has the errors of its own times."""
-    errors = [abs(x.error) for x in left_out if x.target == target]
+    """Each board has the errors of its own times."""
+    errors = [abs(x.error) for x in left_out if x.board == board]
     if not errors:
         return None
-    if shaped := [x.name for x in left_out if x.target == target and x.use == "in sample"]:
-        note += f"; {shorten(', '.join(shaped), 80)} in sample"
-    if checks := [abs(x.error) for x in every if x.target == target and x.use == "check"]:
-        note += f"; {fmean(checks):.1%} on {count(len(checks), 'check')} that no fit used"
+    notes = [note] if note else []
+    if shaped := [x.name for x in left_out if x.board == board and x.use == "in sample"]:
+        notes.append(f"{shorten(', '.join(shaped), 80)} in sample")
+    if checks := [abs(x.error) for x in every if x.board == board and x.use == "check"]:
+        notes.append(f"{fmean(checks):.1%} on {count(len(checks), 'check')} that no fit used")
+    note = "; ".join(notes)
     mean, worst = round(fmean(errors), 4), round(max(errors), 4)
     return Calibration(
         mean_error=mean, worst_error=worst, times=len(errors), digest=machine.digest(), note=note

@@ -1,21 +1,22 @@
 """Predicting a measured time, on machines that differ in their free parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
-from ...compiler import compile
-from ...isa.formats import detect_format, read_program
+from ...isa.formats import detect_format
 from ...isa.machine import Machine
 from ...isa.overrides import difference
 from ...passes.target import load_target
+from ...runtime.loading import program_from
 from ...simulator.attribution import driver_cycles, split_time
 from ...simulator.steps import expand, with_costs_of
 from ...simulator.timing import simulate_timing
 from ...support.errors import NpucError
 from ...support.files import read_source
 from ...support.parsing.values import plain
+from .machines import Board
 from .measurements import Measurement
 
 
@@ -23,29 +24,41 @@ def overrides_for(target: str, machine: Machine) -> dict[str, object]:
     return difference(plain(load_target(target).machine), plain(machine))
 
 
-def model_digest(measurement: Measurement) -> str:
-    """The same for two copies of a model."""
-    data = read_source(measurement.path)[1]
-    if detect_format(data):
-        raise NpucError(f"{measurement.model} is compiled already; give its model")
-    return sha256(data).hexdigest()
-
-
 class Trial:
-    """One model, compiled for one machine. Timing it under other costs keeps its schedule."""
+    """One program for one board. Timing it under other costs keeps its instructions."""
 
     def __init__(
-        self, row: Measurement, machine: Machine, options: Mapping[str, Any], host_is_free: bool
+        self,
+        row: Measurement,
+        board: Board,
+        machine: Machine,
+        options: Mapping[str, Any],
+        host_is_free: bool,
     ) -> None:
+        """A model is compiled with `options` for `machine`, which is the board with other costs."""
+        data = read_source(row.path)[1]
+        self.compiled = detect_format(data) is not None
+        """Whether the row gave a program, and not a model."""
+        machine = board.machine if self.compiled else machine
         own: dict[str, Any] = {
-            "target_npu": row.target,
-            "machine": overrides_for(row.target, machine),
+            "target_npu": board.target,
+            "machine": overrides_for(board.target, machine),
         }
-        batch: dict[str, Any] = {"batch_size": row.batch} if row.batch else {}
-        program = read_program(compile(row.path, **{**options, **own, **batch}))
+        own |= {"batch_size": row.batch} if row.batch else {}
+        program = program_from(
+            str(row.path), data, **(own if self.compiled else {**options, **own})
+        )
+        if self.compiled and program.machine.digest() != machine.digest():
+            raise NpucError(
+                f"{row.model} was compiled for another machine than {board.name}; give its model"
+            )
         self.scope, self.program = row.scope, replace(program, segments=())
         self.steps = expand(program, program.run)
         self.macs = sum(step.cost.macs for step in self.steps)
+        # A model's programs differ by chip and by options, but share its ports and its MACs.
+        ports = [(port.name, port.shape) for port in (*program.inputs, *program.outputs)]
+        self.source = repr((ports, self.macs)) if self.compiled else sha256(data).hexdigest()
+        """The same for two rows of one model."""
         run = simulate_timing(machine, self.steps)
         parts = split_time(machine, run)
         hosted = not parts["npu"] or (row.scope != "npu" and parts["host"] > run.cycles / 2)
@@ -54,11 +67,10 @@ class Trial:
                 f"{row.model} runs mostly on the host, so its time says little of the NPU; "
                 "`npuc scan` tells why"
             )
-        self.known: dict[Sequence[float], float] = {}
+        self.known: dict[str, float] = {}
 
-    def microseconds(self, machine: Machine, key: tuple[float, ...] = ()) -> float:
-        """`key` stands for the machine, so that no timing is done twice."""
-        if key not in self.known:
+    def microseconds(self, machine: Machine) -> float:
+        if (key := machine.digest()) not in self.known:
             run = simulate_timing(machine, with_costs_of(self.steps, machine))
             driver = driver_cycles(replace(self.program, machine=machine))
             if self.scope == "npu":
