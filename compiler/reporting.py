@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import lir
 from ..dialects.structure import container_of
-from ..passes.dfg.plan_memory import PlanMemory, Search
+from ..passes.dfg.plan_memory import PlanMemory
 from ..passes.lir.emit import emit
 from ..reports.dot import write_picture
 from ..reports.frontier import Point
@@ -82,22 +82,17 @@ def trace_frontier(module: ModuleOp, options: Options) -> list[Point]:
         Pipeline.build(module, replace(options, optimize_for="latency", memory_limit=limit))
         for limit in (None, 1)
     )
-    searches: list[Search] = []
+    points: list[Point] = []
     for pipeline in (fast, small):
         planners = ((n, x) for n, x in enumerate(pipeline.passes) if isinstance(x, PlanMemory))
         at, planner = next(planners, (0, None))
         if planner is None:
             return []
         manager = PassManager(pipeline)
-        if not searches:
+        if pipeline is fast:
             manager.run(module, 0, at)
-        searches.append(Search(manager.context(module, at), module, planner))
-    plans = [(searches[0], searches[0].fastest), *((searches[1], x) for x in searches[1].samples)]
-    points = [
-        Point(figures.working_bytes, figures.cycles, sum(x.axis is not None for x in plan.segments))
-        for search, plan in plans
-        if (figures := search.figures(plan))
-    ]
+        samples = planner.samples(manager.context(module, at), module)
+        points += (Point(x.working_bytes, x.cycles, cascades) for x, cascades in samples)
     best: list[Point] = []
     for point in sorted(points, key=lambda x: (x.cycles, x.peak_activation_bytes)):
         if not best or point.peak_activation_bytes < best[-1].peak_activation_bytes:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from math import prod
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -12,6 +12,9 @@ from ..support.errors import NpucError, error_context, unknown
 from ..support.parsing.values import convert, same
 from ..support.plugins import load_plugin, plugin_names
 from ..support.text import count, dimensions
+
+if TYPE_CHECKING:
+    from .windows import Window
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
@@ -125,6 +128,10 @@ class Kernel:
     def tile(self, box: Box, inputs: Sequence[Spec], output: Spec) -> "Tile":
         """The call that computes just `box` of the output, and the part of each input it reads."""
         return self, [spec.whole for spec in inputs]
+
+    def sliding_window(self, inputs: Sequence[Spec]) -> "Window | None":
+        """The window that it slides over its first input's height and width, if it has one."""
+        return None
 
     def reductions(self, inputs: Sequence[Spec]) -> tuple[ReductionAxis, ...]:
         """The axes of its iteration space besides the output's. See `accumulating`."""

@@ -187,6 +187,9 @@ class Sliding(Weighted):
     def measures(self, inputs: Sequence[Spec], output: Spec) -> dict[str, int]:
         return super().measures(inputs, output) | self.window(inputs[1].shape).measures()
 
+    def sliding_window(self, inputs: Sequence[Spec]) -> Window:
+        return self.window(inputs[1].shape)
+
     def spatial_shape(self, x: Spec, weights: Spec) -> Shape:
         require_rank("input", x, 4)
         require_rank("filter", weights, 4)

@@ -23,6 +23,9 @@ class Pool(Real):
     def window(self) -> Window:
         return Window(self.size, self.stride, self.dilation, self.padding)
 
+    def sliding_window(self, inputs: Sequence[Spec]) -> Window:
+        return self.window
+
     def output_shape(self, x: Spec) -> Shape:
         require_rank("input", x, 4)
         size = self.window.output_size(x.shape[1:3])

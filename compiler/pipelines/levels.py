@@ -125,7 +125,9 @@ def for_latency(passes: Sequence[ModulePass]) -> list[ModulePass]:
         Prefetch: {"distance": effort.distance},
         Allocate: {"rounds": effort.rounds},
     }
-    return [replace(x, **changes[type(x)], limit=None) if type(x) in changes else x for x in passes]
+    kinds = (next((kind for kind in changes if isinstance(x, kind)), None) for x in passes)
+    pairs = zip(passes, kinds, strict=True)
+    return [replace(x, **changes[kind], limit=None) if kind else x for x, kind in pairs]
 
 
 def _graph(options: Options) -> list[ModulePass]:

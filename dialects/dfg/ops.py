@@ -203,6 +203,9 @@ class KernelOp(StoredOp):
     """The operand whose bytes the result takes over. In a cascade, that is the last result."""
     cascade: tuple[int, int] | None = param(None)
     """A number and an axis. Neighbours that share them alternate, a tile at a time."""
+    backwards: bool = param(False)
+    """Whether its cascade goes from the last stripe to the first. Then a result that overwrites an
+    input lies above it, and not below."""
     slots: int = param(0)
     """In a cascade, the rows of the result that are kept at a time. 0 for all."""
 
@@ -247,7 +250,7 @@ class KernelOp(StoredOp):
             self.kernel.verify(inputs, outputs)
         if "mapping" in self.params:
             self.mapping.check(self.iteration_space)
-        if self.cascade or self.slots:
+        if self.cascade or self.slots or self.backwards:
             self._check_cascade()
         if self.overwrites is not None:
             self._check_overwriting()

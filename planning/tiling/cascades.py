@@ -3,15 +3,14 @@
 In each round the last kernel computes its next stripe, after the earlier ones have computed the
 rows that it needs. So an intermediate tensor needs only a rolling buffer. The rounds of the
 prologue have negative numbers, and keep every stripe within the length of the steady ones.
-A row is an index along the cascade's axis, whichever that is.
+A row is an index along the cascade's axis, whichever that is. A cascade that runs backwards is
+the mirror image of one that runs forwards, so its rows count from the end.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from ...kernels import Kernel, Spec
-from ...kernels.convolution import Sliding
-from ...kernels.pooling import Pool
 
 T = TypeVar("T")
 
@@ -54,7 +53,7 @@ class Demand(NamedTuple):
 
 
 def receptive_fields(
-    kernel: Kernel, inputs: Sequence[Spec], output: Spec, axis: int
+    kernel: Kernel, inputs: Sequence[Spec], output: Spec, axis: int, backwards: bool = False
 ) -> list[ReceptiveField | None] | None:
     """The receptive field in each input, or None for an input that is not read row by row.
 
@@ -66,10 +65,14 @@ def receptive_fields(
         or kernel.tile_alignment(inputs, output)[axis] != 1
     ):
         return None
-    if axis in (1, 2) and isinstance(kernel, Sliding | Pool):
-        window = kernel.window if isinstance(kernel, Pool) else kernel.window(inputs[1].shape)
-        along = axis - 1
-        field = ReceptiveField(window.stride[along], window.padding[2 * along], window.reach(along))
+    if axis in (1, 2) and (window := kernel.sliding_window(inputs)):
+        stride, before, size = (
+            window.stride[axis - 1],
+            window.padding[2 * axis - 2],
+            window.reach(axis - 1),
+        )
+        after = (output.shape[axis] - 1) * stride + size - before - inputs[0].shape[axis]
+        field = ReceptiveField(stride, after if backwards else before, size)
         return [field, *[None] * (len(inputs) - 1)]
     length, whole = output.shape[axis], output.whole
     fields: list[ReceptiveField | None] = [
@@ -135,3 +138,15 @@ def head_start(
             for turn in turns
         ),
     )
+
+
+def tie_distance(
+    start: int, input_size: int, output_size: int, alignment: int, backwards: bool
+) -> int:
+    """By how many bytes an output with that head start begins before its input, once aligned.
+
+    Backwards, it is the output's end that lies `start` bytes after the input's.
+    """
+    if backwards:
+        return (output_size - input_size - start) // alignment * alignment
+    return -(-start // alignment) * alignment

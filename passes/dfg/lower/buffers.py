@@ -63,9 +63,13 @@ class Buffers:
     def overlay(self, result: View, source: View, head_start: int = 0) -> None:
         """Tie `result` to start `head_start` bytes before `source`, if they share a memory."""
         new, old = self.ops[result.memory], self.ops[source.memory]
-        if new.memory == old.memory:
-            group, shift = old.tie or (int(source.memory), head_start)
-            old.tie, new.tie = (group, shift), (group, shift - head_start)
+        if new.memory != old.memory:
+            return
+        group, shift = old.tie or (int(source.memory), 0)
+        old.tie, new.tie = (group, shift), (group, shift - head_start)
+        for op in self.ops.values() if head_start > shift else ():  # No offset may be negative.
+            if op.tie and op.tie[0] == group:
+                op.tie = group, op.tie[1] + head_start - shift
 
     def scratch(self, like: View, memory: str) -> View:
         strides = packed_strides(like.shape, like.dtype)

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from ....dialects import dfg
 from ....isa.instructions import Instruction
 from ....isa.strides import Blocked, pitch
-from ....isa.views import View, align
+from ....isa.views import View
 from ....planning.tiling.cascades import (
     Demand,
     StripeSchedule,
@@ -15,6 +15,7 @@ from ....planning.tiling.cascades import (
     head_start,
     receptive_fields,
     stripes,
+    tie_distance,
 )
 from ....support.errors import NpucError, error_context
 from .buffers import Buffers
@@ -29,7 +30,7 @@ def lower_cascade(
     for op in members:
         with error_context(op.layer):
             nests.append(LoopNest(op, buffers))
-    lengths = [op.tensor.shape[axis] for op in members]
+    lengths, backwards = [op.tensor.shape[axis] for op in members], members[0].backwards
     if (number := members[0].overwrites) is not None:
         source, result = nests[0].operands[number].view, nests[-1].operands[-1].view
         read = demands.get(dfg.definition(members[0].operands[number]))
@@ -38,9 +39,12 @@ def lower_cascade(
         read_row, written_row = pitch(source.strides[axis]), pitch(result.strides[axis])
         start = head_start(read, read_row, schedules[-1], lengths[-1], written_row)
         alignment = buffers.machine.memories[buffers.memory(result)].alignment
-        buffers.overlay(result, source, align(start, alignment))
+        sizes = read_row * source.shape[axis], written_row * lengths[-1]
+        buffers.overlay(result, source, tie_distance(start, *sizes, alignment, backwards))
     code: list[Instruction] = []
     for member, rows in stripes(schedules, lengths):
+        if backwards:
+            rows = range(lengths[member] - rows.stop, lengths[member] - rows.start)
         nest = nests[member]  # Its engines share each stripe.
         whole, step = nest.space.whole, -(-len(rows) // len(nest.engines))
         for start in range(0, len(rows), step):
@@ -66,8 +70,8 @@ def _schedules(
     schedules: list[StripeSchedule] = []
     for op in reversed(members):
         (inputs, outputs), asked = op.specs, demands.get(op.results[0])
-        found = receptive_fields(op.kernel, inputs, outputs[0], axis)
-        if found is None or (schedules and not asked):
+        found = receptive_fields(op.kernel, inputs, outputs[0], axis, op.backwards)
+        if found is None or (schedules and not asked) or op.backwards != members[0].backwards:
             raise NpucError(f"{op.layer}: it cannot go stripe by stripe in its cascade")
         tile = op.mapping.levels[0].tile
         schedule = asked.schedule if asked else StripeSchedule(tile[axis])

@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from ....dialects import dfg
 from ....dialects.structure import ops_of
-from ...context import PassContext
+from ...context import Figures, PassContext
 from .search import Search
 
 Goal = Literal["latency", "memory"]
@@ -45,6 +45,16 @@ class PlanMemory(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         search = Search(PassContext.of(ctx, op), op, self)
         search.builder.apply(search.choose().segments)
+
+    def samples(self, ctx: PassContext, module: ModuleOp) -> list[tuple[Figures, int]]:
+        """For reports: the fastest plan or, if there is a limit, a few down to the smallest. Each
+        comes with its number of cascades."""
+        search = Search(ctx, module, self)
+        return [
+            (figures, sum(x.axis is not None for x in plan.segments))
+            for plan in (search.samples if self.limit else [search.fastest])
+            if (figures := search.figures(plan))
+        ]
 
     @staticmethod
     def has_run(module: ModuleOp) -> bool | None:

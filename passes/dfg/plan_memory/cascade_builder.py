@@ -5,57 +5,41 @@ from functools import cache
 
 from xdsl.ir import SSAValue
 
+from ....analysis.cascades import CascadeAnalysis, stripe_heights
 from ....analysis.costs import kernel_cycles, unit_for
-from ....analysis.liveness import Block, Liveness, users, view_of
+from ....analysis.liveness import users, view_of
 from ....dialects import dfg
 from ....dialects.tensors import tensor_of
 from ....isa.strides import Blocked, Strides, offset, pitch
-from ....isa.views import ITEM_BYTES, align, extent
+from ....isa.views import align, extent
 from ....kernels import Shape
 from ....planning.frontier import Segment
 from ....planning.placement.in_place import may_overwrite
-from ....planning.placement.offsets import LiveRange
-from ....planning.placement.spilling import live_bytes
 from ....planning.tiling.cascades import (
     Demand,
-    ReceptiveField,
     StripeSchedule,
-    add_demands,
     head_start,
-    receptive_fields,
 )
 from ...target import Target
 from ..assign_layouts import lay_out
 
 _TIE_PENALTY = 2**-16
 """In cycles. Tied buffers of different sizes are hard to place, so a plan avoids them if it can."""
-_STRIPE_HEIGHTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512)
 
 
-class CascadeBuilder:
+class CascadeBuilder(CascadeAnalysis):
     """Lists segments with their estimated peak and cycles, and writes the chosen ones into the IR.
 
     Peaks count the NPU's working memory only. After `apply`, the builder is out of date.
     """
 
     def __init__(self, model: dfg.ModelOp, target: Target, host: bool = True) -> None:
-        self.target, self.machine = target, target.machine
-        self.devices = ("npu", "host") if host else ("npu",)
-        self.alignment = self.machine.memories[self.machine.npu.working].alignment
-        self.liveness = Liveness(model, self.machine)
-        self.steps = self.liveness.steps
-        blocks = [block for block in self.liveness.blocks.values() if self._is_working(block)]
-        self.live = live_bytes(
-            [LiveRange(b.size, b.first, b.last) for b in blocks], len(self.steps)
+        super().__init__(model, target.machine, ("npu", "host") if host else ("npu",))
+        self.target, self.alignment = (
+            target,
+            self.machine.memories[self.machine.npu.working].alignment,
         )
-        self.allocated = [0] * len(self.steps)
-        for block in blocks:
-            self.allocated[block.first] += block.size
-        self.receptive_fields, self.stripe_cycles = (
-            cache(self._receptive_fields),
-            cache(self._stripe_cycles),
-        )
-        self.operand_blocks, self.ring_bytes = cache(self._operand_blocks), cache(self._ring_bytes)
+        self.stripe_cycles, self.ring_bytes = cache(self._stripe_cycles), cache(self._ring_bytes)
         self.cycles = [
             kernel_cycles(op, self.machine) if isinstance(op, dfg.KernelOp) and not op.joined else 0
             for op in self.steps
@@ -65,13 +49,13 @@ class CascadeBuilder:
         """Each step alone, and also in place if its kernel may overwrite an operand."""
         for step, op in enumerate(self.steps):
             yield Segment(step, step, self.live[step], self.cycles[step])
-            if not isinstance(op, dfg.KernelOp) or not (result := self._sole_block(op)):
+            if not isinstance(op, dfg.KernelOp) or not (result := self.sole_block(op)):
                 continue
             if op.device not in self.devices:
                 continue
             unit, views = unit_for(op, self.machine), [view_of(value) for value in op.operands]
             for number, block in enumerate(self.operand_blocks(step)):
-                if not (unit and block and self._dies_within(block, step, step)):
+                if not (unit and block and self.dies_within(block, step, step)):
                     continue
                 readers = [n for n, other in enumerate(self.operand_blocks(step)) if other is block]
                 if all(
@@ -105,8 +89,7 @@ class CascadeBuilder:
             for axis in (1, 2, 3):
                 if isinstance(op, dfg.KernelOp) and self.receptive_fields(last, axis) is not None:
                     length = op.tensor.shape[axis]
-                    even = {-(-length // parts) for parts in range(2, 33 if thorough else 5)}
-                    for rows in sorted(n for n in {*_STRIPE_HEIGHTS, *even} if n < length):
+                    for rows in stripe_heights(length, thorough):
                         yield from self._ending_at(last, axis, rows, longest)
 
     def apply(self, segments: Sequence[Segment]) -> None:
@@ -114,7 +97,7 @@ class CascadeBuilder:
         cascades = [(x, self._members(x)) for x in segments if x.axis is not None]
         for segment in segments:
             if segment.overwrites is not None:
-                self._kernel(segment.first).overwrites = segment.overwrites
+                self.kernel(segment.first).overwrites = segment.overwrites
         for number, (segment, members) in enumerate(cascades):
             axis = segment.axis or 0
             for op, rows, slots in members:
@@ -137,20 +120,18 @@ class CascadeBuilder:
     def _members(self, segment: Segment) -> list[tuple[dfg.KernelOp, int, int]]:
         """Each kernel, the rows of its stripes, and the slots of any rolling buffer."""
         found: list[tuple[dfg.KernelOp, int, int]] = []
-        for step, schedule, slots, _ in self._grow_backwards(
-            segment.last, segment.axis or 0, segment.rows
-        ):
-            found.append((self._kernel(step), schedule.rows, slots))
+        for step, schedule, slots, _ in self.members(segment.last, segment.axis or 0, segment.rows):
+            found.append((self.kernel(step), schedule.rows, slots))
             if step == segment.first:
                 break
         return found[::-1]
 
     def _ending_at(self, last: int, axis: int, rows: int, longest: int) -> Iterator[Segment]:
         cycles, saved, allocated = 0.0, 0, 0
-        for step, schedule, slots, demands in self._grow_backwards(last, axis, rows):
+        for step, schedule, slots, demands in self.members(last, axis, rows):
             if last - step >= longest:
                 return
-            op = self._kernel(step)
+            op = self.kernel(step)
             length = op.tensor.shape[axis]
             each, per_row = self.stripe_cycles(step, axis, min(schedule.rows, length))
             cycles += len(schedule.rounds(length)) * each + length * per_row
@@ -166,39 +147,13 @@ class CascadeBuilder:
             if in_place := self._in_place(segment, demands):
                 yield in_place
 
-    def _grow_backwards(
-        self, last: int, axis: int, rows: int
-    ) -> Iterator[tuple[int, StripeSchedule, int, dict[SSAValue, Demand | None]]]:
-        """Each step that can join, with its stripe schedule, its slots and the demands so far."""
-        demands: dict[SSAValue, Demand | None] = {}
-        region, aliased = self.steps[last].parent_op(), set[Block]()
-        for step in range(last, -1, -1):
-            op, fields = self.steps[step], self.receptive_fields(step, axis)
-            if fields is None or op.parent_op() is not region:
-                return
-            demand, block = demands.get(op.results[0]), self.liveness.block_of(op.results[0])
-            if step < last and (demand is None or block in aliased):
-                return
-            schedule, slots = demand.schedule if demand else StripeSchedule(rows), 0
-            rolls = demand and self._sole_block(op) and block and block.last <= last
-            if demand and rolls and demand.slots < self._kernel(step).tensor.shape[axis]:
-                slots = demand.slots
-            inputs = [dfg.definition(value) for value in op.operands]
-            add_demands(demands, inputs, fields, schedule)
-            for value, source in zip(inputs, self.operand_blocks(step), strict=True):
-                if source and value is not source.value:
-                    demands[source.value] = None
-                    if isinstance(value.owner, dfg.ViewOp):
-                        aliased.add(source)
-            yield step, schedule, slots, demands
-
     def _in_place(self, segment: Segment, demands: dict[SSAValue, Demand | None]) -> Segment | None:
         """The same cascade, with its result over the rows of input that it has finished with."""
         first, last, axis = segment.first, segment.last, segment.axis or 0
-        source, result = self.operand_blocks(first)[0], self._sole_block(self.steps[last])
+        source, result = self.operand_blocks(first)[0], self.sole_block(self.steps[last])
         if not (source and result and (read := demands.get(source.value))) or axis == 3:
             return None
-        adjacent = source.first == first - 1 and self._dies_within(source, first, last)
+        adjacent = source.first == first - 1 and self.dies_within(source, first, last)
         # Only the next step knows of the result's new layout, so no later one may overwrite it.
         if not adjacent or result.last not in (last + 1, len(self.steps) - 1):
             return None
@@ -219,47 +174,9 @@ class CascadeBuilder:
             else None
         )
 
-    def _is_working(self, block: Block) -> bool:
-        maker = block.makers[0]
-        return maker.memory == self.machine.npu.working and not isinstance(maker, dfg.StateOp)
-
-    def _sole_block(self, op: object) -> Block | None:
-        """The block of a kernel's only result, if it is in working memory and is not shared."""
-        if not isinstance(op, dfg.KernelOp) or len(op.results) != 1:
-            return None
-        block = self.liveness.blocks.get(op.results[0])
-        return block if block and len(block.makers) == 1 and self._is_working(block) else None
-
-    def _dies_within(self, block: Block, first: int, last: int) -> bool:
-        """Whether the block is last read in these steps, so that a result may take its bytes."""
-        ends = first <= block.last <= last and block.last < len(self.steps) - 1
-        return ends and self._is_working(block) and len(block.makers) == 1
-
-    def _kernel(self, step: int) -> dfg.KernelOp:
-        op = self.steps[step]
-        assert isinstance(op, dfg.KernelOp)
-        return op
-
-    def _operand_blocks(self, step: int) -> list[Block | None]:
-        return [self.liveness.block_of(value) for value in self.steps[step].operands]
-
-    def _receptive_fields(self, step: int, axis: int) -> list[ReceptiveField | None] | None:
-        op = self.steps[step]
-        if not isinstance(op, dfg.KernelOp) or op.joined or len(op.results) != 1:
-            return None
-        shape, dtype, _, strides = op.tensor
-        if len(shape) != 4 or shape[axis] < 2 or not strides or op.device not in self.devices:
-            return None
-        if axis < 3 and strides[axis] == ITEM_BYTES[dtype]:
-            return None  # Stripes must not cut the rows that the NPU works along.
-        if isinstance(strides[axis], Blocked):
-            return None  # Nor must they cut blocks.
-        inputs, outputs = op.specs
-        return receptive_fields(op.kernel, inputs, outputs[0], axis)
-
     def _stripe_cycles(self, step: int, axis: int, rows: int) -> tuple[float, float]:
         """The cycles per stripe and per row, from a linear fit to one stripe and the whole."""
-        op = self._kernel(step)
+        op = self.kernel(step)
         whole, length = op.tensor.spec.whole, op.tensor.shape[axis]
         if rows == length:
             return self.cycles[step], 0
@@ -270,7 +187,7 @@ class CascadeBuilder:
         return part - rows * per_row, per_row
 
     def _ring_bytes(self, step: int, axis: int, slots: int) -> int:
-        tensor = self._kernel(step).tensor
+        tensor = self.kernel(step).tensor
         shape = _resized(tensor.shape, axis, slots)
         return align(
             extent(shape, self.target.layout(shape, tensor.dtype), tensor.dtype), self.alignment
