@@ -109,7 +109,7 @@ class Softmax16(RowWise):
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         x = inputs[0].astype(np.int64)
-        exponentials, reciprocals = _tables16()
+        exponentials, reciprocals = softmax16_tables()
         below = rescale(x - x.max(-1, keepdims=True), *self.multiplier)
         powers = interpolate(exponentials, saturate(below + 32767, NO_CLAMP, "int16"))
         total = powers.sum(-1, keepdims=True)
@@ -124,7 +124,7 @@ def softmax16_multiplier(scale: float) -> Multiplier:
 
 
 @cache
-def _tables16() -> tuple[Array, Array]:
+def softmax16_tables() -> tuple[Array, Array]:
     """exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""
     return (
         knots(np.exp, _EXP_SPAN / 65535, 32767, 2 / 65535, np.float64),

@@ -66,8 +66,25 @@ _SIGMOID_NUDGES = (
 formula gives them: they are measured from its results."""
 
 
+def sigmoid_knots() -> Array:
+    """The upper half of the sigmoid with 16 fraction bits, at 256 points 1/24 apart."""
+    floors = (65536 * sigmoid(np.arange(256) / 24)).astype(np.int64)
+    return floors + list(map(int, _SIGMOID_NUDGES))
+
+
+def interpolate_sigmoid(function: str, argument: Array) -> Array:
+    """The 16-bit `sigmoid` or `tanh`, of an argument in which 1 is 3 * 4096."""
+    bits, table = 9 if function == "sigmoid" else 8, sigmoid_knots()
+    index, share = np.divmod(np.abs(argument), 1 << bits)
+    low, high = table.take(index, mode="clip"), table.take(index + 1, mode="clip")
+    upper = (low << bits) + share * (high - low)
+    if function == "tanh":
+        return np.sign(argument) * ((upper - (1 << 23) + (1 << 7)) >> 8)
+    upper = (np.where(index < 255, upper, 32767 << 10) + (1 << 9)) >> 10
+    return np.where(argument < 0, 32768 - upper, upper)
+
+
 def _sigmoidal(function: str, steps: Array, alpha: float, x: Coding, y: Coding) -> Array:
-    """With 16 bits, both interpolate the upper half of the sigmoid between knots 1/24 apart."""
     if x.dtype != "int16":
         return _sampled(function, steps, alpha, x, y)
     unit = abs(y.scale * 32768 - 1) < 1e-3 and x.zero_point == y.zero_point == 0
@@ -76,17 +93,7 @@ def _sigmoidal(function: str, steps: Array, alpha: float, x: Coding, y: Coding) 
     require(factor < 1 << 15, f"the input's scale, {x.scale:g}, is too large")
     while factor <= 32767 / 2 and shift <= 30:
         factor, shift = 2 * factor, shift + 1
-    argument = (steps * int(factor) + (1 << shift >> 1)) >> shift
-    bits = 9 if function == "sigmoid" else 8
-    index, share = np.divmod(np.abs(argument), 1 << bits)
-    floors = (65536 * sigmoid(np.arange(256) / 24)).astype(np.int64)
-    table = floors + list(map(int, _SIGMOID_NUDGES))
-    low, high = table.take(index, mode="clip"), table.take(index + 1, mode="clip")
-    upper = (low << bits) + share * (high - low)
-    if function == "tanh":
-        return np.sign(argument) * ((upper - (1 << 23) + (1 << 7)) >> 8)
-    upper = (np.where(index < 255, upper, 32767 << 10) + (1 << 9)) >> 10
-    return np.where(argument < 0, 32768 - upper, upper)
+    return interpolate_sigmoid(function, (steps * int(factor) + (1 << shift >> 1)) >> shift)
 
 
 def _leaky_relu(steps: Array, alpha: float, x: Coding, y: Coding) -> Array:
