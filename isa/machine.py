@@ -53,6 +53,9 @@ class Memory:
     """What its traffic draws on top of the machine's steady current."""
     local: bool = False
     """Whether it is part of the NPU, so that it counts in no figure or limit of working memory."""
+    aligned_results: bool = True
+    """Whether a result must start on `alignment` too, unless it continues another. If not, it may
+    start at any element, such as the first one inside a buffer's padding."""
 
     def __post_init__(self) -> None:
         check_numbers(self, "size", "bandwidth", "alignment")
@@ -213,6 +216,8 @@ class Machine:
         for name, memory in self.memories.items():
             if not memory.local:
                 del description["memories"][name]["local"]
+            if memory.aligned_results:
+                del description["memories"][name]["aligned_results"]
         for name, engine in self.engines.items():
             if engine.ordering == Ordering():
                 del description["engines"][name]["ordering"]

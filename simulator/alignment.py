@@ -18,7 +18,8 @@ from .steps import Step
 
 
 def check_alignment(program: Program, steps: Sequence[Step]) -> None:
-    alignments = {name: memory.alignment for name, memory in program.machine.memories.items()}
+    memories = program.machine.memories
+    alignments = {name: memory.alignment for name, memory in memories.items()}
 
     def require(subject: str, view: View, alignment: int) -> None:
         if view.start % alignment and view.bytes:
@@ -42,7 +43,8 @@ def check_alignment(program: Program, steps: Sequence[Step]) -> None:
         for verb, views in (("reads", instruction.inputs), ("writes", instruction.outputs)):
             for view in views:
                 alignment, start = alignments[view.memory], view.start
-                if verb == "reads" or (view.memory, start) in ends:
+                anywhere = verb == "reads" or not memories[view.memory].aligned_results
+                if anywhere or (view.memory, start) in ends:
                     alignment = gcd(alignment, ITEM_BYTES[view.dtype])
                 if start % alignment:
                     with error_context(program.layers[instruction.layer].name):

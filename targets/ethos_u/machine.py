@@ -20,7 +20,9 @@ def machine_of(chip: Chip) -> Machine:
         name=f"Ethos-U55-{chip.macs}",
         clock_mhz=500,
         memories={
-            SRAM: Memory(size=4 << 20, bandwidth=8, alignment=ALIGNMENT, elastic=True),
+            SRAM: Memory(
+                size=4 << 20, bandwidth=8, alignment=ALIGNMENT, elastic=True, aligned_results=False
+            ),
             FLASH: Memory(size=32 << 20, bandwidth=1, alignment=ALIGNMENT, elastic=True),
             TABLES: Memory(size=TABLE_BYTES, bandwidth=64, alignment=TABLE_SLOT, local=True),
         },

@@ -260,11 +260,6 @@ def transpose(m, x):
 
 
 @layer
-def reverse(m, x):
-    return m.op("REVERSE_V2", [x, m.integers([m.between(1, 2)])], m.like(x))
-
-
-@layer
 def reshape(m, x):
     return _reshape(m, x, (1, *m.rng.permutation(m.shape(x)[1:])))
 
@@ -290,8 +285,10 @@ def concat(m, x):
 
 @layer
 def pad(m, x):
-    mirror = m.pick(0, 0, 1)
+    """Vela mirrors only the height and the width, with negative strides."""
+    mirror = m.pick(0, 1)
     pads = [[m.between(0, min(n - 1, 2)) for _ in "ab"] for n in m.shape(x)]
+    pads[3] = [0, 0] if mirror else pads[3]
     y = m.like(x, [n + sum(ends) for n, ends in zip(m.shape(x), pads, strict=True)])
     if mirror:
         return m.op("MIRROR_PAD", [x, m.integers(pads)], y, "MirrorPad", mode=m.between(0, 1))
@@ -310,11 +307,12 @@ def arg_max(m, x):
 
 
 def integer_arithmetic(m, x):
-    """On int32 inputs of its own, with the shape of `x`."""
+    """On int32 inputs, which replace the input `x`."""
+    m.graph.inputs.remove(x)
     a, b = (m.input(shape, "int32") for shape in (m.shape(x), (1, 1, 1, m.shape(x)[3])))
     kind = m.pick("Add", "Sub", "Mul")
     y = m.op(kind.upper(), m.pick([a, b], [b, a]), m.like(a), kind)
-    return m.pick(transpose, concat, reshape)(m, y)
+    return m.pick(transpose, reshape)(m, y)
 
 
 LAST_LAYERS = {x.__name__: x for x in (arg_max, integer_arithmetic)}

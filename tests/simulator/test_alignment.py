@@ -53,3 +53,12 @@ def test_ir_with_a_misplaced_buffer_does_not_compile():
     assert shifted != text
     with pytest.raises(NpucError, match="misaligned; it must start at a multiple of 64"):
         build(shifted.encode(), "warboy")
+
+
+def test_a_memory_may_let_results_start_at_any_element():
+    loose = replace(MEMORY, aligned_results=False)
+    machine = replace(MACHINE, memories={"far": MEMORY, "near": loose})
+    assert Simulation(toy_program(moved(0, 1028, 2, dtype="int32"), machine=machine)).cycles
+    with pytest.raises(Fault, match="must start at a multiple of 4"):
+        Simulation(toy_program(moved(0, 1030, 2, dtype="int32"), machine=machine))
+    assert "aligned_results" not in machine.stored()["memories"]["far"]
