@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -82,12 +82,12 @@ class Target:
     """Whether the NPU can read an outer axis backwards, so that reversing one needs no copy."""
 
     def __post_init__(self) -> None:
-        # A subclass may give a field that has a plain default as a method or a class attribute.
-        # The default must not hide it.
+        # A field's default must not hide a subclass's method or class attribute of that name.
         for item in fields(self):
             value = getattr(self, item.name)
             unset = value is item.default or isinstance(getattr(value, "__self__", None), Target)
-            if unset and getattr(type(self), item.name) is not item.default:
+            unset |= item.default_factory is not MISSING and not value
+            if unset and getattr(type(self), item.name, MISSING) is not item.default:
                 object.__delattr__(self, item.name)
         kinds = {"machine": Machine, "dialect": Dialect, "encoding": ConstantEncoding}
         for name, kind in kinds.items():

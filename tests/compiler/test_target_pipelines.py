@@ -1,6 +1,7 @@
 """A target's own passes and legalizations count in every command."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -60,12 +61,17 @@ def test_it_compiles_as_the_same_edits_would():
 def test_a_subclass_may_override_a_field():
     class Own(Target):
         on_failure = "nothing would run"
+        rules: ClassVar = {graph.ConvOp: [lambda op: Refusal("it is a convolution")]}
+        notes: ClassVar = {"stride": "use a pool"}
 
         def pipeline(self, stage, default):
             return pipeline(stage, default) if self.machine.clock_mhz == 64 else default
 
     plugins.add_target("own", Own(load_target("axon").machine))
     assert load_target("own").on_failure == "nothing would run"
+    assert load_target("own", {"clock_mhz": 64}).notes == {"stride": "use a pool"}
+    assert "it is a convolution" in {x.reason for x in read_enf(build(DIGITS, "own")).layers}
+    assert Own(load_target("axon").machine, notes={"size": "given"}).notes == {"size": "given"}
     assert "no-reuse" not in pipeline_text(None, target_npu="own")
     assert "no-reuse" in pipeline_text(None, target_npu="own", machine={"clock_mhz": 64})
 
