@@ -8,6 +8,7 @@ from typing import cast
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from ...analysis.liveness import working_ranges
 from ...dialects import lir
@@ -36,7 +37,8 @@ log = logging.getLogger("npuc.placement")
 class Allocate(ModulePass):
     """Place resident buffers, then state, then working buffers by their live ranges.
 
-    A program in which every buffer has an address already is left as it is.
+    A buffer that nothing uses is dropped, unless it is state. A program in which every buffer has
+    an address already is left as it is.
     """
 
     name = "lir-allocate"
@@ -58,6 +60,8 @@ class Allocate(ModulePass):
             return
         if any(placed):
             warn("only some buffers have addresses, so all are placed afresh")
+        for buffer in list(filter(is_trivially_dead, ops_of(program, lir.BufferOp))):
+            program.block.erase_op(buffer)
         ctx = PassContext.of(ctx, op)
         options = replace(self, limit=None) if ctx.evaluating else self
         heights = allocate(program, ctx.target.machine, options)

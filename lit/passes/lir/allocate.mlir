@@ -6,6 +6,11 @@ lir.program "warboy" do {
   %state = lir.buffer "sram" 65 {role = "state"}
   %resident = lir.buffer "sram" 1 {role = "resident"}
   %far = lir.buffer "dram" 1
+  %l = lir.layer "copy" "npu"
+  lir.part "run" do {
+    lir.transfer "shuffle" copy (%resident 1xi8) -> (%working 1xi8) for %l
+    lir.transfer "store" copy (%working 1xi8) -> (%far 1xi8) for %l
+  }
 }
 // CHECK: %working = lir.buffer "sram" 1 {address = 192}
 // CHECK-NEXT: %state = lir.buffer "sram" 65 {role = "state", address = 64}
@@ -83,6 +88,19 @@ lir.program "warboy" do {
 
 // -----
 
+// A buffer that nothing uses takes no memory.
+lir.program "warboy" do {
+  %idle = lir.buffer "sram" 640
+  %unread = lir.buffer "sram" 64 {role = "resident"}
+  %used = lir.buffer "sram" 64
+  lir.input "x" %used 64xi8
+}
+// CHECK-LABEL: lir.program
+// CHECK-NEXT: %used = lir.buffer "sram" 64 {address = 0}
+// CHECK-NEXT: lir.input
+
+// -----
+
 // MUST NOT FIRE: the program is placed already.
 lir.program "warboy" do {
   %placed = lir.buffer "sram" 64 {address = 640}
@@ -95,6 +113,7 @@ lir.program "warboy" do {
 // An elastic memory may overflow.
 lir.program "axon" {machine = [["memories.interlayer.size", 64]]} do {
   %elastic = lir.buffer "interlayer" 100
+  lir.input "x" %elastic 100xi8
 }
 // CHECK-LABEL: %elastic =
 // CHECK-SAME: {address = 0}
@@ -104,6 +123,7 @@ lir.program "axon" {machine = [["memories.interlayer.size", 64]]} do {
 lir.program "warboy" {machine = [["memories.sram.size", 64]]} do {
   // expected-error {{the program needs 128 bytes of sram, and Warboy has 64}}
   %a = lir.buffer "sram" 100
+  lir.input "x" %a 100xi8
 }
 
 // -----
@@ -111,4 +131,5 @@ lir.program "warboy" {machine = [["memories.sram.size", 64]]} do {
 lir.program "warboy" do {
   // expected-error {{unknown memory 'flash'}}
   %a = lir.buffer "flash" 4
+  lir.input "x" %a 4xi8
 }
