@@ -7,12 +7,12 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...isa.tflite.schema import OperatorRecord, Subgraph
 from ...kernels import build_kernel
 from ...support.errors import NpucError, error_context
 from ...support.plugins import plugin_names
 from . import mediapipe
 from .node import Converter, Node
-from .schema import OperatorRecord, Subgraph
 
 _PRECOMPILED = {
     "DISPATCH_OP": "one of LiteRT's NPU back ends",

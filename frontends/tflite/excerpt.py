@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ...isa.tflite.options import Options, slot_count
+from ...isa.tflite.schema import OperatorRecord, read_schema
 from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...kernels.foreign import import_runtime
 from ...support.errors import NpucError
 from ...support.limits import MAX_NESTING
-from .options import Options, slot_count
-from .schema import OperatorRecord, read_schema
 
 _VARIABLE_OPERATORS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 

@@ -10,6 +10,7 @@ from ...dialects import graph
 from ...dialects.graph import GraphBuilder
 from ...dialects.structure import DEFAULT_SIGNATURE, container_of
 from ...isa.ports import by_port
+from ...isa.tflite.schema import OperatorRecord
 from ...kernels.base import require
 from ...support.errors import error_context
 from ..reader import Unsupported
@@ -19,7 +20,6 @@ from .excerpt import Source
 from .foreign import Fallback
 from .node import Converter, Node
 from .preflight import Preflight
-from .schema import OperatorRecord
 from .scope import Scope, Variables
 from .signatures import Ports, choose_signature, ports_of
 from .tensors import declared_shape, describe
@@ -89,12 +89,8 @@ class Importer:
             with error_context(f"{self.builder.layer} ({operator.kind})"):
                 if operator.kind == "CALL_ONCE":
                     self._initialize(Node(scope, operator), index)
-                elif (
-                    convert := custom_converter(operator) or self.converters.get(operator.kind)
-                ) is None:
-                    fallback.add(position, "")
-                elif why := self._convert(convert, scope, operator):
-                    fallback.add(position, why)
+                else:
+                    add_operator(self.converters, fallback, position)
         return fallback
 
     def _initialize(self, node: Node, caller: int) -> None:
@@ -108,25 +104,35 @@ class Importer:
         variables.settle()
         self.variables.initial |= variables.initial
 
-    def _convert(self, convert: Converter, scope: Scope, operator: OperatorRecord) -> str:
-        """Convert an operator. Returns why it is left to LiteRT, or nothing if it was converted."""
-        ops, start = self.builder.ops, len(self.builder.ops)
-        node, written = Node(scope, operator), dict(scope.variables.written)
-        try:
-            results = convert(node)
-            node.expect_options_read()
-        except Unsupported as error:
-            scope.variables.written = written
-            begun = ops[start:]
-            ops[start:] = [op for op in begun if not isinstance(op, graph.ComputeOp)]
-            for op in reversed(begun):
-                if isinstance(op, graph.ComputeOp):
-                    op.erase()
-            return str(error)
-        if operator.kind not in _WITHOUT_VALUES:
-            results = [results] if isinstance(results, SSAValue) else results
-            declared = len(operator.outputs)
-            require(len(results) == declared, f"it has {len(results)} outputs, not {declared}")
-            for number, result in zip(operator.outputs, results, strict=True):
-                scope.define(number, result)
-        return ""
+
+def add_operator(converters: Mapping[str, Converter], fallback: Fallback, position: int) -> None:
+    """Add an operator of the fallback's subgraph to its scope."""
+    operator = fallback.operators[position]
+    if (convert := custom_converter(operator) or converters.get(operator.kind)) is None:
+        fallback.add(position, "")
+    elif why := _convert(convert, fallback.scope, operator):
+        fallback.add(position, why)
+
+
+def _convert(convert: Converter, scope: Scope, operator: OperatorRecord) -> str:
+    """Convert an operator. Returns why it is left to LiteRT, or nothing if it was converted."""
+    ops, start = scope.builder.ops, len(scope.builder.ops)
+    node, written = Node(scope, operator), dict(scope.variables.written)
+    try:
+        results = convert(node)
+        node.expect_options_read()
+    except Unsupported as error:
+        scope.variables.written = written
+        begun = ops[start:]
+        ops[start:] = [op for op in begun if not isinstance(op, graph.ComputeOp)]
+        for op in reversed(begun):
+            if isinstance(op, graph.ComputeOp):
+                op.erase()
+        return str(error)
+    if operator.kind not in _WITHOUT_VALUES:
+        results = [results] if isinstance(results, SSAValue) else results
+        declared = len(operator.outputs)
+        require(len(results) == declared, f"it has {len(results)} outputs, not {declared}")
+        for number, result in zip(operator.outputs, results, strict=True):
+            scope.define(number, result)
+    return ""

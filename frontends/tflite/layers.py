@@ -9,10 +9,10 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import Quant, Tensor, tensor_of
+from ...isa.tflite.schema import member
 from ...kernels.base import require, require_rank
 from ...kernels.windows import Padding, Window
 from .node import ALL_CODES, FLOAT, SAME, VALID, Converter, Node, expect
-from .schema import member
 from .tensors import has_zero_scale
 
 

@@ -8,11 +8,11 @@ from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.tensors import Element, Tensor, tensor_of
+from ...isa.tflite.schema import OperatorRecord, TensorRecord, member
 from ...kernels import Array
 from ...kernels.base import require
 from ...kernels.rounding import NO_CLAMP, Clamp
 from ..reader import Unsupported, normal_axis
-from .schema import OperatorRecord, TensorRecord, member
 from .scope import Scope
 from .tensors import describe, has_type, stored_clamp
 

@@ -10,10 +10,10 @@ from ...dialects import graph
 from ...dialects.blobs import Blob
 from ...dialects.graph import GraphBuilder
 from ...dialects.tensors import Tensor, tensor_of
+from ...isa.tflite.schema import Subgraph
 from ...kernels import Array
 from ...support.errors import NpucError, error_context
 from ..reader import Unsupported
-from .schema import Subgraph
 from .tensors import describe, first_value, has_type, has_zero_scale, stored_array
 from .weights import dequantize_blocks, without_zero_scales
 

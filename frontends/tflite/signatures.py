@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from ...dialects.structure import DEFAULT_SIGNATURE
+from ...isa.tflite.schema import ModelRecord, Signature, Subgraph
 from ...kernels.base import require
 from ...support.errors import NpucError
-from .schema import ModelRecord, Signature, Subgraph
 
 Ports = list[tuple[int, str]]
 """Tensor numbers, each with the signature's name for it, or with nothing."""

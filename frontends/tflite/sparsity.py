@@ -4,9 +4,9 @@ from math import prod
 
 import numpy as np
 
+from ...isa.tflite.schema import Sparsity
 from ...kernels import Array, Shape
 from ...kernels.base import require
-from .schema import Sparsity
 
 _CORRUPT = "its sparse indices are corrupt"
 

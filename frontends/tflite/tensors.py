@@ -6,12 +6,12 @@ from math import prod
 import numpy as np
 
 from ...dialects.tensors import SCALAR_TYPES, Element, Quant, Tensor, as_dtype
+from ...isa.tflite.schema import TensorRecord
 from ...kernels import Array, Shape
 from ...kernels.base import require
 from ...kernels.rounding import CODES, NO_CLAMP, Clamp, bounds, round_away
 from ...support.errors import NpucError, error_context
 from ..shapes import Declared
-from .schema import TensorRecord
 from .sparsity import densify
 
 _PACKED = {"int2": ("int8", 2), "int4": ("int8", 4), "uint4": ("uint8", 4)}

@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 
 from ...dialects.tensors import Quant
+from ...isa.tflite.schema import Blocks, TensorRecord
 from ...kernels import Array
 from ...kernels.base import require
 from ...support.errors import error_context
-from .schema import Blocks, TensorRecord
 from .tensors import describe, stored_array
 
 _ANY_SCALE = 1 / 128

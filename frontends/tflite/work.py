@@ -5,11 +5,11 @@ from functools import cache
 from math import prod
 from typing import Any
 
+from ...isa.tflite.schema import OperatorRecord, Subgraph, member, member_number, read_schema
 from ...kernels import Shape
 from ...kernels.foreign import litert_interpreter
 from ..foreign_work import Count, UnknownWork
 from .foreign import SHAPED_BY_VALUES
-from .schema import OperatorRecord, Subgraph, member, member_number, read_schema
 
 _LSTM = (*range(1, 9), 16)
 _MATRICES = {

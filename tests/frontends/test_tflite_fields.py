@@ -13,8 +13,9 @@ from helpers.tflite_checks import assert_foreign
 from helpers.tflite_models import Model, pack
 from npuc.dialects.text import print_module
 from npuc.frontends.reader import Unsupported
-from npuc.frontends.tflite import CONVERTERS, importer, options, read_tflite, tables
-from npuc.frontends.tflite.schema import member, read_schema
+from npuc.frontends.tflite import CONVERTERS, importer, read_tflite
+from npuc.isa.tflite import options, tables
+from npuc.isa.tflite.schema import member, read_schema
 from npuc.support.errors import NpucError
 
 

@@ -274,7 +274,7 @@ def test_the_second_union_of_options_is_exported():
 
 @pytest.mark.parametrize(
     ("name", "chip"),
-    [("edgetpu-custom-op", "Edge TPU"), ("ethos-u", "Ethos-U"), ("NeutronGraph", "Neutron")],
+    [("edgetpu-custom-op", "Edge TPU"), ("vsi-npu", "VeriSilicon"), ("NeutronGraph", "Neutron")],
 )
 def test_a_precompiled_model_says_so(name, chip):
     m = Model()

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler import compile
-from ...frontends.tflite.schema import read_schema
 from ...frontends.tflite.signatures import choose_signature
 from ...isa.program import Port
+from ...isa.tflite.schema import read_schema
 from ...kernels import Array
 from ...runtime import estimate, sync
 from ...support.errors import NpucError, NpucWarning

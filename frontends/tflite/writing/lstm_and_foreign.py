@@ -9,11 +9,11 @@ from xdsl.ir import Operation, SSAValue
 
 from ....dialects import graph
 from ....dialects.tensors import Quant, Tensor, tensor_of
+from ....isa.tflite.schema import TensorRecord
 from ....kernels.lstm import GATES
 from ... import expansions
 from ...writer import Emitter, Expansion
 from ..excerpt import Source, renumber_calls
-from ..schema import TensorRecord
 from ..tensors import first_value
 from .packing import OperatorEntry, SubgraphEntry, TensorEntry
 from .writer import TfliteWriter

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from ....isa.tflite.schema import TensorRecord, read_schema
 from ....kernels import Shape
 from ..elementwise import ELEMENTWISE
-from ..schema import TensorRecord, read_schema
 
 MOST_JOINED = 10
 """The most operands of one concatenation."""

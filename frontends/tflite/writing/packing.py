@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ....dialects.tensors import Quant
+from ....isa.tflite.schema import Signature, member_number
 from ....kernels import Shape
 from ....support.errors import NpucError
 from ....support.limits import MAX_FILE_BYTES
-from ..schema import Signature, member_number
 
 flatbuffers: Any = importlib.import_module("flatbuffers")
 tflite: Any = importlib.import_module("tflite")

@@ -10,11 +10,11 @@ from xdsl.ir import Operation, SSAValue
 from ....dialects import graph
 from ....dialects.structure import ops_of
 from ....dialects.tensors import Quant, Tensor, tensor_of
+from ....isa.tflite.schema import Signature
 from ....kernels import Array
 from ....kernels.rounding import NO_CLAMP, Clamp, bounds
 from ...writer import Emitter, Expansion, Writer
 from ..node import ACTIVATIONS
-from ..schema import Signature
 from ..tensors import stored_clamp
 from . import litert
 from .packing import OperatorEntry, SubgraphEntry, TensorEntry, pack

@@ -1,6 +1,8 @@
 """A TFLite flatbuffer as plain records. What could change a result is in them, or is refused."""
 
 import struct
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -21,6 +23,8 @@ _NEWER = {
     "TensorType": {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"},
 }
 """The members of enumerations that the `tflite` package lacks."""
+
+_CUSTOM = "custom operator "
 
 Buffers = list[memoryview | None]
 
@@ -82,7 +86,7 @@ class OperatorRecord:
     @property
     def name(self) -> str:
         """A custom operator's own name, or else the kind."""
-        return self.kind.removeprefix("custom operator ")
+        return self.kind.removeprefix(_CUSTOM)
 
 
 @dataclass(frozen=True)
@@ -107,9 +111,16 @@ class ModelRecord(NamedTuple):
     signatures: list[Signature]
 
 
-def read_schema(data: bytes) -> ModelRecord:
+@contextmanager
+def _model(data: bytes) -> Generator[Table]:
     try:
-        model = Table("Model", data, follow(data, 0))
+        yield Table("Model", data, follow(data, 0))
+    except (struct.error, IndexError, TypeError, ValueError, OverflowError):
+        raise NpucError("the TFLite file is truncated or corrupt") from None
+
+
+def read_schema(data: bytes) -> ModelRecord:
+    with _model(data) as model:
         version = model.number("version", "I")
         require(version == 3, f"it has TFLite schema version {version}; npuc reads 3")
         notes = [x.text("name") for x in model.tables("metadata", "Metadata")]
@@ -122,10 +133,30 @@ def read_schema(data: bytes) -> ModelRecord:
         buffers = [_bytes(x, "data", "offset", "size") for x in model.tables("buffers", "Buffer")]
         subgraphs = [_subgraph(x, kinds, buffers) for x in model.tables("subgraphs", "SubGraph")]
         signatures = list(map(_signature, model.tables("signature_defs", "SignatureDef")))
-    except (struct.error, IndexError, TypeError, ValueError, OverflowError):
-        raise NpucError("the TFLite file is truncated or corrupt") from None
     require(subgraphs, "the TFLite file holds no graph")
     return ModelRecord(subgraphs, signatures)
+
+
+def read_metadata(data: bytes) -> dict[str, memoryview]:
+    """The content of each entry, by its name."""
+    with _model(data) as model:
+        buffers = model.tables("buffers", "Buffer")
+        entries = model.tables("metadata", "Metadata")
+        return {
+            x.text("name"): _bytes(buffers[x.number("buffer", "I")], "data", "offset", "size")
+            or memoryview(b"")
+            for x in entries
+        }
+
+
+def custom_operators(data: bytes) -> set[str]:
+    """The names of those that the file's graphs use. It reads no tensor."""
+    with _model(data) as model:
+        kinds = list(map(_operator_kind, model.tables("operator_codes", "OperatorCode")))
+        graphs = model.tables("subgraphs", "SubGraph")
+        operators = (x for graph in graphs for x in graph.tables("operators", "Operator"))
+        used = {kinds[x.number("opcode_index", "I")] for x in operators}
+    return {kind.removeprefix(_CUSTOM) for kind in used if kind.startswith(_CUSTOM)}
 
 
 @cache
@@ -151,7 +182,7 @@ def _operator_kind(code: Table) -> str:
     """Writers fill the old field, the new one or both, and the other is then 0 or 127."""
     number = max(code.number("builtin_code", "i"), code.number("deprecated_builtin_code", "b"))
     name = member("BuiltinOperator", number) or f"builtin operator {number}"
-    return f"custom operator {code.text('custom_code')}" if name == "CUSTOM" else name
+    return _CUSTOM + code.text("custom_code") if name == "CUSTOM" else name
 
 
 def _bytes(table: Table, inside: str, offset: str, size: str) -> memoryview | None:
