@@ -1,7 +1,7 @@
 """Finding a program format: by name, by a file's content, or by an output's suffix."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -64,12 +64,12 @@ def require_format(data: bytes) -> ProgramFormat:
     raise NpucError("not a compiled program; make one with `npuc compile`")
 
 
-def read_program(data: bytes) -> Program:
-    """Check and decode a program file of any format."""
+def read_program(data: bytes, changes: Mapping[str, object] | None = None) -> Program:
+    """Check and decode a program file of any format. `changes` are to its machine."""
     form = require_format(data)
     with form.error_context():
         form.check(data)
-        program = form.decode(data)
+        program = form.decode_for(data, changes) if changes else form.decode(data)
         if type(program) is not Program:
             raise TypeError(f"decode() must return a Program, not {type(program).__name__}")
         commands: list[object] = [*chain(*program.load, *program.run)]

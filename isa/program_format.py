@@ -1,9 +1,11 @@
 """Program formats: the kinds of file that `compile` writes and the simulator runs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, ClassVar
 
+from ..support.errors import NpucError
 from ..support.plugins import plugin_errors
 from .disassembler import disassemble
 from .program import Program
@@ -19,8 +21,6 @@ class ProgramFormat(ABC):
     """What `Target.emitters` calls it."""
     suffix: ClassVar[str]
     """Of its files, with the dot. It chooses what to write, and never how to read."""
-    takes_machine: ClassVar[bool] = False
-    """Whether `--set` may change the machine of a compiled file, which may not describe it."""
 
     @abstractmethod
     def recognises(self, data: bytes) -> bool:
@@ -33,6 +33,13 @@ class ProgramFormat(ABC):
     @abstractmethod
     def decode(self, data: bytes) -> Program:
         """The file as common instructions, which the simulator checks, times and executes."""
+
+    def decode_for(self, data: bytes, changes: Mapping[str, object]) -> Program:
+        """As `decode`, on a machine that `--set` or `--machine` has changed. By default an error.
+
+        It suits files that do not describe their machine. `changes` are for `with_overrides`.
+        """
+        raise NpucError("it is compiled already, so machine cannot apply; give the model")
 
     def check(self, data: bytes) -> None:  # noqa: B027
         """Enforce the chip's rules that the common instructions cannot express.

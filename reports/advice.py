@@ -124,7 +124,7 @@ def _on_orientation(simulation: Simulation, estimate: Estimate) -> Advice:
     machine, saved = simulation.program.machine, 0
     pes = machine.processing_elements()
     for step, _, _ in simulation.run.spans:
-        _, engine, _, inputs, (output, *_), _ = step.instruction
+        _, engine, _, inputs, (output, *_), *_ = step.instruction
         if engine in pes and step.cost.macs and len(output.shape) == 4:
             batch, row, column, channel = output.strides
             turned = output._replace(strides=(batch, column, row, channel))

@@ -1,7 +1,6 @@
 """From a model, or a program file of any format, to a checked and timed program."""
 
 import os
-from dataclasses import replace
 from math import gcd
 from typing import Any
 
@@ -15,8 +14,9 @@ from ..support.files import Source, read_source
 def program_from(name: str, data: bytes, /, **options: Any) -> Program:
     """A model or IR is compiled first, with `options`, to its target's first format."""
     with error_context(name):
-        if form := detect_format(data):
-            return _with_options(read_program(data), options, form.takes_machine)
+        if detect_format(data):
+            changes = _machine_changes(options)
+            return _with_options(read_program(data, changes), options)
     return read_program(_compile(name, data, options))
 
 
@@ -28,7 +28,8 @@ def disassembly(source: Source, /, **options: Any) -> str:
     form = require_format(data)
     with error_context(name), form.error_context():
         if options:
-            _with_options(form.decode(data), options, form.takes_machine)
+            changes = _machine_changes(options)
+            _with_options(form.decode_for(data, changes) if changes else form.decode(data), options)
         return form.disassemble(data)
 
 
@@ -44,8 +45,18 @@ def _compile(name: str, data: bytes, options: dict[str, Any]) -> bytes:
         return compile(data, **options)
 
 
-def _with_options(program: Program, options: dict[str, Any], takes_machine: bool) -> Program:
-    """Options of the compiler must agree with a compiled program. Only its machine may change."""
+def _machine_changes(options: dict[str, Any]) -> dict[str, object]:
+    """Take the machine's options out of `options`. A machine file also sets the target."""
+    changes, file = options.pop("machine", None) or {}, options.pop("machine_file", None)
+    if file is not None:
+        from ..compiler.options.machine_file import resolve_machine
+
+        options["target_npu"], changes = resolve_machine(options.get("target_npu"), file, changes)
+    return changes
+
+
+def _with_options(program: Program, options: dict[str, Any]) -> Program:
+    """Options of the compiler must agree with a compiled program."""
     target = options.pop("target_npu", None)
     if target not in (None, program.target):
         raise NpucError(f"it was compiled for {program.target}, not {target}")
@@ -55,8 +66,6 @@ def _with_options(program: Program, options: dict[str, Any], takes_machine: bool
         raise NpucError(
             f"it is compiled already, {own}and not for a batch of {size}; give the model"
         )
-    if takes_machine and (changes := options.pop("machine", None)):
-        program = replace(program, machine=program.machine.with_overrides(changes))
     if given := [key for key, value in options.items() if value or type(value) is int]:
         raise NpucError(f"it is compiled already, so {given[0]} cannot apply; give the model")
     return program

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ..support.errors import UsageError
-from ..support.plugins import DEFAULT_TARGET, plugin_names
+from ..support.files import read_source
+from ..support.plugins import DEFAULT_TARGET
 from ..support.text import count
 from .entry import Verbose, Version, as_json_text, tell
 from .options import AsJson, Program, argument, flag, takes_compile_flags
@@ -41,7 +42,7 @@ def compile(
         return
     if source is None:
         raise UsageError("give a SOURCE: a TFLite or ONNX model, or IR")
-    output = output or Path(f"output{_default_suffix(target_ir, options)}")
+    output = output or Path(f"output{_default_suffix(source, target_ir, options)}")
     result = compiler.compile(
         source,
         output=output,
@@ -54,11 +55,16 @@ def compile(
     tell(f"wrote {output} ({count(len(result), 'byte')})")
 
 
-def _default_suffix(target_ir: str, options: dict[str, Any]) -> str:
-    # Loading a target imports the compiler, which a hit in the cache can otherwise do without.
-    if target_ir != "enf" or set(plugin_names("program format")) <= {"enf"}:
+def _default_suffix(source: Path, target_ir: str, options: dict[str, Any]) -> str:
+    if target_ir != "enf":
         return f".{target_ir}"
     from ..compiler import Options
+    from ..compiler.cache import CacheEntry
+
+    # Loading a target imports the compiler, which a hit in the cache can otherwise do without.
+    entry = source.is_file() and CacheEntry.of(*read_source(source), Options.checked(options))
+    if entry and (suffix := entry.suffix()):
+        return suffix
     from ..isa.formats import choose_format
     from ..passes.target import load_target
 

@@ -75,13 +75,20 @@ class CacheEntry:
             log.info("the cache is not used, as %s", reason)
             return None
 
-    def get(self, output: PathLike | None = None) -> bytes | None:
-        """The result, if it may be written to `output`. Its warnings and notes are given again."""
-        key, progress = self._key, self._deadline.progress
+    def suffix(self) -> str:
+        """That of the stored program's format, or nothing."""
+        entry = self._read()
+        return entry[1].suffix if entry else ""
+
+    def _read(self) -> tuple[Label, CompilationRecord, bytes] | None:
         if self._lifetime.seconds == 0:
             return None
-        data = self._attempt("read", lambda: self._store.get(key, progress))
-        if not data or not (entry := decode(key, data)):
+        data = self._attempt("read", lambda: self._store.get(self._key, self._deadline.progress))
+        return decode(self._key, data) if data else None
+
+    def get(self, output: PathLike | None = None) -> bytes | None:
+        """The result, if it may be written to `output`. Its warnings and notes are given again."""
+        if not (entry := self._read()):
             return None
         label, record, result = entry
         alive = self._lifetime.admits(time.time() - label.created, label.lifetime)

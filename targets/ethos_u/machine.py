@@ -8,6 +8,9 @@ from .cost import Core
 
 NPU, DMA, CPU = "npu", "dma", "cpu"
 SRAM, FLASH, TABLES = "sram", "flash", "shram"
+TEMPORARIES = "temporaries"
+"""No real memory. It holds what passes between the kernels that npuc calls for one TFLite operator,
+which TFLite Micro computes in a single kernel."""
 
 
 @cache
@@ -25,9 +28,15 @@ def machine_of(chip: Chip) -> Machine:
             ),
             FLASH: Memory(size=32 << 20, bandwidth=1, alignment=ALIGNMENT, elastic=True),
             TABLES: Memory(size=TABLE_BYTES, bandwidth=64, alignment=TABLE_SLOT, local=True),
+            TEMPORARIES: Memory(size=1 << 30, bandwidth=64, local=True),
         },
         engines={
-            CPU: Engine(device="host", reads=(FLASH, SRAM), writes=(SRAM,), units={"host": cpu}),
+            CPU: Engine(
+                device="host",
+                reads=(FLASH, SRAM, TEMPORARIES),
+                writes=(SRAM, TEMPORARIES),
+                units={"host": cpu},
+            ),
             DMA: Engine(
                 device="npu",
                 reads=(FLASH, SRAM),

@@ -89,7 +89,11 @@ def test_the_machine_of_a_compiled_file_changes_only_if_its_format_says_so(chip)
     data, fast = compile(DIGITS, **QUICK), {"clock_mhz": 1000}
     with pytest.raises(NpucError, match="compiled already, so machine cannot apply"):
         estimate(data, machine=fast)
-    chip(takes_machine=True)
+
+    def decode_for(self, data, changes):
+        return replace(x := self.decode(data), machine=x.machine.with_overrides(changes))
+
+    chip(decode_for=decode_for)
     figures = estimate(data, machine=fast)
     assert figures.latency_us == figures.cycles / 1000
 

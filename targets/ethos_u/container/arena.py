@@ -1,0 +1,140 @@
+"""Where TFLite Micro puts a file's tensors: in its arena, or among the constants."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import cast
+
+from ....isa.program import Segment
+from ....isa.tflite.schema import ModelRecord, Subgraph, TensorRecord
+from ....isa.views import ITEM_BYTES, DType, View, align, packed_strides
+from ....kernels.base import require
+from ....support.errors import NpucError
+from ..chip import ALIGNMENT
+
+ARENA = "arena"
+"""Stands for the working memory, until the machine is known. What Micro keeps outside the planned
+part of its arena has a negative address."""
+OFFLINE_PLAN = "OfflineMemoryAllocation"
+UNPLANNED = -1
+"""The offset of a tensor that Micro's own planner places."""
+
+_Lifetime = tuple[int, float]
+
+
+def packed_view(tensor: TensorRecord, address: int = 0) -> View:
+    if tensor.dtype not in ITEM_BYTES or min(tensor.shape, default=0) < 0:
+        raise NpucError(
+            f"npuc cannot hold the tensor {tensor.name!r}, {tensor.dtype}{list(tensor.shape)}"
+        )
+    dtype = cast("DType", tensor.dtype)
+    return View(ARENA, address, dtype, tensor.shape, packed_strides(tensor.shape, dtype))
+
+
+def pack_plan(offsets: Sequence[Sequence[int]]) -> bytes:
+    """The metadata for each subgraph's offsets."""
+    flat = [offset for subgraph in offsets for offset in subgraph]
+    return struct.pack(f"<{3 + len(flat)}i", 0, len(offsets), len(flat), *flat)
+
+
+def _unpack_plan(data: memoryview | None, tensors: int) -> Sequence[int]:
+    if data is None:
+        return [UNPLANNED] * tensors
+    words = struct.unpack_from(f"<{len(data) // 4}i", data)
+    offsets = words[3 : 3 + tensors]
+    if words[2:3] != (tensors,) or len(offsets) < tensors or min(offsets, default=0) < UNPLANNED:
+        raise NpucError(f"its {OFFLINE_PLAN} does not give an offset for its {tensors} tensors")
+    return offsets
+
+
+class Image:
+    """Constants that follow each other in a memory. Equal ones are stored once."""
+
+    def __init__(self, memory: str) -> None:
+        self.memory, self.size = memory, 0
+        self._addresses: dict[bytes, int] = {}
+
+    def add(self, data: bytes, like: View) -> View:
+        if data not in self._addresses:
+            self._addresses[data] = self.size
+            self.size += align(len(data), ALIGNMENT)
+        return like._replace(memory=self.memory, address=self._addresses[data])
+
+    def segments(self, memory: str, base: int) -> list[Segment]:
+        return [Segment(memory, base + at, data) for data, at in self._addresses.items()]
+
+
+class Arena:
+    """The offline plan, completed as Micro's greedy planner would."""
+
+    def __init__(self, model: ModelRecord, metadata: Mapping[str, memoryview]) -> None:
+        self.subgraphs = model.subgraphs
+        count = sum(len(subgraph.tensors) for subgraph in self.subgraphs)
+        plan = iter(_unpack_plan(metadata.get(OFFLINE_PLAN), count))
+        self.plan = [[next(plan) for _ in subgraph.tensors] for subgraph in self.subgraphs]
+        self.size = self.persistent = 0
+        """The bytes above address 0, and those below it."""
+        self.variables: dict[View, TensorRecord] = {}
+        """The variable tensors that last from one run to the next."""
+        self._views = [self._place(*x) for x in zip(self.subgraphs, self.plan, strict=True)]
+
+    def view(self, subgraph: int, number: int) -> View:
+        tensor = self.subgraphs[subgraph].tensors[number]
+        return self._views[subgraph].get(number) or packed_view(tensor)
+
+    def add_persistent(self, like: View) -> View:
+        self.persistent += align(like.bytes, ALIGNMENT)
+        return like._replace(memory=ARENA, address=-self.persistent)
+
+    @property
+    def state_end(self) -> int:
+        """Where the last variable of the offline plan ends."""
+        return align(max((0, *(view.end for view in self.variables))), ALIGNMENT)
+
+    def _place(self, subgraph: Subgraph, plan: Sequence[int]) -> dict[int, View]:
+        lifetimes, tensors = _lifetimes(subgraph), subgraph.tensors
+        views: dict[int, View] = {}
+        waiting: dict[int, View] = {}
+        for number, (first, _) in lifetimes.items():
+            view, variable = packed_view(tensors[number], plan[number]), tensors[number].variable
+            if plan[number] != UNPLANNED:
+                views[number] = view
+            elif variable:
+                views[number] = self.add_persistent(view)
+            else:
+                waiting[number] = view
+            if variable and first < 0:  # Otherwise an operator gives it a value in each run.
+                self.variables.setdefault(views[number], tensors[number])
+        for number, view in sorted(waiting.items(), key=lambda item: -item[1].bytes):
+            first, last = lifetimes[number]
+            live = (n for n in views if first <= lifetimes[n][1] and lifetimes[n][0] <= last)
+            views[number] = _first_fit(view, [*map(views.__getitem__, live), *self.variables])
+        self.size = max((self.size, *(align(x.end, ALIGNMENT) for x in views.values())))
+        require(self.size < 1 << 31, f"its arena has {self.size:,} bytes; the limit is 2 GiB")
+        return views
+
+
+def _lifetimes(subgraph: Subgraph) -> dict[int, _Lifetime]:
+    """Of the tensors that need room. One that no operator writes is live from the start, which is
+    how the scratch tensor keeps Micro's planner away from what the sections leave there."""
+    found: dict[int, _Lifetime] = dict.fromkeys(subgraph.inputs, (-1, -1))
+    for position, operator in enumerate(subgraph.operators):
+        for first, numbers in ((-1, operator.inputs), (position, operator.outputs)):
+            found |= {number: (found.get(number, (first,))[0], position) for number in numbers}
+    for number in subgraph.outputs:
+        found[number] = found.get(number, (len(subgraph.operators),))[0], inf
+    found = {n: (-1, -1) for n, x in enumerate(subgraph.tensors) if x.variable} | found
+    return {
+        number: lifetime
+        for number, lifetime in found.items()
+        if number >= 0 and not (x := subgraph.tensors[number]).data and x.dtype != "resource"
+    }
+
+
+def _first_fit(view: View, taken: Sequence[View]) -> View:
+    address = 0
+    for start, end in sorted(other.bounds for other in taken if other.bytes):
+        if address + view.bytes <= start:
+            break
+        address = max(address, align(end, ALIGNMENT))
+    return view._replace(address=address)
