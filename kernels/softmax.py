@@ -66,7 +66,7 @@ class Softmax(RowWise):
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         x = inputs[0].astype(np.int64)
-        powers = _exponentials(self.multiplier)[x.max(-1, keepdims=True) - x]
+        powers = exponentials(self.multiplier)[x.max(-1, keepdims=True) - x]
         total = divide_by_power_of_two(powers, _SUM_INTEGER_BITS).sum(-1, keepdims=True)
         require_32_bits("a row's sum of exponentials", total, INTEGERS["uint32"][1])
         length = np.frexp(total)[1].astype(np.int64)  # Its bit length: total = 2**(length-1)*(1+f).
@@ -83,7 +83,7 @@ def softmax_multiplier(scale: float) -> Multiplier:
 
 
 @lru_cache(maxsize=64)
-def _exponentials(scale: Multiplier) -> Array:
+def exponentials(scale: Multiplier) -> Array:
     """exp(-d * scale) with 31 fraction bits, for each distance d below a row's maximum."""
     fraction, exponent = scale
     distance = np.arange(256, dtype=np.int64)
@@ -109,13 +109,13 @@ class Softmax16(RowWise):
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         x = inputs[0].astype(np.int64)
-        exponentials, reciprocals = softmax16_tables()
+        exp_knots, reciprocal_knots = softmax16_tables()
         below = rescale(x - x.max(-1, keepdims=True), *self.multiplier)
-        powers = interpolate(exponentials, saturate(below + 32767, NO_CLAMP, "int16"))
+        powers = interpolate(exp_knots, saturate(below + 32767, NO_CLAMP, "int16"))
         total = powers.sum(-1, keepdims=True)
         length = np.frexp(total)[1].astype(np.int64)
         fraction = ((((total << 31) >> length) + (1 << 13)) >> 14) - (3 << 15)
-        share = interpolate(reciprocals, saturate(fraction, NO_CLAMP, "int16"))
+        share = interpolate(reciprocal_knots, saturate(fraction, NO_CLAMP, "int16"))
         return np.clip((powers * share + (1 << (length - 2))) >> (length - 1), 0, 32767)
 
 

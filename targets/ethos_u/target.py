@@ -4,7 +4,16 @@ from ...passes.target import Target
 from .chip import CHIPS
 from .machine import machine_of
 from .pipeline import pipeline
+from .rules import LEGALIZATIONS, RULES
 
 ETHOS_U55_128, ETHOS_U55_256 = (
-    Target(machine_of(chip), pipeline=pipeline, emitters=("enf",)) for chip in CHIPS.values()
+    Target(
+        machine_of(chip),
+        rules=RULES,
+        legalizations=LEGALIZATIONS,
+        on_failure="the rejected layers would run on the CPU, as ordinary TFLite operators",
+        pipeline=pipeline,
+        emitters=("enf",),
+    )
+    for chip in CHIPS.values()
 )
