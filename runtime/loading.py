@@ -47,8 +47,8 @@ def _compile(name: str, data: bytes, options: dict[str, Any]) -> bytes:
 
 def _machine_changes(options: dict[str, Any]) -> dict[str, object]:
     """Take the machine's options out of `options`. A machine file also sets the target."""
-    changes, file = options.pop("machine", None) or {}, options.pop("machine_file", None)
-    if file is not None:
+    changes: dict[str, object] = options.pop("machine", None) or {}
+    if (file := options.pop("machine_file", None)) is not None:
         from ..compiler.options.machine_file import resolve_machine
 
         options["target_npu"], changes = resolve_machine(options.get("target_npu"), file, changes)

@@ -140,7 +140,7 @@ def decoding(run):
         ({"check": lambda *_: {}["key"]}, "the program format 'container' fails: KeyError"),
         ({"suffix": "tflite"}, "needs a `suffix` in lower case"),
         ({"name": "enf"}, "npuc has a program format named 'enf' already"),
-        ({"name": "other"}, "unknown program format 'container'; choose from enf, other"),
+        ({"name": "other"}, "unknown program format 'container'; choose from enf, ethos-u, other"),
         ({"decode": ProgramFormat.decode}, "the program format 'container' does not define decode"),
     ],
 )

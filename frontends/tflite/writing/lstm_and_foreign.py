@@ -30,11 +30,23 @@ def _own_update(state: SSAValue, last: SSAValue) -> Operation | None:
     return update if alone and (op.array == first_value(op.tensor)).all() else None
 
 
+def _states(w: TfliteWriter, op: graph.LstmOp) -> list[int]:
+    if w.appends:
+        states = [w.variable_copy(state) for state in (op.hidden, op.cell)]
+        w.numbers.update(zip((op.last_hidden, op.last_cell), states, strict=True))
+        return states
+    states = [w.fresh(tensor_of(state)) for state in (op.hidden, op.cell)]
+    for number, state in zip(states, (op.hidden, op.cell), strict=True):
+        w.main.tensors[number].variable = True
+        w.main.tensors[number].name = w.names.fresh(getattr(state.owner, "port", ""))
+    return states
+
+
 def _lstm(w: TfliteWriter, op: graph.LstmOp) -> Expansion | None:
     updates = _own_update(op.hidden, op.last_hidden), _own_update(op.cell, op.last_cell)
     stacks = [graph.constant_array(x) for x in (op.filter, op.recurrent_filter, op.bias)]
     x = tensor_of(op.input)
-    if not all(updates) or any(stack is None for stack in stacks):
+    if not (w.appends or all(updates)) or any(stack is None for stack in stacks):
         if x.quant:
             raise w.lacks("a quantised lstm whose states are not its own")
         return expansions.by_steps
@@ -47,10 +59,7 @@ def _lstm(w: TfliteWriter, op: graph.LstmOp) -> Expansion | None:
             w.constant(part, Quant.of(scale) if scale else None)
             for part, scale in zip(np.split(stack, GATES), scales, strict=True)
         ]
-    states = [w.fresh(tensor_of(state)) for state in (op.hidden, op.cell)]
-    for number, state in zip(states, (op.hidden, op.cell), strict=True):
-        w.main.tensors[number].variable = True
-        w.main.tensors[number].name = w.names.fresh(getattr(state.owner, "port", ""))
+    states = _states(w, op)
     inputs = [op.input, *gates[:8], -1, -1, -1, *gates[8:], -1, -1, *states, -1, -1, -1, -1]
     options = {"FusedActivationFunction": _TANH, "CellClip": op.cell_clip}
     kind, table = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTM"
@@ -77,7 +86,10 @@ def _foreign(w: TfliteWriter, op: graph.ForeignOp) -> None:
     source = Source(op.model.array("uint8").tobytes())
     first, *called = source.records.subgraphs
     offset = len(w.subgraphs) - 1
-    known = {n: w.number(x) for n, x in zip(first.inputs, op.operands, strict=True)}
+    known = {
+        n: w.variable_copy(x) if w.appends and first.tensors[n].variable else w.number(x)
+        for n, x in zip(first.inputs, op.operands, strict=True)
+    }
     outputs = _copy(source, 0, w.main, known, offset)
     for number in set(known.values()) - set(map(w.number, op.operands)) - {-1}:
         w.main.tensors[number].name = w.names.fresh(w.main.tensors[number].name)

@@ -1,7 +1,7 @@
 """A TFLite file as plain records, and their flatbuffer."""
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,12 +63,28 @@ class SubgraphEntry:
         self.tensors.append(tensor)
         return len(self.tensors) - 1
 
+    def handle(self, variable: str) -> int:
+        """Add a tensor that stands for a resource variable."""
+        handle = self.add(TensorEntry(f"{variable}/handle", (), "resource"))
+        options = {"Container": "", "SharedName": variable}
+        self.operators.append(
+            OperatorEntry("VAR_HANDLE", [], [handle], 1, "VarHandleOptions", options)
+        )
+        return handle
 
-def pack(subgraphs: Sequence[SubgraphEntry], signature: Signature) -> bytes:
+    def call_once(self, initialiser: int) -> None:
+        """Start the first run with that subgraph."""
+        options = {"InitSubgraphIndex": initialiser}
+        self.operators.insert(0, OperatorEntry("CALL_ONCE", [], [], 1, "CallOnceOptions", options))
+
+
+def pack(
+    subgraphs: Sequence[SubgraphEntry], signature: Signature, metadata: Mapping[str, bytes] = {}
+) -> bytes:
     weights = {tensor.data for subgraph in subgraphs for tensor in subgraph.tensors}
     if (size := sum(map(len, weights))) > MAX_FILE_BYTES * 0.99:
         raise NpucError(f"its weights take {size:,} bytes, and a flatbuffer holds under 2 GiB")
-    return _Packer(size).model(subgraphs, signature)
+    return _Packer(size).model(subgraphs, signature, metadata)
 
 
 class _Packer:
@@ -96,9 +112,18 @@ class _Packer:
             self.builder.PrependUOffsetTRelative(offset)
         return self.builder.EndVector()
 
-    def model(self, subgraphs: Sequence[SubgraphEntry], signature: Signature) -> bytes:
+    def model(
+        self,
+        subgraphs: Sequence[SubgraphEntry],
+        signature: Signature,
+        metadata: Mapping[str, bytes],
+    ) -> bytes:
         graphs = self.tables(list(map(self._subgraph, subgraphs)))
         codes = self.tables([self._code(*key) for key in self.codes])
+        entries = [
+            self.table("Metadata", Name=name, Buffer=self.buffers.setdefault(x, len(self.buffers)))
+            for name, x in metadata.items()
+        ]
         buffers = self.tables(list(map(self._buffer, self.buffers)))
         root = self.table(
             "Model",
@@ -107,6 +132,7 @@ class _Packer:
             Subgraphs=graphs,
             OperatorCodes=codes,
             Buffers=buffers,
+            Metadata=self.tables(entries) if entries else None,
             SignatureDefs=self.tables([self._signature(signature)]),
         )
         self.builder.Finish(root, file_identifier=b"TFL3")

@@ -38,10 +38,17 @@ def is_unclamped(op: graph.ClampingOp) -> bool:
 class TfliteWriter(Writer):
     FORMAT = "TFLite"
 
-    def __init__(self, module: ModuleOp, emitters: Mapping[type[Operation], Emitter]) -> None:
+    def __init__(
+        self,
+        module: ModuleOp,
+        emitters: Mapping[type[Operation], Emitter],
+        subgraphs: list[SubgraphEntry] | None = None,
+    ) -> None:
         super().__init__(module, emitters)
-        self.main = SubgraphEntry("main")
-        self.subgraphs = [self.main]
+        self.appends = subgraphs is not None
+        """Whether the model becomes a part of another file, which keeps its state for it."""
+        self.subgraphs = subgraphs or [SubgraphEntry("main")]
+        self.main = self.subgraphs[0]
         self.numbers: dict[SSAValue, int] = {}
         self._handles: dict[SSAValue, int] = {}
         self._initialiser = SubgraphEntry("initialise")
@@ -61,12 +68,30 @@ class TfliteWriter(Writer):
                 OperatorEntry("ASSIGN_VARIABLE", [self._handle(op.state), value], [])
             )
         if self._handles:
-            options = {"InitSubgraphIndex": len(self.subgraphs)}
-            self.main.operators.insert(
-                0, OperatorEntry("CALL_ONCE", [], [], 1, "CallOnceOptions", options)
-            )
+            self.main.call_once(len(self.subgraphs))
             self.subgraphs.append(self._initialiser)
         return pack(self.subgraphs, self._signature())
+
+    def append(self, inputs: Sequence[int]) -> list[int]:
+        """Gives the tensors of the outputs."""
+        given = (op.result for op in ops_of(self.model, graph.InputOp))
+        self.numbers.update(zip(given, inputs, strict=True))
+        self.write_layers()
+        outputs: list[int] = []
+        for op in ops_of(self.model, graph.OutputOp):
+            outputs.append(self._own_tensor(op.value, (*inputs, *outputs)))
+        return outputs
+
+    def _own_tensor(self, value: SSAValue, ports: Sequence[int]) -> int:
+        number = self.number(value)
+        shared = number in ports or self.main.tensors[number].data
+        return self.reshape(number, tensor_of(value)) if shared else number
+
+    def variable_copy(self, value: SSAValue) -> int:
+        """For an operator that changes its state in place."""
+        number = self.reshape(value, tensor_of(value))
+        self.main.tensors[number].variable = True
+        return number
 
     def _signature(self) -> Signature:
         def named(
@@ -83,9 +108,9 @@ class TfliteWriter(Writer):
         return Signature(self.model.signature, 0, inputs, named(outputs, self.main.outputs))
 
     def _output(self, op: graph.OutputOp) -> None:
-        number, self.layer = self.number(op.value), op.port
-        if number in (*self.main.inputs, *self.main.outputs) or self.main.tensors[number].data:
-            number = self.reshape(number, tensor_of(op.value))
+        self.number(op.value)  # A constant or a state is named after the layer before.
+        self.layer = op.port
+        number = self._own_tensor(op.value, (*self.main.inputs, *self.main.outputs))
         self.main.tensors[number].name = op.port
         self.main.outputs.append(number)
 
@@ -94,12 +119,7 @@ class TfliteWriter(Writer):
             op = state.owner
             assert isinstance(op, graph.StateOp)
             for subgraph in (self._initialiser, self.main):
-                handle = subgraph.add(TensorEntry(f"{op.port}/handle", (), "resource"))
-                options = {"Container": "", "SharedName": op.port}
-                subgraph.operators.append(
-                    OperatorEntry("VAR_HANDLE", [], [handle], 1, "VarHandleOptions", options)
-                )
-                self._handles[state] = handle
+                self._handles[state] = subgraph.handle(op.port)
             first = self._initialiser.add(_entry(f"{op.port}/initial", op.tensor, op.array))
             self._initialiser.operators.append(
                 OperatorEntry("ASSIGN_VARIABLE", [first - 1, first], [])

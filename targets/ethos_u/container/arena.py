@@ -120,9 +120,9 @@ def _lifetimes(subgraph: Subgraph) -> dict[int, _Lifetime]:
     found: dict[int, _Lifetime] = dict.fromkeys(subgraph.inputs, (-1, -1))
     for position, operator in enumerate(subgraph.operators):
         for first, numbers in ((-1, operator.inputs), (position, operator.outputs)):
-            found |= {number: (found.get(number, (first,))[0], position) for number in numbers}
-    for number in subgraph.outputs:
-        found[number] = found.get(number, (len(subgraph.operators),))[0], inf
+            found |= {number: (found.get(number, (first, 0))[0], position) for number in numbers}
+    end = len(subgraph.operators)
+    found |= {number: (found.get(number, (end, 0))[0], inf) for number in subgraph.outputs}
     found = {n: (-1, -1) for n, x in enumerate(subgraph.tensors) if x.variable} | found
     return {
         number: lifetime

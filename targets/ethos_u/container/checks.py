@@ -19,7 +19,7 @@ def check_container(container: Container) -> None:
     for position, (chip, stream) in container.streams.items():
         with error_context((section := container.sections[position]).title):
             options = container.main.operators[position].custom_options
-            require(options == OPTIONS, f"its custom options are not {OPTIONS.hex(' ')}")
+            require(bytes(options) == OPTIONS, f"its custom options are not {OPTIONS.hex(' ')}")
             _check_bases(container, section)
             check_stream(chip, stream)
             _check_tables(stream)

@@ -2,7 +2,6 @@
 
 import json
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +21,7 @@ NO_LAYER = -1
 @dataclass(frozen=True)
 class Description:
     macs: int
-    machine: Mapping[str, Any]
+    machine: dict[str, Any]
     """The changes to the target's machine."""
     batch: int | None
     vendor_like: bool | None
@@ -31,8 +30,7 @@ class Description:
     """For each operator, the number of its layer. A section has one for each of its operations."""
 
     def pack(self) -> bytes:
-        fields = vars(self) | {"machine": dict(self.machine)}
-        text = json.dumps(list(fields.values()), separators=(",", ":"))
+        text = json.dumps(list(vars(self).values()), separators=(",", ":"))
         return bytes([_VERSION]) + zlib.compress(text.encode(), 9)
 
     @staticmethod

@@ -79,7 +79,7 @@ class Host:
                 return _Operator(self, subgraph, self.reader.read(subgraph, position)).lower()
 
     def _call_once(self, caller: int, operator: OperatorRecord) -> None:
-        index = operator.options.values.get("InitSubgraphIndex", 0)
+        index: int = operator.options.values.get("InitSubgraphIndex", 0)
         valid = caller == 0 < index < len(self.subgraphs)
         require(valid, f"subgraph {index} is missing, or is called by an initialiser")
         for position in range(len(self.subgraphs[index].operators)):

@@ -137,7 +137,7 @@ class _Reader:
         container, ports = self.container, dict[str, Port]()
         signatures = [getattr(x, side) for x in container.model.signatures if x.subgraph == 0]
         second_names = {number: name for x in signatures[:1] for name, number in x.items()}
-        for number in getattr(container.main, side):
+        for number in container.main.inputs if side == "inputs" else container.main.outputs:
             tensor, view = container.main.tensors[number], container.view(number)
             name = tensor.name or f"{side[:-1]}_{len(ports)}"
             while name in ports:
