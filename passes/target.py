@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
@@ -29,7 +29,17 @@ T = TypeVar("T")
 Rule = Callable[[Any], Refusal | None]
 """Takes a graph operator, and says why the NPU does not take it."""
 ModelRule = Callable[[graph.ModelOp], Refusal | None]
-StagePipeline = Callable[[str, list[ModulePass]], Sequence[ModulePass | str]]
+
+
+class DefaultPasses(list[ModulePass]):
+    """The passes that npuc would run for a stage, and the options that it chose them for."""
+
+    level: int = 2
+    goal: Literal["latency", "memory"] = "latency"
+    limit: int | None = None
+
+
+StagePipeline = Callable[[str, DefaultPasses], Sequence[ModulePass | str]]
 
 
 def _unchanged(stage: str, default: list[ModulePass]) -> list[ModulePass]:

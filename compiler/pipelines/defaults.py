@@ -11,7 +11,7 @@ from ...dialects import dfg, lir
 from ...dialects.structure import TargetedOp, container_of
 from ...passes import find_pass, pass_names
 from ...passes.dfg.partition import Partition
-from ...passes.target import Target, configured_target
+from ...passes.target import DefaultPasses, Target, configured_target
 from ...support.compilation_record import warn
 from ...support.errors import NpucError, UsageError, unknown
 from ...support.plugins import DEFAULT_TARGET, describe
@@ -51,7 +51,10 @@ class TargetSpec:
 def default_pipeline(target: TargetSpec, options: Options) -> Stages:
     """The level's passes, as the target and then `fe_args` change them."""
     pipeline, stages = target.load().pipeline, LEVELS[options.optimize_level](target, options)
-    for stage, default in stages.items():
+    for stage, passes in stages.items():
+        default = DefaultPasses(passes)
+        default.level, default.goal = options.optimize_level, options.optimize_for
+        default.limit = options.memory_limit
         try:
             stages[stage] = [step for item in pipeline(stage, default) for step in _passes(item)]
         except Exception as error:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ...isa.costs.model import CostModel, Cycles, Datapath, Occupancy, Workload
 from ...isa.strides import Blocked, pitch
 from ...isa.views import ITEM_BYTES, View
+from ...kernels import Spec
 from ...kernels.base import require
 from .chip import BRICK, CHIPS, SUBKERNEL, Block, ceil_div, round_up
 from .operations import Conv, Depthwise, Elementwise, Operation, Pool, Weighted, Windowed
@@ -76,6 +77,7 @@ class Core(CostModel):
             return Cycles(busy := useful + workload.work.operations / 2, busy)
         per_output = self._output_cycles(kernel, inputs[0], ofm)
         maps = inputs[: 1 + (isinstance(kernel, Elementwise) and kernel.has_ifm2)]
+        jobs = ceil_div(depth := inputs[0].shape[3], kernel.job_depth(inputs[0].spec) or depth)
         busy = bursts = exposed = 0.0
         traffic = Counter[str]()
         for block, count in _block_shapes(ofm, kernel.block):
@@ -88,6 +90,7 @@ class Core(CostModel):
             fetching, writing = (
                 self.burst_cycles * n for n in (sum(x.bursts for x in reads), write.bursts)
             )
+            fetching += self.latency * jobs
             busy += count * max(multiplying, scaling)
             bursts += count * max(0, max(fetching, writing) - max(multiplying, scaling))
             for view, access in zip((*maps, ofm), (*reads, write), strict=True):
@@ -96,10 +99,8 @@ class Core(CostModel):
                 exposed = self._exposed(
                     kernel, inputs[0], fetching, multiplying, max(scaling, writing)
                 )
-        if isinstance(kernel, Weighted):  # The chip keeps no weights from one block to the next.
-            passes = prod(map(ceil_div, ofm.shape[1:3], kernel.block))
-            for view in inputs[1:3]:
-                traffic[view.memory] += passes * view.bytes
+        for view in inputs[1:3] if isinstance(kernel, Weighted) else ():
+            traffic[view.memory] += passes(kernel, ofm) * view.bytes
         useful = useful if workload.macs else min(busy, per_output * prod(ofm.shape))
         stalls = {"bursts": ceil(bursts), "pipeline": ceil(exposed)}
         return Cycles(busy, useful, stalls, self._occupancy(kernel, inputs[0], ofm), traffic)
@@ -109,7 +110,7 @@ class Core(CostModel):
     ) -> float:
         """The time to fill and drain the stages, less what BLOCKDEP lets the neighbours hide."""
         jobs = ceil_div(ifm.shape[3], kernel.job_depth(ifm.spec) or ifm.shape[3])
-        whole = 2 * self.latency + fetching / jobs + min(ending, multiplying or ending)
+        whole = 2 * self.latency + fetching / jobs + min(ending, multiplying)
         return max(0.001, whole - kernel.blockdep * max(fetching, multiplying, ending) / jobs)
 
     def _mac_cycles(self, kernel: Operation, block: Block, ifm: View, ofm: View) -> float:
@@ -120,17 +121,11 @@ class Core(CostModel):
             ceil_div(block[0], height) * ceil_div(block[1], width),
             ceil_div(block[2], depth),
         )
-        item, job = ITEM_BYTES[ifm.dtype], kernel.job_depth(ifm.spec)
-        windows = _subkernels(kernel)
-        if job is None and isinstance(kernel, Pool):
-            return sum(max(_STEP_CYCLES, n) for n in windows) * pixels * groups * item
-        if job is None:
-            steps, pixels = sum(ceil_div(n, 4) for n in windows), pixels * item
-        elif isinstance(kernel, Conv) and kernel.part_kernel:
-            steps = sum(ceil_div(n * item, 4) for n in windows) * ceil_div(ifm.shape[3], 8)
-        else:
-            steps = sum(windows) * ceil_div(ifm.shape[3], job)
-        return steps * groups * max(_WEIGHT_CYCLES, _STEP_CYCLES * pixels)
+        item = ITEM_BYTES[ifm.dtype]
+        if isinstance(kernel, Pool) and kernel.mode != "reduce_sum":
+            return sum(max(_STEP_CYCLES, n) for n in _subkernels(kernel)) * pixels * groups * item
+        pixels *= item if isinstance(kernel, Depthwise) else 1
+        return mac_steps(kernel, ifm.spec) * groups * max(_WEIGHT_CYCLES, _STEP_CYCLES * pixels)
 
     def _micro_block(self, kernel: Windowed, ofm: View) -> Block:
         """A convolution of one row lays a square micro-block out flat."""
@@ -206,6 +201,22 @@ class Core(CostModel):
             else kernel.job_depth(ifm.spec) or 1
         )
         return [*fits, Occupancy(f"input depth {ifm.shape[3]}", ifm.shape[3], lanes, "input lanes")]
+
+
+def mac_steps(kernel: Windowed, ifm: Spec) -> int:
+    """The steps in which the multipliers finish one micro-block."""
+    windows, job = _subkernels(kernel), kernel.job_depth(ifm)
+    if job is None:
+        return sum(ceil_div(positions, 4) for positions in windows)
+    if isinstance(kernel, Conv) and kernel.part_kernel:
+        steps = sum(ceil_div(positions * ITEM_BYTES[ifm.dtype], 4) for positions in windows)
+        return steps * ceil_div(ifm.shape[3], 8)
+    return sum(windows) * ceil_div(ifm.shape[3], job)
+
+
+def passes(kernel: Operation, ofm: View) -> int:
+    """How often an operation reads its weights. The chip keeps none from one block to the next."""
+    return prod(map(ceil_div, ofm.shape[1:3], kernel.block or ()))
 
 
 def _block_shapes(ofm: View, block: Block) -> Iterator[tuple[Block, int]]:

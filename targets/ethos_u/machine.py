@@ -3,7 +3,8 @@
 from functools import cache
 
 from ...isa.machine import Engine, Machine, Memory, Ordering, Processor, Storage, Stream, Unit
-from .chip import ALIGNMENT, TABLE_BYTES, TABLE_SLOT, Chip
+from ...support.errors import NpucError
+from .chip import ALIGNMENT, CHIPS, TABLE_BYTES, TABLE_SLOT, Chip
 from .cost import Core
 
 NPU, DMA, CPU = "npu", "dma", "cpu"
@@ -56,3 +57,10 @@ def machine_of(chip: Chip) -> Machine:
         host=Storage(working=SRAM, constants=FLASH),
         state_memory=SRAM,
     )
+
+
+def chip_of(machine: Machine) -> Chip:
+    cost = machine.engines[NPU].units["mac"].cost if NPU in machine.engines else None
+    if not isinstance(cost, Core):
+        raise NpucError(f"the engine {NPU} of an Ethos-U needs a mac unit of the kind {Core.kind}")
+    return CHIPS[cost.macs]

@@ -1,24 +1,53 @@
-"""How the target changes each stage of the default pipeline."""
+"""What the target puts in the place of each default pass."""
 
 from dataclasses import replace
 
 from xdsl.passes import ModulePass
 
-from ...passes.dfg.assign_layouts import AssignLayouts
+from ...passes.dfg import assign_layouts
+from ...passes.dfg.elide_copies import ElideCopies
+from ...passes.dfg.lower import Lower
+from ...passes.dfg.orient import Orient
 from ...passes.dfg.partition import Partition
+from ...passes.dfg.plan_memory import PlanMemory
+from ...passes.dfg.tile import Tile
+from ...passes.lir.allocate import Allocate
+from ...passes.lir.insert_waits import InsertWaits
+from ...passes.lir.prefetch import FAR_AHEAD, Prefetch
+from ...passes.lir.split import Split
+from ...passes.target import DefaultPasses
+from .passes.assign_layouts import AssignLayouts
+from .passes.load_constants import LoadConstants
+from .passes.plan import PlanOperations
+from .passes.prefetch import PrefetchConstants
 from .passes.select import Select
+from .passes.synchronise import Synchronise
 
 
-def pipeline(stage: str, default: list[ModulePass]) -> list[ModulePass]:
-    return [x for step in default for x in _in_dfg(step)] if stage == "dfg" else default
+def pipeline(stage: str, default: DefaultPasses) -> list[ModulePass]:
+    return [replacement for step in default for replacement in _replacements(step, default)]
 
 
-def _in_dfg(step: ModulePass) -> list[ModulePass]:
-    """What takes the place of a default pass."""
+def _replacements(step: ModulePass, default: DefaultPasses) -> list[ModulePass]:
+    """Level 1 schedules as Vela does for performance: layer by layer, with weights buffered and
+    loaded one operation ahead."""
     match step:
         case Partition():
             return [replace(step, keep_islands=True)]
-        case AssignLayouts():
-            return [Select(), step]
+        case assign_layouts.AssignLayouts():
+            return [Select(), AssignLayouts()]
+        case PlanMemory():
+            return [PlanOperations(**vars(step))]
+        case Tile() if default.level < 2:
+            return [PlanOperations(longest_cascade=0, in_place=default.level > 0)]
+        case Lower():
+            return [step, LoadConstants()]
+        case Allocate() if default.level:
+            limit = 0 if default.goal == "memory" else default.limit
+            return [step, PrefetchConstants(FAR_AHEAD if default.level > 1 else 1, limit)]
+        case InsertWaits():
+            return [step, Synchronise()]
+        case Orient() | ElideCopies() | Tile() | Prefetch() | Split():
+            return []
         case _:
             return [step]

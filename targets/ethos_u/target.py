@@ -13,7 +13,7 @@ ETHOS_U55_128, ETHOS_U55_256 = (
         legalizations=LEGALIZATIONS,
         on_failure="the rejected layers would run on the CPU, as ordinary TFLite operators",
         pipeline=pipeline,
-        emitters=("enf",),
+        emitters=("ethos-u", "enf"),
     )
     for chip in CHIPS.values()
 )

@@ -53,6 +53,9 @@ class Windowed(Operation):
     def window(self) -> Window:
         return Window(self.size, self.stride, self.dilation, self.padding)
 
+    def sliding_window(self, inputs: Sequence[Spec]) -> Window | None:
+        return None if self.upscale else self.window
+
     @property
     def factor(self) -> int:
         return 2 if self.upscale else 1
@@ -240,6 +243,8 @@ class Weighted(Windowed):
     unit = "mac"
     OPERANDS: ClassVar[int] = 3
 
+    buffered: bool = False
+    """Whether the compiler is to load the weights into the arena, and not leave them in flash."""
     counted_macs: bool = True
     """False where it only moves or adds up values, so that reports count no MACs for it."""
 

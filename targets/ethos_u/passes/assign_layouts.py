@@ -1,0 +1,98 @@
+"""Give each tensor its strides, so that only the chip's operations are left to run."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ....analysis.liveness import users
+from ....dialects import dfg
+from ....dialects.structure import container_of, ops_of
+from ....dialects.tensors import tensor_of
+from ....isa.machine import Machine
+from ....isa.views import blocked_strides, packed_strides
+from ....kernels.movement import Concat
+from ....passes.context import PassContext
+from ....passes.dfg.assign_layouts import has_layouts, lay_out
+from ....passes.dfg.canonicalize import Canonicalize
+from ..chip import BRICK
+from ..operations import Operation
+from .copies import insert_copies, is_view, view_over
+
+
+@dataclass(frozen=True)
+class AssignLayouts(ModulePass):
+    """Turn reshapes, slices and transposes into views, and compute straight into concatenations.
+
+    Where the chip or the CPU cannot read a view, a copy is inserted. A tensor between two of the
+    chip's operations is stored as NHCWB16 if it has whole bricks, and all others are NHWC.
+    """
+
+    name = "ethos-u-assign-layouts"
+
+    bricks: bool = True
+    """Whether to use NHCWB16, which the chip moves in longer bursts."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, dfg.ModelOp)
+        if has_layouts(model):
+            return
+        insert_copies(model)
+        Canonicalize().apply(ctx, op)
+        machine = PassContext.of(ctx, op).target.machine
+        for stored in reversed(list(ops_of(model, dfg.StoredOp))):  # A concatenation comes first.
+            _place(stored, machine, self.bricks)
+        for kernel in list(ops_of(model, dfg.KernelOp)):
+            if is_view(kernel):
+                _replace_by_view(kernel)
+        Canonicalize().apply(ctx, op)
+
+
+def _place(op: dfg.StoredOp, machine: Machine, bricks: bool) -> None:
+    storage = machine.storage(dfg.device_of(op))
+    homes: dict[type, str] = {dfg.ConstantOp: storage.constants, dfg.StateOp: machine.state_memory}
+    op.memory = homes.get(type(op), storage.working)
+    for result in tuple(op.results):
+        shape, dtype, _, strides = tensor_of(result)
+        if strides is None:
+            blocked = bricks and _suits_bricks(result)
+            lay_out(
+                result,
+                blocked_strides(shape, dtype, BRICK) if blocked else packed_strides(shape, dtype),
+            )
+    if isinstance(op, dfg.KernelOp) and op.device == "npu" and isinstance(op.kernel, Concat):
+        for operand in tuple(op.operands):
+            lay_out(operand, op.tensor.strides or ())
+        op.joined = tuple(range(len(op.operands)))
+
+
+def _suits_bricks(value: SSAValue) -> bool:
+    """Whether it has whole bricks, and only the chip's operations touch it and its pieces."""
+    op, shape = value.owner, tensor_of(value).shape
+    if (
+        not isinstance(op, dfg.KernelOp)
+        or op.device != "npu"
+        or len(shape) != 4
+        or shape[3] % BRICK
+    ):
+        return False
+    if tensor_of(value).dtype == "int32":  # A sum over the depth takes 32 bits only as NHWC.
+        return False
+    if isinstance(op.kernel, Concat) and not all(map(_suits_bricks, op.operands)):
+        return False
+    readers = (
+        user.kernel if isinstance(user, dfg.KernelOp) and user.device == "npu" else None
+        for user in users(value)
+    )
+    return all(isinstance(kernel, Operation | Concat) for kernel in (op.kernel, *readers))
+
+
+def _replace_by_view(op: dfg.KernelOp) -> None:
+    strides, offset = view_over(op, tensor_of(op.operands[0]).strides or ())
+    result = lay_out(op.results[0], strides)
+    Rewriter.replace_op(
+        op, dfg.ViewOp.assemble(op.operands, [result.type], offset=offset, layer=op.layer)
+    )
