@@ -18,6 +18,7 @@ from ....kernels.movement import Concat
 from ....passes.context import PassContext
 from ....passes.dfg.assign_layouts import has_layouts, lay_out
 from ....passes.dfg.canonicalize import Canonicalize
+from ....passes.rewriting import canonicalize
 from ..chip import BRICK
 from ..operations import Operation
 from .copies import insert_copies, is_view, view_over
@@ -40,8 +41,9 @@ class AssignLayouts(ModulePass):
         model = container_of(op, dfg.ModelOp)
         if has_layouts(model):
             return
-        insert_copies(model)
         Canonicalize().apply(ctx, op)
+        insert_copies(model)
+        canonicalize(model, [], lambda _: False)  # Each concatenation needs copies of its own.
         machine = PassContext.of(ctx, op).target.machine
         for stored in reversed(list(ops_of(model, dfg.StoredOp))):  # A concatenation comes first.
             _place(stored, machine, self.bricks)
