@@ -105,7 +105,7 @@ class Arena:
                 waiting[number] = view
             if variable and first < 0:  # Otherwise an operator gives it a value in each run.
                 self.variables.setdefault(views[number], tensors[number])
-        for number, view in sorted(waiting.items(), key=lambda item: -item[1].bytes):
+        for number, view in sorted(waiting.items(), key=lambda x: (-x[1].bytes, -x[0])):
             first, last = lifetimes[number]
             live = (n for n in views if first <= lifetimes[n][1] and lifetimes[n][0] <= last)
             views[number] = _first_fit(view, [*map(views.__getitem__, live), *self.variables])

@@ -2,8 +2,8 @@
 
 import json
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from ....isa.program import Layer
 from ....kernels.base import require
@@ -21,7 +21,7 @@ NO_LAYER = -1
 @dataclass(frozen=True)
 class Description:
     macs: int
-    machine: dict[str, Any]
+    machine: Mapping[str, object]
     """The changes to the target's machine."""
     batch: int | None
     vendor_like: bool | None
