@@ -46,6 +46,10 @@ def _unchanged(stage: str, default: list[ModulePass]) -> list[ModulePass]:
     return default
 
 
+def _no_warnings(model: graph.ModelOp) -> Sequence[str]:
+    return ()
+
+
 class Handover(Refusal):
     """The vendor's own tools give such a layer to the CPU, so it does not fail a scan."""
 
@@ -90,6 +94,8 @@ class Target:
     the default."""
     negative_strides: bool = False
     """Whether the NPU can read an outer axis backwards, so that reversing one needs no copy."""
+    warnings: Callable[[graph.ModelOp], Sequence[str]] = _no_warnings
+    """What a scan says of a model without failing it, such as layers whose values will change."""
 
     def __post_init__(self) -> None:
         # A field's default must not hide a subclass's method or class attribute of that name.

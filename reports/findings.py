@@ -69,7 +69,7 @@ class Scan:
     """Indices into `layers`, by MACs and then by the size of the result."""
     problems: list[Problem]
     warnings: list[str]
-    """Always empty. Readers of the JSON may expect the key."""
+    """What the target says of the model without failing it."""
     layers: list[ScannedLayer]
     uncounted_operators: int = 0
     """Foreign operators whose MACs are unknown."""

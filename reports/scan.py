@@ -12,6 +12,9 @@ _LISTED = 10
 def format_scan(scan: Scan) -> str:
     lines = [f"INFO: {line}" for line in model_facts(scan)]
     rejected = [layer for layer in scan.layers if layer.status == "rejected"]
+    lines += [f"WARN: {shorten(warning, 240)}" for warning in scan.warnings[:_LISTED]]
+    if (unlisted := len(scan.warnings) - _LISTED) > 0:
+        lines.append(f"WARN: {count(unlisted, 'more warning')}, which `npuc scan --json` lists")
     lines += rejections(scan)
     if scan.verdict == "PASS":
         lines.append(f"PASS: the model is supported on {scan.target}")

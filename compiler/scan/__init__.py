@@ -56,6 +56,7 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
         target = pipeline.target.load()
         model = container_of(module, graph.ModelOp).clone()
         problems = [Problem(*found) for rule in target.model_rules if (found := rule(model))]
+        warnings = list(target.warnings(model))
         inputs = [_port(op) for op in ops_of(model, graph.InputOp)]
         outputs = [_port(op) for op in ops_of(model, graph.OutputOp) if not op.sizes]
         layers = _layers(model, target, partition)
@@ -100,7 +101,7 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
         npu_mac_share=None if uncounted and share else share,
         largest_layers=[layer.index for layer in by_size[:_LARGEST]],
         problems=problems,
-        warnings=[],
+        warnings=warnings,
         layers=layers,
         uncounted_operators=uncounted,
     )

@@ -1,5 +1,6 @@
 """The chip in the system that Vela calls Ethos_U55_High_End_Embedded, in the mode Shared_Sram."""
 
+from dataclasses import replace
 from functools import cache
 
 from ...isa.machine import Engine, Machine, Memory, Ordering, Processor, Storage, Stream, Unit
@@ -18,6 +19,8 @@ which TFLite Micro computes in a single kernel."""
 def machine_of(chip: Chip) -> Machine:
     core = Core(macs=chip.macs, fill=20)
     unit = Unit(cost=core, types=("int8", "uint8", "int16", "int32"))
+    # Without a unit that lists them, these kernels go to the host.
+    indexing = {"index": replace(unit, kernels={"arg_extreme": {}, "gather": {}})}
     transfer = Unit(cost=Stream(width=8, burst=ALIGNMENT, fill=64), kernels={"copy": {}})
     cpu = Unit(cost=Processor(cycles_per_mac=1, cycles_per_operation=8, fill=500))
     return Machine(
@@ -50,7 +53,7 @@ def machine_of(chip: Chip) -> Machine:
                 reads=(FLASH, SRAM, TABLES),
                 writes=(SRAM,),
                 # They take any kernel, as instruction selection decides what runs on the NPU.
-                units=dict.fromkeys(("mac", "vector", "table", "transfer"), unit),
+                units=dict.fromkeys(("mac", "vector", "table", "transfer"), unit) | indexing,
             ),
         },
         npu=Storage(working=SRAM, constants=FLASH),

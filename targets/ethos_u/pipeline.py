@@ -17,6 +17,8 @@ from ...passes.lir.prefetch import FAR_AHEAD, Prefetch
 from ...passes.lir.split import Split
 from ...passes.target import DefaultPasses
 from .passes.assign_layouts import AssignLayouts
+from .passes.choose_arithmetic import ChooseArithmetic
+from .passes.fuse_tables import FuseTables
 from .passes.load_constants import LoadConstants
 from .passes.plan import PlanOperations
 from .passes.prefetch import PrefetchConstants
@@ -33,9 +35,9 @@ def _replacements(step: ModulePass, default: DefaultPasses) -> list[ModulePass]:
     loaded one operation ahead."""
     match step:
         case Partition():
-            return [replace(step, keep_islands=True)]
+            return [ChooseArithmetic(), replace(step, keep_islands=True)]
         case assign_layouts.AssignLayouts():
-            return [Select(), AssignLayouts()]
+            return [Select(), *[FuseTables()] * bool(default.level), AssignLayouts()]
         case PlanMemory():
             return [PlanOperations(**vars(step))]
         case Tile() if default.level < 2:

@@ -4,13 +4,14 @@ from ...passes.target import Target
 from .chip import CHIPS
 from .machine import machine_of
 from .pipeline import pipeline
-from .rules import LEGALIZATIONS, RULES
+from .rules import LEGALIZATIONS, RULES, arithmetic_warnings
 
 ETHOS_U55_128, ETHOS_U55_256 = (
     Target(
         machine_of(chip),
         rules=RULES,
         legalizations=LEGALIZATIONS,
+        warnings=arithmetic_warnings,
         on_failure="the rejected layers would run on the CPU, as ordinary TFLite operators",
         pipeline=pipeline,
         emitters=("ethos-u", "enf"),

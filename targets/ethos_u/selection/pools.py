@@ -14,7 +14,7 @@ from ..operations import Depthwise, Pool, Scale, scale_records
 from .builder import clamp_of, operate
 from .convolutions import Filter
 from .movement import Padded, require_few
-from .scales import Inexact
+from .scales import inexact
 from .sliding import Axes, Axis, Slider, axes_of, replaced
 from .values import Refused, Value, concat
 
@@ -32,7 +32,7 @@ def require_codes_only(kernel: Real, picks: bool = False) -> None:
     """Refuse a kernel that computes on real numbers, unless it `picks` one of its inputs and all
     share one quantisation."""
     if kernel.scales and not (picks and len({*zip(kernel.scales, kernel.zeros, strict=True)}) == 1):
-        raise Inexact("arithmetic in float32")
+        raise inexact("arithmetic in float32")
 
 
 def division(count: int, dtype: str) -> Scale:

@@ -13,11 +13,9 @@ _CHECKED_AT_ONCE = 1 << 12
 """Boundaries between codes. It is few, so that a layer which cannot be exact fails early."""
 
 
-class Inexact(Refused):
-    """The chip has such a layer, but rounds it differently."""
-
-    def __init__(self, arithmetic: str) -> None:
-        super().__init__(f"no mode of the chip equals its {arithmetic}", "quantise it for TFLite")
+def inexact(arithmetic: str) -> Refused:
+    """For a layer that the chip has, but rounds differently."""
+    return Refused(f"no mode of the chip equals its {arithmetic}", "quantise it as TFLite does")
 
 
 class Fit(NamedTuple):
@@ -81,6 +79,6 @@ def single_rounding(scales: Array, reach: Array, low: int, high: int) -> tuple[A
         before = (last >= codes[:, None]) | (np.abs(sums[-1]) == limit)
         fits.append(fit_scale(rows.T, results.T.astype(np.int64), low, high, "natural"))
         if not (fits[-1].exact.all() and (low == high or (after & before).all())):
-            raise Inexact(f"single rounding in {scales.dtype}")
+            raise inexact(f"single rounding in {scales.dtype}")
     multipliers, shifts, _ = map(np.concatenate, zip(*fits, strict=True))
     return multipliers[which], shifts[which]

@@ -1,0 +1,125 @@
+"""Where no mode of the chip equals the source's arithmetic, take TFLite Micro's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ....dialects import graph
+from ....dialects.ops import tensors_of
+from ....dialects.structure import container_of, ops_of
+from ....dialects.tensors import fixed_result, tensor_of
+from ....kernels.rounding import NO_CLAMP
+from ....simulator.limits import Refusal
+from ....support.errors import NpucError
+from ..selection import select
+from ..selection.values import Refused, constant
+from .select import value_of
+
+_TFLITE_COORDINATES = ("half_pixel", "asymmetric", "align_corners")
+
+
+@dataclass(frozen=True)
+class ChooseArithmetic(ModulePass):
+    """Round as TFLite Micro does, if an Ethos-U cannot round some layer as the source does.
+
+    All layers then change together, so that the model as a whole still equals one runtime.
+    """
+
+    name = "ethos-u-choose-arithmetic"
+    changes_values = True
+    precedes = ("dfg-partition",)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        model = container_of(op, graph.ModelOp)
+        if not any(inexact_layers(model)):
+            return
+        for layer in list(ops_of(model, graph.LayerOp)):
+            with _as_in_micro(layer) as form:
+                if form and not any(map(_dry_run, form)):
+                    Rewriter.replace_op(layer, form)
+
+
+def refusal_of(op: graph.ComputeOp) -> Refusal | None:
+    """Why the NPU takes the layer neither in its own arithmetic nor in TFLite Micro's."""
+    with _as_in_micro(op) as form:
+        in_micro = next(filter(None, map(_dry_run, form)), None)
+    if (form and not in_micro) or not (own := _dry_run(op)):
+        return None
+    return (in_micro or own).refusal
+
+
+def inexact_layers(model: graph.ModelOp) -> Iterator[graph.LayerOp]:
+    """Those that the NPU takes only in TFLite Micro's arithmetic."""
+    for op in list(ops_of(model, graph.LayerOp)):
+        with _as_in_micro(op) as form:
+            inexact = form and _dry_run(op) and not any(map(_dry_run, form))
+        if inexact:
+            yield op
+
+
+def _dry_run(op: graph.ComputeOp) -> Refused | None:
+    kernel, operands = op.invocation()
+    values = {x: value_of(x) for x in operands if not isinstance(x, np.ndarray)}
+    inputs = [constant(x) if isinstance(x, np.ndarray) else values[x] for x in operands]
+    try:
+        select(kernel, inputs, tensor_of(op.results[0]).spec)
+    except Refused as refused:
+        return refused
+    return None
+
+
+@contextmanager
+def _as_in_micro(op: graph.ComputeOp) -> Iterator[list[graph.LayerOp]]:
+    """Operators that compute the layer as TFLite Micro does. They last only if they are inserted.
+
+    There are none if it is computed so already, or if TFLite has no such layer in fixed point.
+    """
+    form: list[graph.LayerOp] = []
+    if all(x.quant for x in tensors_of((*op.operands[:2], *op.results))):
+        if isinstance(op, graph.WeightedOp | graph.MatMulOp) and op.rounding in ("away", "even"):
+            wide = op.x.dtype == "int16" and tensor_of(op.operands[-1]).dtype != "int32"
+            form = [op.remake(rounding="short" if wide else "double")]
+        elif isinstance(op, graph.RealOp) and op.arithmetic == "real":
+            form = _in_fixed_point(op)
+    try:
+        yield form if all(map(_is_valid, form)) else []
+    finally:
+        for part in reversed(form):
+            if part.parent is None:
+                part.erase()
+
+
+def _in_fixed_point(op: graph.RealOp) -> list[graph.LayerOp]:
+    """An operator that cannot choose its result's scale is followed by a requantisation."""
+    params: dict[str, Any] = {**op.params, "arithmetic": "fixed"}
+    if isinstance(op, graph.ResizeLinearOp):
+        modes = ({"coordinates": name, "stepped": True} for name in _TFLITE_COORDINATES)
+        mode = next((mode for mode in modes if op.samples_as(**mode)), None)
+        if mode is None or op.truncate:
+            return []
+        params |= mode | {"factors": None}
+    picks = op.title in ("max", "min", "reduce_max", "reduce_min")
+    keeps = picks or isinstance(op, graph.PoolOp | graph.ResizeOp)
+    element = op.x.element if keeps else fixed_result(op.title, op.tensor.dtype)
+    clamps = not isinstance(op, graph.ResizeOp | graph.SoftmaxOp) or op.clamp == NO_CLAMP
+    if element in (None, op.tensor.element) and clamps:
+        return [op.assemble(op.operands, op.result_types, **params)]
+    params["clamp"] = NO_CLAMP
+    first = op.make(*op.operands, element=element, shape=op.tensor.shape, **params)
+    rest: dict[str, Any] = {"element": op.tensor.element, "clamp": op.clamp, "layer": op.layer}
+    return [first, graph.RequantizeOp.make(first.result, **rest)]
+
+
+def _is_valid(op: graph.LayerOp) -> bool:
+    try:
+        op.check()
+    except NpucError:
+        return False
+    return True
