@@ -23,7 +23,7 @@ RANGES = LiveRange(64, 0, 0), LiveRange(128, 0, 0)
 def program(*buffers, sram=1024, dram=1024):
     sizes = f'[["memories.sram.size", {sram}], ["memories.dram.size", {dram}]]'
     lines = "\n".join(
-        f'%b{n} = lir.buffer {text}\nlir.input "x{n}" %b{n} 1xi8' for n, text in enumerate(buffers)
+        f'%b{n} = lir.buffer {text}\nlir.input "x{n}" %b{n} 0xi8' for n, text in enumerate(buffers)
     )
     return parse_module(f'lir.program "warboy" {{machine = {sizes}}} do {{\n{lines}\n}}')
 
