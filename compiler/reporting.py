@@ -1,9 +1,8 @@
 """The reports that `compile` writes beside its result: pictures, memory, and the frontier."""
 
-import json
 import os
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import replace
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
@@ -15,8 +14,9 @@ from ..passes.dfg.plan_memory import PlanMemory
 from ..passes.lir.emit import emit
 from ..reports.dot import write_picture
 from ..reports.frontier import Point
-from ..reports.memory import analyse
-from ..reports.memory_page import memory_page
+from ..reports.memory import memory_report
+from ..reports.memory.analysis import analyse
+from ..reports.memory.from_ir import declared_buffers
 from ..simulator import Simulation
 from ..support.compilation_record import muted
 from ..support.errors import NpucError, error_context
@@ -101,11 +101,12 @@ def trace_frontier(module: ModuleOp, options: Options) -> list[Point]:
 
 
 def _memory_report(path: PathLike, compilation: "Compilation", frontier: list[Point]) -> str:
-    """JSON if the path ends in .json, and otherwise HTML."""
     program = _finished(compilation.module, compilation.pipeline)
-    analysis = analyse(program, Simulation(emit(program), hazards=False), frontier)
-    if os.fspath(path).lower().endswith(".json"):
-        digest, signature = sha256(compilation.data).hexdigest(), compilation.options.signature
-        source = {"model_sha256": digest, "signature": signature}
-        return f"{json.dumps(asdict(analysis) | source, indent=2)}\n"
-    return memory_page(os.path.basename(compilation.name) or "the model", analysis)
+    simulation = Simulation(emit(program), hazards=False)
+    return memory_report(
+        path,
+        os.path.basename(compilation.name) or "the model",
+        analyse(simulation, declared_buffers(program, simulation), frontier),
+        model_sha256=sha256(compilation.data).hexdigest(),
+        signature=compilation.options.signature,
+    )

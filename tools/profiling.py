@@ -17,6 +17,7 @@ def estimate(
     as_json: AsJson = False,
     trace: Path | None = flag("FILE", "Write a Chrome trace, for Perfetto."),
     report: Path | None = flag("FILE", "Write a profile as one HTML page."),
+    analyze_memory: Path | None = flag("FILE", "Show the use of memory, as .html or .json."),
     verbose: Verbose = False,
 ) -> None:
     """Show a program's time and memory, and where they go, without computing values."""
@@ -25,8 +26,10 @@ def estimate(
 
     require_suffix(trace, ".json", ".txt")
     require_suffix(report, ".html")
-    require_writable(trace, report)
+    require_suffix(analyze_memory, ".html", ".json")
+    require_writable(trace, report, analyze_memory)
     simulation, figures = load_estimate(program, True, **options)
+    frontier = _frontier(program, options) if report or analyze_memory else []
     if trace:
         from ..reports.trace import chrome_trace
 
@@ -35,10 +38,16 @@ def estimate(
     if report:
         from ..reports.profile import profile_page
 
-        write_atomically(
-            report, profile_page(program.name, simulation, figures, _frontier(program, options))
-        )
+        write_atomically(report, profile_page(program.name, simulation, figures, frontier))
         tell(f"wrote {report}")
+    if analyze_memory:
+        from ..reports.memory import memory_report
+        from ..reports.memory.analysis import analyse
+        from ..reports.memory.from_program import recovered_buffers
+
+        analysis = analyse(simulation, recovered_buffers(simulation), frontier)
+        write_atomically(analyze_memory, memory_report(analyze_memory, program.name, analysis))
+        tell(f"wrote {analyze_memory}")
     sys.stdout.write(as_json_text(figures) if as_json else summarise(simulation, figures))
 
 

@@ -1,6 +1,7 @@
 import json
 from itertools import combinations
 
+import pytest
 from selenium.webdriver import ActionChains
 
 from helpers.browser import chromium, show
@@ -33,6 +34,45 @@ def test_the_json_agrees_with_the_program_and_lists_spills(tmp_path):
             assert not max(a["address"], b["address"]) < min(
                 x["address"] + x["bytes"] for x in (a, b)
             )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"target_npu": "axon", "optimize_for": "memory"},
+        {"machine": {"memories.sram.size": 30_000}, "optimize_level": 1},
+    ],
+)
+def test_a_compiled_file_gives_the_buffers_that_its_ir_declared(tmp_path, options):
+    program, paths = tmp_path / "m.enf", [tmp_path / f"{name}.json" for name in ("ir", "file")]
+    compile(branching_network(), output=program, analyze_memory=paths[0], **options)
+    command("npuc", "estimate", program, "--analyze-memory", paths[1])
+    declared, recovered = (json.loads(path.read_text()) for path in paths)
+
+    def place(buffer):
+        """Only the IR knows of the padding after the last row."""
+        return tuple((buffer | {"bytes": -(-buffer["bytes"] // 64)}).values())
+
+    def figures(analysis):
+        """An instruction's tiles may use only a part of a buffer that stages them."""
+        kinds = "input", "output", "spill", *("activation", "rolling") * (not analysis["spills"])
+        return {
+            name: (
+                use["lower_bound_bytes"],
+                {place(x) for x in use["buffers"] if x["kind"] in kinds},
+            )
+            for name, use in analysis["memories"].items()
+        }
+
+    assert figures(recovered) == figures(declared)
+
+
+def test_a_local_memory_is_no_working_memory(tmp_path):
+    options = {"machine": {"memories.sram.local": True}, "optimize_level": 1}
+    figures = estimate(compile(branching_network(), analyze_memory=tmp_path / "m.json", **options))
+    analysis = json.loads((tmp_path / "m.json").read_text())
+    assert analysis["memories"]["sram"]["local"] and analysis["memories"]["sram"]["working_bytes"]
+    assert analysis["peak_activation_bytes"] == figures.peak_activation_bytes
 
 
 def test_an_earlier_stage_is_analysed_as_it_would_end(tmp_path):

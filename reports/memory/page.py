@@ -1,19 +1,19 @@
 """A memory analysis as one HTML page, with address against time for each memory."""
 
-from ..support.text import count, short_name
-from .charts import PALETTE, round_ticks, text
-from .frontier import frontier_section
-from .memory import Buffer, MemoryAnalysis, MemoryUse
-from .page import Cell, cards, keys, page, section, sortable, whole_number, zoomable
-from .summary import schedule_words
-from .timeline import AXIS, time_axis
+from ...support.text import count, short_name
+from ..charts import PALETTE, round_ticks, text
+from ..frontier import frontier_section
+from ..page import Cell, cards, keys, page, section, sortable, whole_number, zoomable
+from ..summary import schedule_words
+from ..timeline import AXIS, time_axis
+from .analysis import Buffer, MemoryAnalysis, MemoryUse
 
 _KINDS = {
     "input": ("input", PALETTE[1]),
     "output": ("output", PALETTE[4]),
     "activation": ("activation", PALETTE[0]),
     "rolling": ("rolling buffer", PALETTE[5]),
-    "weights": ("weights on their way", PALETTE[2]),
+    "weights": ("copy of weights or a table", PALETTE[2]),
     "spill": ("spill", PALETTE[3]),
     "transit": ("to or from the host", PALETTE[6]),
     "state": ("state", PALETTE[6]),
@@ -25,13 +25,13 @@ _MOST_ROWS = 200
 
 def memory_page(name: str, analysis: MemoryAnalysis) -> str:
     spilled = sum(spill.bytes for spill in analysis.spills)
-    uses = sorted(analysis.memories.items(), key=lambda item: -item[1].working_bytes)
+    uses = sorted(analysis.memories.items(), key=lambda x: (x[1].local, -x[1].working_bytes))
     figures = [
         ("Working memory", f"{analysis.peak_activation_bytes:,}", "bytes, of all memories"),
         *(
             (memory, f"{use.working_bytes:,}", _distance(use))
             for memory, use in uses
-            if use.working_bytes
+            if use.working_bytes and not use.local
         ),
         ("Spilled", f"{spilled:,}", f"bytes, in {count(len(analysis.spills), 'tensor')}"),
         ("Cycles", f"{analysis.cycles:,}", f"simulated: {schedule_words(analysis.vendor_like)}"),
@@ -58,7 +58,11 @@ def _memory(number: int, name: str, use: MemoryUse, analysis: MemoryAnalysis) ->
         f"Of {use.capacity:,} bytes, {use.resident_bytes:,} hold constants, "
         f"{use.state_bytes:,} state and {use.working_bytes:,} are working memory."
     )
-    if not use.working_bytes:
+    if use.local:
+        note = f"These {use.capacity:,} bytes are part of the NPU, and are no working memory."
+    if use.local and not use.buffers:
+        return section(f"memory{number}", name, f"{note} The program keeps no buffer there.")
+    if use.local or not use.working_bytes:
         return section(f"memory{number}", name, note, _picture(use, use.buffers, 0, analysis, 110))
     note += " The picture shows the working memory, which lies above the rest." * bool(lasting)
     working = [x for x in use.buffers if x.address >= lasting]
@@ -103,7 +107,7 @@ def _picture(
             f'fill-opacity=".7" stroke="white" stroke-width=".4">'
             f"<title>{text(title)}</title></rect>"
         )
-    if use.working_bytes:
+    if use.working_bytes and not use.local:
         at = f"{use.peak_cycle / end:.4%}"
         line = 'stroke="black" stroke-dasharray="4 3" pointer-events="none"'
         shapes.append(f'<line x1="{at}" x2="{at}" y2="{bottom}" {line}/>')
