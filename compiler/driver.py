@@ -1,6 +1,6 @@
 """The driver: read the source, run the pipeline, emit the result, and write the reports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -18,7 +18,7 @@ from ..passes.target import load_target
 from ..simulator.limits import check_footprints, oversize_by_memory
 from ..support.compilation_record import current, note, warn
 from ..support.errors import NpucError, error_context
-from ..support.files import PathLike, Source, read_source, write_atomically
+from ..support.files import PathLike, Source, read_source, require_writable, write_atomically
 from .options import Options
 from .pipelines.defaults import stage_of
 from .pipelines.diagnostics import Diagnostics
@@ -77,7 +77,7 @@ def compile_afresh(
     name: str,
     data: bytes,
     options: Options,
-    output: PathLike | None,
+    output: PathLike | Callable[[str], PathLike] | None,
     dot_graph: PathLike | None,
     dot_layers: str | None,
     analyze_memory: PathLike | None,
@@ -88,6 +88,8 @@ def compile_afresh(
 
         renderer_for(dot_graph)  # A missing Graphviz should not wait for the passes.
     compilation = Compilation(name, data, options)
+    if callable(output):
+        require_writable(output := output(compilation.program_format(None).suffix))
     temps = SaveTemps(compilation.pipeline) if options.keep_outputs and output else None
     result = compilation.run([temps] if temps else [], output)
     if output is not None:

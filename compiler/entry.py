@@ -1,5 +1,6 @@
 """`compile`, which asks the cache before it imports the compiler."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..support.compilation_record import recording
@@ -15,7 +16,7 @@ from .options import Options
 def compile(
     source: Source,
     *,
-    output: PathLike | None = None,
+    output: PathLike | Callable[[str], PathLike] | None = None,
     dot_graph: PathLike | None = None,
     dot_layers: str | None = None,
     analyze_memory: PathLike | None = None,
@@ -25,13 +26,17 @@ def compile(
 
     `options` are the fields of `Options`, and `config`, a file of them. The result is the program
     or, with `target_ir`, that stage's text in UTF-8. It is written to `output` too, if that is
-    given. The suffix of `output` chooses among the target's program formats.
+    given. The suffix of `output` chooses among the target's program formats. For the
+    default format, `output` may be a function that makes the path from that format's suffix.
     """
     settings = Options.checked(options)
     name, data = read_source(source)
-    require_writable(output, dot_graph, analyze_memory)
+    if callable(output) and settings.target_ir != "enf":
+        output = output(f".{settings.target_ir}")
+    path = None if callable(output) else output
+    require_writable(path, dot_graph, analyze_memory)
     if settings.target_ir != "enf":  # The driver checks a program's suffix, as it needs the target.
-        require_suffix(output, f".{settings.target_ir}", ".txt")
+        require_suffix(path, f".{settings.target_ir}", ".txt")
     require_suffix(dot_graph, ".dot", ".svg", ".png", ".pdf", ".txt")
     if dot_layers is not None and (dot_graph is None or type(dot_layers) is not str):
         raise UsageError("--dot-layers needs a range as text, such as '3:7', and --dot-graph")
@@ -39,9 +44,10 @@ def compile(
     entry = CacheEntry.of(name, data, settings)
     # Pictures and reports are made from the IR, which the cache does not hold.
     reports = dot_graph or analyze_memory or (settings.keep_outputs and output)
-    if entry and not reports and (result := entry.get(output)) is not None:
+    if entry and not reports and (found := entry.get(path)):
+        result, suffix = found
         if output is not None:
-            write_atomically(output, result)
+            write_atomically(output(suffix) if callable(output) else output, result)
         return result
     from .driver import compile_afresh
 

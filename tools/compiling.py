@@ -7,8 +7,6 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ..support.errors import UsageError
-from ..support.files import read_source
-from ..support.plugins import DEFAULT_TARGET
 from ..support.text import count
 from .entry import Verbose, Version, as_json_text, tell
 from .options import AsJson, Program, argument, flag, takes_compile_flags
@@ -42,10 +40,15 @@ def compile(
         return
     if source is None:
         raise UsageError("give a SOURCE: a TFLite or ONNX model, or IR")
-    output = output or Path(f"output{_default_suffix(source, target_ir, options)}")
+
+    def default_output(suffix: str) -> Path:
+        """Only the compiler knows the suffix, as IR names its own target."""
+        nonlocal output
+        return (output := Path(f"output{suffix}"))
+
     result = compiler.compile(
         source,
-        output=output,
+        output=output or default_output,
         dot_graph=dot_graph,
         dot_layers=dot_layers,
         analyze_memory=analyze_memory,
@@ -53,23 +56,6 @@ def compile(
         **options,
     )
     tell(f"wrote {output} ({count(len(result), 'byte')})")
-
-
-def _default_suffix(source: Path, target_ir: str, options: dict[str, Any]) -> str:
-    if target_ir != "enf":
-        return f".{target_ir}"
-    from ..compiler import Options
-    from ..compiler.cache import CacheEntry
-
-    # Loading a target imports the compiler, which a hit in the cache can otherwise do without.
-    entry = source.is_file() and CacheEntry.of(*read_source(source), Options.checked(options))
-    if entry and (suffix := entry.suffix()):
-        return suffix
-    from ..isa.formats import choose_format
-    from ..passes.target import load_target
-
-    target = load_target(Options.of(options).target_npu or DEFAULT_TARGET)
-    return choose_format(target.emitters, None).suffix
 
 
 @takes_compile_flags

@@ -75,20 +75,16 @@ class CacheEntry:
             log.info("the cache is not used, as %s", reason)
             return None
 
-    def suffix(self) -> str:
-        """That of the stored program's format, or nothing."""
-        entry = self._read()
-        return entry[1].suffix if entry else ""
+    def get(self, output: PathLike | None = None) -> tuple[bytes, str] | None:
+        """The result and its format's suffix, if it may be written to `output`.
 
-    def _read(self) -> tuple[Label, CompilationRecord, bytes] | None:
+        Its warnings and notes are given again.
+        """
+        key, progress = self._key, self._deadline.progress
         if self._lifetime.seconds == 0:
             return None
-        data = self._attempt("read", lambda: self._store.get(self._key, self._deadline.progress))
-        return decode(self._key, data) if data else None
-
-    def get(self, output: PathLike | None = None) -> bytes | None:
-        """The result, if it may be written to `output`. Its warnings and notes are given again."""
-        if not (entry := self._read()):
+        data = self._attempt("read", lambda: self._store.get(key, progress))
+        if not data or not (entry := decode(key, data)):
             return None
         label, record, result = entry
         alive = self._lifetime.admits(time.time() - label.created, label.lifetime)
@@ -99,7 +95,7 @@ class CacheEntry:
             note(message)
         for message in record.warnings:
             warn(message)
-        return result
+        return result, record.suffix
 
     def _reads_the_same(self, record: CompilationRecord) -> bool:
         """Whether the external data and the files that the passes read are unchanged."""

@@ -108,6 +108,14 @@ def test_it_imports_only_public_modules():
             assert not isinstance(node, ast.Import) or "npuc" not in ast.unparse(node)
 
 
+def test_the_default_output_of_ir_has_the_suffix_of_its_own_target(installed, tmp_path):
+    flags = "--target-npu", "brick", "--target-ir", "dfg"
+    (model := tmp_path / "m.tflite").write_bytes(network(0.5))
+    assert "wrote output.dfg" in installed("npuc", "compile", model, *flags, cwd=tmp_path).stderr
+    assert "wrote output.brick" in installed("npuc", "compile", "output.dfg", cwd=tmp_path).stderr
+    assert (tmp_path / "output.brick").read_bytes().startswith(b"\x89BRICK")
+
+
 def test_its_file_runs_in_a_fresh_process_to_the_reference_values(installed, tmp_path):
     (model := tmp_path / "m.tflite").write_bytes(network(0.5))
     done = installed("npuc", "compile", model, "--target-npu", "brick", cwd=tmp_path)
