@@ -10,7 +10,7 @@ from ..dialects.structure import container_of
 from ..dialects.text import print_module
 from ..frontends import read_module
 from ..isa.enf import command_bytes
-from ..isa.formats import choose_format
+from ..isa.formats import choose_format, detect_format
 from ..isa.program_format import ProgramFormat
 from ..passes.lir.allocate import require_within
 from ..passes.lir.emit import emit, emit_file
@@ -87,6 +87,9 @@ def compile_afresh(
         from ..reports.dot import renderer_for
 
         renderer_for(dot_graph)  # A missing Graphviz should not wait for the passes.
+    if analyze_memory is not None and detect_format(data):
+        way_out = "`npuc estimate --analyze-memory` shows its memory"
+        raise NpucError(f"{name}: it is a compiled program already; {way_out}")
     compilation = Compilation(name, data, options)
     if callable(output):
         require_writable(output := output(compilation.program_format(None).suffix))

@@ -15,7 +15,6 @@ from ..passes.lir.emit import emit
 from ..reports.dot import write_picture
 from ..reports.frontier import Point
 from ..reports.memory import memory_report
-from ..reports.memory.analysis import analyse
 from ..reports.memory.from_ir import declared_buffers
 from ..simulator import Simulation
 from ..support.compilation_record import muted
@@ -106,7 +105,9 @@ def _memory_report(path: PathLike, compilation: "Compilation", frontier: list[Po
     return memory_report(
         path,
         os.path.basename(compilation.name) or "the model",
-        analyse(simulation, declared_buffers(program, simulation), frontier),
+        simulation,
+        frontier,
+        declared_buffers(program, simulation),
         model_sha256=sha256(compilation.data).hexdigest(),
         signature=compilation.options.signature,
     )

@@ -42,11 +42,9 @@ def estimate(
         tell(f"wrote {report}")
     if analyze_memory:
         from ..reports.memory import memory_report
-        from ..reports.memory.analysis import analyse
-        from ..reports.memory.from_program import recovered_buffers
 
-        analysis = analyse(simulation, recovered_buffers(simulation), frontier)
-        write_atomically(analyze_memory, memory_report(analyze_memory, program.name, analysis))
+        text = memory_report(analyze_memory, program.name, simulation, frontier)
+        write_atomically(analyze_memory, text)
         tell(f"wrote {analyze_memory}")
     sys.stdout.write(as_json_text(figures) if as_json else summarise(simulation, figures))
 

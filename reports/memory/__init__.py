@@ -7,13 +7,29 @@ import json
 import os
 from dataclasses import asdict
 
+from ...simulator import Simulation
 from ...support.files import PathLike
-from .analysis import MemoryAnalysis
+from ..frontier import Point
+from .allocations import Allocation
+from .analysis import analyse
+from .from_program import recovered_buffers
 from .page import memory_page
 
 
-def memory_report(path: PathLike, name: str, analysis: MemoryAnalysis, **source: object) -> str:
-    """JSON, with the keys of `source` too, if the path ends in .json. Otherwise HTML."""
+def memory_report(
+    path: PathLike,
+    name: str,
+    simulation: Simulation,
+    frontier: list[Point],
+    declared: list[Allocation] | None = None,
+    **source: object,
+) -> str:
+    """JSON, with the keys of `source` too, if the path ends in .json. Otherwise HTML.
+
+    Without the buffers that IR has `declared`, they are recovered from the program.
+    """
+    buffers = recovered_buffers(simulation) if declared is None else declared
+    analysis = analyse(simulation, buffers, frontier)
     if os.fspath(path).lower().endswith(".json"):
         return f"{json.dumps(asdict(analysis) | source, indent=2)}\n"
-    return memory_page(name, analysis)
+    return memory_page(name, analysis, recovered=declared is None)

@@ -116,9 +116,11 @@ class _Tracker:
         if lasting := self.lasting_buffer(view, layer):
             return lasting
         series = self.series.setdefault(key, []) if key else []
-        earlier = (self._root(x) for x in reversed(series))
+        owners = self._owners(view) if series else []
+        # A buffer has ended if a younger one has taken these bytes since.
+        earlier = (x for x in map(self._root, reversed(series)) if x >= max(owners, default=0))
         if number := next((x for x in earlier if _adjoins(self.working[x], view)), 0):
-            self.working[number].rolls |= number in self._owners(view) and not self._is_read(number)
+            self.working[number].rolls |= number in owners and not self._is_read(number)
         else:
             series.append(number := self._new(view, layer, cycle))
         self.writers[view.memory].mark(view, number)

@@ -23,7 +23,8 @@ _MOST_BUFFERS = 5000
 _MOST_ROWS = 200
 
 
-def memory_page(name: str, analysis: MemoryAnalysis) -> str:
+def memory_page(name: str, analysis: MemoryAnalysis, recovered: bool) -> str:
+    """`recovered` tells that the buffers come from a program's addresses, and not from IR."""
     spilled = sum(spill.bytes for spill in analysis.spills)
     uses = sorted(analysis.memories.items(), key=lambda x: (x[1].local, -x[1].working_bytes))
     figures = [
@@ -43,6 +44,7 @@ def memory_page(name: str, analysis: MemoryAnalysis) -> str:
         frontier_section(analysis.frontier, analysis.peak_activation_bytes, analysis.cycles),
     ]
     note = "Every figure here comes from a simulation of one warm inference."
+    note += " The buffers are inferred from what the instructions write and read." * recovered
     return page(f"Memory of {name} on {analysis.target}", note, sections)
 
 

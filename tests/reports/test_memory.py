@@ -50,8 +50,9 @@ def test_a_compiled_file_gives_the_buffers_that_its_ir_declared(tmp_path, option
     declared, recovered = (json.loads(path.read_text()) for path in paths)
 
     def place(buffer):
-        """Only the IR knows of the padding after the last row."""
-        return tuple((buffer | {"bytes": -(-buffer["bytes"] // 64)}).values())
+        """Only the IR knows of a last row's padding, and that a reused tile is no ring."""
+        kind = "activation" if buffer["kind"] == "rolling" else buffer["kind"]
+        return tuple((buffer | {"bytes": -(-buffer["bytes"] // 64), "kind": kind}).values())
 
     def figures(analysis):
         """An instruction's tiles may use only a part of a buffer that stages them."""
