@@ -46,7 +46,9 @@ def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> 
     if refusal := target.broken_rule(op):
         return refusal
     if not isinstance(op, graph.LayerOp):
-        return Refusal(f"{target.machine.name} has no unit for {op.title}", _MOVE_OUT)
+        # No unit runs an LSTM. A target that has rules for one rewrites it in a pass of its own.
+        refusal = Refusal(f"{target.machine.name} has no unit for {op.title}", _MOVE_OUT)
+        return None if type(op) in target.rules else refusal
     if refusal := _machine_refusal(target, op, invocation):
         reason, remedy = refusal
         notes = (f" ({note})" for key, note in target.notes.items() if reason.startswith(f"{key} "))

@@ -15,12 +15,14 @@ from ....kernels.elementwise import Elementwise, Lookup, all_codes
 from . import (
     arithmetic,
     convolutions,
+    lstm,
     movement,
     pools,
     products,
     reductions,
     resizing,
     softmax,
+    softmax16,
     tables,
 )
 from .values import Refused, Value, broadcast
@@ -43,6 +45,7 @@ SELECTIONS: dict[type[Kernel], Selection] = {
     kernels.indexing.Blocks: movement.select_blocks,
     kernels.indexing.Broadcast: movement.select_broadcast,
     kernels.indexing.Gather: movement.select_gather,
+    kernels.lstm.FixedLstm: lstm.select_lstm,
     kernels.movement.Concat: movement.select_concat,
     kernels.movement.Copy: movement.select_copy,
     kernels.movement.Pad: movement.select_pad,
@@ -58,6 +61,7 @@ SELECTIONS: dict[type[Kernel], Selection] = {
     kernels.resize.ResizeCodes: resizing.select_resize_codes,
     kernels.resize.ResizeNearest: resizing.select_resize_nearest,
     kernels.softmax.Softmax: softmax.select_softmax,
+    kernels.softmax.Softmax16: softmax16.select_softmax16,
 }
 _TYPES = ("int8", "uint8", "int16", "int32")
 _ONE_OPERATION = (kernels.elementwise.Add, kernels.elementwise.Sub, kernels.elementwise.Mul, Lookup)

@@ -9,17 +9,16 @@ from ....kernels import Array, Spec
 from ....kernels import elementwise as kernels
 from ....kernels.rounding import INTEGERS
 from .builder import clamp_of, elementwise, pointwise
+from .functions16 import look_up16
 from .scales import fit_scale
-from .values import Refused, Value, array_of
+from .values import Value, array_of
 
 BYTES = ("int8", "uint8")
 
 
 def select_lookup(kernel: kernels.Lookup, inputs: Sequence[Value], output: Spec) -> Value:
     x, table = inputs[0], array_of("table", inputs[1])
-    if x.dtype not in BYTES:
-        raise Refused(f"the chip has no table with an entry for each code of {x.dtype}")
-    return look_up(x, table)
+    return look_up(x, table) if x.dtype in BYTES else look_up16(x, table)
 
 
 def look_up(x: Value, table: Array) -> Value:

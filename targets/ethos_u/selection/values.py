@@ -3,7 +3,7 @@
 A selection function builds an expression and changes no IR, so it also serves as a dry run.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, pairwise
 from math import prod
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ....kernels import Array, Kernel, Shape, Spec, movement
+from ....kernels import Array, Kernel, Shape, Spec, evaluate, movement
 from ....simulator.limits import Refusal
 from ....support.errors import NpucError
 
@@ -90,6 +90,18 @@ def in_order(results: Iterable[Value], known: Container[Value] = ()) -> list[Val
             found.add(value)
             stack += value.inputs
     return sorted(found, key=lambda value: value.number)
+
+
+def compute(result: Value, inputs: Mapping[Value, Array]) -> Array:
+    """Run an expression."""
+    arrays = dict(inputs)
+    for value in in_order([result], inputs):
+        if value.kernel:
+            operands = [arrays[x] for x in value.inputs]
+            (arrays[value],) = evaluate(value.kernel, operands, [value.spec])
+        else:
+            arrays[value] = array_of("input", value)
+    return arrays[result]
 
 
 def _move(kernel: movement.Movement, inputs: Sequence[Value], shape: Sequence[int]) -> Value:
