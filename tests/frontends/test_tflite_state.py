@@ -6,12 +6,11 @@ import pytest
 from helpers.modules import streaming
 from helpers.reference import assert_same, build, random_inputs
 from helpers.tflite_checks import assert_foreign, assert_native
-from helpers.tflite_models import Model, coding, random_codes
+from helpers.tflite_models import lstm
 from npuc.runtime import sync
 from npuc.support.errors import NpucError
 
 BOTH = ("warboy-2pe", "axon")
-TANH = 4
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
@@ -24,38 +23,6 @@ def test_resource_variables(dtype):
 def test_a_variable_without_a_first_value_is_refused():
     with pytest.raises(NpucError, match="read before it has a value"):
         build(streaming("int8", initialised=False))
-
-
-def lstm(dtype, seed=0, time_major=False, clip=0.0, cell_bits=3, peepholes=False, batch=3):
-    m, rng, units, features = Model(), np.random.default_rng(seed), 21, 10
-    quantised = dtype == "int8"
-
-    def weights(*shape):
-        if not quantised:
-            return m.constant(rng.normal(0, 0.4, shape).astype(dtype))
-        if len(shape) == 1:
-            return m.constant(rng.integers(-3000, 3000, shape, "int32"), 1e-4)
-        return m.constant(
-            np.maximum(random_codes(rng, shape, dtype), -127), rng.uniform(0.002, 0.01)
-        )
-
-    x = m.input(
-        (9, batch, features) if time_major else (batch, 9, features),
-        *coding(rng, dtype, 0.005, 0.03),
-    )
-    hidden = (dtype, rng.uniform(0.006, 0.008), int(rng.integers(-9, 9))) if quantised else (dtype,)
-    cell = ("int16", 2.0 ** (cell_bits - 15)) if quantised else (dtype,)
-    inputs = [x, *(weights(units, depth) for depth in (features, units) for _ in range(4))]
-    inputs += [weights(units) if peepholes else -1 for _ in range(3)]
-    inputs += [*(weights(units) for _ in range(4)), -1, -1]
-    inputs += [m.variable((batch, units), *hidden), m.variable((batch, units), *cell), *[-1] * 4]
-    y = m.tensor((*m.shape(x)[:2], units), *hidden)
-    options = {"fusedActivationFunction": TANH, "cellClip": clip, "timeMajor": time_major}
-    m.op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, "UnidirectionalSequenceLSTM", **options)
-    if quantised:
-        inner = [m.tensor((0,), "float32") for _ in range(4)]
-        m.graph.operators[-1].intermediates = [*inner, m.tensor((0,), *hidden)]
-    return m.build(y)
 
 
 @pytest.mark.parametrize("clip", [0.0, 0.8])

@@ -46,7 +46,8 @@ def streaming(dtype="int8", initialised=True):
     joined = m.op("CONCATENATION", [read(window), x], m.like(x, (1, 4, 4)), "Concatenation", axis=1)
     limits = m.integers([0, 1, 0]), m.integers([1, 3, 4])
     m.op("ASSIGN_VARIABLE", [window, m.op("SLICE", [joined, *limits], m.like(x, (1, 3, 4)))], [])
-    total = m.apply("ADD", [read(handle(m, "window")), read(handle(m, "offset"))], "Add")
+    both = [read(handle(m, name)) for name in ("window", "offset")]
+    total = m.op("ADD", both, m.like(both[0]), "Add")
     return m.build(joined, total)
 
 

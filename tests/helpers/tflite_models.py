@@ -5,7 +5,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 SAME, VALID = 0, 1
-NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
+NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
 
 
 class Model:
@@ -219,3 +219,35 @@ def branching_network(dtype="int8", seed=0):
     y = weighted_layer(m, rng, y, "dense", 130)
     probabilities = m.tensor((1, 130), dtype, 1 / 256, -128 if dtype == "int8" else 0)
     return m.build(features, m.op("SOFTMAX", [y], probabilities, "Softmax", beta=1.0))
+
+
+def lstm(dtype, seed=0, time_major=False, clip=0.0, cell_bits=3, peepholes=False, batch=3):
+    m, rng, units, features = Model(), np.random.default_rng(seed), 21, 10
+    quantised = dtype == "int8"
+
+    def weights(*shape):
+        if not quantised:
+            return m.constant(rng.normal(0, 0.4, shape).astype(dtype))
+        if len(shape) == 1:
+            return m.constant(rng.integers(-3000, 3000, shape, "int32"), 1e-4)
+        return m.constant(
+            np.maximum(random_codes(rng, shape, dtype), -127), rng.uniform(0.002, 0.01)
+        )
+
+    x = m.input(
+        (9, batch, features) if time_major else (batch, 9, features),
+        *coding(rng, dtype, 0.005, 0.03),
+    )
+    hidden = (dtype, rng.uniform(0.006, 0.008), int(rng.integers(-9, 9))) if quantised else (dtype,)
+    cell = ("int16", 2.0 ** (cell_bits - 15)) if quantised else (dtype,)
+    inputs = [x, *(weights(units, depth) for depth in (features, units) for _ in range(4))]
+    inputs += [weights(units) if peepholes else -1 for _ in range(3)]
+    inputs += [*(weights(units) for _ in range(4)), -1, -1]
+    inputs += [m.variable((batch, units), *hidden), m.variable((batch, units), *cell), *[-1] * 4]
+    y = m.tensor((*m.shape(x)[:2], units), *hidden)
+    options = {"fusedActivationFunction": TANH, "cellClip": clip, "timeMajor": time_major}
+    m.op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, "UnidirectionalSequenceLSTM", **options)
+    if quantised:
+        inner = [m.tensor((0,), "float32") for _ in range(4)]
+        m.graph.operators[-1].intermediates = [*inner, m.tensor((0,), *hidden)]
+    return m.build(y)

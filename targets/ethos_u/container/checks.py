@@ -16,7 +16,8 @@ from .file import OPTIONS, Container, Section
 
 
 def check_container(container: Container) -> None:
-    for position, (chip, stream) in container.streams.items():
+    chip = container.chip
+    for position, (_, stream) in container.streams.items():
         with error_context((section := container.sections[position]).title):
             options = container.main.operators[position].custom_options
             require(bytes(options) == OPTIONS, f"its custom options are not {OPTIONS.hex(' ')}")
