@@ -14,8 +14,8 @@ from ..chip import MOST_BLOCKDEP, Block, Chip
 Rounding = Literal["double", "truncate", "natural"]
 """`natural` rounds ties up. `double` first rounds to 31 fraction bits, as TFLite does."""
 Scale = tuple[int, int]
-"""A multiplier of up to 32 bits, and a shift to the right of up to 63."""
-FEATURE_TYPES = ("uint8", "int8", "uint16", "int16", "int32")
+"""An unsigned multiplier of up to 32 bits, and a shift to the right of up to 63."""
+FEATURE_TYPES = ("uint8", "int8", "int16", "int32")
 _ACTIVATION_UNIT = 0x3000
 """What the built-in tanh and sigmoid take for 1."""
 
@@ -25,11 +25,11 @@ def apply_scale(
 ) -> Array:
     """`values * multiplier >> shift`, rounded. The result is cut to 62 bits."""
     values, shift = np.asarray(values, np.int64), np.asarray(shift, np.int64)
-    if int(np.abs(values).max(initial=0)) * int(np.abs(multiplier).max()) >> 62:
+    if int(np.abs(values).max(initial=0)) * int(np.abs(multiplier).max()) >> 61:
         values, shift = values.astype(object), shift.astype(object)  # Python's have no limit.
     product = values * multiplier
     if rounding == "truncate":
-        product += (product < 0) * ((1 << shift) - 1)
+        product += (product < 0) * ~(-1 << shift)
     else:
         product += (1 << np.maximum(shift - 1, 0)) * (shift > 0)
     if rounding == "double":
@@ -39,8 +39,12 @@ def apply_scale(
 
 
 def table_spec(dtype: str) -> Spec:
-    """Of the table that gives such outputs. A 16-bit one has a base and a slope in each row."""
-    return Spec((512, 2), "int16") if dtype.endswith("16") else Spec((256,), dtype)
+    """Of the table that gives such outputs.
+
+    A 16-bit one has a base and a slope in each row. How the chip interpolates between them is
+    inferred from Vela's 16-bit softmax and exponential, which then equal TFLite's.
+    """
+    return Spec((512, 2), "int16") if dtype == "int16" else Spec((256,), dtype)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +62,8 @@ class Operation(Kernel):
     clamp: tuple[int, int] | None = None
     """By default, the range of the clip type."""
     clip: Literal["", "uint8", "int8", "int16"] = ""
-    """The type to clamp to, if not the output's. Without one, a 32-bit output only saturates: it
-    ignores `ofm_zero` and `clamp`."""
+    """The type to clamp to, if not the output's. Without one, a 32-bit output ignores `ofm_zero`
+    and `clamp`, which is inferred from Vela's softmax, and is assumed to saturate."""
     activation: Literal["", "table", "tanh", "sigmoid"] = ""
     block: Block | None = None
     """The part of the output that the chip computes at a time. It changes no value."""
@@ -100,7 +104,7 @@ class Operation(Kernel):
         if self.activation == "table":
             require_spec("table", inputs[-1], *table_spec(output.dtype))
             bits = np.dtype(self.clip or output.dtype).itemsize * 8
-            wanted = 16 if output.dtype.endswith("16") else 8
+            wanted = 16 if output.dtype == "int16" else 8
             require(bits == wanted, f"a table of {output.dtype} is indexed by {wanted} bits")
         low, high = self.bounds(output.dtype)
         require(low <= high, f"the clamp [{low}, {high}] is empty")
@@ -155,17 +159,22 @@ def require_feature_map(role: str, spec: Spec, zero: int = 0) -> None:
         and 0 < min(spec.shape) <= max(spec.shape) <= 1 << 16
     )
     require(fits, f"the {role} must be 1xHxWxC with sizes of 1 to 65536, not {spec}")
-    require(-1 << 15 <= zero < 1 << 16, f"the {role}'s zero point {zero} has more than 16 bits")
+    require(-1 << 15 <= zero < 1 << 15, f"the {role}'s zero point {zero} has more than 16 bits")
+
+
+def require_known(condition: object, setting: str) -> None:
+    """Refuses a setting that Vela never uses, where any result would be a guess."""
+    require(condition, f"no open source says what the chip does for {setting}")
 
 
 def require_scale(*scales: Scale) -> None:
     for multiplier, shift in scales:
-        valid = -1 << 31 <= multiplier < 1 << 32 and 0 <= shift < 64
+        valid = 0 <= multiplier < 1 << 32 and 0 <= shift < 64
         require(valid, f"the scale [{multiplier}, {shift}] is out of range")
 
 
 def centred(x: Array, zero: int) -> Array:
-    """An input less its zero point, which a 32-bit one does not have."""
+    """An input less its zero point, which a 32-bit one is assumed to ignore."""
     return x.astype(np.int64) - (0 if x.dtype == np.int32 else zero)
 
 

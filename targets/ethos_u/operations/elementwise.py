@@ -18,6 +18,7 @@ from .base import (
     bits_of,
     centred,
     require_feature_map,
+    require_known,
     require_scale,
 )
 
@@ -31,6 +32,7 @@ class Elementwise(Operation):
     """A function of the operands A and B, each less its zero point.
 
     A is the IFM, which has the output's shape. B is IFM2, which may broadcast, or else `scalar`.
+    `shl` and `shr` shift by 0 to 31. Of other amounts, they are assumed to take the low bits.
     """
 
     name = "ethos_u.elementwise"
@@ -39,7 +41,7 @@ class Elementwise(Operation):
     mode: Mode
     scale: Scale = (1, 0)
     """Of the result. `lrelu` applies it to negative values only. With 32-bit operands, `mul` uses
-    only the shift."""
+    only the shift, which is inferred from Vela's softmax."""
     ifm2_zero: int = 0
     scalar: int | None = None
     swapped: bool = False
@@ -47,7 +49,7 @@ class Elementwise(Operation):
     rescaled: Literal["", "a", "b"] = ""
     """For `add` and `sub`. With neither, each operand is multiplied by its scale's 16 bits.
     Otherwise that operand is scaled by `a_scale`, and the other is shifted left by 19, or by 14 if
-    it has 16 bits."""
+    it has 16 bits. Where that scaling rounds is inferred from TFLite's addition."""
     a_scale: Scale = (1, 0)
     b_scale: int = 1
     operand_rounding: Rounding = "double"
@@ -60,13 +62,25 @@ class Elementwise(Operation):
         require(len(inputs) == 1 + self.has_ifm2, f"it takes {1 + self.has_ifm2} feature maps")
         for ifm2 in inputs[1:]:
             require_feature_map("second input", ifm2, self.ifm2_zero)
-            require(bits_of(ifm2) == bits_of(inputs[0]), "its inputs differ in precision")
+            require(ifm2.dtype == inputs[0].dtype, "its inputs differ in type")
         require_spec("input", inputs[0], broadcast_shape(*(x.shape for x in inputs)))
         require_spec("output", output, inputs[0].shape)
-        require_scale(self.scale, self.a_scale)
-        require(-1 << 15 <= (self.scalar or 0) < 1 << 16, "its scalar has more than 16 bits")
-        narrow = self.rescaled or max(self.a_scale[0], self.b_scale) < 1 << 16
-        require(narrow, "an operand's scale has more than 16 bits")
+        require(-1 << 15 <= (self.scalar or 0) < 1 << 15, "its scalar has more than 16 bits")
+        wide_input, wide_output = inputs[0].dtype == "int32", output.dtype == "int32"
+        if self.mode in ("clz", "shl", "shr"):
+            valid = wide_input and (wide_output or self.mode == "shr")
+            require_known(valid, f"{self.mode} from {inputs[0].dtype} to {output.dtype}")
+        self._check_scales(wide_input, wide_output)
+
+    def _check_scales(self, wide_input: bool, wide_output: bool) -> None:
+        require_scale(self.scale, self.a_scale, (self.b_scale, 0))
+        require(self.mode in SCALED_MODES or self.scale == (1, 0), f"{self.mode} has no scale")
+        narrow = max(self.a_scale[0], self.b_scale) < 1 << 16 and not self.a_scale[1]
+        require(self.rescaled or narrow, "an operand's scale has a shift, or more than 16 bits")
+        if (wide_input or wide_output) and not (wide_input and self.mode == "mul"):
+            multipliers = {self.scale[0], self.a_scale[0], self.b_scale}
+            plain = multipliers == {1} and not self.rescaled
+            require_known(plain, f"{self.mode} with a multiplier, from or to int32")
 
     def scaled(self, inputs: Sequence[Array], output: Spec) -> Array:
         ifm = inputs[0]

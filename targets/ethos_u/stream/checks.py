@@ -4,66 +4,73 @@ The common hazard check judges the waits. These are the rules for blocks, the SH
 BLOCKDEP, as Vela's source gives them. They are sufficient, and perhaps not all necessary.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice, product
+from collections.abc import Sequence
+from math import prod
 
 from ....isa.disassembler import describe_view
 from ....isa.views import ITEM_BYTES, View, specs
-from ....kernels import Box
 from ....simulator import Fault, overlap
 from ....support.errors import error_context
 from ....support.text import dimensions
 from ..chip import ALIGNMENT, BRICK, LARGEST_BLOCK, OUTPUT_BANKS, Block, Chip
-from ..operations import Elementwise, Operation, Weighted, Windowed
-from . import fields
+from ..operations import Elementwise, Operation, Pool, Weighted, Windowed
+from .blockdep import check_blockdep
+from .bricks import SpoiledBytes
 from .decoding import Work
 
 
-def check_stream(chip: Chip, stream: Sequence[Work]) -> None:
-    """Raise the first `Fault`."""
+def check_stream(chip: Chip, stream: Sequence[Work], results: Sequence[View] = ()) -> None:
+    """Raise the first `Fault`. `results` are the views that are read after the stream."""
     previous: Work | None = None
+    spoiled = SpoiledBytes(stream, results)
     for work in stream:
         with error_context(work.title):
             _check_alignment(work)
+            _check_own_input(work)
+            spoiled.add(work)
             if isinstance(kernel := work.kernel, Operation):
-                _check_block(chip, _block_of(work), work.outputs[0])
-                _check_shram(chip, kernel, work)
-                _check_own_input(kernel, work)
+                assert kernel.block
+                _check_block(chip, kernel.block, work.outputs[0])
+                _check_shram(chip, kernel, kernel.block, work)
+                _check_layout(kernel, work)
                 if previous:
-                    _check_blockdep(kernel, work, previous)
+                    check_blockdep(kernel, work, previous)
                 previous = work
-
-
-def _block_of(work: Work) -> Block:
-    assert isinstance(work.kernel, Operation) and work.kernel.block
-    return work.kernel.block
+    spoiled.require_intact(results)
 
 
 def _check_alignment(work: Work) -> None:
-    kernel, registers = work.kernel, work.registers
-    multiples = dict.fromkeys(("DMA0_SRC", "DMA0_DST", "DMA0_LEN"), ALIGNMENT)
-    if isinstance(kernel, Operation):
-        maps = {"IFM": work.inputs[0], "OFM": work.outputs[0]}
-        if isinstance(kernel, Elementwise) and kernel.has_ifm2:
-            maps["IFM2"] = work.inputs[1]
-        multiples.clear()
-        for name, view in maps.items():
-            bricks = registers[f"{name}_PRECISION"] & fields.NHCWB16
-            used = [
-                "BASE0",
-                "STRIDE_Y",
-                "STRIDE_C" if bricks else "STRIDE_X",
-                *["BASE2"] * bool(view.ring),
-            ]
-            multiple = ALIGNMENT if bricks else ITEM_BYTES[view.dtype]
-            multiples |= {f"{name}_{register}": multiple for register in used}
-    if isinstance(kernel, Weighted):
-        streams = product(("WEIGHT", "SCALE"), ("BASE", "LENGTH"))
-        multiples |= dict.fromkeys(map("_".join, streams), ALIGNMENT)
-    for register, multiple in multiples.items():
-        if registers[register] % multiple:
-            problem = f"{register} is {registers[register]:,}; it must be a multiple of {multiple}"
+    for register, multiple in _multiples(work).items():
+        if (value := work.registers[register]) % multiple:
+            problem = f"{register} is {value:,}; it must be a multiple of {multiple}"
             raise Fault("misaligned", problem)
+
+
+def _multiples(work: Work) -> dict[str, int]:
+    """For each register that holds an address, a stride or a length of the work."""
+    kernel, multiples = work.kernel, dict[str, int]()
+    if not isinstance(kernel, Operation):
+        return dict.fromkeys(("DMA0_SRC", "DMA0_DST", "DMA0_LEN"), ALIGNMENT)
+    if isinstance(kernel, Weighted):
+        streams = "WEIGHT_BASE", "WEIGHT_LENGTH", "SCALE_BASE", "SCALE_LENGTH"
+        multiples |= dict.fromkeys(streams, ALIGNMENT)
+    maps = {"IFM": work.inputs[0], "OFM": work.outputs[0]}
+    if isinstance(kernel, Elementwise) and kernel.has_ifm2:
+        maps["IFM2"] = work.inputs[1]
+    for name, view in maps.items():
+        origins = kernel.tiles if isinstance(kernel, Windowed) and name == "IFM" else ()
+        tiles = {0, 2 * bool(view.ring), *(2 * bool(y) + bool(x) for y, x in origins)}
+        bricks = work.registers.in_bricks(name)
+        used = *(f"BASE{n}" for n in tiles), "STRIDE_Y", "STRIDE_C" if bricks else "STRIDE_X"
+        multiple = ALIGNMENT if bricks else ITEM_BYTES[view.dtype]
+        multiples |= {f"{name}_{register}": multiple for register in used}
+    return multiples
+
+
+def _check_layout(kernel: Operation, work: Work) -> None:
+    sums = isinstance(kernel, Pool) and work.inputs[0].dtype == "int32"
+    if sums and work.registers.in_bricks("IFM"):
+        raise Fault("past limits", "a sum over the depth of int32 needs an input in NHWC")
 
 
 def _check_block(chip: Chip, block: Block, ofm: View) -> None:
@@ -78,13 +85,13 @@ def _check_block(chip: Chip, block: Block, ofm: View) -> None:
     raise Fault("past limits", f"its block of {dimensions(block)} must {rule}")
 
 
-def _check_shram(chip: Chip, kernel: Operation, work: Work) -> None:
-    """The buffers lie in order, and each ends where the next begins."""
+def _check_shram(chip: Chip, kernel: Operation, block: Block, work: Work) -> None:
+    """The buffers lie in order, and each must end before the next begins."""
     r = work.registers
-    ifm, ifm2, sums = kernel.shram_banks(
-        chip, _block_of(work), specs(work.inputs), work.outputs[0].spec
-    )
+    ifm, ifm2, sums = kernel.shram_banks(chip, block, specs(work.inputs), work.outputs[0].spec)
     split = r["IFM2_IB_START"] if ifm2 else r["IFM_IB_END"]
+    if ifm2 and prod(work.inputs[1].shape) == 1 and work.inputs[1].dtype != "int32":
+        ifm2 = 0  # Vela sets no bank aside for one element of 8 or 16 bits.
     if r["IFM_IB_END"] > r["AB_START"]:
         problem = f"IFM_IB_END is {r['IFM_IB_END']}, past AB_START at {r['AB_START']}"
         raise Fault("conflict", f"SHRAM regions overlap: {problem}")
@@ -96,69 +103,27 @@ def _check_shram(chip: Chip, kernel: Operation, work: Work) -> None:
         if start + needed > end:
             raise Fault(
                 "conflict",
-                f"SHRAM regions overlap: with blocks of {dimensions(_block_of(work))}, {subject} "
+                f"SHRAM regions overlap: with blocks of {dimensions(block)}, {subject} "
                 f"would take banks {start} to {start + needed}, and the next starts at {end}",
             )
 
 
-def _check_own_input(kernel: Operation, work: Work) -> None:
+def _check_own_input(work: Work) -> None:
     """Blocks read ahead, and read their input again for each slice of the depth. So an output may
     replace an input only if each of its elements reads nothing but the one that it replaces."""
-    (ofm,) = work.outputs
-    windowed = isinstance(kernel, Windowed) and (
-        kernel.size != (1, 1) or kernel.job_depth(ofm.spec)
+    kernel, (ofm,) = work.kernel, work.outputs
+    spreads = isinstance(kernel, Windowed) and (
+        (kernel.size, kernel.stride, kernel.factor) != ((1, 1), (1, 1), 1)
+        or any(kernel.padding)
+        or (kernel.job_depth(ofm.spec) and ofm.shape[3] > 1)
     )
     for view in work.inputs:
-        if overlap(view, ofm) and (windowed or not _same_places(view, ofm)):
+        if overlap(view, ofm) and (spreads or _places(view) != _places(ofm)):
             problem = f"it writes {describe_view(ofm)} over its input {describe_view(view)}"
             raise Fault("conflict", problem)
 
 
-def _same_places(a: View, b: View) -> bool:
-    axes = zip(a.shape, a.strides, b.strides, strict=True)
-    same_steps = all(size == 1 or one == other for size, one, other in axes)
-    return same_steps and (a.address, a.shape, a.ring, a.bytes) == (
-        b.address,
-        b.shape,
-        b.ring,
-        b.bytes,
-    )
-
-
-def _check_blockdep(kernel: Operation, work: Work, previous: Work) -> None:
-    """With BLOCKDEP n, job i of an operation may start while the last n - i blocks of the one
-    before are unwritten. Writes keep their order, so only reads can be too early."""
-    (written,) = previous.outputs
-    if not kernel.blockdep or not any(overlap(view, written) for view in work.inputs):
-        return
-    last = list(islice(_blocks(written, _block_of(previous), backwards=True), kernel.blockdep))
-    for number, views in enumerate(islice(_jobs(kernel, work), kernel.blockdep)):
-        for back, box in enumerate(last[: kernel.blockdep - number]):
-            if any(overlap(view, written.window(box)) for view in views):
-                raise Fault(
-                    "conflict",
-                    f"with BLOCKDEP {kernel.blockdep}, its job {number} may read "
-                    f"{describe_view(written.window(box))} before {previous.title} has written "
-                    f"it; BLOCKDEP must be at most {number + back}",
-                )
-
-
-def _blocks(ofm: View, block: Block, backwards: bool = False) -> Iterator[Box]:
-    """In the chip's order: through the depth, then across, then down."""
-    spans = [
-        [range(start, min(start + step, size)) for start in range(0, size, step)]
-        for size, step in zip(ofm.shape, (1, *block), strict=True)
-    ]
-    return product(*(x[::-1] if backwards else x for x in spans))
-
-
-def _jobs(kernel: Operation, work: Work) -> Iterator[list[View]]:
-    """What each job reads."""
-    inputs, (ofm,) = specs(work.inputs), work.outputs
-    depth = None if isinstance(kernel, Windowed) and kernel.tiles else kernel.job_depth(inputs[0])
-    for box in _blocks(ofm, _block_of(work)):
-        _, parts = kernel.tile(box, inputs, ofm.spec)
-        ifm, *others = (view.window(part) for view, part in zip(work.inputs, parts, strict=True))
-        for first in range(0, ifm.shape[3], step := depth or ifm.shape[3]):
-            channels = range(first, min(first + step, ifm.shape[3]))
-            yield [ifm.window((*ifm.spec.whole[:3], channels)), *others]
+def _places(view: View) -> tuple[object, ...]:
+    """What decides where each element lies."""
+    steps = [stride for size, stride in zip(view.shape, view.strides, strict=True) if size > 1]
+    return view.address, view.shape, view.ring, view.bytes, steps

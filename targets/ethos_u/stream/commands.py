@@ -64,6 +64,10 @@ class Command(NamedTuple):
     """The parameter. If a word of data follows, that word, with the parameter above it."""
 
     @property
+    def title(self) -> str:
+        return f"{self.name} at word {self.position}"
+
+    @property
     def words(self) -> int:
         return 2 if REGISTERS.get(self.name, 0) & _WIDE else 1
 
@@ -149,7 +153,7 @@ def pack_payload(chip: Chip, actions: Iterable[Action]) -> bytes:
 
 def _words(register: str, value: int) -> list[int]:
     code = REGISTERS[register]
-    bits = 40 if code & _WIDE else 16
+    bits = 48 if code & _WIDE else 16
     if not -1 << bits - 1 <= value < 1 << bits:
         raise NpucError(f"{value:,} does not fit the register {register}")
     value &= (1 << bits) - 1

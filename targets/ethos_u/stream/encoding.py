@@ -70,7 +70,7 @@ def _actions(
 
 
 def _scale(scale: Scale) -> int:
-    return scale[1] << 32 | scale[0] & 0xFFFFFFFF
+    return scale[1] << 32 | scale[0]
 
 
 class _Encoder:

@@ -44,12 +44,13 @@ def decompress(stream: bytes) -> Array:
             palette = None
             continue
         count, weight_bits, truncated, fresh = reader.take(15) + 1, *map(reader.take, (3, 1, 1))
-        palette = _Palette(reader) if fresh else palette
-        if palette is None or run_bits in (4, 5) or weight_bits == 6:
+        has_runs = run_bits != _NO_RUNS
+        palette = _Palette(reader, has_runs) if fresh else palette
+        if not palette or palette.has_runs != has_runs or run_bits in (4, 5) or weight_bits == 6:
             raise NpucError(f"the weight stream has a malformed slice before bit {reader.position}")
         coded = weight_bits != _UNCOMPRESSED
         weights = _Values(count, weight_bits if coded else palette.index_bits)
-        runs = _Values(0, 0) if run_bits == _NO_RUNS else _Values(count + fresh, run_bits)
+        runs = _Values(count + fresh, run_bits) if has_runs else _Values(0, 0)
         slices.append(_read_slice(reader, palette, weights, runs, coded, bool(truncated)))
     return np.concatenate(slices)
 
@@ -75,11 +76,13 @@ class _Reader:
 
 
 class _Palette:
-    def __init__(self, reader: _Reader) -> None:
+    def __init__(self, reader: _Reader, has_runs: bool) -> None:
+        self.has_runs = has_runs
+        """Whether its slices have zero runs."""
         offset, size, bits = reader.take(5), reader.take(5), reader.take(3) + 2
         entries = [reader.take(bits) for _ in range(size and size + 1)]
         self.index_bits = (len(entries) - 1).bit_length() if entries else bits
-        codes = np.array([*entries, *range(offset, offset + 512 - len(entries))])
+        codes = np.array([*entries, *range(offset, 512)][:512])
         self.weights = np.where(codes & 1, -(codes >> 1), codes >> 1).astype(np.int16)
         """By index. Indices past the entries stand for weights directly."""
 
