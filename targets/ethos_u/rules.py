@@ -6,7 +6,7 @@ from ...passes.legalize import Legalization
 from ...passes.legalize.convolutions import fold_blocks_into_dilation
 from .passes.choose_arithmetic import inexact_layers, refusal_of
 
-RULES = {graph.ComputeOp: [refusal_of]}
+RULES = {graph.LayerOp: [refusal_of], graph.LstmOp: [refusal_of]}
 LEGALIZATIONS = [Legalization(graph.BlocksOp, fold_blocks_into_dilation, types=CODES)]
 """Selection cuts single layers up by itself. This rewrite spans three."""
 
