@@ -24,6 +24,7 @@ from . import (
     softmax,
     softmax16,
     tables,
+    transposes,
 )
 from .values import Refused, Value, broadcast
 
@@ -42,15 +43,15 @@ SELECTIONS: dict[type[Kernel], Selection] = {
     kernels.elementwise.SquaredDifference: arithmetic.select_squared_difference,
     kernels.elementwise.Sub: arithmetic.select_add,
     kernels.functions.Binary: arithmetic.select_binary,
-    kernels.indexing.Blocks: movement.select_blocks,
+    kernels.indexing.Blocks: transposes.select_blocks,
     kernels.indexing.Broadcast: movement.select_broadcast,
     kernels.indexing.Gather: movement.select_gather,
     kernels.lstm.FixedLstm: lstm.select_lstm,
     kernels.movement.Concat: movement.select_concat,
     kernels.movement.Copy: movement.select_copy,
     kernels.movement.Pad: movement.select_pad,
-    kernels.movement.Slice: movement.select_slice,
-    kernels.movement.Transpose: movement.select_transpose,
+    kernels.movement.Slice: transposes.select_slice,
+    kernels.movement.Transpose: transposes.select_transpose,
     kernels.pooling.AveragePool: pools.select_average_pool,
     kernels.pooling.MaxPool: pools.select_max_pool,
     kernels.products.ConvTranspose: convolutions.select_conv_transpose,

@@ -14,10 +14,8 @@ from .values import (
     broadcast,
     concat,
     constant,
-    crop,
     reshape,
     take,
-    transpose,
 )
 
 MOST_PIECES = 1024
@@ -83,29 +81,12 @@ def select_copy(kernel: movement.Copy, inputs: Sequence[Value], output: Spec) ->
     return reshape(inputs[0], output.shape)
 
 
-def select_slice(kernel: movement.Slice, inputs: Sequence[Value], output: Spec) -> Value:
-    return crop(inputs[0], kernel.indices(output.whole))
-
-
-def select_transpose(kernel: movement.Transpose, inputs: Sequence[Value], output: Spec) -> Value:
-    return transpose(inputs[0], kernel.permutation)
-
-
 def select_concat(kernel: movement.Concat, inputs: Sequence[Value], output: Spec) -> Value:
     return concat(inputs, kernel.axis)
 
 
 def select_broadcast(kernel: indexing.Broadcast, inputs: Sequence[Value], output: Spec) -> Value:
     return broadcast(inputs[0], output.shape)
-
-
-def select_blocks(kernel: indexing.Blocks, inputs: Sequence[Value], output: Spec) -> Value:
-    if "batch" in kernel.direction:  # `graph-legalize` then folds it into a dilation.
-        raise Refused(
-            f"the chip has no {kernel.direction}", "give the convolution a dilation instead"
-        )
-    shape, order = kernel.as_transpose(inputs[0].shape, output.shape)
-    return reshape(transpose(reshape(inputs[0], shape), order), output.shape)
 
 
 def select_gather(kernel: indexing.Gather, inputs: Sequence[Value], output: Spec) -> Value:

@@ -6,7 +6,7 @@ A selection function builds an expression and changes no IR, so it also serves a
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, pairwise
-from math import prod
+from math import isqrt, prod
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ....simulator.limits import Refusal
 from ....support.errors import NpucError
 
 ON_THE_CPU = "build it from the NPU's operators, or leave it on the CPU"
+_LONGEST_REVERSAL = 16
 
 
 class Refused(NpucError):
@@ -127,8 +128,23 @@ def crop(x: Value, box: Sequence[range]) -> Value:
     if isinstance(x.kernel, movement.Slice):
         pairs = zip(x.kernel.indices(x.spec.whole), box, strict=True)
         box, x = [outer[r[0] :: r.step][: len(r)] for outer, r in pairs], x.inputs[0]
+    for axis, span in enumerate(box):
+        if span[0] > span[-1]:
+            return _reverse(crop(x, [*box[:axis], span[::-1], *box[axis + 1 :]]), axis)
     start, step = tuple(r[0] for r in box), tuple(r.step if len(r) > 1 else 1 for r in box)
     return _move(movement.Slice(start=start, step=step), [x], [len(r) for r in box])
+
+
+def _reverse(x: Value, axis: int) -> Value:
+    """A copy for each index, as strides are positive. A long axis is first folded into two."""
+    size = x.shape[axis]
+    if size <= _LONGEST_REVERSAL:
+        return concat(split(x, axis, size)[::-1], axis)
+    rows, rest = divmod(size, columns := isqrt(size))
+    head = take(x, axis, range(size - rest))
+    grid = reshape(head, (*x.shape[:axis], rows, columns, *x.shape[axis + 1 :]))
+    tail = [take(x, axis, range(size)[::-1][:rest])] if rest else []
+    return concat([*tail, reshape(_reverse(_reverse(grid, axis), axis + 1), head.shape)], axis)
 
 
 def split(x: Value, axis: int, parts: int) -> list[Value]:
