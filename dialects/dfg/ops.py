@@ -206,6 +206,9 @@ class KernelOp(StoredOp):
     backwards: bool = param(False)
     """Whether its cascade goes from the last stripe to the first. Then a result that overwrites an
     input lies above it, and not below."""
+    margin: int = param(0)
+    """Bytes by which a cascade's result lies further from the input that it overwrites than it
+    must. The first kernel has it."""
     slots: int = param(0)
     """In a cascade, the rows of the result that are kept at a time. 0 for all."""
 
@@ -293,6 +296,7 @@ class KernelOp(StoredOp):
 
     def _check_overwriting(self) -> None:
         known = self.overwrites in range(len(self.operands))
+        require(self.margin >= 0, f"the margin {self.margin} is negative")
         require(known, f"it has no operand {self.overwrites} to overwrite")
         require(
             self.cascade or self.kernel.in_place or self._is_one_tile(),

@@ -38,6 +38,7 @@ def lower_cascade(
             raise NpucError("a cascade can overwrite only an input that it reads row by row")
         read_row, written_row = pitch(source.strides[axis]), pitch(result.strides[axis])
         start = head_start(read, read_row, schedules[-1], lengths[-1], written_row)
+        start += members[0].margin
         alignment = buffers.machine.memories[buffers.memory(result)].alignment
         sizes = read_row * source.shape[axis], written_row * lengths[-1]
         buffers.overlay(result, source, tie_distance(start, *sizes, alignment, backwards))

@@ -12,6 +12,7 @@ from .....dialects.structure import container_of, ops_of
 from .....passes.context import Figures, PassContext
 from .....passes.dfg.plan_memory import PlanMemory
 from .....support.errors import OutOfWorkingMemory
+from ...chip import ALIGNMENT
 from ...machine import CPU, NPU
 from ...operations import Operation
 from .search import Plan, best_plan, smallest_plan
@@ -55,7 +56,9 @@ class _Search:
             model, machine, options.in_place, options.longest_cascade, options.thorough
         )
         self._figures: dict[float, Figures | None] = {}
-        roomy = best_plan(self.segments, inf)
+        self.plenty = 3 * max(self.segments.need, default=0) + ALIGNMENT
+        """A budget in which every step is at its fastest, wherever its input lies."""
+        roomy = best_plan(self.segments, self.plenty)
         assert roomy
         self.roomy = roomy
 
@@ -69,7 +72,7 @@ class _Search:
 
     def smallest(self, factor: float) -> Plan:
         """Of the plans whose score is within that factor of the best."""
-        return smallest_plan(self.segments, factor * self.roomy.score, self.roomy)[1]
+        return smallest_plan(self.segments, factor * self.roomy.score, self.plenty)[1]
 
     @cached_property
     def fastest(self) -> Plan:
@@ -109,7 +112,7 @@ class _Search:
                 break
             if (size := self._bytes(plan)) <= limit:
                 return plan
-            budget = min(budget, plan.peak) - (size - limit if size < inf else budget / 16)
+            budget = min(budget, plan.peak) - int(size - limit if size < inf else budget / 16)
         smallest = self.smallest(inf)
         if not limit < self._bytes(smallest) < inf or self.ctx.evaluating:
             return smallest
@@ -132,7 +135,7 @@ def _write(plan: Plan, module: ModuleOp) -> None:
             op = next(kernels)
             op.kernel, (_, rows, columns, _) = choice.kernel, op.tensor.shape
             if shape.overwrite and not member:
-                op.overwrites = shape.overwrite.operand
+                op.overwrites, op.margin = shape.overwrite.operand, plan.margins[number]
             if shape.stripes:
                 op.cascade, op.backwards, op.slots = (
                     (number, 1),
