@@ -32,9 +32,9 @@ _LOOKAHEAD = 8
 class PrefetchConstants(Prefetch):
     """Start each load as early as the flash is idle and the arena has a gap for it.
 
-    It runs on placed buffers, so a load moves only where it is known to fit. Without a `limit`, the
-    arena may grow by one weight buffer. With a `distance` of 1, only the next operation's constants
-    are loaded. With more, weights that were to be read from flash are loaded too.
+    It runs on placed buffers, so a load moves only where it is known to fit. The arena grows only
+    up to `limit`. With a `distance` of 1, only the next operation's constants are loaded. With more,
+    weights that were to be read from flash are loaded too.
     """
 
     name = "ethos-u-prefetch"
@@ -93,9 +93,7 @@ class _Arena:
         here = [x for x in buffers if x.memory == self.memory]
         self.bottom = max((self._bytes(x)[1] for x in here if x.role != "working"), default=0)
         top = max((self._bytes(x)[1] for x in here), default=0)
-        loaded = (lir.buffer_of(op.buffers[1]) for op in stream if _is_load(op))
-        largest = max((x.size for x in loaded if x.memory == self.memory), default=0)
-        wanted = top + largest if limit is None else self.bottom + limit
+        wanted = self.bottom + (limit or 0)
         self.top = max(top, min(wanted, machine.memories[self.memory].size))
 
     @staticmethod

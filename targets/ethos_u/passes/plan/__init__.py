@@ -1,7 +1,8 @@
 """Choose cascades, blocks and weight buffers together, as they compete for the same bytes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, partial
 from math import inf
 
 from xdsl.context import Context
@@ -15,13 +16,16 @@ from .....support.errors import OutOfWorkingMemory
 from ...chip import ALIGNMENT
 from ...machine import CPU, NPU
 from ...operations import Operation
-from .search import Plan, best_plan, smallest_plan
+from .search import Plan, best_plan
 from .segments import Segments
 
 _TRIALS = 5
 """The most plans that one search compiles and simulates."""
-_NEGLIGIBLE = 1.002
-"""The goal `latency` takes a smaller plan whose score is within this factor of the best."""
+_SAMPLES = (1.02, 1.1, 1.25, 2, inf)
+"""Plans along the frontier, by their scores over the best. They do not depend on the limit, so a
+size that an error or a report quotes is always met."""
+_CLOSE = 0.98
+"""A search stops at a plan that uses this share of its cycles or bytes."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,8 @@ class PlanOperations(PlanMemory):
 
     def samples(self, ctx: PassContext, module: ModuleOp) -> list[tuple[Figures, int]]:
         search = _Search(ctx, module, self)
-        factors = (1.02, 1.1, 1.25, 2, inf) if self.limit else ()
-        plans = [search.smallest(factor) for factor in factors] or [search.fastest]
+        factors = _SAMPLES if self.limit else ()
+        plans = [search.smallest(x * search.fastest.score) for x in factors] or [search.fastest]
         return [
             (figures, sum(bool(segment.shape.stripes) for segment in plan.segments))
             for plan in plans
@@ -55,12 +59,15 @@ class _Search:
         self.segments = Segments(
             model, machine, options.in_place, options.longest_cascade, options.thorough
         )
-        self._figures: dict[float, Figures | None] = {}
+        self.trials = _TRIALS * (2 if options.thorough else 1)
+        self._figures: dict[tuple[float, int], Figures | None] = {}
         self.plenty = 3 * max(self.segments.need, default=0) + ALIGNMENT
         """A budget in which every step is at its fastest, wherever its input lies."""
-        roomy = best_plan(self.segments, self.plenty)
-        assert roomy
-        self.roomy = roomy
+        self.plan = cache(partial(best_plan, self.segments))
+        """The best within a budget."""
+        fastest = self.plan(self.plenty)
+        assert fastest
+        self.fastest = fastest
 
     def choose(self) -> Plan:
         limit = self.options.limit
@@ -70,50 +77,78 @@ class _Search:
                 return smallest
         return self.fastest if limit is None else self._fastest_within(limit)
 
-    def smallest(self, factor: float) -> Plan:
-        """Of the plans whose score is within that factor of the best."""
-        return smallest_plan(self.segments, factor * self.roomy.score, self.plenty)[1]
+    def least_budget(self, score: float) -> int:
+        """To half a percent, the least whose plan has at most that score."""
+        low, high = 0, self.plenty
+        while high - low > max(high // 200, ALIGNMENT):
+            plan = self.plan(middle := (low + high) // 2)
+            low, high = (low, middle) if plan and plan.score <= score else (middle, high)
+        return high
 
-    @cached_property
-    def fastest(self) -> Plan:
-        return self.smallest(_NEGLIGIBLE)
+    def smallest(self, score: float = inf) -> Plan:
+        return self.plan(self.least_budget(score)) or self.fastest
 
     def figures(self, plan: Plan) -> Figures | None:
         """Inside another pass's search nothing is compiled, and the estimates stand in."""
         if not self.ctx.may_search:
             return Figures(plan.peak, plan.peak, round(plan.score), round(plan.score), 0)
-        if plan.score not in self._figures:
-            self._figures[plan.score] = self.ctx.evaluate(self.module, partial(_write, plan))
-        return self._figures[plan.score]
+        if (key := (plan.score, sum(plan.margins))) not in self._figures:
+            self._figures[key] = self.ctx.evaluate(self.module, partial(_write, plan))
+        return self._figures[key]
 
     def _smallest_within_slowdown(self) -> Plan:
-        """Each plan that turns out too slow lowers the score that the next may have."""
+        """Each trial corrects the score that the next may have by what its own cycles miss."""
         real = self.ctx.may_search and not self.ctx.evaluating
-        rival = self.ctx.fastest(self.module) if real else self.figures(self.fastest)
-        factor, most = (
-            self.options.slowdown,
-            self.options.slowdown * (rival.cycles if rival else inf),
+        if not (rival := self.ctx.fastest(self.module) if real else self.figures(self.fastest)):
+            return self.fastest
+        most = self.options.slowdown * rival.cycles
+        score, too_slow = self.fastest.score + most - rival.cycles, inf
+        tried, allowed = list[Plan](), list[Plan]()
+        while len(tried) < self.trials and (plan := self.smallest(score)) not in tried:
+            tried.append(plan)
+            cycles = figures.cycles if (figures := self.figures(plan)) else 1.05 * most
+            if cycles > most:
+                too_slow = plan.score
+            else:
+                allowed.append(plan)
+                if cycles > _CLOSE * most:
+                    break
+            safe = max((x.score for x in allowed), default=self.fastest.score)
+            score = min(
+                max(plan.score + 0.99 * most - cycles, (safe + plan.score) / 2), too_slow - 1
+            )
+        best = min(allowed, key=self._bytes, default=self.fastest)
+        return min(
+            best,
+            *(x for x in self._neighbours(best) if self._cycles(x) <= most),
+            best,
+            key=self._bytes,
         )
-        for _ in range(_TRIALS):
-            plan = self.smallest(factor)
-            figures = self.figures(plan)
-            if figures and figures.cycles <= most:
-                return plan
-            excess = figures.cycles / most if figures else 1.05
-            if (factor := plan.score / self.roomy.score / excess / 1.005) < _NEGLIGIBLE:
-                break
-        return self.fastest
+
+    def _neighbours(self, plan: Plan) -> Iterator[Plan]:
+        """If a plan is hard to place, those of budgets between its estimate and its real size."""
+        size = self._bytes(plan)
+        if _CLOSE * size > plan.peak and size < inf:
+            parts = self.trials // 2 + 1
+            budgets = (plan.peak + int(size - plan.peak) * n // parts for n in range(1, parts))
+            yield from filter(None, map(self.plan, budgets))
 
     def _fastest_within(self, limit: int) -> Plan:
         """Each plan that turns out too large lowers the budget by its excess."""
-        budget = limit
-        for _ in range(_TRIALS):
-            if (plan := best_plan(self.segments, budget)) is None:
+        budget = min(limit, self.plenty)
+        for _ in range(self.trials):
+            if (plan := self.plan(budget)) is None:
                 break
             if (size := self._bytes(plan)) <= limit:
                 return plan
-            budget = min(budget, plan.peak) - int(size - limit if size < inf else budget / 16)
-        smallest = self.smallest(inf)
+            budget = min(budget, plan.peak) - int(min(size - limit, budget / 16))
+        smallest = self.smallest()
+        samples = (self.smallest(factor * self.fastest.score) for factor in _SAMPLES)
+        smallest = min(
+            *samples,
+            *self._neighbours(smallest),
+            key=lambda x: (max(self._bytes(x), limit), self._cycles(x)),
+        )
         if not limit < self._bytes(smallest) < inf or self.ctx.evaluating:
             return smallest
         raise OutOfWorkingMemory(
@@ -123,6 +158,9 @@ class _Search:
 
     def _bytes(self, plan: Plan) -> float:
         return figures.working_bytes if (figures := self.figures(plan)) else inf
+
+    def _cycles(self, plan: Plan) -> float:
+        return figures.cycles if (figures := self.figures(plan)) else inf
 
 
 def _write(plan: Plan, module: ModuleOp) -> None:

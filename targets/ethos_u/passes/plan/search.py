@@ -60,7 +60,9 @@ def best_plan(segments: Segments, budget: int) -> Plan | None:
         ]
         options.sort(key=lambda option: option[0])
         result = segments.sole_block(segments.steps[last])
-        labels.append(_best_labels((x for o in options for x in _extend(*o, result, budget)), budget))
+        labels.append(
+            _best_labels((x for o in options for x in _extend(*o, result, budget)), budget)
+        )
     return _trace_back(labels[-1][0]) if labels[-1] else None
 
 
@@ -71,12 +73,24 @@ def _extend(
     shape, overwrite = segment.shape, segment.shape.overwrite
     source = overwrite.source if overwrite else label.result
     if result is None or source is None or source.last < shape.first:
-        yield _Label(score, result, _Interval(0, budget - (result.size if result else 0)), segment, label)
+        yield _Label(
+            score, result, _Interval(0, budget - (result.size if result else 0)), segment, label
+        )
         return
     given = label.starts if source is label.result else _Interval(0, budget)
-    others = max(segment.peak - (len(overwrite.span) if overwrite else source.size + result.size), 0)
-    ways = [(shape.backwards, overwrite.distance)] if overwrite else [(False, result.size), (True, -source.size)]
-    places = [(0, budget - others, 0), (others, budget, 0), *[(0, budget, others)] * (not overwrite)]
+    others = max(
+        segment.peak - (len(overwrite.span) if overwrite else source.size + result.size), 0
+    )
+    ways = (
+        [(shape.backwards, overwrite.distance)]
+        if overwrite
+        else [(False, result.size), (True, -source.size)]
+    )
+    places = [
+        (0, budget - others, 0),
+        (others, budget, 0),
+        *[(0, budget, others)] * (not overwrite),
+    ]
     for backwards, least in ways:
         for bottom, top, between in places:
             distance = least - between if backwards else least + between
@@ -118,17 +132,3 @@ def _trace_back(label: _Label) -> Plan:
         linked = overwrite.source is before.result if overwrite else label.distance
         label, start = before, source if linked else None
     return Plan(score, tuple(x for x, _ in reversed(chosen)), tuple(x for _, x in reversed(chosen)))
-
-
-def smallest_plan(segments: Segments, score: float, budget: int) -> tuple[int, Plan]:
-    """The least budget, to half a percent, whose plan has at most that score, as `budget`'s has."""
-    low, high, best = 0, budget, None
-    while high - low > max(high // 200, ALIGNMENT):
-        middle = (low + high) // 2
-        if (plan := best_plan(segments, middle)) and plan.score <= score:
-            high, best = middle, plan
-        else:
-            low = middle
-    best = best or best_plan(segments, budget)
-    assert best
-    return high, best
