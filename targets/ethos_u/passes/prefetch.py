@@ -33,8 +33,8 @@ class PrefetchConstants(Prefetch):
     """Start each load as early as the flash is idle and the arena has a gap for it.
 
     It runs on placed buffers, so a load moves only where it is known to fit. The arena grows only
-    up to `limit`. With a `distance` of 1, only the next operation's constants are loaded. With more,
-    weights that were to be read from flash are loaded too.
+    up to `limit`. With a `distance` of 1, only the next operation's constants are loaded. With
+    more, weights that were to be read from flash are loaded too.
     """
 
     name = "ethos-u-prefetch"

@@ -15,8 +15,7 @@ from .....support.errors import NpucError
 from ...chip import ALIGNMENT, BRICK, LARGEST_BLOCK, OUTPUT_BANKS, Block, Chip, ceil_div, round_up
 from ...cost import mac_steps
 from ...machine import TABLES, chip_of
-from ...operations import Conv, Operation, Weighted
-from ...operations.windowed import RECORD_BYTES
+from ...operations import RECORD_BYTES, Conv, Operation, Weighted
 from ..constants import encoded_weights
 from ..durations import duration
 

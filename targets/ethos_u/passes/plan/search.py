@@ -69,7 +69,7 @@ def best_plan(segments: Segments, budget: int) -> Plan | None:
 def _extend(
     score: float, segment: Segment, label: _Label, result: Block | None, budget: int
 ) -> Iterator[_Label]:
-    """The segment's other buffers lie together: below the input and the result, above or between."""
+    """The segment's other buffers lie together: below its input and result, above or between."""
     shape, overwrite = segment.shape, segment.shape.overwrite
     source = overwrite.source if overwrite else label.result
     if result is None or source is None or source.last < shape.first:
