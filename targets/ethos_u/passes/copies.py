@@ -204,7 +204,8 @@ def _split_as_feature_map(
     for shape in like:
         for axis in range(3, 0, -1) if len(shape) == 4 and shape[0] == 1 else ():
             head, tail = shape[:axis], shape[axis + 1 :]
-            if prod(head) == outer and not any(length % prod(tail) for length in lengths):
+            fits = all(n % prod(tail) == 0 and n <= _LONGEST_AXIS * prod(tail) for n in lengths)
+            if prod(head) == outer and fits:
                 return head, tail
     rows = axis_factors(outer)
     if max(lengths) <= _LONGEST_AXIS:
