@@ -1,6 +1,7 @@
 """Which layers the NPU takes: those that instruction selection has operations for."""
 
 from ...dialects import graph
+from ...dialects.structure import ops_of
 from ...kernels.rounding import CODES
 from ...passes.legalize import Legalization
 from ...passes.legalize.convolutions import fold_blocks_into_dilation
@@ -12,8 +13,9 @@ LEGALIZATIONS = [Legalization(graph.BlocksOp, fold_blocks_into_dilation, types=C
 
 
 def arithmetic_warnings(model: graph.ModelOp) -> list[str]:
+    but = ", but for its LSTM," if any(ops_of(model, graph.LstmOp)) else ""
     return [
         f"{f'{op.layer} ({op.title})' if op.layer else op.title}: no mode of the chip rounds it as "
-        "the source does, so the whole model is computed as in TFLite Micro"
+        f"the source does, so the whole model{but} is computed as in TFLite Micro"
         for op in inexact_layers(model)
     ]

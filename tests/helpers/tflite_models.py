@@ -221,7 +221,7 @@ def branching_network(dtype="int8", seed=0):
     return m.build(features, m.op("SOFTMAX", [y], probabilities, "Softmax", beta=1.0))
 
 
-def lstm(dtype, seed=0, time_major=False, clip=0.0, cell_bits=3, peepholes=False, batch=3):
+def lstm(dtype, seed=0, time_major=False, clip=0.0, cell_bits=3, peepholes=False, batch=3, steps=9):
     m, rng, units, features = Model(), np.random.default_rng(seed), 21, 10
     quantised = dtype == "int8"
 
@@ -235,7 +235,7 @@ def lstm(dtype, seed=0, time_major=False, clip=0.0, cell_bits=3, peepholes=False
         )
 
     x = m.input(
-        (9, batch, features) if time_major else (batch, 9, features),
+        (steps, batch, features) if time_major else (batch, steps, features),
         *coding(rng, dtype, 0.005, 0.03),
     )
     hidden = (dtype, rng.uniform(0.006, 0.008), int(rng.integers(-9, 9))) if quantised else (dtype,)
