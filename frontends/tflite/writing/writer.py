@@ -13,6 +13,7 @@ from ....dialects.tensors import Quant, Tensor, tensor_of
 from ....isa.tflite.schema import Signature
 from ....kernels import Array
 from ....kernels.rounding import NO_CLAMP, Clamp, bounds
+from ....support.errors import NpucError
 from ...writer import Emitter, Expansion, Writer
 from ..node import ACTIVATIONS
 from ..tensors import stored_clamp
@@ -81,6 +82,10 @@ class TfliteWriter(Writer):
         for op in ops_of(self.model, graph.OutputOp):
             outputs.append(self._own_tensor(op.value, (*inputs, *outputs)))
         return outputs
+
+    def lacks(self, what: str, way_out: str = "") -> NpucError:
+        way_out = "compile to another format" if self.appends else way_out
+        return super().lacks(what, way_out) if way_out else super().lacks(what)
 
     def _own_tensor(self, value: SSAValue, ports: Sequence[int]) -> int:
         number = self.number(value)

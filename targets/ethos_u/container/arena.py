@@ -1,7 +1,7 @@
 """Where TFLite Micro puts a file's tensors: in its arena, or among the constants."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from typing import cast
 
@@ -12,9 +12,9 @@ from ....kernels.base import require
 from ....support.errors import NpucError
 from ..chip import ALIGNMENT
 
-ARENA = "arena"
-"""Stands for the working memory, until the machine is known. What Micro keeps outside the planned
-part of its arena has a negative address."""
+ARENA, PERSISTENT = "arena", "persistent"
+"""They stand for two parts of the working memory, until the machine is known: what Micro plans, and
+the variables that it keeps outside that."""
 OFFLINE_PLAN = "OfflineMemoryAllocation"
 UNPLANNED = -1
 """The offset of a tensor that Micro's own planner places."""
@@ -73,7 +73,7 @@ class Arena:
         plan = iter(_unpack_plan(metadata.get(OFFLINE_PLAN), count))
         self.plan = [[next(plan) for _ in subgraph.tensors] for subgraph in self.subgraphs]
         self.size = self.persistent = 0
-        """The bytes above address 0, and those below it."""
+        """The bytes of `ARENA` and of `PERSISTENT`."""
         self.variables: dict[View, TensorRecord] = {}
         """The variable tensors that last from one run to the next."""
         self._views = [self._place(*x) for x in zip(self.subgraphs, self.plan, strict=True)]
@@ -83,13 +83,13 @@ class Arena:
         return self._views[subgraph].get(number) or packed_view(tensor)
 
     def add_persistent(self, like: View) -> View:
-        self.persistent += align(like.bytes, ALIGNMENT)
-        return like._replace(memory=ARENA, address=-self.persistent)
+        address, self.persistent = self.persistent, self.persistent + align(like.bytes, ALIGNMENT)
+        return like._replace(memory=PERSISTENT, address=address)
 
     @property
     def state_end(self) -> int:
         """Where the last variable of the offline plan ends."""
-        return align(max((0, *(view.end for view in self.variables))), ALIGNMENT)
+        return _height(self.variables)
 
     def _place(self, subgraph: Subgraph, plan: Sequence[int]) -> dict[int, View]:
         lifetimes, tensors = _lifetimes(subgraph), subgraph.tensors
@@ -109,7 +109,7 @@ class Arena:
             first, last = lifetimes[number]
             live = (n for n in views if first <= lifetimes[n][1] and lifetimes[n][0] <= last)
             views[number] = _first_fit(view, [*map(views.__getitem__, live), *self.variables])
-        self.size = max((self.size, *(align(x.end, ALIGNMENT) for x in views.values())))
+        self.size = max(self.size, _height(views.values()))
         require(self.size < 1 << 31, f"its arena has {self.size:,} bytes; the limit is 2 GiB")
         return views
 
@@ -117,12 +117,14 @@ class Arena:
 def _lifetimes(subgraph: Subgraph) -> dict[int, _Lifetime]:
     """Of the tensors that need room. One that no operator writes is live from the start, which is
     how the scratch tensor keeps Micro's planner away from what the sections leave there."""
-    found: dict[int, _Lifetime] = dict.fromkeys(subgraph.inputs, (-1, -1))
+    uses: list[tuple[Sequence[int], _Lifetime]] = [(subgraph.inputs, (-1, -1))]
     for position, operator in enumerate(subgraph.operators):
-        for first, numbers in ((-1, operator.inputs), (position, operator.outputs)):
-            found |= {number: (found.get(number, (first, 0))[0], position) for number in numbers}
-    end = len(subgraph.operators)
-    found |= {number: (found.get(number, (end, 0))[0], inf) for number in subgraph.outputs}
+        uses += [(operator.inputs, (-1, position)), (operator.outputs, (position, position))]
+    uses.append((subgraph.outputs, (len(subgraph.operators), inf)))
+    found: dict[int, _Lifetime] = {}
+    for numbers, (first, last) in uses:
+        for number in numbers:
+            found[number] = found[number][0] if number in found else first, last
     found = {n: (-1, -1) for n, x in enumerate(subgraph.tensors) if x.variable} | found
     return {
         number: lifetime
@@ -131,9 +133,13 @@ def _lifetimes(subgraph: Subgraph) -> dict[int, _Lifetime]:
     }
 
 
+def _height(views: Iterable[View]) -> int:
+    return align(max((view.end for view in views if view.memory == ARENA), default=0), ALIGNMENT)
+
+
 def _first_fit(view: View, taken: Sequence[View]) -> View:
     address = 0
-    for start, end in sorted(other.bounds for other in taken if other.bytes):
+    for start, end in sorted(other.bounds for other in taken if other.memory == ARENA):
         if address + view.bytes <= start:
             break
         address = max(address, align(end, ALIGNMENT))

@@ -19,10 +19,10 @@ def check_container(container: Container) -> None:
     chip = container.chip
     for position, (_, stream) in container.streams.items():
         with error_context((section := container.sections[position]).title):
-            options = container.main.operators[position].custom_options
-            require(bytes(options) == OPTIONS, f"its custom options are not {OPTIONS.hex(' ')}")
+            options = bytes((operator := container.main.operators[position]).custom_options)
+            require(options == OPTIONS, f"its custom options are not {OPTIONS.hex(' ')}")
             _check_bases(container, section)
-            check_stream(chip, stream)
+            check_stream(chip, stream, list(map(container.view, operator.outputs)))
             _check_tables(stream)
 
 

@@ -9,7 +9,7 @@ from ....kernels.base import require
 from ....support.errors import NpucError, error_context
 from ..chip import CHIPS, Chip
 from ..stream.decoding import Region, Work, decode_stream
-from .arena import ARENA, Arena, Image, packed_view
+from .arena import Arena, Image, packed_view
 from .description import Description
 from .format import DESCRIPTION, OPERATOR
 
@@ -37,7 +37,7 @@ class Section(NamedTuple):
 
 
 class Container:
-    """Its views lie in the memories `ARENA` and `CONSTANTS`."""
+    """Its views lie in the memories `ARENA`, `PERSISTENT` and `CONSTANTS`."""
 
     def __init__(self, data: bytes) -> None:
         self.data, self.model, metadata = data, read_schema(data), read_metadata(data)
@@ -61,7 +61,7 @@ class Container:
                 raise NpucError("its first input holds no command stream")
             tensors = (*operator.inputs[1:], *operator.outputs)[:REGIONS]
             views = map(self.view, tensors)
-            regions = (Region(x.memory, x.address, x.bytes, x.memory == ARENA) for x in views)
+            regions = (Region(x.memory, x.address, x.bytes, x.memory != CONSTANTS) for x in views)
             return Section(position, payload, tensors, tuple(regions))
 
     def view(self, number: int) -> View:

@@ -15,7 +15,7 @@ from ....support.errors import NpucWarning, error_context
 from ..chip import ALIGNMENT
 from ..machine import CPU, DMA, NPU, TABLES, TEMPORARIES, machine_of
 from ..stream.decoding import Work, to_commands
-from .arena import ARENA, Image
+from .arena import ARENA, PERSISTENT, Image
 from .description import NO_LAYER
 from .file import CONSTANTS, Container
 from .format import DESCRIPTION
@@ -162,7 +162,7 @@ class _Reader:
             resident[memory] += size
         working = machine.npu.working
         below = resident.pop(working, 0)
-        self.bases[ARENA] = working, below + arena.persistent
+        self.bases |= {PERSISTENT: (working, below), ARENA: (working, below + arena.persistent)}
         state = arena.persistent + arena.state_end
         views = (x for _, s in self.container.streams.values() for work in s for x in work.outputs)
         local = {

@@ -34,12 +34,14 @@ class Variables:
             self._fills[self.resources[name]] = _zero_point(tensor, tensor.dtype)
         home = self.resources[name]
         require(home.bytes == like.bytes, f"the variable {name!r} changes its size")
-        return like._replace(memory=ARENA, address=home.address)
+        return like._replace(memory=home.memory, address=home.address)
 
     def initialisation(self) -> list[Instruction]:
         """Micro sets each byte of a variable to one value, before any initialiser runs."""
-        fills = [_fill(view.address, view.bytes, byte) for view, byte in self._fills.items()]
-        gaps = [_fill(0, end, 0)] if (end := self.arena.state_end) else []
+        fills = [
+            _fill(view.memory, view.address, view.bytes, byte) for view, byte in self._fills.items()
+        ]
+        gaps = [_fill(ARENA, 0, end, 0)] if (end := self.arena.state_end) else []
         return [*gaps, *(fill for fill in fills if fill.outputs[0].bytes), *self.initialisers]
 
 
@@ -47,7 +49,7 @@ def _zero_point(tensor: TensorRecord, dtype: str) -> int:
     return int(tensor.zero_points[:1].sum()) % 256 if tensor.dtype == dtype else 0
 
 
-def _fill(address: int, size: int, byte: int) -> Instruction:
+def _fill(memory: str, address: int, size: int, byte: int) -> Instruction:
     """As the padding of an empty vector, which needs no constant."""
-    empty, whole = (View(ARENA, address, "uint8", (n,), (1,)) for n in (0, size))
+    empty, whole = (View(memory, address, "uint8", (n,), (1,)) for n in (0, size))
     return host_call(Pad(before=(0,), after=(size,), value=byte), (empty,), (whole,))

@@ -17,7 +17,9 @@ from ....isa.tflite.schema import Signature
 from ....kernels import build_kernel
 from ....kernels.base import require
 from ....simulator import overlap
+from ....support.compilation_record import warn
 from ....support.errors import NpucError, error_context
+from ....support.text import count
 from ..chip import CHIPS
 from ..stream.encoding import encode_stream
 from .arena import OFFLINE_PLAN, UNPLANNED, pack_plan
@@ -62,6 +64,8 @@ class _Writer:
         self.owners: dict[int, tuple[int, ...]] = {}
         """The layers of each operator, by its position."""
         self.region_tensors: list[int] = []
+        self.inexact: list[str] = []
+        """The layers whose TFLite operators may round otherwise."""
 
     def write(self) -> bytes:
         program, main, tensors = self.program, self.main, self.tensors
@@ -72,6 +76,11 @@ class _Writer:
                 main.inputs.append(tensors.add(_tensor_of(port), port.view))
             tensors.written(port.view, main.inputs[-1])
         self._operators()
+        if self.inexact:
+            warn(
+                f"{self.inexact[0]}: on the CPU it rounds as TFLite Micro does, which may differ "
+                f"from the source by a step ({count(len(set(self.inexact)), 'such layer')})"
+            )
         for port in program.outputs:
             with error_context(f"output {port.name}"):
                 require(not port.sizes, "TFLite Micro has no open shapes; write an .enf")
@@ -90,8 +99,8 @@ class _Writer:
     def _signature(self) -> Signature:
         names = [(port.signature_name or port.name, number) for port, number in self._ports()]
         key = container_of(self.module, lir.ProgramOp).signature or DEFAULT_SIGNATURE
-        count = len(self.program.inputs)
-        return Signature(key, 0, dict(names[:count]), dict(names[count:]))
+        inputs = len(self.program.inputs)
+        return Signature(key, 0, dict(names[:inputs]), dict(names[inputs:]))
 
     def _metadata(self) -> dict[str, bytes]:
         program = self.program
@@ -122,9 +131,9 @@ class _Writer:
                 continue
             waiting = _instructions(list(group))
             while waiting:
-                count = len((subgraph := next(subgraphs)).instructions)
-                self._host(subgraph, waiting[:count])
-                del waiting[:count]
+                length = len((subgraph := next(subgraphs)).instructions)
+                self._host(subgraph, waiting[:length])
+                del waiting[:length]
 
     def _section(self, commands: Sequence[_Command]) -> None:
         regions, tensors, layers = self.regions, self.tensors, self.program.layers
@@ -177,6 +186,17 @@ class _Writer:
             outputs = self.main.operators[position].outputs
             layer = next((layers[number] for number in outputs if number in layers), layer)
             self.owners[position] = (layer,)
+            # The writer computes in floats what TFLite has no operator on codes for.
+            kind = self.main.operators[position].kind
+            if kind == "DEQUANTIZE" and outputs[0] not in self.tensors.offsets:
+                self.inexact.append(self.program.layers[layer].name)
+        self.inexact += [x.layer for x in ops_of(model, graph.LayerOp) if _rounds_otherwise(x)]
+
+
+def _rounds_otherwise(op: graph.LayerOp) -> bool:
+    """TFLite Micro has neither ONNX's arithmetic, nor LiteRT's for a dense layer."""
+    foreign = op.params.get("rounding") in ("away", "even") or op.params.get("arithmetic") == "real"
+    return foreign and op.tensor.quant is not None
 
 
 def _require_apart(instruction: Instruction) -> None:

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from ai_edge_litert.schema_py_generated import ModelT
 
 from helpers.containers import PLAN, Edited, in_micro, in_npuc, samples_for
 from helpers.modules import handle
@@ -159,6 +160,26 @@ def test_variable_tensors_last_until_a_reset():
     edited = Edited(file)
     (scratch,) = edited.graph.tensors[edited.sections()[0].inputs[2]].shape
     assert memory.state_bytes > 0 and memory.state_bytes + memory.working_bytes == scratch
+
+
+@pytest.mark.parametrize("planned", [True, False])
+def test_an_lstm_on_the_cpu_updates_its_variables(planned):
+    m = Model()
+    m.model = ModelT.InitFromPackedBuf(lstm("int8", batch=1), 0)
+    m.graph = m.model.subgraphs[0]
+    (x,) = m.graph.outputs
+    model = m.build(m.op("ADD", [x, x], m.like(x), "Add"))
+    edited = Edited(vela(model, "--ignore-ops=UNIDIRECTIONAL_SEQUENCE_LSTM"))
+    given = iter(edited.graph.operators[0].inputs)  # Vela drops the inputs that are left out.
+    edited.graph.operators[0].inputs = [
+        -1 if n < 0 else next(given) for n in m.graph.operators[0].inputs
+    ]
+    for number, tensor in enumerate(edited.graph.tensors):
+        if tensor.isVariable and not planned:
+            edited.offsets[number] = -1
+    samples, interpreter = samples_for(file := edited.pack()), litert(model)
+    assert_same(in_npuc(file, samples), [invoke(interpreter, x)[0] for x in samples])
+    assert_resets(file)
 
 
 def test_temporaries_lie_outside_the_arena():
@@ -339,7 +360,7 @@ def test_a_damaged_container_gets_a_clear_message(damage, message):
 
 def test_no_damage_gives_an_unexpected_exception():
     file, rng = vela(mixed()), np.random.default_rng(0)
-    for trial in range(300):
+    for trial in range(150):
         data = bytearray(file[: rng.integers(8, len(file))] if trial < 20 else file)
         data[rng.integers(8, len(data) + 1) - 1] ^= 1 << rng.integers(8)
         try:

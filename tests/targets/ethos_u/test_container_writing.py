@@ -11,14 +11,17 @@ from helpers.containers import Edited, in_micro, in_npuc, samples_for
 from helpers.modules import streaming
 from helpers.paths import DIGITS, FIXTURES, command
 from helpers.reference import assert_same, build, invoke, litert
+from helpers.single_operators import single_operator
 from helpers.tflite_models import Model, lstm, weighted_layer
 from helpers.vela import vela
 from npuc.compiler import compile
+from npuc.dialects.text import print_module
 from npuc.isa.formats import read_program
 from npuc.isa.tflite.schema import read_metadata, read_schema
 from npuc.runtime import estimate
-from npuc.support.errors import NpucError
+from npuc.support.errors import NpucError, NpucWarning
 from npuc.targets.ethos_u.container.file import Container
+from npuc.targets.ethos_u.selection.lstm import MOST_STEPS
 
 TARGET = "ethos-u55-128"
 
@@ -164,7 +167,7 @@ def test_micros_planner_spares_what_a_section_leaves_for_the_caller():
     ("model", "kind"),
     [
         (lstm("float32"), "UNIDIRECTIONAL_SEQUENCE_LSTM"),
-        (lstm("int8", cell_bits=0), "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+        (lstm("int8", batch=1, steps=MOST_STEPS + 1), "UNIDIRECTIONAL_SEQUENCE_LSTM"),
         (streaming("float32"), "READ_VARIABLE"),
     ],
     ids=["float lstm", "int8 lstm", "uneven first state"],
@@ -183,6 +186,12 @@ def test_state_lasts_in_micro(model, kind):
 def test_other_state_lasts(model):
     samples = samples_for(file := build(model, TARGET))
     assert_same(in_npuc(file, samples), in_litert(model, samples))
+
+
+def test_a_layer_that_rounds_otherwise_on_the_cpu_gets_a_warning():
+    module, *_ = single_operator("average_pool dilated", "qint8")
+    with pytest.warns(NpucWarning, match="on the CPU it rounds as TFLite Micro does"):
+        compile(print_module(module).encode(), target_npu=TARGET)
 
 
 def test_the_command_writes_a_tflite_file_and_spares_its_source(tmp_path):
