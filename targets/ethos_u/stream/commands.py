@@ -5,7 +5,7 @@ follows. A command either starts or waits for work, or sets a register, which ke
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ....support.errors import NpucError
@@ -78,6 +78,8 @@ class Action(NamedTuple):
     name: str
     parameter: int = 0
     registers: Mapping[str, int] = {}
+    unused: Collection[str] = ()
+    """Those of them that may keep an earlier value."""
 
 
 def _configuration(chip: Chip) -> int:
@@ -136,9 +138,9 @@ def _commands(words: tuple[int, ...]) -> Iterator[Command]:
 def pack_payload(chip: Chip, actions: Iterable[Action]) -> bytes:
     """Sets only the registers that change, and ends with STOP."""
     words, state = list[int](), dict[str, int]()
-    for name, parameter, registers in (*actions, Action("STOP", 0xFFFF)):
+    for name, parameter, registers, unused in (*actions, Action("STOP", 0xFFFF)):
         for register, value in registers.items():
-            if state.get(register) != value:
+            if register not in state or (state[register] != value and register not in unused):
                 state[register] = value
                 words += _words(register, value)
         words.append(ACTIONS[name] | parameter << 16)

@@ -63,10 +63,27 @@ def _actions(
             continue
         with error_context(names(command.layer)):
             action = encoder.action(command)
-        yield from (wait._replace(registers=action.registers) for wait in waits)
+        action = action._replace(unused=_unused(action, command))
+        yield from (action._replace(name=x.name, parameter=x.parameter) for x in waits)
         yield action
         in_flight[command.engine] = min(in_flight[command.engine] + 1, limits[command.engine])
         waits = []
+
+
+def _unused(action: Action, instruction: Instruction) -> set[str]:
+    """Vela's addressing uses no tile that a feature map does not reach, and no STRIDE_C in NHWC.
+    Its streams also vary ACC_FORMAT without accumulators, and OPB_SCALE beside OPA's 32 bits."""
+    r, names = action.registers, set[str]()
+    views = zip(("OFM", "IFM", "IFM2"), (*instruction.outputs, *instruction.inputs), strict=False)
+    for name, view in ((name, view) for name, view in views if f"{name}_BASE0" in r):
+        wraps = r[f"{name}_HEIGHT0_M1"] + 1 < view.shape[1]
+        bricks = r[f"{name}_PRECISION"] & fields.NHCWB16
+        idle = ["BASE1", "BASE3", "HEIGHT1_M1"]
+        idle += ["BASE2"] * (not wraps) + ["STRIDE_C"] * (not bricks)
+        names |= {f"{name}_{register}" for register in idle}
+    if action.name == "ELEMENTWISE":
+        names |= {"ACC_FORMAT", "OPB_SCALE"} if r["IFM_PRECISION"] >> 8 & 3 else {"ACC_FORMAT"}
+    return names
 
 
 def _scale(scale: Scale) -> int:

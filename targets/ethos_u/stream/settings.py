@@ -111,12 +111,12 @@ def _window(r: Registers) -> _Settings:
 
 
 def _windowed_kernel(command: Command, r: Registers, settings: _Settings) -> Windowed:
-    scaled = r["OFM_PRECISION"] & fields.GLOBAL_SCALE
     if command.name == "POOL":
         pool = Pool(mode=choose(fields.POOL_MODES, command.value, "the pooling mode"), **settings)
-        unscaled = not scaled and (pool.mode == "max" or pool.divides)
+        # These ignore OFM_SCALE, as Vela 5.0 gives a maximum the scale of an average.
+        unscaled = pool.mode == "max" or pool.divides
         return pool if unscaled else replace(pool, scale=_global_scale(r))
-    if scaled:
+    if r["OFM_PRECISION"] & fields.GLOBAL_SCALE:
         raise Fault("past limits", "npuc simulates convolutions only with scales by channel")
     if command.name == "CONV":
         return Conv(part_kernel=bool(r["KERNEL_STRIDE"] & 4), **settings)

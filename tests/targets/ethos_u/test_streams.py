@@ -121,6 +121,15 @@ def test_only_changes_and_waits_that_can_block_are_written():
     assert names[names.index("POOL") :] == expected
 
 
+def test_a_register_that_an_operation_does_not_use_keeps_its_value():
+    first = copy(bricks(0)._replace(ring=Ring(1, 6, 5)), bricks(4096))
+    _, words = unpack_payload(encode(first, copy(nhwc(64, (2, 8, 20)), nhwc(8192, (2, 8, 20)))))
+    names = [word.name for word in words]
+    later = set(names[names.index("POOL") :])
+    unused = {"IFM_BASE2", "IFM_HEIGHT1_M1", "OFM_HEIGHT1_M1", "IFM_STRIDE_C", "OFM_STRIDE_C"}
+    assert unused <= set(names) and not unused & later and "IFM_HEIGHT0_M1" in later
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -199,6 +208,14 @@ def test_registers_that_break_one_rule(command, changes, kind, message):
     with pytest.raises(Fault, match=message) as caught:
         judge(command, **changes)
     assert caught.value.kind == kind
+
+
+def test_a_maximum_ignores_the_scale_that_vela_5_0_gives_it():
+    payload = encode(copy(A, B, mode="max"))
+    (plain,), (scaled,) = (
+        decode_stream(x, REGIONS)[1] for x in (payload, edited(payload, OFM_SCALE=0x23E38E38E5))
+    )
+    assert scaled.kernel == plain.kernel
 
 
 def test_an_element_may_replace_the_only_one_that_it_reads():
