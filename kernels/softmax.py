@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
 from .base import Array, Box, Kernel, Shape, Spec, Tile, Work, ones, require, require_spec
-from .fixed_point import exp_of_negative, interpolate, knots, multiply, reciprocal
+from .fixed_point import exp_of_negative, in_float32, interpolate, knots, multiply, reciprocal
 from .rounding import (
     INTEGERS,
     NO_CLAMP,
@@ -100,6 +100,8 @@ class Softmax16(RowWise):
 
     multiplier: Multiplier
     """From `softmax16_multiplier`."""
+    float32_tables: bool = False
+    """Whether the tables are TFLite Micro's. Two of their knots differ from LiteRT's."""
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         super().check(inputs, output)
@@ -109,7 +111,7 @@ class Softmax16(RowWise):
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         x = inputs[0].astype(np.int64)
-        exp_knots, reciprocal_knots = softmax16_tables()
+        exp_knots, reciprocal_knots = softmax16_tables(self.float32_tables)
         below = rescale(x - x.max(-1, keepdims=True), *self.multiplier)
         powers = interpolate(exp_knots, saturate(below + 32767, NO_CLAMP, "int16"))
         total = powers.sum(-1, keepdims=True)
@@ -124,9 +126,10 @@ def softmax16_multiplier(scale: float) -> Multiplier:
 
 
 @cache
-def softmax16_tables() -> tuple[Array, Array]:
+def softmax16_tables(float32: bool = False) -> tuple[Array, Array]:
     """exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""
+    real, exp = (np.float32, partial(in_float32, np.exp)) if float32 else (np.float64, np.exp)
     return (
-        knots(np.exp, _EXP_SPAN / 65535, 32767, 2 / 65535, np.float64),
-        knots(lambda x: 1 / (1 + x), 1 / 65535, -32768, 2 / 65535, np.float64),
+        knots(exp, _EXP_SPAN / 65535, 32767, 2 / 65535, real),
+        knots(lambda x: 1 / (1 + x), 1 / 65535, -32768, 2 / 65535, real),
     )

@@ -174,6 +174,8 @@ class SoftmaxOp(OneInputOp, RealOp):
 
     beta: float = param(1.0)
     log: bool = param(False)
+    float32_tables: bool = param(False)
+    """Whether the tables for int16 are TFLite Micro's, and not LiteRT's."""
 
     @property
     def title(self) -> str:
@@ -196,7 +198,9 @@ class SoftmaxOp(OneInputOp, RealOp):
             y = activation_quant("result", self.tensor)
             unit = self.tensor.dtype == "int16" and abs(y.scale * 32768 - 1) < 1e-2
             require(unit and not y.zero_point, "the result must be int16 with scale 1/32768")
-            wide = softmax.Softmax16(multiplier=softmax.softmax16_multiplier(scale))
+            wide = softmax.Softmax16(
+                multiplier=softmax.softmax16_multiplier(scale), float32_tables=self.float32_tables
+            )
             return Invocation(wide, self.operands)
         require(scale > 2**-26, f"the input's scale, {scale:g} with beta, is too small")
         y = activation_quant("result", self.tensor)

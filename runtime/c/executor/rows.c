@@ -133,6 +133,10 @@ static void unit_length(row *r)
 
 void npuc_softmax(npuc_op *op) { each_row(op, softmax, 1); }
 
-void npuc_softmax16(npuc_op *op) { each_row(op, softmax16, 1); }
+void npuc_softmax16(npuc_op *op)
+{
+    npuc_require(op, !npuc_integer(op, "float32_tables", 0, 0), NPUC_UNSUPPORTED);
+    each_row(op, softmax16, 1);
+}
 
 void npuc_unit_length(npuc_op *op) { each_row(op, unit_length, 0); }

@@ -1,9 +1,9 @@
 """Where no mode of the chip equals the source's arithmetic, take TFLite Micro's."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from xdsl.context import Context
@@ -76,7 +76,7 @@ def _dry_run(op: graph.ComputeOp) -> Refused | None:
 
 
 @contextmanager
-def _as_in_micro(op: graph.ComputeOp) -> Iterator[list[graph.LayerOp]]:
+def _as_in_micro(op: graph.ComputeOp) -> Generator[list[graph.LayerOp]]:
     """Operators that compute the layer as TFLite Micro does. They last only if they are inserted.
 
     There are none if it is computed so already, or if TFLite has no such layer in fixed point.
@@ -88,6 +88,8 @@ def _as_in_micro(op: graph.ComputeOp) -> Iterator[list[graph.LayerOp]]:
             form = [op.remake(rounding="short" if wide else "double")]
         elif isinstance(op, graph.RealOp) and op.arithmetic == "real":
             form = _in_fixed_point(op)
+        elif _has_litert_tables(op):
+            form = [op.remake(float32_tables=True)]
     try:
         yield form if all(map(_is_valid, form)) else []
     finally:
@@ -96,9 +98,14 @@ def _as_in_micro(op: graph.ComputeOp) -> Iterator[list[graph.LayerOp]]:
                 part.erase()
 
 
+def _has_litert_tables(op: graph.ComputeOp) -> TypeGuard[graph.SoftmaxOp]:
+    return isinstance(op, graph.SoftmaxOp) and op.x.dtype == "int16" and not op.float32_tables
+
+
 def _in_fixed_point(op: graph.RealOp) -> list[graph.LayerOp]:
     """An operator that cannot choose its result's scale is followed by a requantisation."""
     params: dict[str, Any] = {**op.params, "arithmetic": "fixed"}
+    params |= {"float32_tables": True} if _has_litert_tables(op) else {}
     if isinstance(op, graph.ResizeLinearOp):
         modes = ({"coordinates": name, "stepped": True} for name in _TFLITE_COORDINATES)
         mode = next((mode for mode in modes if op.samples_as(**mode)), None)

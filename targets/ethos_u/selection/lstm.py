@@ -93,6 +93,5 @@ def _step(kernel: FixedLstm, gates: Value, cell: Value) -> tuple[Value, Value]:
     limit = int(kernel.cell_clip)
     cell = elementwise("add", kept, added, clamp=(-limit, limit) if limit else None)
     squashed, scale = tanh(cell, kernel.cell_integer_bits), scale_of(kernel.hidden_multiplier)
-    return elementwise(
-        "mul", emit, squashed, "int8", scale=scale, ofm_zero=kernel.hidden_zero
-    ), cell
+    hidden = elementwise("mul", emit, squashed, "int8", scale=scale, ofm_zero=kernel.hidden_zero)
+    return hidden, cell

@@ -21,7 +21,8 @@ def select_softmax16(kernel: softmax.Softmax16, inputs: Sequence[Value], output:
     if kernel.multiplier[1] > 15:
         raise Refused("its input's scale is so large that TFLite's differences overflow")
     x, scale = as_image(inputs[0], length), scale_of(kernel.multiplier)
-    exponentials, reciprocals = map(_bases_and_slopes, softmax.softmax16_tables())
+    knots = softmax.softmax16_tables(kernel.float32_tables)
+    exponentials, reciprocals = map(_bases_and_slopes, knots)
     powers = elementwise("sub", x, row_max(x), table=exponentials, scale=scale, ofm_zero=32767)
 
     # The doubled sum has one leading zero less, so that the factor stops short of the sign bit.

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from helpers.micro import run_in_micro
 from helpers.reference import assert_same, build, invoke, litert, random_inputs
 from helpers.tflite_models import Model, lstm, random_codes
 from npuc.kernels import Spec, evaluate, spec_of
@@ -102,6 +103,20 @@ def test_compiled_functions_and_softmax_equal_litert(target):
     outputs.append(m.op("SOFTMAX", [x], result(), "Softmax", beta=1.0))
     codes = np.random.default_rng(0).permutation(CODES.ravel()).reshape(CODES.shape)
     assert_compiled_exactly(m.build(*outputs), [[codes]], target)
+
+
+def test_softmax_follows_a_dense_layer_into_tflite_micros_arithmetic():
+    """No mode of the chip rounds this dense layer as LiteRT does."""
+    m, rng = Model(), np.random.default_rng(0)
+    x = m.input((4096, 40), "int16", 3.1e-4, 0)
+    weights = m.constant(rng.integers(-127, 128, (6, 40), np.int8), 1.3e-3)
+    bias = m.constant(rng.integers(-999, 999, 6, np.int64), 3.1e-4 * 1.3e-3)
+    logits = m.tensor((4096, 6), "int16", 2.9e-4, 0)
+    m.op("FULLY_CONNECTED", [x, weights, bias], logits, "FullyConnected")
+    y = m.op("SOFTMAX", [logits], m.tensor((4096, 6), "int16", 2**-15, 0), "Softmax", beta=1.0)
+    model, codes = m.build(y), random_codes(rng, (4096, 40), "int16")
+    with sync.create_runner(build(model, "ethos-u55-128")) as runner:
+        assert_same(runner.run([codes]), run_in_micro(model, [codes]))
 
 
 @pytest.mark.parametrize("integer_bits", range(7))
