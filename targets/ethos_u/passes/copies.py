@@ -133,7 +133,7 @@ class _Copier:
         outer, sizes = prod(shape[:axis]), [tensor_of(x).spec.size for x in operands]
         lengths = [size // outer for size in sizes]
         like = (tensor_of(_before_reshapes(x)).shape for x in operands)
-        head, tail = _split_as_feature_map(outer, lengths, like)
+        head, tail = _split_as_feature_map(outer, lengths, [*like, shape])
         parts: list[SSAValue] = []
         for value, length in zip(operands, lengths, strict=True):
             part = self.reshape(value, (*head, length // prod(tail), *tail))
@@ -204,11 +204,11 @@ def _split_as_feature_map(
     for shape in like:
         for axis in range(3, 0, -1) if len(shape) == 4 and shape[0] == 1 else ():
             head, tail = shape[:axis], shape[axis + 1 :]
-            fits = all(n % prod(tail) == 0 and n <= _LONGEST_AXIS * prod(tail) for n in lengths)
-            if prod(head) == outer and fits:
+            fits = max([sum(lengths) // prod(tail), *shape]) <= _LONGEST_AXIS
+            if prod(head) == outer and fits and not any(n % prod(tail) for n in lengths):
                 return head, tail
     rows = axis_factors(outer)
-    if max(lengths) <= _LONGEST_AXIS:
+    if sum(lengths) <= _LONGEST_AXIS:
         return (1, *(1, *rows)[-2:]), ()
     return (1, outer), (axis_factors(int(np.gcd.reduce(lengths)))[-1],)
 

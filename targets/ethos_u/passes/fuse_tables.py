@@ -131,7 +131,7 @@ class FuseIntoProducer(RewritePattern):
         if table is not None:
             tensor = Tensor(table.shape, as_dtype(table.dtype.name))
             constant = dfg.ConstantOp.assemble((), [tensor], data=Blob.of(table))
-            rewriter.insert_op(constant, InsertPoint.before(producer))
+            rewriter.insert(constant, InsertPoint.before(producer))
             operands.append(constant.result)
         operators = dict.fromkeys(x.operator for x in (producer, op) if x.operator)
         producer.operands, producer.kernel = operands, kernel

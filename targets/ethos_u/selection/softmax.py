@@ -43,15 +43,19 @@ def select_softmax(kernel: softmax.Softmax, inputs: Sequence[Value], output: Spe
     sums = (row_sum(take(terms, 3, span), "int32") for span in spans)
     total = reduce(lambda a, b: elementwise("add", a, b), sums)
     zeros = elementwise("clz", total)
-    inverse = _twice_reciprocal(elementwise("shl", total, elementwise("sub", zeros, 1)))
-    shift = elementwise("sub", _SUM_SHIFT + 31 - 8 * np.dtype(output.dtype).itemsize, zeros)
-    shares = elementwise("mul", powers or exponentials(table), inverse, scale=(1, 30))
+    inverse = twice_reciprocal(elementwise("shl", total, elementwise("sub", zeros, 1)))
+    bits, point = 8 * np.dtype(output.dtype).itemsize, 30
+    # TFLite doubles it, and a 1 then saturates. That moves a result only if a power lies on a tie.
+    if not (table[table > 1 << 30] % (1 << 30 - bits)).all():
+        inverse, point = elementwise("add", inverse, inverse), 31
+    shift = elementwise("sub", _SUM_SHIFT + 31 - bits, zeros)
+    shares = elementwise("mul", powers or exponentials(table), inverse, scale=(1, point))
     least = INTEGERS[output.dtype][0]
     y = elementwise("shr", shares, shift, output.dtype, rounding="natural", ofm_zero=least)
     return reshape(y, output.shape)
 
 
-def _twice_reciprocal(half: Value) -> Value:
+def twice_reciprocal(half: Value) -> Value:
     """`1 / half` with 29 fraction bits, for `half` in [1/2, 1) with 31, by three Newton steps."""
 
     def product(a: Value, b: Value | int) -> Value:
