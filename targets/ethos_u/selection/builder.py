@@ -42,7 +42,8 @@ def operate(
     return call(kind(**fields), inputs, shape, dtype)
 
 
-def _factors(size: int) -> list[tuple[int, int]]:
+def factor_pairs(size: int) -> list[tuple[int, int]]:
+    """The last pair is the nearest to a square."""
     return [(n, size // n) for n in range(1, isqrt(size) + 1) if size % n == 0]
 
 
@@ -60,9 +61,9 @@ def as_image(x: Value, depth: int | None = None) -> Value:
             return value
     if depth is None:
         depth = next((size for size in reversed(x.shape) if size > 1), 1)
-        depth = depth if depth <= LONGEST_AXIS else _factors(depth)[-1][1]
+        depth = depth if depth <= LONGEST_AXIS else factor_pairs(depth)[-1][1]
     height, width = min(
-        _factors(x.size // depth),
+        factor_pairs(x.size // depth),
         key=lambda pair: (pair[1] > LONGEST_AXIS, prod(round_up(n, 2) for n in pair), pair[1]),
     )
     return reshape(x, (1, height, width, depth))

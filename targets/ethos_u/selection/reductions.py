@@ -9,11 +9,12 @@ import numpy as np
 from ....kernels import Spec, reduction
 from ....kernels.rounding import INTEGERS
 from ..operations import Depthwise, Pool, scale_records
-from .builder import LONGEST_AXIS, as_image, clamp_of, elementwise, operate, scale_of
+from .builder import LONGEST_AXIS, as_image, clamp_of, elementwise, factor_pairs, operate, scale_of
 from .convolutions import Filter, largest_step
 from .pools import pool, require_codes_only
 from .sliding import LARGEST_WINDOW, TALLEST_WINDOW, Axis
-from .values import Refused, Value, concat, reshape, take, transpose
+from .transposes import permute
+from .values import Refused, Value, concat, reshape, take
 
 _DEEPEST_ARG_MAX = 128
 
@@ -36,13 +37,16 @@ def _reduce(x: Value, axes: Sequence[int], **fields: Any) -> Value:
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     axes = sorted(axis for axis in axes if x.shape[axis] > 1) or [len(shape) - 1][: len(shape)]
     count, first = x.size // prod(shape), min(axes, default=0)
-    if len(shape) == 4 and set(axes) <= {1, 2} and x.shape[1] // shape[1] <= TALLEST_WINDOW:
+    is_window = len(shape) == 4 and set(axes) <= {1, 2} and count <= LARGEST_WINDOW
+    if is_window and x.shape[1] // shape[1] <= TALLEST_WINDOW:
         down, across = (Axis(x.shape[n] // shape[n], outputs=shape[n]) for n in (1, 2))
         return pool(x, (down, across), **fields)
     later = [axis for axis in range(first, len(shape)) if axis not in axes]
-    together = transpose(x, [*range(first), *axes, *later])
+    together = permute(x, [*range(first), *axes, *later])
     rows = prod(shape[:first])
     image = reshape(together, (1, rows, count, prod(shape) // rows))
+    if count > LARGEST_WINDOW:
+        return reshape(_in_two_steps(image, **fields), shape)
     bands = [range(rows)[start : start + LONGEST_AXIS] for start in range(0, rows, LONGEST_AXIS)]
     parts = [
         pool(take(image, 1, band), (Axis(outputs=len(band)), Axis(count)), **fields)
@@ -51,11 +55,28 @@ def _reduce(x: Value, axes: Sequence[int], **fields: Any) -> Value:
     return reshape(concat(parts, 1), shape)
 
 
+def _in_two_steps(x: Value, mode: str, ifm_zero: int = 0, **fields: Any) -> Value:
+    """Over a width that is too long for one window. Partial sums need 32 bits, which only a
+    convolution gives and only a sum over the depth takes."""
+    _, rows, count, depth = x.shape
+    parts, length = factor_pairs(count)[-1]
+    image, axes = (
+        reshape(x, (1, rows * parts, length, depth)),
+        (Axis(outputs=rows * parts), Axis(length)),
+    )
+    if mode == "max":
+        greatest = reshape(pool(image, axes, mode=mode), (1, rows, parts, depth))
+        return _reduce(greatest, [2], mode=mode, **fields)
+    ones, records = np.ones((depth, 1, length, 1), np.int8), scale_records(np.zeros(depth), 1, 0)
+    adder = Filter(ones, records, "int32", {"ifm_zero": ifm_zero, "counted_macs": False})
+    sums = reshape(adder.apply(image, axes, Depthwise), (1, rows, parts, depth))
+    return row_sum(permute(sums, (0, 1, 3, 2)), x.dtype, **fields)
+
+
 def select_sum(kernel: reduction.Sum, inputs: Sequence[Value], output: Spec) -> Value:
     """A pool subtracts the zero point and scales as TFLite does, and needs no weights."""
     x = inputs[0]
-    count = x.size // output.size
-    most = min(LARGEST_WINDOW, (1 << 31) // largest_step(x.dtype, kernel.input_zero))
+    count, most = x.size // output.size, (1 << 31) // largest_step(x.dtype, kernel.input_zero)
     if count > most:
         raise Refused(f"it sums {count:,} values, above the limit of {most:,}", "sum in two layers")
     fields = {
@@ -64,7 +85,7 @@ def select_sum(kernel: reduction.Sum, inputs: Sequence[Value], output: Spec) -> 
         "scale": scale_of(kernel.multiplier),
         "clamp": clamp_of(kernel.clamp, output.dtype),
     }
-    if x.shape[-1:] == (count,) and output.shape[-1] == 1:
+    if x.shape[-1:] == (count,) and output.shape[-1] == 1 and count <= LONGEST_AXIS:
         return row_sum(x, output.dtype, **fields)
     return _reduce(x, kernel.axes, mode="average", **fields)
 
@@ -96,7 +117,7 @@ def select_arg_extreme(
             f"it chooses among {depth:,} values of {x.dtype}; "
             f"the limit is {_DEEPEST_ARG_MAX} of 8 bits"
         )
-    rows = transpose(x, [*(n for n in range(len(x.shape)) if n != axis), axis])
+    rows = permute(x, [*(n for n in range(len(x.shape)) if n != axis), axis])
     image = as_image(rows, depth)
     sign, order = (1 if kernel.function == "max" else -1), np.arange(depth)
     marks = order - 64 if kernel.last else 63 - order

@@ -4,14 +4,15 @@ import json
 
 import numpy as np
 import pytest
+
 from helpers.micro import run_in_micro
 from helpers.onnx_models import Graph
 from helpers.paths import command, shared
 from helpers.random_layers import side_by_side
 from helpers.reference import assert_same, build, invoke, litert, random_inputs
-
 from npuc import compiler, frontends
 from npuc.compiler.pipelines.interpreter import interpret, signature_of
+from npuc.compiler.scan import scan
 from npuc.dialects import dfg
 from npuc.dialects.structure import ops_of
 from npuc.runtime import sync
@@ -51,7 +52,7 @@ def test_dense_layers_round_once(dtype):
     model = side_by_side(["dense"] * 6, dtype, seed=0)
     _, inputs, outputs = selected(model)
     assert_same(outputs, invoke(litert(model), inputs))
-    assert compiler.scan(model, target_npu=TARGET).warnings == []
+    assert scan(model, target_npu=TARGET).warnings == []
 
 
 def test_16_bit_dense_layers_equal_tflite_micro():
@@ -59,7 +60,7 @@ def test_16_bit_dense_layers_equal_tflite_micro():
     with sync.create_runner(build(model, TARGET, check_values=True)) as runner:
         inputs = random_inputs(runner.inputs, np.random.default_rng(0))
         assert_same(runner.run(inputs), run_in_micro(model, inputs, outputs=6))
-    found = compiler.scan(model, target_npu=TARGET)
+    found = scan(model, target_npu=TARGET)
     assert found.verdict == "PASS" and found.warnings
     assert all("(dense): no mode of the chip" in warning for warning in found.warnings)
 

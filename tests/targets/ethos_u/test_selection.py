@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+
 from helpers.graph_layers import LAYERS, Builder, random_layer
 from helpers.reference import assert_same, build, random_inputs
 from helpers.tflite_models import all_codes
-
 from npuc import analysis, compiler
 from npuc.compiler.pipelines.interpreter import interpret, signature_of
 from npuc.dialects import dfg, graph
@@ -257,6 +257,16 @@ def test_axes_longer_than_a_register():
     assert_exact(m.model(*sums, m.add(graph.ReduceOp, sums[1], axes=[1], function="max")))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_reductions_larger_than_a_window(dtype):
+    m = Builder(0, dtype)
+    x, codes = m.tensor((1, 300, 250, 3)), all_codes(dtype)
+    mean = m.add(graph.MeanOp, x, axes=[1, 2], element=m.element())
+    image = np.random.default_rng(0).choice(codes[:100], x.owner.tensor.shape)
+    image[0, -1, -1, 1] = codes[-1]
+    assert_exact(m.model(mean, m.add(graph.ReduceOp, x, axes=[1, 2], function="max")), [image])
+
+
 def test_a_concatenation_longer_than_a_register_compiles():
     m = Builder()
     y = m.add(graph.BroadcastOp, m.tensor((1, 1, 1, 256)), shape=(1, 17, 33, 256))
@@ -301,3 +311,12 @@ def test_a_refusal_names_the_rule_and_the_value(reason):
     m = Builder()
     (verdict,) = analysis.legality(m.model(REFUSED[reason](m)), TARGET).values()
     assert verdict.device == "host" and reason in verdict.reason and verdict.remedy
+
+
+def test_moves_into_the_batch_become_a_dilation():
+    m = Builder()
+    x = m.add(graph.BlocksOp, m.tensor((1, 12, 12, 8)), direction="space_to_batch", block=(3, 3))
+    y = m.add(graph.BlocksOp, _conv(m, x), direction="batch_to_space", block=(3, 3))
+    legal = compiler.run_passes(m.model(y), f'graph-legalize{{target="{TARGET}"}}')
+    assert [op.dilation for op in ops_of(legal, graph.ConvOp)] == [(3, 3)]
+    assert_exact(legal)
