@@ -1,44 +1,62 @@
-"""Refit both chips to their published times, and store the fits, the table and the plots.
+"""Refit the chips to their published times, and store the fits, the table and the plots.
 
 The fitting is `npuc calibrate --from-priors` on the files in published/.
 """
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 from statistics import mean
 
 import networks
+from ethos_u.vela_streams import vela
 
 ROOT = Path(__file__).parents[1]
+MODELS = ROOT.parent / "shared/models"
 NPUC = Path(sys.executable).with_name("npuc")
 NOTES = {
     "axon": "they also shaped the cost model, so expect more",
+    "ethos-u": "over all seven times of both sizes, see docs/figures.md",
     "warboy": "left out by family, and mostly of the NPU's time alone",
 }
+
+
+def write_models(chip: str) -> None:
+    for name in networks.NETWORKS if chip == "warboy" else ():
+        networks.write(name, ROOT / "build/networks")
+    times = (ROOT / f"benchmarks/published/{chip}.csv").read_text()
+    for mode, macs, goal, name in re.findall(r"vela/(\w+)-(\d+)-(\w+)/(\w+)_vela", times):
+        vela(MODELS / f"{name}.tflite", int(macs), goal, mode, ROOT / "build/vela")
 
 
 def refit(chip: str) -> dict:
     times, plot = ROOT / f"benchmarks/published/{chip}.csv", ROOT / f"docs/calibration-{chip}.svg"
     flags = ["--from-priors", "--json", "--plot", plot, "--note", NOTES[chip]]
+    if chip == "ethos-u":  # The board has a flash of its own.
+        flags += ["--free", "flash_bandwidth", "--free", "memories.flash.bandwidth"]
     done = subprocess.run([NPUC, "calibrate", times, *flags], stdout=subprocess.PIPE)
     if done.returncode:
         raise SystemExit(done.returncode)
     fit = json.loads(done.stdout)
+    boards, folder = fit["board_files"], chip.replace("-", "_")
     stored = {
-        "parameters": {x["name"]: x["value"] for x in fit["parameters"]},
-        "calibrations": list(fit["calibrations"].values()),
+        "parameters": {x["name"]: x["value"] for x in fit["parameters"] if not x["machine"]},
+        "calibrations": [x for name, x in fit["calibrations"].items() if name not in boards],
     }
-    (ROOT / f"targets/{chip}/fitted.json").write_text(f"{json.dumps(stored, indent=2)}\n")
+    (ROOT / f"targets/{folder}/fitted.json").write_text(f"{json.dumps(stored, indent=2)}\n")
+    for name, text in boards.items():
+        (ROOT / "examples" / folder / name).write_text(text)
     return fit
 
 
 def tables(fit: dict) -> str:
     lines = ["| Parameter | Meaning | Prior | Fitted |", "|---|---|--:|--:|"]
     for x in fit["parameters"]:
-        lines.append(f"| `{x['name']}` | {x['meaning']} | {x['start']:,.6g} | {x['value']:,.6g} |")
+        meaning = x["meaning"] or f"of {x['machine']}"
+        lines.append(f"| `{x['name']}` | {meaning} | {x['start']:,.6g} | {x['value']:,.6g} |")
     lines += [
         "",
         "| Model | Target | Scope | Use | Measured, ms | Predicted, ms | Error | Line in MACs |",
@@ -46,11 +64,11 @@ def tables(fit: dict) -> str:
     ]
     groups: dict[str, list[dict]] = {}
     for x in fit["predictions"]:
-        for key in (x["group"], f"on {x['target']}") if x["use"] != "check" else ():
+        for key in (x["group"], f"on {x['machine'] or x['target']}") if x["use"] != "check" else ():
             groups.setdefault(key, []).append(x)
         batch = f", batch {x['batch']}" * (x["batch"] > 1)
         lines.append(
-            f"| {Path(x['model']).stem}{batch} | {x['target']} | {x['scope']} "
+            f"| {Path(x['model']).stem}{batch} | {x['machine'] or x['target']} | {x['scope']} "
             f"| {x['use']} "
             f"| {x['measured_us'] / 1e3:.4g} | {x['predicted_us'] / 1e3:.4g} "
             f"| {x['error']:+.1%} | {x['line_error']:+.1%} |"
@@ -69,8 +87,7 @@ def main() -> None:
     parser.add_argument("--only", choices=NOTES)
     only = parser.parse_args().only
     for chip in [only] if only else NOTES:
-        for name in networks.NETWORKS if chip == "warboy" else ():
-            networks.write(name, ROOT / "build/networks")
+        write_models(chip)
         text, page = tables(refit(chip)), ROOT / "docs/figures.md"
         before, marker, rest = page.read_text().partition(f"<!-- {chip} -->\n")
         page.write_text(f"{before}{marker}{text}\n{rest[rest.index('<!-- end -->') :]}")

@@ -27,6 +27,9 @@ class Parameter:
     """Dotted paths that take the value. In each key, `*` matches any text."""
     divides: Mapping[str, float] = field(default_factory=dict[str, float])
     """Paths that take a number divided by the value, as a bandwidth does for a time."""
+    spread: float = 1.0
+    """How far off the prior may be, as a natural logarithm: 1 for a guess, 0.1 for a figure that is
+    published to within about 10%."""
 
     def values_in(self, machine: Machine) -> list[float]:
         """The numbers that its first path matches."""

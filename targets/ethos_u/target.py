@@ -2,7 +2,7 @@
 
 from ...passes.target import Target
 from .chip import CHIPS
-from .machine import machine_of
+from .machine import FREE_PARAMETERS, machine_of
 from .pipeline import pipeline
 from .rules import LEGALIZATIONS, RULES, arithmetic_warnings
 
@@ -13,6 +13,7 @@ ETHOS_U55_128, ETHOS_U55_256 = (
         legalizations=LEGALIZATIONS,
         warnings=arithmetic_warnings,
         on_failure="the rejected layers would run on the CPU, as ordinary TFLite operators",
+        free_parameters=FREE_PARAMETERS,
         pipeline=pipeline,
         emitters=("ethos-u", "enf"),
     )

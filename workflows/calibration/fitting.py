@@ -8,7 +8,7 @@ import numpy as np
 from ...kernels import Array
 
 PRIOR_WEIGHT = 0.05
-"""A parameter that is off its prior by a factor of e costs as much as a time that is 5% off.
+"""A parameter that is off its prior by its spread costs as much as a time that is 5% off.
 
 A parameter that the times do not determine therefore stays at its prior.
 """
@@ -19,13 +19,15 @@ _DIFFERENCE_STEP = 0.1
 _MAX_LOG_FACTOR = 7.0
 
 
-def fit(predict: Callable[[Array], Array], measured: Array, priors: Array) -> Array:
+def fit(
+    predict: Callable[[Array], Array], measured: Array, priors: Array, spreads: Array | float = 1.0
+) -> Array:
     """Least squares on the logarithms of both the times and the parameters."""
     from scipy.optimize import approx_fprime, least_squares
 
     def residuals(log_factors: Array) -> Array:
         errors = np.log(predict(priors * np.exp(log_factors)) / measured)
-        return np.concatenate([errors, PRIOR_WEIGHT * log_factors])
+        return np.concatenate([errors, PRIOR_WEIGHT * log_factors / spreads])
 
     def jacobian(log_factors: Array) -> Array:
         return approx_fprime(log_factors, residuals, _DIFFERENCE_STEP)

@@ -89,7 +89,8 @@ class _Calibrator:
 
     def fit(self, rows: Sequence[Measurement], start: Array) -> Array:
         measured = np.array([row.microseconds for row in rows])
-        values = fit(partial(self.times, rows), measured, start)
+        spreads = np.array([unknown.parameter.spread for unknown in self.unknowns])
+        values = fit(partial(self.times, rows), measured, start, spreads)
         return np.array([float(f"{value:.4g}") for value in values])
 
     def predict(self, row: Measurement, values: Array, seen: Sequence[Measurement]) -> Prediction:
