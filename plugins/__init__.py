@@ -7,7 +7,15 @@ objects through entry points instead: see docs/plugins.md.
 import re
 from typing import TYPE_CHECKING, TypeVar
 
-from ..isa.costs.model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
+from ..isa.costs.model import (
+    CostModel,
+    Cycles,
+    Datapath,
+    Occupancy,
+    Stall,
+    Workload,
+    add_cost_model,
+)
 from ..isa.formats import make_format
 from ..isa.program_format import ProgramFormat
 from ..kernels import Kernel, Spec, Work
@@ -40,6 +48,7 @@ __all__ = [
     "Option",
     "ProgramFormat",
     "Spec",
+    "Stall",
     "Work",
     "Workload",
     "add_allocator",

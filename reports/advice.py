@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ..isa.costs.model import Stall
+from ..isa.machine import Machine
 from ..simulator import Estimate, Simulation
-from ..simulator.costs import estimate_cost
+from ..simulator.costs import estimate_cost, worst_fit
 from ..simulator.figures import LayerFigures
+from ..simulator.steps import Step
 from ..support.text import count, short_name
 
 LEAST_SHARE = 0.02
@@ -22,7 +25,8 @@ class Advice(NamedTuple):
 def advise(simulation: Simulation, estimate: Estimate) -> list[Advice]:
     """The advice for a program, with the largest saving first."""
     found = [
-        *_on_layers(estimate),
+        *_on_lanes(simulation, estimate),
+        *_on_layers(simulation.program.machine, estimate),
         *_on_transfers(simulation, estimate),
         *_on_driver(simulation, estimate),
     ]
@@ -46,30 +50,34 @@ def _losses(
         yield sum(layer.causes[cause] for layer in layers), names, value
 
 
-def _on_layers(estimate: Estimate) -> Iterator[Advice]:
+def stall_causes(machine: Machine) -> dict[str, Stall]:
+    """The explanations that the machine's cost models give."""
+    units = (unit for engine in machine.engines.values() for unit in engine.units.values())
+    return {cause: stall for unit in units for cause, stall in unit.cost.stall_causes.items()}
+
+
+def _on_lanes(simulation: Simulation, estimate: Estimate) -> Iterator[Advice]:
+    emptiest: dict[str, Step] = {}
+    for step, _, _ in sorted(simulation.run.spans, key=lambda x: x.step.cost.causes["lanes"]):
+        emptiest[estimate.layers[step.instruction.layer].lanes] = step
     for cycles, names, misfit in _losses(estimate, "lanes", lambda layer: layer.lanes):
-        remedy = "Choose sizes that fill the lanes."
-        if misfit.startswith("a group"):
-            remedy = "A convolution with fewer groups does more in the same time."
-        if misfit:
-            yield Advice(cycles, f"In {names}, {misfit}.", remedy)
-    for cycles, names, _ in _losses(estimate, "weights"):
-        finding = f"The array stalls to fetch weights in {names}."
-        yield Advice(cycles, finding, "Fewer channels on larger planes use each weight more often.")
-    for cycles, names, _ in _losses(estimate, "fetch"):
-        finding = f"The array stalls to fetch rows of input in {names}."
-        yield Advice(
-            cycles, finding, "Narrow filters and strides pay most, so merge or thin those."
-        )
-    for cycles, names, _ in _losses(estimate, "halo"):
-        finding = f"Padding inputs and sharing their edges takes time in {names}."
-        yield Advice(
-            cycles, finding, "Reduce the image earlier, or use 1x1 filters while it is large."
-        )
+        step = emptiest[misfit]
+        views = step.instruction.inputs, step.instruction.outputs
+        unit = step.unit_in(simulation.program.machine)
+        if misfit and (fit := worst_fit(unit, step.kernel, *views)):
+            yield Advice(cycles, f"In {names}, {misfit}.", fit.remedy)
+
+
+def _on_layers(machine: Machine, estimate: Estimate) -> Iterator[Advice]:
+    for cause, stall in stall_causes(machine).items():
+        for cycles, names, _ in _losses(estimate, cause):
+            yield Advice(cycles, f"{stall.meaning} in {names}.", stall.remedy)
     for cycles, _, _ in _losses(estimate, "overhead"):
         finding = f"Each of the {count(estimate.instructions, 'instruction')} has to be set up."
         yield Advice(cycles, finding, "Use fewer and larger layers.")
-    for cycles, names, operator in _losses(estimate, "movement", lambda layer: layer.operator):
+    for cycles, names, operator in _losses(estimate, "movement", _mover):
+        if not operator:
+            continue
         finding = f"The operator {operator} only moves data, in {names}."
         remedy = "Do without it, or apply it to smaller tensors. Its price is among the least sure."
         if operator == "transpose":
@@ -77,7 +85,7 @@ def _on_layers(estimate: Estimate) -> Iterator[Advice]:
         yield Advice(cycles, finding, remedy)
     for cycles, names, reason in _losses(estimate, "host", lambda layer: layer.reason):
         finding = f"The host runs {names}{f': {reason}' * bool(reason)}."
-        yield Advice(cycles, finding, "`npuc scan` gives the way out for each layer.")
+        yield Advice(cycles, finding, "`npuc scan` on the model gives each layer's way out.")
     for memory in estimate.memories:
         for cycles, names, _ in _losses(estimate, f"bandwidth:{memory}"):
             finding = f"The bandwidth of {memory} holds up {names}."
@@ -94,11 +102,19 @@ def _on_transfers(simulation: Simulation, estimate: Estimate) -> Iterator[Advice
                 remedy = "Give inputs and outputs fewer bytes, and keep all layers on the NPU."
                 if name == host:
                     finding = f"Tensors cross the link between the host and the NPU, for {names}."
+            elif name == machine.npu.constants != machine.npu.spill:
+                finding = f"Computing waits for constants from {name} in {names}."
+                remedy = "Use fewer weights, or keep them in a faster memory."
             else:
                 finding = f"Computing waits for transfers from or to {name} in {names}."
                 size = machine.memories[working].size
                 remedy = f"From -O1 on, what fits the {size:,} bytes of {working} stays there."
             yield Advice(cycles, finding, remedy)
+
+
+def _mover(layer: LayerFigures) -> str:
+    """Its operator, unless it also computes, as one does that loads a table first."""
+    return "" if "compute" in layer.causes else layer.operator
 
 
 def _is_move(layer: LayerFigures) -> str:

@@ -1,5 +1,6 @@
 """Where a program's time goes, as one HTML page."""
 
+from ..isa.machine import Machine
 from ..simulator import Estimate, Simulation
 from ..simulator.figures import LayerFigures
 from ..support.text import count, short_name
@@ -8,15 +9,14 @@ from .charts import text
 from .frontier import Point, frontier_section
 from .page import Cell, cards, figure, page, percentage, section, sortable, whole_number
 from .roofline import roofline
-from .summary import at_least, basis_words, of_batch, share_words
+from .summary import at_least, basis_words, memory_words, of_batch, share_words, stall_words
 from .timeline import timeline
 
 MOST_ROWS = 2000
 _LIMITS = (
     "The limit is the largest part of a layer's cycles: compute (lanes at work), lanes (empty), "
-    "fetch, weights or halo (stalls), overhead (setting instructions up), movement, bandwidth, "
-    "transfer or host. Utilisation is the share of all multipliers at work or, for other layers, "
-    "of the time."
+    "overhead (setting instructions up), movement, bandwidth, transfer, host or a stall. "
+    "Utilisation is the share of all multipliers at work or, for other layers, of the time."
 )
 
 
@@ -36,14 +36,15 @@ def profile_page(
             "roofline",
             "Roofline",
             "A dot is a layer, sized by its cycles. Its bytes and its colour are those of the "
-            "memory that it needs for longest."
+            "memory that it needs for longest. It can lie above a roof if its weights were loaded "
+            "during an earlier layer."
             if roofs
             else "No layer multiplies on the NPU.",
             figure(roofs),
         ),
-        _layers(estimate, numbered),
+        _layers(estimate, numbered, stall_words(simulation, estimate)),
         _fallbacks(estimate),
-        _memories(estimate),
+        _memories(simulation.program.machine, estimate),
         frontier_section(frontier, estimate.peak_activation_bytes, estimate.cycles),
     ]
     subtitle = f"Every time here comes from a simulation of one run{of_batch(estimate)}."
@@ -102,7 +103,9 @@ def _name(layer: LayerFigures) -> Cell:
     return Cell(short_name(layer.name, 44), whole=short_name(layer.name, 500))
 
 
-def _layers(estimate: Estimate, numbered: list[tuple[int, LayerFigures]]) -> str:
+def _layers(
+    estimate: Estimate, numbered: list[tuple[int, LayerFigures]], stalls: dict[str, str]
+) -> str:
     rows = [
         [
             *(whole_number(number), _name(x), Cell(x.operator), Cell(x.device)),
@@ -126,9 +129,9 @@ def _layers(estimate: Estimate, numbered: list[tuple[int, LayerFigures]]) -> str
         "Empty lanes",
     ]
     cut = f" These are the costliest {MOST_ROWS:,}." * (len(estimate.layers) > MOST_ROWS)
-    return section(
-        "layers", "Layers", f"Click a heading to sort. {_LIMITS}{cut}", sortable(header, rows)
-    )
+    meanings = (f'<p class="note"><b>{text(x)}</b>: {text(stalls[x])}</p>' for x in stalls)
+    note = f"Click a heading to sort. {_LIMITS}{cut}"
+    return section("layers", "Layers", note, *meanings, sortable(header, rows))
 
 
 def _fallbacks(estimate: Estimate) -> str:
@@ -145,10 +148,10 @@ def _fallbacks(estimate: Estimate) -> str:
     )
 
 
-def _memories(estimate: Estimate) -> str:
+def _memories(machine: Machine, estimate: Estimate) -> str:
     rows = [
         [
-            Cell(name),
+            Cell(memory_words(machine, name)),
             *map(whole_number, (m.resident_bytes, m.state_bytes, m.working_bytes)),
             *map(whole_number, (m.capacity, m.traffic_bytes)),
         ]

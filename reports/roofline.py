@@ -16,7 +16,7 @@ def _tightest(machine: Machine, layer: LayerFigures) -> str:
 
 def roofline(machine: Machine, layers: Sequence[LayerFigures]) -> str:
     """Empty if no layer multiplies on an array. A layer takes the colour of the memory that it
-    needs for longest, and its bytes are those of that memory, so it lies under that roof."""
+    needs for longest, and its bytes are those of that memory."""
     arrays = arrays_of(machine)
     layers = [x for x in layers if x.macs and x.cycles and x.device == "npu"]
     if not arrays or not layers:
@@ -52,7 +52,10 @@ def roofline(machine: Machine, layers: Sequence[LayerFigures]) -> str:
         [
             (f"{peak:,} multipliers", "#777"),
             (f"{sustained:,.{int(sustained < 100)}f} MACs a cycle, sustained", "#222"),
-            *((f"{name}, {widths[name]:,.4g} bytes a cycle", c) for name, c in colours.items()),
+            *(
+                (f"{name}, {width:,.4g} byte{'s' * (width != 1)} a cycle", colours[name])
+                for name, width in widths.items()
+            ),
         ]
     )
     return plot.svg("Roofline")

@@ -1,9 +1,10 @@
 """An estimate as a few lines of text."""
 
+from ..isa.machine import Machine
 from ..simulator import Estimate, Simulation
 from ..simulator.figures import LayerFigures
 from ..support.text import count, printable, short_name, shorten
-from .advice import advise
+from .advice import advise, stall_causes
 from .tables import table
 
 _LISTED = 10
@@ -54,6 +55,20 @@ def share_words(share: float | None) -> str:
     return "an unknown share" if share is None else f"{share:.1%}"
 
 
+def memory_words(machine: Machine, name: str) -> str:
+    """A local memory is marked, as its bytes are not in the figure for working memory."""
+    return name + " (local)" * machine.memories[name].local
+
+
+def stall_words(simulation: Simulation, estimate: Estimate) -> dict[str, str]:
+    """What each cause of the run's stalls means."""
+    return {
+        cause: f"{stall.meaning}."
+        for cause, stall in stall_causes(simulation.program.machine).items()
+        if any(cause in layer.causes for layer in estimate.layers)
+    }
+
+
 def costliest(estimate: Estimate, most: int) -> list[LayerFigures]:
     return sorted((x for x in estimate.layers if x.cycles), key=lambda x: -x.cycles)[:most]
 
@@ -82,7 +97,10 @@ def summarise(simulation: Simulation, estimate: Estimate) -> str:
     )  # fmt: skip
     lines += _layer_lines(estimate)
     memories = [
-        [name, *(f"{n:,}" for n in (m.resident_bytes, m.state_bytes, m.working_bytes, m.capacity))]
+        [
+            memory_words(simulation.program.machine, name),
+            *(f"{n:,}" for n in (m.resident_bytes, m.state_bytes, m.working_bytes, m.capacity)),
+        ]
         for name, m in estimate.memories.items()
     ]
     lines += ["", *table([["memory", "resident", "state", "working", "capacity"], *memories], 1)]
@@ -91,6 +109,8 @@ def summarise(simulation: Simulation, estimate: Estimate) -> str:
         for name, account in estimate.engines.items()
     ]
     lines += ["", *table([["engine", "its cycles, by cause"], *engines], 2)]
+    if stalls := stall_words(simulation, estimate).items():
+        lines += ["", *table([["stall", "meaning"], *map(list, stalls)], 2)]
     fallbacks = [layer for layer in estimate.layers if layer.reason]
     if fallbacks:
         lines += ["", f"{count(len(fallbacks), 'layer')} on the host:"]

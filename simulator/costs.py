@@ -102,11 +102,17 @@ def _operand_bytes(workload: Workload) -> list[tuple[str, float]]:
     return sizes + [(view.memory, view.bytes) for view in workload.outputs]
 
 
-def empty_lanes(unit: Unit, kernel: Kernel, inputs: Sequence[View], outputs: Sequence[View]) -> str:
-    """The worst fit between an instruction and its unit: `width 5 fills 5 of 8 lanes`."""
+def worst_fit(
+    unit: Unit, kernel: Kernel, inputs: Sequence[View], outputs: Sequence[View]
+) -> Occupancy | None:
+    """The size of an instruction that leaves the largest share of its unit's lanes empty."""
     occupancy = cycles_of(unit.cost, Workload.of(kernel, inputs, outputs)).occupancy
-    fits = [(x, align(x.size, x.width)) for x in occupancy if x.width > 0 and x.size % x.width]
-    if not fits:
+    fits = (x for x in occupancy if x.width > 0 and x.size % x.width)
+    return min(fits, key=lambda x: x.size / max(align(x.size, x.width), 1), default=None)
+
+
+def empty_lanes(unit: Unit, kernel: Kernel, inputs: Sequence[View], outputs: Sequence[View]) -> str:
+    """The worst fit in words: `width 5 fills 5 of 8 lanes`."""
+    if not (fit := worst_fit(unit, kernel, inputs, outputs)):
         return ""
-    worst, offered = min(fits, key=lambda fit: fit[0].size / max(fit[1], 1))
-    return f"{worst.subject} fills {worst.size:,} of {offered:,} {worst.noun}"
+    return f"{fit.subject} fills {fit.size:,} of {align(fit.size, fit.width):,} {fit.noun}"

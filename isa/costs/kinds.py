@@ -1,9 +1,9 @@
 """The built-in cost models. Each gives an instruction's cycles in closed form."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, prod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from ...kernels import Work
 from ...kernels.convolution import Sliding, Weighted
@@ -11,7 +11,7 @@ from ...support.text import count
 from ..strides import pitch
 from ..validation import check_numbers
 from ..views import ITEM_BYTES, View, align, run_lengths
-from .model import CostModel, Cycles, Datapath, Occupancy, Workload, add_cost_model
+from .model import CostModel, Cycles, Datapath, Occupancy, Stall, Workload, add_cost_model
 
 
 class _Placement(NamedTuple):
@@ -51,6 +51,20 @@ class MacArray(CostModel):
     """A convolution stalls this long for each weight, once for each sample."""
     halo_cycles: float = 0.0
     """For each input byte of a window wider than a pixel, to pad it and share it among slices."""
+    stall_causes: ClassVar[Mapping[str, Stall]] = {
+        "weights": Stall(
+            "The array stalls to fetch weights",
+            "Fewer channels on larger planes use each weight more often.",
+        ),
+        "fetch": Stall(
+            "The array stalls to fetch rows of input",
+            "Narrow filters and strides pay most, so merge or thin those.",
+        ),
+        "halo": Stall(
+            "Padding inputs and sharing their edges takes time",
+            "Reduce the image earlier, or use 1x1 filters while it is large.",
+        ),
+    }
 
     def __post_init__(self) -> None:
         check_numbers(self, "slices", "row_lanes", "channel_lanes", "step_cycles")
@@ -75,9 +89,11 @@ class MacArray(CostModel):
         axis, row, channels, passes, steps = placement = self._place(work, output)
         step = self.step_cycles + self.lane_cycles * row / ceil(row / self.row_lanes)
         sharing = f"a {'group' if work.groups > 1 else 'tile'} of {count(channels, 'channel')}"
+        depth = Occupancy(sharing, channels, self.channel_lanes, "channel lanes")
+        fewer_groups = "A convolution with fewer groups does more in the same time."
         occupancy = (
             Occupancy(f"{axis} {row}", row, self.row_lanes, "lanes"),
-            Occupancy(sharing, channels, self.channel_lanes, "channel lanes"),
+            depth._replace(remedy=fewer_groups) if work.groups > 1 else depth,
             Occupancy(f"a total of {passes} passes", passes, self.slices, "slices"),
         )
         busy = ceil(passes / self.slices) * (steps * step + self.pass_cycles)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from ...kernels import Kernel, Work
 from ...kernels.base import require
@@ -48,6 +48,16 @@ class Occupancy(NamedTuple):
     size: int
     width: int
     noun: str
+    remedy: str = "Choose sizes that fill the lanes."
+
+
+class Stall(NamedTuple):
+    """What reports say of one cause in `Cycles.stalls`."""
+
+    meaning: str
+    """A sentence without its full stop, which reports end with the names of layers."""
+    remedy: str
+    """What a model's designer can do about it."""
 
 
 class Cycles(NamedTuple):
@@ -95,6 +105,8 @@ class CostModel:
     drain: int = 0
     """Cycles from the last operand until the last result has landed."""
     kind: str = ""
+    stall_causes: ClassVar[Mapping[str, Stall]] = {}
+    """Optional. It explains the causes that `cycles` names."""
 
     def __post_init__(self) -> None:
         check_numbers(self)

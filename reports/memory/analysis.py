@@ -28,7 +28,7 @@ class Buffer:
 class MemoryUse:
     capacity: int
     local: bool
-    """Whether it is part of the NPU, so that its bytes are not in `peak_activation_bytes`."""
+    """If so, its bytes are not in `peak_activation_bytes`."""
     resident_bytes: int
     state_bytes: int
     working_bytes: int

@@ -61,7 +61,7 @@ def _memory(number: int, name: str, use: MemoryUse, analysis: MemoryAnalysis) ->
         f"{use.state_bytes:,} state and {use.working_bytes:,} are working memory."
     )
     if use.local:
-        note = f"These {use.capacity:,} bytes are part of the NPU, and are no working memory."
+        note = "It is local, so the application does not supply it, and it is no working memory."
     if use.local and not use.buffers:
         return section(f"memory{number}", name, f"{note} The program keeps no buffer there.")
     if use.local or not use.working_bytes:

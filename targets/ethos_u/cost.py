@@ -6,17 +6,18 @@ Vela's source.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from math import ceil, prod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from ...isa.costs.model import CostModel, Cycles, Datapath, Occupancy, Workload
+from ...isa.costs.model import CostModel, Cycles, Datapath, Occupancy, Stall, Workload
 from ...isa.strides import Blocked, pitch
 from ...isa.views import ITEM_BYTES, View
 from ...kernels import Spec
 from ...kernels.base import require
+from ...support.text import count
 from .chip import BRICK, CHIPS, SUBKERNEL, Block, ceil_div, round_up
 from .operations import Conv, Depthwise, Elementwise, Operation, Pool, Weighted, Windowed
 
@@ -58,6 +59,16 @@ class Core(CostModel):
     burst_bytes: int = 32
     burst_cycles: float = 4.0
     """The least time between two reads, or two writes, as only a few may be in flight."""
+    stall_causes: ClassVar[Mapping[str, Stall]] = {
+        "bursts": Stall(
+            "The NPU waits for many short reads or writes of feature maps",
+            "Depths that are multiples of 16 make the requests longer.",
+        ),
+        "pipeline": Stall(
+            "Filling and draining the pipeline of blocks leaves the multipliers idle",
+            "Use fewer and larger layers.",
+        ),
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,7 +91,7 @@ class Core(CostModel):
         jobs = ceil_div(depth := inputs[0].shape[3], kernel.job_depth(inputs[0].spec) or depth)
         busy = bursts = exposed = 0.0
         traffic = Counter[str]()
-        for block, count in _block_shapes(ofm, kernel.block):
+        for block, times in _block_shapes(ofm, kernel.block):
             multiplying, scaling = (
                 self._mac_cycles(kernel, block, inputs[0], ofm),
                 per_output * prod(block),
@@ -91,10 +102,10 @@ class Core(CostModel):
                 self.burst_cycles * n for n in (sum(x.bursts for x in reads), write.bursts)
             )
             fetching += self.latency * jobs
-            busy += count * max(multiplying, scaling)
-            bursts += count * max(0, max(fetching, writing) - max(multiplying, scaling))
+            busy += times * max(multiplying, scaling)
+            bursts += times * max(0, max(fetching, writing) - max(multiplying, scaling))
             for view, access in zip((*maps, ofm), (*reads, write), strict=True):
-                traffic[view.memory] += count * access.bytes
+                traffic[view.memory] += times * access.bytes
             if not exposed:
                 exposed = self._exposed(
                     kernel, inputs[0], fetching, multiplying, max(scaling, writing)
@@ -187,14 +198,16 @@ class Core(CostModel):
         pixels, reused = sizes[0] * sizes[1], self.macs // 16 * _WEIGHT_CYCLES // _STEP_CYCLES // 4
         fits.append(
             Occupancy(
-                f"an output of {pixels} pixels",
+                f"an output of {count(pixels, 'pixel')}",
                 min(pixels, reused),
                 reused,
-                "uses that hide the decoding of a weight",
+                "pixels that the decoding of a weight leaves time for",
+                "Fewer channels on larger planes use each weight more often.",
             )
         )
         if isinstance(kernel, Depthwise):
-            return [*fits, Occupancy("a depthwise convolution", 1, 8, "input lanes")]
+            remedy = "No size changes that, so apply it to fewer channels or smaller planes."
+            return [*fits, Occupancy("a depthwise convolution", 1, 8, "input lanes", remedy)]
         lanes = (
             8
             if isinstance(kernel, Conv) and kernel.part_kernel

@@ -87,7 +87,9 @@ GRID = {"slices": 4, "row_lanes": 8, "channel_lanes": 2}
     ],
 )
 def test_an_array_says_what_lies_along_each_of_its_dimensions(call, costs, row, channels, passes):
-    assert cycles(MacArray(**GRID, **costs), *call).occupancy == (
+    fits = cycles(MacArray(**GRID, **costs), *call).occupancy
+    assert ("fewer groups" in fits[1].remedy) == channels.startswith("a group")
+    assert tuple(fit[:4] for fit in fits) == (
         (row, int(row.split()[-1]), 8, "lanes"),
         (channels, int(channels.split()[-2]), 2, "channel lanes"),
         (f"a total of {passes} passes", passes, 4, "slices"),
@@ -97,9 +99,9 @@ def test_an_array_says_what_lies_along_each_of_its_dimensions(call, costs, row, 
 def test_lanes_and_streams_say_how_each_run_fills_them():
     rows = near(1, 2, 5, 1, dtype="int16", strides=(64, 32, 2, 2))
     lanes = cycles(VectorLanes(lanes=8), MaxPool(size=(1, 1)), [rows], rows)
-    assert lanes.occupancy == [("a run of 5 elements", 5, 8, "lanes")]
+    assert lanes.occupancy == [Occupancy("a run of 5 elements", 5, 8, "lanes")]
     stream = cycles(Stream(width=4, burst=16), Copy(), [rows], rows)
-    assert stream.occupancy == [("a run of 10 bytes", 10, 16, "bytes of a burst")]
+    assert stream.occupancy == [Occupancy("a run of 10 bytes", 10, 16, "bytes of a burst")]
 
 
 @pytest.mark.parametrize("model", [MacArray(**GRID), VectorLanes(lanes=2)])
