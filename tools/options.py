@@ -43,7 +43,7 @@ Load = Annotated[list[Path] | None, _research("FILE.py", "Run a plugin first. Re
 Settings = Annotated[
     list[str] | None, _compiling("--set PATH=VALUE", "Change a machine's value. Repeatable.", ...)
 ]
-Program = Annotated[Path, argument("PROGRAM", "An ENF file, or a model or IR to compile first.")]
+Program = Annotated[Path, argument("PROGRAM", "A program, or a model or IR to compile first.")]
 AsJson = Annotated[bool, flag("--json", "Print every figure as JSON.", ...)]
 
 

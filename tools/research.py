@@ -33,10 +33,13 @@ def compare(
     models: Annotated[list[Path], argument("MODEL...", "Models, or folders.")],
     a: str = flag("-A FLAGS", "Flags for the baseline alone.", ""),
     b: str = flag("-B FLAGS", "Flags for the candidate alone.", ""),
+    baseline: list[Path] | None = flag(
+        "FILE", "A compiled program that is side A. Give one for each model, in order."
+    ),
     as_json: AsJson = False,
     values: bool = flag("", "Run seeded inputs, and compare outputs.", True),
 ) -> None:
-    """Compare two pipelines, option sets or targets. Exits with 1 if values differ or one fails.
+    """Compare two option sets, targets or programs. Exits with 1 if values differ or one fails.
 
     Compiler flags outside -A and -B apply to both sides.
     """
@@ -44,7 +47,7 @@ def compare(
     from ..workflows import compare as workflow
 
     sides = [_merged(options, parse_flags(flags)) for flags in (a, b)]
-    result = workflow.compare(models, sides[0], sides[1], values=values)
+    result = workflow.compare(models, sides[0], sides[1], values=values, baselines=baseline or ())
     sys.stdout.write(as_json_text(result) if as_json else format_comparison(result))
     if result.failed:
         raise typer.Exit(1)

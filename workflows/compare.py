@@ -18,6 +18,7 @@ from ..simulator.inputs import Samples, first_that_runs, sample_sets
 from ..support import plugins
 from ..support.errors import NpucError, NpucWarning, UsageError
 from ..support.files import PathLike
+from ..support.text import count
 
 log = logging.getLogger("npuc.progress")
 
@@ -25,18 +26,27 @@ _MODEL_SUFFIXES = (".tflite", ".lite", ".onnx")
 
 
 def compare(
-    models: Sequence[PathLike], a: Mapping[str, Any], b: Mapping[str, Any], *, values: bool = True
+    models: Sequence[PathLike],
+    a: Mapping[str, Any],
+    b: Mapping[str, Any],
+    *,
+    values: bool = True,
+    baselines: Sequence[PathLike] = (),
 ) -> Comparison:
     """`a` and `b` are options of `compile`, and under `load` plugin files for that side alone.
 
     A folder stands for the models in it. One that fails gets its row, and stops no other.
+    `baselines` has a compiled program for each model, which side A takes in the model's place.
     """
     rows: list[ModelComparison] = []
     sides = _Side(a), _Side(b)
     paths = [model for path in models for model in _expand(Path(path))]
-    for number, path in enumerate(paths, 1):
+    if baselines and len(baselines) != len(paths):
+        given = f"{count(len(baselines), 'baseline')} for {count(len(paths), 'model')}"
+        raise UsageError(f"it has {given}; give one for each model, in the same order")
+    for number, (baseline, path) in enumerate(zip(baselines or paths, paths, strict=True), 1):
         log.info("[%d/%d] %s", number, len(paths), path)
-        rows.append(_compare_one(path, sides, values))
+        rows.append(_compare_one(Path(baseline), path, sides, values))
     pairs = [(row.a, row.b) for row in rows if row.a and row.b]
 
     def mean_ratio(figure: str) -> float | None:
@@ -63,16 +73,18 @@ class _Side:
             plugins.load_files(self.options.pop("load", ()))
 
 
-def _compare_one(path: Path, sides: Sequence[_Side], values: bool) -> ModelComparison:
+def _compare_one(
+    baseline: Path, path: Path, sides: Sequence[_Side], values: bool
+) -> ModelComparison:
     measured: list[Measurement | None] = []
     traces: list[list[Trace]] = []
     errors: list[str] = []
     usable = slice(None)
-    for letter, side in zip("AB", sides, strict=True):
+    for letter, source, side in zip("AB", (baseline, path), sides, strict=True):
         try:
             # The table shows what the warnings would say.
             with side.plugins, warnings.catch_warnings(action="ignore", category=NpucWarning):
-                simulation, figures = load_estimate(path, True, **side.options)
+                simulation, figures = load_estimate(source, True, **side.options)
                 if values:
                     sets = sample_sets(simulation.program.inputs)
                     chosen, runs = first_that_runs(sets[usable] or sets, partial(_run, simulation))
