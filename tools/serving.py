@@ -55,7 +55,7 @@ def _token(file: Path | None) -> str | None:
 @takes_compile_flags
 def serve(
     options: dict[str, Any],
-    model_path: Path | None = flag("FILE", "Serve this model or ENF."),
+    model_path: Path | None = flag("FILE", "Serve this model or compiled program."),
     model_name: str | None = flag("NAME", "The name to serve it under.", show_default="the file's"),
     model_version: str | None = flag("TEXT", "The version to serve it as.", show_default="default"),
     model_config: Path | None = flag("FILE", "Serve the models in this YAML."),

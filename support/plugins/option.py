@@ -86,9 +86,13 @@ def parse_integer(given: object) -> int | None:
 
 
 def setting(pass_name: str, field: str) -> Edit:
-    """An edit that sets a field of the named pass to the option's value."""
+    """An edit that sets a field of the named pass, or of a subclass, to the option's value."""
+
+    def is_named(kind: type) -> bool:
+        return any(vars(base).get("name") == pass_name for base in kind.__mro__)
+
     return lambda passes, value: [
-        replace(step, **{field: value}) if step.name == pass_name else step for step in passes
+        replace(step, **{field: value}) if is_named(step.__class__) else step for step in passes
     ]
 
 

@@ -264,8 +264,8 @@ def test_plugins_join_the_search_and_a_killed_run_resumes():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("", "give --device, which is never assumed: axon, warboy, warboy-2pe"),
-        ("--device ve2-xc2ve3858", "unknown device 've2-xc2ve3858'; choose from axon, warboy"),
+        ("", "give --device, which is never assumed: axon, ethos-u55-128"),
+        ("--device ve2-xc2ve3858", "unknown device 've2-xc2ve3858'; choose from axon, ethos"),
     ],
 )
 def test_the_device_is_never_assumed(flags, message):

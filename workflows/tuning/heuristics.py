@@ -37,6 +37,8 @@ class Facts:
     """That configuration's iteration, once it has been compiled."""
     saved_placement: Placement | None = None
     """From the user's own compilation."""
+    acts: Callable[[str, Value], bool] = lambda name, value: True
+    """Whether an option's value would change the passes of that configuration."""
 
     @property
     def placement(self) -> Placement | None:
@@ -282,12 +284,18 @@ class Findings:
 
 
 def findings(facts: Facts, option: Option) -> Findings:
-    found = Findings()
+    found, idle = Findings(), False
     for item in RULES.get(option.name, _plugin_option)(facts, option):
         if isinstance(item, str):
             found.otherwise = item
-        elif item.value != facts.current[option.name]:
+        elif item.value == facts.current[option.name]:
+            continue
+        elif not facts.acts(option.name, item.value):
+            idle = True
+        else:
             relevant = facts.lacks_memory or option.name not in RULES
             goals = tuple(x for x in item.objectives if x != "compile" or relevant)
             found.hints.append(item._replace(objectives=goals))  # pyright: ignore[reportArgumentType]
+    if idle:
+        found.otherwise = "it changes none of the target's passes"
     return found

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -21,7 +22,7 @@ from .plan import Plan
 from .pools import Pending, Start
 from .proposals import Proposer
 from .ranking import Ranking, rank
-from .space import as_options, flattened, searchable
+from .space import as_options, changes_passes, flattened, searchable
 from .trial import KEPT, Depth, ModelBundle, Outcome, Result, Task, program_file
 from .value_check import first_difference, load_values, save_values
 
@@ -111,10 +112,10 @@ class Search:
     @property
     def proposer(self) -> Proposer:
         last = self.ranking.best or next(iter(self.ledger.iterations), None)
-        current = {name: option.default for name, option in self.options.items()}
-        current |= self.ledger.fixed | (last.proposal.choices if last else {})
+        chosen = self.ledger.fixed | (last.proposal.choices if last else {})
+        current = {name: option.default for name, option in self.options.items()} | chosen
         saved = self.plan.memory_analysis and self.plan.memory_analysis.placement
-        facts = Facts(self.scan, self.target, current, last, saved)
+        facts = Facts(self.scan, self.target, current, last, saved, partial(changes_passes, chosen))
         return Proposer(self.options, self.ledger, facts, self.plan.mode != "autonomous")
 
     def streak(self, objective: Objective) -> int:

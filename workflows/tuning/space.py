@@ -4,10 +4,12 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from ...compiler.options import DECLARED
+from ...compiler.options import DECLARED, Options
 from ...compiler.options.fe_args import fe_arg_names, find_fe_arg, format_fe_args, parse_fe_args
+from ...compiler.pipelines.defaults import TargetSpec, default_pipeline
+from ...support.compilation_record import muted
 from ...support.errors import NpucError, NpucWarning
-from ...support.plugins.option import Option
+from ...support.plugins.option import Option, Value
 
 Choices = Mapping[str, Any]
 """Values by the options' names."""
@@ -44,6 +46,20 @@ def as_options(choices: Choices) -> dict[str, Any]:
     options = {name: value for name, value in choices.items() if name not in flags}
     text = format_fe_args({name: choices[name] for name in sorted(flags & set(choices))})
     return options | ({"fe_args": text} if text else {})
+
+
+@muted()
+def changes_passes(choices: Choices, name: str, value: Value) -> bool:
+    """Whether the option acts on the target's pipeline, which may lack the pass that it steers."""
+
+    def passes(given: Choices) -> object:
+        options = Options.of(as_options(given))
+        return default_pipeline(TargetSpec.of(options.target_npu, options.machine), options)
+
+    try:
+        return passes(choices) != passes({**choices, name: value})
+    except NpucError:  # Its trial will record why.
+        return True
 
 
 def describe(choices: Choices) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ...compiler.options import DECLARED, Options
+from ...isa.formats import detect_format
 from ...isa.machine import Calibration
 from ...passes.target import load_target
 from ...reports.charts import PALETTE, LogPlot
@@ -93,9 +94,11 @@ def sweep(
     named = {*searchable(), *DECLARED, *_UNDECLARED}
     if (total := len(models) * prod(map(len, axes.values()))) > MAX_POINTS:
         raise UsageError(f"the sweep has {total:,} points; the limit is {MAX_POINTS:,}")
+    for model in models:  # A misspelt name should not wait for the models before it.
+        if detect_format(read_source(model)[1]):
+            way_out = "give the model, or time it on another machine with `npuc estimate --set`"
+            raise NpucError(f"{model}: it is a compiled program already; {way_out}")
     _check(fixed, axes, named)
-    for model in models:
-        read_source(model)  # A misspelt name should not wait for the models before it.
 
     def rows() -> Iterator[Row]:
         running = deque[Callable[[], Row]]()

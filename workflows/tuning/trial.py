@@ -105,7 +105,7 @@ class Placement:
 
     @staticmethod
     def of(analysis: Any) -> "Placement":
-        memories = list(analysis["memories"].values())
+        memories = [x for x in analysis["memories"].values() if not x.get("local")]
         buffers = [buffer for memory in memories for buffer in memory["buffers"]]
         return Placement(
             sum(spill["bytes"] for spill in analysis["spills"]),
