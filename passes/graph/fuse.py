@@ -23,6 +23,8 @@ class FoldClampIntoProducer(RewritePattern):
         producer = op.input.owner
         if not isinstance(producer, graph.ClampingOp) or isinstance(producer, graph.SoftmaxOp):
             return
+        if isinstance(producer, graph.NormalizeOp | graph.ResizeLinearOp) and producer.is_fixed:
+            return  # Their fixed-point kernels have no clamp.
         if op.input.has_one_use() and op.x == op.tensor:
             low, high = op.bounds
             clamp = [min(max(bound, low), high) for bound in producer.bounds]

@@ -162,3 +162,17 @@ graph.model do {
   %2 = graph.conv %1, %w, %b : tensor<1x4x5x1xf32>
   graph.output "y" %2
 }
+
+// -----
+
+// MUST NOT FIRE: a resize in fixed point has no clamp.
+!q = !graph.quant<i8, 0.5, 0>
+graph.model do {
+  %x = graph.input "resized" : tensor<1x2x2x1x!q>
+  %a = graph.resize_linear %x {stepped = true} : tensor<1x4x4x1x!q>
+  %b = graph.clamp %a {clamp = [0, 127]} : tensor<1x4x4x1x!q>
+  graph.output "y" %b
+}
+// CHECK-LABEL: "resized"
+// CHECK-NEXT: graph.resize_linear
+// CHECK-NEXT: graph.clamp

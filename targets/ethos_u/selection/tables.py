@@ -54,7 +54,10 @@ def _as_output_stage(table: Array, dtype: str) -> dict[str, Any] | None:
         at = int(np.argmax(np.diff(entries)))
         return {"ifm_zero": int(codes[at]), "ofm_zero": int(entries[at]), "clamp": clamp}
     inside: Array = entries[(low < entries) & (entries < high)]
-    if len(inside) and np.abs(inside - np.linspace(inside[0], inside[-1], len(inside))).max() > 1:
+    if (
+        len(inside)
+        and np.abs(inside - np.linspace(int(inside[0]), int(inside[-1]), len(inside))).max() > 1
+    ):
         return None
     # Each code in turn is tried as the input's zero point.
     values, zeros = codes - codes[:, None], entries[:, None]
