@@ -11,8 +11,7 @@ from ....kernels import Spec, functions
 from ....kernels import elementwise as kernels
 from ....kernels.rounding import Multiplier, bounds
 from .builder import clamp_of, elementwise, pointwise, rescale_wide, scale_of
-from .pools import require_codes_only
-from .scales import fit_scale
+from .scales import fit_scale, require_codes_only
 from .tables import BYTES
 from .values import Refused, Value
 

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from ....kernels import Shape, Spec, pooling
-from ....kernels.real import Real
 from ....kernels.rounding import INTEGERS
 from ..operations import Depthwise, Pool, Scale, scale_records
 from .builder import clamp_of, operate
 from .convolutions import Filter
 from .movement import Padded, require_few
-from .scales import inexact
+from .scales import require_codes_only
 from .sliding import Axes, Axis, Slider, axes_of, replaced
 from .values import Refused, Value, concat
 
@@ -26,13 +25,6 @@ def pool(x: Value, axes: Axes, **fields: Any) -> Value:
         return operate(Pool, [x], (1, *size, x.shape[3]), x.dtype, **fields, **geometry)
 
     return Slider(operation, INTEGERS[x.dtype][0]).slide(x, axes)
-
-
-def require_codes_only(kernel: Real, picks: bool = False) -> None:
-    """Refuse a kernel that computes on real numbers, unless it `picks` one of its inputs and all
-    share one quantisation."""
-    if kernel.scales and not (picks and len({*zip(kernel.scales, kernel.zeros, strict=True)}) == 1):
-        raise inexact("arithmetic in float32")
 
 
 def division(count: int, dtype: str) -> Scale:

@@ -11,7 +11,8 @@ from ....kernels.rounding import INTEGERS
 from ..operations import Depthwise, Pool, scale_records
 from .builder import LONGEST_AXIS, as_image, clamp_of, elementwise, factor_pairs, operate, scale_of
 from .convolutions import Filter, largest_step
-from .pools import pool, require_codes_only
+from .pools import pool
+from .scales import require_codes_only
 from .sliding import LARGEST_WINDOW, TALLEST_WINDOW, Axis
 from .transposes import permute
 from .values import Refused, Value, concat, reshape, take

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels import Array
+from ....kernels.real import Real
 from ....kernels.rounding import requantize
 from ..operations import Rounding, apply_scale
 from .values import Refused
@@ -13,9 +14,16 @@ _CHECKED_AT_ONCE = 1 << 12
 """Boundaries between codes. It is few, so that a layer which cannot be exact fails early."""
 
 
-def inexact(arithmetic: str) -> Refused:
+def _inexact(arithmetic: str) -> Refused:
     """For a layer that the chip has, but rounds differently."""
     return Refused(f"no mode of the chip equals its {arithmetic}", "quantise it as TFLite does")
+
+
+def require_codes_only(kernel: Real, picks: bool = False) -> None:
+    """Refuse a kernel that computes on real numbers, unless it `picks` one of its inputs and all
+    share one quantisation."""
+    if kernel.scales and not (picks and len({*zip(kernel.scales, kernel.zeros, strict=True)}) == 1):
+        raise _inexact("arithmetic in float32")
 
 
 class Fit(NamedTuple):
@@ -79,6 +87,6 @@ def single_rounding(scales: Array, reach: Array, low: int, high: int) -> tuple[A
         before = (last >= codes[:, None]) | (np.abs(sums[-1]) == limit)
         fits.append(fit_scale(rows.T, results.T.astype(np.int64), low, high, "natural"))
         if not (fits[-1].exact.all() and (low == high or (after & before).all())):
-            raise inexact(f"single rounding in {scales.dtype}")
+            raise _inexact(f"single rounding in {scales.dtype}")
     multipliers, shifts, _ = map(np.concatenate, zip(*fits, strict=True))
     return multipliers[which], shifts[which]
