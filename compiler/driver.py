@@ -134,4 +134,8 @@ def _emit(form: ProgramFormat, module: ModuleOp, warnings: list[str], limit: int
         hint = f" (try --memory-limit {program.machine.memories[working].size})"
         way_out = hint if working in excesses else ""
         warnings.append(f"{problem}; it simulates, but would not fit the chip{way_out}")
-    return emit_file(form, program, module)
+    data = emit_file(form, program, module)
+    if limit is not None:  # A format may need more, as for the temporaries of the host's operators.
+        with form.error_context():
+            require_within(form.decode(data).working_bytes, limit)
+    return data

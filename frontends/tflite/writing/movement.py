@@ -19,7 +19,8 @@ def _reshape(w: TfliteWriter, op: graph.ReshapeOp | graph.ReinterpretOp) -> None
 def _slice(w: TfliteWriter, op: graph.SliceOp) -> Expansion | None:
     splittable = op.x.dtype != "bool" and litert.takes("SPLIT_V", op.x.dtype)
     split = splittable and op.x.rank <= micro.most_axes("SPLIT_V", []) and op.split()
-    if split and not w.written.intersection(split[1]):
+    # In a planned arena, a later part has no room before its own turn.
+    if split and not w.appends and not w.written.intersection(split[1]):
         axis, parts = split
         inputs = [op.input, w.integers([x.tensor.shape[axis] for x in parts]), w.integers(axis)]
         results = w.emit_many(

@@ -108,7 +108,9 @@ class Arena:
         for number, view in sorted(waiting.items(), key=lambda x: (-x[1].bytes, -x[0])):
             first, last = lifetimes[number]
             live = (n for n in views if first <= lifetimes[n][1] and lifetimes[n][0] <= last)
-            views[number] = _first_fit(view, [*map(views.__getitem__, live), *self.variables])
+            others = *map(views.__getitem__, live), *self.variables
+            taken = (other.bounds for other in others if other.memory == ARENA)
+            views[number] = view._replace(address=first_fit(view.bytes, taken))
         self.size = max(self.size, _height(views.values()))
         require(self.size < 1 << 31, f"its arena has {self.size:,} bytes; the limit is 2 GiB")
         return views
@@ -137,10 +139,11 @@ def _height(views: Iterable[View]) -> int:
     return align(max((view.end for view in views if view.memory == ARENA), default=0), ALIGNMENT)
 
 
-def _first_fit(view: View, taken: Sequence[View]) -> View:
+def first_fit(size: int, taken: Iterable[tuple[int, int]]) -> int:
+    """The lowest aligned address at which it meets none of these starts and ends."""
     address = 0
-    for start, end in sorted(other.bounds for other in taken if other.memory == ARENA):
-        if address + view.bytes <= start:
+    for start, end in sorted(taken):
+        if address + size <= start:
             break
         address = max(address, align(end, ALIGNMENT))
-    return view._replace(address=address)
+    return address

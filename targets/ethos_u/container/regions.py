@@ -17,8 +17,8 @@ class Regions:
 
     def __init__(self, program: Program, reads: Iterable[View]) -> None:
         footprints = {footprint.memory: footprint for footprint in program.footprints}
-        self._arena = footprints.get(name := program.machine.npu.working, Footprint(name, 0, 0, 0))
-        self.arena_bytes = self._arena.state + self._arena.working
+        self.arena = footprints.get(name := program.machine.npu.working, Footprint(name, 0, 0, 0))
+        self.arena_bytes = self.arena.state + self.arena.working
         self._images = {name: bytearray(x.resident) for name, x in footprints.items()}
         for memory, address, data in program.segments:
             self._images[memory][address : address + len(data)] = data
@@ -43,9 +43,9 @@ class Regions:
         return bytes(self._images[view.memory][view.start : view.end])
 
     def arena_offset(self, view: View) -> int:
-        inside = view.memory == self._arena.memory and not self.is_constant(view)
+        inside = view.memory == self.arena.memory and not self.is_constant(view)
         require(inside, f"{describe_view(view)} is neither a constant nor in the arena")
-        return view.address - self._arena.resident
+        return view.address - self.arena.resident
 
     def locate(self, view: View) -> tuple[int, int]:
         if not self.is_constant(view):

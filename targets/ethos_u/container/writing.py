@@ -1,31 +1,26 @@
 """From a `lir` program to the container that TFLite Micro and Arm's driver load."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby, product
+from itertools import chain, groupby
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ....analysis import HostSubgraph, host_subgraphs
-from ....dialects import graph, lir
-from ....dialects.structure import DEFAULT_SIGNATURE, container_of, ops_of
-from ....dialects.tensors import Quant, Tensor, as_dtype, tensor_of
-from ....frontends.tflite.writing import OperatorEntry, append_tflite, pack
-from ....isa.disassembler import describe_view
+from ....dialects import lir
+from ....dialects.structure import DEFAULT_SIGNATURE, container_of
+from ....dialects.tensors import Quant, Tensor, as_dtype
+from ....frontends.tflite.writing import OperatorEntry, pack
 from ....isa.instructions import Instruction, Wait, unroll
 from ....isa.program import Port, Program
 from ....isa.tflite.schema import Signature
-from ....kernels import build_kernel
 from ....kernels.base import require
-from ....simulator import overlap
-from ....support.compilation_record import warn
-from ....support.errors import NpucError, error_context
-from ....support.text import count
+from ....support.errors import error_context
 from ..chip import CHIPS
 from ..stream.encoding import encode_stream
 from .arena import OFFLINE_PLAN, UNPLANNED, pack_plan
 from .description import NO_LAYER, Description
 from .file import OPTIONS
 from .format import DESCRIPTION, OPERATOR
+from .host_writing import HostWriter
 from .regions import Regions
 from .state import State
 from .tensors import Tensors
@@ -64,8 +59,6 @@ class _Writer:
         self.owners: dict[int, tuple[int, ...]] = {}
         """The layers of each operator, by its position."""
         self.region_tensors: list[int] = []
-        self.inexact: list[str] = []
-        """The layers whose TFLite operators may round otherwise."""
 
     def write(self) -> bytes:
         program, main, tensors = self.program, self.main, self.tensors
@@ -76,11 +69,6 @@ class _Writer:
                 main.inputs.append(tensors.add(_tensor_of(port), port.view))
             tensors.written(port.view, main.inputs[-1])
         self._operators()
-        if self.inexact:
-            warn(
-                f"{self.inexact[0]}: on the CPU it rounds as TFLite Micro does, which may differ "
-                f"from the source by a step ({count(len(set(self.inexact)), 'such layer')})"
-            )
         for port in program.outputs:
             with error_context(f"output {port.name}"):
                 require(not port.sizes, "TFLite Micro has no open shapes; write an .enf")
@@ -120,7 +108,7 @@ class _Writer:
 
     def _operators(self) -> None:
         """Micro runs one operator at a time, so only the waits inside a section remain."""
-        subgraphs = iter(host_subgraphs(self.module))
+        host = HostWriter(self.module, self.tensors, self.subgraphs)
         commands: list[_Command] = []
         for command in self.run:
             if isinstance(command, Instruction) or (commands and not _on_host(commands[-1])):
@@ -131,9 +119,10 @@ class _Writer:
                 continue
             waiting = _instructions(list(group))
             while waiting:
-                length = len((subgraph := next(subgraphs)).instructions)
-                self._host(subgraph, waiting[:length])
+                length, owners = host.write_next()
+                self.owners |= {position: (waiting[n].layer,) for position, n in owners.items()}
                 del waiting[:length]
+        host.warn_of_rounding()
 
     def _section(self, commands: Sequence[_Command]) -> None:
         regions, tensors, layers = self.regions, self.tensors, self.program.layers
@@ -155,57 +144,3 @@ class _Writer:
 
     def _bytes(self, data: bytes) -> int:
         return self.tensors.add(Tensor((len(data),), "uint8"), data=data)
-
-    def _host(self, subgraph: HostSubgraph, instructions: Sequence[Instruction]) -> None:
-        """What one of npuc's operators needs between several of TFLite's is left to Micro."""
-        for instruction in instructions:
-            with error_context(self.program.layers[instruction.layer].name):
-                _require_apart(instruction)
-        model = container_of(subgraph.module, graph.ModelOp)
-        views = {value: lir.placed_view(*operand) for value, operand in subgraph.tensors.items()}
-        given = [op.result for op in ops_of(model, graph.InputOp)]
-        inputs = [self.tensors.read(views[value], tensor_of(value)) for value in given]
-        results = [value for value in views if value not in given]
-        first = len(self.main.operators)
-        numbers = append_tflite(subgraph.module, self.subgraphs, inputs, results)
-        writers = {
-            operand: instruction.layer
-            for op, instruction in zip(subgraph.instructions, instructions, strict=True)
-            for operand in op.accesses()[1]
-        }
-        layers: dict[int, int] = {}
-        for value, number in zip(results, numbers, strict=True):
-            if self.tensors.regions.is_constant(views[value]):
-                continue  # A reshape of a part of a constant. Micro places the copy.
-            self.tensors.place(number, views[value])
-            if (operand := subgraph.tensors[value]) in writers:
-                self.tensors.written(views[value], number)
-                layers[number] = writers[operand]
-        layer = instructions[-1].layer
-        for position in reversed(range(first, len(self.main.operators))):
-            outputs = self.main.operators[position].outputs
-            layer = next((layers[number] for number in outputs if number in layers), layer)
-            self.owners[position] = (layer,)
-            # The writer computes in floats what TFLite has no operator on codes for.
-            kind = self.main.operators[position].kind
-            if kind == "DEQUANTIZE" and outputs[0] not in self.tensors.offsets:
-                self.inexact.append(self.program.layers[layer].name)
-        self.inexact += [x.layer for x in ops_of(model, graph.LayerOp) if _rounds_otherwise(x)]
-
-
-def _rounds_otherwise(op: graph.LayerOp) -> bool:
-    """TFLite Micro has neither ONNX's arithmetic, nor LiteRT's for a dense layer."""
-    foreign = op.params.get("rounding") in ("away", "even") or op.params.get("arithmetic") == "real"
-    return foreign and op.tensor.quant is not None
-
-
-def _require_apart(instruction: Instruction) -> None:
-    """Only TFLite's element-wise kernels are known to read each element before they replace it."""
-    in_place = build_kernel(*instruction.call).in_place
-    for source, result in product(instruction.inputs, instruction.outputs):
-        same = (source.address, source.spec.size) == (result.address, result.spec.size)
-        if overlap(source, result) and not (in_place and same and result.bytes <= source.bytes):
-            raise NpucError(
-                f"TFLite's operator cannot write {describe_view(result)} over its input "
-                f"{describe_view(source)}"
-            )

@@ -19,7 +19,7 @@ from npuc.dialects.text import print_module
 from npuc.isa.formats import read_program
 from npuc.isa.tflite.schema import read_metadata, read_schema
 from npuc.runtime import estimate
-from npuc.support.errors import NpucError, NpucWarning
+from npuc.support.errors import NpucError, NpucWarning, OutOfWorkingMemory
 from npuc.targets.ethos_u.container.file import Container
 from npuc.targets.ethos_u.selection.lstm import MOST_STEPS
 
@@ -50,9 +50,11 @@ def mixed():
     return m.build(y, early)
 
 
-def with_stand_ins(file):
+def with_stand_ins(file, scratch=1024):
     """For a Micro without the Ethos-U kernel. A section becomes a NEG of a spare number, which
-    ignores its further tensors, after a RESHAPE for each plain copy that the section makes."""
+    ignores its further tensors, after a RESHAPE for each plain copy that the section makes.
+
+    Before each operator, one more fills `scratch` bytes where Micro's planner sees room."""
     edited, streams = Edited(file), Container(file).streams
     for position, (_, stream) in reversed(streams.items()):
         section, copies = edited.graph.operators[position], []
@@ -64,6 +66,9 @@ def with_stand_ins(file):
         outputs = () if section.outputs is None else section.outputs
         stand_in = edited.operator("NEG", [a, *section.inputs], [b, *outputs])
         edited.graph.operators[position : position + 1] = [*copies, stand_in]
+    for position in reversed(range(1, len(edited.graph.operators))) if scratch else ():
+        noise, filled = (edited.tensor(scratch // 4, "FLOAT32") for _ in range(2))
+        edited.graph.operators.insert(position, edited.operator("NEG", [noise], [filled]))
     return edited.pack()
 
 
@@ -122,7 +127,9 @@ def test_region_0_holds_only_what_the_npu_reads():
 def test_micro_plans_the_arena_as_the_file_says(capfd):
     file = build(mixed(), TARGET)
     spare = 3 * 16  # The numbers that the stand-ins negate.
-    assert micros_arena(with_stand_ins(file), capfd) == estimate(file).peak_activation_bytes + spare
+    assert (
+        micros_arena(with_stand_ins(file, 0), capfd) == estimate(file).peak_activation_bytes + spare
+    )
 
 
 def test_vela_reads_the_file():
@@ -130,7 +137,7 @@ def test_vela_reads_the_file():
 
 
 def floats():
-    """Its power becomes several operators, with tensors between them that only Micro places."""
+    """Its power becomes several operators, with temporaries between them."""
     m = Model()
     x, other = m.input((1, 300), "float32"), m.input((1, 100), "float32")
     kept = m.op("NEG", [other], m.like(other))
@@ -140,11 +147,41 @@ def floats():
 
 def test_a_file_for_the_cpu_alone_runs_in_micro(capfd):
     file = build(floats(), TARGET)
-    assert not Edited(file).sections() and -1 in Edited(file).offsets
+    assert not Edited(file).sections()
     samples = samples_for(file)
     assert_same(in_micro(file, samples), in_litert(floats(), samples))
     assert_same(in_npuc(file, samples), in_micro(file, samples), tolerance=0)
     assert micros_arena(file, capfd) == estimate(file).peak_activation_bytes
+
+
+def test_temporaries_fill_the_arenas_gaps_and_count_against_a_limit(tmp_path):
+    m = Model()
+    x = m.input((1, 8, 8, 64), "int8", 0.02)
+    x = weighted_layer(m, np.random.default_rng(0), x, "conv", 2)
+    real = m.op("DEQUANTIZE", [x], m.tensor(m.shape(x), "float32"))
+    power = m.op("POW", [real, m.constant(np.float32(7))], m.like(real))
+    x = m.op("QUANTIZE", [power], m.like(x))
+    model = m.build(m.op("ADD", [x, x], m.like(x), "Add"))
+    file, enf = (compile(model, output=tmp_path / x, target_npu=TARGET) for x in ("m", "m.enf"))
+    assert estimate(file).peak_activation_bytes == estimate(enf).peak_activation_bytes
+    samples = samples_for(file)
+    assert_same(in_npuc(file, samples), in_npuc(enf, samples))
+    limit = read_program(build(floats(), TARGET, output=tmp_path / "m.enf")).working_bytes
+    with pytest.raises(OutOfWorkingMemory):
+        build(floats(), TARGET, memory_limit=limit)
+
+
+def test_each_slice_is_written_in_its_turn():
+    """A later slice may take the room of an earlier one, so they must not become one SPLIT_V."""
+    m = Model()
+    x, sums = m.input((4, 64), "float32"), []
+    for row in range(4):
+        part = m.op(
+            "SLICE", [x, m.integers([0, 16 * row]), m.integers([4, 16])], m.like(x, (4, 16))
+        )
+        sums.append(m.op("SUM", [part, m.integers([1])], m.like(x, (4,)), "Reducer"))
+    samples = samples_for(file := build(model := m.build(*sums), TARGET))
+    assert_same(in_micro(file, samples), in_litert(model, samples))
 
 
 def test_micros_planner_spares_what_a_section_leaves_for_the_caller():
