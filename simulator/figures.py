@@ -145,14 +145,16 @@ def summarise(program: Program, load: Timeline, run: Timeline) -> Estimate:
 
 
 def arrays_of(machine: Machine) -> list[Datapath]:
-    """The NPU's MAC units and the target's own, where their cost models state multipliers."""
-    costs = (
-        unit.cost
-        for engine in machine.engines.values()
-        for name, unit in engine.units.items()
-        if engine.device == "npu" and (name == "mac" or name not in BUILTIN_UNITS)
-    )
-    return [path for cost in costs if (path := cost.datapath()).multipliers]
+    """Each NPU engine's MAC unit or unit of the target's own, if its cost states multipliers.
+
+    An engine computes one instruction at a time, so only the largest of its units counts.
+    """
+    arrays: list[Datapath] = []
+    for engine in (x for x in machine.engines.values() if x.device == "npu"):
+        names = (name for name in engine.units if name == "mac" or name not in BUILTIN_UNITS)
+        paths = (engine.units[name].cost.datapath() for name in names)
+        arrays.append(max(paths, key=lambda path: path.multipliers, default=Datapath()))
+    return [path for path in arrays if path.multipliers]
 
 
 def _traffic(steps: Iterable[Step]) -> Counter[str]:

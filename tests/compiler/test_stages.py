@@ -101,7 +101,7 @@ def test_ir_keeps_its_target_and_goes_only_forward():
     [
         ({"target_np": "axon"}, "did you mean 'target_npu'"),
         ({"target_ir": "exe"}, "target_ir: expected 'graph' or"),
-        ({"target_npu": "tpu"}, "choose from axon, warboy, warboy-2pe"),
+        ({"target_npu": "tpu"}, "choose from axon, ethos-u55-128"),
     ],
 )
 def test_wrong_options(options, message):

@@ -74,6 +74,11 @@ def test_the_pages_explain_the_stalls_and_leave_the_tables_out_of_working_memory
     assert "no working memory" in page and "<span>shram</span>" not in page
 
 
+def test_utilisation_is_of_the_chips_own_multipliers():
+    for layer in estimate(vela(network())).layers:
+        assert layer.utilisation == pytest.approx(layer.macs / 128 / layer.cycles)
+
+
 def test_advice_does_not_ask_for_other_sizes_where_none_would_help():
     simulation = load_simulation(vela(network()))
     found = advise(simulation, simulation.estimate())
