@@ -19,7 +19,7 @@ MODELS = ROOT.parent / "shared/models"
 NPUC = Path(sys.executable).with_name("npuc")
 NOTES = {
     "axon": "they also shaped the cost model, so expect more",
-    "ethos-u": "over all seven times of both sizes, see docs/figures.md",
+    "ethos-u": "of both sizes, on a board and on Arm's FVP",
     "warboy": "left out by family, and mostly of the NPU's time alone",
 }
 
@@ -34,13 +34,20 @@ def write_models(chip: str) -> None:
 
 def refit(chip: str) -> dict:
     times, plot = ROOT / f"benchmarks/published/{chip}.csv", ROOT / f"docs/calibration-{chip}.svg"
-    flags = ["--from-priors", "--json", "--plot", plot, "--note", NOTES[chip]]
+    flags = ["--from-priors", "--json", "--plot", plot]
     if chip == "ethos-u":  # The board has a flash of its own.
         flags += ["--free", "flash_bandwidth", "--free", "memories.flash.bandwidth"]
+    else:
+        flags += ["--note", NOTES[chip]]
     done = subprocess.run([NPUC, "calibrate", times, *flags], stdout=subprocess.PIPE)
     if done.returncode:
         raise SystemExit(done.returncode)
     fit = json.loads(done.stdout)
+    if chip == "ethos-u":  # Each size has too few times of its own.
+        errors = [abs(x["error"]) for x in fit["predictions"]]
+        pooled = {"mean_error": round(mean(errors), 4), "worst_error": round(max(errors), 4)}
+        for calibration in fit["calibrations"].values():
+            calibration |= pooled | {"times": len(errors), "note": NOTES[chip]}
     boards, folder = fit["board_files"], chip.replace("-", "_")
     stored = {
         "parameters": {x["name"]: x["value"] for x in fit["parameters"] if not x["machine"]},

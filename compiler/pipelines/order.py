@@ -65,7 +65,7 @@ def has_run(name: str, module: ModuleOp, known: Sequence[ModulePass]) -> bool | 
 
 
 def is_builtin(step: ModulePass) -> bool:
-    return type(step).__module__.startswith("npuc.passes.")
+    return type(step).__module__.startswith("npuc.")
 
 
 def _find(name: str, known: Sequence[ModulePass]) -> object:

@@ -19,7 +19,7 @@ machine:
       aligned_results: false
     flash:
       size: 32MiB
-      bandwidth: 3.141
+      bandwidth: 3.185
       alignment: 16
       elastic: true
       picocoulombs_per_byte: 0
@@ -96,7 +96,7 @@ machine:
         mac:
           cost:
             kind: ethos_u.core
-            fill: 20
+            fill: 0
             drain: 0
             macs: 256
             latency: 32
@@ -109,7 +109,7 @@ machine:
         vector:
           cost:
             kind: ethos_u.core
-            fill: 20
+            fill: 0
             drain: 0
             macs: 256
             latency: 32
@@ -122,7 +122,7 @@ machine:
         table:
           cost:
             kind: ethos_u.core
-            fill: 20
+            fill: 0
             drain: 0
             macs: 256
             latency: 32
@@ -135,7 +135,7 @@ machine:
         transfer:
           cost:
             kind: ethos_u.core
-            fill: 20
+            fill: 0
             drain: 0
             macs: 256
             latency: 32
@@ -148,7 +148,7 @@ machine:
         index:
           cost:
             kind: ethos_u.core
-            fill: 20
+            fill: 0
             drain: 0
             macs: 256
             latency: 32
@@ -185,8 +185,8 @@ machine:
   power: null                         # the supply and the steady current; null gives no energy
 
   calibration:                        # from `npuc calibrate`; any other change voids it
-    mean_error: 0.137
-    worst_error: 0.3239
+    mean_error: 0.1288
+    worst_error: 0.3396
     times: 4
-    digest: a58b1e15e2e7a24d
-    note: "over all seven times of both sizes, see docs/figures.md"
+    digest: c19b82c7bda6f359
+    note: ""

@@ -41,6 +41,15 @@ _OUTPUT_CYCLES = {
 """For each output, with 128 MACs and with 256."""
 
 
+class _Stages(NamedTuple):
+    """The cycles that each stage spends on one block."""
+
+    fetch: float
+    multiply: float
+    scale: float
+    write: float
+
+
 class _Access(NamedTuple):
     """One block's reads or writes of a feature map."""
 
@@ -55,10 +64,10 @@ class Core(CostModel):
     kind: str = "ethos_u.core"
     macs: int = 128
     latency: int = 32
-    """Of the SRAM. An operation that waits for the one before pays it for a write and a read."""
+    """Of the SRAM, as published. Each job pays it to fetch its input, and the last write too."""
     burst_bytes: int = 32
     burst_cycles: float = 4.0
-    """The least time between two reads, or two writes, as only a few may be in flight."""
+    """The least time between two reads, or two writes, as only a few may be in flight. Assumed."""
     stall_causes: ClassVar[Mapping[str, Stall]] = {
         "bursts": Stall(
             "The NPU waits for many short reads or writes of feature maps",
@@ -89,40 +98,38 @@ class Core(CostModel):
         per_output = self._output_cycles(kernel, inputs[0], ofm)
         maps = inputs[: 1 + (isinstance(kernel, Elementwise) and kernel.has_ifm2)]
         jobs = ceil_div(depth := inputs[0].shape[3], kernel.job_depth(inputs[0].spec) or depth)
-        busy = bursts = exposed = 0.0
-        traffic = Counter[str]()
-        for block, times in _block_shapes(ofm, kernel.block):
-            multiplying, scaling = (
-                self._mac_cycles(kernel, block, inputs[0], ofm),
-                per_output * prod(block),
-            )
+        busy = bursts = 0.0
+        traffic, paces = Counter[str](), list[_Stages]()
+        for block, count in _block_shapes(ofm, kernel.block):
             reads = [self._read(kernel, block, view) for view in maps]
             write = self._access(ofm, block, min(block[2], BRICK))
-            fetching, writing = (
-                self.burst_cycles * n for n in (sum(x.bursts for x in reads), write.bursts)
+            stages = _Stages(
+                fetch=self.latency * jobs + self.burst_cycles * sum(x.bursts for x in reads),
+                multiply=self._mac_cycles(kernel, block, inputs[0], ofm),
+                scale=per_output * prod(block),
+                write=self.burst_cycles * write.bursts,
             )
-            fetching += self.latency * jobs
-            busy += times * max(multiplying, scaling)
-            bursts += times * max(0, max(fetching, writing) - max(multiplying, scaling))
+            paces.append(stages)
+            busy += count * (computing := max(stages.multiply, stages.scale))
+            bursts += count * (max(stages) - computing)
             for view, access in zip((*maps, ofm), (*reads, write), strict=True):
-                traffic[view.memory] += times * access.bytes
-            if not exposed:
-                exposed = self._exposed(
-                    kernel, inputs[0], fetching, multiplying, max(scaling, writing)
-                )
+                traffic[view.memory] += count * access.bytes
+        exposed = self._exposed(paces[0], jobs, kernel.blockdep)
         for view in inputs[1:3] if isinstance(kernel, Weighted) else ():
             traffic[view.memory] += passes(kernel, ofm) * view.bytes
         useful = useful if workload.macs else min(busy, per_output * prod(ofm.shape))
         stalls = {"bursts": ceil(bursts), "pipeline": ceil(exposed)}
         return Cycles(busy, useful, stalls, self._occupancy(kernel, inputs[0], ofm), traffic)
 
-    def _exposed(
-        self, kernel: Operation, ifm: View, fetching: float, multiplying: float, ending: float
-    ) -> float:
-        """The time to fill and drain the stages, less what BLOCKDEP lets the neighbours hide."""
-        jobs = ceil_div(ifm.shape[3], kernel.job_depth(ifm.spec) or ifm.shape[3])
-        whole = 2 * self.latency + fetching / jobs + min(ending, multiplying)
-        return max(0.001, whole - kernel.blockdep * max(fetching, multiplying, ending) / jobs)
+    def _exposed(self, stages: _Stages, jobs: int, blockdep: int) -> float:
+        """The time to fill and drain the stages that do not set the pace, and for the last write
+        to land. Each block that may overlap with the operation before hides a job's time of it."""
+        fetch, multiply, ending = stages.fetch, stages.multiply, max(stages.scale, stages.write)
+        if fetch == max(stages):
+            others = multiply / jobs + ending
+        else:
+            others = fetch / jobs + min(multiply, ending)
+        return max(0, self.latency + others - blockdep * max(stages) / jobs)
 
     def _mac_cycles(self, kernel: Operation, block: Block, ifm: View, ofm: View) -> float:
         if not isinstance(kernel, Windowed):

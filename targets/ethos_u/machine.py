@@ -38,7 +38,7 @@ def machine_of(chip: Chip) -> Machine:
 
 
 def _unfitted(chip: Chip) -> Machine:
-    core = Core(macs=chip.macs, fill=20)  # assumed: the time to read an operation's commands
+    core = Core(macs=chip.macs)
     unit = Unit(cost=core, types=("int8", "uint8", "int16", "int32"))
     # Without a unit that lists them, these kernels go to the host.
     indexing = {"index": replace(unit, kernels={"arg_extreme": {}, "gather": {}})}

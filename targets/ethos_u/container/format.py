@@ -37,9 +37,12 @@ class EthosUFile(ProgramFormat):
             return False
 
     def emit(self, program: Program, module: "ModuleOp") -> bytes:
+        """A file may go to a board without ever being simulated, so its hazards are checked now."""
+        from ....simulator import Simulation
         from .writing import write_container
 
-        return write_container(program, module)
+        Simulation(self.decode(data := write_container(program, module)))
+        return data
 
     def decode(self, data: bytes) -> Program:
         return self.decode_for(data, {})

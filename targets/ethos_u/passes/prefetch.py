@@ -1,5 +1,6 @@
 """Load weights and tables while earlier operations run, into bytes that would be idle."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -113,6 +114,11 @@ class _Arena:
             address = max(address, end)
         return address if address + op.size <= top else None
 
+    def first_room(self, buffer: SSAValue, steps: range, last: int) -> int:
+        """The first of the steps from which there is a gap until `last`, or else their end."""
+        fits = bisect_left(steps, True, key=lambda step: self.gap(buffer, step, last) is not None)
+        return steps.start + fits
+
     def occupy(self, buffer: SSAValue, address: int, first: int, last: int) -> None:
         op = lir.buffer_of(buffer)
         if op.memory != TABLES:
@@ -128,6 +134,8 @@ class _Load:
     readers: list[lir.KernelOp]
     op: lir.KernelOp | None = None
     """None while the readers take their weights straight from flash."""
+    earliest: int = 0
+    """The first step at which it may have room, as far as is known."""
 
 
 class _Scheduler:
@@ -217,7 +225,9 @@ class _Scheduler:
             buffer = load.op.buffers[1] if load.op else load.source
             if load.op is None and first == step + 1 and not self._pays(load, start):
                 continue
-            if (address := self.arena.gap(buffer, step, last)) is None:
+            if step >= load.earliest and self.arena.gap(buffer, step, last) is None:
+                load.earliest = self.arena.first_room(buffer, range(step + 1, first), last)
+            if step < load.earliest or (address := self.arena.gap(buffer, step, last)) is None:
                 if load.op:
                     break
                 continue

@@ -12,7 +12,17 @@ from .....isa.machine import Machine
 from .....isa.views import View, specs
 from .....kernels import Spec
 from .....support.errors import NpucError
-from ...chip import ALIGNMENT, BRICK, LARGEST_BLOCK, OUTPUT_BANKS, Block, Chip, ceil_div, round_up
+from ...chip import (
+    ALIGNMENT,
+    BRICK,
+    LARGEST_BLOCK,
+    MOST_BLOCKDEP,
+    OUTPUT_BANKS,
+    Block,
+    Chip,
+    ceil_div,
+    round_up,
+)
 from ...cost import mac_steps
 from ...machine import TABLES, chip_of
 from ...operations import RECORD_BYTES, Conv, Operation, Weighted
@@ -112,6 +122,8 @@ class KernelChoices:
             inputs[1:3] = View(memory, 0, "uint8", (size,), (1,)), inputs[2]._replace(memory=memory)
         if part.activation == "table":
             inputs[-1] = inputs[-1]._replace(memory=TABLES)
+        # A later slice reads nothing of the one before, so the two overlap.
+        part = replace(part, blockdep=MOST_BLOCKDEP * (channels < len(depth)))
         cycles, block = min(
             (duration(self.machine, replace(part, block=block), inputs, output), block)
             for block in _blocks(self.chip, part, tuple(specs(inputs)), output.spec)
