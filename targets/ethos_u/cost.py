@@ -100,7 +100,7 @@ class Core(CostModel):
         jobs = ceil_div(depth := inputs[0].shape[3], kernel.job_depth(inputs[0].spec) or depth)
         busy = bursts = 0.0
         traffic, paces = Counter[str](), list[_Stages]()
-        for block, count in _block_shapes(ofm, kernel.block):
+        for block, number in _block_shapes(ofm, kernel.block):
             reads = [self._read(kernel, block, view) for view in maps]
             write = self._access(ofm, block, min(block[2], BRICK))
             stages = _Stages(
@@ -110,10 +110,10 @@ class Core(CostModel):
                 write=self.burst_cycles * write.bursts,
             )
             paces.append(stages)
-            busy += count * (computing := max(stages.multiply, stages.scale))
-            bursts += count * (max(stages) - computing)
+            busy += number * (computing := max(stages.multiply, stages.scale))
+            bursts += number * (max(stages) - computing)
             for view, access in zip((*maps, ofm), (*reads, write), strict=True):
-                traffic[view.memory] += count * access.bytes
+                traffic[view.memory] += number * access.bytes
         exposed = self._exposed(paces[0], jobs, kernel.blockdep)
         for view in inputs[1:3] if isinstance(kernel, Weighted) else ():
             traffic[view.memory] += passes(kernel, ofm) * view.bytes
