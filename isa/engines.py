@@ -34,6 +34,9 @@ class Unit:
     depthwise. With `planes` it finishes each channel before the next. With `unknown` no output may
     overlap an input.
     """
+    granule: int = 1
+    """If it copies only multiples of this many bytes, the end of a copy may be padding that nothing
+    has written. The hazard check then takes the copy of that padding as unwritten too."""
 
     def __post_init__(self) -> None:
         check_numbers(self)

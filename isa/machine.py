@@ -221,6 +221,9 @@ class Machine:
         for name, engine in self.engines.items():
             if engine.ordering == Ordering():
                 del description["engines"][name]["ordering"]
+            for kind, unit in engine.units.items():
+                if unit.granule == 1:
+                    del description["engines"][name]["units"][kind]["granule"]
         return description
 
     def reach(self, engines: Sequence[str]) -> tuple[set[str], set[str]]:

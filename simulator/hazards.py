@@ -39,6 +39,20 @@ class _Written:
         self._complete.add(view)
         self._bytes(view).write(np.array(True))
 
+    def unmark(self, view: View) -> None:
+        self._complete.clear()
+        self._bytes(view).write(np.array(False))
+
+    def padding(self, step: Step, granule: int) -> int:
+        """The unwritten end, under a granule long, of the run of bytes that a step copies."""
+        views = *step.instruction.inputs, *step.instruction.outputs
+        if granule == 1 or step.kernel.name != "copy":
+            return 0
+        if any((view.dtype, view.strides) != ("uint8", (1,)) for view in views):
+            return 0
+        last = self.flags[views[0].memory][views[0].start : views[0].end][::-1][:granule]
+        return int(last.argmax()) if len(last) else 0
+
     def forget(self, memory: str, start: int) -> None:
         self._complete.clear()
         flags = self.flags[memory][start:]
@@ -86,11 +100,15 @@ def _check_part(
                     f"with no wait for {other.engine} #{other.position}, "
                     f"which {'writes' if other_writes else 'reads'} those bytes",
                 )
+            padding = written.padding(step, step.unit_in(program.machine).granule)
             for view in inputs:
-                written.require(name, view)
+                needed = view.window((range(view.bytes - padding),)) if padding else view
+                written.require(name, needed)
             for number, view in enumerate(outputs):
                 _check_write(name, view, outputs[:number], resident)
                 written.mark(view)
+                if padding:
+                    written.unmark(view.window((range(view.bytes - padding, view.bytes),)))
             if problem := overwrites.problem(step):
                 source = describe_view(inputs[overwritten(step.instruction)[0]])
                 raise Fault(

@@ -43,7 +43,9 @@ def _unfitted(chip: Chip) -> Machine:
     # Without a unit that lists them, these kernels go to the host.
     indexing = {"index": replace(unit, kernels={"arg_extreme": {}, "gather": {}})}
     # published: the bus has 64 bits, and the flash a latency of 64
-    transfer = Unit(cost=Stream(width=8, burst=ALIGNMENT, fill=64), kernels={"copy": {}})
+    transfer = Unit(
+        cost=Stream(width=8, burst=ALIGNMENT, fill=64), kernels={"copy": {}}, granule=ALIGNMENT
+    )
     # assumed: a Cortex-M55 at the NPU's clock
     cpu = Unit(cost=Processor(cycles_per_mac=1, cycles_per_operation=8, fill=500))
     return Machine(

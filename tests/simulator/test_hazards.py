@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from helpers.programs import conv, copy, toy_program, view
+from helpers.programs import conv, copy, mover, toy_machine, toy_program, view
 from npuc.isa.instructions import Call, Instruction, Repeat, Wait
 from npuc.isa.program import Footprint, Segment
 from npuc.isa.views import Ring
@@ -179,3 +181,19 @@ def test_a_ring_keeps_the_latest_rows():
     row = copy("a", view("far", 0, 1, 2, step=2), view("near", 0, 1, 2, ring=Ring(0, 3, 0, 1)))
     values, result = run(Repeat(8, (row,)), output=view("near", 0, 3, 2, ring=Ring(0, 3, 5 % 3)))
     assert (result == values.reshape(8, 2)[5:]).all()
+
+
+def test_a_copy_of_whole_granules_may_end_in_unwritten_padding():
+    engine = mover(4)
+    unit = replace(engine.units["transfer"], granule=16)
+    machine = toy_machine(a=replace(engine, units={"transfer": unit}))
+
+    def simulate(written, read, machine=machine):
+        source, target = (view(memory, 0, 48, dtype="uint8") for memory in ("far", "near"))
+        ports = {"inputs": [view("far", 0, written)], "outputs": [view("near", 0, read)]}
+        return Simulation(toy_program(copy("a", source, target), machine=machine, **ports))
+
+    assert simulate(33, 33).cycles
+    for arguments in ((33, 34), (32, 32), (33, 33, toy_machine())):
+        with pytest.raises(Fault, match="unwritten read"):
+            simulate(*arguments)

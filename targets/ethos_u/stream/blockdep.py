@@ -18,6 +18,8 @@ from .decoding import Work
 
 _JOB_BYTES = 32
 """The most that a job reads of one pixel, if a block has several jobs."""
+_EARLY_WINDOW = 32, 64
+"""The part of a window that Vela takes a job to read early. Many sub-kernels precede the rest."""
 
 
 def check_blockdep(kernel: Operation, work: Work, previous: Work) -> None:
@@ -59,7 +61,7 @@ def _blocks(work: Work, direction: int = 1) -> Iterator[Box]:
 
 
 def _jobs(kernel: Operation, work: Work) -> Iterator[list[View]]:
-    """What each job reads of the feature maps. A job covers all sub-kernels of a window."""
+    """What each job reads of the feature maps. A window's sub-kernels count as one job."""
     inputs, ofm = work.inputs[: kernel.operand_count(work.inputs)], work.outputs[0].spec
     if not isinstance(kernel, Windowed):
         for box in _blocks(work):
@@ -70,7 +72,10 @@ def _jobs(kernel: Operation, work: Work) -> Iterator[list[View]]:
     tiles = dict(zip(((0, 0), *kernel.tiles), views, strict=True))
     depth = kernel.job_depth(ifm)
     for box in _blocks(work):
-        (_, rows, columns, channels), _ = kernel.input_box(box, ifm, ofm)
+        (_, *spans, channels), _ = kernel.input_box(box, ifm, ofm)
+        rows, columns = (
+            spans[n][: (len(box[1 + n]) - 1) * kernel.stride[n] + _EARLY_WINDOW[n]] for n in (0, 1)
+        )
         step = min(depth, _JOB_BYTES // ITEM_BYTES[ifm.dtype]) if depth else len(channels)
         for first in range(0, len(channels), step):
             some = channels[first : first + step]

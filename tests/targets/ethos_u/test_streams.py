@@ -255,6 +255,16 @@ DEPENDENCES = {
         copy(A, B._replace(address=4096 + 768, strides=(0, -256, 32, 1)), block=(2, 8, 32)),
         copy(B, C),
     ),
+    "the end of a window of 64": (
+        0,
+        copy(nhwc(0, (1, 64, 1)), nhwc(4096, (1, 64, 1))),
+        copy(nhwc(4096, (1, 64, 1)), nhwc(8192, (1, 1, 1)), mode="max", size=(1, 64)),
+    ),
+    "the far end of a wider one": (
+        3,
+        copy(nhwc(0, (1, 80, 1)), nhwc(4096, (1, 80, 1))),
+        copy(nhwc(4096, (1, 80, 1)), nhwc(8192, (1, 1, 1)), mode="max", size=(1, 80)),
+    ),
     "a broadcast": (0, copy(A, B), add(A, SMALL, C)),
 }
 
