@@ -44,10 +44,15 @@ def edits(work: Work) -> Iterator[tuple[str, Work]]:
 
 
 def in_flight(earlier: Sequence[Work]) -> Sequence[Work]:
-    """From the last transfer, or from the last operation but one."""
-    kinds = [isinstance(work.kernel, Operation) for work in earlier]
-    operations, transfers = ([n for n, x in enumerate(kinds) if x == y] for y in (True, False))
-    return earlier[min([*operations[-2:], *transfers[-1:]], default=0) :]
+    """From the last operation but one, or from the last transfer if no wait has ended it."""
+    starts = [n for n, work in enumerate(earlier) if isinstance(work.kernel, Operation)][-2:]
+    transfer: list[int] = []
+    for number, work in enumerate(earlier):
+        if not isinstance(work.kernel, Operation):
+            transfer = [number]
+        elif any(wait.name == "DMA_WAIT" for wait in work.waits):
+            transfer = []
+    return earlier[min([*starts, *transfer]) :]
 
 
 def passes(chip: Chip, stream: Sequence[Work], regions: Sequence[Region], waits: bool) -> bool:
@@ -92,8 +97,8 @@ def judge(file: Path, verdicts: dict[str, Counter[str]]) -> None:
             region._replace(memory=FLASH if region.memory == CONSTANTS else SRAM, address=0)
             for region in container.sections[position].regions
         ]
-        for number, work in enumerate(stream):
-            before = in_flight(stream[:number])
+        before: Sequence[Work] = []
+        for work in stream:
             last = [x for x in before if isinstance(x.kernel, Operation)][-1:]
             if work.waits:
                 assert passes(chip, [*before, work], regions, waits=True), work.title
@@ -101,6 +106,7 @@ def judge(file: Path, verdicts: dict[str, Counter[str]]) -> None:
                 waits = edited.waits != work.waits
                 harmless = passes(chip, [*(before if waits else last), edited], regions, waits)
                 verdicts[name][why_harmless(name, work, before) if harmless else "caught"] += 1
+            before = in_flight([*before, work])
 
 
 def main() -> None:

@@ -12,7 +12,10 @@ from ....kernels.base import require, require_spec, spec_of
 from ....support.errors import NpucError
 from ..weights import Traversal, decode_weights
 from .base import apply_scale, bits_of
-from .windowed import RECORD_BYTES, Windowed
+from .windowed import Windowed
+
+RECORD_BYTES = 10
+"""Of an output channel's bias, multiplier and shift."""
 
 
 def scale_records(bias: Array, multiplier: Array | int, shift: Array | int) -> Array:

@@ -13,8 +13,6 @@ from ....kernels.windows import Padding, Pair, Window
 from ..chip import SUBKERNEL, Block, Chip, ceil_div, round_up
 from .base import Operation, Scale, apply_scale, bits_of, centred, require_known, require_scale
 
-RECORD_BYTES = 10
-"""Of an output channel's bias, multiplier and shift."""
 MOST_TAPS = 1 << 16
 """Of a window."""
 
