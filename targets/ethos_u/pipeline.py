@@ -39,7 +39,7 @@ def _replacements(step: ModulePass, default: DefaultPasses) -> list[ModulePass]:
         case assign_layouts.AssignLayouts():
             return [Select(), *[FuseTables()] * bool(default.level), AssignLayouts()]
         case PlanMemory():
-            return [PlanOperations(**vars(step))]
+            return [PlanOperations(**vars(step) | {"slowdown": 0})]
         case Tile() if default.level < 2:
             return [PlanOperations(longest_cascade=0, in_place=default.level > 0)]
         case Lower():

@@ -24,6 +24,8 @@ _TRIALS = 5
 _SAMPLES = (1.02, 1.1, 1.25, 2, inf)
 """Plans along the frontier, by their scores over the best. They do not depend on the limit, so a
 size that an error or a report quotes is always met."""
+_STEP = 0.04
+"""Between the budgets that the goal `memory` compares."""
 _CLOSE = 0.98
 """A search stops at a plan that uses this share of its cycles or bytes."""
 
@@ -37,6 +39,10 @@ class PlanOperations(PlanMemory):
     """
 
     name = "ethos-u-plan"
+
+    slowdown: float = 0
+    """The most cycles that the goal `memory` may take, as a multiple of the fewest. With 0, it
+    takes the plan with the least product of bytes and cycles."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _write(_Search(PassContext.of(ctx, op), op, self).choose(), op)
@@ -72,7 +78,8 @@ class _Search:
     def choose(self) -> Plan:
         limit = self.options.limit
         if self.options.goal == "memory":
-            smallest = self._smallest_within_slowdown()
+            bounded = self.options.slowdown > 0
+            smallest = self._smallest_within_slowdown() if bounded else self._least_product()
             if limit is None or self._bytes(smallest) <= limit:
                 return smallest
         return self.fastest if limit is None else self._fastest_within(limit)
@@ -95,6 +102,20 @@ class _Search:
         if (key := (plan.score, sum(plan.margins))) not in self._figures:
             self._figures[key] = self.ctx.evaluate(self.module, partial(_write, plan))
         return self._figures[key]
+
+    def _least_product(self) -> Plan:
+        """So a percent more time is spent only where it saves more than a percent of the bytes."""
+        budget, products = self.least_budget(inf), list[tuple[float, Plan]]()
+        while not products or budget * self.fastest.score < min(x for x, _ in products):
+            if plan := self.plan(budget):
+                products.append((budget * plan.score, plan))
+            budget += max(round(budget * _STEP * _TRIALS / self.trials), ALIGNMENT)
+        products.sort(key=lambda item: item[0])
+        best, least = self.fastest, inf
+        for estimate, plan in products[: self.trials]:  # A plan may be hard to place.
+            if estimate < _CLOSE * least and (real := self._bytes(plan) * plan.score) < least:
+                best, least = plan, real
+        return best
 
     def _smallest_within_slowdown(self) -> Plan:
         """Each trial corrects the score that the next may have by what its own cycles miss."""
