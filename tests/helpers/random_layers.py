@@ -165,7 +165,9 @@ def resize_bilinear(m, x):
 def add(m, x):
     kind = m.pick("Add", "Sub")
     y = m.result(x, gain=2)
-    return m.op(kind.upper(), m.operands(x), y, kind, fusedActivationFunction=m.between(0, 1))
+    operands, activation = m.operands(x), m.between(0, 1)
+    options = {"fusedActivationFunction": activation, "potScaleInt16": False}
+    return m.op(kind.upper(), operands, y, kind, **options)
 
 
 @layer

@@ -39,7 +39,7 @@ of stride 1 as if it were an ordinary one, and divides the scales of ABS in floa
 @cache
 def layers(dtype, old, seed):
     names = sorted(set(LAYERS) - LEFT_OUT[dtype] - (WRONG_IN_OLD_CORE if old else set()))
-    model = side_by_side(names, dtype, seed)
+    model = side_by_side([*names, *["add"] * 3], dtype, seed)  # It has many forms.
     return model, vela(model, *[OLD_CORE] * old, macs=256 if seed % 2 else 128)
 
 
