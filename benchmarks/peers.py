@@ -1,10 +1,6 @@
-"""npuc beside Vela and TFLite Micro: working memory, and the time of a whole compiling process.
-
-PEERS is a Python that has ethos-u-vela and tflite-micro.
-"""
+"""npuc's working memory on Axon beside TFLite Micro's, and its compile times beside Vela's."""
 
 import argparse
-import csv
 import os
 import re
 import statistics
@@ -20,7 +16,7 @@ import networks
 from npuc.runtime import estimate
 
 MODELS = Path(__file__).parents[2] / "shared/models"
-NPUC = Path(sys.executable).with_name("npuc")
+NPUC, VELA = (Path(sys.executable).with_name(name) for name in ("npuc", "vela"))
 TINY = ("kws_int8", "ic_resnet8_int8", "vww_int8", "ad_int8", "sww_int8")
 VELA_FLAGS = (
     "--accelerator-config ethos-u55-128 --config Arm/vela.ini --memory-mode Shared_Sram "
@@ -49,22 +45,20 @@ def run(command: list) -> tuple[float, float, str]:
     return time.perf_counter() - start, usage.ru_maxrss / 2**20, printed
 
 
-def memory(peers: Path, vela: list, folder: Path) -> None:
-    titles = "  /TFLM  /Vela  cycles/latency build  no local memory"
-    print(f"{'working bytes':20}{'TFLM':>8}{'Vela':>8}{'npuc':>8}{titles}")
+def memory() -> None:
+    print(
+        f"{'working bytes':20}{'TFLM':>8}{'npuc':>8}  /TFLM  cycles/latency build  no local memory"
+    )
     for name in (*TINY, "yolo_fastest_int8"):
         model = MODELS / f"{name}.tflite"
-        head = int(re.search(r"head (\d+)", run([peers, "-c", MICRO, model])[2])[1])
-        run([*vela, model])
-        (row,) = csv.DictReader(next(folder.glob(f"{name}_summary*")).read_text().splitlines())
-        theirs = round(float(row["sram_memory_used"]) * 1024)
+        head = int(re.search(r"head (\d+)", run([sys.executable, "-c", MICRO, model])[2])[1])
         fast, lean = (
             estimate(model, target_npu="axon", optimize_for=x) for x in ("latency", "memory")
         )
         without = estimate(model, target_npu="axon", optimize_for="memory", machine=NO_LOCAL_MEMORY)
         ours = lean.peak_activation_bytes
-        ratios = f"{ours / head:7.2f}{ours / theirs:7.2f}{lean.cycles / fast.cycles:8.2f}"
-        print(f"{name:20}{head:8,}{theirs:8,}{ours:8,}{ratios}{without.peak_activation_bytes:31,}")
+        ratios = f"{ours / head:7.2f}{lean.cycles / fast.cycles:22.2f}"
+        print(f"{name:20}{head:8,}{ours:8,}{ratios}{without.peak_activation_bytes:17,}")
 
 
 def speed(vela: list, folder: Path, runs: int) -> None:
@@ -98,15 +92,14 @@ def cache_hits(vela: list, folder: Path, runs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peers", type=Path, metavar="PEERS")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--only", choices=("memory", "speed", "cache"))
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
-        vela = [args.peers.with_name("vela"), *VELA_FLAGS.split(), name]
+        vela = [VELA, *VELA_FLAGS.split(), name]
         if args.only in (None, "memory"):
-            memory(args.peers, vela, Path(name))
+            memory()
         if args.only in (None, "speed"):
             speed(vela, Path(name), args.runs)
         if args.only in (None, "cache"):

@@ -5,6 +5,9 @@ Each row gives npuc's figures and their ratios to Vela's. The goal `latency` sta
 The last ratio is of the operations' cycles by Vela's own Python cost model, which leaves out the
 time of the memories. npuc's values are compared with LiteRT's reference kernels, or with TFLite
 Micro where `scan` says that they follow it.
+
+Of two sizes, the second shows only its means, and any row with wrong values or fewer MACs on the
+NPU than Vela's file has.
 """
 
 import argparse
@@ -115,52 +118,58 @@ def check_values(model: Path, simulation, target: str) -> str:
     return runtime if all(np.array_equal(ours, theirs) for ours, theirs in pairs) else "WRONG"
 
 
+def compare(model: Path, macs: int, goal: str, options, folder: Path) -> tuple:
+    """The ratios to Vela's figures, the cells of the model's row, and whether it fails."""
+    machine = {"npu.constants": "sram"} if options.mode == "Sram_Only" else {}
+    target, start = f"ethos-u55-{macs}", time.process_time()
+    file = compiler.compile(
+        model,
+        target_npu=target,
+        optimize_level=options.level,
+        optimize_for=goal,
+        machine=machine,
+        no_cache=True,
+    )
+    seconds, simulation = time.process_time() - start, load_simulation(file)
+    rival = vela(model, macs, GOALS[goal], options.mode, folder)
+    ours, share = measure(simulation, macs)
+    theirs, their_share = measure(load_simulation(rival, machine=machine), macs)
+    ratios, equals = ours / theirs, check_values(model, simulation, target)
+    cells = [f"{x:,} ({ratio:.2f})" for x, ratio in zip(ours[:3], ratios, strict=False)]
+    cells += f"{ratios[3]:.2f}", f"{100 * share:.4g}% ({100 * their_share:.4g}%)"
+    return ratios, [*cells, equals, f"{seconds:.1f}"], equals == "WRONG" or share < their_share
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", type=Path, help="by default, seven of the corpus")
     parser.add_argument("--macs", type=int, choices=MACS, help="by default, both")
     parser.add_argument("--goal", choices=GOALS, help="by default, both")
     parser.add_argument("--mode", choices=["Shared_Sram", "Sram_Only"], default="Shared_Sram")
+    parser.add_argument("-O", dest="level", type=int, default=2, help="npuc's level")
     parser.add_argument("--keep", type=Path, help="keep Vela's files here, and reuse them")
     options = parser.parse_args()
     models = options.models or [MODELS / f"{name}_int8.tflite" for name in SEVEN.split()]
-    machine = {"npu.constants": "sram"} if options.mode == "Sram_Only" else {}
+    sizes = [options.macs] if options.macs else MACS
     warnings.simplefilter("ignore")
     print(
-        "| Model | MACs | Goal | Arena | Cycles | Flash | By Vela's model "
-        "| MACs on the NPU | Equals | Seconds |"
+        "| Goal | MACs | Model | Arena | Cycles | Flash | By Vela's model "
+        "| On the NPU | Equals | Seconds |"
     )
     print("|---|--:|---|--:|--:|--:|--:|--:|---|--:|")
     failures = 0
     with tempfile.TemporaryDirectory() as temporary:
-        for macs, goal in product(
-            [options.macs] if options.macs else MACS, [options.goal] if options.goal else GOALS
-        ):
-            ratios, target = [], f"ethos-u55-{macs}"
+        folder = options.keep or Path(temporary)
+        for goal, macs in product([options.goal] if options.goal else GOALS, sizes):
+            rows = []
             for model in models:
-                start = time.process_time()
-                file = compiler.compile(
-                    model, target_npu=target, optimize_for=goal, machine=machine, no_cache=True
-                )
-                seconds, simulation = time.process_time() - start, load_simulation(file)
-                rival = vela(
-                    model, macs, GOALS[goal], options.mode, options.keep or Path(temporary)
-                )
-                ours, share = measure(simulation, macs)
-                theirs, their_share = measure(load_simulation(rival, machine=machine), macs)
-                ratios.append(ours / theirs)
-                equals = check_values(model, simulation, target)
-                failures += equals == "WRONG" or share < their_share
-                cells = [
-                    f"{x:,} ({ratio:.2f})" for x, ratio in zip(ours[:3], ratios[-1], strict=False)
-                ]
-                cells += f"{ratios[-1][3]:.2f}", f"{share:.1%} ({their_share:.1%})", equals
-                print(
-                    f"| {model.stem} | {macs} | {goal} | {' | '.join(cells)} | {seconds:.1f} |",
-                    flush=True,
-                )
-            means = " | ".join(f"**{geometric_mean(x):.2f}**" for x in zip(*ratios, strict=True))
-            print(f"| **Geometric mean** | {macs} | {goal} | {means} | | | |")
+                ratios, cells, failed = compare(model, macs, goal, options, folder)
+                rows.append(ratios)
+                failures += failed
+                if failed or macs == sizes[0]:
+                    print(f"| {goal} | {macs} | {model.stem} | {' | '.join(cells)} |", flush=True)
+            means = " | ".join(f"**{geometric_mean(x):.2f}**" for x in zip(*rows, strict=True))
+            print(f"| {goal} | {macs} | **Geometric mean** | {means} | | | |", flush=True)
     return bool(failures)
 
 
