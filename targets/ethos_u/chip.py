@@ -12,6 +12,15 @@ ALIGNMENT = 16
 """Of regions, weights, scales, transfers and NHCWB16 feature maps, in bytes."""
 BRICK = 16
 """The channels that NHCWB16 stores together."""
+LONGEST_AXIS = 1 << 16
+"""Of a feature map."""
+MOST_STRIDE = 3
+MOST_DILATION = 2
+MOST_PADDING = 127
+"""Before the input. After it, there may be one more."""
+TALLEST_POOL = 256
+TALLEST_FILTER = 64
+"""With its dilation. A filter or a pool covers at most the square of its greatest height."""
 LARGEST_BLOCK: Block = (32, 64, 128)
 SUBKERNEL = 8
 """A larger window is worked through in squares of this side."""
@@ -53,7 +62,7 @@ class Chip(NamedTuple):
 
     def accumulator_banks(self, block: Block, bits: int) -> int:
         height, width, depth = block
-        granule = {16: self.granule, 32: self.wide_granule, 40: self.granule_40}[bits]
+        granule = self.granule_40 if bits == 40 else self.wide_granule
         return _double_buffered(height * width * round_up(depth, 8) * bits // 8, granule)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ....kernels import Array, Box, Kernel, Shape, Spec
 from ....kernels.base import require, require_spec
 from ....kernels.rounding import INTEGERS
-from ..chip import MOST_BLOCKDEP, Block, Chip
+from ..chip import LONGEST_AXIS, MOST_BLOCKDEP, Block, Chip
 
 Rounding = Literal["double", "truncate", "natural"]
 """`natural` rounds ties up. `double` first rounds to 31 fraction bits, as TFLite does."""
@@ -151,14 +151,14 @@ def _approximate_activation(function: str, values: Array, dtype: str) -> Array:
     return np.rint((1 + np.tanh(x / 2)) * (128 if bits == 8 else 16384)).astype(np.int64)
 
 
+def is_feature_map(shape: Shape) -> bool:
+    return len(shape) == 4 and shape[0] == 1 and 0 < min(shape) <= max(shape) <= LONGEST_AXIS
+
+
 def require_feature_map(role: str, spec: Spec, zero: int = 0) -> None:
     require(spec.dtype in FEATURE_TYPES, f"the {role} cannot be {spec.dtype}")
-    fits = (
-        len(spec.shape) == 4
-        and spec.shape[0] == 1
-        and 0 < min(spec.shape) <= max(spec.shape) <= 1 << 16
-    )
-    require(fits, f"the {role} must be 1xHxWxC with sizes of 1 to 65536, not {spec}")
+    problem = f"the {role} must be 1xHxWxC with sizes of 1 to {LONGEST_AXIS}, not {spec}"
+    require(is_feature_map(spec.shape), problem)
     require(-1 << 15 <= zero < 1 << 15, f"the {role}'s zero point {zero} has more than 16 bits")
 
 

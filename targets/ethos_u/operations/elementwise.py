@@ -32,7 +32,7 @@ class Elementwise(Operation):
     """A function of the operands A and B, each less its zero point.
 
     A is the IFM, which has the output's shape. B is IFM2, which may broadcast, or else `scalar`.
-    `shl` and `shr` shift by 0 to 31. Of other amounts, they are assumed to take the low bits.
+    `shl` is assumed to take 5 bits of B, and `shr` 6: Vela's softmax shifts right by up to 34.
     """
 
     name = "ethos_u.elementwise"
@@ -77,6 +77,9 @@ class Elementwise(Operation):
         require(self.mode in SCALED_MODES or self.scale == (1, 0), f"{self.mode} has no scale")
         narrow = max(self.a_scale[0], self.b_scale) < 1 << 16 and not self.a_scale[1]
         require(self.rescaled or narrow, "an operand's scale has a shift, or more than 16 bits")
+        # Vela 4 gives OPA_SCALE to the IFM even if that is B, which contradicts its other mode.
+        unequal = not self.rescaled and self.a_scale[0] != self.b_scale
+        require_known(not (unequal and self.swapped), "unequal 16-bit scales of swapped operands")
         if (wide_input or wide_output) and not (wide_input and self.mode == "mul"):
             multipliers = {self.scale[0], self.a_scale[0], self.b_scale}
             plain = multipliers == {1} and not self.rescaled
@@ -131,5 +134,6 @@ class Elementwise(Operation):
     def shram_banks(
         self, chip: Chip, block: Block, inputs: Sequence[Spec], output: Spec
     ) -> tuple[int, int, int]:
+        """Vela leaves room for IFM2 beside all but a scalar, even if there is none."""
         banks = chip.input_banks(block, bits_of(inputs[0]))
-        return banks, banks * self.has_ifm2, 0
+        return banks, banks * (self.scalar is None), 0

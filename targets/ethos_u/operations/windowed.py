@@ -10,10 +10,20 @@ import numpy as np
 from ....kernels import Array, Box, Shape, Spec, Work, pooling
 from ....kernels.base import require, spec_of
 from ....kernels.windows import Padding, Pair, Window
-from ..chip import SUBKERNEL, Block, Chip, ceil_div, round_up
+from ..chip import (
+    MOST_DILATION,
+    MOST_PADDING,
+    MOST_STRIDE,
+    SUBKERNEL,
+    TALLEST_POOL,
+    Block,
+    Chip,
+    ceil_div,
+    round_up,
+)
 from .base import Operation, Scale, apply_scale, bits_of, centred, require_known, require_scale
 
-MOST_TAPS = 1 << 16
+MOST_TAPS = TALLEST_POOL**2
 """Of a window."""
 
 
@@ -82,11 +92,11 @@ class Windowed(Operation):
 
     def _check_window(self) -> None:
         for name, values, least, most in (
-            ("stride", self.stride, 1, 3),
-            ("dilation", self.dilation, 1, 2),
+            ("stride", self.stride, 1, MOST_STRIDE),
+            ("dilation", self.dilation, 1, MOST_DILATION),
             ("size", self.size, 1, MOST_TAPS),
-            ("padding before", self.padding[::2], 0, 127),
-            ("padding after", self.padding[1::2], 0, 128),
+            ("padding before", self.padding[::2], 0, MOST_PADDING),
+            ("padding after", self.padding[1::2], 0, MOST_PADDING + 1),
         ):
             valid = least <= min(values) and max(values) <= most
             require(valid, f"its {name} {list(values)} is not within {least} to {most}")

@@ -66,7 +66,7 @@ def _moved(kernel: Operation, offset: int, old: str, new: str) -> Operation | No
         return kernel
     (low, high), zero = kernel.bounds(old), kernel.ofm_zero + offset
     keeps_codes = getattr(kernel, "mode", "") in ("max", "min") or getattr(kernel, "divides", False)
-    if keeps_codes or kernel.clip or not INTEGERS[new][0] <= zero <= INTEGERS[new][1]:
+    if keeps_codes or not INTEGERS[new][0] <= zero <= INTEGERS[new][1]:
         return None
     return replace(kernel, ofm_zero=zero, clamp=clamp_of((low + offset, high + offset), new))
 
@@ -79,7 +79,7 @@ def _followed_by(
     assert isinstance(kernel, Operation)
     old, new = producer.tensor.dtype, function.dtype.name
     least = INTEGERS[old][0]
-    if kernel.activation and own is None:
+    if kernel.clip or (kernel.activation and own is None):
         return None
     offset = offset_of(function, old)
     if own is None and offset is not None and (moved := _moved(kernel, offset, old, new)):
@@ -89,8 +89,10 @@ def _followed_by(
     moved = _moved(kernel, INTEGERS[new][0] - least, old, new)
     if not moved or (own is None and not may_add_table):
         return None
+    # The table also clamps, as Vela never combines the two.
     table = function if own is None else function[own.astype(np.int64) - least]
-    return replace(moved, activation="table"), table
+    indices = np.arange(len(table)).clip(*np.array(kernel.bounds(old)) - least)
+    return replace(moved, activation="table", clamp=None), table[indices]
 
 
 def _erase_unused_tables(operands: list[SSAValue], rewriter: PatternRewriter) -> None:
@@ -113,7 +115,7 @@ class FuseIntoProducer(RewritePattern):
             fused = _followed_by(producer, function, may_add_table)
         elif op.kernel == _ONLY_A_TABLE and table is not None and not producer.kernel.activation:
             same = producer.tensor.spec.size == op.tensor.spec.size and not producer.kernel.clip
-            if same and producer.tensor.dtype == op.tensor.dtype:
+            if same and producer.tensor.dtype == op.tensor.dtype and not producer.kernel.clamp:
                 fused = replace(producer.kernel, activation="table"), table
         if fused:
             self._fuse(op, chain, *fused, rewriter)

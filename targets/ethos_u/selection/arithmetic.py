@@ -10,7 +10,7 @@ import numpy as np
 from ....kernels import Spec, functions
 from ....kernels import elementwise as kernels
 from ....kernels.rounding import Multiplier, bounds
-from .builder import clamp_of, elementwise, pointwise, rescale_wide, scale_of
+from .builder import clamp_of, elementwise, needs_swap, pointwise, rescale_wide, scale_of
 from .scales import fit_scale, require_codes_only
 from .tables import BYTES
 from .values import Refused, Value
@@ -44,7 +44,8 @@ def select_add(kernel: kernels.Add, inputs: Sequence[Value], output: Spec) -> Va
     """TFLite halves the operand with the larger scale. The chip's mode for that is the slower one,
     so two 16-bit factors take its place where they give the same codes."""
     (first, second), headroom = kernel.input_multipliers, kernel.headroom(output.dtype)
-    if output.dtype in BYTES and (factors := _integer_factors(kernel, output.dtype)):
+    may_use_factors = output.dtype in BYTES and not needs_swap(inputs)
+    if may_use_factors and (factors := _integer_factors(kernel, output.dtype)):
         scaling = factors
     elif first == second == _HALF and output.dtype == "int16":
         scaling = {"a_scale": (1 << headroom - 1, 0), "b_scale": 1 << headroom - 1}

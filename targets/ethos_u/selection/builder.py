@@ -1,5 +1,6 @@
 """The chip's operations that work element by element, on tensors of any shape."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from math import isqrt, prod
 from typing import Any
@@ -9,13 +10,11 @@ import numpy as np
 from ....kernels import Array, Shape
 from ....kernels.elementwise import broadcast_shape
 from ....kernels.rounding import INTEGERS, Clamp, Multiplier, bounds
-from ..chip import round_up
+from ..chip import LONGEST_AXIS, round_up
 from ..operations import Elementwise, Operation, Pool, Scale
+from ..operations.base import is_feature_map
 from ..operations.elementwise import Mode
 from .values import Value, broadcast, call, concat, constant, reshape, split
-
-LONGEST_AXIS = 1 << 16
-"""Of a feature map."""
 
 
 def scale_of(multiplier: Multiplier) -> Scale:
@@ -47,17 +46,13 @@ def factor_pairs(size: int) -> list[tuple[int, int]]:
     return [(n, size // n) for n in range(1, isqrt(size) + 1) if size % n == 0]
 
 
-def _is_image(shape: Shape) -> bool:
-    return len(shape) == 4 and shape[0] == 1 and max(shape) <= LONGEST_AXIS
-
-
 def as_image(x: Value, depth: int | None = None) -> Value:
     """`x` as 1 x H x W x C, if possible in the shape in which it was computed.
 
     Otherwise its rows are laid out in the height and width that fill micro-blocks best.
     """
     for value in (x, x.unshaped):
-        if _is_image(value.shape) and depth in (None, value.shape[3]):
+        if is_feature_map(value.shape) and depth in (None, value.shape[3]):
             return value
     if depth is None:
         depth = next((size for size in reversed(x.shape) if size > 1), 1)
@@ -78,6 +73,11 @@ def pointwise(
     return reshape(y, x.shape)
 
 
+def needs_swap(operands: Sequence[Value]) -> bool:
+    """Whether the first must be IFM2, as only that can broadcast or be a scalar."""
+    return max(operands, key=lambda x: (x.size, x.array is None)) is not operands[0]
+
+
 def elementwise(
     mode: Mode,
     a: Value | int,
@@ -91,8 +91,7 @@ def elementwise(
     given = [x for x in (a, b) if x is not None]
     operands = [x if isinstance(x, Value) else constant(np.array(x, operand_type)) for x in given]
     shape = broadcast_shape(*(x.shape for x in operands))
-    # Only IFM2 can broadcast, or be a scalar.
-    if max(operands, key=lambda x: (x.size, x.array is None)) is not operands[0]:
+    if needs_swap(operands):
         zeros = {"ifm_zero": fields.get("ifm2_zero", 0), "ifm2_zero": fields.get("ifm_zero", 0)}
         operands, fields = operands[::-1], fields | zeros | {"swapped": True}
     ifm, *others = operands
@@ -114,7 +113,7 @@ def _feature_maps(a: Value, b: Value | None = None) -> list[list[Value]]:
     if b is None:
         return [[as_image(a)]]
     sizes = (1,) * (len(a.shape) - len(b.shape)) + b.shape
-    if _is_image(a.shape):
+    if is_feature_map(a.shape):
         return [[a, reshape(b, sizes)]]
     axes = [(size, own > 1) for size, own in zip(a.shape, sizes, strict=True) if size > 1]
     runs = [(prod(n for n, _ in run), has) for has, run in groupby(axes, lambda axis: axis[1])]

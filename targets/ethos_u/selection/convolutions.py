@@ -8,12 +8,12 @@ import numpy as np
 
 from ....kernels import Array, Shape, Spec, convolution, products
 from ....kernels.rounding import INTEGERS, Rounding, bounds
-from ..chip import ceil_div
+from ..chip import MOST_DILATION, MOST_STRIDE, TALLEST_FILTER, ceil_div
 from ..operations import Conv, Depthwise, Weighted, scale_records
 from .builder import as_image, clamp_of, operate
 from .movement import pad, require_few
 from .scales import single_rounding
-from .sliding import MOST_STRIDE, Axes, Axis, Slider, axes_of, replaced
+from .sliding import SWAP_HEIGHT_AND_WIDTH, Axes, Axis, Slider, axes_of, replaced
 from .values import (
     Refused,
     Value,
@@ -71,14 +71,15 @@ class Filter:
     def apply(self, x: Value, axes: Axes, kind: type[Weighted] = Conv) -> Value:
         narrow = self.weights.min() >= -128 and self.weights.max() <= 127
         weights = constant(self.weights.astype(np.int8 if narrow else np.int16))
-        operands = [weights, constant(self.records)]
         fields = {"accumulator_bits": 40 if x.dtype == "int16" else 32} | self.fields
 
-        def operation(x: Value, size: Shape, geometry: dict[str, Any]) -> Value:
-            shape = 1, *size, len(self.weights)
-            return operate(kind, [x, *operands], shape, self.dtype, **fields, **geometry)
+        def operation(x: Value, size: Shape, geometry: dict[str, Any], transposed: bool) -> Value:
+            taps = transpose(weights, SWAP_HEIGHT_AND_WIDTH) if transposed else weights
+            operands, shape = [x, taps, constant(self.records)], (1, *size, len(self.weights))
+            return operate(kind, operands, shape, self.dtype, **fields, **geometry)
 
-        return Slider(operation, self.fields.get("ifm_zero", 0), most_dilation=2).slide(x, axes)
+        fill = self.fields.get("ifm_zero", 0)
+        return Slider(operation, fill, TALLEST_FILTER, MOST_DILATION).slide(x, axes)
 
 
 def largest_step(dtype: str, zero: int) -> int:

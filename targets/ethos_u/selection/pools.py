@@ -9,6 +9,7 @@ import numpy as np
 
 from ....kernels import Shape, Spec, pooling
 from ....kernels.rounding import INTEGERS
+from ..chip import TALLEST_POOL
 from ..operations import Depthwise, Pool, Scale, scale_records
 from .builder import clamp_of, operate
 from .convolutions import Filter
@@ -21,10 +22,10 @@ from .values import Refused, Value, concat
 def pool(x: Value, axes: Axes, **fields: Any) -> Value:
     """The greatest value or the scaled sum of each window. Only a maximum may be padded."""
 
-    def operation(x: Value, size: Shape, geometry: dict[str, Any]) -> Value:
+    def operation(x: Value, size: Shape, geometry: dict[str, Any], transposed: bool) -> Value:
         return operate(Pool, [x], (1, *size, x.shape[3]), x.dtype, **fields, **geometry)
 
-    return Slider(operation, INTEGERS[x.dtype][0]).slide(x, axes)
+    return Slider(operation, INTEGERS[x.dtype][0], TALLEST_POOL).slide(x, axes)
 
 
 def division(count: int, dtype: str) -> Scale:

@@ -8,12 +8,14 @@ import numpy as np
 
 from ....kernels import Spec, reduction
 from ....kernels.rounding import INTEGERS
+from ..chip import LONGEST_AXIS, TALLEST_POOL
 from ..operations import Depthwise, Pool, scale_records
-from .builder import LONGEST_AXIS, as_image, clamp_of, elementwise, factor_pairs, operate, scale_of
+from ..operations.windowed import MOST_TAPS
+from .builder import as_image, clamp_of, elementwise, factor_pairs, operate, scale_of
 from .convolutions import Filter, largest_step
 from .pools import pool
 from .scales import require_codes_only
-from .sliding import LARGEST_WINDOW, TALLEST_WINDOW, Axis
+from .sliding import Axis
 from .transposes import permute
 from .values import Refused, Value, concat, reshape, take
 
@@ -38,15 +40,15 @@ def _reduce(x: Value, axes: Sequence[int], **fields: Any) -> Value:
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     axes = sorted(axis for axis in axes if x.shape[axis] > 1) or [len(shape) - 1][: len(shape)]
     count, first = x.size // prod(shape), min(axes, default=0)
-    is_window = len(shape) == 4 and set(axes) <= {1, 2} and count <= LARGEST_WINDOW
-    if is_window and x.shape[1] // shape[1] <= TALLEST_WINDOW:
+    is_window = len(shape) == 4 and set(axes) <= {1, 2} and count <= MOST_TAPS
+    if is_window and x.shape[1] // shape[1] <= TALLEST_POOL:
         down, across = (Axis(x.shape[n] // shape[n], outputs=shape[n]) for n in (1, 2))
         return pool(x, (down, across), **fields)
     later = [axis for axis in range(first, len(shape)) if axis not in axes]
     together = permute(x, [*range(first), *axes, *later])
     rows = prod(shape[:first])
     image = reshape(together, (1, rows, count, prod(shape) // rows))
-    if count > LARGEST_WINDOW:
+    if count > MOST_TAPS:
         return reshape(_in_two_steps(image, **fields), shape)
     bands = [range(rows)[start : start + LONGEST_AXIS] for start in range(0, rows, LONGEST_AXIS)]
     parts = [

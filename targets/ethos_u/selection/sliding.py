@@ -7,14 +7,11 @@ from typing import Any, NamedTuple
 
 from ....kernels import Shape
 from ....kernels.windows import Window
-from ..chip import ceil_div
+from ..chip import MOST_PADDING, MOST_STRIDE, ceil_div
 from .movement import pad, require_few
-from .values import Refused, Value, concat, interleave, reshape, split, take
+from .values import Refused, Value, concat, interleave, reshape, split, take, transpose
 
-MOST_STRIDE = 3
-MOST_PADDING = 127
-TALLEST_WINDOW = 256
-LARGEST_WINDOW = 1 << 16
+SWAP_HEIGHT_AND_WIDTH = 0, 2, 1, 3
 _OUTPUTS_PER_WASTE = 4
 """Along an axis, an operation for each of this many outputs costs about as much as computing all
 the outputs once more."""
@@ -60,10 +57,13 @@ def replaced(axes: Axes, n: int, **changes: int) -> Axes:
 class Slider:
     """Covers an image with one kind of operation."""
 
-    operation: Callable[[Value, Shape, dict[str, Any]], Value]
-    """Takes the input, the output's height and width, and the fields of `Windowed`."""
+    operation: Callable[[Value, Shape, dict[str, Any], bool], Value]
+    """Takes the input, the output's height and width, the fields of `Windowed`, and whether height
+    and width have changed places in all of those."""
     fill: int
     """The code that the operation's own padding stands for."""
+    tallest: int
+    """The rows of the tallest window. No window covers more than its square."""
     most_dilation: int = 1
 
     def slide(self, x: Value, axes: Axes) -> Value:
@@ -134,14 +134,17 @@ class Slider:
         y = self.slide(x, replaced(axes, n, stride=stride, outputs=outputs))
         return take(y, n + 1, range(0, outputs, waste))
 
-    def _once(self, x: Value, axes: Axes) -> Value:
+    def _once(self, x: Value, axes: Axes, transposed: bool = False) -> Value:
         rows, columns = axes
-        if rows.reach > TALLEST_WINDOW or rows.reach * columns.reach > LARGEST_WINDOW:
+        if rows.reach * columns.reach > self.tallest**2:
             raise Refused(
-                f"its window of {rows.reach}x{columns.reach} is above the limits of "
-                f"{TALLEST_WINDOW} rows and {LARGEST_WINDOW:,} pixels",
+                f"its window of {rows.reach}x{columns.reach} is above the limit of "
+                f"{self.tallest**2:,} pixels",
                 "use two layers with smaller windows",
             )
+        if rows.reach > self.tallest:
+            y = self._once(transpose(x, SWAP_HEIGHT_AND_WIDTH), (columns, rows), transposed=True)
+            return transpose(y, SWAP_HEIGHT_AND_WIDTH)
         padding: list[int] = []
         for n, axis in enumerate(axes, 1):
             before, after = axis.before, max(axis.end - x.shape[n], 0)
@@ -153,4 +156,4 @@ class Slider:
             padding += [max(before, 0), after]
         size, stride, dilation, _, outputs = zip(*axes, strict=True)
         geometry = {"size": size, "stride": stride, "dilation": dilation, "padding": tuple(padding)}
-        return self.operation(x, outputs, geometry)
+        return self.operation(x, outputs, geometry, transposed)

@@ -89,9 +89,11 @@ def _check_shram(chip: Chip, kernel: Operation, block: Block, work: Work) -> Non
     """The buffers lie in order, and each must end before the next begins."""
     r = work.registers
     ifm, ifm2, sums = kernel.shram_banks(chip, block, specs(work.inputs), work.outputs[0].spec)
-    split = r["IFM2_IB_START"] if ifm2 else r["IFM_IB_END"]
-    if ifm2 and prod(work.inputs[1].shape) == 1 and work.inputs[1].dtype != "int32":
-        ifm2 = 0  # Vela sets no bank aside for one element of 8 or 16 bits.
+    split = r["IFM_IB_END"] - ifm2
+    if isinstance(kernel, Elementwise) and kernel.has_ifm2:
+        split = r["IFM2_IB_START"]
+        lone = prod(work.inputs[1].shape) == 1 and work.inputs[1].dtype != "int32"
+        ifm2 = 0 if lone else ifm2  # Vela sets no bank aside for one element of 8 or 16 bits.
     if r["IFM_IB_END"] > r["AB_START"]:
         problem = f"IFM_IB_END is {r['IFM_IB_END']}, past AB_START at {r['AB_START']}"
         raise Fault("conflict", f"SHRAM regions overlap: {problem}")

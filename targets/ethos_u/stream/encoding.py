@@ -72,7 +72,7 @@ def _actions(
 
 def _unused(action: Action, instruction: Instruction) -> set[str]:
     """Vela's addressing uses no tile that a feature map does not reach, and no STRIDE_C in NHWC.
-    Its streams also vary ACC_FORMAT without accumulators, and OPB_SCALE beside OPA's 32 bits."""
+    Its streams also vary OPB_SCALE beside OPA's 32 bits."""
     r, names = action.registers, set[str]()
     views = zip(("OFM", "IFM", "IFM2"), (*instruction.outputs, *instruction.inputs), strict=False)
     for name, view in ((name, view) for name, view in views if f"{name}_BASE0" in r):
@@ -81,8 +81,8 @@ def _unused(action: Action, instruction: Instruction) -> set[str]:
         idle = ["BASE1", "BASE3", "HEIGHT1_M1"]
         idle += ["BASE2"] * (not wraps) + ["STRIDE_C"] * (not bricks)
         names |= {f"{name}_{register}" for register in idle}
-    if action.name == "ELEMENTWISE":
-        names |= {"ACC_FORMAT", "OPB_SCALE"} if r["IFM_PRECISION"] >> 8 & 3 else {"ACC_FORMAT"}
+    if action.name == "ELEMENTWISE" and r["IFM_PRECISION"] >> 8 & 3:
+        names.add("OPB_SCALE")
     return names
 
 
@@ -201,7 +201,9 @@ class _Encoder:
         ifm, _, sums = kernel.shram_banks(self.chip, kernel.block, specs(inputs), ofm.spec)
         r = {f"OFM_BLK_{axis}_M1": n - 1 for axis, n in zip(fields.AXES, kernel.block, strict=True)}
         r |= {"AB_START": self.chip.table_bank - sums, "BLOCKDEP": kernel.blockdep}
-        r["ACC_FORMAT"] = fields.ACCUMULATOR_BITS.index(getattr(kernel, "accumulator_bits", 32))
+        # An element-wise operation has no accumulators, but Vela sets their format by its input.
+        bits = getattr(kernel, "accumulator_bits", 40 if inputs[0].dtype == "int16" else 32)
+        r["ACC_FORMAT"] = fields.ACCUMULATOR_BITS.index(bits)
         if not isinstance(kernel, Elementwise):
             return r | {"IFM_IB_END": OUTPUT_BANKS + ifm}
         r["IFM_IB_END"] = self.chip.table_bank

@@ -148,6 +148,7 @@ def test_encoded_weights_give_the_same_values(case):
         (Elementwise(mode="sub", rescaled="a"), "int16 int16 int32", "sub with a multiplier"),
         (Elementwise(mode="add", a_scale=(1, 1)), "int8 int8 int8", "scale has a shift"),
         (Elementwise(mode="add", scale=(-1, 0)), "int8 int8 int8", "out of range"),
+        (Elementwise(mode="sub", b_scale=2, swapped=True), "int8 int8 int8", "swapped operands"),
         (Elementwise(mode="max", scale=(1, 1)), "int8 int8 int8", "max has no scale"),
         (Elementwise(mode="add"), "int8 uint8 int8", "inputs differ in type"),
         (Elementwise(mode="shr"), "int16 int16 int16", "shr from int16 to int16"),

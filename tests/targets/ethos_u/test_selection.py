@@ -250,6 +250,33 @@ def test_cutting_a_layer_up_keeps_its_macs(make):
     assert sum(op.kernel.count_macs(op.specs[0], op.tensor.spec) for op in ops) == macs
 
 
+def test_a_window_that_is_too_tall_runs_on_the_transposed_image():
+    m, geometry = Builder(), {"stride": (2, 1), "padding": (7, 3, 1, 0)}
+    x = m.tensor((1, 270, 4, 3))
+    module = m.model(
+        m.weighted(graph.ConvOp, x, (2, 64, 2, 3), **geometry),
+        m.weighted(graph.ConvOp, x, (2, 65, 2, 3), **geometry),
+        m.weighted(graph.DepthwiseConvOp, x, (1, 33, 3, 3), 3, dilation=(2, 1), **geometry),
+        m.add(graph.MaxPoolOp, x, size=(257, 2), **geometry),
+    )
+    assert [op.kernel.size for op in assert_exact(module)] == [(64, 2), (2, 65), (3, 33), (2, 257)]
+    assert_compiles(module)
+
+
+def test_swapped_operands_take_no_unequal_factors():
+    m = Builder()
+    y = m.add(graph.SubOp, m.tensor((1, 8)), m.tensor((8, 8)), element=m.element(0.1))
+    (op,) = assert_exact(m.model(y))
+    assert op.kernel.swapped and op.kernel.rescaled
+
+
+def test_a_fused_table_takes_over_the_clamp():
+    m = Builder()
+    y = m.weighted(graph.ConvOp, m.tensor((1, 9, 9, 8)), (8, 3, 3, 8), clamp=(-20, 30))
+    (op,) = assert_exact(m.model(_sigmoid(m, y)))
+    assert (op.kernel.activation, op.kernel.clamp) == ("table", None)
+
+
 def test_axes_longer_than_a_register():
     m = Builder()
     shapes = (2 * 65536,), (70000, 3)
@@ -287,8 +314,11 @@ def _biased(m):
 REFUSED = {
     "sum to 8,388,608, above the limit of 8,323,072": _heavy,
     "a bias of 549,755,813,888 needs more than 40 bits": _biased,
-    "its window of 257x1 is above the limits of 256 rows": lambda m: m.add(
-        graph.MaxPoolOp, m.tensor((1, 300, 2, 1)), size=(257, 1)
+    "its window of 257x256 is above the limit of 65,536 pixels": lambda m: m.add(
+        graph.MaxPoolOp, m.tensor((1, 300, 300, 1)), size=(257, 256)
+    ),
+    "its window of 65x65 is above the limit of 4,096 pixels": lambda m: m.weighted(
+        graph.ConvOp, m.tensor((1, 70, 70, 1)), (1, 33, 33, 1), dilation=(2, 2)
     ),
     "its filter is computed": lambda m: m.add(
         graph.ConvOp, *(m.tensor((1, 2, 2, 1)) for _ in "xw"), m.constant(np.zeros(1, np.int32))

@@ -121,6 +121,12 @@ def test_only_changes_and_waits_that_can_block_are_written():
     assert names[names.index("POOL") :] == expected
 
 
+def test_the_accumulator_format_of_an_element_wise_operation_follows_its_input():
+    maps = ([nhwc(at, dtype=dtype) for at in (0, 8192)] for dtype in ("int16", "int32", "int8"))
+    _, stream = decode_stream(encode(*(add(*pair, mode="abs") for pair in maps)), REGIONS)
+    assert [work.registers["ACC_FORMAT"] for work in stream] == [1, 0, 0]
+
+
 def test_a_register_that_an_operation_does_not_use_keeps_its_value():
     first = copy(bricks(0)._replace(ring=Ring(1, 6, 5)), bricks(4096))
     _, words = unpack_payload(encode(first, copy(nhwc(64, (2, 8, 20)), nhwc(8192, (2, 8, 20)))))
@@ -158,6 +164,7 @@ BROKEN = [
     (POINT, {"OFM_BLK_HEIGHT_M1": 16}, "conflict", "the accumulators would take"),
     (add(A, B, C), {"IFM2_IB_START": 5}, "conflict", "the input would take banks 2 to 6"),
     (add(A, B, C), {"IFM2_IB_START": 19}, "conflict", "the second input would take"),
+    (add(A, C, mode="abs"), {"IFM_IB_END": 9}, "conflict", "the input would take banks 2 to 6"),
     (add(A, B, C), {"IFM_IB_END": 23, "AB_START": 23}, "conflict", "SHRAM regions overlap"),
     (copy(bricks(0), bricks(4096)), {"IFM_BASE0": 8}, "misaligned", "IFM_BASE0 is 8"),
     (copy(bricks(0), bricks(4096)), {"OFM_STRIDE_C": 136}, "misaligned", "OFM_STRIDE_C"),
