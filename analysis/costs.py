@@ -23,6 +23,8 @@ from .stages import target_for, with_memories
 
 
 class OperationCost(NamedTuple):
+    """The estimated cost of one operation."""
+
     engines: dict[str, int]
     """The cycles for which it occupies each engine, if memory keeps up."""
     macs: int

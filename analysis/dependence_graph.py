@@ -23,6 +23,8 @@ _Edge = tuple[int, int, Kind]
 
 
 class Dependence(NamedTuple):
+    """Why an operation must come after another."""
+
     source: Operation
     """The earlier operation."""
     kind: Kind

@@ -27,6 +27,8 @@ _CAUSES: dict[type[Refusal], Cause] = {
 
 
 class Legality(NamedTuple):
+    """Where a layer runs, and why."""
+
     device: Device
     reason: str = ""
     """Why it runs on the host."""

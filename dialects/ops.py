@@ -237,6 +237,7 @@ def parse_operand(parser: Parser) -> SSAValue:
 
 
 def tensors_of(values: Iterable[SSAValue]) -> list[Tensor]:
+    """The `tensor_of` of each value."""
     return [tensor_of(value) for value in values]
 
 

@@ -26,6 +26,7 @@ from .syntax import SMALL_BYTES, format_float, listed
 from .tensors import Quant, Tensor, as_dtype, tensor_of
 
 DEFAULT_SIGNATURE = "serving_default"
+"""The TFLite signature that runs if none is chosen."""
 
 _OWN_DIALECTS = {"graph", "dfg", "lir"}
 
@@ -226,6 +227,8 @@ class OutputBase(Op):
 
 
 class StateBase(DataOp):
+    """A tensor that lasts from one run to the next. Its data is its first value."""
+
     LEADING: ClassVar[tuple[str, ...]] = ("port", "data")
 
     port: str = param()

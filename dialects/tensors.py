@@ -87,6 +87,8 @@ class Quant:
 
 
 class Element(NamedTuple):
+    """The type of a tensor's elements, with their quantisation."""
+
     dtype: DType
     quant: Quant | None = None
 
@@ -188,6 +190,8 @@ class StridesAttr(Data[Strides]):
 
 
 class Tensor(NamedTuple):
+    """A value's type as plain data. It has strides once it has a layout."""
+
     shape: Shape
     dtype: DType
     quant: Quant | None = None

@@ -48,6 +48,7 @@ def _instruction(instruction: Instruction) -> str:
 
 
 def describe_view(view: View) -> str:
+    """As a listing or a message shows it."""
     text = f"{view.memory}@{view.address:#x} {view.dtype}[{dimensions(view.shape)}]"
     if view.strides != packed_strides(view.shape, view.dtype):
         text += f" strides {format_strides(view.strides)}"

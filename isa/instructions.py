@@ -24,6 +24,8 @@ class Call(NamedTuple):
 
 
 class Instruction(NamedTuple):
+    """One call of a kernel on views, by a unit of an engine."""
+
     unit: UnitName
     engine: str
     call: Call

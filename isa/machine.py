@@ -42,6 +42,8 @@ def _without_defaults(value: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Memory:
+    """A range of bytes with addresses of its own."""
+
     size: int
     bandwidth: float
     """Bytes a cycle, shared by all engines that use the memory at the time."""
@@ -101,6 +103,8 @@ class InstructionMemory:
 
 @dataclass(frozen=True, kw_only=True)
 class Power:
+    """What the chip draws, from which the energy of a run follows."""
+
     volts: float
     milliamps: float
     """The steady current during an inference."""
@@ -126,6 +130,8 @@ class Calibration:
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:
+    """All that the simulator knows of a chip."""
+
     name: str
     """The chip's name in messages, such as `Axon`."""
     clock_mhz: float

@@ -66,6 +66,8 @@ Piece = tuple[Command, ...]
 
 @dataclass(frozen=True)
 class Program:
+    """What the simulator runs. Every program format decodes to one."""
+
     target: str
     machine: Machine
     inputs: tuple[Port, ...]

@@ -22,6 +22,7 @@ class Blocked(NamedTuple):
 
 Stride = int | Blocked
 Strides = tuple[Stride, ...]
+"""For each axis, the bytes from one index to the next, or a `Blocked`."""
 
 
 def offset(stride: Stride, index: Any) -> Any:

@@ -24,7 +24,9 @@ DType = Literal[
     "uint32",
     "uint64",
 ]
+"""The types of elements, by NumPy's names."""
 ITEM_BYTES: dict[str, int] = {name: np.dtype(name).itemsize for name in get_args(DType)}
+"""The size of an element of each type."""
 
 
 class Ring(NamedTuple):
@@ -123,6 +125,7 @@ class View(NamedTuple):
 
 
 def specs(views: Iterable[View]) -> list[Spec]:
+    """The shape and type of each view."""
     return [view.spec for view in views]
 
 
@@ -140,6 +143,7 @@ def extent(shape: tuple[int, ...], strides: Strides, dtype: str) -> int:
 
 
 def align(size: int, alignment: int) -> int:
+    """Round up to a multiple of `alignment`."""
     return -(-size // alignment) * alignment
 
 

@@ -23,6 +23,8 @@ Box = tuple[range, ...]
 
 
 class Spec(NamedTuple):
+    """The shape and type of an operand."""
+
     shape: Shape
     dtype: str
 
@@ -147,6 +149,7 @@ Tile = tuple[Kernel, list[Box]]
 
 
 def build_kernel(name: str, parameters: Sequence[tuple[str, Any]]) -> Kernel:
+    """The kernel of that name, with its parameters checked against their annotations."""
     return convert(kernel_class(name), dict(parameters))
 
 
@@ -171,6 +174,7 @@ def is_builtin(name: str) -> bool:
 
 
 def spec_of(array: Array) -> Spec:
+    """The array's shape and type."""
     return Spec(array.shape, array.dtype.name)
 
 
@@ -184,11 +188,13 @@ def evaluate(kernel: Kernel, inputs: Sequence[Array], outputs: Sequence[Spec]) -
 
 
 def require(condition: object, message: str) -> None:
+    """Raise `NpucError` unless the condition holds."""
     if not condition:
         raise NpucError(message)
 
 
 def require_spec(role: str, actual: Spec, shape: Shape, dtype: str | None = None) -> None:
+    """Raise `NpucError` unless an operand has that shape, and that type if one is given."""
     expected = Spec(shape, dtype or actual.dtype)
     if actual != expected:
         raise NpucError(f"the {role} must be {expected}, not {actual}")

@@ -26,6 +26,7 @@ from .rounding import (
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:
+    """The shape that they broadcast to, by NumPy's rule."""
     rank = max(map(len, shapes))
     result: list[int] = []
     for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
@@ -205,6 +206,7 @@ class Lookup(Elementwise):
 
 
 def all_codes(dtype: str) -> Array:
+    """Every value of an integer type, in rising order."""
     low, high = INTEGERS[dtype]
     return np.arange(low, high + 1).astype(dtype)
 

@@ -47,6 +47,7 @@ def fixed_point(reals: Array) -> Array:
 
 
 def multiplier(real: float) -> Multiplier:
+    """The `fixed_point` of one number."""
     fraction, exponent = fixed_point(np.array(real))[0]
     return int(fraction), int(exponent)
 

@@ -16,6 +16,8 @@ Padding = tuple[int, int, int, int]
 
 
 class Window(NamedTuple):
+    """The geometry of a filter or a pool."""
+
     size: Pair
     stride: Pair = (1, 1)
     dilation: Pair = (1, 1)

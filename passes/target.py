@@ -29,6 +29,7 @@ T = TypeVar("T")
 Rule = Callable[[Any], Refusal | None]
 """Takes a graph operator, and says why the NPU does not take it."""
 ModelRule = Callable[[graph.ModelOp], Refusal | None]
+"""Takes the whole model, and says which condition it breaks."""
 
 
 class DefaultPasses(list[ModulePass]):
@@ -119,6 +120,7 @@ class Target:
 
 
 def load_target(name: str, overrides: Mapping[str, object] | None = None) -> Target:
+    """The target of that name, with changes to its machine by dotted path."""
     target = load_plugin("target", name)
     if not isinstance(target, Target):
         raise NpucError(f"the target plugin {name!r} is a {type(target).__name__}, not a Target")
@@ -150,6 +152,7 @@ def _parse_override(text: str) -> tuple[str, object]:
 
 
 def target_of(model: TargetedOp) -> Target:
+    """The target of a `dfg` or `lir` container, with the container's changes to its machine."""
     try:
         target = load_target(model.target, dict(model.machine))
     except NpucError as error:  # The name came from a file, not from the command line.

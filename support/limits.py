@@ -4,6 +4,7 @@ from .errors import NpucError
 
 MAX_FILE_BYTES = 2 << 30
 MAX_TENSOR_BYTES = 1 << 30
+"""The size of the largest tensor."""
 MAX_FOLDED_BYTES = 1 << 30
 """How much constants may grow by folding while a model is read."""
 MAX_MEMORY_BYTES = 8 << 30

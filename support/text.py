@@ -21,6 +21,7 @@ def dimensions(shape: Iterable[int]) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """As in `1 layer` and `1,200 layers`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

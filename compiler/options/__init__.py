@@ -33,8 +33,8 @@ class Options:
     )
     optimize_for: Literal["latency", "memory"] = _declared(
         "latency",
-        "The fewest cycles, or the least working memory within `max-slowdown`. Below level 2 it "
-        "affects only prefetching and placement.",
+        "The fewest cycles, or little working memory at a cost in cycles that `max-slowdown` "
+        "bounds. Below level 2 it affects only prefetching and placement.",
         values=("memory",),
     )
     threshold_gops_percent: float = _declared(

@@ -49,7 +49,8 @@ FE_ARGS = (
         default=1.25,
         values=(4.0,),
         bounds=(1, 1000),
-        doc="The most cycles that the goal `memory` may take, as a multiple of the fewest.",
+        doc="The most cycles that the goal `memory` may take, as a multiple of the fewest. "
+        "Unless it is given, a target with a planner of its own may use another rule.",
         edit=setting("dfg-plan-memory", "slowdown"),
     ),
     _own(

@@ -1,8 +1,10 @@
 """docs/api.md, from the docstrings of the names that plugins and researchers may import."""
 
+import ast
 import inspect
 from dataclasses import MISSING, fields, is_dataclass
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 from npuc.support.parsing.docstrings import field_docs
@@ -12,34 +14,60 @@ PUBLIC = {
     "npuc.analysis": "*",
     "npuc.plugins": "*",
     "npuc.passes.context": "PassContext Figures",
-    "npuc.passes.target": "Target Refusal Handover ConstantEncoding load_target target_of",
+    "npuc.passes.target": "Target Rule ModelRule Refusal Handover DefaultPasses ConstantEncoding "
+    "load_target target_of",
     "npuc.passes.legalize": "Legalization SpeculativeBuilder LEGALIZATIONS",
     "npuc.frontends": "write_model",
     "npuc.dialects.graph": "GraphBuilder",
     "npuc.dialects.dfg": "Mapping Level",
     "npuc.dialects.lir": "InstructionOp",
-    "npuc.dialects.tensors": "tensor_of Tensor Element Quant",
-    "npuc.dialects.structure": "container_of ops_of",
-    "npuc.dialects.ops": "param",
+    "npuc.dialects.tensors": "tensor_of Tensor Element Quant as_dtype fixed_result",
+    "npuc.dialects.structure": "container_of ops_of DataOp StateBase DEFAULT_SIGNATURE",
+    "npuc.dialects.ops": "param tensors_of joined_layers",
+    "npuc.dialects.blobs": "Blob",
     "npuc.isa.machine": "Machine Memory Engine Ordering Unit MacArray VectorLanes Stream Processor "
     "Storage Driver InstructionMemory Power",
-    "npuc.isa.parameters": "Parameter",
-    "npuc.isa.views": "View Ring ITEM_BYTES packed_strides blocked_strides",
-    "npuc.isa.strides": "Blocked Strides",
+    "npuc.isa.parameters": "Parameter with_stored_fit",
+    "npuc.isa.views": "View Ring DType ITEM_BYTES packed_strides blocked_strides align specs",
+    "npuc.isa.strides": "Blocked Strides offset pitch",
     "npuc.isa.instructions": "Instruction Call Wait Repeat unroll",
     "npuc.isa.program": "Program Port Layer Footprint Segment",
-    "npuc.kernels": "Kernel Spec Work Array Shape build_kernel",
-    "npuc.kernels.convolution": "Conv",
-    "npuc.kernels.functions": "Unary Binary",
-    "npuc.kernels.rounding": "NO_CLAMP Rounding",
+    "npuc.kernels": "Kernel Spec Work build_kernel",
+    # What a target needs for a back end of its own.
+    "npuc.passes.rewriting": "apply_once canonicalize",
+    "npuc.passes.legalize.convolutions": "fold_blocks_into_dilation",
+    "npuc.passes.dfg.assign_layouts": "has_layouts lay_out",
+    "npuc.passes.lir.prefetch": "FAR_AHEAD",
+    "npuc.analysis.liveness": "Block users view_of",
+    "npuc.analysis.cascades": "CascadeAnalysis stripe_heights",
+    "npuc.planning.layouts": "free_reshape reshaped_strides same_layout",
+    "npuc.planning.tiling.cascades": "Demand StripeSchedule head_start tie_distance",
+    "npuc.simulator": "Simulation Fault overlap",
+    "npuc.simulator.costs": "estimate_cost",
+    "npuc.simulator.values": "Window",
+    "npuc.isa.costs.model": "CostModel Cycles Datapath Occupancy Stall Workload",
+    "npuc.isa.program_format": "ProgramFormat",
+    "npuc.isa.disassembler": "describe_view",
+    "npuc.isa.tflite.schema": "read_schema read_metadata custom_operators ModelRecord Subgraph "
+    "OperatorRecord TensorRecord Signature",
+    "npuc.frontends.tflite.operators": "OperatorReader OperatorModel",
+    "npuc.frontends.tflite.writing": "append_tflite pack SubgraphEntry OperatorEntry TensorEntry",
+    "npuc.support.errors": "NpucError NpucWarning OutOfWorkingMemory error_context",
+    "npuc.support.compilation_record": "warn",
+    "npuc.support.limits": "MAX_INSTRUCTIONS MAX_TENSOR_BYTES",
+    "npuc.support.parsing.values": "convert",
+    "npuc.support.text": "count dimensions printable",
 }
 INTRODUCTION = """\
 # Python reference
 
-`make docs` writes this page from the docstrings. It lists what a [plugin](plugins.md) may import.
-All that `npuc.dialects.graph`, `.dfg` and `.lir` export is public too: see
-[Dialects](dialects.md). [The runtime](runtime.md) and [the quantizer](quantizer.md#python) list
-their own names.
+`make docs` writes this page from the docstrings. It lists what a [plugin](plugins.md) may import,
+and the built-in targets import nothing else. These are public too:
+
+- All that `npuc.dialects.graph`, `.dfg` and `.lir` export: see [Dialects](dialects.md).
+- Each name without a leading underscore in `npuc.kernels` and its modules.
+- The classes that [Passes](passes.md) names.
+- The names that [the runtime](runtime.md) and [the quantizer](quantizer.md#python) list.
 """
 
 
@@ -83,13 +111,30 @@ def _members(kind: type) -> dict[str, str]:
     return {usage: text for usage, text in members.items() if usage[0] != "_"}
 
 
-def _entry(name: str, member: Any) -> str:
-    if inspect.isfunction(member):
-        return f"### `{_call(name, member)}`\n\n{_doc(member)}".strip() + "\n"
-    if not (inspect.isclass(member) and member.__module__.startswith("npuc.")):
-        return f"### `{name}`\n"
-    rows = [f"- `{usage}`{': ' * bool(text)}{text}" for usage, text in _members(member).items()]
-    return "\n\n".join(filter(None, [f"### `{name}`", _doc(member), "\n".join(rows)])) + "\n"
+def _constant_doc(module: str, name: str) -> str:
+    """The string under its assignment, which only the source holds."""
+    for above, below in pairwise(ast.parse(inspect.getsource(import_module(module))).body):
+        match above, below:
+            case (
+                ast.AnnAssign(target=ast.Name(found)) | ast.Assign(targets=[ast.Name(found)]),
+                ast.Expr(ast.Constant(str(text))),
+            ) if found == name:
+                return " ".join(text.split())
+    return ""
+
+
+def _entry(module: str, name: str, member: Any) -> str:
+    title, members = name, {}
+    if inspect.isfunction(function := inspect.unwrap(member)):
+        title, doc = _call(name, function), _doc(function)
+    elif inspect.isclass(member) and member.__module__.startswith("npuc."):
+        doc, members = _doc(member), _members(member)
+    else:
+        doc = _constant_doc(module, name)
+    if not doc:
+        raise SystemExit(f"{module}.{name} is public, so it needs a docstring")
+    rows = [f"- `{usage}`{': ' * bool(text)}{text}" for usage, text in members.items()]
+    return "\n\n".join(filter(None, [f"### `{title}`", doc, "\n".join(rows)])) + "\n"
 
 
 def page() -> str:
@@ -98,6 +143,7 @@ def page() -> str:
         parts.append(f"## {module}\n")
         for name in public_names(module):
             member = getattr(import_module(module), name)
-            home = seen.setdefault(id(member), module)
-            parts.append(_entry(name, member) if home == module else f"`{name}` is as in {home}.\n")
+            home = seen.setdefault((name, id(member)), module)
+            same = f"`{name}` is as in {home}.\n"
+            parts.append(_entry(module, name, member) if home == module else same)
     return "\n".join(parts)

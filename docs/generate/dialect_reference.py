@@ -18,9 +18,11 @@ from npuc.dialects.syntax import format_value
 from npuc.kernels import functions
 from npuc.kernels.base import _CATALOGUE, Kernel
 from npuc.support.parsing.docstrings import field_docs
+from npuc.targets.ethos_u import operations as ethos_u
 
 LIT = Path(__file__).parents[2] / "lit"
 DIALECTS = (Graph, Dfg, Lir)
+TARGETS_KERNELS = (ethos_u.Conv, ethos_u.Depthwise, ethos_u.Elementwise, ethos_u.Pool)
 
 INTRODUCTION = """\
 # Dialect reference
@@ -39,7 +41,7 @@ KERNELS = """\
 
 `dfg.kernel` and the instructions of `lir` call a kernel as `name<key = value, ...>`. The unit is
 the `lir` instruction that can call it; `lir.host` can call any. A plugin's custom operator is a
-kernel too.
+kernel too, as are the four operations of the [Ethos-U55](ethos-u.md).
 """
 
 FUNCTIONS = """\
@@ -168,6 +170,7 @@ def page():
         for op in ops:
             lines += operation_section(op, samples[op.name])
     kernels = [kernel_row(kernel) for _, kernel in sorted(_CATALOGUE.items())]
+    kernels += map(kernel_row, TARGETS_KERNELS)
     lines += [KERNELS, *table(["Kernel", "Unit", "Notes", "Parameters"], kernels)]
     lines += [FUNCTIONS]
     families = {

@@ -14,7 +14,7 @@ from npuc.support.errors import NpucError
 
 CODES = Element("int8", Quant.of(0.1))
 REAL = {"arithmetic": "real"}
-TARGETS = {"Warboy": "warboy-2pe", "Axon": "axon"}
+TARGETS = {"Warboy": "warboy-2pe", "Axon": "axon", "Ethos-U55": "ethos-u55-128"}
 STATUS = {"npu": "NPU", "host": "host", "rejected": "host, rejected"}
 
 
@@ -262,7 +262,12 @@ ROWS = [
         "Cast CastLike",
         "CAST",
     ),
-    ("lstm (see [Targets](targets.md))", None, "LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    (
+        "lstm (see [Axon](targets.md) and [Ethos-U55](ethos-u.md))",
+        None,
+        "LSTM",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    ),
     ("state, update", None, "", "VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE"),
     (
         "none: resolved while reading",
@@ -278,9 +283,9 @@ INTRODUCTION = """\
 `make docs` generates this page. It lists every operator that npuc reads into its own IR. Any other
 becomes a [foreign operator](models.md#foreign-operators), as do [some forms](models.md) of these.
 
-The targets' columns are what [`npuc scan`](scan.md) says of a small int8 layer within the
-[limits](targets.md). A rejected layer runs too, but fails the scan. Float layers run on the host.
-† marks the `com.microsoft` domain.
+The targets' columns are what [`npuc scan`](scan.md) says of a small int8 layer within the limits of
+[Warboy, Axon](targets.md) and the [Ethos-U55](ethos-u.md#what-stays-on-the-cpu). A rejected layer
+runs too, but fails the scan. Float layers run on the host. † marks the `com.microsoft` domain.
 """
 
 
@@ -321,7 +326,8 @@ def page():
         }
         if stale := listed ^ set(frontend.CONVERTERS):
             raise SystemExit(f"ROWS and the frontend disagree on {', '.join(sorted(stale))}")
-    lines = [INTRODUCTION, f"| `graph` | ONNX | TFLite | {' | '.join(TARGETS)} |", "|---" * 5 + "|"]
+    heads = ["`graph`", "ONNX", "TFLite", *TARGETS]
+    lines = [INTRODUCTION, f"| {' | '.join(heads)} |", "|---" * len(heads) + "|"]
     for title, sample, *names in rows:
         sources = [", ".join(f"{n[1:]}†" if n[0] == "*" else n for n in x.split()) for x in names]
         verdicts = [status(sample, target) if sample else "" for target in TARGETS.values()]

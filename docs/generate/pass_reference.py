@@ -23,6 +23,7 @@ A pass keeps a model's outputs exactly, unless it is marked as one that may chan
 
 With default options, `npuc compile` makes each stage by these passes, in order.
 """
+TARGETS = {"Warboy and Axon": "warboy-2pe", "Ethos-U55": "ethos-u55-128"}
 
 
 def link(name: str) -> str:
@@ -34,6 +35,7 @@ def pass_section(description, stages: list[str]) -> list[str]:
     source = kind.__module__.removeprefix("npuc.").replace(".", "/")
     is_package = hasattr(sys.modules[kind.__module__], "__path__")
     file = f"{source}/__init__.py" if is_package else f"{source}.py"
+    test = source if kind.name in PASSES else source.replace("/passes/", "/")
     facts = [
         f"Pipeline: {', '.join(stages)}." if stages else "In no default pipeline.",
         "**May change values.**" if description.changes_values else "Keeps values.",
@@ -42,7 +44,8 @@ def pass_section(description, stages: list[str]) -> list[str]:
             for words, relation in (("Needs", "needs"), ("Must precede", "precedes"))
             if (names := [x for x in getattr(kind, relation, ()) if x != kind.name])
         ),
-        f"[Source](../{file}), [test](../lit/{source}.mlir).",
+        *[f"Class `{kind.__module__}.{kind.__name__}`."] * (kind.name in PASSES),
+        f"[Source](../{file}), [test](../lit/{test}.mlir).",
     ]
     options = [
         row(f"`{x.name}`", f"`{x.type}`", f"`{x.default}`" if x.default else "", x.doc)
@@ -56,15 +59,21 @@ def pass_section(description, stages: list[str]) -> list[str]:
     ]
 
 
+def stages_of(target: str) -> dict[str, list[str]]:
+    pipeline = default_pipeline(TargetSpec(target), Options())
+    return {stage: [step.name for step in steps] for stage, steps in pipeline.items()}
+
+
 def page():
-    stages = {
-        stage: [step.name for step in steps]
-        for stage, steps in default_pipeline(TargetSpec(), Options()).items()
-    }
-    rows = [row(stage, ", ".join(map(link, names))) for stage, names in stages.items()]
-    lines = [INTRODUCTION, *table(["Stage", "Passes"], rows)]
+    pipelines = list(map(stages_of, TARGETS.values()))
+    rows = [
+        row(x, *(", ".join(map(link, stages[x])) for stages in pipelines)) for x in pipelines[0]
+    ]
+    lines = [INTRODUCTION, *table(["Stage", *TARGETS], rows)]
     for description in describe_passes():
-        if description.name in PASSES:  # The page must not depend on which plugins are installed.
-            holders = [stage for stage, names in stages.items() if description.name in names]
+        name = description.name
+        # The page must not depend on which plugins are installed.
+        if find_pass(name).__module__.startswith("npuc."):
+            holders = [x for x in pipelines[0] if any(name in stages[x] for stages in pipelines)]
             lines += pass_section(description, holders)
     return "\n".join(lines)

@@ -18,6 +18,8 @@ from .tensors import describe
 
 
 class OperatorModel(NamedTuple):
+    """One operator of a TFLite file, as a model of its own."""
+
     module: ModuleOp
     """A `graph.model`, with the operator's constants."""
     inputs: tuple[int, ...]

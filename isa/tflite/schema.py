@@ -56,6 +56,8 @@ class Blocks(NamedTuple):
 
 @dataclass(frozen=True)
 class TensorRecord:
+    """A tensor as the file has it."""
+
     name: str
     shape: Shape
     dtype: str
@@ -75,6 +77,8 @@ class TensorRecord:
 
 @dataclass(frozen=True)
 class OperatorRecord:
+    """An operator as the file has it."""
+
     kind: str
     inputs: tuple[int, ...]
     """Tensor numbers, with -1 for an input that is left out."""
@@ -91,6 +95,8 @@ class OperatorRecord:
 
 @dataclass(frozen=True)
 class Subgraph:
+    """A subgraph as the file has it. Its inputs and outputs are numbers of its tensors."""
+
     tensors: list[TensorRecord]
     operators: list[OperatorRecord]
     inputs: tuple[int, ...]
@@ -107,6 +113,8 @@ class Signature(NamedTuple):
 
 
 class ModelRecord(NamedTuple):
+    """A TFLite file as plain records."""
+
     subgraphs: list[Subgraph]
     signatures: list[Signature]
 
@@ -120,6 +128,7 @@ def _model(data: bytes) -> Generator[Table]:
 
 
 def read_schema(data: bytes) -> ModelRecord:
+    """The records of a TFLite file. A damaged one raises `NpucError`."""
     with _model(data) as model:
         version = model.number("version", "I")
         require(version == 3, f"it has TFLite schema version {version}; npuc reads 3")

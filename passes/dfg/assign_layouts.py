@@ -64,6 +64,7 @@ def view_in_place_of(op: dfg.KernelOp, strides: Strides, offset: int = 0) -> dfg
 
 
 def has_layouts(model: dfg.ModelOp) -> bool:
+    """Whether every tensor has strides, and every stored one a memory."""
     return all(
         all(tensor_of(result).strides is not None for result in op.results)
         and (not isinstance(op, dfg.StoredOp) or op.memory)

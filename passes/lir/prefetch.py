@@ -20,6 +20,7 @@ from ...support.errors import NpucError
 from ..context import PassContext
 
 FAR_AHEAD = 64
+"""The `distance` that the goal `latency` gives `lir-prefetch`."""
 _SHARES = (0.97, 0.9, 0.75, 0.5, 0.0)
 """Of the working memory, to fill in turn. Gaps between buffers can defeat a plan that adds up."""
 

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 
 class ModelFile(NamedTuple):
+    """What a frontend is given."""
+
     data: bytes
     path: str
     """Empty if the model came as bytes."""
@@ -20,6 +22,8 @@ class ModelFile(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Frontend:
+    """A reader of one format of models."""
+
     recognises: Callable[[ModelFile], bool]
     """Whether the file is of this format, by a quick look at its content."""
     read: Callable[[ModelFile], "ModuleOp"]

@@ -16,6 +16,8 @@ Edit = Callable[[list[Any], Any], list[Any]]
 
 @dataclass(frozen=True, kw_only=True)
 class Option:
+    """An option of the compiler, with what the tuner must know of it."""
+
     name: str
     default: Value
     doc: str
@@ -97,6 +99,7 @@ def setting(pass_name: str, field: str) -> Edit:
 
 
 def dropping(pass_name: str) -> Edit:
+    """An edit that removes the named pass."""
     return lambda passes, _: [step for step in passes if step.name != pass_name]
 
 

@@ -25,6 +25,8 @@ Pack = Callable[[Any], int]
 
 @dataclass
 class TensorEntry:
+    """A tensor to write. It is a constant if it has data."""
+
     name: str
     shape: Shape
     dtype: str
@@ -39,6 +41,8 @@ class TensorEntry:
 
 @dataclass
 class OperatorEntry:
+    """An operator to write. It names tensors by their numbers in its subgraph."""
+
     kind: str
     inputs: Sequence[int]
     outputs: Sequence[int]
@@ -53,6 +57,8 @@ class OperatorEntry:
 
 @dataclass
 class SubgraphEntry:
+    """A subgraph to write."""
+
     name: str
     tensors: list[TensorEntry] = field(default_factory=list[TensorEntry])
     operators: list[OperatorEntry] = field(default_factory=list[OperatorEntry])
@@ -81,6 +87,7 @@ class SubgraphEntry:
 def pack(
     subgraphs: Sequence[SubgraphEntry], signature: Signature, metadata: Mapping[str, bytes] = {}
 ) -> bytes:
+    """The TFLite file that holds these subgraphs."""
     weights = {tensor.data for subgraph in subgraphs for tensor in subgraph.tensors}
     if (size := sum(map(len, weights))) > MAX_FILE_BYTES * 0.99:
         raise NpucError(f"its weights take {size:,} bytes, and a flatbuffer holds under 2 GiB")

@@ -16,7 +16,7 @@ from ....dialects.ops import tensors_of
 from ....dialects.structure import container_of, ops_of
 from ....dialects.tensors import fixed_result, tensor_of
 from ....kernels.rounding import NO_CLAMP
-from ....simulator.limits import Refusal
+from ....passes.target import Refusal
 from ....support.errors import NpucError
 from ..selection import select
 from ..selection.values import Refused, constant

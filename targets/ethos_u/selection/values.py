@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ....kernels import Array, Kernel, Shape, Spec, evaluate, movement
-from ....simulator.limits import Refusal
+from ....passes.target import Refusal
 from ....support.errors import NpucError
 
 ON_THE_CPU = "build it from the NPU's operators, or leave it on the CPU"
