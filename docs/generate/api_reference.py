@@ -7,6 +7,8 @@ from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
+from xdsl.ir import Operation
+
 from npuc.support.parsing.docstrings import field_docs
 
 PUBLIC = {
@@ -66,6 +68,7 @@ and the built-in targets import nothing else. These are public too:
 
 - All that `npuc.dialects.graph`, `.dfg` and `.lir` export: see [Dialects](dialects.md).
 - Each name without a leading underscore in `npuc.kernels` and its modules.
+  [Dialects](dialects.md#kernels) describes the kernels.
 - The classes that [Passes](passes.md) names.
 - The names that [the runtime](runtime.md) and [the quantizer](quantizer.md#python) list.
 """
@@ -99,7 +102,8 @@ def _members(kind: type) -> dict[str, str]:
     docs, own = field_docs(kind), vars(kind)
     defaults = dict.fromkeys(getattr(kind, "_fields", ()), MISSING)
     defaults |= getattr(kind, "_field_defaults", {})
-    defaults |= {x.name: x.default for x in fields(kind)} if is_dataclass(kind) else {}
+    if is_dataclass(kind) and not issubclass(kind, Operation):  # An operation's fields are xDSL's.
+        defaults |= {x.name: x.default for x in fields(kind)}
     members = {_with_default(name, value): docs.get(name, "") for name, value in defaults.items()}
     for name in dict.fromkeys([*own.get("__annotations__", ()), *own]):
         if isinstance(member := own.get(name), property) and member.__doc__:
