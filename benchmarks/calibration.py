@@ -36,7 +36,7 @@ def refit(chip: str) -> dict:
     times, plot = ROOT / f"benchmarks/published/{chip}.csv", ROOT / f"docs/calibration-{chip}.svg"
     flags = ["--from-priors", "--json", "--plot", plot]
     if chip == "ethos-u":  # The board has a flash of its own.
-        flags += ["--free", "flash_bandwidth", "--free", "memories.flash.bandwidth"]
+        flags += ["--robust", "--free", "flash_bandwidth", "--free", "memories.flash.bandwidth"]
     else:
         flags += ["--note", NOTES[chip]]
     done = subprocess.run([NPUC, "calibrate", times, *flags], stdout=subprocess.PIPE)

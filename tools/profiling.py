@@ -77,6 +77,7 @@ def calibrate(
         show_default="the target's parameters",
     ),
     from_priors: bool = flag("--from-priors", "Start from the priors, not the present fit.", False),
+    robust: bool = flag("--robust", "Let a time that fits badly pull the others less.", False),
     note: str = flag("TEXT", "A note to show beside the error.", ""),
     as_json: AsJson = False,
 ) -> None:
@@ -91,7 +92,7 @@ def calibrate(
     require_suffix(plot, ".svg")
     require_writable(output, plot)
     fit = calibration.calibrate(
-        times, free=free or (), from_priors=from_priors, note=note, **options
+        times, free=free or (), from_priors=from_priors, robust=robust, note=note, **options
     )
     if output:
         for path, text in fit.files(output).items():

@@ -59,6 +59,7 @@ machine:
           types: null                 # of the activations that it takes; null for all
           local_bytes: 0              # holds the input that it overwrites; assumed for built-in chips
           order: rows                 # of its work: rows, planes or unknown; assumed for built-in chips
+          granule: 1
       fetches_from: null              # the memory whose bandwidth instructions use, if any
       ordering:
         in_flight: 1                  # above 1, an instruction may start while earlier ones drain
@@ -82,6 +83,7 @@ machine:
           types: null
           local_bytes: 0
           order: rows
+          granule: 16
       fetches_from: null
       ordering:
         in_flight: 2
@@ -106,6 +108,7 @@ machine:
           types: [int8, uint8, int16, int32]
           local_bytes: 0
           order: rows
+          granule: 1
         vector:
           cost:
             kind: ethos_u.core
@@ -119,6 +122,7 @@ machine:
           types: [int8, uint8, int16, int32]
           local_bytes: 0
           order: rows
+          granule: 1
         table:
           cost:
             kind: ethos_u.core
@@ -132,6 +136,7 @@ machine:
           types: [int8, uint8, int16, int32]
           local_bytes: 0
           order: rows
+          granule: 1
         transfer:
           cost:
             kind: ethos_u.core
@@ -145,6 +150,7 @@ machine:
           types: [int8, uint8, int16, int32]
           local_bytes: 0
           order: rows
+          granule: 1
         index:
           cost:
             kind: ethos_u.core
@@ -160,6 +166,7 @@ machine:
           types: [int8, uint8, int16, int32]
           local_bytes: 0
           order: rows
+          granule: 1
       fetches_from: null
       ordering:
         in_flight: 1
@@ -188,5 +195,5 @@ machine:
     mean_error: 0.1288
     worst_error: 0.3396
     times: 4
-    digest: c19b82c7bda6f359
+    digest: "5748ce6e31990400"
     note: ""

@@ -13,8 +13,8 @@ PRIOR_WEIGHT = 0.05
 A parameter that the times do not determine therefore stays at its prior.
 """
 _USUAL_ERROR = 0.05
-"""A larger error counts by its size and not by its square, so that one time which the model cannot
-explain does not pull all others with it."""
+"""In a robust fit, a larger error counts by its size and not by its square. One time that the model
+cannot explain then does not pull all others with it."""
 _MAX_EVALUATIONS = 12
 _TOLERANCE = 0.005
 _DIFFERENCE_STEP = 0.1
@@ -23,15 +23,19 @@ _MAX_LOG_FACTOR = 7.0
 
 
 def fit(
-    predict: Callable[[Array], Array], measured: Array, priors: Array, spreads: Array | float = 1.0
+    predict: Callable[[Array], Array],
+    measured: Array,
+    priors: Array,
+    spreads: Array | float = 1.0,
+    robust: bool = False,
 ) -> Array:
     """Least squares on the logarithms of both the times and the parameters."""
     from scipy.optimize import approx_fprime, least_squares
 
     def residuals(log_factors: Array) -> Array:
         errors = np.log(predict(priors * np.exp(log_factors)) / measured)
-        # Its square is the pseudo-Huber loss.
-        errors *= np.sqrt(2 / (1 + np.hypot(1, errors / _USUAL_ERROR)))
+        if robust:  # The square is then the pseudo-Huber loss.
+            errors *= np.sqrt(2 / (1 + np.hypot(1, errors / _USUAL_ERROR)))
         return np.concatenate([errors, PRIOR_WEIGHT * log_factors / spreads])
 
     def jacobian(log_factors: Array) -> Array:

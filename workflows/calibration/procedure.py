@@ -32,6 +32,7 @@ def calibrate(
     *,
     free: Sequence[str] = (),
     from_priors: bool = False,
+    robust: bool = False,
     note: str = "",
     **options: Any,
 ) -> Fit:
@@ -50,7 +51,7 @@ def calibrate(
     distinct = list(dict.fromkeys([default, *boards.values()]))
     unknowns = find_unknowns(distinct, free, from_priors, settings.machine)
     own = {key: value for key, value in options.items() if key != "machine_file"}
-    study = _Calibrator(str(times), boards, distinct, unknowns, {"optimize_level": 1} | own)
+    study = _Calibrator(str(times), boards, distinct, unknowns, {"optimize_level": 1} | own, robust)
     return study.result(note)
 
 
@@ -62,9 +63,10 @@ class _Calibrator:
         boards: Sequence[Board],
         unknowns: Sequence[Unknown],
         options: Mapping[str, Any],
+        robust: bool,
     ) -> None:
         self.source, self.board_of, self.rows, self.boards = source, board_of, [*board_of], boards
-        self.unknowns, self.options = unknowns, options
+        self.unknowns, self.options, self.robust = unknowns, options, robust
         self.priors = np.array([x.parameter.prior for x in unknowns], float)
         self.start = np.array([x.start for x in unknowns], float)
         self.fitted = [row for row in self.rows if not row.check]
@@ -90,7 +92,7 @@ class _Calibrator:
     def fit(self, rows: Sequence[Measurement], start: Array) -> Array:
         measured = np.array([row.microseconds for row in rows])
         spreads = np.array([unknown.parameter.spread for unknown in self.unknowns])
-        values = fit(partial(self.times, rows), measured, start, spreads)
+        values = fit(partial(self.times, rows), measured, start, spreads, self.robust)
         return np.array([float(f"{value:.4g}") for value in values])
 
     def predict(self, row: Measurement, values: Array, seen: Sequence[Measurement]) -> Prediction:
