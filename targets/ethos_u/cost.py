@@ -14,11 +14,11 @@ from typing import ClassVar, NamedTuple
 
 from ...isa.costs.model import CostModel, Cycles, Datapath, Occupancy, Stall, Workload
 from ...isa.strides import Blocked, pitch
-from ...isa.views import ITEM_BYTES, View
+from ...isa.views import ITEM_BYTES, View, align
 from ...kernels import Spec
 from ...kernels.base import require
 from ...support.text import count
-from .chip import BRICK, CHIPS, SUBKERNEL, Block, ceil_div, round_up
+from .chip import BRICK, CHIPS, SUBKERNEL, Block, ceil_div
 from .operations import Conv, Depthwise, Elementwise, Operation, Pool, Weighted, Windowed
 
 _STEP_CYCLES = 4
@@ -192,7 +192,7 @@ class Core(CostModel):
             run = width * column
         else:
             runs *= width
-        return _Access(runs * round_up(run, _BEAT), runs * ceil_div(run, self.burst_bytes))
+        return _Access(runs * align(run, _BEAT), runs * ceil_div(run, self.burst_bytes))
 
     def _occupancy(self, kernel: Operation, ifm: View, ofm: View) -> list[Occupancy]:
         if not isinstance(kernel, Weighted):

@@ -12,7 +12,6 @@ from ....support.text import dimensions
 from ..chip import BRICK, ceil_div
 from ..machine import TABLES
 from ..operations import Conv, Operation, Weighted
-from ..stream import fields
 from ..stream.decoding import Work
 from .file import CONSTANTS
 
@@ -91,7 +90,7 @@ class _Grouper:
 def _follows_in_depth(work: Work, previous: Work) -> bool:
     (before,), registers = previous.outputs, previous.registers
     step = before.shape[3] * ITEM_BYTES[before.dtype]
-    if registers["OFM_PRECISION"] & fields.NHCWB16:
+    if registers.in_bricks("OFM"):
         step = before.shape[3] // BRICK * registers["OFM_STRIDE_C"]
     return step > 0 and work.outputs[0].address == before.address + step
 

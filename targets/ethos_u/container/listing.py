@@ -110,7 +110,7 @@ def _fields(name: str, bits: int) -> list[str]:
     if name.endswith("_PRECISION"):
         output = name == "OFM_PRECISION"
         return [
-            _name(fields.TYPES, 2 * (bits >> (1 if output else 2) & 3) + (bits & 1)),
+            _name(fields.TYPES, fields.type_number(name, bits)),
             "NHCWB16" if bits & fields.NHCWB16 else "NHWC",
             *["global scale"] * bool(output and bits & fields.GLOBAL_SCALE),
             *[f"rescales {_name(fields.RESCALED_OPERANDS, bits >> 8 & 3)}"]
@@ -118,11 +118,9 @@ def _fields(name: str, bits: int) -> list[str]:
             f"rounding {_name(fields.ROUNDINGS, bits >> 14)}",
         ]
     if name == "KERNEL_STRIDE":
-        return [
-            f"stride {(bits >> 1 & 1 | bits >> 8 & 14) + 1}x{(bits & 1 | bits >> 5 & 14) + 1}",
-            f"dilation {(bits >> 4 & 1) + 1}x{(bits >> 3 & 1) + 1}",
-            "part-kernel order" if bits & 4 else "depth-first order",
-        ]
+        stride, dilation, part_kernel = fields.unpack_kernel_stride(bits)
+        order = "part-kernel order" if part_kernel else "depth-first order"
+        return [f"stride {dimensions(stride)}", f"dilation {dimensions(dilation)}", order]
     if name == "ACTIVATION":
         slot = (bits & 31) - fields.FIRST_TABLE
         function = f"table {slot}" if slot >= 0 else _name(fields.ACTIVATIONS, bits & 31)

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from ....isa.views import align
 from ....kernels import Array, Box, Shape, Spec, Work, pooling
 from ....kernels.base import require, spec_of
 from ....kernels.windows import Padding, Pair, Window
@@ -19,7 +20,6 @@ from ..chip import (
     Block,
     Chip,
     ceil_div,
-    round_up,
 )
 from .base import Operation, Scale, apply_scale, bits_of, centred, require_known, require_scale
 
@@ -148,7 +148,7 @@ class Windowed(Operation):
     def input_block(self, chip: Chip, block: Block, ifm: Spec) -> Block:
         """The input of one job, for one sub-kernel, in whole micro-blocks."""
         height, width = (
-            round_up(
+            align(
                 ceil_div(
                     (block[n] - 1) * self.stride[n]
                     + min(self.window.reach(n), SUBKERNEL)
@@ -162,7 +162,7 @@ class Windowed(Operation):
         depth = self.job_depth(ifm)
         if depth is None:
             return height, width, block[2]
-        return height, width, round_up(min(depth, ifm.shape[3]), 4 if bits_of(ifm) == 16 else 8)
+        return height, width, align(min(depth, ifm.shape[3]), 4 if bits_of(ifm) == 16 else 8)
 
     def shram_banks(
         self, chip: Chip, block: Block, inputs: Sequence[Spec], output: Spec

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ....isa.views import align
 from ....kernels import Array, Shape
 from ....kernels.elementwise import broadcast_shape
 from ....kernels.rounding import INTEGERS, Clamp, Multiplier, bounds
-from ..chip import LONGEST_AXIS, round_up
+from ..chip import LONGEST_AXIS
 from ..operations import Elementwise, Operation, Pool, Scale
 from ..operations.base import is_feature_map
 from ..operations.elementwise import Mode
@@ -59,7 +60,7 @@ def as_image(x: Value, depth: int | None = None) -> Value:
         depth = depth if depth <= LONGEST_AXIS else factor_pairs(depth)[-1][1]
     height, width = min(
         factor_pairs(x.size // depth),
-        key=lambda pair: (pair[1] > LONGEST_AXIS, prod(round_up(n, 2) for n in pair), pair[1]),
+        key=lambda pair: (pair[1] > LONGEST_AXIS, prod(align(n, 2) for n in pair), pair[1]),
     )
     return reshape(x, (1, height, width, depth))
 

@@ -6,7 +6,7 @@ from typing import cast
 from ....isa.disassembler import describe_view
 from ....isa.instructions import Instruction, Wait
 from ....isa.strides import Blocked
-from ....isa.views import ITEM_BYTES, View, specs
+from ....isa.views import ITEM_BYTES, View, align, specs
 from ....kernels import build_kernel
 from ....kernels.base import require
 from ....kernels.rounding import INTEGERS
@@ -20,7 +20,6 @@ from ..chip import (
     TABLE_SLOT,
     TRANSFERS_IN_FLIGHT,
     Chip,
-    round_up,
 )
 from ..machine import DMA, NPU, TABLES
 from ..operations import Conv, Elementwise, Operation, Pool, Scale, Weighted, Windowed
@@ -55,11 +54,8 @@ def _actions(
         if isinstance(command, Wait):
             if command.engine in limits and max(command.lag, 0) < in_flight.get(command.on, 0):
                 in_flight[command.on] = max(command.lag, 0)
-                waits.append(
-                    Action(
-                        "KERNEL_WAIT" if command.on == NPU else "DMA_WAIT", in_flight[command.on]
-                    )
-                )
+                name = "KERNEL_WAIT" if command.on == NPU else "DMA_WAIT"
+                waits.append(Action(name, in_flight[command.on]))
             continue
         with error_context(names(command.layer)):
             action = encoder.action(command)
@@ -95,11 +91,8 @@ class _Encoder:
         self.chip, self.locate = chip, locate
 
     def action(self, instruction: Instruction) -> Action:
-        kernel, inputs, (ofm, *_) = (
-            build_kernel(*instruction.call),
-            instruction.inputs,
-            instruction.outputs,
-        )
+        kernel = build_kernel(*instruction.call)
+        inputs, ofm = instruction.inputs, instruction.outputs[0]
         if instruction.engine == DMA and kernel.name == "copy":
             return Action("DMA_START", 0, self._transfer(inputs[0], ofm))
         if not isinstance(kernel, Operation):
@@ -111,31 +104,25 @@ class _Encoder:
         r |= self._output_stage(kernel, inputs[-1], ofm) | self._blocks(kernel, inputs, ofm)
         r["OFM_PRECISION"] |= fields.ROUNDINGS.index(kernel.rounding) << 14
         if isinstance(kernel, Elementwise):
-            return Action(
-                "ELEMENTWISE",
-                fields.ELEMENTWISE_MODES.index(kernel.mode),
-                self._elementwise(kernel, inputs, r),
-            )
+            r = self._elementwise(kernel, inputs, r)
+            return Action("ELEMENTWISE", fields.ELEMENTWISE_MODES.index(kernel.mode), r)
         assert isinstance(kernel, Windowed)
         r |= _window(kernel)
         if isinstance(kernel, Pool):
             r["OFM_PRECISION"] |= fields.GLOBAL_SCALE
-            return Action(
-                "POOL",
-                fields.POOL_MODES.index(kernel.mode),
-                r | {"OFM_SCALE": _scale(kernel.scale)},
-            )
+            r["OFM_SCALE"] = _scale(kernel.scale)
+            return Action("POOL", fields.POOL_MODES.index(kernel.mode), r)
         assert isinstance(kernel, Weighted)
         require(
             inputs[1].dtype == "uint8", "its weights are not encoded; run ethos-u-load-constants"
         )
         for name, view in (("WEIGHT", inputs[1]), ("SCALE", inputs[2])):
             r[f"{name}_REGION"], r[f"{name}_BASE"] = self.locate(view)
-            r[f"{name}_LENGTH"] = round_up(view.bytes, ALIGNMENT)
+            r[f"{name}_LENGTH"] = align(view.bytes, ALIGNMENT)
         return Action("CONV" if isinstance(kernel, Conv) else "DEPTHWISE", 0, r)
 
     def _transfer(self, source: View, destination: View) -> _Registers:
-        r = {"DMA0_LEN": round_up(source.bytes, ALIGNMENT)}
+        r = {"DMA0_LEN": align(source.bytes, ALIGNMENT)}
         for end, view in (("SRC", source), ("DST", destination)):
             whole = view.end - view.start == view.bytes and view.strides == source.strides
             require(whole, f"a transfer cannot move {describe_view(view)}, which has gaps")
@@ -157,11 +144,8 @@ class _Encoder:
         require(valid, f"{describe_view(view)} is neither NHWC nor NHCWB16")
         row, column = cast("tuple[int, int]", (row, column))
         region, base = self.locate(view)
-        start, top = (
-            (view.ring.start, min(view.ring.slots - view.ring.start, height))
-            if view.ring
-            else (0, height)
-        )
+        start = view.ring.start if view.ring else 0
+        top = min(view.ring.slots - start, height) if view.ring else height
         size, sign = divmod(fields.TYPES.index(view.dtype), 2)
         settings = {
             "REGION": region,
@@ -235,11 +219,9 @@ class _Encoder:
 
 def _window(kernel: Windowed) -> _Registers:
     require(not kernel.tiles, "npuc writes no input in several tiles")
-    (down, across), dilation = (x - 1 for x in kernel.stride), [x - 1 for x in kernel.dilation]
-    strides = across & 1 | (down & 1) << 1 | across >> 1 << 6 | down >> 1 << 9
-    order = isinstance(kernel, Conv) and kernel.part_kernel
+    part_kernel = isinstance(kernel, Conv) and kernel.part_kernel
     return dict(zip(fields.PADS, kernel.padding, strict=True)) | {
         "KERNEL_HEIGHT_M1": kernel.window.reach(0) - 1,
         "KERNEL_WIDTH_M1": kernel.window.reach(1) - 1,
-        "KERNEL_STRIDE": strides | order << 2 | dilation[1] << 3 | dilation[0] << 4,
+        "KERNEL_STRIDE": fields.pack_kernel_stride(kernel.stride, kernel.dilation, part_kernel),
     }

@@ -1,5 +1,7 @@
 """The registers' fields, and the numbers that they give to each choice, which is its index."""
 
+from ....kernels.windows import Pair
+
 POOL_MODES = ("max", "average", "reduce_sum")
 ELEMENTWISE_MODES = ("mul", "add", "sub", "min", "max", "lrelu", "abs", "clz", "shr", "shl")
 ROUNDINGS = ("double", "truncate", "natural")
@@ -38,3 +40,19 @@ USED_BITS = {
 }
 """Of the commands whose other bits would go unnoticed. Those are reserved, or select what Vela
 never uses on this chip: a second core, transfers with strides, and sub-kernels of 4x4."""
+
+
+def type_number(register: str, precision: int) -> int:
+    """The index into `TYPES`. The OFM has its size one bit lower than the inputs."""
+    return 2 * (precision >> (1 if register == "OFM_PRECISION" else 2) & 3) + (precision & 1)
+
+
+def pack_kernel_stride(stride: Pair, dilation: Pair, part_kernel: bool) -> int:
+    down, across = (x - 1 for x in stride)
+    strides = across & 1 | (down & 1) << 1 | across >> 1 << 6 | down >> 1 << 9
+    return strides | part_kernel << 2 | dilation[1] - 1 << 3 | dilation[0] - 1 << 4
+
+
+def unpack_kernel_stride(bits: int) -> tuple[Pair, Pair, bool]:
+    stride = (bits >> 1 & 1 | bits >> 8 & 14) + 1, (bits & 1 | bits >> 5 & 14) + 1
+    return stride, ((bits >> 4 & 1) + 1, (bits >> 3 & 1) + 1), bool(bits & 4)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....isa.strides import Blocked
-from ....isa.views import ITEM_BYTES, Ring, View, packed_strides
+from ....isa.views import ITEM_BYTES, Ring, View, align, packed_strides
 from ....kernels import Shape
 from ....simulator import Fault
 from ....support.limits import MAX_TENSOR_BYTES
 from ....support.text import dimensions
-from ..chip import BANK_BYTES, BRICK, TABLE_BYTES, TABLE_SLOT, Chip, round_up
+from ..chip import BANK_BYTES, BRICK, TABLE_BYTES, TABLE_SLOT, Chip
 from ..machine import TABLES
 from ..operations import RECORD_BYTES, table_spec
 from . import fields
@@ -84,7 +84,7 @@ class Operands(NamedTuple):
         r = self.registers
         item, depth = ITEM_BYTES[dtype := r.dtype(name)], shape[3]
         if r.in_bricks(name):
-            column, stored = BRICK * item, round_up(depth, BRICK)
+            column, stored = BRICK * item, align(depth, BRICK)
             channel = Blocked(BRICK, item, r[f"{name}_STRIDE_C"]) if depth > BRICK else item
         else:
             column, stored, channel = signed(r[f"{name}_STRIDE_X"], 32), depth, item

@@ -33,9 +33,8 @@ class Registers(dict[str, int]):
         return tuple(self[f"{prefix}_{axis}_M1"] + 1 for axis in fields.AXES)
 
     def dtype(self, feature_map: str) -> DType:
-        precision = self[f"{feature_map}_PRECISION"]
-        size = precision >> (1 if feature_map == "OFM" else 2) & 3
-        return choose(fields.TYPES, 2 * size + (precision & 1), f"the type of the {feature_map}")
+        number = fields.type_number(name := f"{feature_map}_PRECISION", self[name])
+        return choose(fields.TYPES, number, f"the type of the {feature_map}")
 
     def in_bricks(self, feature_map: str) -> bool:
         return bool(self[f"{feature_map}_PRECISION"] & fields.NHCWB16)

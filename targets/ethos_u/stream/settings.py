@@ -95,14 +95,13 @@ def _operand_scales(r: Registers) -> _Settings:
 
 
 def _window(r: Registers) -> _Settings:
-    bits = r["KERNEL_STRIDE"]
-    dilation = (bits >> 4 & 1) + 1, (bits >> 3 & 1) + 1
+    stride, dilation, _ = fields.unpack_kernel_stride(r["KERNEL_STRIDE"])
     reaches = r["KERNEL_HEIGHT_M1"], r["KERNEL_WIDTH_M1"]
     if any(reach % step for reach, step in zip(reaches, dilation, strict=True)):
         raise Fault("malformed", "the kernel's size does not suit its dilation")
     return {
         "size": (reaches[0] // dilation[0] + 1, reaches[1] // dilation[1] + 1),
-        "stride": ((bits >> 1 & 1 | bits >> 8 & 2) + 1, (bits & 1 | bits >> 5 & 2) + 1),
+        "stride": stride,
         "dilation": dilation,
         "padding": tuple(r[pad] for pad in fields.PADS),
         "upscale": r.choice("IFM_UPSCALE", fields.UPSCALINGS),
@@ -119,7 +118,8 @@ def _windowed_kernel(command: Command, r: Registers, settings: _Settings) -> Win
     if r["OFM_PRECISION"] & fields.GLOBAL_SCALE:
         raise Fault("past limits", "npuc simulates convolutions only with scales by channel")
     if command.name == "CONV":
-        return Conv(part_kernel=bool(r["KERNEL_STRIDE"] & 4), **settings)
+        *_, part_kernel = fields.unpack_kernel_stride(r["KERNEL_STRIDE"])
+        return Conv(part_kernel=part_kernel, **settings)
     return Depthwise(**settings)
 
 

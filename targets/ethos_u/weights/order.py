@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....isa.views import align
 from ....kernels import Array, Shape
-from ..chip import SUBKERNEL, round_up
+from ..chip import SUBKERNEL
 
 _GROUP = 8
 """The output channels of a micro-block, and the input channels that it takes together."""
@@ -46,9 +47,9 @@ def _job_order(job: Array, traversal: Traversal) -> Array:
     """Of one block's outputs, one job's inputs and one sub-kernel."""
     outputs, rows, columns, inputs = job.shape
     depth_first, group = traversal.positions == 1, min(_GROUP, traversal.inputs)
-    depth = traversal.inputs if depth_first else round_up(inputs, group)
-    positions = round_up(rows * columns, traversal.positions)
-    padded = np.full((round_up(outputs, _GROUP), positions, depth), -1, np.int32)
+    depth = traversal.inputs if depth_first else align(inputs, group)
+    positions = align(rows * columns, traversal.positions)
+    padded = np.full((align(outputs, _GROUP), positions, depth), -1, np.int32)
     padded[:outputs, : rows * columns, :inputs] = job.reshape(outputs, -1, inputs)
     # The axes: group of outputs, output, position, group of inputs, input.
     grouped = padded.reshape(-1, _GROUP, positions, depth // group, group)
