@@ -78,13 +78,15 @@ class Arena:
         """The variable tensors that last from one run to the next."""
         self._views = [self._place(*x) for x in zip(self.subgraphs, self.plan, strict=True)]
 
-    def view(self, subgraph: int, number: int) -> View:
+    def view(self, subgraph: int, number: int, constants: Image) -> View:
+        """A constant is added to `constants`."""
         tensor = self.subgraphs[subgraph].tensors[number]
-        return self._views[subgraph].get(number) or packed_view(tensor)
-
-    def add_persistent(self, like: View) -> View:
-        address, self.persistent = self.persistent, self.persistent + align(like.bytes, ALIGNMENT)
-        return like._replace(memory=PERSISTENT, address=address)
+        view = self._views[subgraph].get(number) or packed_view(tensor)
+        if not tensor.data:
+            return view
+        problem = f"tensor {tensor.name!r} is {view.spec}, but has {len(tensor.data):,} bytes"
+        require(view.bytes == len(tensor.data), problem)
+        return constants.add(bytes(tensor.data), view)
 
     @property
     def state_end(self) -> int:
@@ -100,7 +102,8 @@ class Arena:
             if plan[number] != UNPLANNED:
                 views[number] = view
             elif variable:
-                views[number] = self.add_persistent(view)
+                views[number] = view._replace(memory=PERSISTENT, address=self.persistent)
+                self.persistent += align(view.bytes, ALIGNMENT)
             else:
                 waiting[number] = view
             if variable and first < 0:  # Otherwise an operator gives it a value in each run.

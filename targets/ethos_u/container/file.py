@@ -9,7 +9,7 @@ from ....kernels.base import require
 from ....support.errors import NpucError, error_context
 from ..chip import CHIPS, Chip
 from ..stream.decoding import Region, Work, decode_stream
-from .arena import Arena, Image, packed_view
+from .arena import Arena, Image
 from .description import Description
 from .format import DESCRIPTION, OPERATOR
 
@@ -66,13 +66,7 @@ class Container:
 
     def view(self, number: int) -> View:
         """Of a tensor of the first subgraph."""
-        tensor = self.main.tensors[number]
-        if not tensor.data:
-            return self.arena.view(0, number)
-        view = packed_view(tensor)
-        problem = f"tensor {tensor.name!r} is {view.spec}, but has {len(tensor.data):,} bytes"
-        require(view.bytes == len(tensor.data), problem)
-        return self.constants.add(bytes(tensor.data), view)
+        return self.arena.view(0, number, self.constants)
 
     @cached_property
     def streams(self) -> dict[int, tuple[Chip, list[Work]]]:

@@ -20,7 +20,7 @@ from ....simulator import overlap
 from ....support.errors import NpucError
 from ..chip import ALIGNMENT
 from ..machine import TEMPORARIES
-from .arena import Image, packed_view
+from .arena import Image
 from .file import Container
 from .variables import Variables, host_call
 
@@ -99,12 +99,7 @@ class Host:
         return [] if subgraph and name in self.read else _copy(tensor, variable)
 
     def view(self, subgraph: int, number: int) -> View:
-        tensor = self.subgraphs[subgraph].tensors[number]
-        if not tensor.data:
-            return self.arena.view(subgraph, number)
-        view = packed_view(tensor)
-        require(view.bytes == len(tensor.data), f"tensor {tensor.name!r} has the wrong size")
-        return self.constants.add(bytes(tensor.data), view)
+        return self.arena.view(subgraph, number, self.constants)
 
 
 class _Operator:

@@ -152,7 +152,7 @@ class _Reader:
 
     def _lay_out(self, command_bytes: int) -> tuple[Footprint, ...]:
         """Set `bases`. Each memory holds its constants and commands first, and then the arena."""
-        machine, arena = self.machine, self.container.arena
+        machine, arena, persistent = self.machine, self.container.arena, self.variables.persistent
         resident = dict.fromkeys((machine.npu.constants, machine.host.constants), 0)
         for name, memory, size in (
             (CONSTANTS, machine.npu.constants, self.container.constants.size + command_bytes),
@@ -162,8 +162,8 @@ class _Reader:
             resident[memory] += size
         working = machine.npu.working
         below = resident.pop(working, 0)
-        self.bases |= {PERSISTENT: (working, below), ARENA: (working, below + arena.persistent)}
-        state = arena.persistent + arena.state_end
+        self.bases |= {PERSISTENT: (working, below), ARENA: (working, below + persistent)}
+        state = persistent + arena.state_end
         views = (x for _, s in self.container.streams.values() for work in s for x in work.outputs)
         local = {
             TABLES: max((view.end for view in views if view.memory == TABLES), default=0),

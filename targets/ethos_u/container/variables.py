@@ -2,12 +2,13 @@
 
 from ....isa.instructions import Call, Instruction
 from ....isa.tflite.schema import TensorRecord
-from ....isa.views import View
+from ....isa.views import View, align
 from ....kernels import Kernel
 from ....kernels.base import require
 from ....kernels.movement import Pad
+from ..chip import ALIGNMENT
 from ..machine import CPU
-from .arena import ARENA, Arena
+from .arena import ARENA, PERSISTENT, Arena
 from .description import NO_LAYER
 
 HOST_CONSTANTS = "host constants"
@@ -21,7 +22,8 @@ def host_call(kernel: Kernel, inputs: tuple[View, ...], outputs: tuple[View, ...
 
 class Variables:
     def __init__(self, arena: Arena) -> None:
-        self.arena = arena
+        self.arena, self.persistent = arena, arena.persistent
+        """The bytes of `PERSISTENT`, with the resource variables."""
         self.resources: dict[str, View] = {}
         self.initialisers: list[Instruction] = []
         """From the subgraphs that CALL_ONCE runs."""
@@ -30,7 +32,8 @@ class Variables:
     def resource(self, name: str, tensor: TensorRecord, like: View) -> View:
         """A resource variable, in the shape of the tensor that is copied to or from it."""
         if name not in self.resources:
-            self.resources[name] = self.arena.add_persistent(like)
+            self.resources[name] = like._replace(memory=PERSISTENT, address=self.persistent)
+            self.persistent += align(like.bytes, ALIGNMENT)
             self._fills[self.resources[name]] = _zero_point(tensor, tensor.dtype)
         home = self.resources[name]
         require(home.bytes == like.bytes, f"the variable {name!r} changes its size")

@@ -141,6 +141,11 @@ def test_resource_variables_last_until_a_reset():
     assert_resets(file)
 
 
+def test_decoding_a_file_again_gives_the_same_memory():
+    form = detect_format(file := vela(running_sum([1, -20, 3, 40]), LEGACY))
+    assert form.decode(file).footprints == form.decode(file).footprints
+
+
 def test_a_variable_that_is_read_before_its_initialiser_holds_its_zero_point():
     file = vela(running_sum([1, -20, 3, 40]))
     kinds = [operator.kind for operator in Container(file).main.operators]
