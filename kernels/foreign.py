@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..support.errors import NpucError
+from ..support.errors import MissingPackage, NpucError
 from ..support.limits import MAX_RANK
 from .base import Array, Kernel, Spec, Work, require, spec_of
 
@@ -24,7 +24,7 @@ def import_runtime(runtime: Runtime) -> Any:
         return importlib.import_module(module)
     except ImportError:
         package = module.partition(".")[0].replace("_", "-")
-        raise NpucError(
+        raise MissingPackage(
             f"it runs as a foreign operator, which needs {package}: "
             f"install npuc with its `foreign` extra, or `pip install {package}`"
         ) from None

@@ -20,6 +20,10 @@ class OutOfWorkingMemory(NpucError):
     """The program does not fit the NPU's working memory, or the limit that was set on it."""
 
 
+class MissingPackage(NpucError):
+    """An optional dependency is not installed, which is no fault of the model."""
+
+
 class NpucWarning(UserWarning):
     """Something that the user should know about a result that is still correct."""
 

@@ -21,7 +21,7 @@ from ...passes.lir.emit import emit
 from ...passes.target import Handover, Target
 from ...reports.findings import Problem, Scan, ScannedLayer, ScannedPort, Status
 from ...simulator.limits import check_footprints, oversize_by_memory
-from ...support.errors import NpucError, UsageError, error_context
+from ...support.errors import MissingPackage, NpucError, UsageError, error_context
 from ...support.files import Source, read_source
 from ..driver import Compilation
 from ..options import Options
@@ -70,6 +70,8 @@ def survey(source: Source, settings: Options, compiles: bool) -> Scan:
         try:
             manager.run(module, split)
             problems, consequence = _excesses(module), "it would not fit the chip"
+        except MissingPackage:
+            raise
         except NpucError as error:
             problems = [Problem(f"it does not compile: {error}", "make the model or batch smaller")]
         if problems:

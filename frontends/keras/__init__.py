@@ -12,7 +12,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from ...support.errors import NpucError
+from ...support.errors import MissingPackage, NpucError
 from ...support.files import SAVED_MODEL
 from ...support.files.overwrites import note_read
 from ...support.parsing.booleans import environment_flag
@@ -36,7 +36,7 @@ def keras_kind(data: bytes, path: str) -> str:
 
 def convert_keras(kind: str, data: bytes, path: str, signature: str | None = None) -> bytes:
     if importlib.util.find_spec("tensorflow") is None:
-        raise NpucError(
+        raise MissingPackage(
             "reading a Keras file or a SavedModel needs TensorFlow: "
             "install npuc with its `keras` extra, or `pip install tensorflow tf-keras`"
         )

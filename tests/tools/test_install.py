@@ -40,7 +40,7 @@ def test_an_installed_copy_compiles_and_runs(route, tmp_path):
     (installed,) = tmp_path.glob("env/lib/*/site-packages/npuc")
     for folder in installed.iterdir():
         theirs, ours = (
-            {p.relative_to(root) for p in (root / folder.name).rglob("*.py")}
+            {p.relative_to(root) for x in ("*.py", "*.json") for p in (root / folder.name).rglob(x)}
             for root in (installed, source)
         )
         assert theirs == ours

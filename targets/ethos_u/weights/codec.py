@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ....kernels import Array
-from ....support.errors import NpucError
+from ....support.errors import MissingPackage, NpucError
 
 _NO_RUNS, _END = 6, 7
 """In place of the divisor of zero runs."""
@@ -29,7 +29,7 @@ def compress(weights: Array) -> bytes:
     try:
         codec: Any = importlib.import_module("ethosu.mlw_codec")
     except ImportError:
-        raise NpucError(
+        raise MissingPackage(
             "compiling needs Arm's weight encoder: install npuc with its `ethos-u` extra"
         ) from None
     return bytes(codec.encode(weights.tolist()))

@@ -287,9 +287,11 @@ import sys
 from npuc.isa.formats import detect_format
 detect_format(open({str(DIGITS)!r}, "rb").read())
 assert "npuc.targets.ethos_u.container.file" not in sys.modules
-from npuc.runtime.loading import load_simulation
-load_simulation({str(file)!r})
-assert not {{"xdsl", "onnx"}} & sys.modules.keys()
+from npuc.runtime import sync
+from npuc.simulator.inputs import random_inputs
+with sync.create_runner({str(file)!r}) as runner:
+    runner.run(random_inputs(runner.inputs))
+assert not {{"xdsl", "onnx", "ethosu"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -1,6 +1,8 @@
 """The files that npuc writes for TFLite Micro."""
 
 import re
+import subprocess
+import sys
 from functools import cache
 
 import numpy as np
@@ -15,11 +17,12 @@ from helpers.single_operators import single_operator
 from helpers.tflite_models import Model, lstm, weighted_layer
 from helpers.vela import vela
 from npuc.compiler import compile
+from npuc.compiler.scan import scan
 from npuc.dialects.text import print_module
 from npuc.isa.formats import read_program
 from npuc.isa.tflite.schema import read_metadata, read_schema
 from npuc.runtime import estimate
-from npuc.support.errors import NpucError, NpucWarning, OutOfWorkingMemory
+from npuc.support.errors import MissingPackage, NpucError, NpucWarning, OutOfWorkingMemory
 from npuc.targets.ethos_u.container.file import Container
 from npuc.targets.ethos_u.selection.lstm import MOST_STEPS
 
@@ -264,3 +267,23 @@ def test_a_description_that_cannot_be_read_says_so(entry, message):
     edited.metadata(b"npuc.ethos-u").data = np.frombuffer(entry, np.uint8)
     with pytest.raises(NpucError, match=message):
         read_program(edited.pack())
+
+
+def test_compiling_imports_only_the_weight_encoder_of_velas_package():
+    script = f"""
+import sys
+from npuc.compiler import compile
+compile({str(DIGITS)!r}, target_npu={TARGET!r}, optimize_level=0, no_cache=True)
+assert {{x for x in sys.modules if x.startswith("ethosu.")}} == {{"ethosu.mlw_codec"}}
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("step", [compile, scan])
+def test_a_missing_weight_encoder_names_the_extra(step, monkeypatch):
+    m = Model()  # With weights of its own, which no other test has encoded.
+    x = m.input((1, 3, 3, 7), "int8", 0.1)
+    y = weighted_layer(m, np.random.default_rng(404), x, "conv", 11, (1, 1))
+    monkeypatch.setitem(sys.modules, "ethosu.mlw_codec", None)
+    with pytest.raises(MissingPackage, match="install npuc with its `ethos-u` extra"):
+        step(m.build(y), target_npu=TARGET)
