@@ -147,6 +147,7 @@ def with_costs_of(steps: Sequence[Step], machine: Machine) -> list[Step]:
     costs: dict[int, Cost] = {}  # By the old cost, which like instructions share.
     for step in steps:
         if id(step.cost) not in costs:
-            unit, (inputs, outputs) = step.unit_in(machine), step.instruction[3:5]
+            unit = step.unit_in(machine)
+            inputs, outputs = step.instruction.inputs, step.instruction.outputs
             costs[id(step.cost)] = estimate_cost(unit, step.kernel, inputs, outputs, step.fetch)
     return [step._replace(cost=costs[id(step.cost)]) for step in steps]

@@ -62,9 +62,8 @@ def default_pipeline(target: TargetSpec, options: Options) -> Stages:
             raise NpucError(f"the {stage} pipeline of {target.target} failed: {cause}") from error
     for name, value in sorted(parse_fe_args(options.fe_args).items()):
         option, before = find_fe_arg(name), dict(stages)
-        sets_number = (
-            option in FE_ARGS and option.bounds
-        )  # A target's pass may have its own default.
+        # A number applies even at its default, as a target's pass may have another.
+        sets_number = option in FE_ARGS and option.bounds
         if option.edit is None or (value == option.default and not sets_number):
             continue
         try:
