@@ -10,7 +10,6 @@ Of two sizes, the second shows only its means, and any row with wrong values or 
 NPU than Vela's file has.
 """
 
-import argparse
 import sys
 import tempfile
 import time
@@ -21,7 +20,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from vela_streams import MACS, MODELS, in_litert, reference, vela
+from vela_streams import MACS, MODELS, build_parser, in_litert, reference, vela
 
 from npuc import compiler
 from npuc.compiler.scan import scan
@@ -141,13 +140,8 @@ def compare(model: Path, macs: int, goal: str, options, folder: Path) -> tuple:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, help="by default, seven of the corpus")
-    parser.add_argument("--macs", type=int, choices=MACS, help="by default, both")
-    parser.add_argument("--goal", choices=GOALS, help="by default, both")
-    parser.add_argument("--mode", choices=["Shared_Sram", "Sram_Only"], default="Shared_Sram")
+    parser = build_parser(__doc__, GOALS)
     parser.add_argument("-O", dest="level", type=int, default=2, help="npuc's level")
-    parser.add_argument("--keep", type=Path, help="keep Vela's files here, and reuse them")
     options = parser.parse_args()
     models = options.models or [MODELS / f"{name}_int8.tflite" for name in SEVEN.split()]
     sizes = [options.macs] if options.macs else MACS

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
@@ -71,14 +72,18 @@ def reference(model: Path, samples: list, outputs: int) -> tuple[str, list]:
             return "LiteRT", in_litert(model, samples)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, help="by default, those of the corpus")
+def build_parser(description: str, goals: Collection[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("models", nargs="*", type=Path, help="by default, from the corpus")
     parser.add_argument("--macs", type=int, choices=MACS, help="by default, both")
-    parser.add_argument("--goal", choices=GOALS, help="by default, both")
+    parser.add_argument("--goal", choices=goals, help="by default, both")
     parser.add_argument("--mode", choices=["Shared_Sram", "Sram_Only"], default="Shared_Sram")
     parser.add_argument("--keep", type=Path, help="keep Vela's files here, and reuse them")
-    options = parser.parse_args()
+    return parser
+
+
+def main() -> int:
+    options = build_parser(__doc__, GOALS).parse_args()
     builds = [
         (macs, goal)
         for macs, goal in product(MACS, GOALS)
