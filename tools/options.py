@@ -50,13 +50,14 @@ AsJson = Annotated[bool, flag("--json", "Print every figure as JSON.", ...)]
 @dataclass(frozen=True)
 class CompileFlags:
     target_npu: str | None = _compiling(
-        "NAME", "The NPU: warboy-2pe (the default), warboy, axon or a plugin."
+        "NAME",
+        "warboy-2pe (the default), warboy, axon, ethos-u55-128 or -256, or a plugin.",
     )
     optimize_level: int | None = _compiling(
         "-O --optimize-level 0..3", "The level. 1 schedules as the vendors do; the default is 2."
     )
     optimize_for: Literal["latency", "memory"] | None = _compiling(
-        "", "latency (the default), or memory at up to 1.25 times the cycles."
+        "", "latency (the default), or less memory for more cycles."
     )
     memory_limit: str | None = _compiling("BYTES", "Fit the program in this working memory.")
     config: Path | None = _compiling("FILE", "A JSON file of options. Flags override it.")

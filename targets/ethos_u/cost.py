@@ -88,7 +88,9 @@ class Core(CostModel):
 
     def datapath(self) -> Datapath:
         height, width, depth = CHIPS[self.macs].micro_block
-        return Datapath(height * width, depth, multipliers=self.macs, sustained_macs=self.macs)
+        return Datapath(
+            height * width, depth, lanes=depth, multipliers=self.macs, sustained_macs=self.macs
+        )
 
     def cycles(self, workload: Workload) -> Cycles:
         kernel, inputs, (ofm, *_) = workload.kernel, workload.inputs, workload.outputs

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from ethosu.vela import vela as _vela
 
+SYSTEM = "Ethos_U55_High_End_Embedded"
+
 
 @cache
-def vela(model, *flags, macs=128, optimise="Performance", mode="Shared_Sram"):
+def vela(model, *flags, macs=128, optimise="Performance", mode="Shared_Sram", system=SYSTEM):
     """The compiled file's bytes, or None if Vela fails. `model` is bytes or a path."""
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "model.tflite")
@@ -18,7 +20,7 @@ def vela(model, *flags, macs=128, optimise="Performance", mode="Shared_Sram"):
         options = {
             "accelerator-config": f"ethos-u55-{macs}",
             "config": "Arm/vela.ini",
-            "system-config": "Ethos_U55_High_End_Embedded",
+            "system-config": system,
             "memory-mode": mode,
             "optimise": optimise,
             "output-dir": folder,

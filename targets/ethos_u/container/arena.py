@@ -16,6 +16,7 @@ ARENA, PERSISTENT = "arena", "persistent"
 """They stand for two parts of the working memory, until the machine is known: what Micro plans, and
 the variables that it keeps outside that."""
 OFFLINE_PLAN = "OfflineMemoryAllocation"
+COMPILED_TWICE = "Vela leaves it so when it is given a file that is compiled already"
 UNPLANNED = -1
 """The offset of a tensor that Micro's own planner places."""
 
@@ -43,7 +44,8 @@ def _unpack_plan(data: memoryview | None, tensors: int) -> Sequence[int]:
     words = struct.unpack_from(f"<{len(data) // 4}i", data)
     offsets = words[3 : 3 + tensors]
     if words[2:3] != (tensors,) or len(offsets) < tensors or min(offsets, default=0) < UNPLANNED:
-        raise NpucError(f"its {OFFLINE_PLAN} does not give an offset for its {tensors} tensors")
+        problem = f"its {OFFLINE_PLAN} does not give an offset for its {tensors} tensors"
+        raise NpucError(f"{problem}; {COMPILED_TWICE}")
     return offsets
 
 

@@ -76,7 +76,7 @@ def select(kernel: Kernel, inputs: Sequence[Value], output: Spec) -> Sequence[Va
     if type(kernel) not in _ONE_OPERATION and (y := _as_table(kernel, inputs, output)):
         return [y]
     if type(kernel) not in SELECTIONS:
-        raise Refused(f"the chip has no {getattr(kernel, 'function', kernel.name)}")
+        raise Refused("the chip has no operation for it")
     results = SELECTIONS[type(kernel)](kernel, inputs, output)
     return [results] if isinstance(results, Value) else results
 

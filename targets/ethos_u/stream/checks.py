@@ -26,7 +26,7 @@ def check_stream(chip: Chip, stream: Sequence[Work], results: Sequence[View] = (
     for work in stream:
         with error_context(work.title):
             _check_alignment(work)
-            _check_own_input(work)
+            _check_own_input(chip, work)
             spoiled.add(work)
             if isinstance(kernel := work.kernel, Operation):
                 assert kernel.block
@@ -110,10 +110,15 @@ def _check_shram(chip: Chip, kernel: Operation, block: Block, work: Work) -> Non
             )
 
 
-def _check_own_input(work: Work) -> None:
+def _check_own_input(chip: Chip, work: Work) -> None:
     """Blocks read ahead, and read their input again for each slice of the depth. So an output may
-    replace an input only if each of its elements reads nothing but the one that it replaces."""
+    replace an input only if each of its elements reads nothing but the one that it replaces.
+
+    A pixel's first channels are computed at once: Vela widens a single arg max in place.
+    """
     kernel, (ofm,) = work.kernel, work.outputs
+    if isinstance(kernel, Elementwise) and prod(ofm.shape) == ofm.shape[3] <= chip.micro_block[2]:
+        return
     spreads = isinstance(kernel, Windowed) and (
         (kernel.size, kernel.stride, kernel.factor) != ((1, 1), (1, 1), 1)
         or any(kernel.padding)

@@ -90,7 +90,10 @@ def unpack_payload(payload: bytes) -> tuple[Chip, list[Command]]:
     """The chip that a payload is for, and its commands."""
     words = struct.unpack_from(f"<{len(payload) // 4}I", payload)
     if words[:1] != (_FOURCC,):
-        raise NpucError("the Ethos-U payload does not start with COP1, the only wrapper npuc reads")
+        raise NpucError(
+            "the Ethos-U payload does not start with COP1, the only wrapper npuc reads"
+            + "; run Vela without --cop-format COP2" * payload.startswith(b"COP2")
+        )
     at, chip = 1, None
     while at < len(words) and (kind := words[at] & 0xFF) != _RUN:
         if kind == _CONFIGURE and at + 2 < len(words):

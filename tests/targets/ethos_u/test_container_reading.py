@@ -365,6 +365,34 @@ def test_a_damaged_container_gets_a_clear_message(damage, message):
         read_program(edited.pack(misaligned=not damage))
 
 
+def test_what_vela_must_not_be_asked_for():
+    two_arenas = vela(mixed(), mode="Dedicated_Sram", system="Ethos_U65_High_End")
+    ours = compile(classifier(), target_npu="ethos-u55-128")
+    moved = Edited(ours)
+    moved.offsets[moved.sections()[0].inputs[2]] = -1
+    for file, message in (
+        (two_arenas, "run Vela with --memory-mode Shared_Sram"),
+        (vela(mixed(), "--cop-format=COP2"), "run Vela without --cop-format COP2"),
+        (vela(ours), "a file that is compiled already"),
+        (moved.pack(), "does not fit its tensors"),
+    ):
+        with pytest.raises(NpucError, match=message):
+            read_program(file)
+
+
+def classifier():
+    m, rng = Model(), np.random.default_rng(0)
+    x = weighted_layer(m, rng, m.input((1, 1, 1, 8), "int8", 0.01), "conv", 7, (1, 1))
+    index = m.tensor((1, 1, 1), "int64")
+    return m.build(m.op("ARG_MAX", [x, m.integers(3)], index, "ArgMax", outputType=4))
+
+
+def test_vela_widens_one_index_in_place():
+    samples = samples_for(file := vela(classifier()), 8)
+    expected = [invoke(litert(classifier()), sample)[0] for sample in samples]
+    assert_same(in_npuc(file, samples), expected)
+
+
 def test_no_damage_gives_an_unexpected_exception():
     file, rng = vela(mixed()), np.random.default_rng(0)
     for trial in range(150):
