@@ -63,6 +63,8 @@ class Sum(Reduction):
     multiplier: Multiplier
     output_zero: int = 0
     clamp: Clamp = NO_CLAMP
+    round_once: bool = False
+    """With ties up. TFLite rounds twice."""
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         super().check(inputs, output)
@@ -75,9 +77,12 @@ class Sum(Reduction):
         x = inputs[0]
         total = x.sum(self.axes, np.int64, keepdims=True)
         total -= self.input_zero * prod(x.shape[axis] for axis in self.axes)
-        return saturate(
-            rescale(total, *self.multiplier) + self.output_zero, self.clamp, output.dtype
-        )
+        fraction, exponent = self.multiplier
+        if self.round_once:
+            scaled = ((2 * total * fraction >> 31 - exponent) + 1) >> 1
+        else:
+            scaled = rescale(total, fraction, exponent)
+        return saturate(scaled + self.output_zero, self.clamp, output.dtype)
 
 
 Function = Literal["sum", "mean", "max", "min", "prod", "l2"]

@@ -8,7 +8,7 @@ import numpy as np
 from ..support.errors import NpucError
 from .base import Array, Spec, require
 
-Rounding = Literal["double", "away", "even", "short"]
+Rounding = Literal["double", "away", "even", "short", "up"]
 """How an accumulator is scaled.
 
 - `double`: by a 31-bit multiplier, ties up, then by a power of two, ties away from zero. Most
@@ -16,6 +16,7 @@ Rounding = Literal["double", "away", "even", "short"]
 - `away`: once, in float64, ties away from zero. TFLite's FULLY_CONNECTED.
 - `even`: once, in float32, ties to even. ONNX.
 - `short`: once, by the multiplier cut to 15 bits, ties up. TFLite's 64-bit accumulators.
+- `up`: once, exactly, by ONNX's float32 scale, ties up. The nearest to `even` in integers.
 """
 
 Multiplier = tuple[int, int]
@@ -91,7 +92,7 @@ def round_away(values: Array) -> Array:
 
 def scale_table(x: float, weights: Array, y: float, rounding: Rounding) -> Array:
     """The operand that holds `x * weights / y` for each channel, as `rounding` computes it."""
-    if rounding == "even":
+    if rounding in ("even", "up"):
         with np.errstate(all="ignore"):
             return np.float32(x) * weights.astype(np.float32) / np.float32(y)
     reals = x * weights.astype(np.float64) / y
@@ -159,6 +160,10 @@ def requantize(
         fraction = np.minimum((fraction + (1 << 15)) >> 16, (1 << 15) - 1)
         shift = np.maximum(15 - exponent, 1)
         scaled = wrap32(((totals * fraction + (1 << (shift - 1))) >> shift) + zero) - zero
+    elif rounding == "up":
+        fraction, exponent = fixed_point(scales).astype(np.int64).T
+        shift = np.maximum(24 - exponent, 0)  # A float32 has 24 bits, so 40-bit sums still fit.
+        scaled = (totals * (fraction >> 7) + (1 << shift >> 1)) >> shift
     else:
         scaled = np.rint(totals.astype(np.float32) * scales)
     return np.clip(scaled + zero, low, high)

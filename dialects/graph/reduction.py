@@ -33,14 +33,17 @@ class MeanOp(ReductionOp, RealOp):
 
     name = "graph.mean"
 
+    round_once: bool = param(False)
+    """In fixed point: whether it rounds once, with ties up, which is nearer to the real mean."""
+
     def real_kernel(self, **coding: Any) -> Kernel:
         return reduction.Reduce(function="mean", axes=self.axes, **coding)
 
     def fixed_invocation(self) -> Invocation:
-        return _fixed_sum(self, prod(self.x.shape[axis] for axis in self.axes))
+        return _fixed_sum(self, prod(self.x.shape[axis] for axis in self.axes), self.round_once)
 
 
-def _fixed_sum(op: "MeanOp | ReduceOp", divisor: int) -> Invocation:
+def _fixed_sum(op: "MeanOp | ReduceOp", divisor: int, round_once: bool = False) -> Invocation:
     x, y = activation_quant("input", op.x), activation_quant("result", op.tensor)
     require_same_dtype(op.x, op.tensor)
     kernel = reduction.Sum(
@@ -49,6 +52,7 @@ def _fixed_sum(op: "MeanOp | ReduceOp", divisor: int) -> Invocation:
         multiplier=reduction.mean_multiplier(x.scale / y.scale, divisor),
         output_zero=y.zero_point,
         clamp=op.clamp,
+        round_once=round_once,
     )
     return Invocation(kernel, op.operands)
 

@@ -5,7 +5,7 @@ from ...dialects.structure import ops_of
 from ...kernels.rounding import CODES
 from ...passes.legalize import Legalization
 from ...passes.legalize.convolutions import fold_blocks_into_dilation
-from .passes.choose_arithmetic import inexact_layers, refusal_of
+from .passes.choose_arithmetic import differs_in_micro, inexact_layers, refusal_of
 
 RULES = {graph.LayerOp: [refusal_of], graph.LstmOp: [refusal_of]}
 LEGALIZATIONS = [Legalization(graph.BlocksOp, fold_blocks_into_dilation, types=CODES)]
@@ -14,8 +14,9 @@ LEGALIZATIONS = [Legalization(graph.BlocksOp, fold_blocks_into_dilation, types=C
 
 def arithmetic_warnings(model: graph.ModelOp) -> list[str]:
     but = ", but for its LSTM," if any(ops_of(model, graph.LstmOp)) else ""
+    in_micro = f"the whole model{but} is computed as in TFLite Micro"
     return [
         f"{f'{op.layer} ({op.title})' if op.layer else op.title}: no mode of the chip rounds it as "
-        f"the source does, so the whole model{but} is computed as in TFLite Micro"
+        f"the source does, so {in_micro if differs_in_micro(op) else 'it takes the nearest'}"
         for op in inexact_layers(model)
     ]

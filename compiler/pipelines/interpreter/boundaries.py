@@ -12,7 +12,7 @@ from math import isclose
 import numpy as np
 
 from ....kernels import Array
-from ....kernels.rounding import INTEGERS, Clamp, Rounding, bounds, requantize
+from ....kernels.rounding import INTEGERS, Clamp, Rounding, bounds, requantize, scale_table_spec
 from .trace import WeightedCall
 
 _TRIALS, _MOST_VALUES = 4096, 1 << 22
@@ -41,7 +41,7 @@ class _Channel:
 
     def codes(self, sums: Array) -> Array:
         """Before the clamp."""
-        kind = {"even": np.float32, "away": np.float64}.get(self.rounding, np.int32)
+        kind = scale_table_spec(1, self.rounding).dtype
         scales = np.array([self.scale], kind).reshape((1, 2) if kind is np.int32 else 1)
         bias = np.array([self.bias], self.bias_type)
         return requantize(sums[:, None], bias, scales, self.rounding, 0, (-(2**30), 2**30), "int32")

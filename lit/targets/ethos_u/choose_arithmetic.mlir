@@ -14,18 +14,23 @@ graph.model do {
 
 // -----
 
-// The chip has no average in float32, so every layer takes TFLite Micro's arithmetic.
+// The chip has no average in float32. The exact layer after it stays as it is.
 !q = !graph.quant<i8, 0.5, 0>
 !r = !graph.quant<i8, 0.25, 0>
 graph.model do {
-  %x = graph.input "inexact" : tensor<1x2x2x4x!q>
-  %a = graph.average_pool %x {size = [2, 2], arithmetic = "real"} : tensor<1x1x1x4x!r>
+  %x = graph.input "nearest" : tensor<1x3x3x4x!q>
+  %a = graph.average_pool %x {size = [2, 2], arithmetic = "real"} : tensor<1x2x2x4x!r>
+  %b = graph.average_pool %a {size = [2, 2], arithmetic = "real"} : tensor<1x1x1x4x!q>
   %w = graph.constant 1 : tensor<4x4x!q>
   %bias = graph.constant 0 : tensor<4xi32>
-  %y = graph.dense %a, %w, %bias {rounding = "away"} : tensor<1x4x!q>
+  %c = graph.dense %b, %w, %bias {rounding = "away"} : tensor<1x4x!q>
+  %y = graph.dense %c, %w, %bias {rounding = "even"} : tensor<1x4x!q>
   graph.output "y" %y
 }
-// CHECK-LABEL: "inexact"
-// CHECK-NEXT: graph.average_pool %x {size = [2, 2]} :
+// CHECK-LABEL: "nearest"
+// CHECK-NEXT: graph.requantize %x {{.*}}i16
+// CHECK-NEXT: graph.average_pool %{{.*}} {size = [2, 2]} :
 // CHECK-NEXT: graph.requantize
-// CHECK: graph.dense %{{.*}}, %w, %bias :
+// CHECK-NEXT: graph.mean {{.*}}round_once
+// CHECK: {rounding = "away"}
+// CHECK-NEXT: {rounding = "up"}

@@ -71,6 +71,7 @@ void npuc_sum(npuc_op *op)
     npuc_multiplier multiplier = npuc_multiplier_of(op, "multiplier", 0);
     npuc_range clamp = npuc_clamp(op);
     npuc_index out, from;
+    npuc_require(op, !npuc_integer(op, "round_once", 0, 0), NPUC_UNSUPPORTED);
     for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
         int64_t total = 0;
         npuc_copy_index(from, out);

@@ -73,7 +73,7 @@ class HostWriter:
         operator on codes, the layer is dequantised into a temporary."""
         for op in ops_of(model, graph.LayerOp):
             rounding, arithmetic = op.params.get("rounding"), op.params.get("arithmetic")
-            if op.tensor.quant and (rounding in ("away", "even") or arithmetic == "real"):
+            if op.tensor.quant and (rounding in ("away", "even", "up") or arithmetic == "real"):
                 self._inexact[op.layer] = None
         for position, owner in sorted(owners.items()):
             operator = self.main.operators[position]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ....kernels import Array, Shape, Spec, convolution, products
-from ....kernels.rounding import INTEGERS, Rounding, bounds
+from ....kernels.rounding import INTEGERS, Rounding, bounds, fixed_point
 from ..chip import MOST_DILATION, MOST_STRIDE, TALLEST_FILTER, ceil_div
 from ..operations import Conv, Depthwise, Weighted, scale_records
 from .builder import as_image, clamp_of, operate
@@ -103,8 +103,8 @@ def output_stage(
     if rounding in ("away", "even"):
         low, high = (int(code) - kernel.output_zero for code in bounds(kernel.clamp, dtype))
         return *single_rounding(scales, reach, low, high), fields
-    fraction, exponent = scales.astype(np.int64).T
-    if rounding == "double":
+    fraction, exponent = (fixed_point(scales) if rounding == "up" else scales).astype(np.int64).T
+    if rounding in ("double", "up"):
         return fraction, 31 - exponent, fields
     short = np.minimum((fraction + (1 << 15)) >> 16, (1 << 15) - 1)
     return short, np.maximum(15 - exponent, 1), fields

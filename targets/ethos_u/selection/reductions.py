@@ -86,6 +86,7 @@ def select_sum(kernel: reduction.Sum, inputs: Sequence[Value], output: Spec) -> 
         "ifm_zero": kernel.input_zero,
         "ofm_zero": kernel.output_zero,
         "scale": scale_of(kernel.multiplier),
+        "rounding": "natural" if kernel.round_once else "double",
         "clamp": clamp_of(kernel.clamp, output.dtype),
     }
     if x.shape[-1:] == (count,) and output.shape[-1] == 1 and count <= LONGEST_AXIS:
