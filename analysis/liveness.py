@@ -146,7 +146,7 @@ def joined_pieces(model: dfg.ModelOp) -> dict[SSAValue, tuple[SSAValue, int]]:
                         raise NpucError(
                             f"{op.layer}: joined operand {number} starts inside a block"
                         )
-                    found[value] = op.results[0], offset(stride, span.start)
+                    found[dfg.storage(value)] = op.results[0], offset(stride, span.start)
     return found
 
 

@@ -198,7 +198,8 @@ class KernelOp(StoredOp):
     engines: tuple[str, ...] = param(())
     """They take the output's tiles in turn."""
     joined: tuple[int, ...] = param(())
-    """The operands of a concatenation that are computed straight into its result."""
+    """The operands of a concatenation that are computed straight into its result. A contiguous
+    one may be a reshape of what is computed."""
     overwrites: int | None = param(None)
     """The operand whose bytes the result takes over. In a cascade, that is the last result."""
     cascade: tuple[int, int] | None = param(None)
@@ -311,7 +312,7 @@ class KernelOp(StoredOp):
         joinable = {
             number
             for number, x in enumerate(self.operands)
-            if isinstance(x.owner, KernelOp) and tensor_of(x).strides == self.tensor.strides
+            if _is_whole_result(x) and tensor_of(x).strides == self.tensor.strides
         }
         for number in self.joined:
             require(
@@ -321,6 +322,15 @@ class KernelOp(StoredOp):
 
     def _is_one_tile(self) -> bool:
         return self.mapping.count(self.iteration_space.shape) == 1
+
+
+def _is_whole_result(value: SSAValue) -> bool:
+    """Whether it is a kernel's result, or a reshape that has no gaps of one that has none."""
+    if not isinstance(view := value.owner, ViewOp):
+        return isinstance(view, KernelOp)
+    tensors = tensor_of(view.source), view.tensor
+    sizes = {n for x in tensors for n in (x.bytes, extent(x.shape, x.strides or (), x.dtype))}
+    return isinstance(view.source.owner, KernelOp) and not view.offset and len(sizes) == 1
 
 
 def _check_accumulation(op: KernelOp, unit: Unit, engine: str) -> None:

@@ -51,7 +51,8 @@ class Buffers:
         if value in self._joined:
             whole, offset = self._joined[value]
             home = self.define(whole)
-            view = home._replace(address=home.address + offset, shape=tensor.shape)
+            address, strides = home.address + offset, tensor.strides or ()
+            view = home._replace(address=address, shape=tensor.shape, strides=strides)
         else:
             buffer = self.new(op.memory, stored_bytes(value, self.machine, op.memory), role)
             view = View(buffer, 0, tensor.dtype, tensor.shape, tensor.strides or ())
