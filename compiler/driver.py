@@ -125,7 +125,6 @@ def _emit(form: ProgramFormat, module: ModuleOp, warnings: list[str], limit: int
         raise NpucError(f"the passes end at the {stage} stage, and a program needs lir")
     program = emit(container_of(module, lir.ProgramOp))
     check_footprints(program)
-    require_within(program.working_bytes, limit)
     for layer in program.layers:
         if layer.reason:
             note(f"{layer.name}: {layer.reason}; it runs on the host")

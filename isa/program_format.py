@@ -47,6 +47,13 @@ class ProgramFormat(ABC):
         It runs on each file that is emitted, and before each is simulated.
         """
 
+    def extra_working_bytes(self, module: "ModuleOp") -> int:
+        """What the file for a placed `lir` module needs beyond the module's working buffers.
+
+        Searches and `--memory-limit` count it for a target's first format. By default 0.
+        """
+        return 0
+
     def disassemble(self, data: bytes) -> str:
         """The file as text. It need not pass `check`."""
         return disassemble(self.decode(data))

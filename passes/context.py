@@ -12,7 +12,7 @@ from ..dialects import lir
 from ..dialects.structure import TargetedOp, container_of
 from ..simulator import Simulation
 from ..support.errors import NpucError
-from .lir.emit import emit
+from .lir.emit import emit, extra_working_bytes
 from .target import Target, target_of
 
 T = TypeVar("T")
@@ -40,7 +40,8 @@ class Figures(NamedTuple):
         program = emit(container_of(module, lir.ProgramOp), constants=False)
         timed = Simulation(program, hazards=False)
         areas = {footprint.memory: footprint.working for footprint in program.footprints}
-        sizes = program.working_bytes, areas.get(program.machine.npu.working, 0)
+        extra = extra_working_bytes(module)
+        sizes = program.working_bytes + extra, areas.get(program.machine.npu.working, 0)
         return Figures(*sizes, timed.cycles, timed.cycles + timed.load.cycles, len(timed.run.spans))
 
 

@@ -6,6 +6,7 @@ from xdsl.ir import SSAValue
 from ...analysis.footprints import placed_footprints
 from ...dialects import lir
 from ...dialects.structure import container_of, ops_of
+from ...isa.formats import choose_format
 from ...isa.program import Layer, Piece, Port, Program, Segment
 from ...isa.program_format import ProgramFormat
 from ...support.errors import NpucError
@@ -51,6 +52,13 @@ def emit_file(form: ProgramFormat, program: Program, module: ModuleOp) -> bytes:
         if changed and form.decode(data).machine != program.machine:
             raise NpucError(f"a {form.suffix} file cannot record these changes to the machine")
     return data
+
+
+def extra_working_bytes(module: ModuleOp) -> int:
+    """What the target's default file needs beyond the working buffers of a placed `lir` module."""
+    form = choose_format(target_of(container_of(module, lir.ProgramOp)).emitters, None)
+    with form.error_context():
+        return form.extra_working_bytes(module)
 
 
 def _port(op: lir.PortOp) -> Port:

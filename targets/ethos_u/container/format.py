@@ -44,6 +44,11 @@ class EthosUFile(ProgramFormat):
         Simulation(self.decode(data := write_container(program, module)))
         return data
 
+    def extra_working_bytes(self, module: "ModuleOp") -> int:
+        from .writing import extra_arena_bytes
+
+        return extra_arena_bytes(module)
+
     def decode(self, data: bytes) -> Program:
         return self.decode_for(data, {})
 
@@ -66,6 +71,7 @@ class EthosUFile(ProgramFormat):
         """Checking and decoding one file share its decoded streams."""
         from .file import Container
 
-        if self._last is None or self._last.data is not data:
-            self._last = Container(data)
-        return self._last
+        last = self._last  # Another thread may replace it.
+        if last is None or last.data is not data:
+            last = self._last = Container(data)
+        return last

@@ -6,19 +6,21 @@ from itertools import chain, groupby
 from xdsl.dialects.builtin import ModuleOp
 
 from ....dialects import lir
-from ....dialects.structure import DEFAULT_SIGNATURE, container_of
+from ....dialects.structure import DEFAULT_SIGNATURE, container_of, ops_of
 from ....dialects.tensors import Quant, Tensor, as_dtype
 from ....frontends.tflite.writing import OperatorEntry, pack
 from ....isa.instructions import Instruction, Wait, unroll
 from ....isa.program import Port, Program
 from ....isa.tflite.schema import Signature
 from ....kernels.base import require
-from ....support.errors import error_context
+from ....passes.lir.emit import emit
+from ....support.compilation_record import muted
+from ....support.errors import NpucError, error_context
 from ..chip import CHIPS
 from ..stream.encoding import encode_stream
 from .arena import OFFLINE_PLAN, UNPLANNED, pack_plan
 from .description import NO_LAYER, Description
-from .file import OPTIONS
+from .file import OPTIONS, Container
 from .format import DESCRIPTION, OPERATOR
 from .host_writing import HostWriter
 from .regions import Regions
@@ -30,6 +32,22 @@ _Command = Instruction | Wait
 
 def write_container(program: Program, module: ModuleOp) -> bytes:
     return _Writer(program, module).write()
+
+
+def extra_arena_bytes(module: ModuleOp) -> int:
+    """For the temporaries of CPU operators, and for copies of resource variables and of constant
+    outputs. A program that no container can hold needs none, as it can only become an ENF."""
+    program_op = container_of(module, lir.ProgramOp)
+    on_host = any(ops_of(program_op, lir.HostOp))
+    outputs = (lir.buffer_of(port.buffer) for port in ops_of(program_op, lir.OutputOp))
+    if not (on_host or program_op.commands("load") or any(x.data for x in outputs)):
+        return 0
+    try:
+        with muted():
+            arena = Container(write_container(program := emit(program_op), module)).arena
+    except NpucError:
+        return 0
+    return max(arena.size - arena.state_end - program.working_bytes, 0)
 
 
 def _instructions(commands: Sequence[_Command]) -> list[Instruction]:
