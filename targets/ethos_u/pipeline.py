@@ -37,19 +37,26 @@ def _replacements(step: ModulePass, default: DefaultPasses) -> list[ModulePass]:
         case Partition():
             return [ChooseArithmetic(), replace(step, keep_islands=True)]
         case assign_layouts.AssignLayouts():
-            return [Select(), *[FuseTables()] * bool(default.level), AssignLayouts()]
+            fusion = [FuseTables()] if default.level else []
+            return [Select(), *fusion, AssignLayouts()]
         case PlanMemory():
-            return [PlanOperations(**vars(step) | {"slowdown": 0})]
+            return [replace(PlanOperations(**vars(step)), slowdown=PlanOperations.slowdown)]
         case Tile() if default.level < 2:
             return [PlanOperations(longest_cascade=0, in_place=default.level > 0)]
         case Lower():
             return [step, LoadConstants()]
-        case Allocate() if default.level:
-            limit = 0 if default.goal == "memory" else default.limit
-            return [step, PrefetchConstants(FAR_AHEAD if default.level > 1 else 1, limit)]
+        case Allocate():  # The limit is checked on the file, which may need more than the buffers.
+            return [replace(step, limit=None), *_prefetch(default)]
         case InsertWaits():
             return [step, Synchronise()]
         case Orient() | ElideCopies() | Tile() | Prefetch() | Split():
             return []
         case _:
             return [step]
+
+
+def _prefetch(default: DefaultPasses) -> list[ModulePass]:
+    """With a limit of 0, it uses only bytes that would be idle."""
+    distance = FAR_AHEAD if default.level > 1 else 1
+    limit = 0 if default.goal == "memory" else default.limit
+    return [PrefetchConstants(distance, limit)] if default.level else []

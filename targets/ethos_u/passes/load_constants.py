@@ -1,7 +1,10 @@
 """Encode the weights, and add the transfers that bring weights and tables near."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -11,18 +14,18 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ....dialects import lir
 from ....dialects.blobs import Blob
-from ....dialects.structure import container_of
+from ....dialects.structure import container_of, ops_of
 from ....isa.views import View, packed_strides
 from ....kernels.base import require
 from ....passes.context import PassContext
 from ....passes.lir.unroll import Unroll
-from ....support.errors import error_context
+from ....support.errors import NpucError, error_context
 from ..chip import ALIGNMENT, TABLE_BYTES, TABLE_SLOT
+from ..cost import passes
 from ..machine import DMA, NPU, TABLES
 from ..operations import Operation, Weighted
 from .constants import constant_array, encoded_weights
-from .copies import COPY, axis_factors
-from .transfers import new_buffer, transfer, with_inputs
+from .transfers import COPY, axis_factors, byte_view, is_load, new_buffer, transfer
 
 _SMALL_BLOCK = (2, 2, 128)
 """It fits the SHRAM of both chips."""
@@ -45,101 +48,127 @@ class LoadConstants(ModulePass):
         for instruction in (x for x in program.commands("run") if isinstance(x, lir.KernelOp)):
             if isinstance(instruction.kernel, Operation):
                 with error_context(getattr(instruction.source_layer.owner, "layer", "")):
-                    loader.supply(instruction)
-            elif (
-                instruction.engine == DMA
-                and lir.buffer_of(instruction.buffers[0]).role != "resident"
-            ):
-                Rewriter.replace_op(instruction, _pooling_copy(instruction))
+                    loader.supply(instruction, instruction.kernel)
+            elif instruction.engine == DMA and not is_load(instruction):
+                Rewriter.replace_op(instruction, _copy_by_pooling(instruction))
             elif instruction.unit == "host":
-                loader.slots = [None] * len(loader.slots)  # Another program may use the NPU now.
+                loader.slots = TableSlots()  # Another program may use the NPU now.
+
+
+class TableSlots:
+    """Which table each slot of the SHRAM holds."""
+
+    def __init__(self) -> None:
+        self._tables: list[Hashable] = [None] * (TABLE_BYTES // TABLE_SLOT)
+        self._last_uses, self._clock = [0] * len(self._tables), count(1)
+
+    def use(self, table: Hashable, size: int) -> tuple[int, bool]:
+        """Its address, and whether it must be loaded.
+
+        A table starts at a multiple of its size. It evicts those that were used longest ago.
+        """
+        length = size // TABLE_SLOT
+        places = [slice(start, start + length) for start in range(0, len(self._tables), length)]
+        found = next((x for x in places if self._tables[x] == [table] * length), None)
+        place = found or min(places, key=lambda x: max(self._last_uses[x]))
+        self._tables[place] = [table] * length
+        self._last_uses[place] = [next(self._clock)] * length
+        return place.start * TABLE_SLOT, found is None
 
 
 class _Loader:
     def __init__(self, program: lir.ProgramOp, arena: str) -> None:
-        self.program, self.arena = program, arena
-        self.streams: dict[Hashable, tuple[SSAValue, int]] = {}
-        """For each slice of a layer: its buffer, and where in that the weights start."""
+        self.program, self.arena, self.slots = program, arena, TableSlots()
+        self.streams: dict[Hashable, list[_Access]] = {}
+        """The weights and scales of each slice of a layer. The stripes of a cascade share them."""
+        self.shared = _shared_weights(program)
         self.previous: lir.KernelOp | None = None
-        self.slots: list[tuple[Hashable, SSAValue] | None] = [None] * (TABLE_BYTES // TABLE_SLOT)
-        """The table in each slot, and its buffer."""
-        self.last_use = [-1] * len(self.slots)
-        self.time = 0
 
-    def supply(self, op: lir.KernelOp) -> None:
-        kernel, inputs = op.kernel, op.accesses()[0]
-        assert isinstance(kernel, Operation)
+    @cached_property
+    def tables(self) -> SSAValue:
+        return new_buffer(self.program, TABLES, TABLE_BYTES)
+
+    def supply(self, op: lir.KernelOp, kernel: Operation) -> None:
+        """Give it the constants that are not yet where the chip reads them."""
+        inputs, _ = op.accesses()
         if kernel.activation == "table" and lir.buffer_of(inputs[-1][0]).memory != TABLES:
-            inputs[-1] = self._table(op, *inputs[-1]), inputs[-1][1]._replace(address=0)
+            inputs[-1] = self._table(op, *inputs[-1])
         if isinstance(kernel, Weighted) and inputs[1][1].dtype != "uint8":
-            inputs[1:3] = self._weights_and_scales(op, kernel, inputs)
-            kernel = replace(kernel, buffered=False)
-        self.previous = with_inputs(op, inputs, kernel)
+            require(kernel.block, "it has no block; run ethos-u-plan")
+            key = op.source_layer, op.buffers[-1], *inputs[1:3], kernel.traversal(op.reads[0].spec)
+            if key not in self.streams:
+                self.streams[key] = self._weights_and_scales(op, kernel, inputs)
+            inputs[1:3] = self.streams[key]
+            if kernel.buffered:
+                op.kernel = replace(kernel, buffered=False)
+        _set_inputs(op, inputs)
+        self.previous = op
+
+    def _table(self, op: lir.KernelOp, source: SSAValue, view: View) -> _Access:
+        address, missing = self.slots.use((source, view), view.bytes)
+        if missing:
+            load = transfer(op, source, self.tables, view.bytes, (view.address, address))
+            Rewriter.insert_op(load, InsertPoint.before(op))
+        return self.tables, view._replace(address=address)
 
     def _weights_and_scales(
         self, op: lir.KernelOp, kernel: Weighted, inputs: Sequence[_Access]
     ) -> list[_Access]:
+        """One constant needs only one transfer. Shared weights are kept apart and so stored once,
+        unless reading their scales from flash for each pass would outlast loading them."""
         (_, ifm), (weights, plain), (scales, records) = inputs[:3]
-        require(kernel.block, "it has no block; run ethos-u-plan")
-        traversal = kernel.traversal(ifm.spec)
-        if (key := (op.source_layer, *inputs[1:3], traversal, op.buffers[-1])) not in self.streams:
-            head = constant_array(_data(scales), records).tobytes()
-            head += bytes(-len(head) % ALIGNMENT)
-            data = Blob.of(head + encoded_weights(_data(weights), plain, traversal))
-            buffer = new_buffer(self.program, lir.buffer_of(weights).memory, len(data.data), data)
-            if kernel.buffered:
-                # The next slice of a layer is loaded while this one is used.
-                follows = (
-                    self.previous
-                    and self.previous.accesses()[0][0][0] is inputs[0][0]
-                    and self.previous.buffers[-1] is op.buffers[-1]
-                )
-                near = new_buffer(self.program, self.arena, len(data.data))
-                Rewriter.insert_op(
-                    transfer(op, buffer, near),
-                    InsertPoint.before(self.previous if self.previous and follows else op),
-                )
-                buffer = near
-            self.streams[key] = buffer, len(head)
-        buffer, start = self.streams[key]
-        stream = View("", start, "uint8", (lir.buffer_of(buffer).size - start,), (1,))
-        return [(buffer, stream), (buffer, records._replace(address=0))]
+        head = constant_array(_data(scales), records).tobytes()
+        head += bytes(-len(head) % ALIGNMENT)
+        stream = encoded_weights(_data(weights), plain, kernel.traversal(ifm.spec))
+        memory, records = lir.buffer_of(weights).memory, records._replace(address=0)
+        rereading = passes(kernel, op.writes[0]) * len(head)
+        if inputs[1] in self.shared and rereading < len(stream):
+            apart = new_buffer(self.program, memory, len(head), Blob.of(head))
+            buffer = self._constant(op, stream, memory, kernel.buffered)
+            return [(buffer, byte_view(0, len(stream))), (apart, records)]
+        buffer = self._constant(op, head + stream, memory, kernel.buffered)
+        return [(buffer, byte_view(len(head), len(stream))), (buffer, records)]
 
-    def _table(self, op: lir.KernelOp, source: SSAValue, view: View) -> SSAValue:
-        """A table starts at a multiple of its size, in the slots that were used longest ago."""
-        key, length = (source, view), view.bytes // TABLE_SLOT
-        places = [range(start, start + length) for start in range(0, len(self.slots), length)]
-        loaded = (x for x in places if all((self.slots[n] or (None,))[0] == key for n in x))
-        if (place := next(loaded, None)) is None:
-            place = min(places, key=lambda x: max(self.last_use[n] for n in x))
-            buffer = new_buffer(self.program, TABLES, view.bytes, tie=(0, place.start * TABLE_SLOT))
-            Rewriter.insert_op(transfer(op, source, buffer, view.address), InsertPoint.before(op))
-            self.slots[place.start : place.stop] = [(key, buffer)] * length
-        self.time += 1
-        self.last_use[place.start : place.stop] = [self.time] * length
-        entry = self.slots[place.start]
-        assert entry
-        return entry[1]
+    def _constant(self, op: lir.KernelOp, data: bytes, memory: str, buffered: bool) -> SSAValue:
+        """The buffer in which the operation finds the data."""
+        source = new_buffer(self.program, memory, len(data), Blob.of(data))
+        if not buffered:
+            return source
+        buffer = new_buffer(self.program, self.arena, len(data))
+        Rewriter.insert_op(transfer(op, source, buffer, len(data)), self._point_of_load(op))
+        return buffer
+
+    def _point_of_load(self, op: lir.KernelOp) -> InsertPoint:
+        """The next slice of a layer is loaded while the one before is used."""
+        previous = self.previous or op
+        same_layer = all(previous.buffers[n] is op.buffers[n] for n in (0, -1))
+        return InsertPoint.before(previous if same_layer else op)
 
 
-def _pooling_copy(op: lir.KernelOp) -> lir.KernelOp:
+def _shared_weights(program: lir.ProgramOp) -> set[_Access]:
+    """Those that are used with several sets of scales, as in the steps of an unrolled loop."""
+    operations = (x for x in ops_of(program, lir.KernelOp) if isinstance(x.kernel, Weighted))
+    pairs = {tuple(op.accesses()[0][1:3]) for op in operations}
+    return {weights for weights, uses in Counter(pair[0] for pair in pairs).items() if uses > 1}
+
+
+def _set_inputs(op: lir.KernelOp, inputs: Sequence[_Access]) -> None:
+    if inputs != op.accesses()[0]:
+        op.operands = [op.source_layer, *(buffer for buffer, _ in inputs), op.buffers[-1]]
+        op.reads = tuple(view for _, view in inputs)
+
+
+def _copy_by_pooling(op: lir.KernelOp) -> lir.KernelOp:
     """In place of the transfer that updates a state. A transfer would round its length up."""
     shape = (1, 1, 1, *axis_factors(op.reads[0].bytes))[-4:]
-    reads, writes = (
-        [View("", x.address, "int8", shape, packed_strides(shape, "int8"))]
-        for x in op.reads + op.writes
-    )
+    strides, kernel = packed_strides(shape, "int8"), replace(COPY, block=_SMALL_BLOCK)
+    read, written = (View("", x.address, "int8", shape, strides) for x in op.reads + op.writes)
     return lir.VectorOp.assemble(
-        op.operands,
-        engine=NPU,
-        kernel=replace(COPY, block=_SMALL_BLOCK),
-        reads=reads,
-        writes=writes,
+        op.operands, engine=NPU, kernel=kernel, reads=[read], writes=[written]
     )
 
 
 def _data(buffer: SSAValue) -> Blob:
-    data = lir.buffer_of(buffer).data
-    require(data, "its weights and scales must be constants")
-    assert data
+    if not (data := lir.buffer_of(buffer).data):
+        raise NpucError("its weights and scales must be constants")
     return data

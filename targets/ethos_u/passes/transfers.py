@@ -1,6 +1,4 @@
-"""Building the buffers and transfers of constants in `lir`."""
-
-from collections.abc import Sequence
+"""The chip's two ways to move data: a transfer of whole bytes, and an operation that copies."""
 
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -8,41 +6,56 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ....dialects import lir
 from ....dialects.blobs import Blob
 from ....isa.views import View
-from ....kernels import Kernel
+from ....kernels import Shape
+from ....kernels.base import require
 from ....kernels.movement import Copy
+from ..chip import LONGEST_AXIS
 from ..machine import DMA
+from ..operations import Pool
+
+COPY = Pool(mode="average", rounding="natural")
+"""A window of one pixel, as Vela copies."""
+
+
+def axis_factors(size: int) -> Shape:
+    """As axes that the chip's registers can hold."""
+    if size <= LONGEST_AXIS:
+        return (size,)
+    divisor = next(n for n in range(LONGEST_AXIS, 0, -1) if size % n == 0)
+    require(divisor > 1, f"the chip cannot copy an axis of {size:,} elements")
+    return *axis_factors(size // divisor), divisor
 
 
 def new_buffer(
-    program: lir.ProgramOp, memory: str, size: int, data: Blob | None = None, **params: object
+    program: lir.ProgramOp, memory: str, size: int, data: Blob | None = None
 ) -> SSAValue:
     role = "resident" if data else "working"
     op = lir.BufferOp.assemble(
-        (), [lir.BufferType()], memory=memory, size=size, role=role, data=data, **params
+        (), [lir.BufferType()], memory=memory, size=size, role=role, data=data
     )
     Rewriter.insert_op(op, InsertPoint.at_start(program.block))
     return op.result
 
 
+def byte_view(start: int, size: int) -> View:
+    return View("", start, "uint8", (size,), (1,))
+
+
 def transfer(
-    reader: lir.InstructionOp, source: SSAValue, destination: SSAValue, start: int = 0
+    reader: lir.InstructionOp,
+    source: SSAValue,
+    destination: SSAValue,
+    size: int,
+    starts: tuple[int, int] = (0, 0),
 ) -> lir.TransferOp:
-    """Fills `destination` with the bytes of `source` from `start` on."""
-    whole = View("", 0, "uint8", (lir.buffer_of(destination).size,), (1,))
+    """It counts as work of the reader's layer. `starts` are in the source and the destination."""
+    read, written = (byte_view(start, size) for start in starts)
     operands = [reader.source_layer, source, destination]
     return lir.TransferOp.assemble(
-        operands, engine=DMA, kernel=Copy(), reads=[whole._replace(address=start)], writes=[whole]
+        operands, engine=DMA, kernel=Copy(), reads=[read], writes=[written]
     )
 
 
-def with_inputs(
-    op: lir.KernelOp, inputs: Sequence[tuple[SSAValue, View]], kernel: Kernel
-) -> lir.KernelOp:
-    """The same instruction, changed in place."""
-    for number, (buffer, _) in enumerate(inputs, 1):
-        op.operands[number] = buffer
-    if (views := tuple(view for _, view in inputs)) != op.reads:
-        op.reads = views
-    if kernel != op.kernel:
-        op.kernel = kernel
-    return op
+def is_load(op: lir.InstructionOp) -> bool:
+    """Whether it transfers a constant."""
+    return op.engine == DMA and lir.buffer_of(op.buffers[0]).role == "resident"

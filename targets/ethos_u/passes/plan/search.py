@@ -1,134 +1,128 @@
-"""The best plan within a budget of bytes, by dynamic programming over the segments.
-
-Sizes that add up may still not fit: a result must lie wholly below or above its input, or overlap
-it from the right side. So the search follows where the latest result can lie in the arena.
-"""
+"""Find the budget whose best plan meets the goal, and check it by compiling it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cache, partial
+from math import inf
 
-from .....analysis.liveness import Block
+from xdsl.dialects.builtin import ModuleOp
+
+from .....passes.context import Figures, PassContext
+from .....support.errors import OutOfWorkingMemory
 from ...chip import ALIGNMENT
-from .segments import Segment, Segments
+from .best_plan import Plan, best_plan
+from .decisions import write_plan
+from .segments import Segments
 
-_LABELS = 6
-"""The most partial plans that are kept for each step."""
-
-
-class Plan(NamedTuple):
-    score: float
-    segments: tuple[Segment, ...]
-    margins: tuple[int, ...]
-    """For each segment, how much further than necessary its result lies from its input."""
-
-    @property
-    def peak(self) -> int:
-        return max((segment.peak for segment in self.segments), default=0)
+_TRIALS = 5
+"""The most plans that one search compiles and simulates. A thorough one has twice as many."""
+_SAMPLES = (1.02, 1.1, 1.25, 2, inf)
+"""Plans along the frontier, by their scores over the best. They do not depend on the limit, so a
+size that an error or a report quotes is always met."""
+_STEP = 0.04
+"""Between the budgets that the goal `memory` compares."""
+_CLOSE = 0.98
+"""A search stops at a plan that uses this share of its cycles or bytes."""
 
 
-class _Interval(NamedTuple):
-    """Of addresses, with both ends."""
+class Search:
+    def __init__(self, ctx: PassContext, module: ModuleOp, segments: Segments) -> None:
+        self.ctx, self.module = ctx, module
+        self.effort = 2 if segments.tilings.thorough else 1
+        self.trials = self.effort * _TRIALS
+        self.plan = cache(partial(best_plan, segments))
+        """The best within a budget."""
+        self.figures = cache(self._figures)
+        self.plenty = 3 * max(segments.need, default=0) + ALIGNMENT
+        """A budget in which every step is at its fastest, wherever its input lies."""
+        fastest = self.plan(self.plenty)
+        assert fastest
+        self.fastest = fastest
 
-    low: int
-    high: int
+    def _figures(self, plan: Plan) -> Figures | None:
+        """Inside another pass's search nothing is compiled, and the estimates stand in."""
+        if self.ctx.may_search:
+            return self.ctx.evaluate(self.module, partial(write_plan, plan))
+        return Figures(plan.peak, plan.peak, round(plan.score), round(plan.score), 0)
 
-    def nearest(self, address: int) -> int:
-        return min(max(address, self.low), self.high)
+    def bytes(self, plan: Plan) -> float:
+        return figures.working_bytes if (figures := self.figures(plan)) else inf
 
+    def cycles(self, plan: Plan) -> float:
+        return figures.cycles if (figures := self.figures(plan)) else inf
 
-class _Label(NamedTuple):
-    """A plan for the steps so far, and where its last result can start."""
+    def least_budget(self, score: float = inf) -> int:
+        """To half a percent, the least whose plan has at most that score."""
+        low, high = 0, self.plenty
+        while high - low > max(high // 200, ALIGNMENT):
+            plan = self.plan(middle := (low + high) // 2)
+            low, high = (low, middle) if plan and plan.score <= score else (middle, high)
+        return high
 
-    score: float
-    result: Block | None
-    starts: _Interval
-    segment: Segment | None = None
-    before: "_Label | None" = None
-    input_starts: _Interval = _Interval(0, 0)
-    distance: int = 0
-    """By which the result starts before the input, if they lie as close as they can."""
+    def smallest(self, score: float = inf) -> Plan:
+        return self.plan(self.least_budget(score)) or self.fastest
 
+    def samples(self) -> list[Plan]:
+        return [self.smallest(factor * self.fastest.score) for factor in _SAMPLES]
 
-def best_plan(segments: Segments, budget: int) -> Plan | None:
-    budget -= budget % ALIGNMENT
-    labels = [[_Label(0, None, _Interval(0, budget))]]
-    for last in range(len(segments.steps)):
-        options = [
-            (label.score + segment.score, segment, label)
-            for segment in segments.ending_at(last, budget)
-            for label in labels[segment.shape.first]
-        ]
-        options.sort(key=lambda option: option[0])
-        result = segments.sole_block(segments.steps[last])
-        labels.append(
-            _best_labels((x for o in options for x in _extend(*o, result, budget)), budget)
-        )
-    return _trace_back(labels[-1][0]) if labels[-1] else None
+    def least_product(self) -> Plan:
+        """So a percent more time is spent only where it saves more than a percent of the bytes."""
+        budget, products = self.least_budget(), list[tuple[float, Plan]]()
+        while budget * self.fastest.score < min((x for x, _ in products), default=inf):
+            if plan := self.plan(budget):
+                products.append((budget * plan.score, plan))
+            budget += max(round(budget * _STEP / self.effort), ALIGNMENT)
+        products.sort(key=lambda item: item[0])
+        best, least = self.fastest, inf
+        for estimate, plan in products[: self.trials]:  # A plan may be hard to place.
+            if estimate < _CLOSE * least and (real := self.bytes(plan) * plan.score) < least:
+                best, least = plan, real
+        return best
 
-
-def _extend(
-    score: float, segment: Segment, label: _Label, result: Block | None, budget: int
-) -> Iterator[_Label]:
-    """The segment's other buffers lie together: below its input and result, above or between."""
-    shape, overwrite = segment.shape, segment.shape.overwrite
-    source = overwrite.source if overwrite else label.result
-    if result is None or source is None or source.last < shape.first:
-        yield _Label(
-            score, result, _Interval(0, budget - (result.size if result else 0)), segment, label
-        )
-        return
-    given = label.starts if source is label.result else _Interval(0, budget)
-    others = max(
-        segment.peak - (len(overwrite.span) if overwrite else source.size + result.size), 0
-    )
-    ways = (
-        [(shape.backwards, overwrite.distance)]
-        if overwrite
-        else [(False, result.size), (True, -source.size)]
-    )
-    places = [
-        (0, budget - others, 0),
-        (others, budget, 0),
-        *[(0, budget, others)] * (not overwrite),
-    ]
-    for backwards, least in ways:
-        for bottom, top, between in places:
-            distance = least - between if backwards else least + between
-            inputs = _Interval(max(given.low, bottom), min(given.high, top - source.size))
-            low, high = bottom, top - result.size
-            if backwards or (overwrite and not shape.stripes):
-                low = max(low, inputs.low - distance)
-            if not backwards:
-                high = min(high, inputs.high - distance)
-            if inputs.low <= inputs.high and low <= high:
-                yield _Label(score, result, _Interval(low, high), segment, label, inputs, distance)
-
-
-def _best_labels(labels: Iterator[_Label], budget: int) -> list[_Label]:
-    """From the best on, until the result can lie at either end of the arena, which leaves the most
-    room in one piece."""
-    kept: list[_Label] = []
-    for label in labels:
-        low, high = label.starts
-        if kept and label.score > kept[-1].score:
-            top = budget - (label.result.size if label.result else 0)
-            ends = min(x.starts.low for x in kept), max(x.starts.high for x in kept)
-            if ends == (0, top) or len(kept) >= _LABELS:
+    def smallest_within(self, slowdown: float) -> Plan:
+        """Each trial corrects the score that the next may have by what its own cycles miss."""
+        real = self.ctx.may_search and not self.ctx.evaluating
+        if not (rival := self.ctx.fastest(self.module) if real else self.figures(self.fastest)):
+            return self.fastest
+        most = slowdown * rival.cycles
+        score, too_slow, safe = self.fastest.score + most - rival.cycles, inf, self.fastest.score
+        tried: list[Plan] = []
+        while len(tried) < self.trials and (plan := self.smallest(score)) not in tried:
+            tried.append(plan)
+            cycles = self.cycles(plan) if self.figures(plan) else 1.05 * most
+            if cycles > most:
+                too_slow = plan.score
+            elif cycles > _CLOSE * most:
                 break
-        if not any(x.starts.low <= low and high <= x.starts.high for x in kept):
-            kept.append(label)
-    return kept
+            else:
+                safe = max(safe, plan.score)
+            corrected = plan.score + 0.99 * most - cycles
+            score = min(max(corrected, (safe + plan.score) / 2), too_slow - 1)
+        allowed = (x for x in tried if self.cycles(x) <= most)
+        best = min(allowed, key=self.bytes, default=self.fastest)
+        return min([best, *(x for x in self._near(best) if self.cycles(x) <= most)], key=self.bytes)
 
+    def fastest_within(self, limit: int, *others: Plan) -> Plan:
+        """Each plan that turns out too large lowers the budget by its excess. If none fits, it
+        falls back on `others` and the samples."""
+        budget = min(limit, self.plenty)
+        for _ in range(self.trials):
+            if (plan := self.plan(budget)) is None:
+                break
+            if (size := self.bytes(plan)) <= limit:
+                return plan
+            budget = min(budget, plan.peak) - int(min(size - limit, budget / 16))
+        plans = self.fastest, *others, *self.samples(), *self._near(self.smallest())
+        best = min(plans, key=lambda x: (max(self.bytes(x), limit), self.cycles(x)))
+        if limit < self.bytes(best) < inf and not self.ctx.evaluating:
+            raise OutOfWorkingMemory(
+                f"no program fits in {limit:,} bytes of working memory; "
+                f"the smallest needs {self.bytes(best):,}"
+            )
+        return best
 
-def _trace_back(label: _Label) -> Plan:
-    """Chooses the addresses, last first, with each input as close to its result as it can be."""
-    score, chosen, start = label.score, list[tuple[Segment, int]](), None
-    while (segment := label.segment) and (before := label.before):
-        overwrite = segment.shape.overwrite
-        if start is None:
-            start = label.starts.nearest(label.input_starts.low - label.distance)
-        source = label.input_starts.nearest(start + label.distance)
-        chosen.append((segment, abs(source - start - label.distance) if overwrite else 0))
-        linked = overwrite.source is before.result if overwrite else label.distance
-        label, start = before, source if linked else None
-    return Plan(score, tuple(x for x, _ in reversed(chosen)), tuple(x for _, x in reversed(chosen)))
+    def _near(self, plan: Plan) -> Iterator[Plan]:
+        """If a plan is hard to place, those of budgets between its estimate and its real size."""
+        size, parts = self.bytes(plan), self.trials // 2 + 1
+        if plan.peak < _CLOSE * size < inf:
+            budgets = (plan.peak + int(size - plan.peak) * n // parts for n in range(1, parts))
+            yield from filter(None, map(self.plan, budgets))
