@@ -9,7 +9,7 @@ from ....kernels import Array, Spec, convolution
 from ....kernels.lstm import GATES, FixedLstm
 from ....kernels.rounding import INTEGERS, Multiplier
 from .builder import elementwise, scale_of
-from .convolutions import largest_step, select_dense
+from .filters import largest_step, select_dense
 from .lstm_activations import activate_gates, multiply_away, tanh
 from .values import Refused, Value, array_of, concat, constant, reshape, split, take
 

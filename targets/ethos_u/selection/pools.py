@@ -12,10 +12,10 @@ from ....kernels.rounding import INTEGERS
 from ..chip import TALLEST_POOL
 from ..operations import Depthwise, Pool, Scale, scale_records
 from .builder import clamp_of, operate
-from .convolutions import Filter
+from .filters import Filter
 from .movement import Padded, require_few
 from .scales import require_codes_only
-from .sliding import Axes, Axis, Slider, axes_of, replaced
+from .sliding import Axes, Axis, WindowLegalizer, axes_of, replaced
 from .values import Refused, Value, concat
 
 
@@ -25,7 +25,7 @@ def pool(x: Value, axes: Axes, **fields: Any) -> Value:
     def operation(x: Value, size: Shape, geometry: dict[str, Any], transposed: bool) -> Value:
         return operate(Pool, [x], (1, *size, x.shape[3]), x.dtype, **fields, **geometry)
 
-    return Slider(operation, INTEGERS[x.dtype][0], TALLEST_POOL).slide(x, axes)
+    return WindowLegalizer(operation, INTEGERS[x.dtype][0], TALLEST_POOL).apply(x, axes)
 
 
 def division(count: int, dtype: str) -> Scale:

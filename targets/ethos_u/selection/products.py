@@ -6,9 +6,9 @@ from math import prod
 import numpy as np
 
 from ....kernels import Spec, convolution, products
-from . import convolutions
+from . import filters
 from .builder import elementwise
-from .convolutions import largest_step, output_stage
+from .filters import largest_step, output_stage
 from .movement import require_few
 from .reductions import row_sum
 from .values import Refused, Value, array_of, broadcast, concat, constant, reshape, split, transpose
@@ -35,13 +35,13 @@ def select_matmul(kernel: products.MatMul, inputs: Sequence[Value], output: Spec
     if b.dtype == "int16":
         raise Refused("its weights have 16 bits, and the chip's have 8", "quantise them to int8")
     bias = constant(np.zeros(b.shape[-2], np.int32))
-    return convolutions.select_dense(dense, [a, reshape(b, b.shape[-2:]), bias, scales], output)
+    return filters.select_dense(dense, [a, reshape(b, b.shape[-2:]), bias, scales], output)
 
 
 def select_dense(kernel: convolution.Dense, inputs: Sequence[Value], output: Spec) -> Value:
     x, weights, bias, scales = inputs
     if weights.array is not None or len(kernel.weight_zero) > 1 or scales.shape[0] > 1:
-        return convolutions.select_dense(kernel, inputs, output)
+        return filters.select_dense(kernel, inputs, output)
     product = products.MatMul(
         input_zeros=(kernel.input_zero, max(kernel.weight_zero)),
         output_zero=kernel.output_zero,

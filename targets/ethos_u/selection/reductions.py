@@ -12,7 +12,7 @@ from ..chip import LONGEST_AXIS, TALLEST_POOL
 from ..operations import Depthwise, Pool, scale_records
 from ..operations.windowed import MOST_TAPS
 from .builder import as_image, clamp_of, elementwise, factor_pairs, operate, scale_of
-from .convolutions import Filter, largest_step
+from .filters import Filter, largest_step
 from .pools import pool
 from .scales import require_codes_only
 from .sliding import Axis

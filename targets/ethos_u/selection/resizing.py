@@ -9,7 +9,7 @@ from ....kernels import Array, Spec, resize
 from ..chip import ceil_div
 from ..operations import Depthwise, Pool, scale_records
 from .builder import operate
-from .convolutions import Filter
+from .filters import Filter
 from .movement import gather, require_few
 from .pools import division
 from .sliding import Axis

@@ -54,8 +54,8 @@ def replaced(axes: Axes, n: int, **changes: int) -> Axes:
 
 
 @dataclass(frozen=True)
-class Slider:
-    """Covers an image with one kind of operation."""
+class WindowLegalizer:
+    """Turns a layer into operations of one kind, with strides, dilations and padding in range."""
 
     operation: Callable[[Value, Shape, dict[str, Any], bool], Value]
     """Takes the input, the output's height and width, the fields of `Windowed`, and whether height
@@ -66,7 +66,7 @@ class Slider:
     """The rows of the tallest window. No window covers more than its square."""
     most_dilation: int = 1
 
-    def slide(self, x: Value, axes: Axes) -> Value:
+    def apply(self, x: Value, axes: Axes) -> Value:
         if x.shape[0] > 1:
             return self._by_sample(x, axes)
         for n, axis in enumerate(axes):
@@ -87,10 +87,10 @@ class Slider:
         batch, height, width, depth = x.shape
         if axes[0] == Axis(outputs=height):  # No window spans two rows, so samples can be stacked.
             stacked = reshape(x, (1, batch * height, width, depth))
-            y = self.slide(stacked, replaced(axes, 0, outputs=batch * height))
+            y = self.apply(stacked, replaced(axes, 0, outputs=batch * height))
             return reshape(y, (batch, height, *y.shape[2:]))
         require_few(batch, "its batch")
-        return concat([self.slide(sample, axes) for sample in split(x, 0, batch)], 0)
+        return concat([self.apply(sample, axes) for sample in split(x, 0, batch)], 0)
 
     def _by_phase(self, x: Value, axes: Axes) -> Value:
         """The outputs that read only every n-th input form a layer with 1/n of the dilation."""
@@ -114,7 +114,7 @@ class Slider:
         require_few(len(phases[0]) * len(phases[1]), "its dilation")
         grid = [
             [
-                self.slide(take(take(x, 1, rows), 2, columns), (down, across))
+                self.apply(take(take(x, 1, rows), 2, columns), (down, across))
                 for columns, across in phases[1]
             ]
             for rows, down in phases[0]
@@ -128,10 +128,10 @@ class Slider:
         waste = axis.stride // stride
         if axis.outputs <= _OUTPUTS_PER_WASTE * waste:
             befores = (axis.before - index * axis.stride for index in range(axis.outputs))
-            parts = [self.slide(x, replaced(axes, n, before=at, outputs=1)) for at in befores]
+            parts = [self.apply(x, replaced(axes, n, before=at, outputs=1)) for at in befores]
             return concat(parts, n + 1)
         outputs = (axis.outputs - 1) * waste + 1
-        y = self.slide(x, replaced(axes, n, stride=stride, outputs=outputs))
+        y = self.apply(x, replaced(axes, n, stride=stride, outputs=outputs))
         return take(y, n + 1, range(0, outputs, waste))
 
     def _once(self, x: Value, axes: Axes, transposed: bool = False) -> Value:

@@ -9,7 +9,7 @@ from ....kernels import Array, Spec, softmax
 from ....kernels.rounding import INTEGERS, divide_by_power_of_two
 from ..operations import scale_records
 from .builder import as_image, elementwise
-from .convolutions import fully_connected
+from .filters import fully_connected
 from .reductions import row_max, row_sum
 from .values import Refused, Value, reshape, take
 

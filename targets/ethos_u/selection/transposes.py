@@ -9,21 +9,13 @@ from math import prod
 
 import numpy as np
 
-from ....kernels import Array, Spec, indexing, movement
-from ..operations import scale_records
-from .convolutions import fully_connected
+from ....kernels import Spec, indexing, movement
+from .filters import shuffle
 from .movement import require_few
 from .values import Refused, Value, concat, crop, reshape, split, transpose
 
 _DEEPEST_SHUFFLE = 512
 """Up to this depth, a convolution reorders channels faster than a copy of single elements."""
-
-
-def shuffle(x: Value, order: Array) -> Value:
-    """Channel `n` of the result is channel `order[n]` of `x`."""
-    picks = np.eye(x.shape[-1], dtype=np.int8)[order]
-    records = scale_records(np.zeros(len(order), np.int64), 1, 0)
-    return fully_connected(x, picks, records, x.dtype, counted_macs=False)
 
 
 def permute(x: Value, permutation: Sequence[int]) -> Value:
