@@ -5,6 +5,8 @@ Every number is published, in the source of Vela 5.2.0.
 
 from typing import NamedTuple
 
+from ...isa.views import align
+
 Block = tuple[int, int, int]
 """Height, width and depth."""
 
@@ -57,13 +59,13 @@ class Chip(NamedTuple):
 
     def input_banks(self, block: Block, bits: int) -> int:
         height, width, depth = block
-        size = height * width * round_up(depth * bits // 8, 8)
+        size = height * width * align(depth * bits // 8, 8)
         return _double_buffered(size, self.wide_granule if bits == 32 else self.granule)
 
     def accumulator_banks(self, block: Block, bits: int) -> int:
         height, width, depth = block
         granule = self.granule_40 if bits == 40 else self.wide_granule
-        return _double_buffered(height * width * round_up(depth, 8) * bits // 8, granule)
+        return _double_buffered(height * width * align(depth, 8) * bits // 8, granule)
 
 
 CHIPS = {
@@ -73,12 +75,8 @@ CHIPS = {
 
 
 def _double_buffered(size: int, granule: int) -> int:
-    return round_up(2 * ceil_div(size, BANK_BYTES), granule)
+    return align(2 * ceil_div(size, BANK_BYTES), granule)
 
 
 def ceil_div(size: int, divisor: int) -> int:
     return -(-size // divisor)
-
-
-def round_up(size: int, multiple: int) -> int:
-    return ceil_div(size, multiple) * multiple

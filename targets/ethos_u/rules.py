@@ -5,9 +5,13 @@ from ...dialects.structure import ops_of
 from ...kernels.rounding import CODES
 from ...passes.legalize import Legalization
 from ...passes.legalize.convolutions import fold_blocks_into_dilation
+from ...passes.target import Rule
 from .passes.choose_arithmetic import differs_in_micro, inexact_layers, refusal_of
 
-RULES = {graph.LayerOp: [refusal_of], graph.LstmOp: [refusal_of]}
+RULES: dict[type[graph.ComputeOp], list[Rule]] = {
+    graph.LayerOp: [refusal_of],
+    graph.LstmOp: [refusal_of],
+}
 LEGALIZATIONS = [Legalization(graph.BlocksOp, fold_blocks_into_dilation, types=CODES)]
 """Selection cuts single layers up by itself. This rewrite spans three."""
 
