@@ -63,9 +63,12 @@ def best_plan(segments: Segments, budget: int) -> Plan | None:
     results = [None, *segments.tilings.results]  # Like the labels, for before each step.
     labels = [[_Label(0, _Interval(0, budget))]]
     for last, result in enumerate(results[1:]):
+        firsts = [step for step in segments.window(last) if labels[step]]
+        if not firsts:
+            return None
         options = [
             (label, segment)
-            for segment in segments.ending_at(last, budget)
+            for segment in segments.between(firsts, last, budget)
             for label in labels[segment.tiling.first]
         ]
         options.sort(key=lambda option: option[0].score + option[1].score)
@@ -122,7 +125,7 @@ def _arrangements(
     gaps = *((room, 0) for room in rooms), (_Interval(0, budget), others)
     below = [(room, _Interval(result.size + gap, _FAR)) for room, gap in gaps]
     above = [(room, _Interval(-_FAR, -source.size - gap)) for room, gap in gaps]
-    return below + above
+    return list(dict.fromkeys(below + above))
 
 
 def _best_labels(labels: Iterable[_Label], anywhere: _Interval) -> list[_Label]:
@@ -136,6 +139,8 @@ def _best_labels(labels: Iterable[_Label], anywhere: _Interval) -> list[_Label]:
                 break
         if not any(x.starts.covers(label.starts) for x in kept):
             kept.append(label)
+            if label.starts == anywhere:
+                break
     return kept
 
 

@@ -11,12 +11,12 @@ from .....isa.machine import Machine
 from .....isa.views import View, align, specs
 from .....kernels import Spec
 from .....support.errors import NpucError
-from ...chip import ALIGNMENT, BRICK, LARGEST_BLOCK, MOST_BLOCKDEP, ceil_div
+from ...chip import ALIGNMENT, BRICK, LARGEST_BLOCK, MOST_BLOCKDEP, Block, ceil_div
 from ...cost import mac_steps
 from ...machine import TABLES, chip_of
 from ...operations import RECORD_BYTES, Conv, Operation, Weighted
 from ..constants import encoded_weights
-from ..durations import duration
+from ..durations import Durations
 from .blocks import candidate_blocks
 
 _SLICE_BYTES = 24 << 10
@@ -65,7 +65,7 @@ class KernelChoices:
         self.constant_bytes = self._encoded_bytes(weights) if weights else 0
         """Of the weights and the scales."""
         self._loading = self.constant_bytes / machine.memories[machine.npu.constants].bandwidth
-        self.in_stripes, self._instruction = cache(self._in_stripes), cache(self._best_instruction)
+        self.in_stripes, self._times = cache(self._in_stripes), cache(self._time_blocks)
 
     def _encoded_bytes(self, weights: Blob) -> int:
         """The block changes them by little."""
@@ -111,30 +111,30 @@ class KernelChoices:
         share = 1 if channels == self.depth else _SLICE_MARGIN * channels / self.depth
         return align(round(share * self.constant_bytes), ALIGNMENT) + ALIGNMENT
 
-    def _best_instruction(
-        self, rows: int, channels: int, buffered: bool
-    ) -> tuple[Operation, float]:
+    def _instruction(self, rows: int, channels: int, buffered: bool) -> tuple[Operation, float]:
         """The kernel with the fastest block for such a part of the output, and its cycles."""
-        part, inputs, output = self._part(rows, channels, buffered)
-        blocks = candidate_blocks(chip_of(self.machine), part, specs(inputs), output.spec)
-        cycles, block = min(
-            (duration(self.machine, replace(part, block=block), inputs, output), block)
-            for block in blocks
-        )
+        times = self._times(rows, channels).items()
+        cycles, block = min((x.buffered if buffered else x.direct, block) for block, x in times)
         settings = {"buffered": True} if buffered else {}
         return replace(self.kernel, block=block, **settings), cycles
 
-    def _part(self, rows: int, channels: int, buffered: bool) -> tuple[Operation, list[View], View]:
-        """A typical instruction, with its constants where they will be."""
+    def _time_blocks(self, rows: int, channels: int) -> dict[Block, Durations]:
+        kernel, inputs, output = self._part(rows, channels)
+        return {
+            block: Durations.of(self.machine, replace(kernel, block=block), inputs, output)
+            for block in candidate_blocks(chip_of(self.machine), kernel, specs(inputs), output.spec)
+        }
+
+    def _part(self, rows: int, channels: int) -> tuple[Operation, list[View], View]:
+        """A typical instruction, with its weights encoded and its table loaded."""
         samples, height, width, depth = self.output.spec.whole
         start = min(rows, self.height - rows)  # Away from the padding, if there is room.
         box = samples, height[start : start + rows], width, depth[:channels]
         kernel, boxes = self.kernel.tile(box, specs(self.inputs), self.output.spec)
         inputs = list(map(View.window, self.inputs, boxes))
         if isinstance(kernel, Weighted):
-            memory = self.output.memory if buffered else inputs[1].memory
             size = round((self.constant_bytes / self.depth - RECORD_BYTES) * channels)
-            inputs[1:3] = View(memory, 0, "uint8", (size,), (1,)), inputs[2]._replace(memory=memory)
+            inputs[1] = View(inputs[1].memory, 0, "uint8", (size,), (1,))
         if kernel.activation == "table":
             inputs[-1] = inputs[-1]._replace(memory=TABLES)
         # A later slice reads nothing of the one before, so the two overlap.

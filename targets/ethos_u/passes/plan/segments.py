@@ -1,6 +1,6 @@
 """The segments that a plan is made of: an operation alone, or a cascade."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -62,15 +62,19 @@ class Segments:
     def score(self, choice: Choice) -> float:
         return choice.cycles + self.charge * choice.instructions
 
-    def ending_at(self, last: int, budget: int) -> Iterator[Segment]:
+    def window(self, last: int) -> range:
+        """The steps at which a segment that ends at `last` can start."""
+        return range(max(min(last + 1 - self.tilings.longest, last), 0), last + 1)
+
+    def between(self, firsts: Collection[int], last: int, budget: int) -> Iterator[Segment]:
         """For each tiling that fits, its best segment. Cascades serve where memory is short."""
         for tiling in self.tilings.alone(last):
-            if tiling.peak <= budget:
+            if tiling.first in firsts and tiling.peak <= budget:
                 yield self._alone(tiling, budget - tiling.peak)
-        window = range(max(last + 1 - self.tilings.longest, 0), last + 1)
-        short = [step for step in window if self.need[step] > budget]
-        for tiling in self.tilings.cascades(last) if short and last in self.choices else ():
-            if tiling.first <= short[-1] and tiling.peak <= budget:
+        short = max((step for step in self.window(last) if self.need[step] > budget), default=-1)
+        firsts = {first for first in firsts if first <= short}
+        for tiling in self.tilings.cascades(last) if firsts and last in self.choices else ():
+            if tiling.first in firsts and tiling.peak <= budget:
                 yield self._cascade(tiling, budget - tiling.peak)
 
     def _alone(self, tiling: Tiling, room: int) -> Segment:

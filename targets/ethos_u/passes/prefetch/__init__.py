@@ -21,7 +21,7 @@ from ...chip import TABLE_SLOT
 from ...cost import passes
 from ...machine import TABLES
 from ...operations import Weighted
-from ..durations import duration
+from ..durations import Durations
 from ..transfers import is_load, new_buffer, transfer
 from .arena import Arena
 
@@ -155,11 +155,10 @@ class _Scheduler:
 
     def _pays(self, load: _Load) -> bool:
         """Whether the next operation ends sooner with its weights loaded than from flash."""
+        gain = sum(x.direct - x.buffered for x in map(self._durations, load.readers))
         loading = lir.buffer_of(load.source).size / self.bandwidth
-        start = max(max(self.flash_free, self.start) + loading, self.end)
-        direct = sum(self._duration(op) for op in load.readers)
-        buffered = sum(self._duration(op, load.source) for op in load.readers)
-        return start + buffered + _LEAST_GAIN < self.end + direct
+        waiting = max(self.flash_free, self.start) + loading - self.end
+        return gain > max(waiting, 0) + _LEAST_GAIN
 
     def _issue(self, load: _Load, point: InsertPoint, time: float) -> lir.KernelOp:
         assert load.op
@@ -173,7 +172,7 @@ class _Scheduler:
 
     def _run(self, op: lir.KernelOp) -> None:
         self.start = max(self.end, self.ready.get(op, 0))
-        self.end = self.start + self._duration(op)
+        self.end = self.start + self._durations(op).direct
         if isinstance(op.kernel, Weighted) and (weights := self._weights_in_flash(op)):
             reading = passes(op.kernel, op.writes[0]) * weights.size / self.bandwidth
             self.flash_free = max(self.flash_free, self.start) + reading
@@ -183,14 +182,10 @@ class _Scheduler:
         weights = lir.buffer_of(op.buffers[1]) if isinstance(op.kernel, Weighted) else None
         return weights if weights and weights.memory != self.arena.memory else None
 
-    def _duration(self, op: lir.KernelOp, loaded: SSAValue | None = None) -> float:
-        """As if the buffer `loaded` were in the arena."""
+    def _durations(self, op: lir.KernelOp) -> Durations:
         reads, writes = op.accesses()
-        *inputs, output = (
-            view._replace(memory=self.arena.memory if x is loaded else lir.buffer_of(x).memory)
-            for x, view in (*reads, *writes)
-        )
-        return duration(self.machine, op.kernel, inputs, output)
+        *inputs, output = (lir.placed_view(*access) for access in (*reads, *writes))
+        return Durations.of(self.machine, op.kernel, inputs, output)
 
 
 def _slots(op: lir.KernelOp) -> list[int]:
