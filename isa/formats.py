@@ -91,7 +91,8 @@ def choose_format(names: Sequence[str], output: PathLike | None) -> ProgramForma
         return chosen
     if suffix and any(form.suffix == suffix for form in all_formats()):
         suffixes = " or ".join(form.suffix for form in forms)
-        raise UsageError(f"{output}: the target has no {suffix} files; end the name in {suffixes}")
+        way_out = f"end the name in {suffixes}, or choose another target"
+        raise UsageError(f"{output}: the target has no {suffix} files; {way_out}")
     require_suffix(output, forms[0].suffix)
     return forms[0]
 

@@ -126,7 +126,7 @@ def _limit(facts: Facts, option: Option) -> Iterator[Hint | str]:
 
 def _slowdown(facts: Facts, option: Option) -> Iterator[Hint | str]:
     if facts.current["optimize_for"] == "memory":
-        reason = f"the plan may take only {facts.current[option.name]:g} times the fewest cycles"
+        reason = "the goal is memory, and a slower plan may be smaller"
         yield from (Hint(value, _SIZE, reason, 0.5) for value in option.alternatives)
     yield "it acts only under optimize_for=memory"
 

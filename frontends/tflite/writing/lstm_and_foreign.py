@@ -95,9 +95,11 @@ def _foreign(w: TfliteWriter, op: graph.ForeignOp) -> None:
         w.main.tensors[number].name = w.names.fresh(w.main.tensors[number].name)
     results = iter(op.results)
     for position, number in enumerate(outputs):
-        w.numbers[next(results)] = number
+        w.numbers[result := next(results)] = number
         if position in op.open_results:
             next(results)
+        elif w.appends:  # LiteRT resizes what the source left without a shape, and Micro does not.
+            w.main.tensors[number].shape = tensor_of(result).shape
     for index, subgraph in enumerate(called, 1):
         w.subgraphs.append(entry := SubgraphEntry(f"subgraph_{len(w.subgraphs)}"))
         numbers: dict[int, int] = {}

@@ -84,7 +84,7 @@ class TfliteWriter(Writer):
         return outputs
 
     def lacks(self, what: str, way_out: str = "") -> NpucError:
-        way_out = "compile to another format" if self.appends else way_out
+        way_out = "compile to an .enf file" if self.appends else way_out
         return super().lacks(what, way_out) if way_out else super().lacks(what)
 
     def _own_tensor(self, value: SSAValue, ports: Sequence[int]) -> int:
