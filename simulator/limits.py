@@ -11,6 +11,7 @@ from ..isa.program import Program
 from ..isa.views import View, specs
 from ..kernels import Kernel, Spec, build_kernel
 from ..kernels.accumulating import Accumulating
+from ..kernels.reduction import ArgExtreme
 from ..support.errors import NpucError, unknown
 from ..support.limits import MAX_MEMORY_BYTES, MAX_RANK, MAX_TENSOR_BYTES
 from .faults import Fault
@@ -28,8 +29,9 @@ def unit_refusal(
     chip: str, unit: Unit, kernel: Kernel, inputs: Sequence[Spec], outputs: Sequence[Spec]
 ) -> Refusal | None:
     if unit.types is not None:
-        sums = isinstance(kernel, Accumulating) and not kernel.last  # They are no activations.
-        for spec in (*inputs[:1], *(() if sums else outputs)):
+        sums = isinstance(kernel, Accumulating) and not kernel.last
+        activations = () if sums or isinstance(kernel, ArgExtreme) else outputs
+        for spec in (*inputs[:1], *activations):
             if spec.dtype not in unit.types:
                 return Refusal(
                     f"{chip} computes in {' and '.join(unit.types)}, not {spec.dtype}",

@@ -358,6 +358,8 @@ class ViewOp(ProducerOp):
 
     offset: int = param(0)
     """In bytes."""
+    bitcast: bool = param(False)
+    """Whether it may also see the bytes as another type."""
 
     def check(self) -> None:
         super().check()
@@ -365,7 +367,8 @@ class ViewOp(ProducerOp):
         if source.strides is None or view.strides is None:
             raise NpucError("a view and its source need layouts")
         require(not reverses(source.strides), "its source has a negative stride")
-        require(source.dtype == view.dtype, f"it cannot see {source.dtype} as {view.dtype}")
+        typed = self.bitcast or source.dtype == view.dtype
+        require(typed, f"it cannot see {source.dtype} as {view.dtype}")
         start, end = View("", self.offset, view.dtype, view.shape, view.strides).bounds
         size = extent(source.shape, source.strides, source.dtype)
         require(self.offset >= 0, f"the offset {self.offset} is negative")

@@ -55,7 +55,9 @@ PUBLIC = {
     "npuc.isa.tflite.schema": "read_schema read_metadata custom_operators ModelRecord Subgraph "
     "OperatorRecord TensorRecord Signature",
     "npuc.frontends.tflite.operators": "OperatorReader OperatorModel",
-    "npuc.frontends.tflite.writing": "append_tflite pack SubgraphEntry OperatorEntry TensorEntry",
+    "npuc.frontends.tflite.writing": (
+        "append_tflite pack beyond_micro SubgraphEntry OperatorEntry TensorEntry"
+    ),
     "npuc.support.errors": "NpucError NpucWarning MissingPackage OutOfWorkingMemory error_context",
     "npuc.support.compilation_record": "warn muted",
     "npuc.support.limits": "MAX_INSTRUCTIONS MAX_TENSOR_BYTES",

@@ -19,6 +19,7 @@ class MergeViews(RewritePattern):
     def match_and_rewrite(self, op: dfg.ViewOp, rewriter: PatternRewriter, /) -> None:
         if isinstance(first := op.source.owner, dfg.ViewOp):
             params = {"offset": first.offset + op.offset, "layer": joined_layers(first, op)}
+            params["bitcast"] = first.bitcast or op.bitcast
             rewriter.replace(op, dfg.ViewOp.assemble([first.source], op.result_types, **params))
 
 

@@ -92,7 +92,9 @@ class Buffers:
         if isinstance(op, dfg.ViewOp):
             source = self.view(op.source, layer)
             address, strides = source.address + op.offset, tensor.strides or ()
-            return source._replace(address=address, shape=tensor.shape, strides=strides)
+            return source._replace(
+                address=address, dtype=tensor.dtype, shape=tensor.shape, strides=strides
+            )
         return self._views[value]
 
     def constant(self, data: Blob, tensor: Tensor, memory: str, layer: int | None) -> View:

@@ -8,13 +8,13 @@ from xdsl.dialects.builtin import ModuleOp
 from ....dialects import lir
 from ....dialects.structure import DEFAULT_SIGNATURE, container_of, ops_of
 from ....dialects.tensors import Quant, Tensor, as_dtype
-from ....frontends.tflite.writing import OperatorEntry, pack
+from ....frontends.tflite.writing import OperatorEntry, beyond_micro, pack
 from ....isa.instructions import Instruction, Wait, unroll
 from ....isa.program import Port, Program
 from ....isa.tflite.schema import Signature
 from ....kernels.base import require
 from ....passes.lir.emit import emit
-from ....support.compilation_record import muted
+from ....support.compilation_record import muted, warn
 from ....support.errors import NpucError, error_context
 from ..chip import CHIPS
 from ..stream.encoding import encode_stream
@@ -31,7 +31,10 @@ _Command = Instruction | Wait
 
 
 def write_container(program: Program, module: ModuleOp) -> bytes:
-    return _Writer(program, module).write()
+    file = _Writer(program, module).write()
+    if forms := [form for form in beyond_micro(file) if form != OPERATOR]:
+        warn(f"the file leaves to the CPU what TFLite Micro cannot run: {', '.join(forms)}")
+    return file
 
 
 def extra_arena_bytes(module: ModuleOp) -> int:

@@ -4,11 +4,12 @@ IFM and OFM are Arm's names for the input and the output feature map. Each is 1 
 """
 
 from .base import Operation, Rounding, Scale, apply_scale, table_spec
+from .bitcast import Bitcast
 from .elementwise import Elementwise
 from .weighted import RECORD_BYTES, Conv, Depthwise, Weighted, scale_records
 from .windowed import Pool, Windowed
 
 __all__ = [
-    "RECORD_BYTES", "Conv", "Depthwise", "Elementwise", "Operation", "Pool", "Rounding", "Scale",
-    "Weighted", "Windowed", "apply_scale", "scale_records", "table_spec",
+    "RECORD_BYTES", "Bitcast", "Conv", "Depthwise", "Elementwise", "Operation", "Pool", "Rounding",
+    "Scale", "Weighted", "Windowed", "apply_scale", "scale_records", "table_spec",
 ]  # fmt: skip

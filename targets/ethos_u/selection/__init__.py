@@ -70,7 +70,8 @@ _ONE_OPERATION = (kernels.elementwise.Add, kernels.elementwise.Sub, kernels.elem
 
 def select(kernel: Kernel, inputs: Sequence[Value], output: Spec) -> Sequence[Value]:
     """The kernel's results. `output` is the spec of the first."""
-    for dtype in (inputs[0].dtype, output.dtype) if inputs else (output.dtype,):
+    gives_indices = isinstance(kernel, kernels.reduction.ArgExtreme)
+    for dtype in (x.dtype for x in (*inputs[:1], *(() if gives_indices else (output,)))):
         if dtype not in _TYPES:
             raise Refused(f"the chip has no {dtype} tensors", "use int8, int16 or int32")
     if type(kernel) not in _ONE_OPERATION and (y := _as_table(kernel, inputs, output)):

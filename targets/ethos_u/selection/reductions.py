@@ -9,15 +9,15 @@ import numpy as np
 from ....kernels import Spec, reduction
 from ....kernels.rounding import INTEGERS
 from ..chip import LONGEST_AXIS, TALLEST_POOL
-from ..operations import Depthwise, Pool, scale_records
+from ..operations import Bitcast, Depthwise, Pool, scale_records
 from ..operations.windowed import MOST_TAPS
 from .builder import as_image, clamp_of, elementwise, factor_pairs, operate, scale_of
-from .filters import Filter, largest_step
+from .filters import Filter, fully_connected, largest_step
 from .pools import pool
 from .scales import require_codes_only
 from .sliding import Axis
 from .transposes import permute
-from .values import Refused, Value, concat, reshape, take
+from .values import Refused, Value, call, concat, reshape, take
 
 _DEEPEST_ARG_MAX = 128
 
@@ -133,5 +133,10 @@ def select_arg_extreme(
     best = row_max(keys)
     code = elementwise("mul", best, 1, scale=(1, 7), rounding="natural")
     mark = elementwise("sub", best, code, b_scale=128)
+    if output.dtype == "int64":  # TFLite Micro has neither such an arg max nor such a cast.
+        step, first = (1, 64) if kernel.last else (-1, 63)
+        words = np.array([[step], [0]], np.int8), scale_records(np.array([first, 0]), 1, 0)
+        pairs = fully_connected(mark, *words, "int32", counted_macs=False)
+        return call(Bitcast(), [reshape(pairs, (*output.shape, 2))], *output)
     terms = ("add", mark, 64) if kernel.last else ("sub", 63, mark)
     return reshape(elementwise(*terms, "int32"), output.shape)

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 from tflite_micro.python.tflite_micro import runtime
 
 from helpers.containers import Edited, in_micro, in_npuc, samples_for
@@ -232,6 +233,40 @@ def test_a_layer_that_rounds_otherwise_on_the_cpu_gets_a_warning():
     module, *_ = single_operator("average_pool dilated", "qint8")
     with pytest.warns(NpucWarning, match="on the CPU it rounds as TFLite Micro does"):
         compile(print_module(module).encode(), target_npu=TARGET)
+
+
+def arg_max(depth):
+    m = Model()
+    x, y = m.input((1, 5, depth), "int8", 0.1), m.tensor((1, 5), "int64")
+    return m.build(m.op("ARG_MAX", [x, m.integers(2)], y, "ArgMax", outputType=4))
+
+
+def test_indices_of_int64_leave_nothing_to_the_cpu():
+    edited = Edited(file := compile(arg_max(21), target_npu=TARGET))
+    assert edited.sections() == edited.graph.operators
+    samples = samples_for(file)
+    assert_same(in_npuc(file, samples), in_litert(arg_max(21), samples))
+
+
+def test_an_operator_that_micro_lacks_gets_a_warning():
+    with pytest.warns(NpucWarning, match="Micro cannot run: ARG_MAX from int8 to int64"):
+        compile(arg_max(200), target_npu=TARGET)
+
+
+def test_outputs_that_litert_would_resize_get_their_shapes():
+    m, rng = Model(), np.random.default_rng(0)
+    anchors = m.constant(rng.uniform(0.2, 0.8, (6, 4)).astype(np.float32))
+    inputs = [m.input((1, 6, 4), "float32"), m.input((1, 6, 3), "float32"), anchors]
+    outputs = [m.tensor((), "float32") for _ in range(4)]
+    m.custom("TFLite_Detection_PostProcess", inputs, outputs)
+    options = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": 2}
+    options |= {"nms_score_threshold": 0.0, "nms_iou_threshold": 0.5}
+    options |= {f"{axis}_scale": 5.0 for axis in "xywh"}
+    m.graph.operators[0].customOptions = list(flexbuffers.Dumps(options))
+    file = compile(model := m.build(*outputs), target_npu=TARGET)
+    samples = samples_for(file)
+    assert_same(in_npuc(file, samples), in_litert(model, samples))
+    assert_same(in_micro(file, samples), in_litert(model, samples), tolerance=1e-5)
 
 
 def test_the_command_writes_a_tflite_file_and_spares_its_source(tmp_path):

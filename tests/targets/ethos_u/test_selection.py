@@ -329,7 +329,9 @@ REFUSED = {
     "among 129 values of int8": lambda m: m.add(
         graph.ArgExtremeOp, m.tensor([129]), axes=[0], function="max", element=Element("int32")
     ),
-    "no int64": lambda m: m.add(graph.ArgExtremeOp, m.tensor([9]), axes=[0], function="max"),
+    "no int64": lambda m: m.add(
+        graph.TransposeOp, m.tensor([9, 2], Element("int64")), permutation=[1, 0]
+    ),
     "sizes of 1 to 65536": lambda m: _sigmoid(m, m.tensor([65537])),
     "add wraps on plain integers": lambda m: m.binary("add", m.tensor([4], Element("int32")), 1),
     "2,000 operations for its batch": lambda m: _conv(m, m.tensor((2000, 3, 3, 8))),
@@ -350,3 +352,15 @@ def test_moves_into_the_batch_become_a_dilation():
     legal = compiler.run_passes(m.model(y), f'graph-legalize{{target="{TARGET}"}}')
     assert [op.dilation for op in ops_of(legal, graph.ConvOp)] == [(3, 3)]
     assert_exact(legal)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "function", "last"),
+    [((1, 9, 7, 21), 3, "max", False), ((128,), 0, "min", True), ((5, 3, 4), 1, "max", True)],
+)
+def test_indices_of_int64_stay_on_the_npu(shape, axis, function, last):
+    m = Builder(0, "int8")
+    y = m.add(graph.ArgExtremeOp, m.tensor(shape), axes=[axis], function=function, last=last)
+    module = m.model(y)
+    assert {verdict.device for verdict in analysis.legality(module, TARGET).values()} == {"npu"}
+    assert_compiles(module)

@@ -20,7 +20,7 @@ from .....passes.dfg.assign_layouts import has_layouts, lay_out, view_in_place_o
 from .....passes.dfg.canonicalize import Canonicalize
 from .....passes.rewriting import canonicalize
 from ...chip import BRICK
-from ...operations import Operation
+from ...operations import Bitcast, Operation
 from .copies import insert_copies
 from .joins import elide_copies
 from .views import is_view, npu_kernel, view_over
@@ -93,4 +93,6 @@ def _suits_bricks(value: SSAValue) -> bool:
 def _replace_by_view(op: dfg.KernelOp) -> None:
     """A piece of a concatenation has its strides already."""
     strides, offset = view_over(op, tensor_of(op.operands[0]).strides or ())
-    Rewriter.replace_op(op, view_in_place_of(op, op.tensor.strides or strides, offset))
+    view = view_in_place_of(op, op.tensor.strides or strides, offset)
+    view.bitcast = isinstance(op.kernel, Bitcast)
+    Rewriter.replace_op(op, view)

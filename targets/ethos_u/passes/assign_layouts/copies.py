@@ -22,7 +22,7 @@ from .....kernels.base import require
 from .....kernels.movement import Concat, Copy, Slice, Transpose
 from .....support.errors import NpucError, error_context
 from ...chip import LONGEST_AXIS
-from ...operations import Elementwise, Operation
+from ...operations import Bitcast, Elementwise, Operation
 from ..transfers import COPY, axis_factors
 from .views import before_reshapes, can_reshape, has_adjacent_channels, is_whole, planned_strides
 
@@ -50,6 +50,9 @@ def _copy_operands(op: dfg.KernelOp) -> None:
             Rewriter.replace_op(op, [], [copier.concat(op.operands, axis, op.tensor.shape)])
         case Copy():
             if not can_reshape(op.operands[0], op.tensor.shape):
+                op.operands[0] = copier.packed(op.operands[0])
+        case Bitcast():
+            if not is_whole(op.operands[0]):
                 op.operands[0] = copier.packed(op.operands[0])
         case Slice(step=step):
             require(min(step, default=1) > 0, "the chip cannot read backwards")

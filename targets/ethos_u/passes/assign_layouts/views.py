@@ -9,6 +9,7 @@ from .....isa.views import ITEM_BYTES, packed_strides
 from .....kernels import Kernel, Shape
 from .....kernels.movement import Copy, Slice, Transpose
 from .....planning.layouts import reshaped_strides
+from ...operations import Bitcast
 
 
 def npu_kernel(op: object) -> Kernel | None:
@@ -21,7 +22,7 @@ def is_view(op: object) -> bool:
 
 
 def _is_reshape(op: object) -> bool:
-    return isinstance(op, dfg.KernelOp) and isinstance(op.kernel, Copy)
+    return isinstance(op, dfg.KernelOp) and isinstance(op.kernel, Copy | Bitcast)
 
 
 def view_over(op: dfg.KernelOp, source: Strides) -> tuple[Strides, int]:
@@ -31,6 +32,8 @@ def view_over(op: dfg.KernelOp, source: Strides) -> tuple[Strides, int]:
         return tuple(source[axis] for axis in kernel.permutation), 0
     if isinstance(kernel, Slice):
         return tuple(map(offset, source, kernel.step)), sum(map(offset, source, kernel.start))
+    if isinstance(kernel, Bitcast):
+        return packed_strides(*op.tensor.spec), 0
     strides = reshaped_strides(x.shape, source, op.tensor.shape, ITEM_BYTES[x.dtype])
     assert strides is not None
     return strides, 0
