@@ -22,7 +22,13 @@ from npuc.targets.ethos_u import operations as ethos_u
 
 LIT = Path(__file__).parents[2] / "lit"
 DIALECTS = (Graph, Dfg, Lir)
-TARGETS_KERNELS = (ethos_u.Conv, ethos_u.Depthwise, ethos_u.Elementwise, ethos_u.Pool)
+TARGETS_KERNELS = (
+    ethos_u.Conv,
+    ethos_u.Depthwise,
+    ethos_u.Elementwise,
+    ethos_u.Pool,
+    ethos_u.Bitcast,
+)
 
 INTRODUCTION = """\
 # Dialect reference
@@ -41,7 +47,7 @@ KERNELS = """\
 
 `dfg.kernel` and the instructions of `lir` call a kernel as `name<key = value, ...>`. The unit is
 the `lir` instruction that can call it; `lir.host` can call any. A plugin's custom operator is a
-kernel too, as are the four operations of the [Ethos-U55](ethos-u.md).
+kernel too, as are the operations of the [Ethos-U55](ethos-u.md).
 """
 
 FUNCTIONS = """\
