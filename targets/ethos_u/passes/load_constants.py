@@ -1,7 +1,7 @@
 """Encode the weights, and add the transfers that bring weights and tables near."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -20,12 +20,12 @@ from ....kernels.base import require
 from ....passes.context import PassContext
 from ....passes.lir.unroll import Unroll
 from ....support.errors import NpucError, error_context
-from ..chip import ALIGNMENT, TABLE_BYTES, TABLE_SLOT
+from ..chip import ALIGNMENT, LONGEST_AXIS, TABLE_BYTES, TABLE_SLOT
 from ..cost import passes
 from ..machine import DMA, NPU, TABLES
 from ..operations import Operation, Weighted
 from .constants import constant_array, encoded_weights
-from .transfers import COPY, axis_factors, byte_view, is_load, new_buffer, transfer
+from .transfers import COPY, byte_view, is_load, new_buffer, transfer
 
 _SMALL_BLOCK = (2, 2, 128)
 """It fits the SHRAM of both chips."""
@@ -50,7 +50,7 @@ class LoadConstants(ModulePass):
                 with error_context(getattr(instruction.source_layer.owner, "layer", "")):
                     loader.supply(instruction, instruction.kernel)
             elif instruction.engine == DMA and not is_load(instruction):
-                Rewriter.replace_op(instruction, _copy_by_pooling(instruction))
+                Rewriter.replace_op(instruction, list(_copy_by_pooling(instruction)))
             elif instruction.unit == "host":
                 loader.slots = TableSlots()  # Another program may use the NPU now.
 
@@ -158,14 +158,16 @@ def _set_inputs(op: lir.KernelOp, inputs: Sequence[_Access]) -> None:
         op.reads = tuple(view for _, view in inputs)
 
 
-def _copy_by_pooling(op: lir.KernelOp) -> lir.KernelOp:
+def _copy_by_pooling(op: lir.KernelOp) -> Iterator[lir.KernelOp]:
     """In place of the transfer that updates a state. A transfer would round its length up."""
-    shape = (1, 1, 1, *axis_factors(op.reads[0].bytes))[-4:]
-    strides, kernel = packed_strides(shape, "int8"), replace(COPY, block=_SMALL_BLOCK)
-    read, written = (View("", x.address, "int8", shape, strides) for x in op.reads + op.writes)
-    return lir.VectorOp.assemble(
-        op.operands, engine=NPU, kernel=kernel, reads=[read], writes=[written]
-    )
+    kernel, size = replace(COPY, block=_SMALL_BLOCK), op.reads[0].bytes
+    for start in range(0, size, LONGEST_AXIS):
+        shape = 1, 1, 1, min(LONGEST_AXIS, size - start)
+        part = View("", start, "int8", shape, packed_strides(shape, "int8"))
+        read, written = (part._replace(address=x.address + start) for x in op.reads + op.writes)
+        yield lir.VectorOp.assemble(
+            op.operands, engine=NPU, kernel=kernel, reads=[read], writes=[written]
+        )
 
 
 def _data(buffer: SSAValue) -> Blob:

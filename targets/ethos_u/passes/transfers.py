@@ -6,24 +6,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ....dialects import lir
 from ....dialects.blobs import Blob
 from ....isa.views import View
-from ....kernels import Shape
-from ....kernels.base import require
 from ....kernels.movement import Copy
-from ..chip import LONGEST_AXIS
 from ..machine import DMA
 from ..operations import Pool
 
 COPY = Pool(mode="average", rounding="natural")
 """A window of one pixel, as Vela copies."""
-
-
-def axis_factors(size: int) -> Shape:
-    """As axes that the chip's registers can hold."""
-    if size <= LONGEST_AXIS:
-        return (size,)
-    divisor = next(n for n in range(LONGEST_AXIS, 0, -1) if size % n == 0)
-    require(divisor > 1, f"the chip cannot copy an axis of {size:,} elements")
-    return *axis_factors(size // divisor), divisor
 
 
 def new_buffer(

@@ -21,7 +21,7 @@ from .....passes.dfg.canonicalize import Canonicalize
 from .....passes.rewriting import canonicalize
 from ...chip import BRICK
 from ...operations import Bitcast, Operation
-from .copies import insert_copies
+from .copies import cut_long_copies, insert_copies
 from .joins import elide_copies
 from .views import is_view, npu_kernel, view_over
 
@@ -47,6 +47,7 @@ class AssignLayouts(ModulePass):
         insert_copies(model)
         _erase_unused(model)
         elide_copies(model)
+        cut_long_copies(model)
         machine = PassContext.of(ctx, op).target.machine
         for stored in reversed(list(ops_of(model, dfg.StoredOp))):  # A concatenation comes first.
             _place(stored, machine, self.bricks)

@@ -23,7 +23,7 @@ from .....kernels.movement import Concat, Copy, Slice, Transpose
 from .....support.errors import NpucError, error_context
 from ...chip import LONGEST_AXIS
 from ...operations import Bitcast, Elementwise, Operation
-from ..transfers import COPY, axis_factors
+from ..transfers import COPY
 from .views import before_reshapes, can_reshape, has_adjacent_channels, is_whole, planned_strides
 
 
@@ -38,6 +38,14 @@ def insert_copies(model: dfg.ModelOp) -> None:
             if isinstance(view := value.owner, dfg.KernelOp) and not is_whole(value):
                 with error_context(view.layer):
                     end.operands[number] = _Copier(view, InsertPoint.before(end)).packed(value)
+
+
+def cut_long_copies(model: dfg.ModelOp) -> None:
+    """Selection keeps all other operations within the sizes that the registers hold."""
+    for op in list(ops_of(model, dfg.KernelOp)):
+        if isinstance(op.kernel, Operation) and max(op.tensor.shape) > LONGEST_AXIS:
+            copy = _Copier(op, InsertPoint.before(op)).copy_in_parts(op.operands[0])
+            Rewriter.replace_op(op, [], [copy])
 
 
 def _copy_operands(op: dfg.KernelOp) -> None:
@@ -99,6 +107,18 @@ class _Copier:
             pieces.append(self._copy(self._add(Copy(), [part], inner)))
         return self._reshape(self._join(pieces, 1), tensor_of(value).shape)
 
+    def copy_in_parts(self, value: SSAValue) -> SSAValue:
+        shape = tensor_of(value).shape
+        if (length := max(shape)) <= LONGEST_AXIS:
+            return self._copy(value)
+        axis, pieces = shape.index(length), list[SSAValue]()
+        for first in range(0, length, LONGEST_AXIS):
+            start, part = [0] * len(shape), list(shape)
+            start[axis], part[axis] = first, min(LONGEST_AXIS, length - first)
+            window = Slice(start=tuple(start), step=(1,) * len(shape))
+            pieces.append(self.copy_in_parts(self._add(window, [value], tuple(part))))
+        return self._join(pieces, axis)
+
     def _reshape(self, value: SSAValue, shape: Shape) -> SSAValue:
         value = before_reshapes(value)
         if tensor_of(value).shape == shape:
@@ -137,15 +157,11 @@ def _axes_around_join(
     """
     common = gcd(*lengths)
     for shape in preferred:
-        if len(shape) == 4 and shape[0] == 1 and max(shape) <= LONGEST_AXIS:
-            for axis in (3, 2, 1):
-                head, tail = shape[:axis], shape[axis + 1 :]
-                fits = sum(lengths) // prod(tail) <= LONGEST_AXIS
-                if prod(head) == outer and common % prod(tail) == 0 and fits:
-                    return head, tail
-    if sum(lengths) <= LONGEST_AXIS:
-        return (1, 1, *axis_factors(outer))[-3:], ()
-    return (1, outer), axis_factors(common)[-1:]
+        for axis in (3, 2, 1) if len(shape) == 4 and shape[0] == 1 else ():
+            head, tail = shape[:axis], shape[axis + 1 :]
+            if prod(head) == outer and common % prod(tail) == 0:
+                return head, tail
+    return (1, 1, outer), ()
 
 
 def _fewest_axes(value: SSAValue) -> Shape:
@@ -157,4 +173,4 @@ def _fewest_axes(value: SSAValue) -> Shape:
             sizes[0] *= size
         elif size > 1:
             sizes, step = [size, *sizes], stride
-    return tuple(factor for size in sizes for factor in axis_factors(size))
+    return tuple(sizes)
