@@ -152,3 +152,16 @@ def test_a_target_brings_its_own_legalization():
     add_target(legalizations=[pool_twice])
     with pytest.raises(NpucError, match="graph-legalize: own has a legalization"):
         build(model, "own")
+
+
+def test_a_pipeline_learns_the_options_of_its_default_passes():
+    seen = set()
+
+    def recording(stage, default):
+        seen.add((default.level, default.goal, default.limit))
+        return default
+
+    plugins.add_target("curious", replace(load_target("axon"), pipeline=recording))
+    options = {"optimize_level": 3, "optimize_for": "memory", "memory_limit": 4096}
+    pipeline_text(None, target_npu="curious", **options)
+    assert (3, "memory", 4096) in seen

@@ -6,7 +6,7 @@ from helpers.programs import conv, copy, toy_machine, toy_program, view
 from npuc.isa.instructions import Call, Instruction, Wait
 from npuc.isa.machine import Driver, Power
 from npuc.isa.program import Layer
-from npuc.simulator import Simulation
+from npuc.simulator import Fault, Simulation
 
 ARRAY = "engines.mac.units.mac.cost"
 
@@ -96,3 +96,17 @@ def test_energy_is_a_steady_current_and_a_charge_for_traffic():
     machine = replace(toy_machine(), power=Power(volts=2, milliamps=3))
     machine = machine.with_overrides({"memories.far.picocoulombs_per_byte": 5})
     assert estimate(move, machine=machine).energy_uj == pytest.approx(2 * (3 + 2) / 1e3)
+
+
+def test_fetching_an_instruction_takes_its_memorys_bandwidth():
+    move = copy("a", view("near", 0, 64), view("near", 2048, 64))
+    assert (estimate(move).cycles, estimate(move._replace(fetch=("far", 400))).cycles) == (16, 100)
+    with pytest.raises(Fault, match="mac cannot fetch 8 bytes from far"):
+        estimate(conv(8, 2)._replace(fetch=("far", 8)))
+
+
+def test_a_local_memory_is_no_working_memory():
+    move = copy("a", view("far", 0, 64), view("near", 2048, 64))
+    local = toy_machine().with_overrides({"memories.near.local": True})
+    assert estimate(move).peak_activation_bytes == 8192
+    assert estimate(move, machine=local).peak_activation_bytes == 4096

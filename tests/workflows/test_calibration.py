@@ -186,3 +186,17 @@ def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text.replace("M", str(DIGITS)))
     with pytest.raises(NpucError, match=message):
         calibrate(tmp_path / "t.csv", target_npu="axon")
+
+
+def test_a_narrow_spread_holds_a_parameter_nearer_its_prior():
+    measured, prior = np.array([2.0]), np.ones(1)
+    loose, tight = (fit(lambda p: p, measured, prior, spread)[0] for spread in (1.0, 0.05))
+    assert (loose, tight) == pytest.approx((2, 2**0.5), 0.02)
+
+
+def test_one_wild_time_pulls_a_robust_fit_little():
+    measured, prior = np.array([10.0, 10, 10, 20]), np.array([8.0])
+    plain, robust = (
+        fit(lambda p: p.repeat(4), measured, prior, robust=x)[0] for x in (False, True)
+    )
+    assert plain == pytest.approx(10 * 2**0.25, 0.02) and robust == pytest.approx(10, 0.03)

@@ -223,3 +223,38 @@ dfg.model "warboy" do {
   // expected-error {{its source has a negative stride}}
   %z = dfg.view %y : tensor<1xi8, #dfg.strides<[1]>>
 }
+
+// -----
+
+dfg.model "warboy" do {
+  %x = dfg.input "x" : tensor<4xi8>
+  dfg.region "npu" do {
+    // expected-error {{a cascade needs an image, a tile}}
+    %y = dfg.kernel copy %x {backwards = true} : tensor<4xi8>
+    dfg.yield
+  }
+}
+
+// -----
+
+dfg.model "warboy" do {
+  %x = dfg.input "x" : tensor<4xi8>
+  dfg.region "npu" do {
+    // expected-error {{the margin -16 is negative}}
+    %y = dfg.kernel copy %x {overwrites = 0, margin = -16} : tensor<4xi8>
+    dfg.yield
+  }
+}
+
+// -----
+
+dfg.model "warboy" do {
+  %x = dfg.input "x" : tensor<4xi8, #dfg.strides<[1]>>
+  dfg.region "npu" do {
+    %a = dfg.kernel copy %x : tensor<4xi8, #dfg.strides<[1]>>
+    %part = dfg.view %a : tensor<3xi8, #dfg.strides<[1]>>
+    // expected-error {{operand 0 is no kernel's result}}
+    %y = dfg.kernel concat<axis = 0> %part, %x {joined = [0]} : tensor<7xi8, #dfg.strides<[1]>>
+    dfg.yield
+  }
+}
