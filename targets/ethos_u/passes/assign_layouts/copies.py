@@ -123,9 +123,8 @@ class _Copier:
         value = before_reshapes(value)
         if tensor_of(value).shape == shape:
             return value
-        return self._add(
-            Copy(), [value if can_reshape(value, shape) else self.packed(value)], shape
-        )
+        source = value if can_reshape(value, shape) else self.packed(value)
+        return self._add(Copy(), [source], shape)
 
     def _copy(self, value: SSAValue) -> SSAValue:
         """Of a feature map. Pooling takes no 32-bit input, so there it adds zero."""

@@ -39,9 +39,8 @@ def _may_move(value: SSAValue, concat: dfg.KernelOp) -> bool:
     lies in no other concatenation."""
     op = value.owner
     computed = isinstance(npu_kernel(op), Operation | Concat) and op.parent is concat.parent
-    return computed and all(
-        is_view(user) or isinstance(npu_kernel(user), Operation) for user in _users(value)
-    )
+    readers = (npu_kernel(user) for user in _users(value) if not is_view(user))
+    return computed and all(isinstance(reader, Operation) for reader in readers)
 
 
 def _is_only_sliced(value: SSAValue) -> bool:

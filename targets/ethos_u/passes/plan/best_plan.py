@@ -114,9 +114,8 @@ def _arrangements(
     """Each is the room that the input and the result have, and the distances by which the result
     may start before the input. All other buffers lie together: above both, below or between."""
     tiling, overwrite = segment.tiling, segment.tiling.overwrite
-    others = max(
-        segment.peak - source.size - result.size + (overwrite.saved if overwrite else 0), 0
-    )
+    both = source.size + result.size - (overwrite.saved if overwrite else 0)
+    others = max(segment.peak - both, 0)
     rooms = _Interval(0, budget - others), _Interval(others, budget)
     if overwrite:  # Only a cascade can leave a margin.
         low = -_FAR if tiling.backwards else overwrite.distance

@@ -98,10 +98,8 @@ class Tilings(CascadeAnalysis):
     def _lies_alike(self, step: int, block: Block) -> bool:
         """Whether the result would cover the block, with each element over its own operands."""
         op = self.kernel(step)
-        result, pairs = (
-            view_of(op.results[0]),
-            zip(op.operands, self.operand_blocks(step), strict=True),
-        )
+        result = view_of(op.results[0])
+        pairs = zip(op.operands, self.operand_blocks(step), strict=True)
         operands = (view_of(value) for value, home in pairs if home is block)
         return view_of(block.value).bytes == result.bytes and all(x == result for x in operands)
 
