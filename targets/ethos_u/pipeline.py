@@ -48,7 +48,7 @@ def _replacements(step: ModulePass, default: DefaultPasses) -> list[ModulePass]:
         case Allocate():  # The limit is checked on the file, which may need more than the buffers.
             return [replace(step, limit=None), *_prefetch(default)]
         case InsertWaits():
-            return [step, Synchronise()]
+            return [step, Synchronise(hold_loads=default.level > 1)]
         case Orient() | ElideCopies() | Tile() | Prefetch() | Split():
             return []
         case _:

@@ -1,4 +1,5 @@
 // RUN: npuc-opt %s --split-input-file -p lir-insert-waits,ethos-u-synchronise --print-style flat | filecheck %s
+// RUN: npuc-opt %s --split-input-file -p 'lir-insert-waits,ethos-u-synchronise{hold_loads=true}' --print-style flat | filecheck %s --check-prefix HELD
 
 // Each operation has four blocks of two rows.
 lir.program "ethos-u55-128" do {
@@ -59,3 +60,26 @@ lir.program "ethos-u55-128" do {
 // CHECK-NEXT: lir.wait "npu" {on = "dma", lag = 1}
 // CHECK-NEXT: lir.wait "npu" {on = "npu"}
 // CHECK-NEXT: <block = [2, 8, 8], mode = "abs">
+
+// -----
+
+// The load would start beside the convolution, which reads the flash, unless it is held.
+lir.program "ethos-u55-128" do {
+  %x = lir.buffer "sram" 512 {address = 0}
+  %a = lir.buffer "sram" 512 {address = 512}
+  %b = lir.buffer "sram" 512 {address = 1024}
+  %constants = lir.buffer "flash" 512 {role = "resident", address = 0}
+  %slots = lir.buffer "shram" 2048 {address = 0}
+  lir.input "held" %x 1x8x8x8xi8
+  %l = lir.layer "any" "npu"
+  lir.part "run" do {
+    lir.mac "npu" ethos_u.conv<block = [2, 8, 8]> (%x 1x8x8x8xi8, %constants[80] 96xui8, %constants 8x10xui8) -> (%a 1x8x8x8xi8) for %l
+    lir.vector "npu" ethos_u.elementwise<mode = "abs", block = [2, 8, 8]> (%a 1x8x8x8xi8) -> (%b 1x8x8x8xi8) for %l
+    lir.transfer "dma" copy (%constants[256] 256xui8) -> (%slots 256xui8) for %l
+  }
+}
+// CHECK-LABEL: "held"
+// CHECK: lir.wait "dma" {on = "npu", lag = 2}
+// HELD-LABEL: "held"
+// HELD: lir.wait "dma" {on = "npu", lag = 1}
+// HELD-NEXT: lir.transfer

@@ -14,6 +14,7 @@ from ..chip import KERNELS_IN_FLIGHT, TRANSFERS_IN_FLIGHT
 from ..machine import CPU, DMA, NPU
 from ..operations import Operation
 from .blockdep import blockdep
+from .transfers import is_load, weights_in_flash
 
 _IN_FLIGHT = {NPU: KERNELS_IN_FLIGHT, DMA: TRANSFERS_IN_FLIGHT}
 _Lags = dict[str, int]
@@ -33,10 +34,27 @@ class Synchronise(ModulePass):
     name = "ethos-u-synchronise"
     needs = ("lir-insert-waits",)
 
+    hold_loads: bool = False
+    """Whether a load waits for the operation before the last, if that reads weights from flash.
+    Otherwise the load starts while the last is only queued, and slows the one that runs."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = container_of(op, lir.ProgramOp)
+        if self.hold_loads:
+            _hold_loads(program)
         _rewrite_waits(program)
         _set_blockdeps(program)
+
+
+def _hold_loads(program: lir.ProgramOp) -> None:
+    running = queued = False  # Whether each of the last two operations reads the flash.
+    for op in (x for x in program.commands("run") if isinstance(x, lir.KernelOp)):
+        if not is_load(op):
+            running, queued = queued and op.engine == NPU, bool(weights_in_flash(op))
+        elif running:
+            wait = lir.WaitOp.assemble(engine=DMA, on=NPU, lag=1)
+            Rewriter.insert_op(wait, InsertPoint.before(op))
+            running = False
 
 
 def _rewrite_waits(program: lir.ProgramOp) -> None:

@@ -8,7 +8,7 @@ from ....dialects.blobs import Blob
 from ....isa.views import View
 from ....kernels.movement import Copy
 from ..machine import DMA
-from ..operations import Pool
+from ..operations import Pool, Weighted
 
 COPY = Pool(mode="average", rounding="natural")
 """A window of one pixel, as Vela copies."""
@@ -47,3 +47,11 @@ def transfer(
 def is_load(op: lir.InstructionOp) -> bool:
     """Whether it transfers a constant."""
     return op.engine == DMA and lir.buffer_of(op.buffers[0]).role == "resident"
+
+
+def weights_in_flash(op: lir.InstructionOp) -> lir.BufferOp | None:
+    """Their buffer, if the operation reads its weights from another memory than the arena's."""
+    if not isinstance(op.kernel, Weighted):
+        return None
+    weights, result = (lir.buffer_of(op.buffers[n]) for n in (1, -1))
+    return weights if weights.memory != result.memory else None

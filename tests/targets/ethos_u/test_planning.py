@@ -94,8 +94,13 @@ def test_constants_in_sram_are_never_buffered():
     assert not transfers(assert_sound(chain((1, 16, 16, 96), (128, 3)), **options), "sram")
 
 
-def test_a_prefetch_saves_cycles_and_grows_the_arena_only_up_to_a_limit():
+def test_a_prefetch_does_not_slow_operations_that_need_the_flash():
     model = chain((1, 8, 8, 16), (16, 3), (None, 5), (96, 1), (None, 5), (96, 1), (256, 1))
+    assert figures(model) <= figures(model, skip_pass=["ethos-u-prefetch"])
+
+
+def test_a_prefetch_saves_cycles_and_grows_the_arena_only_up_to_a_limit():
+    model = chain((1, 12, 12, 64), (64, 1), (None, 5), (16, 1), (16, 3), (48, 3), (96, 1))
     late, (size, cycles) = figures(model, skip_pass=["ethos-u-prefetch"]), figures(model)
     assert size == late[0] and cycles < late[1]
     larger, fewer = figures(model, memory_limit=size + 20000)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby, islice
 
 from xdsl.context import Context
@@ -22,7 +23,7 @@ from ...cost import passes
 from ...machine import TABLES
 from ...operations import Weighted
 from ..durations import Durations
-from ..transfers import is_load, new_buffer, transfer
+from ..transfers import is_load, new_buffer, transfer, weights_in_flash
 from .arena import Arena
 
 _LEAST_GAIN = 200
@@ -83,6 +84,7 @@ class _Scheduler:
         """Of the latest operation, and when the flash has given all that was asked of it."""
         self.ready: dict[lir.KernelOp, float] = {}
         """When the loads that an operation needs have ended."""
+        self._gain = cache(self._cycles_saved)
 
     def schedule(self, section: Sequence[lir.KernelOp]) -> None:
         queue = self._loads(section)
@@ -106,12 +108,13 @@ class _Scheduler:
                 load.earliest = max((last_reads.get(x, -1) + 1 for x in _slots(op)), default=0)
                 continue
             inputs, _ = op.accesses()
-            weights = self._weights_in_flash(op) if self.distance > 1 else None
+            weights = weights_in_flash(op) if self.distance > 1 else None
             if weights and weights.size > _LEAST_GAIN * self.bandwidth:
                 filling.setdefault((weights.result, 0), _Load(weights.result))
             # One input starts where a load does: the table, the scales, or else the weights.
             for load in filter(None, (filling.get((x, view.address)) for x, view in inputs)):
-                queue += [] if load.readers else [load]
+                if not load.readers:
+                    queue.append(load)
                 load.readers.append(op)
             last_reads |= dict.fromkeys(_slots(op), self.arena.steps[op])
         return queue
@@ -119,10 +122,10 @@ class _Scheduler:
     def _next_load(self, queue: deque[_Load], step: int) -> _Load | None:
         """The first that has room from this step on. It is given that room."""
         for load in islice(queue, _LOOKAHEAD):
-            is_next = self.arena.steps[load.readers[0]] == step + 1
-            if self.distance == 1 and not is_next:
+            following = self.arena.instructions[step + 1]
+            if self.distance == 1 and load.readers[0] is not following:
                 break
-            if load.op is None and is_next and not self._pays(load):
+            if load.op is None and not self._pays(load, following):
                 continue
             if self._make_room(load, step):
                 return load
@@ -153,12 +156,17 @@ class _Scheduler:
             reader.operands = [buffer if x is load.source else x for x in reader.operands]
         return buffer
 
-    def _pays(self, load: _Load) -> bool:
-        """Whether the next operation ends sooner with its weights loaded than from flash."""
-        gain = sum(x.direct - x.buffered for x in map(self._durations, load.readers))
+    def _pays(self, load: _Load, following: lir.KernelOp) -> bool:
+        """Whether weights gain more in the arena than their load delays the following operation,
+        which may need them, or the flash."""
         loading = lir.buffer_of(load.source).size / self.bandwidth
-        waiting = max(self.flash_free, self.start) + loading - self.end
-        return gain > max(waiting, 0) + _LEAST_GAIN
+        overrun = max(self.flash_free, self.start) + loading - self.end
+        if following is load.readers[0]:
+            return self._gain(load) > max(overrun, 0) + _LEAST_GAIN
+        return overrun <= 0 or not weights_in_flash(following) or overrun <= self._gain(load)
+
+    def _cycles_saved(self, load: _Load) -> float:
+        return sum(x.direct - x.buffered for x in map(self._durations, load.readers))
 
     def _issue(self, load: _Load, point: InsertPoint, time: float) -> lir.KernelOp:
         assert load.op
@@ -173,14 +181,10 @@ class _Scheduler:
     def _run(self, op: lir.KernelOp) -> None:
         self.start = max(self.end, self.ready.get(op, 0))
         self.end = self.start + self._durations(op).direct
-        if isinstance(op.kernel, Weighted) and (weights := self._weights_in_flash(op)):
+        if isinstance(op.kernel, Weighted) and (weights := weights_in_flash(op)):
             reading = passes(op.kernel, op.writes[0]) * weights.size / self.bandwidth
             self.flash_free = max(self.flash_free, self.start) + reading
             self.end = max(self.end, self.flash_free)
-
-    def _weights_in_flash(self, op: lir.KernelOp) -> lir.BufferOp | None:
-        weights = lir.buffer_of(op.buffers[1]) if isinstance(op.kernel, Weighted) else None
-        return weights if weights and weights.memory != self.arena.memory else None
 
     def _durations(self, op: lir.KernelOp) -> Durations:
         reads, writes = op.accesses()

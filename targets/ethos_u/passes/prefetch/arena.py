@@ -21,7 +21,8 @@ class Arena:
         self, program: lir.ProgramOp, machine: Machine, stream: Sequence[lir.KernelOp]
     ) -> None:
         self.memory = machine.npu.working
-        self.steps = {op: n for n, op in enumerate(x for x in stream if not is_load(x))}
+        self.instructions = [op for op in stream if not is_load(op)]
+        self.steps = {op: step for step, op in enumerate(self.instructions)}
         buffers = [x for x in ops_of(program, lir.BufferOp) if x.memory == self.memory]
         self.bottom = max((_bytes(x).stop for x in buffers if x.role != "working"), default=0)
         self.top = max((_bytes(x).stop for x in buffers), default=0)
