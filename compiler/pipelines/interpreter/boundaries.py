@@ -41,8 +41,8 @@ class _Channel:
 
     def codes(self, sums: Array) -> Array:
         """Before the clamp."""
-        kind = scale_table_spec(1, self.rounding).dtype
-        scales = np.array([self.scale], kind).reshape((1, 2) if kind is np.int32 else 1)
+        table = scale_table_spec(1, self.rounding)
+        scales = np.array(self.scale, table.dtype).reshape(table.shape)
         bias = np.array([self.bias], self.bias_type)
         return requantize(sums[:, None], bias, scales, self.rounding, 0, (-(2**30), 2**30), "int32")
 
