@@ -47,7 +47,6 @@ UNREACHABLE = {
     ("dialects/lir/commands.py", "has no address"): "the order of npuc's passes is checked first",
     ("kernels/windows.py", "require(min(self.stride)"): "only frontends ask for SAME padding",
     ("kernels/rounding.py", "worst"): "it judges the values of a run",
-    ("kernels/foreign.py", "which needs"): "it depends on what is installed",
     ("kernels/foreign.py", "len(results) == expected"): "it judges a foreign runtime's results",
     ("kernels/foreign.py", "spec_of(result) == spec"): "it judges a foreign runtime's results",
     ("kernels/foreign.py", "there is room for"): "it judges a foreign runtime's results",
