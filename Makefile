@@ -46,6 +46,7 @@ soak: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/simulation_speed.py
+	$(BIN)/python benchmarks/cortex_m.py
 
 calibrate: .venv/.dev
 	$(BIN)/python benchmarks/calibration.py
@@ -61,13 +62,17 @@ format: .venv/.dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.base: pyproject.toml | $(BIN)/python
+# Installing builds the native kernels, so it is repeated when their sources change.
+BUILD := pyproject.toml setup.py $(wildcard runtime/c/*/*.[ch] simulator/native/*.c)
+
+.venv/.base: $(BUILD) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
 # uv takes a third of the time, but knows nothing of pip's settings.
-.venv/.dev: pyproject.toml | $(BIN)/python
+.venv/.dev: $(BUILD) | $(BIN)/python
 	$(BIN)/python -m pip install -q uv && $(BIN)/uv pip install -q -p $(BIN)/python -e '.[dev]' \
+	  --reinstall-package npuc \
 	  || $(BIN)/python -m pip install -q --no-compile -e '.[dev]'
 	touch .venv/.base $@
 
@@ -76,4 +81,4 @@ $(BIN)/python:
 	touch $@
 
 clean:
-	rm -rf .venv build dist *.egg-info
+	rm -rf .venv build dist *.egg-info simulator/native/*.so

@@ -1,12 +1,16 @@
-"""The time of a repeated simulated run, as a ratio to LiteRT's reference kernels. One thread."""
+"""Repeated simulated runs on one thread, as ratios to LiteRT with XNNPACK.
 
-import os
-
-os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+Every output is first compared with that of LiteRT's reference kernels.
+"""
 
 import argparse
 import statistics
+import subprocess
+import sys
+import threading
 import time
+import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,50 +18,110 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from npuc.compiler import compile
 from npuc.runtime import sync
+from npuc.simulator.native import chosen_kernels
 
-DEFAULT_MODEL = Path(__file__).parents[2] / "shared/models/mobilenet_v2_int8.tflite"
-
-
-def timed(work):
-    start = time.process_time()
-    result = work()
-    return result, (time.process_time() - start) * 1e3
+MODELS = Path(__file__).parents[2] / "shared/models"
+NAMES = "kws_int8", "vww_int8", "ic_resnet8_int8", "mobilenet_v2_int8", "yolo_fastest_int8"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", nargs="?", type=Path, default=DEFAULT_MODEL)
-    parser.add_argument("--target-npu", default="warboy-2pe")
-    parser.add_argument("--runs", type=int, default=21)
-    args = parser.parse_args()
-
-    resolver = OpResolverType.BUILTIN_REF
-    peer = Interpreter(str(args.model), num_threads=1, experimental_op_resolver_type=resolver)
+def litert(model, resolver):
+    """A function from inputs to outputs, as a runner's `run` is."""
+    peer = Interpreter(str(model), num_threads=1, experimental_op_resolver_type=resolver)
     peer.allocate_tensors()
-    program = compile(args.model, target_npu=args.target_npu)
-    runner, load = timed(lambda: sync.create_runner(program))
-    rng = np.random.default_rng(0)
+    given = [x["index"] for x in peer.get_input_details()]
+    taken = [x["index"] for x in peer.get_output_details()]
 
-    def reference(inputs):
-        for detail, array in zip(peer.get_input_details(), inputs, strict=True):
-            peer.set_tensor(detail["index"], array)
+    def run(inputs):
+        for index, array in zip(given, inputs, strict=True):
+            peer.set_tensor(index, array)
         peer.invoke()
-        return [peer.get_tensor(detail["index"]) for detail in peer.get_output_details()]
+        return [peer.get_tensor(index) for index in taken]
 
-    ours, theirs = [], []
-    for _ in range(args.runs):  # In turns, so that a busy machine slows both alike.
-        inputs = [rng.integers(256, size=port.shape).astype(port.dtype) for port in runner.inputs]
-        actual, our_time = timed(lambda inputs=inputs: runner.run(inputs))
-        expected, their_time = timed(lambda inputs=inputs: reference(inputs))
-        if not all(map(np.array_equal, actual, expected)):
-            raise SystemExit("the outputs differ from LiteRT's")
-        ours.append(our_time)
-        theirs.append(their_time)
-    run, peer_run = statistics.median(ours), statistics.median(theirs)
-    print(f"{args.model.name} on {args.target_npu}, CPU time, median of {args.runs} runs")
-    print(f"LiteRT BUILTIN_REF              {peer_run:7.1f} ms")
-    print(f"npuc, each run                  {run:7.1f} ms  {run / peer_run:.2f}x")
-    print(f"npuc, decode, time and check    {load:7.1f} ms  once for all runs")
+    return run
+
+
+def samples_for(runner, count):
+    rng = np.random.default_rng(0)
+    ports = runner.inputs
+    return [[rng.integers(256, size=x.shape).astype(x.dtype) for x in ports] for _ in range(count)]
+
+
+def milliseconds(run, samples, seconds):
+    """The mean wall time of runs that go on for that long, so that waits count."""
+    start, count = time.perf_counter(), 0
+    while (taken := time.perf_counter() - start) < seconds:
+        run(samples[count % len(samples)])
+        count += 1
+    return taken / count * 1e3
+
+
+@contextmanager
+def busy_process():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def measure(model, target, rounds):
+    """npuc's time, XNNPACK's, and npuc's beside a busy process. They take turns."""
+    reference, peer = (litert(model, x) for x in (OpResolverType.BUILTIN_REF, OpResolverType.AUTO))
+    with sync.create_runner(compile(model, target_npu=target)) as runner:
+        samples, times = samples_for(runner, 3), []
+        for inputs in samples:
+            if not all(map(np.array_equal, runner.run(inputs), reference(inputs))):
+                raise SystemExit(f"{model.name}: the outputs differ from LiteRT's")
+        for _ in range(rounds):
+            alone = [milliseconds(run, samples, 0.05) for run in (runner.run, peer)]
+            with busy_process():
+                times.append([*alone, milliseconds(runner.run, samples, 0.1)])
+    return map(statistics.median, zip(*times, strict=True))
+
+
+def throughput(runner, threads):
+    rates, samples = [], samples_for(runner, 3)
+    workers = [
+        threading.Thread(target=lambda: rates.append(1e3 / milliseconds(runner.run, samples, 0.3)))
+        for _ in range(threads)
+    ]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    return sum(rates)
+
+
+def report_times(models, target, rounds):
+    print(f"\n{target:28} npuc, ms  XNNPACK, ms  ratio  beside a busy process")
+    ratios = []
+    for model in models:
+        ours, theirs, disturbed = measure(model, target, rounds)
+        ratios.append((ours / theirs, disturbed / ours))
+        print(f"{model.stem:28} {ours:8.3f} {theirs:12.3f} {ours / theirs:6.2f} {disturbed / ours:6.2f}")
+    to_peer, to_alone = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print(f"{'geometric mean':50} {to_peer:6.2f} {to_alone:6.2f}")
+
+
+def report_threads(model, rounds):
+    with sync.create_runner(model, worker_num=2) as runner:
+        rates = [[throughput(runner, threads) for threads in (1, 2)] for _ in range(rounds)]
+    one, two = map(statistics.median, zip(*rates, strict=True))
+    print(f"\n{model.stem}: {one:.0f} runs a second on one thread, {two:.0f} on two: {two / one:.2f}x")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", type=Path, help="TFLite files; by default five")
+    parser.add_argument("--targets", nargs="+", default=["warboy-2pe", "axon"])
+    parser.add_argument("--rounds", type=int, default=9)
+    args = parser.parse_args()
+    models = args.models or [MODELS / f"{name}.tflite" for name in NAMES]
+    warnings.simplefilter("ignore")  # MobileNetV2 simulates on Axon, but would not fit the chip.
+    print(f"kernels: {chosen_kernels()}")
+    for target in args.targets:
+        report_times(models, target, args.rounds)
+    report_threads(max(models, key=lambda path: path.stat().st_size), args.rounds)
 
 
 if __name__ == "__main__":

@@ -33,8 +33,11 @@ class Encoder:
     def piece(self, piece: Piece) -> bytes:
         return pack([self._command(command) for command in piece])
 
+    def command(self, command: Command) -> bytes:
+        return pack(self._command(command))
+
     def size(self, command: Command) -> int:
-        return len(pack(self._command(command)))
+        return len(self.command(command))
 
     def _name(self, name: str) -> int:
         return self.names.setdefault(name, len(self.names))

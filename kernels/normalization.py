@@ -72,7 +72,8 @@ class RealSoftmax(RealRows):
     log: bool = False
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
-        below = (inputs[0] - inputs[0].max(-1, keepdims=True)) * self.beta
+        # NumPy's float32 exponential differs from CPU to CPU, and from the C runtime's.
+        below = ((inputs[0] - inputs[0].max(-1, keepdims=True)) * self.beta).astype(np.float64)
         powers = np.exp(below)
         if not self.log:
             return powers / powers.sum(-1, keepdims=True)
@@ -99,7 +100,7 @@ class LocalResponse(RealRows):
         require(min(self.before, self.after) >= 0, "the window is negative")
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
-        x, channels = inputs[0], output.shape[-1]
+        x, channels = inputs[0].astype(np.float64), output.shape[-1]
         squares = x * x
         sums = squares.copy()
         for distance in range(1, min(self.before, channels) + 1):

@@ -84,7 +84,10 @@ class AveragePool(Pool):
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         x = inputs[0]
         wide = "int64" if output.dtype in INTEGERS else output.dtype
-        sums = self.combine(np.add, self.window.pad(x, wide), output)
+        padded = self.window.pad(x, wide)
+        if self.scales and x.shape[3] == 1:  # NumPy would add one channel's taps in pairs.
+            padded = padded.repeat(2, 3)
+        sums = self.combine(np.add, padded, output)[..., : x.shape[3]]
         counts = self.combine(np.add, self.window.pad(np.ones_like(x[:1, ..., :1]), wide), output)
         if output.dtype in INTEGERS:
             require_32_bits("a window's sum", np.abs(sums) + counts // 2)

@@ -1,8 +1,8 @@
 """Executing steps on byte-addressed memories."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from ..isa.strides import Blocked, offset
 from ..isa.views import View, specs
 from ..kernels import Array, Kernel, Spec
 from ..support.errors import NpucError, error_context
+from . import native
 from .faults import Fault
 from .order import loop_nest
 from .overwrites import OverwriteChecker, execute_in_order
 from .steps import Step
+
+_CACHE_LINE = 64
 
 
 class Window:
@@ -46,7 +49,20 @@ class Window:
         self._array[self._index or ...] = values
 
 
-_Bound = tuple[Step, list[Window], list[Window], list[Spec]]
+class _NumPyStep(NamedTuple):
+    step: Step
+    inputs: list[Window]
+    outputs: list[Window]
+    output_specs: list[Spec]
+
+
+class _NativeRun(NamedTuple):
+    """Steps that the native program runs in one call. `first` is the first one's number there."""
+
+    steps: list[Step]
+    first: int
+
+
 Watcher = Callable[[Kernel, Sequence[Array]], None]
 """Sees each step's kernel and operands before it runs."""
 
@@ -64,53 +80,101 @@ class Memories:
         self._program = program
         overwrites = OverwriteChecker(program.machine)
         self._in_order = {id(x) for x in (*load, *run) if not checked and overwrites.problem(x)}
-        self._bytes = {f.memory: np.zeros(f.size, np.uint8) for f in program.footprints}
-        self._load, self._run = ([self._bind_step(x) for x in steps] for steps in (load, run))
+        self._bytes = {f.memory: _aligned_zeros(f.size) for f in program.footprints}
+        self._load, self._run = [*map(self._bind_step, load)], self._prepare(run, checked)
         self._inputs = self._bind([port.view for port in program.inputs])
         self._outputs = self._bind([port.view for port in program.outputs])
         self.reset()
 
+    @property
+    def numpy_steps(self) -> list[Step]:
+        """The steps of a run that return to Python."""
+        return [x.step for x in self._run if isinstance(x, _NumPyStep)]
+
+    def _prepare(self, steps: Sequence[Step], checked: bool) -> list[_NumPyStep | _NativeRun]:
+        if (kernels := native.chosen_kernels()) == native.NUMPY:
+            native.warn_if_not_built()
+            return [*map(self._bind_step, steps)]
+        from .native.program import NativeProgram, suits_scalar_code
+
+        # Only the hazard check shows that no step writes over the constants.
+        constant = {f.memory: f.resident for f in self._program.footprints if checked}
+        instructions = [step.instruction for step in steps]
+        self._native = NativeProgram(instructions, self._bytes, constant, kernels)
+        work: list[_NumPyStep | _NativeRun] = []
+        for step, decoded in zip(steps, self._native.decoded, strict=True):
+            if (
+                not decoded
+                or id(step) in self._in_order
+                or not (decoded.vectorized or suits_scalar_code(step.instruction))
+            ):
+                work.append(self._bind_step(step))
+            elif work and isinstance(work[-1], _NativeRun):
+                work[-1].steps.append(step)
+            else:
+                work.append(_NativeRun([step], decoded.number))
+        return work
+
     def _bind(self, views: Sequence[View]) -> list[Window]:
         return [Window(self._bytes[view.memory], view) for view in views]
 
-    def _bind_step(self, step: Step) -> _Bound:
+    def _bind_step(self, step: Step) -> _NumPyStep:
         inputs, outputs = step.instruction.inputs, step.instruction.outputs
-        return step, self._bind(inputs), self._bind(outputs), specs(outputs)
+        return _NumPyStep(step, self._bind(inputs), self._bind(outputs), specs(outputs))
 
     def reset(self) -> None:
         """Load the program afresh, which gives any state its initial value."""
         for memory, address, data in self._program.segments:
             self._bytes[memory][address : address + len(data)] = np.frombuffer(data, np.uint8)
-        self._execute(self._load)
+        for step in self._load:
+            self._execute(step)
 
     def infer(self, inputs: Sequence[Array], watch: Watcher | None = None) -> list[Array]:
         """Run once on arrays that have the shapes and types of the program's inputs."""
         program = self._program
         for port, window, array in zip(program.inputs, self._inputs, inputs, strict=True):
             window.write(array.reshape(port.view.shape))
-        self._execute(self._run, watch)
+        for work in self._watched(watch) if watch else self._run:
+            if isinstance(work, _NativeRun):
+                self._execute_natively(work)
+            else:
+                self._execute(work)
         outputs: list[Array] = []
         for port, window in zip(program.outputs, self._outputs, strict=True):
             array = window.read().copy().reshape(port.shape)
             outputs.append(trim_open_output(outputs.pop(), array) if port.sizes else array)
         return outputs
 
-    def _execute(self, steps: Sequence[_Bound], watch: Watcher | None = None) -> None:
+    def _watched(self, watch: Watcher) -> Iterator[_NumPyStep | _NativeRun]:
+        """The run a step at a time, each after `watch` has seen it."""
+        for work in self._run:
+            whole = isinstance(work, _NumPyStep)
+            for number, step in enumerate([work.step] if whole else work.steps):
+                with np.errstate(all="ignore"):
+                    watch(step.kernel, [x.read() for x in self._bind(step.instruction.inputs)])
+                yield work if whole else _NativeRun([step], work.first + number)
+
+    def _execute_natively(self, work: _NativeRun) -> None:
+        steps, first = work
+        if (done := self._native.run(first, first + len(steps)) - first) < len(steps):
+            # The failed step has written over none of its inputs, so NumPy can name the cause.
+            self._execute(self._bind_step(steps[done]))
+            self._execute_natively(_NativeRun(steps[done + 1 :], first + done + 1))
+
+    def _execute(self, work: _NumPyStep) -> None:
+        step, inputs, outputs, output_specs = work
+        operands = [x.read() for x in inputs]
         with np.errstate(all="ignore"):  # Infinities and NaNs are values like any other.
-            for step, inputs, outputs, output_specs in steps:
-                operands = [x.read() for x in inputs]
-                if watch:
-                    watch(step.kernel, operands)
-                try:
-                    if id(step) in self._in_order:
-                        self._execute_in_order(step, operands)
-                        continue
-                    results = step.kernel.execute(operands, output_specs)
-                except NpucError:
-                    with error_context(self._program.layers[step.instruction.layer].name):
-                        raise
-                for window, result in zip(outputs, results, strict=True):
-                    window.write(result)
+            try:
+                if id(step) in self._in_order:
+                    self._execute_in_order(step, operands)
+                    return
+                results = step.kernel.execute(operands, output_specs)
+            except NpucError:
+                with error_context(self._program.layers[step.instruction.layer].name):
+                    raise
+            for window, result in zip(outputs, results, strict=True):
+                window.write(result)
 
     def _execute_in_order(self, step: Step, operands: Sequence[Array]) -> None:
         unit, instruction = step.unit_in(self._program.machine), step.instruction
@@ -118,6 +182,12 @@ class Memories:
             raise Fault("conflict", "an output overlaps an input, in no order that is stated")
         memory = self._bytes[instruction.outputs[0].memory]
         execute_in_order(nest, unit.local_bytes, step.kernel, instruction, operands, memory)
+
+
+def _aligned_zeros(size: int) -> Array:
+    """Address 0 starts a cache line, so that an aligned tensor's vectors do not straddle two."""
+    data = np.zeros(size + _CACHE_LINE, np.uint8)
+    return data[-data.ctypes.data % _CACHE_LINE :][:size]
 
 
 def trim_open_output(flat: Array, sizes: Array) -> Array:

@@ -13,7 +13,7 @@ from ...support.files import PathLike, make_folder, write_atomically
 
 SOURCES = Path(__file__).parent
 
-_ON_SCALED_CODES = {"add", "sub", "mul", "div", "max", "min", "prelu", "squared_difference"}
+_ON_REALS = {"add", "sub", "mul", "div", "max", "min", "prelu", "squared_difference"}
 
 
 def refusal(program: Program) -> str | None:
@@ -35,26 +35,37 @@ def _view_refusal(view: View) -> str:
 
 @cache
 def _kernels() -> dict[str, str]:
-    """What each kernel takes, from the tables in the C sources: CODES, INTEGERS or ANYTHING."""
+    """What each kernel takes, from its definition in the C sources."""
     text = "".join(path.read_text(encoding="utf-8") for path in SOURCES.glob("executor/*.c"))
-    return dict(re.findall(r'\{"(\w+)", \w+, \d+, \d+, ON_(\w+)\}', text))
+    return dict(re.findall(r"NPUC_KERNEL\((\w+), \d+, \d+, ON_(\w+)\)", text))
+
+
+def kernel_names() -> set[str]:
+    return set(_kernels())
+
+
+def kernels_of(program: Program) -> list[str]:
+    return sorted({x.call.kernel for x in written_instructions((*program.load, *program.run))})
 
 
 def _refusal(instruction: Instruction) -> str:
     name, parameters = instruction.call.kernel, dict(instruction.call.parameters)
     for why in filter(None, map(_view_refusal, instruction.inputs + instruction.outputs)):
         return why
-    if _kernels().get(name) == "ANYTHING":
-        return ""
     if name.endswith("_accumulate"):
         return f" in parts ({name}); use a mapping that does not cut its reduction"
+    takes, function = _kernels().get(name), parameters.get("function")
+    transcendental = name == "unary" or (name == "binary" and function not in _ON_REALS)
     for view in (*instruction.inputs[:1], *instruction.outputs[:1]):
-        if view.dtype.startswith("float") or view.dtype == "uint64":
+        on_floats = takes in ("REALS", "NUMBERS") and not transcendental
+        if view.dtype == "float32" and on_floats:
+            continue
+        if takes != "ANYTHING" and view.dtype.startswith("float"):
             return f" on {view.dtype}; quantise the model"
-    function = parameters.get("function")
-    transcendental = name == "unary" or (name == "binary" and function not in _ON_SCALED_CODES)
-    if name not in _kernels() or ("scales" in parameters and transcendental):
-        return ", as it computes only on integers"
+        if view.dtype == "uint64" and (takes != "ANYTHING" or name == "cast"):
+            return " on uint64"
+    if not takes or ("scales" in parameters and transcendental):
+        return ", as it computes mostly on integers"
     return ""
 
 

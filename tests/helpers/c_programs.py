@@ -17,6 +17,7 @@ from npuc.runtime.c import SOURCES, refusal
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", f"-I{SOURCES}/include"]
 SANITIZED = [*STRICT, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 EXECUTOR = sorted(SOURCES.glob("executor/*.c"))
+HOST = sorted(SOURCES.glob("sdk/host_*.c"))
 INCOMPATIBLE = 13
 
 

@@ -62,12 +62,12 @@ def test_a_model_is_compiled_first_and_without_a_shell(tmp_path):
     assert list(tmp_path.rglob("*")) == [folder]
 
 
-def test_float_arithmetic_is_refused_by_name():
+def test_a_transcendental_function_of_floats_is_refused_by_name():
     m = Model()
     x = m.input((1, 4), "float32")
-    result = run_in_c(build(m.build(m.op("ADD", [x, x], m.like(x), "Add"))), [])
+    result = run_in_c(build(m.build(m.op("TANH", [x], m.like(x)))), [])
     assert result.returncode == INCOMPATIBLE
-    assert b"instruction 'binary'" in result.stderr
+    assert b"instruction 'unary'" in result.stderr
 
 
 def test_a_cut_or_changed_file_is_refused():

@@ -11,10 +11,13 @@ from ...isa.views import ITEM_BYTES, align
 from ...kernels import Array, build_kernel
 from ...kernels.convolution import Conv, DepthwiseConv
 from ...planning.placement.in_place import held_bytes
+from ...runtime.c import kernels_of
 from .c_text import braces, byte_array, string
 
 MEMORIES = ("interlayer", "nvm", "persistent")
 """In the order in which the runtime numbers them."""
+_FORMAT_VERSION = 2
+"""Of the header, as NPUC_AXON_RUNTIME in npuc_axon.h."""
 _INTERFACE = "0x010400"
 """The version of the vendor's interface that the runtime follows."""
 
@@ -70,10 +73,14 @@ class ModelSource:
         for _, address, data in program.segments:
             constants[address : address + len(data)] = data
         ports = ",\n    ".join(map(self._port, (*program.inputs, *program.outputs)))
+        kernels = [f"npuc_kernel_{kernel}" for kernel in kernels_of(program)]
+        listed = braces([*(f"&{kernel}" for kernel in kernels), "NULL"])
         lines = [
             byte_array(f"const uint8_t axon_model_const_{name}", bytes(constants)),
             byte_array(f"const uint8_t cmd_buffer_{name}", self.commands),
             f"const npuc_axon_port ports_{name}[] = {{\n    {ports},\n}};",
+            *(f"extern const npuc_kernel {kernel};" for kernel in kernels),
+            f"const npuc_kernel *const kernels_{name}[] = {listed};",
         ]
         first, *extras = (self._tensor(port, _dequantising(port)) for port in program.outputs)
         inputs = (braces([*self._tensor(x, _quantising(x)), "true"]) for x in program.inputs[:2])
@@ -97,7 +104,8 @@ class ModelSource:
             "cmd_buffer_len": len(self.commands) // 4,
             "model_const_ptr": f"axon_model_const_{name}",
             "model_const_size": len(constants),
-            "npuc": braces([1, *code, f"ports_{name}"]),
+            "kernels": f"kernels_{name}",
+            "program": braces([_FORMAT_VERSION, *code, f"ports_{name}"]),
         }
         if labels:
             lines.append(f"const char *labels_{name}[] = {braces(map(string, labels))};")

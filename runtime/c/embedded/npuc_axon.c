@@ -71,13 +71,13 @@ static unsigned port_count(const model_s *model)
 static nrf_axon_result_e admit(const model_s *model)
 {
     const uint32_t interlayer = NRF_AXON_INTERLAYER_BUFFER_SIZE, psum = NRF_AXON_PSUM_BUFFER_SIZE;
-    if (!model || model->npuc.version < 1 || model->npuc.version > NPUC_AXON_RUNTIME ||
-        !model->npuc.ports)
+    if (!model || model->program.version < 1 || model->program.version > NPUC_AXON_RUNTIME ||
+        !model->program.ports || !model->kernels)
         return NRF_AXON_RESULT_INVALID_MODEL;
     if (model->interlayer_buffer_needed > interlayer || model->psum_buffer_needed > psum)
         return NRF_AXON_RESULT_BUFFER_TOO_SMALL;
     for (unsigned n = 0; n < port_count(model); n++) {
-        const npuc_axon_port *port = &model->npuc.ports[n];
+        const npuc_axon_port *port = &model->program.ports[n];
         npuc_memory memory = memory_of(model, port->memory);
         if (!npuc_layout_fits(&port->layout, memory.size) ||
             (n < model->input_cnt && !memory.writable) ||
@@ -88,20 +88,18 @@ static nrf_axon_result_e admit(const model_s *model)
     return NRF_AXON_RESULT_SUCCESS;
 }
 
-static nrf_axon_result_e perform(const model_s *model, npuc_bytes code,
-                                 npuc_status (*action)(const npuc_machine *, npuc_bytes,
-                                                       npuc_bytes *))
+static nrf_axon_result_e perform(const model_s *model, npuc_bytes code, bool only_checking)
 {
     npuc_memory memories[MEMORIES];
     npuc_machine machine;
     npuc_status status;
     for (unsigned n = 0; n < MEMORIES; n++) memories[n] = memory_of(model, n);
-    machine.names = model->npuc.names;
+    machine.names = model->program.names;
     machine.memories = memories;
     machine.memory_count = MEMORIES;
     machine.local = model->psum_buffer_needed ? (uint8_t *)nrf_axon_psum_buffer : NULL;
     machine.local_size = model->psum_buffer_needed;
-    status = action(&machine, code, NULL);
+    status = npuc_interpret(&machine, model->kernels, code, only_checking, NULL);
     if (status == NPUC_BAD_INDEX || status == NPUC_OVERFLOW) return NRF_AXON_RESULT_FAILURE;
     return status == NPUC_OK ? NRF_AXON_RESULT_SUCCESS : NRF_AXON_RESULT_INVALID_MODEL;
 }
@@ -112,6 +110,29 @@ static size_t address_of(const npuc_axon_port *port, size_t place)
     size_t area = (size_t)port->height * port->width, pixel = place % area;
     if (port->transposed) pixel = pixel % port->height * port->width + pixel / port->height;
     return npuc_element_address(&port->layout, pixel * port->channels + place / area);
+}
+
+/* Copies between a port and its packed form. An image's lines need one address each. */
+static void exchange(const model_s *model, const npuc_axon_port *port, uint8_t *packed, bool inward)
+{
+    const npuc_layout *layout = &port->layout;
+    uint8_t *memory = (uint8_t *)memory_of(model, port->memory).data;
+    size_t size = npuc_type_size(layout->type), count = npuc_element_count(layout);
+    bool is_image = layout->rank == 4 && layout->shape[1] == port->height &&
+                    layout->shape[2] == port->width && layout->shape[3] == port->channels;
+    size_t length = is_image ? layout->shape[2 - port->transposed] : 1;
+    size_t stride = is_image ? layout->strides[2 - port->transposed] : 0;
+    for (size_t place = 0; place < count; place += length) {
+        uint8_t *line = memory + address_of(port, place);
+        for (size_t n = 0; n < length; n++) {
+            for (uint8_t *at = line + n * stride, *end = at + size; at != end; at++, packed++) {
+                if (inward)
+                    *at = *packed;
+                else
+                    *packed = *at;
+            }
+        }
+    }
 }
 
 nrf_axon_result_e nrf_axon_platform_init(void) { return NRF_AXON_RESULT_SUCCESS; }
@@ -142,8 +163,8 @@ void nrf_axon_platform_wait_for_user_event(void) {}
 nrf_axon_result_e nrf_axon_nn_model_validate(const model_s *model)
 {
     nrf_axon_result_e result = admit(model);
-    if (!result) result = perform(model, model->npuc.load, npuc_check);
-    return result ? result : perform(model, model->npuc.run, npuc_check);
+    if (!result) result = perform(model, model->program.load, true);
+    return result ? result : perform(model, model->program.run, true);
 }
 
 int nrf_axon_nn_model_init_vars(const model_s *model)
@@ -151,7 +172,7 @@ int nrf_axon_nn_model_init_vars(const model_s *model)
     nrf_axon_result_e result = admit(model);
     if (result) return result;
     if (!enter(NULL)) return NRF_AXON_RESULT_MUTEX_FAILED;
-    result = perform(model, model->npuc.load, npuc_execute);
+    result = perform(model, model->program.load, false);
     leave();
     return result;
 }
@@ -160,13 +181,7 @@ static nrf_axon_result_e copy_input(const model_s *model, unsigned number, const
 {
     nrf_axon_result_e result = admit(model);
     if (!result && input && number >= model->input_cnt) result = NRF_AXON_RESULT_FAILURE;
-    if (!result && input) {
-        const npuc_axon_port *port = &model->npuc.ports[number];
-        size_t size = npuc_type_size(port->layout.type), count = npuc_element_count(&port->layout);
-        uint8_t *memory = memory_of(model, port->memory).writable;
-        for (size_t n = 0; n < count; n++)
-            npuc_move(memory + address_of(port, n), (const uint8_t *)input + n * size, size);
-    }
+    if (!result && input) exchange(model, &model->program.ports[number], (uint8_t *)input, true);
     return result;
 }
 
@@ -195,7 +210,7 @@ size_t npuc_axon_output_size(const model_s *model, unsigned number)
 {
     const npuc_layout *layout;
     if (admit(model) || number > model->extra_output_cnt) return 0;
-    layout = &model->npuc.ports[model->input_cnt + number].layout;
+    layout = &model->program.ports[model->input_cnt + number].layout;
     return npuc_element_count(layout) * npuc_type_size(layout->type);
 }
 
@@ -211,19 +226,15 @@ void nrf_axon_nn_copy_output_to_packed_buffer(const model_s *model, void *packed
 {
     if (!packed || admit(model)) return;
     for (unsigned number = 0; number <= model->extra_output_cnt; number++) {
-        const npuc_axon_port *port = &model->npuc.ports[model->input_cnt + number];
-        size_t size = npuc_type_size(port->layout.type), count = npuc_element_count(&port->layout);
-        const uint8_t *memory = memory_of(model, port->memory).data;
         uint8_t *to = (uint8_t *)packed + nrf_axon_nn_offset_to_output_ndx(model, (uint8_t)number);
-        for (size_t n = 0; n < count; n++)
-            npuc_move(to + n * size, memory + address_of(port, n), size);
+        exchange(model, &model->program.ports[model->input_cnt + number], to, false);
     }
 }
 
 static nrf_axon_result_e infer(const model_s *model, const int8_t *input, int8_t *output)
 {
     nrf_axon_result_e result = copy_input(model, 0, input);
-    if (!result) result = perform(model, model->npuc.run, npuc_execute);
+    if (!result) result = perform(model, model->program.run, false);
     if (!result) nrf_axon_nn_copy_output_to_packed_buffer(model, output);
     if (hold == UNTIL_INFERENCE) hold = FOR_THE_CALL;
     return result;
@@ -307,7 +318,7 @@ int16_t nrf_axon_nn_get_classification(const model_s *model, const int8_t *packe
     size_t count, winner = 0;
     int64_t best = INT64_MIN;
     if (admit(model)) return NRF_AXON_RESULT_INVALID_MODEL;
-    port = &model->npuc.ports[model->input_cnt];
+    port = &model->program.ports[model->input_cnt];
     count = npuc_element_count(&port->layout);
     if (npuc_is_real(port->layout.type) || count > INT16_MAX + 1u) return NRF_AXON_RESULT_FAILURE;
     for (size_t n = 0; n < count; n++) {

@@ -1,56 +1,49 @@
-/* Element-wise functions of plain integers and truth values, and arithmetic on ONNX's codes. */
-#include "arithmetic.h"
+/* Element-wise functions of plain integers and truth values, and arithmetic on reals. */
+#include "reals.h"
 
-static void run_clip(npuc_op *op)
+/* The present element of an input. */
+static int64_t operand(const npuc_walk *walk, unsigned number)
 {
-    const npuc_view *y = &op->out[0];
-    npuc_range clamp = npuc_clamp(op);
-    npuc_index out;
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out))
-        npuc_put(op, y, out, npuc_bound(npuc_get(op, &op->in[0], out), clamp.low, clamp.high));
-}
-
-static void run_cast(npuc_op *op)
-{
-    const npuc_view *y = &op->out[0];
-    npuc_index out;
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out))
-        npuc_put(op, y, out, npuc_get(op, &op->in[0], out));
-}
-
-static void run_select(npuc_op *op)
-{
-    const npuc_view *y = &op->out[0];
-    npuc_index out, room;
-    npuc_require(op, op->in[0].at.type == y->at.type && op->in[1].at.type == y->at.type,
-                 NPUC_MALFORMED);
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
-        const npuc_view *chosen =
-            &op->in[!npuc_get(op, &op->in[2], npuc_broadcast(op, &op->in[2], out, room))];
-        npuc_put_bytes(op, y, out, npuc_locate(op, chosen, npuc_broadcast(op, chosen, out, room)));
-    }
+    return npuc_load(walk->at[number + 1], walk->views[number + 1]->type);
 }
 
 /* A plain integer wraps around in its type before it is clamped. */
-static void put_wrapped(npuc_op *op, const int64_t *out, int64_t value, npuc_range clamp)
+static void put(const npuc_walk *walk, int64_t value, npuc_range clamp)
 {
-    value = npuc_load((const uint8_t *)&value, op->out[0].at.type);
-    npuc_put(op, &op->out[0], out, npuc_bound(value, clamp.low, clamp.high));
+    unsigned type = walk->views[0]->type;
+    value = npuc_load((const uint8_t *)&value, type);
+    npuc_store(walk->at[0], type, npuc_bound(value, clamp.low, clamp.high));
 }
 
-static void run_unary(npuc_op *op)
+NPUC_KERNEL(clip, 1, 1, ON_INTEGERS)
 {
-    static const char *const functions[] = {"identity", "abs", "neg", "sign",
-                                            "square",   "not", NULL};
-    const npuc_view *y = &op->out[0];
-    int function = npuc_choice(op, "function", functions);
-    npuc_coding coding = npuc_coding_of(op, 1);
-    npuc_index out;
-    npuc_require(op, !coding.scaled, NPUC_UNSUPPORTED);
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
-        int64_t x = npuc_get(op, &op->in[0], out), minus = NPUC_MINUS(0, x);
+    npuc_range clamp = npuc_clamp(op);
+    npuc_walk walk;
+    if (!npuc_each_element(op, 1, &walk)) return;
+    while (npuc_advance(&walk)) put(&walk, operand(&walk, 0), clamp);
+}
+
+NPUC_KERNEL(select, 3, 1, ON_ANYTHING)
+{
+    unsigned type = op->out[0].type;
+    npuc_walk walk;
+    npuc_expect(op, op->in[0].type == type && op->in[1].type == type);
+    if (!npuc_each_element(op, 3, &walk)) return;
+    while (npuc_advance(&walk)) npuc_store(walk.at[0], type, operand(&walk, !operand(&walk, 2)));
+}
+
+NPUC_KERNEL(unary, 1, 1, ON_INTEGERS)
+{
+    int function = npuc_choice(op, "function", "identity\0abs\0neg\0sign\0square\0not\0");
+    npuc_range clamp = npuc_clamp(op);
+    npuc_reader scales;
+    npuc_walk walk;
+    npuc_require(op, !npuc_numbers(op, "scales", &scales), NPUC_UNSUPPORTED);
+    if (!npuc_each_element(op, 1, &walk)) return;
+    while (npuc_advance(&walk)) {
+        int64_t x = operand(&walk, 0), minus = NPUC_MINUS(0, x);
         int64_t results[] = {x, x < 0 ? minus : x, minus, (x > 0) - (x < 0), NPUC_TIMES(x, x), !x};
-        put_wrapped(op, out, results[function], coding.clamp);
+        put(&walk, results[function], clamp);
     }
 }
 
@@ -62,7 +55,7 @@ enum {
     MAX,
     MIN,
     PRELU,
-    SQUARED_DIFFERENCE, /* These also take codes. */
+    SQUARED_DIFFERENCE, /* These also take reals. */
     FLOOR_DIV,
     FMOD,
     MOD,
@@ -86,8 +79,8 @@ static float of_reals(int function, float a, float b)
     case SUB: return difference;
     case MUL: return a * b;
     case DIV: return a / b;
-    case MAX: return a > b ? a : b;
-    case MIN: return a < b ? a : b;
+    case MAX: return a > b || a != a ? a : b;
+    case MIN: return a < b || a != a ? a : b;
     case PRELU: return a < 0 ? a * b : a;
     default: return difference * difference;
     }
@@ -133,50 +126,31 @@ static int64_t of_integers(int function, int64_t a, int64_t b)
     }
 }
 
-static void run_binary(npuc_op *op)
+NPUC_KERNEL(binary, 2, 1, ON_NUMBERS)
 {
-    static const char *const functions[] = {
-        "add",       "sub",        "mul",     "div",
-        "max",       "min",        "prelu",   "squared_difference",
-        "floor_div", "fmod",       "mod",     "pow",
-        "equal",     "not_equal",  "greater", "greater_equal",
-        "less",      "less_equal", "and",     "or",
-        "xor",       NULL};
-    const npuc_view *y = &op->out[0];
-    int function = npuc_choice(op, "function", functions);
-    npuc_coding coding = npuc_coding_of(op, 2);
-    npuc_index out, room;
-    npuc_require(op, !coding.scaled || function <= SQUARED_DIFFERENCE, NPUC_UNSUPPORTED);
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
-        int64_t a = npuc_get(op, &op->in[0], npuc_broadcast(op, &op->in[0], out, room));
-        int64_t b = npuc_get(op, &op->in[1], npuc_broadcast(op, &op->in[1], out, room));
-        if (coding.scaled)
-            npuc_put(op, y, out,
-                     npuc_encode(&coding, of_reals(function, npuc_decode(&coding, 0, a),
-                                                   npuc_decode(&coding, 1, b))));
+    int function = npuc_choice(op, "function",
+                               "add\0sub\0mul\0div\0max\0min\0prelu\0squared_difference\0"
+                               "floor_div\0fmod\0mod\0pow\0equal\0not_equal\0greater\0"
+                               "greater_equal\0less\0less_equal\0and\0or\0xor\0");
+    npuc_codings codings;
+    npuc_walk walk;
+    npuc_read_codings(op, 2, &codings);
+    npuc_require(op, !codings.on_reals || function <= SQUARED_DIFFERENCE, NPUC_UNSUPPORTED);
+    if (!npuc_each_element(op, 2, &walk)) return;
+    while (npuc_advance(&walk)) {
+        if (codings.on_reals)
+            npuc_store_real(walk.at[0], &codings,
+                            of_reals(function, npuc_load_real(walk.at[1], &codings.in[0]),
+                                     npuc_load_real(walk.at[2], &codings.in[1])));
         else
-            put_wrapped(op, out, of_integers(function, a, b), coding.clamp);
+            put(&walk, of_integers(function, operand(&walk, 0), operand(&walk, 1)), codings.clamp);
     }
 }
 
-static void run_bitwise_xor(npuc_op *op)
+NPUC_KERNEL(bitwise_xor, 2, 1, ON_INTEGERS)
 {
-    const npuc_view *y = &op->out[0];
     npuc_range clamp = npuc_clamp(op);
-    npuc_index out, room;
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
-        int64_t a = npuc_get(op, &op->in[0], npuc_broadcast(op, &op->in[0], out, room));
-        int64_t b = npuc_get(op, &op->in[1], npuc_broadcast(op, &op->in[1], out, room));
-        put_wrapped(op, out, a ^ b, clamp);
-    }
+    npuc_walk walk;
+    if (!npuc_each_element(op, 2, &walk)) return;
+    while (npuc_advance(&walk)) put(&walk, operand(&walk, 0) ^ operand(&walk, 1), clamp);
 }
-
-const npuc_entry npuc_functions[] = {
-    {"binary", run_binary, 2, 1, ON_INTEGERS},
-    {"bitwise_xor", run_bitwise_xor, 2, 1, ON_INTEGERS},
-    {"cast", run_cast, 1, 1, ON_INTEGERS},
-    {"clip", run_clip, 1, 1, ON_INTEGERS},
-    {"select", run_select, 3, 1, ON_ANYTHING},
-    {"unary", run_unary, 1, 1, ON_INTEGERS},
-    {0},
-};

@@ -1,103 +1,83 @@
-/* One decoded instruction, as a kernel sees it.
- *
- * A view is checked against its memory when it is decoded, and an index against its view when it is
- * used. So a kernel that meets wrong shapes fails, and cannot stray. */
+/* One decoded instruction, as a kernel sees it. */
 #ifndef NPUC_INSTRUCTION_H
 #define NPUC_INSTRUCTION_H
 
-#include "packing.h"
+#include "views.h"
 
 #define NPUC_INPUTS 6 /* A concatenation may have more, and decodes them one by one. */
-
-typedef int64_t npuc_index[NPUC_MAX_RANK];
-
-typedef struct {
-    npuc_layout at;
-    const npuc_memory *memory;
-    int ring_axis; /* -1 for none. */
-    uint32_t ring_slots, ring_start;
-} npuc_view;
+#define NPUC_OUTPUTS 3
+#define NPUC_PARAMETERS 12
 
 typedef struct {
     const npuc_machine *machine;
-    npuc_reader parameters, inputs;
-    size_t input_count, output_count;
-    int64_t iteration;
-    npuc_view in[NPUC_INPUTS], out[3];
+    const npuc_kernel *const *kernels;
+    int32_t iteration; /* Of the repeat around it. */
     int only_checking;
     npuc_status status;
+
+    const uint8_t *command; /* Where it is encoded. */
+    npuc_bytes name;
+    const npuc_kernel *kernel;
+    size_t parameter_count, input_count;
+    struct {
+        npuc_bytes name;
+        const uint8_t *value;
+    } parameters[NPUC_PARAMETERS];
+    npuc_reader inputs;
+    npuc_view in[NPUC_INPUTS], out[NPUC_OUTPUTS]; /* A kernel may change them. */
 } npuc_op;
 
-typedef struct {
-    int64_t low, high;
-} npuc_range;
+/* What a kernel's first input and first output may hold. REALS are codes or float32. */
+typedef enum { ON_CODES, ON_INTEGERS, ON_REALS, ON_NUMBERS, ON_ANYTHING } npuc_operands;
 
-typedef struct {
-    int64_t fraction;
-    int exponent;
-} npuc_multiplier;
+struct npuc_kernel {
+    const char *name;
+    void (*run)(npuc_op *op);
+    uint8_t inputs, outputs; /* It takes at least that many inputs. */
+    uint8_t takes;
+};
 
-/* Notes the first failure, unless `condition` holds. Gives whether all is still well. */
+/* Starts a kernel's function. catalogue.c lists each kernel, and ../__init__.py reads these lines.
+ * The function reads its parameters, checks its operands' shapes, and computes if npuc_ready. */
+#define NPUC_KERNEL(name, inputs, outputs, takes) \
+    static void run_##name(npuc_op *op); \
+    const npuc_kernel npuc_kernel_##name = {#name, run_##name, inputs, outputs, takes}; \
+    static void run_##name(npuc_op *op)
+
+/* Decodes the instruction at which `reader` stands, and moves past it. */
+void npuc_decode_instruction(npuc_op *op, npuc_reader *reader);
+void npuc_read_view(npuc_op *op, npuc_reader *reader, npuc_view *view, int written);
+/* Decodes each instruction that `code` issues, in turn, and calls `visit`. It stops at a failure. */
+typedef void npuc_visitor(npuc_op *op, void *context);
+void npuc_visit(npuc_op *op, npuc_bytes code, npuc_visitor *visit, void *context);
+void npuc_prepare_op(npuc_op *op, const npuc_machine *machine, const npuc_kernel *const *kernels);
+/* As npuc_execute or npuc_check, with only some kernels. */
+npuc_status npuc_interpret(const npuc_machine *machine, const npuc_kernel *const *kernels,
+                           npuc_bytes code, int only_checking, npuc_bytes *kernel);
+
+/* Each notes the first failure, unless `condition` holds, and gives whether all is still well. */
 int npuc_require(npuc_op *op, int condition, npuc_status otherwise);
-/* Whether a kernel that has read its parameters should go on to compute. */
+int npuc_expect(npuc_op *op, int condition); /* Otherwise the instruction is malformed. */
+/* Whether a kernel that has checked its instruction should go on to compute. */
 int npuc_ready(const npuc_op *op);
-npuc_bytes npuc_name(npuc_op *op, int64_t number);
-void npuc_read_view(npuc_op *op, npuc_reader *reader, npuc_view *view);
 
+/* Gives how many numbers a parameter has, and a reader at the first. An absent one has none. */
+size_t npuc_numbers(npuc_op *op, const char *key, npuc_reader *first);
 /* Nested lists count as flat. An absent parameter has its default, `otherwise`. */
-size_t npuc_length(npuc_op *op, const char *key);
 double npuc_real(npuc_op *op, const char *key, size_t number, double otherwise);
-int64_t npuc_integer(npuc_op *op, const char *key, size_t number, int64_t otherwise);
-int64_t npuc_positive(npuc_op *op, const char *key, size_t number); /* By default 1. */
-int64_t npuc_zero_point(npuc_op *op, const char *key, size_t number);
+int32_t npuc_integer(npuc_op *op, const char *key, size_t number, int32_t otherwise);
+uint32_t npuc_positive(npuc_op *op, const char *key, size_t number); /* By default 1. */
+int32_t npuc_zero_point(npuc_op *op, const char *key, size_t number, const npuc_view *of);
 npuc_multiplier npuc_multiplier_of(npuc_op *op, const char *key, size_t number);
 npuc_range npuc_clamp(npuc_op *op); /* Narrowed to the first output's type. */
-/* Its place among `choices`, which end with NULL. By default 0. Another word is unsupported. */
-int npuc_choice(npuc_op *op, const char *key, const char *const *choices);
-unsigned npuc_axis(npuc_op *op, const char *key, size_t number, const npuc_view *of);
-int npuc_has_rank(npuc_op *op, const npuc_view *view, unsigned rank);
+/* Its place among `choices`, each of which ends with a NUL, and the last with two. By default 0.
+ * Another word is unsupported. */
+int npuc_choice(npuc_op *op, const char *key, const char *choices);
+int npuc_axis(npuc_op *op, const char *key, size_t number, const npuc_view *of);
 
-/* `for (more = npuc_first(...); more; more = npuc_next(...))` visits indices in row-major order.
- * Axes in the mask `fixed` keep their values. It stops at a failure. */
-int npuc_first(const npuc_op *op, const npuc_view *view, unsigned fixed, int64_t *index);
-int npuc_next(const npuc_op *op, const npuc_view *view, unsigned fixed, int64_t *index);
-void npuc_copy_index(int64_t *to, const int64_t *from);
-/* The index in `view` that broadcasts to `index` in the first output. */
-const int64_t *npuc_broadcast(npuc_op *op, const npuc_view *view, const int64_t *index,
-                              int64_t *room);
-
-const uint8_t *npuc_locate(npuc_op *op, const npuc_view *view, const int64_t *index);
-int64_t npuc_load(const uint8_t *at, unsigned type);
-int64_t npuc_get(npuc_op *op, const npuc_view *view, const int64_t *index);
-int64_t npuc_get_at(npuc_op *op, const npuc_view *view, int64_t first, int64_t second);
-double npuc_get_real(npuc_op *op, const npuc_view *view, const int64_t *index);
-void npuc_put_bytes(npuc_op *op, const npuc_view *view, const int64_t *index, const void *from);
-void npuc_put(npuc_op *op, const npuc_view *view, const int64_t *index, int64_t value); /* Wraps. */
-npuc_range npuc_type_range(unsigned type);
-int npuc_is_code(unsigned type);
-int npuc_is_real(unsigned type);
-
-typedef void npuc_kernel(npuc_op *op);
-npuc_kernel npuc_conv, npuc_depthwise_conv, npuc_conv_transpose, npuc_dense, npuc_matmul;
-npuc_kernel npuc_requantize, npuc_mul, npuc_add, npuc_sub, npuc_squared_difference, npuc_prelu;
-npuc_kernel npuc_lookup, npuc_quantize, npuc_dequantize;
-npuc_kernel npuc_copy, npuc_transpose, npuc_pad, npuc_concat, npuc_slice, npuc_spread;
-npuc_kernel npuc_gather, npuc_gather_nd, npuc_blocks;
-npuc_kernel npuc_max_pool, npuc_average_pool, npuc_sum, npuc_reduce, npuc_arg_extreme;
-npuc_kernel npuc_resize_nearest, npuc_resize_linear, npuc_resize_codes;
-npuc_kernel npuc_softmax, npuc_softmax16, npuc_unit_length, npuc_fixed_lstm;
-
-/* What a kernel's first input and first output may hold. */
-typedef enum { ON_CODES, ON_INTEGERS, ON_ANYTHING } npuc_operands;
-
-/* A row of a table of kernels, which ends with an empty row. ../__init__.py reads the rows too. */
-typedef struct {
-    const char *name;
-    npuc_kernel *run;
-    uint8_t inputs, outputs; /* At least. */
-    npuc_operands takes;
-} npuc_entry;
-
-extern const npuc_entry npuc_functions[]; /* The element-wise kernels of functions.c. */
+/* Broadcasts some inputs to the output, and arranges all. `views` gets the output, then those. */
+int npuc_align_operands(npuc_op *op, unsigned inputs, npuc_view **views);
+/* The same, and begins a walk over them if the kernel should compute. */
+int npuc_each_element(npuc_op *op, unsigned inputs, npuc_walk *walk);
 
 #endif

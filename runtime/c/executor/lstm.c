@@ -1,5 +1,6 @@
 /* TFLite's 8-bit LSTM, with a 16-bit cell. */
-#include "arithmetic.h"
+#include "fixed_point.h"
+#include "instruction.h"
 
 enum { X, WEIGHTS, RECURRENT, BIAS, HIDDEN, CELL };
 enum { ADMIT, FORGET, CANDIDATE, EMIT, GATES };
@@ -21,59 +22,76 @@ static int64_t tanh16(int64_t x, int integer_bits)
            npuc_shift_left(npuc_twice_reciprocal(power, 15) - (1 << 13), 2, 15);
 }
 
-/* One row of weights times the last axis of `x`, at `at`. */
-static int64_t product(npuc_op *op, const npuc_view *weights, int64_t row, const npuc_view *x,
-                       int64_t *at, int64_t zero)
+/* The first `length` elements of a view from `position` on, times a row of weights. */
+static uint32_t product(const npuc_view *weights, uint32_t row, const npuc_view *x,
+                        uint32_t position, int32_t zero)
 {
-    int64_t sum = 0, *n = &at[x->at.rank - 1];
-    for (*n = 0; *n < x->at.shape[x->at.rank - 1]; ++*n)
-        sum += (npuc_get(op, x, at) - zero) * npuc_get_at(op, weights, row, *n);
+    const ptrdiff_t stride = npuc_last_stride(x), pitch = weights->strides[1];
+    uint32_t sum = 0, depth = weights->shape[1], length;
+    for (uint32_t done = 0; done < depth; done += length) {
+        const int8_t *codes, *factors;
+        length = depth - done;
+        codes = (const int8_t *)npuc_line(x, position * depth + done, &length);
+        factors = (const int8_t *)npuc_line(weights, row * depth + done, &length);
+        for (ptrdiff_t n = 0; n < (ptrdiff_t)length; n++)
+            sum += (uint32_t)((codes[n * stride] - zero) * factors[n * pitch]);
+    }
     return sum;
 }
 
-void npuc_fixed_lstm(npuc_op *op)
+static void expect_matrix(npuc_op *op, const npuc_view *view, unsigned type, uint32_t rows,
+                          uint32_t columns)
 {
-    static const uint8_t ranks[] = {3, 2, 2, 1, 2, 2},
-                         types[] = {NPUC_INT8,  NPUC_INT8, NPUC_INT8,
-                                    NPUC_INT32, NPUC_INT8, NPUC_INT16};
+    npuc_expect(op, view->type == type && view->rank == 2 && view->shape[0] == rows &&
+                        view->shape[1] == columns);
+}
+
+static void check_operands(npuc_op *op)
+{
+    const npuc_view *x = &op->in[X], *bias = &op->in[BIAS], *sequence = op->out;
+    uint32_t samples = x->shape[0], units = sequence->shape[2];
+    npuc_expect(op, x->rank == 3 && x->type == NPUC_INT8 && sequence->rank == 3 &&
+                        sequence->type == NPUC_INT8 && sequence->shape[0] == samples &&
+                        sequence->shape[1] == x->shape[1] && bias->type == NPUC_INT32 &&
+                        npuc_count(bias) == (uint64_t)GATES * units);
+    expect_matrix(op, &op->in[WEIGHTS], NPUC_INT8, GATES * units, x->shape[2]);
+    expect_matrix(op, &op->in[RECURRENT], NPUC_INT8, GATES * units, units);
+    for (int side = 0; side < 2; side++) {
+        expect_matrix(op, side ? &op->out[1] : &op->in[HIDDEN], NPUC_INT8, samples, units);
+        expect_matrix(op, side ? &op->out[2] : &op->in[CELL], NPUC_INT16, samples, units);
+    }
+}
+
+NPUC_KERNEL(fixed_lstm, 6, 3, ON_CODES)
+{
     const npuc_view *sequence = &op->out[0], *cells = &op->out[2];
-    int64_t input_zero = npuc_zero_point(op, "input_zero", 0),
-            hidden_zero = npuc_zero_point(op, "hidden_zero", 0);
-    int64_t clip = npuc_zero_point(op, "cell_clip", 0);
+    uint32_t steps = sequence->shape[1], units = sequence->shape[2];
+    int32_t input_zero = npuc_zero_point(op, "input_zero", 0, op->in);
+    int32_t hidden_zero = npuc_zero_point(op, "hidden_zero", 0, op->in);
+    int64_t clip = npuc_integer(op, "cell_clip", 0, 0);
     int cell_bits = (int)npuc_bound(npuc_integer(op, "cell_integer_bits", 0, 0), 0, 6);
-    npuc_multiplier fed[GATES], recurrent[GATES],
-        emitted = npuc_multiplier_of(op, "hidden_multiplier", 0);
-    npuc_index out, at = {0}, state = {0};
+    npuc_multiplier fed[GATES], recurrent[GATES];
+    npuc_multiplier emitted = npuc_multiplier_of(op, "hidden_multiplier", 0);
     for (size_t gate = 0; gate < GATES; gate++) {
         fed[gate] = npuc_multiplier_of(op, "input_multipliers", gate);
         recurrent[gate] = npuc_multiplier_of(op, "recurrent_multipliers", gate);
     }
-    for (int n = X; n <= CELL; n++)
-        npuc_require(op, op->in[n].at.rank == ranks[n] && op->in[n].at.type == types[n],
-                     NPUC_MALFORMED);
-    npuc_require(op,
-                 sequence->at.rank == 3 && sequence->at.type == NPUC_INT8 &&
-                     cells->at.type == NPUC_INT16,
-                 NPUC_MALFORMED);
+    check_operands(op);
     /* A step reads the hidden state from the sequence, and keeps its cells in the last output. */
-    for (int more = npuc_first(op, sequence, 0, out); more;
-         more = npuc_next(op, sequence, 0, out)) {
+    for (uint32_t at = 0, end = npuc_ready(op) ? npuc_count(sequence) : 0; at < end; at++) {
+        uint32_t step = at / units, sample = step / steps, state = sample * units + at % units;
+        int first = step % steps == 0;
         int64_t gates[GATES], cell, hidden;
-        at[0] = state[0] = out[0];
-        state[1] = out[2];
-        for (int gate = 0; gate < GATES; gate++) {
-            int64_t row = gate * (int64_t)sequence->at.shape[2] + out[2], sum;
-            at[1] = out[1];
-            sum = product(op, &op->in[WEIGHTS], row, &op->in[X], at, input_zero) +
-                  npuc_get_at(op, &op->in[BIAS], row, 0);
+        for (uint32_t gate = 0, row = at % units; gate < GATES; gate++, row += units) {
+            int64_t sum = npuc_load(npuc_element(&op->in[BIAS], row), NPUC_INT32) +
+                          product(&op->in[WEIGHTS], row, &op->in[X], step, input_zero);
             gates[gate] = narrow(npuc_rescale(sum, fed[gate]));
-            at[1] = out[1] - 1;
-            sum = product(op, &op->in[RECURRENT], row, out[1] ? sequence : &op->in[HIDDEN], at,
-                          hidden_zero);
+            sum = product(&op->in[RECURRENT], row, first ? &op->in[HIDDEN] : sequence,
+                          first ? sample : step - 1, hidden_zero);
             gates[gate] = narrow(gates[gate] + npuc_rescale(sum, recurrent[gate]));
         }
-        cell = npuc_halve(
-            sigmoid16(gates[FORGET]) * npuc_get(op, out[1] ? cells : &op->in[CELL], state), 15);
+        cell = npuc_load(npuc_element(first ? &op->in[CELL] : cells, state), NPUC_INT16);
+        cell = npuc_halve(sigmoid16(gates[FORGET]) * cell, 15);
         cell = narrow(
             cell + npuc_halve(sigmoid16(gates[ADMIT]) * tanh16(gates[CANDIDATE], GATE_INTEGER_BITS),
                               15 + cell_bits));
@@ -81,8 +99,8 @@ void npuc_fixed_lstm(npuc_op *op)
         hidden =
             npuc_rescale(sigmoid16(gates[EMIT]) * tanh16(cell, cell_bits), emitted) + hidden_zero;
         hidden = npuc_bound(hidden, INT8_MIN, INT8_MAX);
-        npuc_put(op, sequence, out, hidden);
-        npuc_put(op, &op->out[1], state, hidden);
-        npuc_put(op, cells, state, cell);
+        npuc_store(npuc_element(sequence, at), NPUC_INT8, hidden);
+        npuc_store(npuc_element(&op->out[1], state), NPUC_INT8, hidden);
+        npuc_store(npuc_element(cells, state), NPUC_INT16, cell);
     }
 }

@@ -1,5 +1,7 @@
 #include "packing.h"
 
+#include "rounding.h"
+
 enum { LIST = 1, TEXT = 3, DATA = 5, SPECIAL = 7, REAL = 3 << 3 | SPECIAL };
 
 npuc_reader npuc_read(npuc_bytes bytes)
@@ -21,6 +23,7 @@ static int fail(npuc_reader *reader)
 static uint64_t head(npuc_reader *reader)
 {
     uint64_t number = 0;
+    if (reader->at != reader->end && *reader->at < 0x80) return *reader->at++;
     for (unsigned shift = 0; shift < 64 && reader->at != reader->end; shift += 7) {
         uint8_t byte = *reader->at++;
         if (shift == 63 && byte > 1) break;
@@ -53,16 +56,30 @@ int64_t npuc_read_integer(npuc_reader *reader)
     return first & 1 ? fail(reader) : unzigzag(first);
 }
 
-double npuc_read_real(npuc_reader *reader)
+/* Gives 1 if the number went into `real`, and 0 if it went into `whole`. */
+static int read_number(npuc_reader *reader, int64_t *whole, double *real)
 {
     uint64_t first = head(reader);
-    double real = 0;
-    if (!(first & 1)) return (double)unzigzag(first);
-    if ((first & 7) == SPECIAL && first < REAL) return first >> 3 == 2;
-    if (first != REAL || length(reader, sizeof real << 3) != sizeof real) return fail(reader);
-    npuc_move(&real, reader->at, sizeof real);
-    reader->at += sizeof real;
-    return real;
+    *whole = first & 1 ? first >> 3 == 2 : unzigzag(first);
+    if (!(first & 1) || ((first & 7) == SPECIAL && first < REAL)) return 0;
+    if (first != REAL || !length(reader, sizeof *real << 3)) return fail(reader);
+    npuc_move(real, reader->at, sizeof *real);
+    reader->at += sizeof *real;
+    return 1;
+}
+
+int64_t npuc_read_whole(npuc_reader *reader)
+{
+    int64_t whole;
+    double real;
+    return read_number(reader, &whole, &real) ? npuc_round(real, NPUC_TO_ZERO) : whole;
+}
+
+double npuc_read_real(npuc_reader *reader)
+{
+    int64_t whole;
+    double real;
+    return read_number(reader, &whole, &real) ? real : (double)whole;
 }
 
 size_t npuc_read_list(npuc_reader *reader)
@@ -131,9 +148,4 @@ int npuc_equals(npuc_bytes text, const char *word)
     for (size_t at = 0; at < text.size; at++)
         if (!word[at] || (uint8_t)word[at] != text.data[at]) return 0;
     return !word[text.size];
-}
-
-void npuc_move(void *to, const void *from, size_t size)
-{
-    for (size_t at = 0; at < size; at++) ((uint8_t *)to)[at] = ((const uint8_t *)from)[at];
 }

@@ -1,5 +1,4 @@
-/* An instruction's parameters. Each is checked for a range in which no kernel's arithmetic traps.
- */
+/* An instruction's parameters. Each is checked for a range in which no arithmetic traps. */
 #include "instruction.h"
 
 int npuc_require(npuc_op *op, int condition, npuc_status otherwise)
@@ -8,122 +7,127 @@ int npuc_require(npuc_op *op, int condition, npuc_status otherwise)
     return op->status == NPUC_OK;
 }
 
+int npuc_expect(npuc_op *op, int condition) { return npuc_require(op, condition, NPUC_MALFORMED); }
+
 int npuc_ready(const npuc_op *op) { return op->status == NPUC_OK && !op->only_checking; }
 
-npuc_bytes npuc_name(npuc_op *op, int64_t number)
+static int find(const npuc_op *op, const char *key, npuc_reader *value)
 {
-    npuc_reader names = npuc_read(op->machine->names);
-    npuc_bytes name;
-    if (npuc_require(op, (uint64_t)number < npuc_read_list(&names), NPUC_MALFORMED))
-        npuc_skip(&names, (size_t)number);
-    name = npuc_read_bytes(&names);
-    npuc_require(op, !names.failed, NPUC_MALFORMED);
-    return name;
-}
-
-static int find(npuc_op *op, const char *key, npuc_reader *value)
-{
-    *value = op->parameters;
-    for (size_t left = npuc_read_list(value) / 2; left && op->status == NPUC_OK; left--) {
-        if (npuc_equals(npuc_name(op, npuc_read_integer(value)), key)) return 1;
-        npuc_skip(value, 1);
+    *value = op->inputs;
+    for (size_t n = 0; n < op->parameter_count; n++) {
+        value->at = op->parameters[n].value;
+        if (npuc_equals(op->parameters[n].name, key)) return 1;
     }
     return 0;
 }
 
-/* Moves on to a leaf of a nested list, and gives how many lay before it or before the end. */
-static size_t seek(npuc_reader *value, size_t number, int *found)
+/* Moves to a leaf of a parameter's nested lists, which must exist unless the parameter is absent. */
+static int seek(npuc_op *op, const char *key, size_t number, npuc_reader *value)
 {
-    size_t passed = 0;
-    for (uint64_t left = 1; left && !value->failed; left--) {
-        if (npuc_at_list(value)) {
+    if (!find(op, key, value)) return 0;
+    for (size_t left = 1; left && !value->failed; left--) {
+        if (npuc_at_list(value))
             left += npuc_read_list(value);
-        } else if (passed == number) {
-            *found = 1;
-            break;
-        } else {
+        else if (number--)
             npuc_skip(value, 1);
-            passed++;
-        }
+        else
+            return 1;
     }
-    return passed;
+    return npuc_expect(op, 0);
 }
 
-size_t npuc_length(npuc_op *op, const char *key)
+size_t npuc_numbers(npuc_op *op, const char *key, npuc_reader *first)
 {
-    npuc_reader value;
-    int found = 0;
-    return find(op, key, &value) ? seek(&value, SIZE_MAX, &found) : 0;
+    size_t count = find(op, key, first) ? npuc_read_list(first) : 0;
+    return npuc_expect(op, !first->failed) ? count : 0;
 }
 
 double npuc_real(npuc_op *op, const char *key, size_t number, double otherwise)
 {
     npuc_reader value;
-    int found = 0;
-    double real;
-    if (!find(op, key, &value)) return otherwise;
-    seek(&value, number, &found);
-    real = npuc_read_real(&value);
-    return npuc_require(op, found && !value.failed, NPUC_MALFORMED) ? real : otherwise;
+    double real = seek(op, key, number, &value) ? npuc_read_real(&value) : otherwise;
+    return npuc_expect(op, !value.failed) ? real : otherwise;
 }
 
-static int64_t within(npuc_op *op, double value, double low, double high)
+static int64_t whole(npuc_op *op, const char *key, size_t number, int64_t otherwise)
 {
-    return (int64_t)(npuc_require(op, value >= low && value <= high, NPUC_MALFORMED) ? value
-                                                                                     : high);
+    npuc_reader value;
+    if (seek(op, key, number, &value)) otherwise = npuc_read_whole(&value);
+    npuc_expect(op, !value.failed);
+    return otherwise;
 }
 
-int64_t npuc_integer(npuc_op *op, const char *key, size_t number, int64_t otherwise)
+static int32_t within(npuc_op *op, int32_t value, int32_t low, int32_t high)
 {
-    return within(op, npuc_real(op, key, number, (double)otherwise), -INT32_MAX, INT32_MAX);
+    return npuc_expect(op, value >= low && value <= high) ? value : high;
 }
 
-int64_t npuc_positive(npuc_op *op, const char *key, size_t number)
+int32_t npuc_integer(npuc_op *op, const char *key, size_t number, int32_t otherwise)
 {
-    return within(op, npuc_real(op, key, number, 1), 1, INT32_MAX);
+    int64_t value = whole(op, key, number, otherwise);
+    return npuc_expect(op, value == (int32_t)value) ? (int32_t)value : otherwise;
 }
 
-int64_t npuc_zero_point(npuc_op *op, const char *key, size_t number)
+uint32_t npuc_positive(npuc_op *op, const char *key, size_t number)
 {
-    return within(op, npuc_real(op, key, number, 0), INT16_MIN, INT16_MAX);
+    return (uint32_t)within(op, npuc_integer(op, key, number, 1), 1, INT32_MAX);
+}
+
+int32_t npuc_zero_point(npuc_op *op, const char *key, size_t number, const npuc_view *of)
+{
+    npuc_range all = npuc_type_range(of->type);
+    if (!npuc_expect(op, npuc_is_code(of->type))) return 0;
+    return within(op, npuc_integer(op, key, number, 0), (int32_t)all.low, (int32_t)all.high);
 }
 
 npuc_multiplier npuc_multiplier_of(npuc_op *op, const char *key, size_t number)
 {
     npuc_multiplier multiplier;
-    multiplier.fraction = within(op, npuc_real(op, key, 2 * number, -1), 0, INT32_MAX);
-    multiplier.exponent = (int)within(op, npuc_real(op, key, 2 * number + 1, 0), -62, 31);
+    multiplier.fraction = within(op, npuc_integer(op, key, 2 * number, -1), 0, INT32_MAX);
+    multiplier.exponent = within(op, npuc_integer(op, key, 2 * number + 1, 0), -62, 31);
     return multiplier;
 }
 
 npuc_range npuc_clamp(npuc_op *op)
 {
-    npuc_range all = npuc_type_range(op->out[0].at.type), range = all;
-    double low = npuc_real(op, "clamp", 0, (double)all.low),
-           high = npuc_real(op, "clamp", 1, (double)all.high);
-    if (low > (double)all.low) range.low = low < (double)all.high ? (int64_t)low : all.high;
-    if (high < (double)all.high) range.high = high > (double)all.low ? (int64_t)high : all.low;
+    npuc_range all = npuc_type_range(op->out[0].type), range;
+    range.low = npuc_bound(whole(op, "clamp", 0, all.low), all.low, all.high);
+    range.high = npuc_bound(whole(op, "clamp", 1, all.high), all.low, all.high);
     return range;
 }
 
-int npuc_choice(npuc_op *op, const char *key, const char *const *choices)
+int npuc_choice(npuc_op *op, const char *key, const char *choices)
 {
     npuc_reader value;
     npuc_bytes word;
     if (!find(op, key, &value)) return 0;
     word = npuc_read_bytes(&value);
-    for (int number = 0; choices[number]; number++)
-        if (npuc_equals(word, choices[number])) return number;
+    for (int number = 0; *choices; number++) {
+        if (npuc_equals(word, choices)) return number;
+        while (*choices++) continue;
+    }
     return npuc_require(op, 0, NPUC_UNSUPPORTED);
 }
 
-unsigned npuc_axis(npuc_op *op, const char *key, size_t number, const npuc_view *of)
+int npuc_axis(npuc_op *op, const char *key, size_t number, const npuc_view *of)
 {
-    int64_t axis = npuc_integer(op, key, number, -1);
-    return npuc_require(op, axis >= 0 && axis < of->at.rank, NPUC_MALFORMED) ? (unsigned)axis : 0;
+    int32_t axis = npuc_integer(op, key, number, -1);
+    return npuc_expect(op, axis >= 0 && axis < of->rank) ? (int)axis : 0;
 }
 
-int npuc_has_rank(npuc_op *op, const npuc_view *view, unsigned rank)
+int npuc_align_operands(npuc_op *op, unsigned inputs, npuc_view **views)
 {
-    return npuc_require(op, view->at.rank == rank, NPUC_MALFORMED);
+    views[0] = op->out;
+    for (unsigned n = 0; n < inputs; n++)
+        if (!npuc_expect(op, npuc_broadcast(views[n + 1] = &op->in[n], op->out))) return 0;
+    npuc_arrange(views, inputs + 1);
+    return 1;
+}
+
+int npuc_each_element(npuc_op *op, unsigned inputs, npuc_walk *walk)
+{
+    npuc_view *views[NPUC_MOST_WALKED];
+    if (!npuc_align_operands(op, inputs, views) || !npuc_ready(op)) return 0;
+    npuc_begin(walk, views, inputs + 1);
+    return 1;
 }

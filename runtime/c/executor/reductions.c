@@ -1,146 +1,97 @@
-/* Pools, and reductions over whole axes. */
-#include "arithmetic.h"
+/* Reductions over whole axes. */
+#include "groups.h"
+#include "reals.h"
 
-static void pool(npuc_op *op, int averages)
+NPUC_KERNEL(sum, 1, 1, ON_CODES)
 {
-    const npuc_view *x = &op->in[0], *y = &op->out[0];
-    npuc_coding coding = npuc_coding_of(op, 1);
-    int64_t size[2], stride[2], dilation[2], before[2];
-    npuc_index out, from;
-    for (size_t axis = 0; axis < 2; axis++) {
-        size[axis] = npuc_positive(op, "size", axis);
-        stride[axis] = npuc_positive(op, "stride", axis);
-        dilation[axis] = npuc_positive(op, "dilation", axis);
-        before[axis] = npuc_integer(op, "padding", 2 * axis, 0);
-    }
-    if (!npuc_has_rank(op, x, 4) || !npuc_has_rank(op, y, 4)) return;
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
-        int64_t first[2], end[2], count = 0, sum = 0, most = npuc_type_range(x->at.type).low,
-                                  result;
-        float real_sum = 0;
-        for (int axis = 0; axis < 2; axis++) { /* Padding takes no part. */
-            int64_t start = out[axis + 1] * stride[axis] - before[axis];
-            first[axis] =
-                start < 0 ? (start % dilation[axis] + dilation[axis]) % dilation[axis] : start;
-            end[axis] =
-                npuc_bound(start + (size[axis] - 1) * dilation[axis] + 1, 0, x->at.shape[axis + 1]);
-        }
-        npuc_copy_index(from, out);
-        for (from[1] = first[0]; from[1] < end[0]; from[1] += dilation[0]) {
-            for (from[2] = first[1]; from[2] < end[1]; from[2] += dilation[1], count++) {
-                int64_t value = npuc_get(op, x, from);
-                most = value > most ? value : most;
-                sum = NPUC_PLUS(sum, value);
-                if (coding.scaled) real_sum += npuc_decode(&coding, 0, value);
-            }
-        }
-        count += !count;
-        if (averages && !coding.scaled)
-            npuc_require(op, sum <= INT32_MAX - count / 2 && sum >= count / 2 - INT32_MAX,
-                         NPUC_OVERFLOW);
-        if (coding.scaled)
-            result = npuc_encode(&coding, averages ? real_sum / (float)count
-                                                   : npuc_decode(&coding, 0, most));
-        else
-            result = averages ? (sum + (sum < 0 ? -count : count) / 2) / count : most;
-        npuc_put(op, y, out, npuc_bound(result, coding.clamp.low, coding.clamp.high));
-    }
-}
-
-void npuc_max_pool(npuc_op *op) { pool(op, 0); }
-
-void npuc_average_pool(npuc_op *op) { pool(op, 1); }
-
-/* The mask of the axes that a reduction keeps. */
-static unsigned kept_axes(npuc_op *op)
-{
-    unsigned kept = ~0u;
-    size_t count = npuc_length(op, "axes");
-    npuc_has_rank(op, &op->in[0], op->out[0].at.rank);
-    for (size_t n = 0; n < count && n < NPUC_MAX_RANK; n++)
-        kept &= ~(1u << npuc_axis(op, "axes", n, &op->in[0]));
-    return kept;
-}
-
-void npuc_sum(npuc_op *op)
-{
-    const npuc_view *x = &op->in[0], *y = &op->out[0];
-    unsigned kept = kept_axes(op);
-    int64_t input_zero = npuc_zero_point(op, "input_zero", 0),
-            output_zero = npuc_zero_point(op, "output_zero", 0);
+    unsigned type = op->in[0].type;
+    uint32_t input_zero = (uint32_t)npuc_zero_point(op, "input_zero", 0, op->in);
+    int32_t output_zero = npuc_zero_point(op, "output_zero", 0, op->out);
     npuc_multiplier multiplier = npuc_multiplier_of(op, "multiplier", 0);
     npuc_range clamp = npuc_clamp(op);
-    npuc_index out, from;
+    npuc_groups groups;
+    npuc_walk walk;
     npuc_require(op, !npuc_integer(op, "round_once", 0, 0), NPUC_UNSUPPORTED);
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
-        int64_t total = 0;
-        npuc_copy_index(from, out);
-        for (int terms = npuc_first(op, x, kept, from); terms; terms = npuc_next(op, x, kept, from))
-            total += npuc_get(op, x, from) - input_zero;
-        npuc_put(op, y, out,
-                 npuc_bound(npuc_rescale(total, multiplier) + output_zero, clamp.low, clamp.high));
+    if (!npuc_each_group(op, npuc_axes(op), 1, &groups)) return;
+    while (npuc_next_group(&groups)) {
+        uint32_t total = 0 - input_zero * groups.size; /* It wraps around, as in TFLite. */
+        for (npuc_each_term(&groups, &walk); npuc_next_line(&walk);)
+            for (ptrdiff_t n = 0; n <= (ptrdiff_t)walk.left; n++)
+                total += (uint32_t)npuc_load_code(walk.at[0] + n * walk.strides[0], type);
+        npuc_store(groups.outer.at[1], op->out[0].type,
+                   npuc_bound(npuc_rescale(total, multiplier) + output_zero, clamp.low, clamp.high));
     }
 }
 
-/* Newton's steps from above only fall, until they are within a unit in the last place. */
-static double square_root(double value)
+enum { SUM, MEAN, MAX, MIN, PROD, L2 };
+
+static double reduce_reals(int function, npuc_groups *groups, const npuc_codings *codings)
 {
-    double root = value > 1 ? value : 1, next;
-    while (value > 0 && (next = (root + value / root) / 2) < root) root = next;
-    return value > 0 ? root : 0;
+    double result = function == PROD;
+    npuc_walk walk;
+    int first = 1;
+    for (npuc_each_term(groups, &walk); npuc_advance(&walk); first = 0) {
+        double term = codings->on_reals ? npuc_load_real(walk.at[0], codings->in)
+                                        : (double)npuc_load(walk.at[0], groups->terms[0].type);
+        if (function == MAX || function == MIN)
+            result = first || (function == MAX) == (term > result) ? term : result;
+        else
+            result = function == PROD ? result * term : result + term * (function == L2 ? term : 1);
+    }
+    return function == MEAN ? result / groups->size : function == L2 ? npuc_sqrt(result) : result;
 }
 
-void npuc_reduce(npuc_op *op)
+static int64_t reduce_integers(int function, npuc_groups *groups)
 {
-    enum { SUM, MEAN, MAX, MIN, PROD, L2 };
-    static const char *const functions[] = {"sum", "mean", "max", "min", "prod", "l2", NULL};
-    const npuc_view *x = &op->in[0], *y = &op->out[0];
-    int function = npuc_choice(op, "function", functions);
-    unsigned kept = kept_axes(op);
-    npuc_coding coding = npuc_coding_of(op, 1);
-    npuc_index out, from;
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
-        int64_t whole = function == PROD, count = 0;
-        double real = function == PROD;
-        npuc_copy_index(from, out);
-        for (int terms = npuc_first(op, x, kept, from); terms;
-             terms = npuc_next(op, x, kept, from), count++) {
-            int64_t value = npuc_get(op, x, from);
-            double term = coding.scaled ? npuc_decode(&coding, 0, value) : (double)value;
-            if (function == MAX || function == MIN) {
-                if (!count || (function == MAX ? value > whole : value < whole))
-                    whole = value, real = term;
-            } else {
-                whole = function == PROD ? NPUC_TIMES(whole, value) : NPUC_PLUS(whole, value);
-                real =
-                    function == PROD ? real * term : real + (function == L2 ? term * term : term);
-            }
+    int64_t result = function == PROD;
+    npuc_walk walk;
+    int first = 1;
+    for (npuc_each_term(groups, &walk); npuc_advance(&walk); first = 0) {
+        int64_t term = npuc_load(walk.at[0], groups->terms[0].type);
+        if (function == MAX || function == MIN)
+            result = first || (function == MAX) == (term > result) ? term : result;
+        else
+            result = function == PROD ? NPUC_TIMES(result, term) : NPUC_PLUS(result, term);
+    }
+    return function == MEAN && groups->size ? result / groups->size : result;
+}
+
+NPUC_KERNEL(reduce, 1, 1, ON_INTEGERS)
+{
+    int function = npuc_choice(op, "function", "sum\0mean\0max\0min\0prod\0l2\0");
+    npuc_reader clamp;
+    int clamps = npuc_numbers(op, "clamp", &clamp) > 0;
+    npuc_codings codings;
+    npuc_groups groups;
+    npuc_read_codings(op, 1, &codings);
+    if (!npuc_each_group(op, npuc_axes(op), 1, &groups)) return;
+    while (npuc_next_group(&groups)) {
+        uint8_t *to = groups.outer.at[1];
+        int64_t whole;
+        if (codings.on_reals) {
+            npuc_store_real(to, &codings, (float)reduce_reals(function, &groups, &codings));
+            continue;
         }
-        if (function == MEAN && count) whole /= count, real /= (double)count;
-        if (function == L2) whole = npuc_floor(real = square_root(real));
-        whole = coding.scaled ? npuc_encode(&coding, (float)real) : whole;
-        npuc_put(op, y, out,
-                 npuc_length(op, "clamp") ? npuc_bound(whole, coding.clamp.low, coding.clamp.high)
-                                          : whole);
+        whole = function == L2 ? npuc_round(reduce_reals(L2, &groups, &codings), NPUC_DOWN)
+                               : reduce_integers(function, &groups);
+        npuc_store(to, op->out[0].type,
+                   clamps ? npuc_bound(whole, codings.clamp.low, codings.clamp.high) : whole);
     }
 }
 
-void npuc_arg_extreme(npuc_op *op)
+NPUC_KERNEL(arg_extreme, 1, 1, ON_INTEGERS)
 {
-    static const char *const functions[] = {"max", "min", NULL};
-    const npuc_view *x = &op->in[0], *y = &op->out[0];
-    int least = npuc_choice(op, "function", functions), last = (int)npuc_integer(op, "last", 0, 0);
-    unsigned kept = kept_axes(op);
-    npuc_index out, from;
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
+    int least = npuc_choice(op, "function", "max\0min\0"), last = npuc_integer(op, "last", 0, 0);
+    npuc_groups groups;
+    npuc_walk walk;
+    if (!npuc_each_group(op, npuc_axes(op), 1, &groups)) return;
+    while (npuc_next_group(&groups)) {
         int64_t best = 0, winner = 0, count = 0;
-        npuc_copy_index(from, out);
-        for (int terms = npuc_first(op, x, kept, from); terms;
-             terms = npuc_next(op, x, kept, from), count++) {
-            int64_t value = npuc_get(op, x, from);
+        for (npuc_each_term(&groups, &walk); npuc_advance(&walk); count++) {
+            int64_t value = npuc_load(walk.at[0], op->in[0].type);
             if (!count || (value == best ? last : (value < best) == least))
                 best = value, winner = count;
         }
-        npuc_put(op, y, out, winner);
+        npuc_store(groups.outer.at[1], op->out[0].type, winner);
     }
 }

@@ -1,22 +1,35 @@
 /* Resizing images. The parameters say where in the input each output row and column lies. */
-#include "arithmetic.h"
+#include "reals.h"
 
 typedef enum { NEAREST, LINEAR, CODES } method;
 
+/* Reads the sources of one axis, one after another. */
 typedef struct {
-    int64_t sides[2];
+    npuc_reader sources, shares;
+    uint32_t sides[2];
     double share; /* Of the later side. */
 } position;
 
-static position position_of(npuc_op *op, method how, int axis, int64_t number)
+static position first_position(npuc_op *op, method how, int axis)
 {
-    double at = npuc_real(op, axis ? "columns" : "rows", (size_t)number, 0);
     position p;
-    p.sides[0] = npuc_floor(at);
-    p.sides[1] = -npuc_floor(-at);
-    p.share = how == CODES ? npuc_real(op, axis ? "column_shares" : "row_shares", (size_t)number, 0)
-                           : at - (double)p.sides[0];
+    size_t count = op->out[0].shape[axis];
+    npuc_expect(op, npuc_numbers(op, axis == 1 ? "rows" : "columns", &p.sources) == count);
+    npuc_expect(op, npuc_numbers(op, axis == 1 ? "row_shares" : "column_shares", &p.shares) ==
+                        (how == CODES ? count : 0));
+    p.sides[0] = p.sides[1] = 0;
+    p.share = 0;
     return p;
+}
+
+static int next_position(npuc_op *op, method how, int axis, position *p)
+{
+    double at = npuc_read_real(&p->sources);
+    if (!npuc_expect(op, at >= 0 && at + 1 <= op->in[0].shape[axis])) return 0;
+    p->sides[0] = (uint32_t)at;
+    p->sides[1] = p->sides[0] + (at > p->sides[0] && p->sides[0] + 1 < op->in[0].shape[axis]);
+    p->share = how == CODES ? npuc_read_real(&p->shares) : at - p->sides[0];
+    return 1;
 }
 
 /* Each product and sum is stored before the next, so that no compiler fuses them. */
@@ -26,7 +39,7 @@ static float blend(float low, float high, double share)
     return first + second;
 }
 
-static int64_t blend_codes(int64_t codes[2][2], const position *row, const position *column,
+static int64_t blend_codes(int32_t codes[2][2], const position *row, const position *column,
                            int in_float32)
 {
     volatile float narrow = 0, narrow_term;
@@ -43,47 +56,94 @@ static int64_t blend_codes(int64_t codes[2][2], const position *row, const posit
         }
     }
     narrow += 0.5f;
-    return in_float32 ? npuc_floor(narrow) : npuc_round_away(wide);
+    return in_float32 ? npuc_round(narrow, NPUC_DOWN) : npuc_round(wide, NPUC_TIES_AWAY);
 }
 
-static void resize(npuc_op *op, method how)
+static uint8_t *pixel(const npuc_view *view, uint32_t sample, uint32_t row, uint32_t column)
 {
-    const npuc_view *x = &op->in[0], *y = &op->out[0];
-    npuc_coding coding = npuc_coding_of(op, 1);
-    int truncates = (int)npuc_integer(op, "truncate", 0, 0);
-    position row = {{0, 0}, 0}, column = {{0, 0}, 0};
-    npuc_index out, from;
-    npuc_require(op, coding.scaled == (how == LINEAR) && x->at.type == y->at.type,
-                 NPUC_UNSUPPORTED);
-    if (!npuc_has_rank(op, x, 4) || !npuc_has_rank(op, y, 4)) return;
-    for (int more = npuc_first(op, y, 0, out); more; more = npuc_next(op, y, 0, out)) {
-        int64_t codes[2][2];
-        if (!out[3] && !out[2]) row = position_of(op, how, 0, out[1]);
-        if (!out[3]) column = position_of(op, how, 1, out[2]);
-        npuc_copy_index(from, out);
-        for (int corner = how == NEAREST ? 0 : 3; corner >= 0; corner--) {
-            from[1] = row.sides[corner / 2];
-            from[2] = column.sides[corner % 2];
-            codes[corner / 2][corner % 2] = npuc_get(op, x, from);
-        }
-        if (how == NEAREST) {
-            npuc_put_bytes(op, y, out, npuc_locate(op, x, from));
-        } else if (how == CODES) {
-            npuc_put(op, y, out, blend_codes(codes, &row, &column, y->at.type == NPUC_UINT8));
-        } else {
+    return view->data + npuc_offset(view, 0, sample) + npuc_offset(view, 1, row) +
+           npuc_offset(view, 2, column);
+}
+
+typedef struct {
+    position row, column;
+    npuc_codings codings;
+    int truncates;
+} resizing;
+
+/* Each makes the output's pixel at a position in row-major order. */
+typedef void pixel_maker(const npuc_op *op, const resizing *r, uint32_t sample, uint32_t at);
+
+static void take_nearest(const npuc_op *op, const resizing *r, uint32_t sample, uint32_t at)
+{
+    const uint32_t *shape = op->in[0].shape;
+    uint32_t source = (sample * shape[1] + r->row.sides[0]) * shape[2] + r->column.sides[0];
+    npuc_copy_run(op->out, at * shape[3], op->in, source * shape[3], shape[3]);
+}
+
+static void interpolate(const npuc_op *op, const resizing *r, uint32_t sample, uint32_t at)
+{
+    const npuc_view *x = op->in, *y = op->out;
+    uint8_t *to = pixel(y, sample, at / y->shape[2] % y->shape[1], at % y->shape[2]), *from[4];
+    for (int corner = 0; corner < 4; corner++)
+        from[corner] = pixel(x, sample, r->row.sides[corner / 2], r->column.sides[corner % 2]);
+    for (uint32_t channel = 0; channel < y->shape[3]; channel++) {
+        ptrdiff_t source = npuc_offset(x, 3, channel), target = npuc_offset(y, 3, channel);
+        if (r->codings.on_reals) {
             float lines[2], real;
             for (int down = 0; down < 2; down++)
-                lines[down] = blend(npuc_decode(&coding, 0, codes[down][0]),
-                                    npuc_decode(&coding, 0, codes[down][1]), column.share);
-            real = blend(lines[0], lines[1], row.share);
-            if (truncates) real = (float)(real < 0 ? -npuc_floor(-real) : npuc_floor(real));
-            npuc_put(op, y, out, npuc_encode(&coding, real));
+                lines[down] = blend(npuc_load_real(from[2 * down] + source, r->codings.in),
+                                    npuc_load_real(from[2 * down + 1] + source, r->codings.in),
+                                    r->column.share);
+            real = blend(lines[0], lines[1], r->row.share);
+            if (r->truncates) real = (float)npuc_round(real, NPUC_TO_ZERO);
+            npuc_store_real(to + target, &r->codings, real);
+        } else {
+            int32_t codes[2][2];
+            for (int corner = 0; corner < 4; corner++)
+                codes[corner / 2][corner % 2] = npuc_load_code(from[corner] + source, x->type);
+            npuc_store(to + target, y->type,
+                       blend_codes(codes, &r->row, &r->column, y->type == NPUC_UINT8));
         }
     }
 }
 
-void npuc_resize_nearest(npuc_op *op) { resize(op, NEAREST); }
+static void resize(npuc_op *op, method how, resizing *r, pixel_maker *make)
+{
+    const npuc_view *x = op->in, *y = op->out;
+    position rows = first_position(op, how, 1), columns = first_position(op, how, 2);
+    uint32_t at = 0;
+    npuc_expect(op, x->rank == 4 && y->rank == 4 && x->type == y->type &&
+                        x->shape[0] == y->shape[0] && x->shape[3] == y->shape[3]);
+    if (!npuc_ready(op) || !npuc_count(y)) return;
+    for (uint32_t sample = 0; sample < y->shape[0]; sample++) {
+        r->row = rows;
+        for (uint32_t row = 0; row < y->shape[1] && next_position(op, how, 1, &r->row); row++) {
+            r->column = columns;
+            for (uint32_t n = 0; n < y->shape[2] && next_position(op, how, 2, &r->column); n++)
+                make(op, r, sample, at++);
+        }
+    }
+}
 
-void npuc_resize_linear(npuc_op *op) { resize(op, LINEAR); }
+NPUC_KERNEL(resize_nearest, 1, 1, ON_ANYTHING)
+{
+    resizing r;
+    resize(op, NEAREST, &r, take_nearest);
+}
 
-void npuc_resize_codes(npuc_op *op) { resize(op, CODES); }
+NPUC_KERNEL(resize_linear, 1, 1, ON_CODES)
+{
+    resizing r;
+    r.truncates = npuc_integer(op, "truncate", 0, 0);
+    npuc_read_codings(op, 1, &r.codings);
+    npuc_require(op, r.codings.on_reals, NPUC_UNSUPPORTED);
+    resize(op, LINEAR, &r, interpolate);
+}
+
+NPUC_KERNEL(resize_codes, 1, 1, ON_CODES)
+{
+    resizing r;
+    r.codings.on_reals = 0;
+    resize(op, CODES, &r, interpolate);
+}

@@ -1,202 +1,156 @@
-/* Layouts, views and their elements. */
-#include "instruction.h"
+#include "views.h"
 
-#define MOST_ELEMENTS (1u << 30)
-
-size_t npuc_type_size(unsigned type)
+void npuc_view_of(npuc_view *view, const npuc_layout *layout, const uint8_t *memory)
 {
-    static const uint8_t sizes[NPUC_TYPE_COUNT] = {1, 1, 1, 2, 4, 8, 4, 8, 2, 2, 4, 8};
-    return type < NPUC_TYPE_COUNT ? sizes[type] : 0;
-}
-
-int npuc_is_code(unsigned type) { return type >= NPUC_INT8 && type <= NPUC_INT16; }
-
-int npuc_is_real(unsigned type) { return type >= NPUC_FLOAT32 && type <= NPUC_FLOAT16; }
-
-npuc_range npuc_type_range(unsigned type)
-{
-    int is_signed = type == NPUC_INT8 || (type >= NPUC_INT16 && type <= NPUC_INT64);
-    size_t bits = 8 * npuc_type_size(type) - (size_t)is_signed;
-    npuc_range range;
-    range.high = bits < 63 ? ((int64_t)1 << bits) - 1 : INT64_MAX;
-    range.low = is_signed ? -range.high - 1 : 0;
-    return range;
-}
-
-size_t npuc_element_count(const npuc_layout *layout)
-{
-    uint64_t count = 1;
-    for (unsigned axis = 0; axis < layout->rank; axis++) {
-        count *= layout->shape[axis];
-        if (count > MOST_ELEMENTS) count = MOST_ELEMENTS + 1;
-    }
-    return (size_t)count;
-}
-
-int npuc_layout_fits(const npuc_layout *layout, size_t size)
-{
-    uint64_t item = npuc_type_size(layout->type), end = item, count;
-    if (!item || layout->rank > NPUC_MAX_RANK || layout->address > size) return 0;
-    if (!(count = npuc_element_count(layout))) return 1;
-    if (count > MOST_ELEMENTS || count * item > size) return 0;
-    for (unsigned axis = 0; axis < layout->rank; axis++)
-        end += (uint64_t)(layout->shape[axis] - 1) * layout->strides[axis];
-    return end <= size - layout->address;
-}
-
-size_t npuc_element_address(const npuc_layout *layout, size_t number)
-{
-    size_t address = layout->address;
-    for (unsigned axis = layout->rank; axis--; number /= layout->shape[axis])
-        address += number % layout->shape[axis] * layout->strides[axis];
-    return address;
-}
-
-static int small(int64_t value) { return value >= -(int64_t)INT32_MAX && value <= INT32_MAX; }
-
-static void read_ring(npuc_op *op, npuc_reader *reader, npuc_view *view)
-{
-    int64_t fields[4] = {0, 0, 0, 0}; /* Axis, slots, start and step. */
-    size_t count = npuc_read_list(reader);
-    for (size_t n = 0; n < count && n < 4; n++) fields[n] = npuc_read_integer(reader);
-    if (!npuc_require(op,
-                      count <= 4 && fields[0] >= 0 && fields[0] < view->at.rank && fields[2] >= 0 &&
-                          fields[2] < fields[1] && small(fields[1]) && small(fields[3]) &&
-                          view->at.shape[fields[0]] <= fields[1],
-                      NPUC_MALFORMED))
-        return;
-    view->ring_axis = (int)fields[0];
-    view->ring_slots = (uint32_t)fields[1];
-    view->ring_start =
-        (uint32_t)(((fields[2] + op->iteration * fields[3]) % fields[1] + fields[1]) % fields[1]);
-}
-
-void npuc_read_view(npuc_op *op, npuc_reader *reader, npuc_view *view)
-{
-    size_t fields = npuc_read_list(reader);
-    npuc_bytes name = npuc_name(op, npuc_read_integer(reader));
-    int64_t address = npuc_read_integer(reader), type = npuc_read_integer(reader), step = 0;
-    npuc_layout stored;
-    view->at.type = (uint8_t)(type >= 0 && type < NPUC_TYPE_COUNT ? type : NPUC_TYPE_COUNT);
-    view->memory = NULL;
+    int empty = !npuc_element_count(layout); /* Its strides were not checked. */
+    view->data = (uint8_t *)(empty ? memory : memory + layout->address);
+    view->type = layout->type;
+    view->rank = layout->rank;
     view->ring_axis = -1;
-    npuc_require(op, npuc_read_shape(reader, &view->at, fields > 4), NPUC_UNSUPPORTED_VIEW);
-    if (fields > 5) step = npuc_read_integer(reader);
-    if (fields > 6) read_ring(op, reader, view);
-    for (size_t n = 0; n < op->machine->memory_count; n++)
-        if (npuc_equals(name, op->machine->memories[n].name))
-            view->memory = &op->machine->memories[n];
-    if (!npuc_require(op,
-                      !reader->failed && fields >= 4 && fields <= 7 && view->memory && small(step),
-                      NPUC_MALFORMED))
-        return;
-    address += op->iteration * step;
-    view->at.address = (size_t)address;
-    stored = view->at;
-    if (view->ring_axis >= 0) stored.shape[view->ring_axis] = view->ring_slots;
-    npuc_require(op,
-                 address >= 0 && (uint64_t)address <= view->memory->size &&
-                     npuc_layout_fits(&stored, view->memory->size),
-                 NPUC_OUT_OF_BOUNDS);
-}
-
-int npuc_first(const npuc_op *op, const npuc_view *view, unsigned fixed, int64_t *index)
-{
-    for (unsigned axis = 0; axis < NPUC_MAX_RANK; axis++)
-        if (!(fixed >> axis & 1)) index[axis] = 0;
-    return npuc_ready(op) && npuc_element_count(&view->at);
-}
-
-int npuc_next(const npuc_op *op, const npuc_view *view, unsigned fixed, int64_t *index)
-{
-    for (unsigned axis = view->at.rank; axis-- && op->status == NPUC_OK;) {
-        if (fixed >> axis & 1) continue;
-        if (++index[axis] < view->at.shape[axis]) return 1;
-        index[axis] = 0;
+    for (unsigned axis = 0; axis < NPUC_MAX_RANK; axis++) {
+        view->shape[axis] = axis < layout->rank ? layout->shape[axis] : 1;
+        view->strides[axis] = axis < layout->rank && !empty ? (ptrdiff_t)layout->strides[axis] : 0;
     }
-    return 0;
 }
 
-void npuc_copy_index(int64_t *to, const int64_t *from)
+void npuc_pack(npuc_view *view, uint8_t *data)
 {
-    for (unsigned axis = 0; axis < NPUC_MAX_RANK; axis++) to[axis] = from[axis];
+    size_t stride = npuc_count(view) ? npuc_type_size(view->type) : 0;
+    view->data = data;
+    view->ring_axis = -1;
+    for (unsigned axis = view->rank; axis--; stride *= view->shape[axis])
+        view->strides[axis] = (ptrdiff_t)stride;
 }
 
-const int64_t *npuc_broadcast(npuc_op *op, const npuc_view *view, const int64_t *index,
-                              int64_t *room)
+int npuc_is_packed(const npuc_view *view)
 {
-    int missing = op->out[0].at.rank - view->at.rank;
-    int fits = npuc_require(op, missing >= 0, NPUC_MALFORMED);
-    for (int axis = 0; axis < NPUC_MAX_RANK; axis++)
-        room[axis] =
-            fits && axis < view->at.rank && view->at.shape[axis] != 1 ? index[axis + missing] : 0;
-    return room;
+    size_t stride = npuc_type_size(view->type);
+    for (unsigned axis = view->rank; axis--; stride *= view->shape[axis])
+        if (view->shape[axis] > 1 && view->strides[axis] != (ptrdiff_t)stride) return 0;
+    return view->ring_axis < 0;
 }
 
-static size_t address_of(npuc_op *op, const npuc_view *view, const int64_t *index)
+uint32_t npuc_count(const npuc_view *view)
 {
-    size_t address = view->at.address;
-    for (int axis = 0; axis < view->at.rank; axis++) {
-        uint32_t place = (uint32_t)index[axis];
-        if ((uint64_t)index[axis] >= view->at.shape[axis])
-            return (size_t)npuc_require(op, 0, NPUC_MALFORMED);
-        if (axis == view->ring_axis) place = (place + view->ring_start) % view->ring_slots;
-        address += (size_t)place * view->at.strides[axis];
+    uint32_t count = 1;
+    for (unsigned axis = 0; axis < view->rank; axis++) count *= view->shape[axis];
+    return count;
+}
+
+int npuc_same_shape(const npuc_view *a, const npuc_view *b)
+{
+    for (unsigned axis = 0; axis < a->rank; axis++)
+        if (a->shape[axis] != b->shape[axis]) return 0;
+    return a->rank == b->rank;
+}
+
+void npuc_narrow(npuc_view *view, int axis, uint32_t first, uint32_t count)
+{
+    view->shape[axis] = count;
+    if (axis == view->ring_axis) {
+        first = view->ring_start = (view->ring_start + first) % view->ring_slots;
+        if (first + count > view->ring_slots) return;
+        view->ring_axis = -1;
     }
-    return address;
+    if (npuc_count(view)) view->data += (ptrdiff_t)first * view->strides[axis];
 }
 
-const uint8_t *npuc_locate(npuc_op *op, const npuc_view *view, const int64_t *index)
+int npuc_broadcast(npuc_view *view, const npuc_view *like)
 {
-    static const uint8_t nothing[8];
-    size_t address = address_of(op, view, index);
-    return op->status == NPUC_OK ? view->memory->data + address : nothing;
+    int missing = like->rank - view->rank;
+    if (missing < 0) return 0;
+    for (int axis = like->rank - 1; axis >= 0; axis--) {
+        uint32_t size = axis < missing ? 1 : view->shape[axis - missing];
+        if (size != 1 && size != like->shape[axis]) return 0;
+        view->strides[axis] = size == 1 ? 0 : view->strides[axis - missing];
+        view->shape[axis] = like->shape[axis];
+    }
+    if (view->ring_axis >= 0) view->ring_axis = (int8_t)(view->ring_axis + missing);
+    view->rank = like->rank;
+    return 1;
 }
 
-int64_t npuc_load(const uint8_t *at, unsigned type)
+void npuc_swap_axes(npuc_view *view, int first, int second)
 {
-    uint64_t bits = 0, sign;
-    size_t size;
-    if (type == NPUC_INT8) return (*at ^ 0x80) - 0x80;
-    size = npuc_type_size(type);
-    npuc_move(&bits, at, size);
-    sign = type >= NPUC_INT16 && type <= NPUC_INT64 ? (uint64_t)1 << (8 * size - 1) : 0;
-    return (int64_t)((bits ^ sign) - sign);
+    uint32_t size = view->shape[first];
+    ptrdiff_t stride = view->strides[first];
+    view->shape[first] = view->shape[second];
+    view->strides[first] = view->strides[second];
+    view->shape[second] = size;
+    view->strides[second] = stride;
+    if (view->ring_axis == first || view->ring_axis == second)
+        view->ring_axis = (int8_t)(first + second - view->ring_axis);
 }
 
-int64_t npuc_get(npuc_op *op, const npuc_view *view, const int64_t *index)
+void npuc_merge_axes(npuc_view *const *views, unsigned count)
 {
-    return npuc_load(npuc_locate(op, view, index), view->at.type);
+    int rank = 0;
+    for (int axis = 0; axis < views[0]->rank; axis++) {
+        uint32_t size = views[0]->shape[axis];
+        int joins = rank > 0;
+        if (size == 1) continue;
+        for (unsigned n = 0; n < count && joins; n++)
+            joins = views[n]->ring_axis != axis && views[n]->ring_axis != rank - 1 &&
+                    views[n]->strides[rank - 1] == (int64_t)views[n]->strides[axis] * size;
+        rank -= joins;
+        for (unsigned n = 0; n < count; n++) {
+            npuc_view *view = views[n];
+            view->shape[rank] = joins ? view->shape[rank] * size : size;
+            view->strides[rank] = view->strides[axis];
+            if (view->ring_axis == axis) view->ring_axis = (int8_t)rank;
+        }
+        rank++;
+    }
+    for (unsigned n = 0; n < count; n++) views[n]->rank = (uint8_t)rank;
 }
 
-int64_t npuc_get_at(npuc_op *op, const npuc_view *view, int64_t first, int64_t second)
+void npuc_arrange(npuc_view *const *views, unsigned count)
 {
-    npuc_index index = {0};
-    index[0] = first;
-    index[1] = second;
-    return npuc_get(op, view, index);
+    const ptrdiff_t *strides = views[0]->strides;
+    for (int end = 1; end < views[0]->rank; end++)
+        for (int axis = end; axis > 0 && strides[axis - 1] < strides[axis]; axis--)
+            for (unsigned n = 0; n < count; n++) npuc_swap_axes(views[n], axis - 1, axis);
+    npuc_merge_axes(views, count);
 }
 
-double npuc_get_real(npuc_op *op, const npuc_view *view, const int64_t *index)
+uint8_t *npuc_line(const npuc_view *view, uint32_t position, uint32_t *length)
 {
-    float narrow = 0;
-    double wide = 0;
-    if (view->at.type == NPUC_FLOAT32)
-        npuc_move(&narrow, npuc_locate(op, view, index), sizeof narrow);
-    else if (npuc_require(op, view->at.type == NPUC_FLOAT64, NPUC_MALFORMED))
-        npuc_move(&wide, npuc_locate(op, view, index), sizeof wide);
-    return view->at.type == NPUC_FLOAT32 ? narrow : wide;
+    uint8_t *at = view->data;
+    for (int axis = view->rank - 1; axis >= 0; axis--) {
+        uint32_t size = view->shape[axis], index = position % size, end = size;
+        position /= size;
+        at += npuc_offset(view, axis, index);
+        if (axis == view->ring_axis && index + view->ring_start < view->ring_slots)
+            end = view->ring_slots - view->ring_start;
+        if (axis == view->rank - 1 && end - index < *length) *length = end - index;
+    }
+    return at;
 }
 
-void npuc_put_bytes(npuc_op *op, const npuc_view *view, const int64_t *index, const void *from)
+uint8_t *npuc_element(const npuc_view *view, uint32_t position)
 {
-    size_t address = address_of(op, view, index);
-    if (op->status == NPUC_OK)
-        npuc_move(view->memory->writable + address, from, npuc_type_size(view->at.type));
+    uint32_t length = 1;
+    return npuc_line(view, position, &length);
 }
 
-void npuc_put(npuc_op *op, const npuc_view *view, const int64_t *index, int64_t value)
+void npuc_begin(npuc_walk *walk, npuc_view *const *views, unsigned count)
 {
-    if (view->at.type == NPUC_BOOL) value = value != 0;
-    npuc_put_bytes(op, view, index, &value);
+    walk->count = count;
+    walk->left = walk->next = 0;
+    walk->end = npuc_count(views[0]);
+    for (unsigned n = 0; n < count; n++) {
+        walk->views[n] = views[n];
+        walk->strides[n] = npuc_last_stride(views[n]);
+    }
+}
+
+int npuc_next_line(npuc_walk *walk)
+{
+    uint32_t length = walk->end - walk->next;
+    if (!length) return 0;
+    for (unsigned n = 0; n < walk->count; n++)
+        walk->at[n] = npuc_line(walk->views[n], walk->next, &length);
+    walk->next += length;
+    walk->left = length - 1;
+    return 1;
 }

@@ -22,7 +22,8 @@ typedef enum {
     NPUC_UNSUPPORTED,   /* The kernel is not one of this executor's. */
     NPUC_BAD_INDEX,     /* An index in the data lies outside the tensor that it picks from. */
     NPUC_OVERFLOW,      /* A sum overflows 32 bits, where TFLite's result is undefined. */
-    NPUC_UNSUPPORTED_VIEW /* A view has a blocked axis or a negative stride. */
+    NPUC_UNSUPPORTED_VIEW, /* A view has a blocked axis or a negative stride. */
+    NPUC_NO_MEMORY /* The heap is full. Only the C SDK uses it. */
 } npuc_status;
 
 typedef enum {
@@ -60,6 +61,11 @@ typedef struct {
     uint8_t *local; /* To use in place of NPUC_LOCAL_BYTES of stack, or NULL. */
     size_t local_size;
 } npuc_machine;
+
+/* What runs one kind of instruction. A model's header lists those that it needs, as
+ * npuc_kernel_conv and the like, so that a linker can drop the others. A list ends with NULL. */
+typedef struct npuc_kernel npuc_kernel;
+extern const npuc_kernel *const npuc_all_kernels[];
 
 /* `code` is the content of an ENF's LOAD or CODE section. After a failure, `kernel` holds the name
  * of the instruction's kernel, if it is not NULL. That text has no terminator. */

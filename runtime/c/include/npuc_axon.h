@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-#define NPUC_AXON_RUNTIME 1 /* The newest format of model header that this runtime takes. */
+#define NPUC_AXON_RUNTIME 2 /* The newest format of model header that this runtime takes. */
 
 #define NRF_AXON_VERSION 0x010400 /* The version of Nordic's interface that it follows. */
 
@@ -104,12 +104,16 @@ typedef struct {
         uint32_t count;
     } persistent_vars;
 
+    const npuc_kernel *const *kernels; /* Those that its commands use. */
     struct {
         unsigned version;
         npuc_bytes names, load, run;
         const npuc_axon_port *ports; /* The inputs, then the outputs. */
-    } npuc;
+    } program;
 } nrf_axon_nn_compiled_model_s;
+
+/* The migration of format 1, whose headers set `.npuc` and list no kernels. They get them all. */
+#define npuc kernels = npuc_all_kernels, .program
 
 nrf_axon_result_e nrf_axon_platform_init(void);
 void nrf_axon_platform_close(void);

@@ -72,6 +72,7 @@ static nux_error_t make_memories(struct nux_model *model, npuc_reader reader)
                 valid = 0;
             else
                 total += size;
+            if (!area) model->constant_bytes[n] = (size_t)size;
         }
         if (!valid || reader.failed || name.size >= sizeof *model->names)
             return refuse("describes a memory wrongly");
@@ -144,9 +145,21 @@ static nux_error_t read_ports(struct nux_model *model, npuc_reader reader)
                                    : refuse("describes an input or an output wrongly");
 }
 
+static nux_error_t prepare_program(struct nux_model *model, npuc_bytes code)
+{
+    const char *wanted = getenv("NPUC_KERNELS"), *set = npuc_instruction_set(0);
+    npuc_op op;
+    for (size_t n = 0; wanted && npuc_instruction_set(n); n++)
+        if (strcmp(wanted, npuc_instruction_set(n)) == 0) set = wanted;
+    if (!(model->program = npuc_create_program(&model->machine, model->constant_bytes, set)))
+        return nux_out_of_memory();
+    npuc_prepare_op(&op, &model->machine, npuc_all_kernels);
+    npuc_visit(&op, code, npuc_append, model->program);
+    return nux_explain(op.status, op.name, nux_error_t_incompatible_model);
+}
+
 nux_error_t nux_load(struct nux_model *model, uint8_t *data, size_t size)
 {
-    const nux_error_t unfit = nux_error_t_incompatible_model;
     npuc_bytes file, kernel;
     npuc_status status;
     nux_error_t error;
@@ -161,18 +174,17 @@ nux_error_t nux_load(struct nux_model *model, uint8_t *data, size_t size)
         return refuse("is corrupt: its checksum does not match");
     model->machine.names = section(file, "NAME");
     model->machine.memories = model->memories;
-    model->code = section(file, "CODE");
     if ((error = make_memories(model, npuc_read(section(file, "MEMS"))))) return error;
-    status = npuc_check(&model->machine, model->code, &kernel);
-    if ((error = nux_explain(status, kernel, unfit))) return error;
+    if ((error = prepare_program(model, section(file, "CODE")))) return error;
     if ((error = fill_memories(model, npuc_read(section(file, "DATA"))))) return error;
     if ((error = read_ports(model, npuc_read(section(file, "SIGN"))))) return error;
     status = npuc_execute(&model->machine, section(file, "LOAD"), &kernel);
-    return nux_explain(status, kernel, unfit);
+    return nux_explain(status, kernel, nux_error_t_incompatible_model);
 }
 
 void nux_release(struct nux_model *model)
 {
+    npuc_destroy_program(model->program);
     for (size_t n = 0; n < model->machine.memory_count; n++) free(model->memories[n].writable);
     free(model->ports[0]);
     free(model->ports[1]);

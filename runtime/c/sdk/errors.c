@@ -43,12 +43,13 @@ nux_error_t nux_out_of_memory(void)
 nux_error_t nux_explain(npuc_status status, npuc_bytes kernel, nux_error_t error)
 {
     static const char *const causes[] = {"", "is malformed", "reaches outside its memory",
-                                         "is not in the C runtime, which computes on integers",
+                                         "is not in the C runtime for these types",
                                          "met an index outside its tensor",
                                          "met a sum that overflows 32 bits",
-                                         "has a blocked axis or a negative stride, which the C "
-                                         "runtime lacks"};
+                                         ("has a blocked axis or a negative stride, which the C "
+                                          "runtime lacks")};
     if (status == NPUC_OK) return nux_error_t_success;
+    if (status == NPUC_NO_MEMORY) return nux_out_of_memory();
     return nux_fail(error, "the instruction '%.*s' %s", kernel.size < 80 ? (int)kernel.size : 80,
                     kernel.size ? (const char *)kernel.data : "", causes[status]);
 }

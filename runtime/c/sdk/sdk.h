@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../executor/packing.h"
+#include "host.h"
 #include "nux.h"
 
 #define NUX_MOST_MEMORIES 16
@@ -25,7 +25,8 @@ struct nux_model {
     char names[NUX_MOST_MEMORIES][72];
     npuc_memory memories[NUX_MOST_MEMORIES];
     npuc_machine machine;
-    npuc_bytes code;
+    size_t constant_bytes[NUX_MOST_MEMORIES];
+    npuc_program *program;
     struct nux_port *ports[2]; /* Inputs and outputs. */
     size_t counts[2];
 };

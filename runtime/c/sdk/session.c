@@ -49,12 +49,11 @@ static void exchange(nux_model_t model, int side, nux_tensor_array_t array)
 {
     for (size_t number = 0; number < array->count; number++) {
         const struct nux_port *port = &model->ports[side][number];
-        size_t size = npuc_type_size(port->stored.type), count = npuc_element_count(&port->stored);
-        for (size_t n = 0; n < count; n++) {
-            uint8_t *inside = port->memory->writable + npuc_element_address(&port->stored, n);
-            uint8_t *outside = array->tensors[number].data + n * size;
-            memcpy(side ? outside : inside, side ? inside : outside, size);
-        }
+        npuc_view inside, outside;
+        npuc_view_of(&inside, &port->stored, port->memory->data);
+        outside = inside;
+        npuc_pack(&outside, array->tensors[number].data);
+        npuc_copy_view(side ? &outside : &inside, side ? &inside : &outside);
     }
 }
 
@@ -64,7 +63,7 @@ nux_error_t nux_session_run(nux_session_t session, nux_tensor_array_t inputs,
     nux_model_t model = nux_session_get_model(session);
     pthread_mutex_t *turn;
     npuc_status status;
-    npuc_bytes kernel;
+    size_t next = 0;
     if (!session) return nux_fail(nux_error_t_null_pointer_exception, "the session is NULL");
     if (!nux_matches(model, 0, inputs))
         return nux_fail(nux_error_t_invalid_inputs,
@@ -75,10 +74,12 @@ nux_error_t nux_session_run(nux_session_t session, nux_tensor_array_t inputs,
         if (!nux_allocate(&outputs->tensors[n])) return nux_out_of_memory();
     pthread_mutex_lock(turn = (pthread_mutex_t *)&session->turn);
     exchange(model, 0, inputs);
-    if ((status = npuc_execute(&model->machine, model->code, &kernel)) == NPUC_OK)
+    if ((status = npuc_run_program(model->program, &next, SIZE_MAX)) == NPUC_OK)
         exchange(model, 1, outputs);
     pthread_mutex_unlock(turn);
-    return nux_explain(status, kernel, nux_error_t_model_execution_failed);
+    if (status == NPUC_OK) return nux_error_t_success;
+    return nux_explain(status, npuc_kernel_name(model->program, next),
+                       nux_error_t_model_execution_failed);
 }
 
 void nux_session_destroy(nux_session_t session)

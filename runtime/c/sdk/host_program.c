@@ -1,0 +1,265 @@
+/* A program's list of instructions, and the memory that their plans use. */
+#include <stdlib.h>
+
+#include "host_plan.h"
+
+#define ALIGNMENT 64
+
+typedef struct {
+    npuc_plan *plan; /* Without one, it is decoded again and run by the executor's kernel. */
+    npuc_reader command;
+    npuc_bytes name;
+    int32_t iteration;
+    uint8_t *results; /* Where its outputs go first, if one may overlap an input. */
+} entry;
+
+struct npuc_program {
+    const npuc_machine *machine;
+    size_t *constant_bytes;
+    const npuc_isa *isa;
+    entry *entries;
+    size_t length, capacity;
+    void *allocations; /* Each begins with the address of the one before. */
+    uint8_t *scratch[NPUC_SCRATCHES];
+    size_t scratch_size[NPUC_SCRATCHES];
+    npuc_filters *filters[NPUC_BUCKETS];
+};
+
+static const npuc_isa *const instruction_sets[] = {
+#ifdef NPUC_X86
+    &npuc_avx512,
+#ifdef NPUC_AVX_VNNI
+    &npuc_avx_vnni,
+#endif
+    &npuc_avx2,
+#endif
+#ifdef NPUC_NEON_DOT
+    &npuc_neon_dot,
+#endif
+#ifdef NPUC_NEON
+    &npuc_neon,
+#endif
+    NULL};
+
+static const struct {
+    const char *kernel;
+    npuc_planner *planner;
+    int variant;
+} planners[] = {
+    {"conv", npuc_plan_convolution, NPUC_PLAIN},
+    {"depthwise_conv", npuc_plan_convolution, NPUC_DEPTHWISE},
+    {"dense", npuc_plan_dense, 0},
+    {"max_pool", npuc_plan_pool, NPUC_GREATEST},
+    {"average_pool", npuc_plan_pool, NPUC_SUM},
+    {"sum", npuc_plan_sum, 0},
+    {"requantize", npuc_plan_rescaling, NPUC_REQUANTIZE},
+    {"mul", npuc_plan_rescaling, NPUC_MUL},
+    {"prelu", npuc_plan_rescaling, NPUC_PRELU},
+    {"add", npuc_plan_rescaling, NPUC_ADD},
+    {"sub", npuc_plan_rescaling, NPUC_SUB},
+    {"squared_difference", npuc_plan_rescaling, NPUC_SQUARED_DIFFERENCE},
+    {"quantize", npuc_plan_reals, 1},
+    {"dequantize", npuc_plan_reals, 1},
+    {"binary", npuc_plan_reals, 2},
+    {"copy", npuc_plan_transfer, 0},
+};
+
+const char *npuc_instruction_set(size_t number)
+{
+    for (const npuc_isa *const *isa = instruction_sets; *isa; isa++)
+        if ((*isa)->is_present() && !number--) return (*isa)->name;
+    return number ? NULL : "c99";
+}
+
+npuc_program *npuc_create_program(const npuc_machine *machine, const size_t *constant_bytes,
+                                  const char *instruction_set)
+{
+    const npuc_isa *const *isa = instruction_sets;
+    size_t size = machine->memory_count * sizeof *constant_bytes;
+    npuc_program *program;
+    while (*isa && !(!strcmp((*isa)->name, instruction_set) && (*isa)->is_present())) isa++;
+    if ((!*isa && strcmp(instruction_set, "c99")) || !(program = calloc(1, sizeof *program)))
+        return NULL;
+    program->machine = machine;
+    program->isa = *isa;
+    if ((program->constant_bytes = npuc_allocate(program, size))) {
+        memcpy(program->constant_bytes, constant_bytes, size);
+        return program;
+    }
+    free(program);
+    return NULL;
+}
+
+void npuc_destroy_program(npuc_program *program)
+{
+    if (!program) return;
+    for (void *block = program->allocations, *next; block; block = next) {
+        next = *(void **)block;
+        free(block);
+    }
+    free(program->entries);
+    free(program);
+}
+
+const npuc_isa *npuc_isa_of(const npuc_program *program) { return program->isa; }
+
+npuc_filters **npuc_filter_table(npuc_program *program) { return program->filters; }
+
+void *npuc_allocate(npuc_program *program, size_t size)
+{
+    uint8_t *block = size < SIZE_MAX - ALIGNMENT ? calloc(size + ALIGNMENT, 1) : NULL;
+    if (!block) return NULL;
+    *(void **)block = program->allocations;
+    program->allocations = block;
+    return block + ALIGNMENT - (uintptr_t)block % ALIGNMENT;
+}
+
+/* Earlier plans keep the buffer that they got, so a new one is at least half as large again. */
+uint8_t *npuc_scratch(npuc_program *program, npuc_use use, size_t size)
+{
+    size_t old = program->scratch_size[use];
+    if ((size += 4 * NPUC_MOST_LANES) > old) {
+        uint8_t *larger = npuc_allocate(program, size = size > old + old / 2 ? size : old + old / 2);
+        if (!larger) return NULL;
+        program->scratch[use] = larger;
+        program->scratch_size[use] = size;
+    }
+    return program->scratch[use];
+}
+
+static uintptr_t end_of(const npuc_view *view)
+{
+    uintptr_t end = (uintptr_t)view->data + npuc_type_size(view->type);
+    for (int axis = 0; axis < view->rank; axis++) {
+        uint32_t size = axis == view->ring_axis ? view->ring_slots : view->shape[axis];
+        end += (uintptr_t)view->strides[axis] * (size - 1);
+    }
+    return end;
+}
+
+int npuc_may_overlap(const npuc_view *a, const npuc_view *b)
+{
+    return npuc_count(a) && npuc_count(b) && (uintptr_t)a->data < end_of(b) &&
+           (uintptr_t)b->data < end_of(a);
+}
+
+int npuc_is_constant(const npuc_program *program, const npuc_view *view)
+{
+    for (size_t n = 0; n < program->machine->memory_count; n++) {
+        uintptr_t start = (uintptr_t)program->machine->memories[n].data;
+        if ((uintptr_t)view->data >= start && end_of(view) <= start + program->constant_bytes[n])
+            return 1;
+    }
+    return 0;
+}
+
+static size_t bytes_of(const npuc_view *view) { return npuc_count(view) * npuc_type_size(view->type); }
+
+int npuc_stage(npuc_program *program, npuc_use use, npuc_view *view, npuc_transfer *transfer)
+{
+    uint8_t *scratch = npuc_scratch(program, use, bytes_of(view));
+    if (!scratch) return 0;
+    *(use == NPUC_RESULT ? &transfer->to : &transfer->from) = *view;
+    npuc_pack(view, scratch);
+    *(use == NPUC_RESULT ? &transfer->from : &transfer->to) = *view;
+    npuc_plan_copy(&transfer->to, &transfer->from);
+    return 1;
+}
+
+static int overlaps_an_input(npuc_op *op)
+{
+    npuc_reader inputs = op->inputs;
+    npuc_view x;
+    for (size_t n = 0; n < op->input_count; n++) {
+        npuc_read_view(op, &inputs, &x, 0);
+        for (size_t number = 0; number < op->kernel->outputs; number++)
+            if (npuc_may_overlap(&x, &op->out[number])) return 1;
+    }
+    return 0;
+}
+
+static void move_outputs(npuc_op *op, uint8_t *to)
+{
+    for (size_t n = 0; n < op->kernel->outputs; to += bytes_of(&op->out[n++]))
+        npuc_pack(&op->out[n], to);
+}
+
+static void prepare_for_executor(npuc_program *program, npuc_op *op, entry *e)
+{
+    if (overlaps_an_input(op)) {
+        size_t size = 0;
+        for (size_t n = 0; n < op->kernel->outputs; n++) size += bytes_of(&op->out[n]);
+        e->results = npuc_scratch(program, NPUC_RESULT, size);
+        if (!npuc_require(op, e->results != NULL, NPUC_NO_MEMORY)) return;
+        move_outputs(op, e->results);
+    }
+    op->only_checking = 1;
+    op->kernel->run(op);
+}
+
+void npuc_append(npuc_op *op, void *context)
+{
+    npuc_program *program = context;
+    entry e = {NULL, {NULL, NULL, 0}, {NULL, 0}, 0, NULL};
+    e.command = op->inputs;
+    e.command.at = op->command;
+    e.name = op->name;
+    e.iteration = op->iteration;
+    for (size_t n = 0; program->isa && n < sizeof planners / sizeof *planners; n++) {
+        if (strcmp(planners[n].kernel, op->kernel->name) == 0) {
+            npuc_op spare = *op;
+            e.plan = planners[n].planner(program, &spare, planners[n].variant);
+        }
+    }
+    if (!e.plan) prepare_for_executor(program, op, &e);
+    if (program->length == program->capacity) {
+        entry *more = realloc(program->entries, (2 * program->capacity + 16) * sizeof e);
+        if (npuc_require(op, more != NULL, NPUC_NO_MEMORY) || more) {
+            program->entries = more;
+            program->capacity = 2 * program->capacity + 16;
+        }
+    }
+    if (op->status == NPUC_OK) program->entries[program->length++] = e;
+}
+
+static npuc_status run_on_executor(const npuc_program *program, const entry *e)
+{
+    npuc_reader command = e->command;
+    npuc_transfer back[NPUC_OUTPUTS];
+    size_t staged;
+    npuc_op op;
+    npuc_prepare_op(&op, program->machine, npuc_all_kernels);
+    op.iteration = e->iteration;
+    npuc_decode_instruction(&op, &command);
+    if (op.status != NPUC_OK) return op.status;
+    staged = e->results ? op.kernel->outputs : 0;
+    for (size_t n = 0; n < staged; n++) back[n].to = op.out[n];
+    if (staged) move_outputs(&op, e->results);
+    for (size_t n = 0; n < staged; n++) back[n].from = op.out[n];
+    op.kernel->run(&op);
+    for (size_t n = 0; n < staged && op.status == NPUC_OK; n++)
+        npuc_copy_view(&back[n].to, &back[n].from);
+    return op.status;
+}
+
+npuc_status npuc_run_program(npuc_program *program, size_t *next, size_t stop)
+{
+    for (; *next < stop && *next < program->length; ++*next) {
+        const entry *e = &program->entries[*next];
+        npuc_status status = e->plan ? e->plan->run(e->plan, program) : run_on_executor(program, e);
+        if (status != NPUC_OK) return status;
+    }
+    return NPUC_OK;
+}
+
+size_t npuc_program_length(const npuc_program *program) { return program->length; }
+
+npuc_bytes npuc_kernel_name(const npuc_program *program, size_t number)
+{
+    return program->entries[number].name;
+}
+
+int npuc_is_vectorized(const npuc_program *program, size_t number)
+{
+    return program->entries[number].plan != NULL;
+}
