@@ -7,7 +7,10 @@ from setuptools import Extension, setup
 C = "runtime/c"
 native = Extension(
     "npuc.simulator.native._extension",
-    ["simulator/native/extension.c", *sorted(glob(f"{C}/executor/*.c") + glob(f"{C}/sdk/host_*.c"))],
+    [
+        "simulator/native/extension.c",
+        *sorted(glob(f"{C}/executor/*.c") + glob(f"{C}/sdk/host_*.c")),
+    ],
     include_dirs=[f"{C}/include"],
     depends=sorted(glob(f"{C}/*/*.h")),
     define_macros=[("Py_LIMITED_API", "0x030b0000")],

@@ -83,7 +83,9 @@ def main():
         for number, model in enumerate(args.models or [MODELS / f"{x}.tflite" for x in NAMES]):
             (folder := Path(name, str(number))).mkdir()
             macs, count, stack, code = measure(model, executor, folder, level, args.optimize_for)
-            print(f"{model.stem:22} {macs:10,} {count:12,} {count / macs:6.2f} {stack:6,} {code:6,}")
+            print(
+                f"{model.stem:22} {macs:10,} {count:12,} {count / macs:6.2f} {stack:6,} {code:6,}"
+            )
 
 
 if __name__ == "__main__":

@@ -98,7 +98,9 @@ def report_times(models, target, rounds):
     for model in models:
         ours, theirs, disturbed = measure(model, target, rounds)
         ratios.append((ours / theirs, disturbed / ours))
-        print(f"{model.stem:28} {ours:8.3f} {theirs:12.3f} {ours / theirs:6.2f} {disturbed / ours:6.2f}")
+        print(
+            f"{model.stem:28} {ours:8.3f} {theirs:12.3f} {ours / theirs:6.2f} {disturbed / ours:6.2f}"
+        )
     to_peer, to_alone = map(statistics.geometric_mean, zip(*ratios, strict=True))
     print(f"{'geometric mean':50} {to_peer:6.2f} {to_alone:6.2f}")
 
@@ -107,7 +109,9 @@ def report_threads(model, rounds):
     with sync.create_runner(model, worker_num=2) as runner:
         rates = [[throughput(runner, threads) for threads in (1, 2)] for _ in range(rounds)]
     one, two = map(statistics.median, zip(*rates, strict=True))
-    print(f"\n{model.stem}: {one:.0f} runs a second on one thread, {two:.0f} on two: {two / one:.2f}x")
+    print(
+        f"\n{model.stem}: {one:.0f} runs a second on one thread, {two:.0f} on two: {two / one:.2f}x"
+    )
 
 
 def main():

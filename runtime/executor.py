@@ -4,8 +4,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ..kernels import Array
@@ -19,8 +18,10 @@ from .profiler import recording
 from .signature import Inputs, Signature
 
 CLOSE_SECONDS = 10.0
-_MACS_FOR_THREADS = 1_000_000
-"""Mean MACs in a step. Near this, two threads were measured to be as fast as one."""
+_MACS_FOR_A_THREAD = 4_000_000
+_MACS_FOR_A_NUMPY_STEP = 1_000_000
+"""The work that pays for a request's time with the GIL, and for each step's that takes it again.
+Near these, two threads were measured to be as fast as one."""
 
 
 class Request(NamedTuple):
@@ -41,12 +42,13 @@ class Timed(NamedTuple):
     device: str
 
 
-def _benefits_from_threads(simulation: Simulation) -> bool:
-    """With short NumPy calls, contention for the GIL costs more than parallelism gains."""
-    steps = [span.step for span in simulation.run.spans]
-    if any(isinstance(step.kernel, CustomOperator | Foreign) for step in steps):
+def _benefits_from_threads(simulation: Simulation, memories: Memories) -> bool:
+    """With short calls, contention for the GIL costs more than parallelism gains."""
+    in_python = memories.numpy_steps
+    if any(isinstance(step.kernel, CustomOperator | Foreign) for step in in_python):
         return True
-    return sum(step.cost.macs for step in steps) > _MACS_FOR_THREADS * len(steps)
+    macs = sum(span.step.cost.macs for span in simulation.run.spans)
+    return macs > _MACS_FOR_A_THREAD + _MACS_FOR_A_NUMPY_STEP * len(in_python)
 
 
 class Executor:
@@ -63,13 +65,14 @@ class Executor:
         self.clock, self._clock_lock = clock, clock_lock
         self._phases = {device: phases_of(simulation) for device, simulation in simulations.items()}
         self._scheduler = self.scheduler(clock)
-        most = min(workers, os.cpu_count() or 1)
-        self.threads = most if most > 1 and _benefits_from_threads(self.first) else 1
+        most, memories = min(workers, os.cpu_count() or 1), self.first.memories()
+        self.threads = most if most > 1 and _benefits_from_threads(self.first, memories) else 1
         """How many requests have their values computed at once, each in memories of its own."""
         self._idle: dict[Simulation, list[Memories]] = {x: [] for x in simulations.values()}
-        self._idle[self.first].append(self.first.memories())
+        self._idle[self.first].append(memories)
         self._busy, self.closed = 0, False
-        self._changed, self._waiting = threading.Condition(), deque[object]()
+        self._lock, self._waiting = threading.RLock(), deque[object]()
+        self._changed = threading.Condition(self._lock)
         self.on_close: list[Callable[[], object]] = []
 
     def scheduler(self, clock: Clock) -> Scheduler:
@@ -89,9 +92,12 @@ class Executor:
             self.require_open()
             booking = self._scheduler.book(request.arrival)
         simulation = self.simulations[booking.device]
-        with self._memories(simulation) as memories:
+        memories = self._borrow(simulation)
+        try:
             began = time.perf_counter_ns()
             outputs = memories.infer(request.arrays)
+        finally:
+            self._give_back(simulation, memories)
         if request.trace:
             recording.inference(request.trace, began, simulation, booking)
         return Computed(outputs, booking)
@@ -104,40 +110,44 @@ class Executor:
         return Timed(outputs, (booking.end - booking.arrival) / PS_PER_US, booking.device.name)
 
     def reset(self) -> None:
-        with self._memories(self.first) as memories:
+        memories = self._borrow(self.first)
+        try:
             memories.reset()
+        finally:
+            self._give_back(self.first, memories)
 
     def require_open(self) -> None:
         if self.closed:
             raise SessionClosed("the runner is closed")
 
-    @contextmanager
-    def _memories(self, simulation: Simulation) -> Generator[Memories]:
-        """Borrow a set of memories. A stateful model has one worker, and so one set.
-
-        Threads are served in order, or one that calls in a loop would starve the others.
-        """
-        with self._changed:
-            self._waiting.append(ticket := object())
-            try:
-                self._changed.wait_for(
-                    lambda: (
-                        self.closed or (self._waiting[0] is ticket and self._busy < self.threads)
-                    )
-                )
-            finally:
-                self._waiting.remove(ticket)
-                self._changed.notify_all()
+    def _borrow(self, simulation: Simulation) -> Memories:
+        """A set of memories. A stateful model has one worker, and so one set."""
+        with self._lock:
+            if self._waiting or self._busy >= self.threads:
+                self._wait_for_turn()
             self.require_open()
             idle = self._idle[simulation]
             memories = idle.pop() if idle else simulation.memories()
             self._busy += 1
+        return memories
+
+    def _wait_for_turn(self) -> None:
+        """Threads are served in order, or one that calls in a loop would starve the others."""
+        self._waiting.append(ticket := object())
         try:
-            yield memories
+            self._changed.wait_for(
+                lambda: self.closed or (self._waiting[0] is ticket and self._busy < self.threads)
+            )
         finally:
-            with self._changed:
-                idle.extend([] if self.closed else [memories])
-                self._busy -= 1
+            self._waiting.remove(ticket)
+            self._changed.notify_all()
+
+    def _give_back(self, simulation: Simulation, memories: Memories) -> None:
+        with self._lock:
+            if not self.closed:
+                self._idle[simulation].append(memories)
+            self._busy -= 1
+            if self._waiting or self.closed:
                 self._changed.notify_all()
 
     def close(self, seconds: float = CLOSE_SECONDS) -> bool:

@@ -46,7 +46,7 @@ class Signature:
 
 
 def _is_array(value: object) -> bool:
-    return hasattr(value, "__array_interface__") or hasattr(value, "__array__")
+    return hasattr(value, "__array__") or hasattr(value, "__array_interface__")
 
 
 def _described(ports: Iterable[Port]) -> list[TensorDesc]:

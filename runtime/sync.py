@@ -180,6 +180,8 @@ def create_queue(
     return QueuePair.of(Queues(executor, sizes))
 
 
-def private_runner(model: ModelSource, options: Config = None) -> Runner:
+def private_runner(
+    model: ModelSource, options: Config = None, worker_num: int | None = None
+) -> Runner:
     """A runner that ignores the devices named in the environment, for npuc's own commands."""
-    return Runner(DeviceContext(None, private=()).load(model, None, None, options, owns=True))
+    return Runner(DeviceContext(None, private=()).load(model, worker_num, None, options, owns=True))

@@ -72,7 +72,7 @@ def _check(port: Port, given: object) -> Array:
             f"input {port.name!r} must have shape {dimensions(port.shape)}, "
             f"not {dimensions(array.shape)}{hint}"
         )
-    if array.dtype.name != port.dtype:
+    if array.dtype != port.dtype and array.dtype.name != port.dtype:  # The name is slow to get.
         hint = ""
         if port.scale and array.dtype.kind == "f":
             hint = f"; quantise it as round(x / {port.scale:.9g}) + {port.zero_point}"

@@ -8,7 +8,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 # Tests see no setting of the user's, and compile afresh unless they ask for a cache.
-for name in [x for x in os.environ if x.startswith(("FC_CACHE", "FURIOSA", "NPU_", "NPUC_CARDS"))]:
+for name in [
+    x
+    for x in os.environ
+    if x.startswith(("FC_CACHE", "FURIOSA", "NPU_", "NPUC_CARDS", "NPUC_KERNELS"))
+]:
     del os.environ[name]
 os.environ["FC_CACHE_ENABLED"] = "0"
 

@@ -119,7 +119,9 @@ def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(f"npuc {version('npuc')}")
+        from ..simulator.native import describe_kernels
+
+        print(f"npuc {version('npuc')}\nkernels: {describe_kernels()}")
         raise typer.Exit
 
 
@@ -135,7 +137,11 @@ Verbose = Annotated[
 Version = Annotated[
     bool,
     typer.Option(
-        "-V", "--version", callback=_print_version, is_eager=True, help="Show the version."
+        "-V",
+        "--version",
+        callback=_print_version,
+        is_eager=True,
+        help="Show the version, and which kernels simulate.",
     ),
 ]
 

@@ -32,6 +32,12 @@ def chosen_kernels() -> str:
     return name
 
 
+def describe_kernels() -> str:
+    if (name := chosen_kernels()) != NUMPY:
+        return f"native, {name}"
+    return name if instruction_sets() else f"{name}, the slow path: the native ones were not built"
+
+
 @cache
 def warn_if_not_built() -> None:
     if not instruction_sets() and not os.environ.get("NPUC_KERNELS"):

@@ -1,11 +1,13 @@
 """Compiles and runs C programs on npuc's runtime, under ASan and UBSan."""
 
 import atexit
+import os
 import shutil
 import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -72,16 +74,29 @@ def run_in_c(model, samples, *flags, **options):
         return call(nux_run(), file.name, *flags, input=data, **options)
 
 
+def kernels(name):
+    """A context in which the simulator and the C SDK use those."""
+    return mock.patch.dict(os.environ, NPUC_KERNELS=name)
+
+
 def assert_c_gives(enf, samples, outputs, *flags):
-    """Or that it refuses what Python says it would, for a reason other than a sanitizer's."""
-    result = run_in_c(enf, samples, *flags)
+    """Or that it refuses what Python says it would, for a reason other than a sanitizer's.
+
+    It runs with the fastest kernels, and with those that a microcontroller has.
+    """
     if refusal(read_enf(enf)):
+        result = run_in_c(enf, samples, *flags)
         assert result.returncode == INCOMPATIBLE, result.stderr.decode(errors="replace")
         return
-    assert result.returncode == 0, result.stderr.decode(errors="replace")
-    if all(x.size for inputs in samples for x in inputs):
-        expected = b"".join(np.ascontiguousarray(y).tobytes() for run in outputs for y in run)
-        np.testing.assert_array_equal(*(np.frombuffer(x, "u1") for x in (result.stdout, expected)))
+    expected = b"".join(np.ascontiguousarray(y).tobytes() for run in outputs for y in run)
+    for name in ("", "c99"):
+        with kernels(name):
+            result = run_in_c(enf, samples, *flags)
+        assert result.returncode == 0, result.stderr.decode(errors="replace")
+        if all(x.size for inputs in samples for x in inputs):
+            np.testing.assert_array_equal(
+                *(np.frombuffer(x, "u1") for x in (result.stdout, expected))
+            )
 
 
 def assert_c_equals_simulator(enf, samples, *flags):

@@ -16,7 +16,15 @@ from npuc.kernels.elementwise import (
     SquaredDifference,
     Sub,
 )
-from npuc.kernels.functions import BINARY_FUNCTIONS, COMPARISONS, Binary, BitwiseXor, Cast, Select, Unary
+from npuc.kernels.functions import (
+    BINARY_FUNCTIONS,
+    COMPARISONS,
+    Binary,
+    BitwiseXor,
+    Cast,
+    Select,
+    Unary,
+)
 from npuc.kernels.indexing import Blocks, Broadcast, Gather, GatherNd
 from npuc.kernels.lstm import FixedLstm
 from npuc.kernels.movement import Concat, Copy, Pad, Slice, Transpose
@@ -61,7 +69,9 @@ class Calls:
             return np.asarray(self.pick(halves, self.rng.normal(0, 4, shape)), dtype)
         low, high = INTEGERS[dtype]
         if self.number(0, 7) == 0:  # Sums that a vector instruction could saturate.
-            return np.asarray(self.rng.choice([low, high], shape, p=self.pick([0.9, 0.1], [0.1, 0.9])), dtype)
+            return np.asarray(
+                self.rng.choice([low, high], shape, p=self.pick([0.9, 0.1], [0.1, 0.9])), dtype
+            )
         return np.asarray(self.rng.integers(low, high, shape, dtype, endpoint=True))
 
     def zero(self, dtype):
@@ -84,7 +94,9 @@ class Calls:
     def coded(self, *dtypes):
         """The parameters of a kernel on reals, whose operands have these types."""
         steps = [1 / 16 if x != "int16" else 1 / 4096 for x in dtypes]
-        scales = [self.scale(step) if x in CODES else 0.0 for x, step in zip(dtypes, steps, strict=True)]
+        scales = [
+            self.scale(step) if x in CODES else 0.0 for x, step in zip(dtypes, steps, strict=True)
+        ]
         zeros = tuple(self.zero(x) if x in CODES else 0 for x in dtypes)
         given = {"scales": tuple(scales), "zeros": zeros} if any(scales) else {}
         return given | {"clamp": self.clamp(dtypes[-1])}
@@ -96,7 +108,11 @@ class Calls:
         near = 256.0 ** (np.dtype(dtype).itemsize - x.itemsize) / (150 * depth**0.5)
         near *= self.pick(1, 1, 1, 1, 1, 2e3 if rounding == "double" else 1, 1e-7)
         scales = np.array([self.scale(near) for _ in range(self.pick(1, channels))])
-        parameters = {"rounding": rounding, "output_zero": self.zero(dtype), "clamp": self.clamp(dtype)}
+        parameters = {
+            "rounding": rounding,
+            "output_zero": self.zero(dtype),
+            "clamp": self.clamp(dtype),
+        }
         return dtype, parameters, scale_table(1.0, scales, 1.0, rounding)
 
     def weighted(self, kind, x_shape, filter_shape, channels, **parameters):
@@ -117,7 +133,11 @@ class Calls:
 
     def image(self, channels):
         long = self.pick(*[self.number(1, 12)] * 9, 200 // channels + 1)
-        return self.pick(1, 1, 2), *self.rng.permutation([self.number(1, 9), long]).tolist(), channels
+        return (
+            self.pick(1, 1, 2),
+            *self.rng.permutation([self.number(1, 9), long]).tolist(),
+            channels,
+        )
 
     def window(self):
         """A size, and the other parameters. Half of them keep an image's size."""
@@ -138,7 +158,9 @@ class Calls:
     def depthwise_conv(self):
         inputs = self.pick(*CHANNELS)
         outputs, (size, window) = inputs * self.pick(1, 1, 1, 2, 3), self.window()
-        return self.weighted(DepthwiseConv, self.image(inputs), (1, *size, outputs), outputs, **window)
+        return self.weighted(
+            DepthwiseConv, self.image(inputs), (1, *size, outputs), outputs, **window
+        )
 
     def conv_transpose(self):
         groups, depth, outputs = self.pick(1, 2), self.number(1, 5), 2 * self.number(1, 9)
@@ -159,7 +181,9 @@ class Calls:
         kernel, inputs = MatMul(), [a, b]
         if dtype in CODES:
             zeros = self.zero(dtype), self.zero(dtype)
-            dtype, parameters, scales = self.requantization(a, depth * 256 ** (2 * b.itemsize - 2), 1)
+            dtype, parameters, scales = self.requantization(
+                a, depth * 256 ** (2 * b.itemsize - 2), 1
+            )
             kernel, inputs = MatMul(input_zeros=zeros, **parameters), [a, b, scales]
         return kernel, inputs, [Spec(kernel.output_shape(spec_of(a), spec_of(b)), dtype)]
 
@@ -208,7 +232,11 @@ class Calls:
         function = self.pick(*BINARY_FUNCTIONS)
         dtype = "bool" if function in ("and", "or", "xor") else self.pick(*CODES, "int32")
         inputs, shape = self.pair(dtype, dtype)
-        return Binary(function=function), inputs, [Spec(shape, "bool" if function in COMPARISONS else dtype)]
+        return (
+            Binary(function=function),
+            inputs,
+            [Spec(shape, "bool" if function in COMPARISONS else dtype)],
+        )
 
     def plain_function(self):
         dtype = self.pick(*WHOLE)
@@ -232,7 +260,9 @@ class Calls:
         return Quantize(ties=self.pick("away", "even"), **parameters), [x], [Spec(shape, dtype)]
 
     def cast(self):
-        source, target = (self.pick(*WHOLE, "bool", "float16", "float32", "float64") for _ in range(2))
+        source, target = (
+            self.pick(*WHOLE, "bool", "float16", "float32", "float64") for _ in range(2)
+        )
         x = self.array(self.shape(), source)
         if source.startswith("float"):  # Outside an integer type's range, the result is undefined.
             factor = self.pick(1, 1e-6, 400) if target.startswith("float") else 0.8
@@ -240,7 +270,10 @@ class Calls:
         return Cast(), [x], [Spec(x.shape, target)]
 
     def lookup(self):
-        x, dtype = self.array(self.shape(), self.pick(*["int8", "uint8"] * 6, "int16")), self.pick(*ANY[:4])
+        x, dtype = (
+            self.array(self.shape(), self.pick(*["int8", "uint8"] * 6, "int16")),
+            self.pick(*ANY[:4]),
+        )
         return Lookup(), [x, self.array(256**x.itemsize, dtype)], [Spec(x.shape, dtype)]
 
     def movement(self):
@@ -249,7 +282,9 @@ class Calls:
         steps = tuple(self.pick(1, 1, 2, -1, -3) for _ in range(rank))
         start = tuple(self.number(0, n - 1) for n in x.shape)
         taken = x[tuple(slice(at, None, step) for at, step in zip(start, steps, strict=True))]
-        parts = [x.take(range(self.number(0, x.shape[axis])), axis) for _ in range(self.number(0, 8))]
+        parts = [
+            x.take(range(self.number(0, x.shape[axis])), axis) for _ in range(self.number(0, 8))
+        ]
         before, after = self.numbers(0, 2, rank), self.numbers(0, 2, rank)
         order = tuple(self.rng.permutation(rank).tolist())
         kernel, inputs, shape = self.pick(
@@ -267,12 +302,20 @@ class Calls:
         axis, least = self.number(0, x.ndim - 1), min(x.shape)
         shared = self.number(0, 1)
         coordinates = (*x.shape[:shared], 3, self.number(1, x.ndim - shared))
-        direction = self.pick("space_to_depth", "depth_to_space", "space_to_batch", "batch_to_space")
+        direction = self.pick(
+            "space_to_depth", "depth_to_space", "space_to_batch", "batch_to_space"
+        )
         major = "depth" in direction and self.pick(True, False)
         kernel, inputs = self.pick(
             (Gather(axis=axis), [x, self.rng.integers(-least, least, self.numbers(1, 3, axis))]),
-            (GatherNd(batch_axes=shared), [x, self.rng.integers(-least, least, coordinates, np.int32)]),
-            (Blocks(direction=direction, block=(2, 3), channels_major=major), [self.array((6, 4, 6, 12), dtype)]),
+            (
+                GatherNd(batch_axes=shared),
+                [x, self.rng.integers(-least, least, coordinates, np.int32)],
+            ),
+            (
+                Blocks(direction=direction, block=(2, 3), channels_major=major),
+                [self.array((6, 4, 6, 12), dtype)],
+            ),
         )
         return kernel, inputs, [Spec(kernel.output_shape([*map(spec_of, inputs)]), dtype)]
 
@@ -280,14 +323,32 @@ class Calls:
         return tuple(sorted(self.rng.permutation(rank)[: self.number(1, rank)].tolist()))
 
     def reduction(self):
-        x = self.array(self.pick(self.shape(1), self.image(self.pick(*CHANNELS))), dtype := self.pick(*CODES))
+        x = self.array(
+            self.pick(self.shape(1), self.image(self.pick(*CHANNELS))), dtype := self.pick(*CODES)
+        )
         axes = (1, 2) if x.ndim == 4 and self.pick(True, False) else self.axes(x.ndim)
         zeros = {"input_zero": self.zero(dtype), "output_zero": self.zero(dtype)}
         function = self.pick("sum", "mean", "max", "min")
         kernel, dtype = self.pick(
-            *[(Sum(axes=axes, multiplier=self.multiplier(0.1), clamp=self.clamp(dtype), **zeros), dtype)] * 2,
-            (Reduce(axes=axes, function=function, **self.pick({}, self.coded(dtype, dtype))), dtype),
-            (ArgExtreme(axes=axes[:1], function=self.pick("max", "min"), last=self.pick(True, False)), "int32"),
+            *[
+                (
+                    Sum(
+                        axes=axes, multiplier=self.multiplier(0.1), clamp=self.clamp(dtype), **zeros
+                    ),
+                    dtype,
+                )
+            ]
+            * 2,
+            (
+                Reduce(axes=axes, function=function, **self.pick({}, self.coded(dtype, dtype))),
+                dtype,
+            ),
+            (
+                ArgExtreme(
+                    axes=axes[:1], function=self.pick("max", "min"), last=self.pick(True, False)
+                ),
+                "int32",
+            ),
         )
         return kernel, [x], [Spec(kernel.output_shape(spec_of(x)), dtype)]
 
@@ -304,21 +365,33 @@ class Calls:
     def real_rows(self):
         source, target = self.pick(*CODES, "float32"), self.pick(*CODES, "float32")
         x, coding = self.array(self.shape(1), source), self.coded(source, target)
-        norm, window = self.pick("standard", "rms", "l1", "l2"), {"before": 2, "after": self.number(0, 3)}
+        norm, window = (
+            self.pick("standard", "rms", "l1", "l2"),
+            {"before": 2, "after": self.number(0, 3)},
+        )
         kernel = self.pick(
             RealSoftmax(beta=self.pick(1.0, 0.3), log=self.pick(True, False), **coding),
             Normalize(norm=norm, axes=self.axes(x.ndim), epsilon=self.pick(1e-5, 0.5), **coding),
-            LocalResponse(bias=self.scale(1), alpha=self.scale(1e-2), beta=0.75, **window, **coding),
+            LocalResponse(
+                bias=self.scale(1), alpha=self.scale(1e-2), beta=0.75, **window, **coding
+            ),
         )
         return kernel, [x], [Spec(x.shape, target)]
 
     def resize(self):
         x = self.array(self.image(self.number(1, 9)), dtype := self.pick(*CODES))
-        rows, columns = (self.rng.integers(4 * n - 3, size=self.number(1, 9)) / 4 for n in x.shape[1:3])
+        rows, columns = (
+            self.rng.integers(4 * n - 3, size=self.number(1, 9)) / 4 for n in x.shape[1:3]
+        )
         at = {"rows": tuple(rows.tolist()), "columns": tuple(columns.tolist())}
-        shares = {"row_shares": tuple((rows % 1).tolist()), "column_shares": tuple((columns % 1).tolist())}
+        shares = {
+            "row_shares": tuple((rows % 1).tolist()),
+            "column_shares": tuple((columns % 1).tolist()),
+        }
         kernel = self.pick(
-            ResizeNearest(**at), ResizeCodes(**at, **shares), ResizeLinear(**at, **self.coded(dtype, dtype))
+            ResizeNearest(**at),
+            ResizeCodes(**at, **shares),
+            ResizeLinear(**at, **self.coded(dtype, dtype)),
         )
         return kernel, [x], [Spec((len(x), len(rows), len(columns), x.shape[3]), dtype)]
 
@@ -336,7 +409,10 @@ class Calls:
         states = [Spec((samples, units), dtype) for dtype in ("int8", "int16")]
         shapes = (samples, steps, features), (4 * units, features), (4 * units, units)
         inputs = [self.array(shape, "int8") for shape in shapes]
-        inputs += [self.rng.integers(-999, 999, 4 * units, np.int32), *(self.array(*x) for x in states)]
+        inputs += [
+            self.rng.integers(-999, 999, 4 * units, np.int32),
+            *(self.array(*x) for x in states),
+        ]
         return kernel, inputs, [Spec((samples, steps, units), "int8"), *states]
 
 

@@ -10,7 +10,7 @@ from npuc.compiler import compile
 from npuc.runtime import sync
 from npuc.support.errors import NpucWarning
 
-from .c_programs import assert_c_gives
+from .c_programs import assert_c_gives, kernels
 from .tflite_models import random_codes
 
 BUILDS = [{}, {"optimize_for": "memory"}, *({"optimize_level": n} for n in (0, 1, 3))]
@@ -61,7 +61,7 @@ def assert_same(actual, expected, tolerance=1e-4):
 def assert_equals_litert(model, samples=None, targets=("warboy-2pe", "axon"), **options):
     """`samples` is a list of input lists, run in sequence. Returns the last target's estimate.
 
-    Where the model is quantised, the C runtime must give the simulator's bytes for that one too.
+    For that one, NumPy's kernels must agree too, and the C runtime if the model is quantised.
     """
     for target in targets:
         interpreter, rng = litert(model), np.random.default_rng(0)
@@ -71,6 +71,9 @@ def assert_equals_litert(model, samples=None, targets=("warboy-2pe", "axon"), **
             for inputs, actual in zip(given, outputs, strict=True):
                 assert_same(actual, invoke(interpreter, inputs))
             estimate = runner.estimate()
+    with kernels("numpy"), sync.create_runner(enf) as runner:
+        for inputs, actual in zip(given, outputs, strict=True):
+            assert_same(actual, runner.run(inputs))
     if shutil.which("gcc") and any(port.dtype != "float32" for port in runner.inputs):
         assert_c_gives(enf, given, outputs)
     return estimate

@@ -27,7 +27,9 @@ def case_file(cases):
 
 def assert_all_right(result, cases):
     lines = (result.stdout or result.stderr).splitlines()
-    *wrong, word, count = (line for line in lines if not line.startswith(b"qemu-system-arm: warning"))
+    *wrong, word, count = (
+        line for line in lines if not line.startswith(b"qemu-system-arm: warning")
+    )
     assert (word, int(count)) == (b"of", len(cases))
     assert not [cases[int(number)].instruction for number in wrong]
 
@@ -75,7 +77,9 @@ def damaged(value, rng):
     """A command in which one number, or one list's length, is another."""
     if not isinstance(value, list | tuple):
         near = value + int(rng.integers(-3, 4)) if isinstance(value, int) else 0
-        return [near, near, near, 0, 1, -1, (1 << 31) - 1, 1 << 30, -(1 << 31), 1e300][rng.integers(10)]
+        return [near, near, near, 0, 1, -1, (1 << 31) - 1, 1 << 30, -(1 << 31), 1e300][
+            rng.integers(10)
+        ]
     if not value or rng.integers(12) == 0:
         return [[*value, 1], value[1:]][rng.integers(2)]
     sizes = np.array([len(pack(item)) for item in value])
@@ -98,8 +102,15 @@ def test_a_damaged_instruction_touches_no_other_memory(sanitized):
 def test_neon_equals_numpy(tmp_path):
     sources, program = (DRIVER, *EXECUTOR, *HOST), tmp_path / "run_cases"
     succeed("aarch64-linux-gnu-gcc", *STRICT, "-O1", "-static", *sources, "-o", program)
-    assert assert_program_passes("qemu-aarch64", "-cpu", "max", program) == ["neon-dot", "neon", "c99"]
-    assert succeed("qemu-aarch64", "-cpu", "cortex-a53", program).stdout.split() == [b"neon", b"c99"]
+    assert assert_program_passes("qemu-aarch64", "-cpu", "max", program) == [
+        "neon-dot",
+        "neon",
+        "c99",
+    ]
+    assert succeed("qemu-aarch64", "-cpu", "cortex-a53", program).stdout.split() == [
+        b"neon",
+        b"c99",
+    ]
 
 
 def test_clang_gives_the_same_and_an_older_cpu_gets_only_what_it_has(tmp_path):
@@ -115,8 +126,26 @@ def test_a_cortex_m33_equals_numpy(tmp_path):
     board = SOURCES / "test/an505"
     flags = "-mcpu=cortex-m33", "-mthumb", "-Os", "-ffreestanding", "-nostdlib"
     link = "-T", board / "board.ld", "-lgcc", "-o", "cases.elf"
-    succeed("arm-none-eabi-gcc", *STRICT, *flags, DRIVER, board / "board.c", *EXECUTOR, *link, cwd=tmp_path)
-    machine = "-M", "mps2-an505", "-nographic", "-semihosting", "-nic", "none", "-kernel", "cases.elf"
+    succeed(
+        "arm-none-eabi-gcc",
+        *STRICT,
+        *flags,
+        DRIVER,
+        board / "board.c",
+        *EXECUTOR,
+        *link,
+        cwd=tmp_path,
+    )
+    machine = (
+        "-M",
+        "mps2-an505",
+        "-nographic",
+        "-semihosting",
+        "-nic",
+        "none",
+        "-kernel",
+        "cases.elf",
+    )
     machine += "-device", "loader,file=cases,addr=0x80000000"
     fitting = [x for x in all_cases() if not x.overlaps_freely and x.before.size < 40_000]
     for start in range(0, len(fitting), 200):

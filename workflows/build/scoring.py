@@ -1,9 +1,12 @@
 """Running a test set, and scoring the answers."""
 
+import os
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +17,7 @@ from ...isa.program import Port
 from ...isa.tflite.schema import read_schema
 from ...kernels import Array
 from ...runtime import estimate, sync
+from ...runtime.devices.context import MAX_WORKERS
 from ...support.errors import NpucError, NpucWarning
 from ...support.progress import counted
 
@@ -39,12 +43,17 @@ def run_samples(
                 size = wanted
             except NpucError:
                 pass  # Some operators mix samples, and such a model cannot be batched.
-    runner, results = sync.private_runner(program), list[Array]()
-    for index in counted(range(len(samples)), len(samples), title):
-        if index % size == 0:
-            batch = samples.take(range(index, index + size), axis=0, mode="clip")
-            results.append(runner.run(batch.reshape(runner.inputs[0].shape))[0].reshape(size, -1))
-    return np.concatenate(results)[: len(samples)], single.outputs[0]
+    threads = 1 if stateful else os.cpu_count() or 1
+    runner = sync.private_runner(program, worker_num=min(threads, MAX_WORKERS))
+
+    def run(start: int) -> Array:
+        batch = samples.take(range(start, start + size), axis=0, mode="clip")
+        return runner.run(batch.reshape(runner.inputs[0].shape))[0].reshape(size, -1)
+
+    with ThreadPoolExecutor(threads) as pool:
+        rows = chain.from_iterable(pool.map(run, range(0, len(samples), size)))
+        results = list(counted(islice(rows, len(samples)), len(samples), title))
+    return np.stack(results), single.outputs[0]
 
 
 class Score(NamedTuple):

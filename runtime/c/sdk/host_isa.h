@@ -43,7 +43,15 @@ typedef struct {
     int32_t *sums;          /* NPUC_BLOCK vectors for each column. */
 } npuc_tile;
 
-typedef enum { NPUC_UNSCALED, NPUC_BY_MULTIPLIER, NPUC_BY_FLOAT, NPUC_BY_SCALAR_CODE } npuc_scaling;
+/* Channels that could take different ones all take the last of those. */
+typedef enum {
+    NPUC_UNSCALED,
+    NPUC_BY_SMALL_MULTIPLIER, /* All are below 1/4, as is usual. That saves a few operations. */
+    NPUC_BY_MULTIPLIER,
+    NPUC_BY_FLOAT,
+    NPUC_BY_SCALAR_CODE
+} npuc_scaling;
+
 /* A column's parameters are a vector of each. FRACTION may hold a float's bits. */
 enum { NPUC_BIAS, NPUC_FRACTION, NPUC_LEFT_SHIFT, NPUC_RIGHT_SHIFT, NPUC_COLUMN_PARAMETERS };
 

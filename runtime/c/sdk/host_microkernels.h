@@ -124,41 +124,54 @@ VECTOR floats tame(floats steps)
     return choose(steps > most, most, choose(steps < -most, -most, steps));
 }
 
-VECTOR void finish_as(const npuc_column *given, npuc_scaling scaling, unsigned type, int whole)
+/* If the codes are `rectified`, the clamp hides which way a negative tie went. */
+VECTOR void finish_as(const npuc_column *given, npuc_scaling scaling, int rectified, unsigned type,
+                      int whole)
 {
     const npuc_column c = *given;
     const ints zero = splat(c.zero), low = splat(c.low), high = splat(c.high);
-    ints parameters[NPUC_COLUMN_PARAMETERS] = {{0}};
+    ints parameters[NPUC_COLUMN_PARAMETERS] = {{0}}, shift;
     multipliers by;
     if (scaling != NPUC_UNSCALED) memcpy(parameters, c.parameters, sizeof parameters);
     by = multipliers_of(parameters[NPUC_FRACTION], parameters[NPUC_LEFT_SHIFT],
                         parameters[NPUC_RIGHT_SHIFT]);
+    shift = greatest(by.right - 1, splat(0));
     for (uint32_t pixel = 0; pixel < c.count; pixel++) {
         ints codes = plus(((const ints *)c.sums)[pixel], parameters[NPUC_BIAS]);
         if (scaling == NPUC_BY_MULTIPLIER) codes = rescale(codes, &by);
         if (scaling == NPUC_BY_FLOAT)
             codes = round_to_even(tame(__builtin_convertvector(codes, floats) * (floats)by.fraction));
-        store_codes(c.pixels[pixel] + c.start, type, least(greatest(plus(codes, zero), low), high),
+        if (scaling == NPUC_BY_SMALL_MULTIPLIER) {
+            codes = high_product(codes, by.fraction);
+            codes = (((rectified ? codes : codes + (codes >> 31)) >> shift) + (2 * zero + 1)) >> 1;
+        } else {
+            codes = plus(codes, zero);
+        }
+        store_codes(c.pixels[pixel] + c.start, type, least(greatest(codes, low), high),
                     whole ? LANES : c.channels);
     }
 }
 
-VECTOR void finish_by(const npuc_column *c, npuc_scaling scaling)
+VECTOR void finish_by(const npuc_column *c, npuc_scaling scaling, int rectified)
 {
     if (c->type != NPUC_INT16 && c->channels == LANES)
-        finish_as(c, scaling, NPUC_INT8, 1);
+        finish_as(c, scaling, rectified, NPUC_INT8, 1);
     else
-        finish_as(c, scaling, c->type, 0);
+        finish_as(c, scaling, rectified, c->type, 0);
 }
 
 TARGET static void finish(const npuc_column *c)
 {
-    if (c->scaling == NPUC_BY_MULTIPLIER)
-        finish_by(c, NPUC_BY_MULTIPLIER);
+    if (c->scaling == NPUC_BY_SMALL_MULTIPLIER && c->low >= c->zero)
+        finish_by(c, NPUC_BY_SMALL_MULTIPLIER, 1);
+    else if (c->scaling == NPUC_BY_SMALL_MULTIPLIER)
+        finish_by(c, NPUC_BY_SMALL_MULTIPLIER, 0);
+    else if (c->scaling == NPUC_BY_MULTIPLIER)
+        finish_by(c, NPUC_BY_MULTIPLIER, 0);
     else if (c->scaling == NPUC_BY_FLOAT)
-        finish_by(c, NPUC_BY_FLOAT);
+        finish_by(c, NPUC_BY_FLOAT, 0);
     else
-        finish_by(c, NPUC_UNSCALED);
+        finish_by(c, NPUC_UNSCALED, 0);
 }
 
 typedef uint8_t some_bytes __attribute__((vector_size(2 * LANES)));

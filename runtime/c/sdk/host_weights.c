@@ -89,8 +89,8 @@ static void pack_lane(const npuc_packing *p, uint8_t *lane, const uint8_t *weigh
     sums[0] = sum, sums[1] = size;
 }
 
-/* Fills one lane of a column's parameters. Gives whether vectors can scale the channel exactly. */
-static int pack_scale(const npuc_weights *w, int32_t *lane, uint32_t channel, const int64_t *sums)
+/* Fills one lane of a column's parameters. Gives the quickest scaling that is exact for it. */
+static npuc_scaling pack_scale(const npuc_weights *w, int32_t *lane, uint32_t channel, const int64_t *sums)
 {
     const npuc_requantizer *q = &w->weighted.requantizer;
     const size_t lanes = w->packing.lanes;
@@ -99,14 +99,14 @@ static int pack_scale(const npuc_weights *w, int32_t *lane, uint32_t channel, co
     lane[NPUC_BIAS * lanes] = (int32_t)NPUC_MINUS(bias, sums[0] * w->packing.staged_zero);
     if (q->rounding == NPUC_DOUBLE) { /* Its sums wrap around, as those in a vector do. */
         npuc_multiplier by = npuc_channel_multiplier(q, channel);
-        if (by.fraction < 0 || by.exponent < -31 || by.exponent > 31) return 0;
+        if (by.fraction < 0 || by.exponent < -31 || by.exponent > 31) return NPUC_BY_SCALAR_CODE;
         lane[NPUC_FRACTION * lanes] = by.fraction;
         lane[NPUC_LEFT_SHIFT * lanes] = by.exponent > 0 ? by.exponent : 0;
         lane[NPUC_RIGHT_SHIFT * lanes] = by.exponent < 0 ? -by.exponent : 0;
-        return 1;
+        return by.exponent < -1 || !by.fraction ? NPUC_BY_SMALL_MULTIPLIER : NPUC_BY_MULTIPLIER;
     }
     lane[NPUC_FRACTION * lanes] = npuc_load32(q->scales + (ptrdiff_t)channel * q->scale_stride);
-    return q->rounding == NPUC_EVEN && bias <= room && bias >= -room;
+    return q->rounding == NPUC_EVEN && bias <= room && bias >= -room ? NPUC_BY_FLOAT : NPUC_BY_SCALAR_CODE;
 }
 
 static void pack(npuc_weights *w, npuc_filters *f)
@@ -114,25 +114,24 @@ static void pack(npuc_weights *w, npuc_filters *f)
     const npuc_packing *p = &w->packing;
     const uint32_t outputs = p->channels / p->groups, steps = p->runs * p->run_steps;
     const uint8_t *weights = f->source + place_of(w, WEIGHTS), *zeros = f->source + place_of(w, ZEROS);
-    int exact = 1;
+    f->scaling = NPUC_UNSCALED;
     memcpy(f->source, w->source, f->size);
     read_from_source(w, f);
     for (uint32_t pixel = 0; pixel < p->fold; pixel++) {
         for (uint32_t channel = 0; channel < p->channels; channel++) {
             uint32_t place = pixel * outputs + channel % outputs, lane = place % p->lanes;
             size_t column = channel / outputs * (size_t)npuc_group_columns(p) + place / p->lanes;
+            npuc_scaling scaling;
             int64_t sums[2];
             pack_lane(p, (uint8_t *)(f->weights + column * steps * p->lanes + lane),
                       weights + (size_t)channel * p->depth,
                       npuc_load_code(zeros + 2 * (size_t)channel, NPUC_INT16), pixel * p->shift, sums);
             f->corrections[channel] = sums[0] * p->staged_zero;
-            exact &= pack_scale(w, f->parameters + column * NPUC_COLUMN_PARAMETERS * p->lanes + lane,
+            scaling = pack_scale(w, f->parameters + column * NPUC_COLUMN_PARAMETERS * p->lanes + lane,
                                 channel, sums);
+            if (scaling > f->scaling) f->scaling = scaling;
         }
     }
-    f->scaling = !exact                       ? NPUC_BY_SCALAR_CODE
-                 : p->rounding == NPUC_DOUBLE ? NPUC_BY_MULTIPLIER
-                                              : NPUC_BY_FLOAT;
 }
 
 static npuc_filters *new_filters(npuc_program *program, const npuc_weights *w)
