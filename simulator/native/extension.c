@@ -89,7 +89,8 @@ static PyObject *append(PyObject *module, PyObject *arguments)
     if (op.status == NPUC_OK) npuc_append(&op, h->program);
     if (op.status == NPUC_NO_MEMORY) return PyErr_NoMemory();
     if (op.status != NPUC_OK) Py_RETURN_NONE;
-    return Py_BuildValue("nN", (Py_ssize_t)number, PyBool_FromLong(npuc_is_vectorized(h->program, number)));
+    return Py_BuildValue("nN", (Py_ssize_t)number,
+                         PyBool_FromLong(npuc_is_vectorized(h->program, number)));
 }
 
 static PyObject *run(PyObject *module, PyObject *arguments)

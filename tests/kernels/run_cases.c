@@ -1,6 +1,6 @@
-/* Runs the instructions of test_native.py, and prints the number of each that leaves a wrong memory.
- * A case is four byte strings: the names, the code, the memory before and the memory after. If the
- * last is empty, the code is damaged, and any result will do. */
+/* Runs the instructions of test_native.py, and prints the number of each that leaves a wrong
+ * memory. A case is four byte strings: the names, the code, the memory before and the memory after.
+ * If the last is empty, the code is damaged, and any result will do. */
 #include "../../runtime/c/sdk/host.h"
 
 int puts(const char *line);

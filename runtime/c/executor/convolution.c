@@ -82,7 +82,8 @@ static void gather_patch(const npuc_patches *patches, unsigned which, uint32_t f
         channel += j->at[3];
         if (x->ring_axis == 3)
             for (uint32_t n = 0; n < length; n++)
-                npuc_widen(to + n, 1, pixel + npuc_offset(x, 3, channel + n), 0, 1, x->type, j->zero);
+                npuc_widen(to + n, 1, pixel + npuc_offset(x, 3, channel + n), 0, 1, x->type,
+                           j->zero);
         else
             npuc_widen(to, 1, pixel + npuc_offset(x, 3, channel), x->strides[3], length, x->type,
                        j->zero);
@@ -110,8 +111,8 @@ static void prepare_held(npuc_op *op, job *j, uint8_t *local, size_t room)
 static void hold(const job *j, uint32_t first, uint32_t count)
 {
     const npuc_view *x = j->x, *held;
-    const uint8_t *from = x->data + npuc_offset(x, 0, j->at[0]) +
-                          npuc_offset(x, j->across, j->at[j->across]);
+    const uint8_t *from =
+        x->data + npuc_offset(x, 0, j->at[0]) + npuc_offset(x, j->across, j->at[j->across]);
     uint8_t *to = (uint8_t *)line_of(j, j->at[j->across], &held);
     int wide = x->type == NPUC_INT16;
     /* One plane is copied along the line, and several a pixel at a time. */
@@ -123,7 +124,8 @@ static void hold(const job *j, uint32_t first, uint32_t count)
         for (int byte = 0; byte <= wide; byte++) {
             uint8_t *copy = to + pixel_offset(j, held, pixel) + byte;
             const uint8_t *original = from + npuc_offset(x, j->along, pixel) + byte;
-            for (ptrdiff_t n = 0; n < (ptrdiff_t)length; n++) copy[n * to_stride] = original[n * stride];
+            for (ptrdiff_t n = 0; n < (ptrdiff_t)length; n++)
+                copy[n * to_stride] = original[n * stride];
         }
     }
 }
@@ -140,8 +142,9 @@ static void weigh_line(npuc_op *op, job *j, uint32_t first, uint32_t stop)
         j->at[j->along] = pixel;
         j->patches.outputs.count = length - pixel < most ? 1 : most;
         j->patches.outputs.pixel = line + npuc_offset(y, j->along, pixel);
-        j->patches.outputs.next =
-            line + npuc_offset(y, j->along, pixel + j->patches.outputs.count - 1) - j->patches.outputs.pixel;
+        j->patches.outputs.next = line +
+                                  npuc_offset(y, j->along, pixel + j->patches.outputs.count - 1) -
+                                  j->patches.outputs.pixel;
         if (j->holds && j->pointwise) hold(j, pixel, j->patches.outputs.count);
         for (uint32_t group = first; group < stop; group++) {
             j->at[3] = group * j->c.group_inputs;

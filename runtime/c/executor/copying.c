@@ -1,4 +1,5 @@
-/* Copying between any two views. A change of layout is a transposition, which a host does in blocks. */
+/* Copying between any two views. A change of layout is a transposition, which a host does in
+ * blocks. */
 #include "views.h"
 
 #if defined(__SSE2__) && __STDC_HOSTED__
@@ -46,7 +47,7 @@ NPUC_INLINE void transpose_block(uint8_t *to, ptrdiff_t to_pitch, const uint8_t 
                                  ptrdiff_t from_pitch, size_t rows, size_t columns)
 {
 #define ZIPPED(row) \
-    zip_low(load_row(from + (row) * from_pitch, columns), \
+    zip_low(load_row(from + (row)*from_pitch, columns), \
             load_row(from + ((row) + (ptrdiff_t)rows / 2) * from_pitch, columns))
     bytes16 a = ZIPPED(0), b = ZIPPED(1);
     if (rows == 4) {

@@ -36,7 +36,8 @@ NPUC_KERNEL(dense, 4, 1, ON_CODES)
         s.start = sample * w.depth;
         s.patches.outputs.count = sample + 1 < y->shape[0] ? 2 : 1;
         s.patches.outputs.pixel = y->data + npuc_offset(y, 0, sample);
-        s.patches.outputs.next = y->data + npuc_offset(y, 0, sample + s.patches.outputs.count - 1) - s.patches.outputs.pixel;
+        s.patches.outputs.next = y->data + npuc_offset(y, 0, sample + s.patches.outputs.count - 1) -
+                                 s.patches.outputs.pixel;
         npuc_weigh(op, &w, &s.patches, 0, w.channels);
     }
 }

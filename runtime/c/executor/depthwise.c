@@ -31,7 +31,8 @@ static void read_filter(plane *p)
     p->filter[p->taps] = 0;
 }
 
-NPUC_OUT_OF_LINE void filter_windows(int64_t *sums, const plane *p, const int16_t *window, int32_t count)
+NPUC_OUT_OF_LINE void filter_windows(int64_t *sums, const plane *p, const int16_t *window,
+                                     int32_t count)
 {
     const int16_t *const end = p->filter + (p->taps + 1) / 2 * 2;
     for (;; window += 2 * p->step) {

@@ -32,21 +32,22 @@ NPUC_INLINE void npuc_dot_bytes(const int16_t *terms, const int8_t *weights, con
 {
 #ifdef NPUC_DSP
     int32_t even, odd, a, b;
-    __asm__("1: ldr %[odd], [%[weights]], #4\n"
-            "ldrd %[a], %[b], [%[terms], %[apart]]\n"
-            "sxtb16 %[even], %[odd]\n"
-            "sxtb16 %[odd], %[odd], ror #8\n"
-            "smlad %[second], %[a], %[even], %[second]\n"
-            "smlad %[second], %[b], %[odd], %[second]\n"
-            "ldrd %[a], %[b], [%[terms]], #8\n"
-            "smlad %[first], %[a], %[even], %[first]\n"
-            "smlad %[first], %[b], %[odd], %[first]\n"
-            "cmp %[weights], %[end]\n"
-            "bne 1b"
-            : [first] "+&r"(*first), [second] "+&r"(*second), [terms] "+&r"(terms),
-              [weights] "+&r"(weights), [even] "=&r"(even), [odd] "=&r"(odd), [a] "=&r"(a), [b] "=&r"(b)
-            : [end] "r"(end), [apart] "I"(2 * NPUC_PATCH_TERMS)
-            : "cc", "memory");
+    __asm__(
+        "1: ldr %[odd], [%[weights]], #4\n"
+        "ldrd %[a], %[b], [%[terms], %[apart]]\n"
+        "sxtb16 %[even], %[odd]\n"
+        "sxtb16 %[odd], %[odd], ror #8\n"
+        "smlad %[second], %[a], %[even], %[second]\n"
+        "smlad %[second], %[b], %[odd], %[second]\n"
+        "ldrd %[a], %[b], [%[terms]], #8\n"
+        "smlad %[first], %[a], %[even], %[first]\n"
+        "smlad %[first], %[b], %[odd], %[first]\n"
+        "cmp %[weights], %[end]\n"
+        "bne 1b"
+        : [first] "+&r"(*first), [second] "+&r"(*second), [terms] "+&r"(terms),
+          [weights] "+&r"(weights), [even] "=&r"(even), [odd] "=&r"(odd), [a] "=&r"(a), [b] "=&r"(b)
+        : [end] "r"(end), [apart] "I"(2 * NPUC_PATCH_TERMS)
+        : "cc", "memory");
 #else
     for (; weights != end; weights++, terms++) {
         *first += terms[0] * *weights;
@@ -68,8 +69,8 @@ NPUC_INLINE void npuc_dot_halves(const int16_t *terms, ptrdiff_t apart, const in
             "smlad %[first], %[a], %[pair], %[first]\n"
             "cmp %[taps], %[end]\n"
             "bne 1b"
-            : [first] "+&r"(*first), [second] "+&r"(*second), [terms] "+&r"(terms), [taps] "+&r"(taps),
-              [pair] "=&r"(pair), [a] "=&r"(a), [b] "=&r"(b)
+            : [first] "+&r"(*first), [second] "+&r"(*second), [terms] "+&r"(terms),
+              [taps] "+&r"(taps), [pair] "=&r"(pair), [a] "=&r"(a), [b] "=&r"(b)
             : [end] "r"(end), [apart] "r"(apart)
             : "cc", "memory");
 #else

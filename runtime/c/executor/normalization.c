@@ -15,8 +15,8 @@ static npuc_multiplier inverse_root(int64_t value)
         int64_t cube = npuc_shift_left(npuc_multiply(npuc_multiply(x, x, 31), x, 31), 6, 31);
         x = npuc_shift_left(npuc_multiply(x, 3 << 27, 31) - npuc_multiply(half, cube, 31), 3, 31);
     }
-    root.fraction =
-        (int32_t)NPUC_LEFT(npuc_multiply(x, 1518500250, 31), pairs > 11 ? pairs - 11 : 0); /* sqrt(1/2) */
+    root.fraction = (int32_t)NPUC_LEFT(npuc_multiply(x, 1518500250, 31),
+                                       pairs > 11 ? pairs - 11 : 0); /* sqrt(1/2) */
     root.exponent = pairs > 11 ? 0 : pairs - 11;
     return root;
 }

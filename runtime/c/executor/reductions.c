@@ -18,8 +18,9 @@ NPUC_KERNEL(sum, 1, 1, ON_CODES)
         for (npuc_each_term(&groups, &walk); npuc_next_line(&walk);)
             for (ptrdiff_t n = 0; n <= (ptrdiff_t)walk.left; n++)
                 total += (uint32_t)npuc_load_code(walk.at[0] + n * walk.strides[0], type);
-        npuc_store(groups.outer.at[1], op->out[0].type,
-                   npuc_bound(npuc_rescale(total, multiplier) + output_zero, clamp.low, clamp.high));
+        npuc_store(
+            groups.outer.at[1], op->out[0].type,
+            npuc_bound(npuc_rescale(total, multiplier) + output_zero, clamp.low, clamp.high));
     }
 }
 

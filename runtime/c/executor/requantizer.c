@@ -73,7 +73,8 @@ NPUC_OUT_OF_LINE int scale_down(const npuc_requantizer *q, uint32_t channel, con
     for (ptrdiff_t at = 0;; at += pixels->next) {
         int32_t code = npuc_high_product((int32_t)((uint32_t)*sums + bias), by.fraction);
         code = q->zero + ((((code + (code >> 31)) >> shift) + 1) >> 1);
-        if ((uint32_t)(code - q->low) > (uint32_t)(q->high - q->low)) code = code < q->low ? q->low : q->high;
+        if ((uint32_t)(code - q->low) > (uint32_t)(q->high - q->low))
+            code = code < q->low ? q->low : q->high;
         to[at] = (uint8_t)code;
         if (++sums == end) return 1;
     }
@@ -88,6 +89,7 @@ void npuc_requantize_block(npuc_op *op, const npuc_requantizer *q, const int64_t
         uint8_t *first = to->pixel + npuc_offset(y, y->rank - 1, channel);
         if (quick && scale_down(q, channel, sums, first, to)) continue;
         for (ptrdiff_t n = 0; n < (ptrdiff_t)to->count; n++)
-            npuc_require(op, npuc_requantize(q, channel, sums[n], first + n * to->next), NPUC_OVERFLOW);
+            npuc_require(op, npuc_requantize(q, channel, sums[n], first + n * to->next),
+                         NPUC_OVERFLOW);
     }
 }

@@ -18,7 +18,7 @@ typedef struct {
     unsigned inputs;
     int headroom;
     int32_t zeros[2], output_zero;
-    int32_t low, high; /* The clamp, less the output's zero point. */
+    int32_t low, high;            /* The clamp, less the output's zero point. */
     npuc_multiplier own[2], last; /* A PRELU's first is for positive inputs. */
 } npuc_rescaling;
 

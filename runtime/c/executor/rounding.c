@@ -52,12 +52,15 @@ static uint64_t keep_digits(uint64_t value, int digits)
 /* The high half of the product. Its last bit is set if any of the low half is. */
 static uint64_t high_product(uint64_t a, uint64_t b)
 {
-    uint64_t low = (uint64_t)(uint32_t)a * (uint32_t)b, middle = (a >> 32) * (uint32_t)b + (low >> 32);
+    uint64_t low = (uint64_t)(uint32_t)a * (uint32_t)b,
+             middle = (a >> 32) * (uint32_t)b + (low >> 32);
     uint64_t other = (uint32_t)a * (b >> 32) + (uint32_t)middle;
-    return ((a >> 32) * (b >> 32) + (middle >> 32) + (other >> 32)) | ((uint32_t)(low | other) != 0);
+    return ((a >> 32) * (b >> 32) + (middle >> 32) + (other >> 32)) |
+           ((uint32_t)(low | other) != 0);
 }
 
-int64_t npuc_round_product(int64_t value, const uint8_t *scale, int is_double, npuc_direction direction)
+int64_t npuc_round_product(int64_t value, const uint8_t *scale, int is_double,
+                           npuc_direction direction)
 {
     const int digits = is_double ? 53 : 24;
     uint64_t bits = 0, size = value < 0 ? 0 - (uint64_t)value : (uint64_t)value, fraction;

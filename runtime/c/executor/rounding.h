@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-/* Also when size is optimised, the innermost loops make no calls and have the registers to themselves. */
+/* Also when size is optimised, the innermost loops make no calls and have the registers to
+ * themselves. */
 #ifdef __GNUC__
 #define NPUC_INLINE static inline __attribute__((always_inline))
 #define NPUC_OUT_OF_LINE static __attribute__((noinline))
@@ -28,7 +29,8 @@ typedef struct {
 
 int64_t npuc_round(double value, npuc_direction direction); /* It saturates, and NaN gives 0. */
 /* The same for `value` times the double or the float32 at `scale`, as that type computes it. */
-int64_t npuc_round_product(int64_t value, const uint8_t *scale, int is_double, npuc_direction direction);
+int64_t npuc_round_product(int64_t value, const uint8_t *scale, int is_double,
+                           npuc_direction direction);
 int64_t npuc_bound(int64_t value, int64_t low, int64_t high);
 int64_t npuc_halve(int64_t value, int times); /* Ties go away from zero. */
 /* The product, divided by 2^bits with ties up. */

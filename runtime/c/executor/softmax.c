@@ -49,7 +49,8 @@ NPUC_KERNEL(softmax, 1, 1, ON_CODES)
             uint8_t distance = (uint8_t)(most - npuc_load_code(walk.at[0], from));
             int64_t share = npuc_halve(npuc_multiply(reciprocal, powers[distance], 31),
                                        length + (to == NPUC_INT16 ? -5 : 3));
-            npuc_store_code(walk.at[1], to, (int32_t)npuc_bound(share + all.low, all.low, all.high));
+            npuc_store_code(walk.at[1], to,
+                            (int32_t)npuc_bound(share + all.low, all.low, all.high));
         }
     }
 }

@@ -55,9 +55,10 @@ void npuc_widen_run(int16_t *to, const npuc_view *from, uint32_t position, uint3
     }
 }
 
-/* For 8-bit codes, and packed int8 weights without a zero point. Inferences spend their time here. */
+/* For 8-bit codes, and packed int8 weights without a zero point. Inferences spend their time here.
+ */
 NPUC_OUT_OF_LINE void add_byte_products(int64_t *sums, uint32_t channels, const patch_pair *patches,
-                              const int8_t *filter, uint32_t depth, uint32_t count)
+                                        const int8_t *filter, uint32_t depth, uint32_t count)
 {
     const int8_t *weights = filter;
     const uint32_t whole = count / 4 * 4;
@@ -88,7 +89,8 @@ static void add_any_products(int64_t *sums, const patch_pair *patches, const npu
         length = count - done;
         line = npuc_line(w->weights, position + done, &length);
         for (uint32_t n = 0; n < length; n++) {
-            int64_t weight = npuc_load_code(line + (ptrdiff_t)n * stride, w->weights->type) - weight_zero;
+            int64_t weight =
+                npuc_load_code(line + (ptrdiff_t)n * stride, w->weights->type) - weight_zero;
             sums[0] += weight * (patches->terms[0][done + n] - zero);
             sums[1] += weight * (patches->terms[1][done + n] - zero);
         }
@@ -107,7 +109,8 @@ void npuc_weigh(npuc_op *op, const npuc_weighted *w, const npuc_patches *patches
         const uint32_t channels = stop - block < CHANNELS ? stop - block : CHANNELS;
         for (uint32_t n = 0; n < 2 * channels; n++) sums[n] = 0;
         for (uint32_t done = 0; done < w->depth; done += NPUC_PATCH_TERMS) {
-            uint32_t count = w->depth - done < NPUC_PATCH_TERMS ? w->depth - done : NPUC_PATCH_TERMS;
+            uint32_t count =
+                w->depth - done < NPUC_PATCH_TERMS ? w->depth - done : NPUC_PATCH_TERMS;
             uint32_t position = block * w->depth + done;
             npuc_reader zeros = w->zeros;
             for (unsigned n = 0; n < 2 && (block == first || count < w->depth); n++) {
@@ -115,7 +118,8 @@ void npuc_weigh(npuc_op *op, const npuc_weighted *w, const npuc_patches *patches
                 if (bytes) npuc_order_terms(some.terms[n], count);
             }
             if (bytes)
-                add_byte_products(sums, channels, &some, (const int8_t *)weights->data + position, w->depth, count);
+                add_byte_products(sums, channels, &some, (const int8_t *)weights->data + position,
+                                  w->depth, count);
             if (w->zero_count > 1) npuc_skip(&zeros, block);
             for (uint32_t n = 0; !bytes && n < channels; n++, position += w->depth)
                 add_any_products(sums + 2 * n, &some, w, position, count,

@@ -53,7 +53,8 @@ typedef struct {
     npuc_view *weights; /* A filter for each output channel, one after another. */
     uint32_t channels, depth;
     int32_t input_zero, weight_zero;
-    size_t zero_count; /* If it is above 1, `zeros` reads the weights' zero point for each channel. */
+    size_t
+        zero_count; /* If it is above 1, `zeros` reads the weights' zero point for each channel. */
     npuc_reader zeros;
     uint8_t input_type;
 } npuc_weighted;
@@ -70,7 +71,8 @@ typedef struct npuc_patches {
     npuc_destination outputs;
 } npuc_patches;
 
-#define NPUC_PATCH_TERMS 144 /* How many are gathered at once. Fewer terms are gathered only once. */
+#define NPUC_PATCH_TERMS \
+    144 /* How many are gathered at once. Fewer terms are gathered only once. */
 
 /* Computes some output channels. */
 void npuc_weigh(npuc_op *op, const npuc_weighted *w, const npuc_patches *patches, uint32_t first,

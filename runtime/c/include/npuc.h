@@ -17,13 +17,13 @@ extern "C" {
 
 typedef enum {
     NPUC_OK = 0,
-    NPUC_MALFORMED,     /* A command does not decode, or its operands do not fit its kernel. */
-    NPUC_OUT_OF_BOUNDS, /* An access lies outside a memory, or writes to a constant one. */
-    NPUC_UNSUPPORTED,   /* The kernel is not one of this executor's. */
-    NPUC_BAD_INDEX,     /* An index in the data lies outside the tensor that it picks from. */
-    NPUC_OVERFLOW,      /* A sum overflows 32 bits, where TFLite's result is undefined. */
+    NPUC_MALFORMED,        /* A command does not decode, or its operands do not fit its kernel. */
+    NPUC_OUT_OF_BOUNDS,    /* An access lies outside a memory, or writes to a constant one. */
+    NPUC_UNSUPPORTED,      /* The kernel is not one of this executor's. */
+    NPUC_BAD_INDEX,        /* An index in the data lies outside the tensor that it picks from. */
+    NPUC_OVERFLOW,         /* A sum overflows 32 bits, where TFLite's result is undefined. */
     NPUC_UNSUPPORTED_VIEW, /* A view has a blocked axis or a negative stride. */
-    NPUC_NO_MEMORY /* The heap is full. Only the C SDK uses it. */
+    NPUC_NO_MEMORY         /* The heap is full. Only the C SDK uses it. */
 } npuc_status;
 
 typedef enum {

@@ -139,8 +139,7 @@ static nux_error_t read_ports(struct nux_model *model, npuc_reader reader)
         for (size_t n = 0; n < model->counts[side] && valid; n++)
             valid = read_port(model, &reader, &model->ports[side][n], &plain);
     }
-    if (!plain)
-        return refuse("has a blocked axis or a negative stride, which the C runtime lacks");
+    if (!plain) return refuse("has a blocked axis or a negative stride, which the C runtime lacks");
     return valid && !reader.failed ? nux_error_t_success
                                    : refuse("describes an input or an output wrongly");
 }

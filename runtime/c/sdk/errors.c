@@ -42,7 +42,9 @@ nux_error_t nux_out_of_memory(void)
 
 nux_error_t nux_explain(npuc_status status, npuc_bytes kernel, nux_error_t error)
 {
-    static const char *const causes[] = {"", "is malformed", "reaches outside its memory",
+    static const char *const causes[] = {"",
+                                         "is malformed",
+                                         "reaches outside its memory",
                                          "is not in the C runtime for these types",
                                          "met an index outside its tensor",
                                          "met a sum that overflows 32 bits",

@@ -8,8 +8,8 @@
 
 typedef struct npuc_program npuc_program;
 
-/* The instruction sets that this CPU has, fastest first and then NULL. The last is "c99", with which
- * every instruction runs on the executor's own kernel. */
+/* The instruction sets that this CPU has, fastest first and then NULL. The last is "c99", with
+ * which every instruction runs on the executor's own kernel. */
 const char *npuc_instruction_set(size_t number);
 
 /* The first `constant_bytes[n]` of memory `n` must not change once the program has run. Weights

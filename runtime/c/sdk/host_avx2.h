@@ -28,8 +28,8 @@ VECTOR ints high_product(ints x, ints fraction)
 {
     const __m256i half = _mm256_set1_epi64x(1 << 30), a = (__m256i)x, b = (__m256i)fraction;
     __m256i even = _mm256_add_epi64(_mm256_mul_epi32(a, b), half);
-    __m256i odd =
-        _mm256_add_epi64(_mm256_mul_epi32(_mm256_srli_epi64(a, 32), _mm256_srli_epi64(b, 32)), half);
+    __m256i odd = _mm256_add_epi64(
+        _mm256_mul_epi32(_mm256_srli_epi64(a, 32), _mm256_srli_epi64(b, 32)), half);
     return (ints)_mm256_blend_epi32(_mm256_srli_epi64(even, 31), _mm256_add_epi64(odd, odd), 0xaa);
 }
 

@@ -20,7 +20,8 @@ static int is_present(void)
 
 VECTOR ints load_codes(const uint8_t *from, unsigned type)
 {
-    if (type == NPUC_INT16) return (ints)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)from));
+    if (type == NPUC_INT16)
+        return (ints)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)from));
     return (ints)(type == NPUC_INT8 ? _mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)from))
                                     : _mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from)));
 }
@@ -51,9 +52,10 @@ VECTOR ints high_product(ints x, ints fraction)
 {
     const __m512i half = _mm512_set1_epi64(1 << 30), a = (__m512i)x, b = (__m512i)fraction;
     __m512i even = _mm512_add_epi64(_mm512_mul_epi32(a, b), half);
-    __m512i odd =
-        _mm512_add_epi64(_mm512_mul_epi32(_mm512_srli_epi64(a, 32), _mm512_srli_epi64(b, 32)), half);
-    return (ints)_mm512_mask_blend_epi32(0xaaaa, _mm512_srli_epi64(even, 31), _mm512_add_epi64(odd, odd));
+    __m512i odd = _mm512_add_epi64(
+        _mm512_mul_epi32(_mm512_srli_epi64(a, 32), _mm512_srli_epi64(b, 32)), half);
+    return (ints)_mm512_mask_blend_epi32(0xaaaa, _mm512_srli_epi64(even, 31),
+                                         _mm512_add_epi64(odd, odd));
 }
 
 VECTOR ints least(ints a, ints b) { return (ints)_mm512_min_epi32((__m512i)a, (__m512i)b); }

@@ -48,8 +48,10 @@ static int compute(void *context, const npuc_block *block)
     const npuc_packing *packing = &p->weights.packing;
     const npuc_filters *filters = p->weights.packed;
     const npuc_requantizer *q = &p->weights.weighted.requantizer;
-    const uint32_t lanes = packing->lanes, outputs = packing->fold * packing->channels / packing->groups;
-    const int by_lane = packing->step == NPUC_BY_LANE, scalar = filters->scaling == NPUC_BY_SCALAR_CODE;
+    const uint32_t lanes = packing->lanes,
+                   outputs = packing->fold * packing->channels / packing->groups;
+    const int by_lane = packing->step == NPUC_BY_LANE,
+              scalar = filters->scaling == NPUC_BY_SCALAR_CODE;
     const ptrdiff_t item = q->type == NPUC_INT16 ? 2 : 1;
     int32_t room[(2 * NPUC_BLOCK + 1) * NPUC_MOST_LANES];
     npuc_tile tile;
@@ -74,13 +76,15 @@ static int compute(void *context, const npuc_block *block)
             column.channels = outputs - first < lanes ? outputs - first : lanes;
             column.start = (ptrdiff_t)(group * outputs + first) * item;
             column.sums = tile.sums + (tile.next_column ? NPUC_BLOCK * lanes : 0);
-            tile.start = by_lane ? (ptrdiff_t)first << tile.wide : (ptrdiff_t)group * p->group_bytes;
+            tile.start =
+                by_lane ? (ptrdiff_t)first << tile.wide : (ptrdiff_t)group * p->group_bytes;
             if (scalar) {
                 fits &= finish_by_scalars(p, tile, block, group * outputs + first, column.channels);
             } else if (tile.next_column) { /* Its sums came with those of the column before. */
                 tile.next_column = 0;
             } else {
-                if (!by_lane && first + lanes < outputs) tile.next_column = (ptrdiff_t)tile.steps * lanes;
+                if (!by_lane && first + lanes < outputs)
+                    tile.next_column = (ptrdiff_t)tile.steps * lanes;
                 p->isa->accumulate(&tile);
             }
             if (!scalar) p->isa->finish(&column);
@@ -100,7 +104,8 @@ static npuc_status run(npuc_plan *base, npuc_program *program)
     if (!npuc_refresh_weights(program, &p->weights)) return NPUC_NO_MEMORY;
     for (int32_t row = 0; row < rows; row++) {
         for (int32_t column = 0; column < columns; column++) {
-            int32_t start = npuc_tap_offset(&p->sweep, row, column), steps = (int32_t)packing->run_steps;
+            int32_t start = npuc_tap_offset(&p->sweep, row, column),
+                    steps = (int32_t)packing->run_steps;
             for (int32_t step = 0; step < steps; step++) *offset++ = start + 4 * step;
         }
     }
@@ -119,8 +124,10 @@ static void choose_fold(npuc_packing *p, uint32_t width, int may_fold)
     uint32_t best = 1;
     double least = 0;
     for (p->fold = 1; p->fold <= (may_fold ? MOST_FOLD : 1); p->fold++) {
-        double cost = (double)npuc_group_columns(p) * (p->runs * (double)run_steps(p) + FINISH_STEPS) / p->fold;
-        if (p->fold == 1 || (width % p->fold == 0 && cost < 0.9 * least)) best = p->fold, least = cost;
+        double cost = (double)npuc_group_columns(p) *
+                      (p->runs * (double)run_steps(p) + FINISH_STEPS) / p->fold;
+        if (p->fold == 1 || (width % p->fold == 0 && cost < 0.9 * least))
+            best = p->fold, least = cost;
     }
     p->fold = best;
     p->run_steps = run_steps(p);
@@ -142,7 +149,9 @@ static npuc_plan *plan_products(npuc_program *program, const npuc_op *op, plan *
     npuc_sweep *sweep = &p->sweep;
     if (w->weights->type == NPUC_INT16) return NULL;
     sweep->window = *window;
-    sweep->staged_type = by_lane ? (bytes ? NPUC_UINT8 : NPUC_INT16) : quads ? isa->quad_type : NPUC_INT16;
+    sweep->staged_type = by_lane ? (bytes ? NPUC_UINT8 : NPUC_INT16)
+                         : quads ? isa->quad_type
+                                 : NPUC_INT16;
     sweep->padding = w->input_zero + npuc_staging_shift(x->type, sweep->staged_type);
     packing->step = by_lane ? NPUC_BY_LANE : quads ? NPUC_QUADS : NPUC_PAIRS;
     packing->lanes = isa->lanes;
@@ -155,7 +164,8 @@ static npuc_plan *plan_products(npuc_program *program, const npuc_op *op, plan *
     if (whole_rows && window->stride[1] <= window->size[1] + 1)
         packing->shift = (uint32_t)window->stride[1] * c->group_inputs;
     choose_fold(packing, y->shape[2],
-                w->channels < 4 * isa->lanes && (by_lane ? window->stride[1] == 1 : packing->shift > 0));
+                w->channels < 4 * isa->lanes &&
+                    (by_lane ? window->stride[1] == 1 : packing->shift > 0));
     sweep->fold = packing->fold;
     p->weights.weighted = *w;
     p->group_bytes = (ptrdiff_t)(c->group_inputs * npuc_type_size(sweep->staged_type));

@@ -65,7 +65,8 @@ npuc_plan *npuc_plan_reals(npuc_program *program, npuc_op *op, int inputs)
     npuc_elementwise kernel;
     memset(&kernel, 0, sizeof kernel);
     kernel.on_reals = 1;
-    kernel.function = inputs == 1 ? NPUC_CONVERT : npuc_choice(op, "function", "add\0sub\0mul\0div\0");
+    kernel.function =
+        inputs == 1 ? NPUC_CONVERT : npuc_choice(op, "function", "add\0sub\0mul\0div\0");
     if (inputs == 1)
         npuc_read_conversion(op, &kernel.codings);
     else

@@ -12,7 +12,8 @@
 #endif
 #elif defined(__GNUC__) && defined(__aarch64__) && defined(__ARM_NEON)
 #define NPUC_NEON
-#if defined(__ARM_FEATURE_DOTPROD) || (defined(__linux__) && (!defined(__clang__) || __clang_major__ >= 16))
+#if defined(__ARM_FEATURE_DOTPROD) || \
+    (defined(__linux__) && (!defined(__clang__) || __clang_major__ >= 16))
 #define NPUC_NEON_DOT
 #endif
 #endif
@@ -23,11 +24,11 @@
 
 /* What one step adds to a vector of sums, which has a lane for each output channel. */
 typedef enum {
-    NPUC_QUADS,    /* Four bytes of the input times four weights of each lane. */
-    NPUC_PAIRS,    /* Two 16-bit inputs times two weights of each lane. */
-    NPUC_BY_LANE,  /* Each lane's own input times its weight. */
-    NPUC_SUM,      /* Each lane's own input. */
-    NPUC_GREATEST  /* The same, but it keeps the greatest. */
+    NPUC_QUADS,   /* Four bytes of the input times four weights of each lane. */
+    NPUC_PAIRS,   /* Two 16-bit inputs times two weights of each lane. */
+    NPUC_BY_LANE, /* Each lane's own input times its weight. */
+    NPUC_SUM,     /* Each lane's own input. */
+    NPUC_GREATEST /* The same, but it keeps the greatest. */
 } npuc_step;
 
 typedef struct {

@@ -76,9 +76,12 @@ TARGET static void accumulate(const npuc_tile *tile)
 {
 #define BY_COLUMNS(step) \
     tile->next_column ? accumulate_as(tile, step, 0, 2) : accumulate_as(tile, step, 0, 1)
-#define BY_WIDTH(step) tile->wide ? accumulate_as(tile, step, 1, 1) : accumulate_as(tile, step, 0, 1)
+#define BY_WIDTH(step) \
+    tile->wide ? accumulate_as(tile, step, 1, 1) : accumulate_as(tile, step, 0, 1)
     switch (tile->step) {
-    case NPUC_QUADS: if (QUAD_TYPE) BY_COLUMNS(NPUC_QUADS); break;
+    case NPUC_QUADS:
+        if (QUAD_TYPE) BY_COLUMNS(NPUC_QUADS);
+        break;
     case NPUC_PAIRS: BY_COLUMNS(NPUC_PAIRS); break;
     case NPUC_BY_LANE: BY_WIDTH(NPUC_BY_LANE); break;
     case NPUC_SUM: BY_WIDTH(NPUC_SUM); break;
@@ -140,7 +143,8 @@ VECTOR void finish_as(const npuc_column *given, npuc_scaling scaling, int rectif
         ints codes = plus(((const ints *)c.sums)[pixel], parameters[NPUC_BIAS]);
         if (scaling == NPUC_BY_MULTIPLIER) codes = rescale(codes, &by);
         if (scaling == NPUC_BY_FLOAT)
-            codes = round_to_even(tame(__builtin_convertvector(codes, floats) * (floats)by.fraction));
+            codes =
+                round_to_even(tame(__builtin_convertvector(codes, floats) * (floats)by.fraction));
         if (scaling == NPUC_BY_SMALL_MULTIPLIER) {
             codes = high_product(codes, by.fraction);
             codes = (((rectified ? codes : codes + (codes >> 31)) >> shift) + (2 * zero + 1)) >> 1;
@@ -224,7 +228,8 @@ VECTOR void rescale_as(const npuc_elementwise *e, uint8_t *const *operands, size
     const multipliers last = splat_multiplier(r.last);
     uint8_t *const y = operands[0], *const x = operands[1], *const other = operands[2];
     for (size_t at = 0; at < count; at += LANES) {
-        ints a = load_codes(x + (at << (first == NPUC_INT16)), first) - r.zeros[0], b = splat(1), codes;
+        ints a = load_codes(x + (at << (first == NPUC_INT16)), first) - r.zeros[0], b = splat(1),
+             codes;
         words value;
         if (how != NPUC_REQUANTIZE)
             b = load_codes(other + (at << (second == NPUC_INT16)), second) - r.zeros[1];
@@ -246,7 +251,8 @@ VECTOR floats load_reals(const uint8_t *operand, size_t at, const npuc_coding *c
 {
     if (coding->type == NPUC_FLOAT32) return (floats)load(operand + 4 * at);
     return __builtin_convertvector(
-               load_codes(operand + (at << (coding->type == NPUC_INT16)), coding->type) - coding->zero,
+               load_codes(operand + (at << (coding->type == NPUC_INT16)), coding->type) -
+                   coding->zero,
                floats) *
            coding->scale;
 }
@@ -254,7 +260,8 @@ VECTOR floats load_reals(const uint8_t *operand, size_t at, const npuc_coding *c
 VECTOR ints round_away(floats steps)
 {
     ints whole = __builtin_convertvector(steps, ints);
-    return whole + __builtin_convertvector((steps - __builtin_convertvector(whole, floats)) * 2, ints);
+    return whole +
+           __builtin_convertvector((steps - __builtin_convertvector(whole, floats)) * 2, ints);
 }
 
 VECTOR void combine_reals(const npuc_elementwise *e, uint8_t *const *operands, size_t count)
@@ -284,7 +291,8 @@ VECTOR void combine_reals(const npuc_elementwise *e, uint8_t *const *operands, s
 }
 
 /* `count` is a multiple of LANES. */
-TARGET static void combine_vectors(const npuc_elementwise *e, uint8_t *const *operands, size_t count)
+TARGET static void combine_vectors(const npuc_elementwise *e, uint8_t *const *operands,
+                                   size_t count)
 {
     const uint8_t *types = e->types;
     if (e->on_reals)

@@ -28,7 +28,8 @@ VECTOR void store_codes(uint8_t *to, unsigned type, ints codes, uint32_t count)
 VECTOR ints add_pairs(ints sums, ints x, ints weights)
 {
     int16x8_t a = (int16x8_t)x, b = (int16x8_t)weights;
-    return plus(sums, (ints)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+    return plus(
+        sums, (ints)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
 }
 
 /* It saturates only for a negative fraction. */

@@ -23,7 +23,14 @@ const npuc_isa *npuc_isa_of(const npuc_program *program);
 void *npuc_allocate(npuc_program *program, size_t size);
 
 /* All plans share these. One may read a vector past the end of what it asked for. */
-typedef enum { NPUC_FIRST, NPUC_SECOND, NPUC_RESULT, NPUC_OFFSETS, NPUC_RAW, NPUC_SCRATCHES } npuc_use;
+typedef enum {
+    NPUC_FIRST,
+    NPUC_SECOND,
+    NPUC_RESULT,
+    NPUC_OFFSETS,
+    NPUC_RAW,
+    NPUC_SCRATCHES
+} npuc_use;
 uint8_t *npuc_scratch(npuc_program *program, npuc_use use, size_t size);
 
 /* The first place in an array that suits a vector. The array needs room for one more. */
@@ -72,7 +79,8 @@ typedef struct {
 /* What staging adds to a code. */
 int32_t npuc_staging_shift(unsigned type, unsigned staged_type);
 /* The caller has set the first four members. It may have staged the input too. */
-int npuc_plan_sweep(npuc_program *program, npuc_sweep *sweep, const npuc_view *x, const npuc_view *y);
+int npuc_plan_sweep(npuc_program *program, npuc_sweep *sweep, const npuc_view *x,
+                    const npuc_view *y);
 /* From the start of a window to one of its taps. */
 int32_t npuc_tap_offset(const npuc_sweep *sweep, int32_t row, int32_t column);
 /* `compute` gives 0 for a result that overflows. */

@@ -10,7 +10,8 @@ typedef struct plan {
     npuc_sweep sweep;
     npuc_step step;
     int32_t *offsets, shift;
-    /* Writes a result, from the sum or the greatest of `count` codes. NULL if that is the result. */
+    /* Writes a result, from the sum or the greatest of `count` codes. NULL if that is the result.
+     */
     void (*finish)(const struct plan *p, int32_t total, int32_t count, uint8_t *to);
     npuc_codings codings;
     npuc_multiplier multiplier;
@@ -44,7 +45,8 @@ static void recode_greatest(const plan *p, int32_t most, int32_t count, uint8_t 
 static int32_t taps_of(const npuc_sweep *s, uint32_t pixel)
 {
     int32_t first;
-    return npuc_covered(&s->window, 0, pixel / s->y.shape[2] % s->y.shape[1], s->x.shape[1], &first) *
+    return npuc_covered(&s->window, 0, pixel / s->y.shape[2] % s->y.shape[1], s->x.shape[1],
+                        &first) *
            npuc_covered(&s->window, 1, pixel % s->y.shape[2], s->x.shape[2], &first);
 }
 
@@ -69,7 +71,8 @@ static int compute(void *context, const npuc_block *block)
     column.low = (int32_t)p->codings.clamp.low;
     column.high = (int32_t)p->codings.clamp.high;
     column.pixels = block->outputs;
-    for (uint32_t n = 0; p->finish && n < block->count; n++) counts[n] = taps_of(s, block->first + n);
+    for (uint32_t n = 0; p->finish && n < block->count; n++)
+        counts[n] = taps_of(s, block->first + n);
     for (uint32_t first = 0; first < channels; first += lanes) {
         tile.start = (ptrdiff_t)first << tile.wide;
         column.start = (ptrdiff_t)first * item;
@@ -133,8 +136,9 @@ npuc_plan *npuc_plan_sum(npuc_program *program, npuc_op *op, int variant)
     const npuc_view *x = op->in, *y = op->out;
     plan draft;
     (void)variant;
-    if (npuc_axes(op) != 6 || npuc_integer(op, "round_once", 0, 0) || x->rank != 4 || y->rank != 4 ||
-        y->shape[0] != x->shape[0] || y->shape[1] != 1 || y->shape[2] != 1 || y->shape[3] != x->shape[3])
+    if (npuc_axes(op) != 6 || npuc_integer(op, "round_once", 0, 0) || x->rank != 4 ||
+        y->rank != 4 || y->shape[0] != x->shape[0] || y->shape[1] != 1 || y->shape[2] != 1 ||
+        y->shape[3] != x->shape[3])
         return NULL;
     memset(&draft, 0, sizeof draft);
     for (int axis = 0; axis < 2; axis++) {

@@ -119,7 +119,8 @@ uint8_t *npuc_scratch(npuc_program *program, npuc_use use, size_t size)
 {
     size_t old = program->scratch_size[use];
     if ((size += 4 * NPUC_MOST_LANES) > old) {
-        uint8_t *larger = npuc_allocate(program, size = size > old + old / 2 ? size : old + old / 2);
+        uint8_t *larger =
+            npuc_allocate(program, size = size > old + old / 2 ? size : old + old / 2);
         if (!larger) return NULL;
         program->scratch[use] = larger;
         program->scratch_size[use] = size;
@@ -153,7 +154,10 @@ int npuc_is_constant(const npuc_program *program, const npuc_view *view)
     return 0;
 }
 
-static size_t bytes_of(const npuc_view *view) { return npuc_count(view) * npuc_type_size(view->type); }
+static size_t bytes_of(const npuc_view *view)
+{
+    return npuc_count(view) * npuc_type_size(view->type);
+}
 
 int npuc_stage(npuc_program *program, npuc_use use, npuc_view *view, npuc_transfer *transfer)
 {

@@ -91,7 +91,8 @@ static void stage_image(const npuc_sweep *s, const npuc_isa *isa)
 static int flush(npuc_block *block, int (*compute)(void *, const npuc_block *), void *plan)
 {
     int fits;
-    for (uint32_t n = block->count; n < NPUC_BLOCK && n % NPUC_TILE_ROWS; n++) block->inputs[n] = block->inputs[n - 1];
+    for (uint32_t n = block->count; n < NPUC_BLOCK && n % NPUC_TILE_ROWS; n++)
+        block->inputs[n] = block->inputs[n - 1];
     fits = compute(plan, block);
     block->first += block->count;
     block->count = 0;
@@ -113,7 +114,8 @@ npuc_status npuc_run_sweep(const npuc_sweep *s, const npuc_isa *isa,
     for (uint32_t sample = 0; sample < y->shape[0]; sample++) {
         for (uint32_t row = 0; row < y->shape[1]; row++) {
             const uint8_t *input =
-                s->image + (sample * s->height + row * (uint32_t)s->window.stride[0]) * s->row_bytes;
+                s->image +
+                (sample * s->height + row * (uint32_t)s->window.stride[0]) * s->row_bytes;
             uint8_t *output = y->data + npuc_offset(y, 0, sample) + npuc_offset(y, 1, row);
             for (uint32_t column = 0; column < width; column += fold) {
                 block.inputs[count] = input + (ptrdiff_t)column * step;

@@ -27,6 +27,9 @@ NPUC_INLINE void store_part(uint8_t *to, const void *from, size_t size)
     const uint8_t *bytes = from;
 #define PIECE(piece) \
     if (size & (piece)) memcpy(to, bytes, piece), to += (piece), bytes += (piece);
-    PIECE(8) PIECE(4) PIECE(2) PIECE(1)
+    PIECE(8)
+    PIECE(4)
+    PIECE(2)
+    PIECE(1)
 #undef PIECE
 }

@@ -62,7 +62,9 @@ static void read_from_source(npuc_weights *w, const npuc_filters *f)
     q->bias = f->source + place_of(w, BIAS);
     q->bias_stride = (ptrdiff_t)npuc_type_size(q->bias_type);
     q->scales = f->source + place_of(w, SCALES);
-    q->scale_stride = w->packing.scale_count == 1 ? 0 : w->packing.scale_type == NPUC_FLOAT32 ? 4 : 8;
+    q->scale_stride = w->packing.scale_count == 1             ? 0
+                      : w->packing.scale_type == NPUC_FLOAT32 ? 4
+                                                              : 8;
     q->exponent_offset = 4;
 }
 
@@ -90,7 +92,8 @@ static void pack_lane(const npuc_packing *p, uint8_t *lane, const uint8_t *weigh
 }
 
 /* Fills one lane of a column's parameters. Gives the quickest scaling that is exact for it. */
-static npuc_scaling pack_scale(const npuc_weights *w, int32_t *lane, uint32_t channel, const int64_t *sums)
+static npuc_scaling pack_scale(const npuc_weights *w, int32_t *lane, uint32_t channel,
+                               const int64_t *sums)
 {
     const npuc_requantizer *q = &w->weighted.requantizer;
     const size_t lanes = w->packing.lanes;
@@ -106,14 +109,16 @@ static npuc_scaling pack_scale(const npuc_weights *w, int32_t *lane, uint32_t ch
         return by.exponent < -1 || !by.fraction ? NPUC_BY_SMALL_MULTIPLIER : NPUC_BY_MULTIPLIER;
     }
     lane[NPUC_FRACTION * lanes] = npuc_load32(q->scales + (ptrdiff_t)channel * q->scale_stride);
-    return q->rounding == NPUC_EVEN && bias <= room && bias >= -room ? NPUC_BY_FLOAT : NPUC_BY_SCALAR_CODE;
+    return q->rounding == NPUC_EVEN && bias <= room && bias >= -room ? NPUC_BY_FLOAT
+                                                                     : NPUC_BY_SCALAR_CODE;
 }
 
 static void pack(npuc_weights *w, npuc_filters *f)
 {
     const npuc_packing *p = &w->packing;
     const uint32_t outputs = p->channels / p->groups, steps = p->runs * p->run_steps;
-    const uint8_t *weights = f->source + place_of(w, WEIGHTS), *zeros = f->source + place_of(w, ZEROS);
+    const uint8_t *weights = f->source + place_of(w, WEIGHTS),
+                  *zeros = f->source + place_of(w, ZEROS);
     f->scaling = NPUC_UNSCALED;
     memcpy(f->source, w->source, f->size);
     read_from_source(w, f);
@@ -125,10 +130,12 @@ static void pack(npuc_weights *w, npuc_filters *f)
             int64_t sums[2];
             pack_lane(p, (uint8_t *)(f->weights + column * steps * p->lanes + lane),
                       weights + (size_t)channel * p->depth,
-                      npuc_load_code(zeros + 2 * (size_t)channel, NPUC_INT16), pixel * p->shift, sums);
+                      npuc_load_code(zeros + 2 * (size_t)channel, NPUC_INT16), pixel * p->shift,
+                      sums);
             f->corrections[channel] = sums[0] * p->staged_zero;
-            scaling = pack_scale(w, f->parameters + column * NPUC_COLUMN_PARAMETERS * p->lanes + lane,
-                                channel, sums);
+            scaling =
+                pack_scale(w, f->parameters + column * NPUC_COLUMN_PARAMETERS * p->lanes + lane,
+                           channel, sums);
             if (scaling > f->scaling) f->scaling = scaling;
         }
     }
