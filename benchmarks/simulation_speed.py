@@ -98,9 +98,7 @@ def report_times(models, target, rounds):
     for model in models:
         ours, theirs, disturbed = measure(model, target, rounds)
         ratios.append((ours / theirs, disturbed / ours))
-        print(
-            f"{model.stem:28} {ours:8.3f} {theirs:12.3f} {ours / theirs:6.2f} {disturbed / ours:6.2f}"
-        )
+        print(f"{model.stem:28} {ours:8.3f} {theirs:12.3f}", *(f"{x:6.2f}" for x in ratios[-1]))
     to_peer, to_alone = map(statistics.geometric_mean, zip(*ratios, strict=True))
     print(f"{'geometric mean':50} {to_peer:6.2f} {to_alone:6.2f}")
 

@@ -4,6 +4,9 @@ cmake_minimum_required(VERSION 3.13)
 project(npuc_runtime C)
 set(CMAKE_C_STANDARD 99)
 set(CMAKE_C_EXTENSIONS OFF)
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
 set(CMAKE_POSITION_INDEPENDENT_CODE ${UNIX})
 
 set(NRF_AXON_INTERLAYER_BUFFER_SIZE 125000 CACHE STRING "Bytes for inputs, activations and outputs")
@@ -15,6 +18,9 @@ add_library(npuc STATIC ${executor})
 target_include_directories(npuc PUBLIC include)
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
     target_compile_options(npuc PRIVATE -ffp-contract=off)  # A fused operation rounds differently.
+    target_compile_options(npuc PRIVATE -ffunction-sections -fdata-sections)
+    # It drops the kernels that no model lists.
+    target_link_options(npuc INTERFACE $<IF:$<PLATFORM_ID:Darwin>,-Wl$<COMMA>-dead_strip,-Wl$<COMMA>--gc-sections>)
 endif()
 
 add_library(npuc_axon STATIC embedded/npuc_axon.c)

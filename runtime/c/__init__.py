@@ -52,8 +52,6 @@ def _refusal(instruction: Instruction) -> str:
     name, parameters = instruction.call.kernel, dict(instruction.call.parameters)
     for why in filter(None, map(_view_refusal, instruction.inputs + instruction.outputs)):
         return why
-    if name.endswith("_accumulate"):
-        return f" in parts ({name}); use a mapping that does not cut its reduction"
     takes, function = _kernels().get(name), parameters.get("function")
     transcendental = name == "unary" or (name == "binary" and function not in _ON_REALS)
     for view in (*instruction.inputs[:1], *instruction.outputs[:1]):
@@ -76,9 +74,15 @@ def write_sources(folder: PathLike, force: bool = False) -> list[Path]:
         for path in sorted(SOURCES.rglob("*"))
         if path.suffix in (".c", ".h", ".ld", ".txt")
     }
+    # Users compile executor/*.c, so a source of an earlier runtime would break their build.
+    stale = sorted(set(Path(folder).glob("executor/*.c")) - set(files))
+    if stale and not force:
+        raise NpucError(f"{stale[0]} is not one of npuc's; give --force to rename it to .c.old")
     for path, content in files.items():
         if path.is_file() and not force and path.read_bytes() != content:
             raise NpucError(f"{path} differs from npuc's; give --force to replace it")
+    for path in stale:
+        path.replace(path.with_suffix(".c.old"))
     for path, content in files.items():
         make_folder(path.parent)
         write_atomically(path, content)

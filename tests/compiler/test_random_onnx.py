@@ -10,6 +10,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from helpers.c_programs import assert_c_gives, kernels
 from helpers.onnx_models import Graph, session
 from helpers.reference import BUILDS, build, random_inputs
 from helpers.tflite_models import random_codes
@@ -231,9 +232,12 @@ def test_random_qdq_graphs(seed, layers, dtype, small):
         :: network.pick([1, -1])
     ]
 
-    whole = sync.create_runner(build(network.g.build(*names), **builds[0]))
+    whole = sync.create_runner(enf := build(network.g.build(*names), **builds[0]))
     inputs = random_inputs(whole.inputs, rng)
     actual = dict(zip(names, whole.run(inputs), strict=True))
+    assert_c_gives(enf, [inputs], [actual.values()])
+    with kernels("numpy"):
+        np.testing.assert_equal(sync.create_runner(enf).run(inputs), [*actual.values()])
     feed = {f"x{n}": array for n, array in enumerate([*inputs, *actual.values()])}
     for name, expected in zip(names, session(network.cut()).run(None, feed), strict=True):
         assert (actual[name].shape, actual[name].dtype) == (expected.shape, expected.dtype)

@@ -1,8 +1,6 @@
 """Compiles for the Ethos-U, and judges the file by npuc's checks, LiteRT and Vela's rules."""
 
 import re
-import sys
-from contextlib import contextmanager
 from importlib import import_module
 from itertools import islice, pairwise, product
 
@@ -15,20 +13,13 @@ from npuc.simulator import overlap
 from npuc.support.errors import OutOfWorkingMemory
 from npuc.targets.ethos_u.operations import Operation, Windowed
 
-from .paths import ROOT
+from .paths import ROOT, on_path
 from .reference import assert_same, build, invoke, litert, random_inputs
 
 SMALL, LARGE = "ethos-u55-128", "ethos-u55-256"
 
 
-@contextmanager
-def _on_path(folder):
-    sys.path.insert(0, str(folder))
-    yield
-    sys.path.remove(str(folder))
-
-
-with _on_path(ROOT / "benchmarks/ethos_u"):
+with on_path(ROOT / "benchmarks/ethos_u"):
     cycles_by_vela = import_module("against_vela").cycles_by_vela
     """It exits if Vela's `try_block_config` refuses a block."""
 

@@ -11,6 +11,7 @@ from npuc.isa.instructions import Call, Instruction
 from npuc.isa.packing import pack
 from npuc.isa.views import ITEM_BYTES, Ring, View
 from npuc.kernels import evaluate, spec_of
+from npuc.kernels.accumulating import Accumulating
 from npuc.kernels.convolution import Conv, DepthwiseConv
 from npuc.kernels.elementwise import Lookup
 from npuc.planning.placement.in_place import held_bytes
@@ -62,6 +63,8 @@ def random_view(rng, spec, address, may_wrap=True):
 def in_place(kernel, views, output):
     """The output over the first input, as the compiler may place it. None if it cannot."""
     x = views[0]
+    if isinstance(kernel, Accumulating) and not kernel.last:
+        return None if kernel.first else views[2]
     if kernel.in_place and not isinstance(kernel, Lookup) and x.spec == output:
         return x
     if not isinstance(kernel, Conv | DepthwiseConv) or x.ring or kernel.stride != (1, 1):

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -25,3 +26,10 @@ def command(tool, *arguments, **options):
     executable = Path(sys.executable).with_name(tool)
     line = [executable, *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=900, **options)
+
+
+@contextmanager
+def on_path(folder):
+    sys.path.insert(0, str(folder))
+    yield
+    sys.path.remove(str(folder))

@@ -1,8 +1,9 @@
-"""Random calls of the kernels that the C runtime has, each with its inputs and its outputs' specs."""
+"""Random calls of the kernels that the C runtime has."""
 
 import numpy as np
 
 from npuc.kernels import Spec, spec_of
+from npuc.kernels.accumulating import accumulating
 from npuc.kernels.convolution import Conv, Dense, DepthwiseConv
 from npuc.kernels.elementwise import (
     Add,
@@ -35,6 +36,7 @@ from npuc.kernels.reduction import ArgExtreme, Reduce, Sum
 from npuc.kernels.resize import ResizeCodes, ResizeLinear, ResizeNearest
 from npuc.kernels.rounding import CODES, INTEGERS, NO_CLAMP, multiplier, scale_table
 from npuc.kernels.softmax import Softmax, Softmax16, softmax16_multiplier, softmax_multiplier
+from npuc.support.errors import NpucError
 
 WHOLE = (*CODES, "int32", "int64")
 ANY = ("int8", "int8", "uint8", "int16", "float32", "int64")
@@ -186,6 +188,22 @@ class Calls:
             )
             kernel, inputs = MatMul(input_zeros=zeros, **parameters), [a, b, scales]
         return kernel, inputs, [Spec(kernel.output_shape(spec_of(a), spec_of(b)), dtype)]
+
+    def cut_reduction(self):
+        whole, inputs, (output,) = self.pick(self.conv, self.dense, self.dense, self.matmul)()
+        if len(inputs) == 2:
+            raise NpucError("only a product of codes can be cut")
+        first, last = self.pick(True, False, False), self.pick(True, False)
+        dtype = self.pick("int32", "int32", "int32", "int64")
+        earlier = self.pick(
+            self.rng.integers(-9000, 9000, output.shape), self.array(output.shape, "int32")
+        )
+        inputs = inputs[: None if last else 2] + [earlier.astype(dtype)] * (not first)
+        return (
+            accumulating(whole, first, last),
+            inputs,
+            [output if last else Spec(output.shape, dtype)],
+        )
 
     def pool(self):
         size, window = self.window()
@@ -417,8 +435,9 @@ class Calls:
 
 
 FAMILIES = {
-    "conv": 8, "depthwise_conv": 6, "dense": 3, "rescaling": 5, "pool": 4, "movement": 5, "binary": 3,
-    "reduction": 2, "conversion": 1, "lookup": 1, "conv_transpose": 1, "matmul": 1, "cast": 2,
-    "plain_function": 1, "indexing": 1, "fixed_point_rows": 1, "real_rows": 2, "resize": 1, "lstm": 1,
+    "conv": 8, "depthwise_conv": 6, "dense": 3, "cut_reduction": 5, "rescaling": 5, "pool": 4,
+    "movement": 5, "binary": 3, "reduction": 2, "conversion": 1, "lookup": 1, "conv_transpose": 1,
+    "matmul": 1, "cast": 2, "plain_function": 1, "indexing": 1, "fixed_point_rows": 1,
+    "real_rows": 2, "resize": 1, "lstm": 1,
 }  # fmt: skip
 """The methods of `Calls`, each with its share of the cases."""

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 import pytest
 
-from helpers.c_programs import INCOMPATIBLE, run_in_c
+from helpers.c_programs import assert_c_equals_simulator
 from helpers.paths import FIXTURES
 from helpers.reference import assert_same, build, invoke, litert, random_inputs
 from helpers.tflite_models import RELU, SAME, Model, random_codes, weighted_layer
@@ -22,7 +22,7 @@ from npuc.kernels.accumulating import accumulating, sum_type
 from npuc.kernels.convolution import Dense
 from npuc.kernels.rounding import scale_table
 from npuc.runtime import sync
-from npuc.runtime.c import refusal
+from npuc.runtime.c import kernels_of, refusal
 from npuc.support.errors import NpucError, NpucWarning
 
 ON_CHIP = ["l2", "sram", "acc"]
@@ -229,12 +229,11 @@ def test_partial_sums_wrap_only_where_the_whole_sum_would(dtype, bias, rounding,
     np.testing.assert_array_equal(carried[0], whole)
 
 
-def test_the_c_runtime_refuses_accumulating_kernels_by_name():
+def test_the_c_runtime_runs_accumulating_kernels():
     enf = compiled(dense_module(Mapping([Level((M, N, 4))]))[1])
-    assert "the C runtime has no dense in parts (dense_accumulate)" in refusal(read_enf(enf))
-    result = run_in_c(enf, [[np.zeros((M, K), "int8")]])
-    assert result.returncode == INCOMPATIBLE
-    assert b"'dense_accumulate'" in result.stderr
+    assert "dense_accumulate" in kernels_of(program := read_enf(enf))
+    assert refusal(program) is None
+    assert_c_equals_simulator(enf, [[np.arange(M * K).astype("int8").reshape(M, K)]])
 
 
 def test_a_pass_that_sets_the_old_parameter_is_told():

@@ -31,6 +31,7 @@ def samples_for(enf, count):
         ("mobilenet_v2_int8.tflite", 1),
         ("micro_speech_int8.tflite", 2),
         ("mnist_lstm_int8.tflite", 3),
+        ("kws_qdq.onnx", 2),
     ],
 )
 def test_a_warboy_enf_gives_the_simulators_bytes(name, count):

@@ -11,8 +11,8 @@ from helpers.paths import DIGITS, ROOT
 from npuc.runtime.c import SOURCES
 
 
-def call(*line, cwd):
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+def call(*line, cwd, **variables):
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"} | variables
     result = subprocess.run(line, cwd=cwd, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
@@ -21,7 +21,7 @@ def call(*line, cwd):
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_installed_copy_compiles_and_runs(route, tmp_path):
     source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "*.egg-info"))
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "*.egg-info", "*.so"))
     shutil.rmtree(source / "build", ignore_errors=True)
     shutil.copy(ROOT / ".gitignore", source)
     if route == "wheel":
@@ -44,7 +44,7 @@ def test_an_installed_copy_compiles_and_runs(route, tmp_path):
             for root in (installed, source)
         )
         assert theirs == ours
-    shutil.rmtree(source)
+    source.rename(tmp_path / "moved")
     call(tools / "npuc", "c-runtime", "c", cwd=tmp_path)
     theirs, ours = (
         {p.relative_to(root) for p in root.rglob("*")} for root in (tmp_path / "c", SOURCES)
@@ -54,3 +54,29 @@ def test_an_installed_copy_compiles_and_runs(route, tmp_path):
         call(tools / "npuc", "compile", DIGITS, "--target-npu", target, cwd=tmp_path)
         assert f"us on {target}" in call(tools / "npuc", "run", "output.enf", cwd=tmp_path)
     assert "graph.conv" in call(tools / "npuc-opt", DIGITS, cwd=tmp_path)
+    assert "kernels: native" in call(tools / "npuc", "--version", cwd=tmp_path)
+    if route == "git":
+        (tmp_path / "moved").rename(source)
+        assert_it_works_without_a_compiler(pip, tools, requirement, tmp_path)
+
+
+def assert_it_works_without_a_compiler(pip, tools, requirement, folder):
+    run = tools / "npuc", "run", "output.enf"
+    fast = call(*run, cwd=folder)
+    call(*pip, "uninstall", "-y", "npuc", cwd=folder)
+    call(
+        *pip,
+        "install",
+        "--no-compile",
+        "--no-deps",
+        "--no-cache-dir",
+        requirement,
+        cwd=folder,
+        CC="/absent",
+    )
+    assert "the slow path" in call(tools / "npuc", "--version", cwd=folder)
+    assert call(*run, cwd=folder) == fast
+    script = "from npuc.runtime import sync\nfor _ in 1, 2: sync.create_runner('output.enf')"
+    for line in (run, (tools / "python", "-W", "always", "-c", script)):
+        told = subprocess.run(line, cwd=folder, capture_output=True, text=True).stderr
+        assert told.count("without its native kernels") == 1

@@ -79,6 +79,11 @@ def test_the_written_runtime_builds_with_cmake_and_its_test_can_fail(tmp_path):
     assert "give --force" in command("npuc", "c-runtime", tmp_path / "c").stderr
     assert (tmp_path / "c/CMakeLists.txt").read_text() == "mine"
 
+    (tmp_path / "c/executor/products.c").write_text("of an earlier runtime")
+    assert command("npuc", "c-runtime", tmp_path / "c", "--force").returncode == 0
+    assert {x.name for x in tmp_path.glob("c/executor/*.c")} == {x.name for x in EXECUTOR}
+    assert (tmp_path / "c/executor/products.c.old").read_text() == "of an earlier runtime"
+
 
 def test_the_manuals_example_compiles(tmp_path):
     variants(tmp_path, model_name="digits")

@@ -1,5 +1,4 @@
-/* Convolutions without a heap. They work a line at a time: along the rows or along the columns,
- * whichever lie closer together in memory. */
+/* Convolutions without a heap. They work a line at a time, which is a row or a column. */
 #include "convolution.h"
 
 typedef struct {
@@ -15,13 +14,13 @@ typedef struct {
     npuc_view held;
 } job;
 
-void npuc_read_convolution(npuc_op *op, npuc_form form, npuc_convolution *c)
+void npuc_read_convolution(npuc_op *op, npuc_form form, npuc_part part, npuc_convolution *c)
 {
     npuc_view *weights = &op->in[1];
     uint32_t inputs = op->in[0].shape[3];
     int transposed = form == NPUC_TRANSPOSED;
     if (form == NPUC_DEPTHWISE) npuc_swap_axes(weights, 0, 3);
-    npuc_read_weighted(op, &c->weighted);
+    npuc_read_weighted(op, part, &c->weighted);
     npuc_read_window(op, weights->shape + 1, transposed ? "offset" : "padding", transposed ? 1 : 2,
                      &c->window);
     c->form = form;
@@ -140,6 +139,7 @@ static void weigh_line(npuc_op *op, job *j, uint32_t first, uint32_t stop)
         y->data + npuc_offset(y, 0, j->at[0]) + npuc_offset(y, j->across, j->at[j->across]);
     for (uint32_t pixel = 0; pixel < length; pixel += most) {
         j->at[j->along] = pixel;
+        j->patches.outputs.number = (j->at[0] * y->shape[1] + j->at[1]) * y->shape[2] + j->at[2];
         j->patches.outputs.count = length - pixel < most ? 1 : most;
         j->patches.outputs.pixel = line + npuc_offset(y, j->along, pixel);
         j->patches.outputs.next = line +
@@ -163,20 +163,21 @@ static void weigh_lines(npuc_op *op, job *j, uint32_t first, uint32_t stop)
 
 typedef int npuc_shortcut(npuc_op *op, const npuc_convolution *c, int16_t *room, int32_t size);
 
-static void convolve(npuc_op *op, npuc_form form, npuc_shortcut *shortcut)
+static void convolve(npuc_op *op, npuc_form form, npuc_part part, npuc_shortcut *shortcut)
 {
     const npuc_view *x = op->in, *y = op->out;
     const npuc_machine *machine = op->machine;
     int16_t stack[(NPUC_LOCAL_BYTES + 1) / 2];
     job j;
-    npuc_read_convolution(op, form, &j.c);
+    npuc_read_convolution(op, form, part, &j.c);
     if (op->status != NPUC_OK || !npuc_count(y)) return;
     if (shortcut && shortcut(op, &j.c, stack, NPUC_LOCAL_BYTES / 2)) return;
     j.patches.gather = gather_patch;
     j.x = x;
     j.zero = npuc_gathered_zero(x->type, j.c.weighted.input_zero);
-    j.along = npuc_line_axis(x);
+    j.along = npuc_line_axis(op);
     j.across = 3 - j.along;
+    j.patches.outputs.spacing = j.along == 1 ? y->shape[2] : 1;
     j.pointwise = j.c.window.size[0] == 1 && j.c.window.size[1] == 1;
     j.holds = npuc_is_in_place(op);
     j.one_plane = j.holds && form == NPUC_DEPTHWISE && j.c.group_outputs == 1;
@@ -192,8 +193,16 @@ static void convolve(npuc_op *op, npuc_form form, npuc_shortcut *shortcut)
     }
 }
 
-NPUC_KERNEL(conv, 4, 1, ON_CODES) { convolve(op, NPUC_PLAIN, NULL); }
+NPUC_KERNEL(conv, 4, 1, ON_CODES) { convolve(op, NPUC_PLAIN, npuc_whole, NULL); }
 
-NPUC_KERNEL(depthwise_conv, 4, 1, ON_CODES) { convolve(op, NPUC_DEPTHWISE, npuc_filter_planes); }
+NPUC_KERNEL(conv_accumulate, 2, 1, ON_INTEGERS)
+{
+    convolve(op, NPUC_PLAIN, npuc_read_part(op, 4), NULL);
+}
 
-NPUC_KERNEL(conv_transpose, 4, 1, ON_CODES) { convolve(op, NPUC_TRANSPOSED, NULL); }
+NPUC_KERNEL(depthwise_conv, 4, 1, ON_CODES)
+{
+    convolve(op, NPUC_DEPTHWISE, npuc_whole, npuc_filter_planes);
+}
+
+NPUC_KERNEL(conv_transpose, 4, 1, ON_CODES) { convolve(op, NPUC_TRANSPOSED, npuc_whole, NULL); }

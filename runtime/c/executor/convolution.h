@@ -15,16 +15,23 @@ typedef struct {
     uint32_t groups, group_inputs, group_outputs;
 } npuc_convolution;
 
-void npuc_read_convolution(npuc_op *op, npuc_form form, npuc_convolution *c);
-void npuc_read_dense(npuc_op *op, npuc_weighted *w);
-
-/* A line is a row or a column, whichever has its pixels closer together. Gives their axis. */
-NPUC_INLINE int npuc_line_axis(const npuc_view *x) { return x->strides[1] < x->strides[2] ? 1 : 2; }
+void npuc_read_convolution(npuc_op *op, npuc_form form, npuc_part part, npuc_convolution *c);
+void npuc_read_dense(npuc_op *op, npuc_part part, npuc_weighted *w);
 
 NPUC_INLINE int npuc_is_in_place(const npuc_op *op)
 {
     const npuc_view *x = op->in, *y = op->out;
     return x->data == y->data && x->ring_axis < 0 && y->ring_axis < 0 && npuc_count(x);
+}
+
+/* The axis along which a line runs. In place, the compiler counts on the one whose pixels lie
+ * closer together. Otherwise the longer one has less overhead. */
+NPUC_INLINE int npuc_line_axis(const npuc_op *op)
+{
+    const npuc_view *x = op->in, *y = op->out;
+    if (npuc_is_in_place(op)) return x->strides[1] < x->strides[2] ? 1 : 2;
+    if (x->ring_axis == 1 || y->ring_axis == 1) return 2;
+    return x->ring_axis == 2 || y->ring_axis == 2 || y->shape[1] > y->shape[2] ? 1 : 2;
 }
 
 /* The quick way for most depthwise convolutions of bytes, with `size` codes of room to work in.

@@ -54,8 +54,7 @@ void npuc_read_view(npuc_op *op, npuc_reader *reader, npuc_view *view, int writt
         return;
     npuc_view_of(view, &layout, memory->data);
     if (fields < 7) return;
-    /* start + iteration * step, modulo the slots, by doubling: 64-bit division is a large routine.
-     */
+    /* start + iteration * step, modulo the slots, by doubling: 64-bit division is large. */
     ring[STEP] = ((uint32_t)((int32_t)ring[STEP] % (int32_t)ring[SLOTS]) + ring[SLOTS]);
     for (int32_t times = op->iteration; times; times >>= 1, ring[STEP] *= 2) {
         ring[STEP] %= ring[SLOTS];

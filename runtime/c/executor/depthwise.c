@@ -98,7 +98,7 @@ int npuc_filter_planes(npuc_op *op, const npuc_convolution *c, int16_t *room, in
     const npuc_window *window = &c->window;
     int32_t length, most;
     plane p;
-    p.along = npuc_line_axis(x);
+    p.along = npuc_line_axis(op);
     p.across = 3 - p.along;
     if (x->type == NPUC_INT16 || w->weights->type == NPUC_INT16 || w->zero_count > 1 ||
         w->depth > MOST_TAPS || size < 4 * MOST_TAPS || window->stride[p.along - 1] > MOST_TAPS ||

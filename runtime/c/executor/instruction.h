@@ -47,8 +47,7 @@ struct npuc_kernel {
 /* Decodes the instruction at which `reader` stands, and moves past it. */
 void npuc_decode_instruction(npuc_op *op, npuc_reader *reader);
 void npuc_read_view(npuc_op *op, npuc_reader *reader, npuc_view *view, int written);
-/* Decodes each instruction that `code` issues, in turn, and calls `visit`. It stops at a failure.
- */
+/* Decodes each instruction that `code` issues, in turn, and calls `visit`, until one fails. */
 typedef void npuc_visitor(npuc_op *op, void *context);
 void npuc_visit(npuc_op *op, npuc_bytes code, npuc_visitor *visit, void *context);
 void npuc_prepare_op(npuc_op *op, const npuc_machine *machine, const npuc_kernel *const *kernels);

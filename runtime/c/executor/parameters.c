@@ -21,8 +21,7 @@ static int find(const npuc_op *op, const char *key, npuc_reader *value)
     return 0;
 }
 
-/* Moves to a leaf of a parameter's nested lists, which must exist unless the parameter is absent.
- */
+/* Moves to a leaf of a parameter's nested lists, which must exist if the parameter does. */
 static int seek(npuc_op *op, const char *key, size_t number, npuc_reader *value)
 {
     if (!find(op, key, value)) return 0;

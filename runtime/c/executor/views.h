@@ -66,8 +66,7 @@ void npuc_narrow(npuc_view *view, int axis, uint32_t first, uint32_t count);
 int npuc_broadcast(npuc_view *view, const npuc_view *like);
 void npuc_swap_axes(npuc_view *view, int first, int second);
 /* Each gives views of one shape as few and as long axes as it can. Merging keeps the order of
- * their elements. Arranging sorts the axes first, so that the first view runs through its memory.
- */
+ * their elements. Arranging sorts the axes first, into the first view's order in memory. */
 void npuc_merge_axes(npuc_view *const *views, unsigned count);
 void npuc_arrange(npuc_view *const *views, unsigned count);
 

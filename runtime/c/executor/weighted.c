@@ -10,7 +10,9 @@ typedef union {
     int32_t alignment;
 } patch_pair;
 
-void npuc_read_weighted(npuc_op *op, npuc_weighted *w)
+const npuc_part npuc_whole = {NULL, 1, NULL};
+
+void npuc_read_weighted(npuc_op *op, npuc_part part, npuc_weighted *w)
 {
     const npuc_view *y = op->out;
     npuc_view *weights = w->weights = &op->in[1];
@@ -19,9 +21,11 @@ void npuc_read_weighted(npuc_op *op, npuc_weighted *w)
     w->input_zero = npuc_zero_point(op, "input_zero", 0, op->in);
     w->weight_zero = npuc_zero_point(op, "weight_zero", 0, weights);
     w->zero_count = npuc_numbers(op, "weight_zero", &w->zeros);
-    npuc_read_requantizer(op, &op->in[2], &op->in[3], w->channels, &w->requantizer);
+    w->part = part;
+    if (part.last && op->status == NPUC_OK)
+        npuc_read_requantizer(op, &op->in[2], &op->in[3], w->channels, &w->requantizer);
     w->depth = w->channels ? npuc_count(weights) / w->channels : 0;
-    npuc_expect(op, op->input_count == 4 && w->depth && weights->shape[0] == w->channels &&
+    npuc_expect(op, w->depth && weights->shape[0] == w->channels &&
                         (w->zero_count <= 1 || w->zero_count == w->channels));
 }
 
@@ -55,8 +59,7 @@ void npuc_widen_run(int16_t *to, const npuc_view *from, uint32_t position, uint3
     }
 }
 
-/* For 8-bit codes, and packed int8 weights without a zero point. Inferences spend their time here.
- */
+/* For 8-bit codes, and packed int8 weights without a zero point. Most time is spent here. */
 NPUC_OUT_OF_LINE void add_byte_products(int64_t *sums, uint32_t channels, const patch_pair *patches,
                                         const int8_t *filter, uint32_t depth, uint32_t count)
 {
@@ -125,6 +128,8 @@ void npuc_weigh(npuc_op *op, const npuc_weighted *w, const npuc_patches *patches
                 add_any_products(sums + 2 * n, &some, w, position, count,
                                  npuc_next_weight_zero(w, &zeros));
         }
-        npuc_requantize_block(op, &w->requantizer, sums, block, channels, &patches->outputs);
+        if (w->part.carry) w->part.carry(op, w, sums, block, channels, &patches->outputs);
+        if (w->part.last)
+            npuc_requantize_block(op, &w->requantizer, sums, block, channels, &patches->outputs);
     }
 }

@@ -20,6 +20,12 @@ void npuc_read_requantizer(npuc_op *op, const npuc_view *bias, const npuc_view *
 /* Writes the code of a sum, to which it adds the bias. Gives 0 if the result overflows. */
 int npuc_requantize(const npuc_requantizer *q, uint32_t channel, int64_t sum, uint8_t *to);
 
+/* Whether only the low 32 bits of a sum count. */
+NPUC_INLINE int npuc_wraps(const npuc_requantizer *q)
+{
+    return q->rounding == NPUC_DOUBLE || (q->rounding == NPUC_AWAY && q->bias_type == NPUC_INT32);
+}
+
 NPUC_INLINE int32_t npuc_load32(const uint8_t *at)
 {
     int32_t value;
@@ -42,13 +48,30 @@ typedef struct {
     uint8_t *pixel; /* The first, before the offset of a channel. */
     ptrdiff_t next;
     uint32_t count;
+    uint32_t number, spacing; /* Where the first is in row-major order, and how far on the next. */
 } npuc_destination;
 
 /* As npuc_requantize, and quicker. The sums of several channels lie in pairs. */
 void npuc_requantize_block(npuc_op *op, const npuc_requantizer *q, const int64_t *sums,
                            uint32_t channel, uint32_t channels, const npuc_destination *to);
 
+typedef struct npuc_weighted npuc_weighted;
+
+/* Which terms of its sums an instruction adds. */
 typedef struct {
+    const npuc_view *earlier; /* The sums so far, or NULL. */
+    int last;                 /* Otherwise the output takes the sums, and not codes. */
+    /* Adds the earlier sums to a block, and stores the result unless this is the last part. */
+    void (*carry)(npuc_op *op, const npuc_weighted *w, int64_t *sums, uint32_t channel,
+                  uint32_t channels, const npuc_destination *to);
+} npuc_part;
+
+extern const npuc_part npuc_whole;
+/* Of an accumulating kernel, whose plain form takes that many inputs. */
+npuc_part npuc_read_part(npuc_op *op, size_t plain_inputs);
+
+struct npuc_weighted {
+    npuc_part part;
     npuc_requantizer requantizer;
     npuc_view *weights; /* A filter for each output channel, one after another. */
     uint32_t channels, depth;
@@ -57,9 +80,9 @@ typedef struct {
         zero_count; /* If it is above 1, `zeros` reads the weights' zero point for each channel. */
     npuc_reader zeros;
     uint8_t input_type;
-} npuc_weighted;
+};
 
-void npuc_read_weighted(npuc_op *op, npuc_weighted *w);
+void npuc_read_weighted(npuc_op *op, npuc_part part, npuc_weighted *w);
 /* The zero point of the next channel, for a copy of `zeros` that has passed those before it. */
 int32_t npuc_next_weight_zero(const npuc_weighted *w, npuc_reader *zeros);
 

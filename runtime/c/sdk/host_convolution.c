@@ -11,8 +11,17 @@ typedef struct {
     npuc_sweep sweep;
     npuc_weights weights;
     int32_t *offsets;
+    npuc_view earlier; /* The sums so far of a cut reduction, packed. */
+    npuc_transfer gather_earlier;
+    int has_wide_sums;
     ptrdiff_t group_bytes; /* Of a staged pixel. */
 } plan;
+
+static const uint8_t *earlier_sum(const plan *p, uint32_t pixel, uint32_t channel)
+{
+    return p->earlier.data + ((size_t)pixel * p->weights.packing.channels + channel) *
+                                 npuc_type_size(p->earlier.type);
+}
 
 /* For the roundings and the sums that a vector cannot take: 64 bits, and the executor's code. */
 static int finish_by_scalars(const plan *p, npuc_tile tile, const npuc_block *block, uint32_t first,
@@ -32,12 +41,19 @@ static int finish_by_scalars(const plan *p, npuc_tile tile, const npuc_block *bl
         tile.weights += tile.steps * lanes;
     }
     for (uint32_t lane = 0; lane < channels; lane++) {
-        uint32_t channel = (first + lane) % packing->channels;
-        size_t place = (first + lane) * npuc_type_size(q->type);
-        for (uint32_t pixel = 0; pixel < block->count; pixel++)
-            fits &= npuc_requantize(
-                q, channel, totals[pixel * lanes + lane] - p->weights.packed->corrections[channel],
-                block->outputs[pixel] + place);
+        const uint32_t channel = (first + lane) % packing->channels;
+        const int64_t correction = p->weights.packed->corrections[channel];
+        const size_t place = (first + lane) * npuc_type_size(p->sweep.y.type);
+        for (uint32_t pixel = 0; pixel < block->count; pixel++) {
+            int64_t sum = totals[pixel * lanes + lane] - correction;
+            if (p->earlier.data)
+                sum = NPUC_PLUS(
+                    sum, npuc_load(earlier_sum(p, block->first + pixel, channel), p->earlier.type));
+            if (p->weights.weighted.part.last)
+                fits &= npuc_requantize(q, channel, sum, block->outputs[pixel] + place);
+            else
+                npuc_store(block->outputs[pixel] + place, p->sweep.y.type, sum);
+        }
     }
     return fits;
 }
@@ -51,8 +67,8 @@ static int compute(void *context, const npuc_block *block)
     const uint32_t lanes = packing->lanes,
                    outputs = packing->fold * packing->channels / packing->groups;
     const int by_lane = packing->step == NPUC_BY_LANE,
-              scalar = filters->scaling == NPUC_BY_SCALAR_CODE;
-    const ptrdiff_t item = q->type == NPUC_INT16 ? 2 : 1;
+              scalar = filters->scaling == NPUC_BY_SCALAR_CODE || p->has_wide_sums;
+    const ptrdiff_t item = (ptrdiff_t)npuc_type_size(p->sweep.y.type);
     int32_t room[(2 * NPUC_BLOCK + 1) * NPUC_MOST_LANES];
     npuc_tile tile;
     npuc_column column;
@@ -66,7 +82,7 @@ static int compute(void *context, const npuc_block *block)
     tile.weights = filters->weights;
     tile.sums = npuc_aligned(room);
     column.scaling = filters->scaling;
-    column.type = q->type;
+    column.type = p->sweep.y.type;
     column.zero = q->zero, column.low = q->low, column.high = q->high;
     column.parameters = filters->parameters;
     column.pixels = block->outputs;
@@ -87,7 +103,12 @@ static int compute(void *context, const npuc_block *block)
                     tile.next_column = (ptrdiff_t)tile.steps * lanes;
                 p->isa->accumulate(&tile);
             }
-            if (!scalar) p->isa->finish(&column);
+            if (!scalar && p->weights.weighted.part.carry)
+                p->isa->carry(
+                    &column,
+                    p->earlier.data ? earlier_sum(p, block->first, group * outputs + first) : NULL,
+                    packing->channels);
+            if (!scalar && p->weights.weighted.part.last) p->isa->finish(&column);
             tile.weights += (size_t)tile.steps * lanes;
             column.parameters += NPUC_COLUMN_PARAMETERS * lanes;
         }
@@ -109,6 +130,7 @@ static npuc_status run(npuc_plan *base, npuc_program *program)
             for (int32_t step = 0; step < steps; step++) *offset++ = start + 4 * step;
         }
     }
+    npuc_run_transfer(&p->gather_earlier);
     return npuc_run_sweep(&p->sweep, p->isa, compute, p);
 }
 
@@ -131,6 +153,22 @@ static void choose_fold(npuc_packing *p, uint32_t width, int may_fold)
     }
     p->fold = best;
     p->run_steps = run_steps(p);
+}
+
+static int plan_part(npuc_program *program, plan *p, const npuc_weighted *w, const npuc_view *y)
+{
+    const npuc_view *earlier = w->part.earlier;
+    p->has_wide_sums = y->type == NPUC_INT64;
+    if (!earlier) return 1;
+    /* No bound is known for the earlier sums, so the total suits a vector only if it may wrap. */
+    p->has_wide_sums |=
+        earlier->type == NPUC_INT64 || (w->part.last && !npuc_wraps(&w->requantizer));
+    p->earlier = *earlier;
+    if (npuc_is_packed(earlier) &&
+        (!npuc_may_overlap(earlier, y) ||
+         (earlier->data == y->data && earlier->type == y->type && npuc_is_packed(y))))
+        return 1;
+    return npuc_stage(program, NPUC_EARLIER, &p->earlier, &p->gather_earlier);
 }
 
 static npuc_plan *plan_products(npuc_program *program, const npuc_op *op, plan *p,
@@ -164,7 +202,7 @@ static npuc_plan *plan_products(npuc_program *program, const npuc_op *op, plan *
     if (whole_rows && window->stride[1] <= window->size[1] + 1)
         packing->shift = (uint32_t)window->stride[1] * c->group_inputs;
     choose_fold(packing, y->shape[2],
-                w->channels < 4 * isa->lanes &&
+                w->channels < 4 * isa->lanes && !w->part.earlier &&
                     (by_lane ? window->stride[1] == 1 : packing->shift > 0));
     sweep->fold = packing->fold;
     p->weights.weighted = *w;
@@ -172,30 +210,42 @@ static npuc_plan *plan_products(npuc_program *program, const npuc_op *op, plan *
     p->offsets = (int32_t *)npuc_scratch(program, NPUC_OFFSETS,
                                          sizeof(int32_t) * packing->runs * packing->run_steps);
     p->plan.run = run;
-    return p->offsets && npuc_plan_sweep(program, sweep, x, y) &&
+    return p->offsets && plan_part(program, p, w, y) && npuc_plan_sweep(program, sweep, x, y) &&
                    npuc_plan_weights(program, op, &p->weights)
                ? &p->plan
                : NULL;
 }
 
-npuc_plan *npuc_plan_convolution(npuc_program *program, npuc_op *op, int form)
+static npuc_plan *plan_convolution(npuc_program *program, npuc_op *op, npuc_form form,
+                                   npuc_part part)
 {
-    npuc_convolution c;
+    npuc_convolution c = {0};
     plan *p;
-    npuc_read_convolution(op, (npuc_form)form, &c);
+    npuc_read_convolution(op, form, part, &c);
     if (op->status != NPUC_OK || !(p = npuc_allocate(program, sizeof *p))) return NULL;
     return plan_products(program, op, p, &c, op->in, op->out);
 }
 
+npuc_plan *npuc_plan_convolution(npuc_program *program, npuc_op *op, int accumulates)
+{
+    return plan_convolution(program, op, NPUC_PLAIN,
+                            accumulates ? npuc_read_part(op, 4) : npuc_whole);
+}
+
+npuc_plan *npuc_plan_depthwise(npuc_program *program, npuc_op *op, int variant)
+{
+    (void)variant;
+    return plan_convolution(program, op, NPUC_DEPTHWISE, npuc_whole);
+}
+
 /* The samples become the pixels of one row, under a 1x1 filter. */
-npuc_plan *npuc_plan_dense(npuc_program *program, npuc_op *op, int variant)
+npuc_plan *npuc_plan_dense(npuc_program *program, npuc_op *op, int accumulates)
 {
     static const npuc_window pointwise = {{1, 1}, {1, 1}, {1, 1}, {0, 0}};
     npuc_view *x = op->in, *y = op->out, row;
-    npuc_convolution c;
+    npuc_convolution c = {0};
     plan *p;
-    (void)variant;
-    npuc_read_dense(op, &c.weighted);
+    npuc_read_dense(op, accumulates ? npuc_read_part(op, 4) : npuc_whole, &c.weighted);
     if (op->status != NPUC_OK || !(p = npuc_allocate(program, sizeof *p))) return NULL;
     if (!npuc_is_packed(x) && !npuc_stage(program, NPUC_FIRST, x, &p->sweep.gather)) return NULL;
     c.window = pointwise;

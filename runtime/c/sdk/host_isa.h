@@ -50,17 +50,19 @@ typedef enum {
     NPUC_BY_SMALL_MULTIPLIER, /* All are below 1/4, as is usual. That saves a few operations. */
     NPUC_BY_MULTIPLIER,
     NPUC_BY_FLOAT,
+    NPUC_BY_DOUBLE,
     NPUC_BY_SCALAR_CODE
 } npuc_scaling;
 
-/* A column's parameters are a vector of each. FRACTION may hold a float's bits. */
+/* A column's parameters are a vector of each. A real scale lies from FRACTION on. */
 enum { NPUC_BIAS, NPUC_FRACTION, NPUC_LEFT_SHIFT, NPUC_RIGHT_SHIFT, NPUC_COLUMN_PARAMETERS };
 
 typedef struct {
     npuc_scaling scaling;
     unsigned type;
     int32_t zero, low, high;
-    const int32_t *sums, *parameters;
+    int32_t *sums;
+    const int32_t *parameters;
     uint8_t *const *pixels;
     uint32_t count, channels; /* It writes that many lanes of each vector. */
     ptrdiff_t start;
@@ -81,6 +83,8 @@ typedef struct {
     uint32_t lanes;
     unsigned quad_type; /* The type of the bytes that NPUC_QUADS takes, or 0 if it is lacking. */
     void (*accumulate)(const npuc_tile *tile);
+    /* Adds the earlier sums, if there are any. It stores the totals in a column of int32. */
+    void (*carry)(const npuc_column *column, const uint8_t *earlier, size_t pixel_sums);
     void (*finish)(const npuc_column *column);
     /* Gives codes another type. Between the two types of byte, that adds or takes 128. */
     void (*recode)(uint8_t *to, unsigned to_type, const uint8_t *from, unsigned type, size_t count);

@@ -89,6 +89,26 @@ TARGET static void accumulate(const npuc_tile *tile)
     }
 }
 
+VECTOR void carry_as(const npuc_column *c, const uint8_t *earlier, size_t pixel_sums, size_t size)
+{
+    for (uint32_t pixel = 0; pixel < c->count; pixel++) {
+        ints *sums = (ints *)c->sums + pixel, more = {0};
+        if (earlier) memcpy(&more, earlier + 4 * pixel * pixel_sums, size);
+        *sums = plus(*sums, more);
+        if (c->type != NPUC_INT32) continue;
+        more = plus(*sums, load(c->parameters + NPUC_BIAS * LANES));
+        memcpy(c->pixels[pixel] + c->start, &more, size);
+    }
+}
+
+TARGET static void carry(const npuc_column *c, const uint8_t *earlier, size_t pixel_sums)
+{
+    if (c->channels == LANES)
+        carry_as(c, earlier, pixel_sums, sizeof(ints));
+    else
+        carry_as(c, earlier, pixel_sums, 4 * c->channels);
+}
+
 typedef struct {
     ints fraction, left, right, mask;
 } multipliers;
@@ -127,6 +147,20 @@ VECTOR floats tame(floats steps)
     return choose(steps > most, most, choose(steps < -most, -most, steps));
 }
 
+typedef double doubles __attribute__((vector_size(8 * LANES)));
+
+/* In float64, with ties away from zero. */
+VECTOR ints scale_by_doubles(ints values, const int32_t *scales)
+{
+    doubles reals;
+    ints whole;
+    memcpy(&reals, scales, sizeof reals);
+    reals *= __builtin_convertvector(values, doubles);
+    whole = __builtin_convertvector(reals, ints);
+    reals -= __builtin_convertvector(whole, doubles);
+    return whole + __builtin_convertvector(reals + reals, ints);
+}
+
 /* If the codes are `rectified`, the clamp hides which way a negative tie went. */
 VECTOR void finish_as(const npuc_column *given, npuc_scaling scaling, int rectified, unsigned type,
                       int whole)
@@ -142,6 +176,8 @@ VECTOR void finish_as(const npuc_column *given, npuc_scaling scaling, int rectif
     for (uint32_t pixel = 0; pixel < c.count; pixel++) {
         ints codes = plus(((const ints *)c.sums)[pixel], parameters[NPUC_BIAS]);
         if (scaling == NPUC_BY_MULTIPLIER) codes = rescale(codes, &by);
+        if (scaling == NPUC_BY_DOUBLE)
+            codes = scale_by_doubles(codes, c.parameters + NPUC_FRACTION * LANES);
         if (scaling == NPUC_BY_FLOAT)
             codes =
                 round_to_even(tame(__builtin_convertvector(codes, floats) * (floats)by.fraction));
@@ -174,6 +210,8 @@ TARGET static void finish(const npuc_column *c)
         finish_by(c, NPUC_BY_MULTIPLIER, 0);
     else if (c->scaling == NPUC_BY_FLOAT)
         finish_by(c, NPUC_BY_FLOAT, 0);
+    else if (c->scaling == NPUC_BY_DOUBLE)
+        finish_by(c, NPUC_BY_DOUBLE, 0);
     else
         finish_by(c, NPUC_UNSCALED, 0);
 }
@@ -319,4 +357,5 @@ static void combine(const npuc_elementwise *e, uint8_t *const *operands, size_t 
     memcpy(operands[0] + count * sizes[0], last[0], rest * sizes[0]);
 }
 
-const npuc_isa SYMBOL = {NAME, is_present, LANES, QUAD_TYPE, accumulate, finish, recode, combine};
+const npuc_isa SYMBOL = {NAME,  is_present, LANES,  QUAD_TYPE, accumulate,
+                         carry, finish,     recode, combine};

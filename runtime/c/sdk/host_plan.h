@@ -15,7 +15,8 @@ typedef struct npuc_plan {
 
 /* Each gives NULL for an instruction that is wrong, or that it leaves to the executor's kernel. */
 typedef npuc_plan *npuc_planner(npuc_program *program, npuc_op *op, int variant);
-npuc_planner npuc_plan_convolution, npuc_plan_dense, npuc_plan_pool, npuc_plan_sum;
+npuc_planner npuc_plan_convolution, npuc_plan_depthwise, npuc_plan_dense, npuc_plan_pool,
+    npuc_plan_sum;
 npuc_planner npuc_plan_rescaling, npuc_plan_reals, npuc_plan_transfer;
 
 const npuc_isa *npuc_isa_of(const npuc_program *program);
@@ -26,6 +27,7 @@ void *npuc_allocate(npuc_program *program, size_t size);
 typedef enum {
     NPUC_FIRST,
     NPUC_SECOND,
+    NPUC_EARLIER,
     NPUC_RESULT,
     NPUC_OFFSETS,
     NPUC_RAW,

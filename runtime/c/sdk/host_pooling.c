@@ -10,8 +10,7 @@ typedef struct plan {
     npuc_sweep sweep;
     npuc_step step;
     int32_t *offsets, shift;
-    /* Writes a result, from the sum or the greatest of `count` codes. NULL if that is the result.
-     */
+    /* Writes a result, from the sum or the greatest of `count` codes. With NULL, that is it. */
     void (*finish)(const struct plan *p, int32_t total, int32_t count, uint8_t *to);
     npuc_codings codings;
     npuc_multiplier multiplier;

@@ -46,9 +46,11 @@ static const struct {
     npuc_planner *planner;
     int variant;
 } planners[] = {
-    {"conv", npuc_plan_convolution, NPUC_PLAIN},
-    {"depthwise_conv", npuc_plan_convolution, NPUC_DEPTHWISE},
+    {"conv", npuc_plan_convolution, 0},
+    {"conv_accumulate", npuc_plan_convolution, 1},
+    {"depthwise_conv", npuc_plan_depthwise, 0},
     {"dense", npuc_plan_dense, 0},
+    {"dense_accumulate", npuc_plan_dense, 1},
     {"max_pool", npuc_plan_pool, NPUC_GREATEST},
     {"average_pool", npuc_plan_pool, NPUC_SUM},
     {"sum", npuc_plan_sum, 0},

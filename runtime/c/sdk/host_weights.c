@@ -21,8 +21,11 @@ static size_t place_of(const npuc_weights *w, int part)
 int npuc_plan_weights(npuc_program *program, const npuc_op *op, npuc_weights *w)
 {
     w->constant = 1;
-    for (int n = 0; n < ZEROS; n++)
-        w->constant &= npuc_is_constant(program, (w->operands[n] = op->in[n + 1], &w->operands[n]));
+    for (int n = 0; n < ZEROS; n++) {
+        w->operands[n] = op->in[w->weighted.part.last ? n + 1 : 1];
+        w->constant &= npuc_is_constant(program, &w->operands[n]);
+        if (n != WEIGHTS && !w->weighted.part.last) w->operands[n].shape[0] = 0; /* It has none. */
+    }
     w->packing.rounding = w->weighted.requantizer.rounding;
     w->packing.weight_type = w->operands[WEIGHTS].type;
     w->packing.bias_type = w->operands[BIAS].type;
@@ -92,25 +95,35 @@ static void pack_lane(const npuc_packing *p, uint8_t *lane, const uint8_t *weigh
 }
 
 /* Fills one lane of a column's parameters. Gives the quickest scaling that is exact for it. */
-static npuc_scaling pack_scale(const npuc_weights *w, int32_t *lane, uint32_t channel,
-                               const int64_t *sums)
+static npuc_scaling pack_scale(const npuc_weights *w, int32_t *column, size_t lane,
+                               uint32_t channel, const int64_t *sums)
 {
     const npuc_requantizer *q = &w->weighted.requantizer;
     const size_t lanes = w->packing.lanes;
-    int64_t bias = npuc_load(q->bias + (ptrdiff_t)channel * q->bias_stride, q->bias_type);
+    const uint8_t *scale = q->scales + (ptrdiff_t)channel * q->scale_stride;
+    const int last = w->weighted.part.last;
+    int64_t bias =
+        last ? npuc_load(q->bias + (ptrdiff_t)channel * q->bias_stride, q->bias_type) : 0;
     int64_t room = INT32_MAX - sums[1] * w->packing.reach;
-    lane[NPUC_BIAS * lanes] = (int32_t)NPUC_MINUS(bias, sums[0] * w->packing.staged_zero);
-    if (q->rounding == NPUC_DOUBLE) { /* Its sums wrap around, as those in a vector do. */
+    column[NPUC_BIAS * lanes + lane] = (int32_t)NPUC_MINUS(bias, sums[0] * w->packing.staged_zero);
+    if (!last) return NPUC_UNSCALED;
+    if (!npuc_wraps(q) && (bias > room || bias < -room)) return NPUC_BY_SCALAR_CODE;
+    if (q->rounding == NPUC_DOUBLE) {
         npuc_multiplier by = npuc_channel_multiplier(q, channel);
         if (by.fraction < 0 || by.exponent < -31 || by.exponent > 31) return NPUC_BY_SCALAR_CODE;
-        lane[NPUC_FRACTION * lanes] = by.fraction;
-        lane[NPUC_LEFT_SHIFT * lanes] = by.exponent > 0 ? by.exponent : 0;
-        lane[NPUC_RIGHT_SHIFT * lanes] = by.exponent < 0 ? -by.exponent : 0;
+        column[NPUC_FRACTION * lanes + lane] = by.fraction;
+        column[NPUC_LEFT_SHIFT * lanes + lane] = by.exponent > 0 ? by.exponent : 0;
+        column[NPUC_RIGHT_SHIFT * lanes + lane] = by.exponent < 0 ? -by.exponent : 0;
         return by.exponent < -1 || !by.fraction ? NPUC_BY_SMALL_MULTIPLIER : NPUC_BY_MULTIPLIER;
     }
-    lane[NPUC_FRACTION * lanes] = npuc_load32(q->scales + (ptrdiff_t)channel * q->scale_stride);
-    return q->rounding == NPUC_EVEN && bias <= room && bias >= -room ? NPUC_BY_FLOAT
-                                                                     : NPUC_BY_SCALAR_CODE;
+    if (q->rounding == NPUC_AWAY) {
+        double real;
+        memcpy(&real, scale, sizeof real);
+        memcpy(column + NPUC_FRACTION * lanes + 2 * lane, scale, sizeof real);
+        return real >= 0 && real < 0.5 ? NPUC_BY_DOUBLE : NPUC_BY_SCALAR_CODE; /* None overflows. */
+    }
+    column[NPUC_FRACTION * lanes + lane] = npuc_load32(scale);
+    return q->rounding == NPUC_EVEN ? NPUC_BY_FLOAT : NPUC_BY_SCALAR_CODE;
 }
 
 static void pack(npuc_weights *w, npuc_filters *f)
@@ -133,9 +146,8 @@ static void pack(npuc_weights *w, npuc_filters *f)
                       npuc_load_code(zeros + 2 * (size_t)channel, NPUC_INT16), pixel * p->shift,
                       sums);
             f->corrections[channel] = sums[0] * p->staged_zero;
-            scaling =
-                pack_scale(w, f->parameters + column * NPUC_COLUMN_PARAMETERS * p->lanes + lane,
-                           channel, sums);
+            scaling = pack_scale(w, f->parameters + column * NPUC_COLUMN_PARAMETERS * p->lanes,
+                                 lane, channel, sums);
             if (scaling > f->scaling) f->scaling = scaling;
         }
     }

@@ -1,6 +1,5 @@
 /* Prints the instructions and the bytes of stack that one inference takes, and checks its result.
- * Compile it as model_test.c, and run QEMU with -icount shift=0, so that time counts instructions.
- */
+ * Compile it as model_test.c, and run QEMU with -icount shift=0, so time counts instructions. */
 #define AXON_MINIMUM_TEST_VECTORS 1
 
 #define PASTE(a, b, c) a##b##c
