@@ -11,13 +11,11 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from ..errors import NpucError, NpucWarning, UsageError, unknown
 from ..files import PathLike, read_file
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint, EntryPoints
+from .entry_points import EntryPoint, read_entry_points
 
 Kind = Literal[
     "pass",
@@ -50,17 +48,14 @@ _published_files: set[Path] = set()
 
 
 @cache
-def _entry_points() -> "EntryPoints":
-    from importlib.metadata import EntryPoints, distributions  # Slow, and an ENF rarely needs it.
-
-    # `entry_points()` also works out each distribution's name, to drop repeats.
-    return EntryPoints(entry for found in distributions() for entry in found.entry_points)
+def _entry_points() -> list[EntryPoint]:
+    return read_entry_points("npuc.")
 
 
 @cache
-def _published(kind: Kind) -> dict[str, "EntryPoint"]:
+def _published(kind: Kind) -> dict[str, EntryPoint]:
     """If two packages use one name, npuc's own stands, and otherwise the first by its value."""
-    entries = _entry_points().select(group=GROUPS[kind])
+    entries = (entry for entry in _entry_points() if entry.group == GROUPS[kind])
     ranked = sorted(entries, key=lambda entry: (not entry.value.startswith("npuc."), entry.value))
     return {entry.name: entry for entry in reversed(ranked)}
 
@@ -69,7 +64,7 @@ def plugin_names(kind: Kind) -> list[str]:
     return sorted({*_published(kind), *(name for of, name in _builtin | _added if of == kind)})
 
 
-def published_by_others() -> list["EntryPoint"]:
+def published_by_others() -> list[EntryPoint]:
     entries = (entry for kind in GROUPS for _, entry in sorted(_published(kind).items()))
     return [entry for entry in entries if not entry.value.startswith("npuc.")]
 
@@ -81,7 +76,7 @@ def third_party() -> str | None:
 
 
 def add_builtin(kind: Kind, name: str, plugin: object) -> None:
-    """One of npuc's own that must load without the entry points, which are slow to read."""
+    """One of npuc's own that must load without reading the entry points."""
     _builtin[kind, name] = plugin
 
 

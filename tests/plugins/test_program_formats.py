@@ -176,5 +176,6 @@ def test_a_format_that_fails_to_recognise_stops_no_other_file(chip):
 def test_running_an_enf_reads_no_entry_points(tmp_path):
     compile(DIGITS, output=(enf := tmp_path / "m.enf"), optimize_level=0)
     script = "import sys; from npuc.runtime import estimate; estimate(sys.argv[1]); "
-    done = command("python", "-c", script + "print('importlib.metadata' in sys.modules)", enf)
-    assert done.stdout == "False\n", done.stderr
+    script += "from npuc.support import plugins; print(plugins._entry_points.cache_info().misses)"
+    done = command("python", "-c", script, enf)
+    assert done.stdout == "0\n", done.stderr
