@@ -15,8 +15,10 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from ..support.errors import NpucError, NpucWarning, UsageError
 from ..support.files.overwrites import protecting_inputs
 from ..support.files.pipes import keeping_pipes
+from ..support.lazy_dataclasses import defer_dataclass_methods
 from ..support.plugins import describe, plugin_frames
 from ..support.text import printable
+from .plain_values import convert_plainly
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -33,12 +35,20 @@ def _hide_python_types(ctx: Any) -> None:
 
 
 class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        convert_plainly(self.get_params(ctx))
+        return super().parse_args(ctx, args)
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _hide_python_types(ctx)
         super().format_help(ctx, formatter)
 
 
 class _Group(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        convert_plainly(self.get_params(ctx))
+        return super().parse_args(ctx, args)
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _hide_python_types(ctx)
         super().format_help(ctx, formatter)
@@ -151,6 +161,7 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
     logging.getLogger("npuc").addHandler(_handler)
     logging.getLogger("npuc.progress").setLevel(logging.INFO)  # Shown even without -v.
     gc.set_threshold(400_000)  # IR is many small objects that stay, which each sweep would revisit.
+    defer_dataclass_methods()
     # Typer uses pydantic, which would read every installed package's metadata to look for plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     warnings.showwarning = warn

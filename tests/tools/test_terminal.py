@@ -76,11 +76,5 @@ def test_compiling_and_running_import_no_slow_library(folder):
         done = command("npuc", *line, cwd=folder, env=environment)
         imported = {x.rpartition("|")[2].strip() for x in done.stderr.splitlines()}
         assert done.returncode == 0 and "numpy" in imported
-        assert not imported & {"rich", "scipy", "npuc.support.parsing.schema"}
-    # Typer itself imports pydantic, so only the Python interface can do without it.
-    script = (
-        "import sys; from npuc import compiler, runtime;"
-        f"enf = compiler.compile({str(DIGITS)!r}, config='config.yaml');"
-        "runtime.sync.create_runner(enf); sys.exit('pydantic' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script], cwd=folder).returncode == 0
+        assert not imported & {"rich", "scipy", "pydantic", "importlib.metadata"}
+        assert "npuc.support.parsing.schema" not in imported
