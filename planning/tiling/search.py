@@ -102,41 +102,60 @@ class Problem:
     """Axes of the output that are cut only if no tile fits otherwise."""
 
 
-def choose_tiling(problem: Problem, budget: int, overlap: bool = True) -> tuple[Tiling, bool]:
-    """A fast tiling whose staging fits `budget`, or else the one that needs least, and which it is.
+class Tiler:
+    """Tiles one problem. What it learns of a tile for one budget serves the next."""
 
-    A breadth-first search halves the tile one axis at a time until it fits. With `overlap`, the
-    fastest of those is halved further while that saves cycles, by sharing work among engines or by
-    overlapping transfers. It cuts the blocks of a blocked layout only if a whole one does not fit.
-    """
-    model, shape = _CostModel(problem), problem.output.shape
-    blocks = whole_blocks(problem, model.tile_alignment)
-    if blocks != model.tile_alignment and model.size(Tiling(blocks)) <= budget:
-        model.tile_alignment = blocks
-    if problem.groups > 1:
-        shape = (align(-(-shape[0] // problem.groups), model.tile_alignment[0]), *shape[1:])
-    whole = Tiling(shape, buffers=2 if any(problem.staged) else 1, engines=problem.engines)
-    whole = whole if overlap else Tiling(shape, engines=problem.groups)
-    seen = dict.fromkeys([whole])
-    if model.size(whole) > budget:
-        leaner = replace(whole, buffers=1), replace(whole, engines=1), Tiling(shape)
-        seen |= dict.fromkeys(leaner)
-    queue = list(seen)
-    for tiling in queue:
-        if model.size(tiling) > budget:
-            fresh = dict.fromkeys(half for half in model.halves(tiling) if half not in seen)
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._model = problem, _CostModel(problem)
+        self.choose = cache(self._choose)
+
+    def _choose(self, budget: int, overlap: bool) -> tuple[Tiling, int]:
+        """A fast tiling whose staging fits `budget`, or else the leanest, and that staging's bytes.
+
+        A breadth-first search halves the tile one axis at a time until it fits. With `overlap`, the
+        fastest of those is halved further while that saves cycles, by sharing work among engines or
+        by overlapping transfers. It cuts a layout's blocks only if a whole one does not fit.
+        """
+        problem, model, shape = self.problem, self._model, self.problem.output.shape
+        least = problem.kernel.tile_alignment(problem.inputs, problem.output)
+        blocks = whole_blocks(problem, least)
+        if blocks != least and model.size(Tiling(blocks)) <= budget:
+            least = blocks
+        if problem.groups > 1:
+            shape = (align(-(-shape[0] // problem.groups), least[0]), *shape[1:])
+        whole = Tiling(shape, buffers=2 if any(problem.staged) else 1, engines=problem.engines)
+        whole = whole if overlap else Tiling(shape, engines=problem.groups)
+        seen = dict.fromkeys([whole])
+        if model.size(whole) > budget:
+            leaner = replace(whole, buffers=1), replace(whole, engines=1), Tiling(shape)
+            seen |= dict.fromkeys(leaner)
+        queue, fitting = list(seen), list[Tiling]()
+        for tiling in queue:
+            if model.size(tiling) <= budget:
+                fitting.append(tiling)
+                continue
+            fresh = dict.fromkeys(x for x in self._halves(tiling, least) if x not in seen)
             seen |= fresh
             queue += fresh
-    fitting = [tiling for tiling in seen if model.size(tiling) <= budget]
-    best = min(fitting, key=model.cycles) if fitting else min(seen, key=model.size)
-    while overlap and (options := [x for x in model.halves(best) if model.size(x) <= budget]):
-        fastest = min(options, key=model.cycles)
-        if model.cycles(fastest) > _LEAST_GAIN * model.cycles(best):
-            break
-        best = fastest
-    tiles = prod(model.counts(best.tile))
-    best = replace(best, engines=min(best.engines, tiles), buffers=min(best.buffers, tiles))
-    return best, bool(fitting)
+        best = min(fitting, key=model.cycles) if fitting else min(seen, key=model.size)
+        while overlap:
+            options = (x for x in self._halves(best, least) if model.size(x) <= budget)
+            fastest = min(options, key=model.cycles, default=None)
+            if not fastest or model.cycles(fastest) > _LEAST_GAIN * model.cycles(best):
+                break
+            best = fastest
+        tiles = prod(model.counts(best.tile))
+        engines, buffers = min(best.engines, tiles), min(best.buffers, tiles)
+        return replace(best, engines=engines, buffers=buffers), model.size(best)
+
+    def _halves(self, tiling: Tiling, alignment: Shape) -> Iterator[Tiling]:
+        """With one axis halved, and the last axis, the channels, as the inner or the outer loop."""
+        orders = [(), (len(tiling.tile) - 1,)] if any(self.problem.staged) else [()]
+        for axis, (step, least) in enumerate(zip(tiling.tile, alignment, strict=True)):
+            if step > least:
+                tile = (*tiling.tile[:axis], align(-(-step // 2), least), *tiling.tile[axis + 1 :])
+                for order in orders:
+                    yield Tiling(tile, order, buffers=tiling.buffers, engines=tiling.engines)
 
 
 def whole_blocks(problem: Problem, alignment: Shape) -> Shape:
@@ -152,8 +171,8 @@ def whole_blocks(problem: Problem, alignment: Shape) -> Shape:
 class _StagedOperand(NamedTuple):
     size: int
     """Of one staging buffer."""
-    cycles: float
-    """Of one copy."""
+    copy: tuple[Spec, Spec]
+    """The part that one copy moves, and the tensor that holds it."""
     axes: frozenset[int]
     prefetched: bool
 
@@ -163,9 +182,9 @@ class _CostModel:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.tile_alignment = problem.kernel.tile_alignment(problem.inputs, problem.output)
         self.staged, self.compute = cache(self._staged), cache(self._compute)
-        self.counts = cache(self._counts)
+        self.counts, self.transfer = cache(self._counts), cache(problem.transfer_cycles)
+        self.size, self.cycles = cache(self._size), cache(self._cycles)
 
     def _counts(self, tile: Shape) -> Shape:
         return Level(tile).counts(self.problem.output.shape)
@@ -177,7 +196,7 @@ class _CostModel:
         return [
             _StagedOperand(
                 staging_bytes(stored, p.layout, p.alignment),
-                p.transfer_cycles(stored, whole if stored == part else stored),
+                (stored, whole if stored == part else stored),
                 axes,
                 number in p.prefetched,
             )
@@ -192,28 +211,20 @@ class _CostModel:
         parts = [Spec(tuple(map(len, b)), s.dtype) for b, s in zip(boxes, p.inputs, strict=True)]
         return p.compute_cycles(kernel, parts, Spec(tile, p.output.dtype))
 
-    def size(self, tiling: Tiling) -> int:
+    def _size(self, tiling: Tiling) -> int:
         """The bytes of all staging buffers."""
         buffers, counts = tiling.engines * tiling.buffers, self.counts(tiling.tile)
         parts = self.staged(tiling.tile)
         return sum(part.size * min(buffers, tiling.loads(counts, part.axes)) for part in parts)
 
-    def cycles(self, tiling: Tiling) -> float:
+    def _cycles(self, tiling: Tiling) -> float:
         """The longer of computing and copying, and what double buffering leaves of the other."""
         counts = self.counts(tiling.tile)
         compute = -(-prod(counts) // tiling.engines) * self.compute(tiling.tile)
         transfer = sum(
-            max(tiling.loads(counts, x.axes) - x.prefetched * tiling.engines, 0) * x.cycles
+            max(tiling.loads(counts, x.axes) - x.prefetched * tiling.engines, 0)
+            * self.transfer(*x.copy)
             for x in self.staged(tiling.tile)
         )
         exposed = min(compute, transfer) / (prod(counts) if tiling.buffers > 1 else 1)
         return max(compute, transfer) + exposed
-
-    def halves(self, tiling: Tiling) -> Iterator[Tiling]:
-        """With one axis halved, and the last axis, the channels, as the inner or the outer loop."""
-        orders = [(), (len(tiling.tile) - 1,)] if any(self.problem.staged) else [()]
-        for axis, (step, least) in enumerate(zip(tiling.tile, self.tile_alignment, strict=True)):
-            if step > least:
-                tile = (*tiling.tile[:axis], align(-(-step // 2), least), *tiling.tile[axis + 1 :])
-                for order in orders:
-                    yield Tiling(tile, order, buffers=tiling.buffers, engines=tiling.engines)

@@ -17,7 +17,7 @@ from ....support.compilation_record import warn
 from ....support.errors import OutOfWorkingMemory
 from ....support.text import short_name
 from ...context import PassContext
-from .planner import Planner
+from .planner import Planner, Searches
 from .trials import Trials
 
 _RESIDENCIES = (0.1, 1.0, 0.5, 0.02, 0.25, 0.75)
@@ -65,12 +65,15 @@ class Tile(ModulePass):
     """What the mappings minimise."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ctx, model = PassContext.of(ctx, op), container_of(op, dfg.ModelOp)
+        self._apply(PassContext.of(ctx, op), Searches(), op)
+
+    def _apply(self, ctx: PassContext, searches: Searches, op: ModuleOp) -> None:
+        model = container_of(op, dfg.ModelOp)
         if self.goal == "energy":
             require_energy(ctx.target.machine)
         if not model.tiled:
             _warn_of_replaced_mapping(model)
-        planner = Planner(ctx, op, self)
+        planner = Planner(ctx, op, self, searches)
         self._tile(ctx, op, planner)
         if self.mapping_search and ctx.may_search:
             Trials(planner).run()
@@ -84,7 +87,7 @@ class Tile(ModulePass):
             model.tiled = True
             return
         if self.trials and ctx.may_search and (rivals := self._rivals(planner)):
-            best = self._best_of(rivals, ctx, op)
+            best = self._best_of(rivals, planner)
             planner.options = replace(best, mapping_search=self.mapping_search)
         model.tiled = True
         for whole, worst_case in planner.tilings():
@@ -116,11 +119,12 @@ class Tile(ModulePass):
             rivals += [replace(default, residency=0.0, whole_tensors=x) for x in shares]
         return rivals
 
-    def _best_of(self, rivals: list["Tile"], ctx: PassContext, module: ModuleOp) -> "Tile":
+    def _best_of(self, rivals: list["Tile"], planner: Planner) -> "Tile":
         """If one that spills less comes close, a short search of both their mappings decides."""
+        ctx, module, searches = planner.ctx, planner.module, planner.searches
 
         def trial(options: Tile) -> Estimate | None:
-            simulation = ctx.simulate(module, partial(options.apply, ctx))
+            simulation = ctx.simulate(module, partial(options._apply, ctx, searches))
             return simulation.estimate() if simulation else None
 
         def score(figures: Estimate | None) -> float:
@@ -129,6 +133,8 @@ class Tile(ModulePass):
             return figures.cycles + _COLD_WEIGHT * figures.cold_cycles if figures else inf
 
         default = self._without_trials()
+        if Planner(ctx, module.clone(), default, searches).first_tile_count() > LONGEST_TRIAL:
+            return default
         if not (first := trial(default)) or first.instructions > LONGEST_TRIAL:
             return default
         scores = {default: score(first)}

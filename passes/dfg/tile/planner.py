@@ -1,7 +1,8 @@
 """Gives each tensor its memory, and each kernel its mapping and engines."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from math import inf
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
@@ -42,10 +43,20 @@ _VALUE_FIELDS = {"input_zero", "weight_zero", "output_zero", "clamp"}
 """Parameters of kernels that affect no mapping."""
 
 
+@dataclass(frozen=True)
+class Searches:
+    """The searches so far. Equal layers share them, as do the plans for copies of one model."""
+
+    tilers: dict[Hashable, quick.Tiler] = field(default_factory=dict[Hashable, quick.Tiler])
+    mappings: dict[Hashable, list[Choice]] = field(default_factory=dict[Hashable, list[Choice]])
+
+
 class Planner:
-    def __init__(self, ctx: PassContext, module: ModuleOp, options: "Tile") -> None:
+    def __init__(
+        self, ctx: PassContext, module: ModuleOp, options: "Tile", searches: Searches
+    ) -> None:
         model, target = container_of(module, dfg.ModelOp), ctx.target
-        self.ctx, self.module = ctx, module
+        self.ctx, self.module, self.searches = ctx, module, searches
         self.model, self.target, self.machine, self.options = model, target, target.machine, options
         self.working = self.machine.npu.working
         self.capacity = self.machine.memories[self.working].size
@@ -79,7 +90,6 @@ class Planner:
         self.has_buffers = any(engine.buffers for engine in self.machine.engines.values())
         self.rooms = self._rooms({}, 1)
         """By step, for the latest tiling."""
-        self._choices: dict[Hashable, list[Choice]] = {}
 
     def _levels(self) -> list[str]:
         """The memories that may hold whole tensors: the working one, and those out to the spill."""
@@ -95,11 +105,7 @@ class Planner:
         Each gives its share for whole tensors, and the bytes that it would need with no reuse.
         """
         total = sum(live_range.size for live_range in self.activations.values())
-        for whole, staging, spills in self._attempts():
-            used, resident = self._choose_memories(whole, spills)
-            self.rooms = self._rooms(used, staging)
-            if (stages := self.tile_kernels()) is None:
-                continue
+        for whole, resident, stages in self._plans():
             # Only the lowering knows the bytes of staging buffers and of encoded tiles.
             exact = not stages and not any(self.encoded.values()) and len(self.levels) == 1
             if exact and resident + self._placed_height(total, resident) <= self.capacity:
@@ -108,6 +114,25 @@ class Planner:
             areas = first_fit(self.ctx.analysis(lowered, self.module))
             if all(areas[x].total <= self.machine.memories[x].size for x in self.levels):
                 yield whole, areas[self.working].worst_case
+
+    def first_tile_count(self) -> int:
+        """The tiles of the first plan that `tilings` would check, which takes far longer."""
+        if next(self._plans(), None) is None:
+            return 0
+        kernels = ops_of(self.model, dfg.KernelOp)
+        return sum(op.mapping.count(op.iteration_space.shape) for op in kernels)
+
+    def _plans(self) -> Iterator[tuple[float, int, bool]]:
+        """Make each attempt in which every kernel finds room.
+
+        Each gives its share for whole tensors, its resident bytes, and whether any kernel stages.
+        """
+        for whole, staging, spills in self._attempts():
+            used, resident = self._choose_memories(whole, spills)
+            self.rooms = self._rooms(used, staging)
+            free = [self.capacity - size for size in used[self.working]]
+            if (stages := self.tile_kernels(free)) is not None:
+                yield whole, resident, stages
 
     def _attempts(self) -> Iterator[tuple[float, float, bool]]:
         """Pairs of `_SHARES`, each with whether activations spill to stay within the first."""
@@ -165,11 +190,14 @@ class Planner:
             for step in range(len(self.steps))
         ]
 
-    def tile_kernels(self) -> bool | None:
-        """Map each kernel within its step's room. Returns whether any stages, or None if the mapper
-        finds no room."""
+    def tile_kernels(self, free: Sequence[int] = ()) -> bool | None:
+        """Map each kernel within its step's room. Returns whether any stages, or None if one finds
+        no room.
+
+        The quick tiler's leanest tiles may exceed the room, but not a step's `free` bytes if given.
+        """
         staging, tiles = False, 0
-        for op, room in zip(self.steps, self.rooms, strict=True):
+        for step, (op, room) in enumerate(zip(self.steps, self.rooms, strict=True)):
             if not isinstance(op, dfg.KernelOp):
                 continue
             workers = workers_for(op, self.machine)
@@ -185,7 +213,7 @@ class Planner:
                 level = replace(op.mapping.levels[0], buffers=1 + any(problem.staged))
                 op.engines, op.mapping = tuple(workers), dfg.Mapping((level,))
                 continue
-            if not (choice := self._first_choice(op, problem, room)):
+            if not (choice := self._first_choice(op, problem, room, free[step] if free else inf)):
                 return None
             assign(op, choice, workers)
             tiles += choice.mapping.count(op.iteration_space.shape)
@@ -208,29 +236,40 @@ class Planner:
         tiles = ((op.mapping.count(op.iteration_space.shape), self.copies(op)) for op in kernels)
         return sum(count * (1 + min(copies, 3)) + copies for count, copies in tiles)
 
-    def _first_choice(self, op: dfg.KernelOp, problem: quick.Problem, room: Room) -> Choice | None:
+    def _first_choice(
+        self, op: dfg.KernelOp, problem: quick.Problem, room: Room, free: float
+    ) -> Choice | None:
         """The quick tiler's, unless the kernel needs several levels or a cut in its reduction."""
         deep = has_buffers(op, self.machine) or (any(problem.staged) and len(self.levels) > 1)
         steered = self.options.goal == "energy" or self.options.loop_order != "auto"
         for_mapper = deep or (any(problem.staged) and steered)
         if for_mapper and not self.encoded[op]:
             return next(iter(self.choices(op, room, 1)), None)
-        tiling, fits = quick.choose_tiling(problem, room[self.working], self.options.overlap)
+        tiling, size = self._tiler(op, problem).choose(room[self.working], self.options.overlap)
         own = Choice(tiling.mapping(problem.output.shape), tiling.engines)
-        return own if fits or self.encoded[op] else next(iter(self.choices(op, room, 1)), own)
+        if size <= room[self.working] or self.encoded[op]:
+            return own
+        return next(iter(self.choices(op, room, 1)), own if size <= free else None)
+
+    def _tiler(self, op: dfg.KernelOp, problem: quick.Problem) -> quick.Tiler:
+        if self.encoded[op]:  # Its sizes depend on the values of its constants.
+            return quick.Tiler(problem)
+        places = problem.staged, problem.prefetched, op.tensor.strides
+        key = _work(op), places, tuple(workers_for(op, self.machine)), problem.groups
+        if key not in self.searches.tilers:
+            self.searches.tilers[key] = quick.Tiler(problem)
+        return self.searches.tilers[key]
 
     def choices(self, op: dfg.KernelOp, room: Room, count: int) -> list[Choice]:
         """The mapper's best, for an NPU kernel whose operands have their memories."""
-        problem = self._problem(op, room)
-        settings = tuple(x for x in op.kernel.parameters() if x[0] not in _VALUE_FIELDS)
-        specs = *problem.space.inputs, *problem.space.outputs
-        key = op.kernel.name, repr(settings), specs, problem.paths, problem.most, count
-        if (key := (key, *problem.room.values())) not in self._choices:
+        problem, known = self._problem(op, room), self.searches.mappings
+        key = _work(op), problem.paths, problem.most, count, *problem.room.values()
+        if key not in known:
             fine = problem.least
             coarse = (*self._whole_blocks(op, fine), *fine[op.tensor.rank :])
             found = best_mappings(replace(problem, least=coarse), count) if coarse != fine else []
-            self._choices[key] = found or best_mappings(problem, count)
-        return self._choices[key]
+            known[key] = found or best_mappings(problem, count)
+        return known[key]
 
     def _whole_blocks(self, op: dfg.KernelOp, least: Sequence[int]) -> tuple[int, ...]:
         problem = tiling_problem(
@@ -253,6 +292,12 @@ class Planner:
             samples = align(-(-space.shape[0] // groups), problem.least[0])
             problem = replace(problem, most=(samples, *space.shape[1:]))
         return for_energy(problem) if self.options.goal == "energy" else problem
+
+
+def _work(op: dfg.KernelOp) -> Hashable:
+    """Equal for kernels that do the same work on different values."""
+    settings = tuple(x for x in op.kernel.parameters() if x[0] not in _VALUE_FIELDS)
+    return op.kernel.name, repr(settings), *map(tuple, op.specs)
 
 
 def assign(op: dfg.KernelOp, choice: Choice, workers: Sequence[str]) -> None:
