@@ -5,6 +5,7 @@
 
 import inspect
 import re
+from abc import ABCMeta
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from functools import cache, cached_property
@@ -59,18 +60,18 @@ class ParamsAttr(Data[immutabledict[str, Any]]):
 
 class _Param(property):
     def __init__(self, default: Any) -> None:
-        super().__init__(self.get, self.set)
-        self.default, self.key = default, ""
+        self.default = default
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.key = name
+    def __set_name__(self, owner: type, key: str) -> None:
+        default = self.default
 
-    def get(self, op: "Op") -> Any:
-        params: Any = op.properties["params"]
-        return params.lookup(self.key, self.default)
+        def read(op: Any) -> Any:
+            return op.properties["params"].lookup(key, default)
 
-    def set(self, op: "Op", value: Any) -> None:
-        op.properties["params"] = op.pack({**op.params, self.key: value})
+        def write(op: "Op", value: Any) -> None:
+            op.properties["params"] = op.pack({key: value}, op.params)
+
+        super().__init__(read, write)
 
 
 def param(default: Any = MISSING) -> Any:
@@ -90,7 +91,13 @@ def _schema(cls: type["Op"]) -> tuple[dict[str, Converter], dict[str, Any]]:
     return checks, defaults
 
 
-class Op(IRDLOperation):
+class _OpClass(ABCMeta):
+    """No operation has virtual subclasses, and `ABCMeta`'s search for them slows every pass."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class Op(IRDLOperation, metaclass=_OpClass):
     """Subclasses declare operands, results and `param`s, and put their rules in `check`."""
 
     LEADING: ClassVar[tuple[str, ...]] = ()
@@ -102,23 +109,32 @@ class Op(IRDLOperation):
     """The name of the source model's layer."""
 
     @classmethod
-    def pack(cls, params: Mapping[str, Any]) -> ParamsAttr:
+    def pack(cls, params: Mapping[str, Any], checked: Mapping[str, Any] = {}) -> ParamsAttr:
+        """Check `params`, and put them on top of those that are `checked` already."""
         checks, defaults = _schema(cls)
-        with error_context(cls.name):
-            given = convert_fields(checks, params, "parameter")
-            values = {key: given.get(key, default) for key, default in defaults.items()}
-            for key, value in values.items():
-                if value is MISSING:
-                    raise NpucError(f"{key} is missing")
-        return ParamsAttr(
-            immutabledict({k: v for k, v in values.items() if not same(v, defaults[k])})
-        )
+        try:
+            given = {**checked, **convert_fields(checks, params, "parameter")}
+        except NpucError:
+            with error_context(cls.name):
+                raise
+        values: dict[str, Any] = {}
+        for key, default in defaults.items():
+            if (value := given.get(key, default)) is MISSING:
+                raise NpucError(f"{cls.name}: {key} is missing")
+            if value is not default and not same(value, default):
+                values[key] = value
+        packed = ParamsAttr(immutabledict(values))
+        vars(packed).update(lookup=values.get, packed_by=cls)
+        return packed
 
     @classmethod
     def create(cls, *, properties: Mapping[str, Attribute] = {}, **parts: Any) -> Self:
         """Every way of making an operation ends here, so its parameters are always well typed."""
-        given = properties.get("params")
-        packed = cls.pack(given.data if isinstance(given, ParamsAttr) else {})
+        packed = properties.get("params")
+        if not isinstance(packed, ParamsAttr):
+            packed = cls.pack({})
+        elif vars(packed).get("packed_by") is not cls:  # A clone's need no second check.
+            packed = cls.pack(packed.data)
         return super().create(properties={**properties, "params": packed}, **parts)
 
     @classmethod

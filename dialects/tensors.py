@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Data, OpResult, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -286,6 +286,8 @@ class Tensor(NamedTuple):
 
 
 _CACHE = "_tensor"
+_VALUES = OpResult, SSAValue
+"""The first is the usual one, and `isinstance` knows an exact class ten times as fast."""
 
 
 @lru_cache(maxsize=1024)
@@ -301,7 +303,7 @@ def _make_type(tensor: Tensor, _elided: bool) -> builtin.TensorType[Attribute]:
 
 def tensor_of(source: SSAValue | Attribute) -> Tensor:
     """Describe a value or a type. Passes ask constantly, so the answer is kept on the type."""
-    kind: Attribute = source if isinstance(source, Attribute) else source.type
+    kind = source.type if isinstance(source, _VALUES) else source
     if (known := vars(kind).get(_CACHE)) is not None:
         return known
     if not isinstance(kind, builtin.TensorType):

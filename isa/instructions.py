@@ -38,10 +38,10 @@ class Instruction(NamedTuple):
     their number. Fetching them takes bandwidth."""
 
     def at_iteration(self, iteration: int) -> "Instruction":
-        return self._replace(
-            inputs=tuple(view.at_iteration(iteration) for view in self.inputs),
-            outputs=tuple(view.at_iteration(iteration) for view in self.outputs),
-        )
+        unit, engine, call, inputs, outputs, layer, fetch = self
+        inputs = tuple([view.at_iteration(iteration) for view in inputs])
+        outputs = tuple([view.at_iteration(iteration) for view in outputs])
+        return Instruction(unit, engine, call, inputs, outputs, layer, fetch)
 
 
 class Wait(NamedTuple):

@@ -47,12 +47,11 @@ class Parameter:
 def with_parameters(
     machine: Machine, parameters: Sequence[Parameter], values: Sequence[float]
 ) -> Machine:
+    settings: list[tuple[Keys, float]] = []
     for parameter, value in zip(parameters, values, strict=True):
-        settings = dict.fromkeys(parameter.paths, value)
-        settings |= {path: number / value for path, number in parameter.divides.items()}
-        for path, setting in settings.items():
-            machine = _with_value(machine, undotted(path), setting)
-    return machine
+        settings += ((undotted(path), value) for path in parameter.paths)
+        settings += ((undotted(path), number / value) for path, number in parameter.divides.items())
+    return _with_values(machine, settings)
 
 
 def with_stored_fit(machine: Machine, parameters: Sequence[Parameter], path: Path) -> Machine:
@@ -65,25 +64,29 @@ def with_stored_fit(machine: Machine, parameters: Sequence[Parameter], path: Pat
     return replace(fitted, calibration=next(found, None))
 
 
-def _matches(table: Any, pattern: str) -> dict[str, Any]:
+def _entries(table: Any) -> Mapping[str, Any]:
     if is_dataclass(table):
-        table = {item.name: getattr(table, item.name) for item in fields(table)}
-    entries = cast("Mapping[str, Any]", table if isinstance(table, Mapping) else {})
-    return {key: value for key, value in entries.items() if fnmatchcase(key, pattern)}
+        return {item.name: getattr(table, item.name) for item in fields(table)}
+    return cast("Mapping[str, Any]", table if isinstance(table, Mapping) else {})
 
 
 def _values(table: Any, keys: Keys) -> Iterator[Any]:
-    for value in _matches(table, keys[0]).values():
-        yield from _values(value, keys[1:]) if keys[1:] else [value]
+    for key, value in _entries(table).items():
+        if fnmatchcase(key, keys[0]):
+            yield from _values(value, keys[1:]) if keys[1:] else [value]
 
 
-def _with_value(table: Any, keys: Keys, value: float) -> Any:
+def _with_values(table: Any, settings: Sequence[tuple[Keys, float]]) -> Any:
+    """All at once, as each record checks itself when it is made. Of two, the later one counts."""
     changes: dict[str, Any] = {}
-    for key, old in _matches(table, keys[0]).items():
-        if keys[1:]:
-            changes[key] = _with_value(old, keys[1:], value)
-        elif type(old) in (int, float):
-            record = is_dataclass(table)
+    record: bool = is_dataclass(table)
+    for key, old in _entries(table).items():
+        own = [(keys[1:], value) for keys, value in settings if fnmatchcase(key, keys[0])]
+        if type(old) not in (int, float):
+            if deeper := [(keys, value) for keys, value in own if keys]:
+                changes[key] = _with_values(old, deeper)
+            continue
+        for value in (value for keys, value in own if not keys):
             real = record and _field_types(type(table))[key] is float
             changes[key] = float(f"{value:.4g}") if real else max(1, round(value))
     if not changes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -141,8 +142,16 @@ class Kernel:
 
     def parameters(self) -> tuple[tuple[str, Any], ...]:
         """The parameters that differ from their defaults."""
-        values = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
-        return tuple((name, value) for name, value, default in values if not same(value, default))
+        return tuple(
+            (name, value)
+            for name, default in _defaults(type(self))
+            if (value := getattr(self, name)) is not default and not same(value, default)
+        )
+
+
+@cache
+def _defaults(kind: type[Kernel]) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in fields(kind)]
 
 
 Tile = tuple[Kernel, list[Box]]

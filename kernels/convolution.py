@@ -114,7 +114,8 @@ class Weighted(Kernel):
         if len(self.weight_zero) > 1:
             changes["weight_zero"] = self.weight_zero[channels.start : channels.stop]
         boxes = [s.whole if s.shape[0] == 1 else (channels, *s.whole[1:]) for s in inputs[2:]]
-        return replace(self, **changes), boxes
+        changes = {name: value for name, value in changes.items() if value != getattr(self, name)}
+        return replace(self, **changes) if changes else self, boxes
 
 
 def bias_type(x: Spec, bias: Spec) -> str:

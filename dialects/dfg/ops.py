@@ -241,11 +241,11 @@ class KernelOp(StoredOp):
         return {key: x.levels if key == "mapping" else x for key, x in self.params.items()}
 
     @classmethod
-    def pack(cls, params: abc.Mapping[str, Any]) -> ParamsAttr:
+    def pack(cls, params: abc.Mapping[str, Any], checked: abc.Mapping[str, Any] = {}) -> ParamsAttr:
         """A mapping may be given as the list of its levels, which is how it is written."""
         if isinstance(params.get("mapping"), list | tuple):
             params = {**params, "mapping": {"levels": params["mapping"]}}
-        return super().pack(params)
+        return super().pack(params, checked)
 
     def check(self) -> None:
         require(isinstance(self.parent_op(), RegionOp), "a kernel must lie in a dfg.region")

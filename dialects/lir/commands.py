@@ -1,6 +1,7 @@
 """Conversion between `lir` operations and the commands of the common instruction set."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 
 from xdsl.ir import Operation, SSAValue
 
@@ -15,17 +16,17 @@ from .instructions import BUILTIN_OPS, CallOp, InstructionOp, RepeatOp, WaitOp
 def placed_view(buffer: SSAValue, view: View) -> View:
     """The view with an address in the buffer's memory, in place of an offset in the buffer."""
     op = buffer_of(buffer)
-    if op.address is None:
+    if (address := op.address) is None:
         raise NpucError("a buffer has no address; run lir-allocate first")
-    return view._replace(memory=op.memory, address=op.address + view.address)
+    return view.moved(op.memory, address + view.address)
 
 
 def to_instruction(op: Operation, layer: int) -> Instruction:
     """The instruction for an operation whose buffers have addresses."""
     if not isinstance(op, InstructionOp):
         raise NpucError(f"{op.name} is not an instruction")
-    inputs, outputs = (tuple(placed_view(*access) for access in side) for side in op.accesses())
-    call = Call(op.kernel.name, op.kernel.parameters())
+    inputs, outputs = [tuple(starmap(placed_view, side)) for side in op.accesses()]
+    call = Call((kernel := op.kernel).name, kernel.parameters())
     return Instruction(op.unit, op.engine, call, inputs, outputs, layer)
 
 
@@ -60,8 +61,8 @@ def to_ops(
                 [layers[command.layer], *(buffers[view.memory] for view in views)],
                 engine=command.engine,
                 kernel=build_kernel(*command.call),
-                reads=[view._replace(memory="") for view in command.inputs],
-                writes=[view._replace(memory="") for view in command.outputs],
+                reads=[view.moved("", view.address) for view in command.inputs],
+                writes=[view.moved("", view.address) for view in command.outputs],
                 **({"unit": command.unit} if kind is CallOp else {}),
             )
             ops.append(op)

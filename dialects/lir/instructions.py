@@ -99,8 +99,9 @@ class InstructionOp(Op):
 
     def accesses(self) -> tuple[list[tuple[SSAValue, View]], list[tuple[SSAValue, View]]]:
         """The inputs and the outputs, each a buffer and a view."""
-        pairs = list(zip(self.operands[1:], self.reads + self.writes, strict=True))
-        return pairs[: len(self.reads)], pairs[len(self.reads) :]
+        (_, *buffers), reads = self.operands, self.reads
+        pairs = list(zip(buffers, reads + self.writes, strict=True))
+        return pairs[: len(reads)], pairs[len(reads) :]
 
     def at_iteration(self, iteration: int) -> Self:
         """A new operation that does what this one does in that iteration of its repeat."""

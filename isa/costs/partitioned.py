@@ -53,6 +53,18 @@ class _Product(NamedTuple):
         return product._replace(matrices=ceil(prod(weights.shape) / (channels * work.depth)))
 
 
+class _Partition(NamedTuple):
+    """One way to share a product among the slices, and its cycles."""
+
+    busy: float
+    fetch: int
+    weights: int
+    lanes: tuple[str, int]
+    """What the row lanes lie along, and its length."""
+    across: int
+    """The slices that share the channels."""
+
+
 @add_cost_model
 @dataclass(frozen=True, kw_only=True)
 class PartitionedArray(MacArray):
@@ -111,9 +123,22 @@ class PartitionedArray(MacArray):
         return round(parts * self.repartitions * _total(identity))
 
     def _fastest(self, product: _Product) -> Cycles:
-        return min(self._partitions(product), key=_total)
+        partitions = self._partitions(product)
+        busy, fetch, weights, lanes, across = min(
+            partitions, key=lambda x: x.busy + (x.fetch + x.weights)
+        )
+        height, channels = product.height, product.channels
+        samples = 1 if self.packs_samples and product.matrices == 1 else product.samples
+        down, held = self.slices // across, across * self.slice_channels
+        result = f"a result of {count(channels, 'channel')}"
+        occupancies = (
+            Occupancy(f"{lanes[0]} {lanes[1]}", lanes[1], self.row_lanes, "lanes"),
+            Occupancy(f"height {height}", samples * height, down, "rows on the slices"),
+            Occupancy(result, channels, held, "channels on the slices"),
+        )
+        return Cycles(busy, 0, {"fetch": fetch, "weights": weights}, occupancies)
 
-    def _partitions(self, product: _Product) -> Iterator[Cycles]:
+    def _partitions(self, product: _Product) -> Iterator[_Partition]:
         """With the channels over 1, 2, 4 or more slices, and the rows over the remaining factor."""
         samples, height, width, channels, depth, groups, fresh, matrices = product
         if self.packs_samples and matrices == 1:
@@ -131,25 +156,9 @@ class PartitionedArray(MacArray):
             along_depth = passes * width * (ceil(depth / self.row_lanes) * step + self.pass_cycles)
             lanes = ("width", width) if along_width <= along_depth else ("depth", depth)
             fetched = rows * width * inputs * depth * fresh / self.row_lanes
-            weights = held * depth * ceil(matrices / down)
-            yield Cycles(
-                min(along_width, along_depth),
-                0,
-                {
-                    "fetch": round(fetched * self.fetch_cycles * sharing),
-                    "weights": round(weights * self.weight_cycles * sharing),
-                },
-                (
-                    Occupancy(f"{lanes[0]} {lanes[1]}", lanes[1], self.row_lanes, "lanes"),
-                    Occupancy(f"height {height}", samples * height, down, "rows on the slices"),
-                    Occupancy(
-                        f"a result of {count(channels, 'channel')}",
-                        channels,
-                        across * self.slice_channels,
-                        "channels on the slices",
-                    ),
-                ),
-            )
+            fetch = round(fetched * self.fetch_cycles * sharing)
+            load = round(held * depth * ceil(matrices / down) * self.weight_cycles * sharing)
+            yield _Partition(min(along_width, along_depth), fetch, load, lanes, across)
 
 
 def _total(cycles: Cycles) -> float:

@@ -4,23 +4,25 @@ A kernel's iteration space has the axes of its output, followed by its reduction
 cuts that space into tiles once for each level of the memory hierarchy, outermost first.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
+from operator import attrgetter
 
 from ...isa.engines import first_core
 from ...isa.machine import Machine, Unit
 from ...isa.views import ITEM_BYTES
 from ...kernels import Box, Kernel, Shape, Spec
 from ...kernels.accumulating import accumulating, sum_type
-from ...kernels.base import ReductionAxis, require
+from ...kernels.base import ReductionAxis, Tile, require
 from ...support.errors import NpucError, error_context, unknown
 from ...support.limits import MAX_INSTRUCTIONS
 from ...support.parsing.values import convert
 
 MAX_LEVELS = 8
+_START, _STOP = attrgetter("start"), attrgetter("stop")
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,21 @@ class IterationSpace:
     def _reductions(self) -> Sequence[ReductionAxis]:
         return self.kernel.reductions(self.inputs)
 
-    @property
+    @cached_property
+    def _tile(self) -> Callable[[Box], Tile]:
+        """The loops over a reduction ask for the same few tiles of the output again and again."""
+        kernel, inputs, output = self.kernel, self.inputs, self.outputs[0]
+
+        def tile(box: Box) -> Tile:
+            return kernel.tile(box, inputs, output)
+
+        return lru_cache(64)(tile)
+
+    @cached_property
+    def _accumulating(self) -> Callable[[Kernel, bool, bool], Kernel]:
+        return lru_cache(64)(accumulating)
+
+    @cached_property
     def output_rank(self) -> int:
         return len(self.outputs[0].shape)
 
@@ -56,11 +72,11 @@ class IterationSpace:
         return *parallel, *(axis.alignment for axis in self._reductions)
 
     def starts_sums(self, box: Box) -> bool:
-        return not any(span.start for span in box[self.output_rank :])
+        return not any(map(_START, box[self.output_rank :]))
 
     def ends_sums(self, box: Box) -> bool:
         rank = self.output_rank
-        return tuple(span.stop for span in box[rank:]) == self.shape[rank:]
+        return tuple(map(_STOP, box[rank:])) == self.shape[rank:]
 
     def call(self, box: Box) -> tuple[Kernel, list[Box | None]]:
         """The kernel that computes `box`, and the part of each input and the output that it uses.
@@ -69,7 +85,7 @@ class IterationSpace:
         terms, it uses no bias, scales or output, and their parts are None.
         """
         rank, first, last = self.output_rank, self.starts_sums(box), self.ends_sums(box)
-        kernel, parts = self.kernel.tile(box[:rank], self.inputs, self.outputs[0])
+        kernel, parts = self._tile(box[:rank])
         if first and last:
             return kernel, [*parts, box[:rank]]
         factors = [list(part) for part in parts[:2]]
@@ -78,7 +94,7 @@ class IterationSpace:
                 size = spec.shape[axis]
                 factor[axis] = range(span.start * size // length, span.stop * size // length)
         rest = [part if last else None for part in (*parts[2:], box[:rank])]
-        return accumulating(kernel, first, last), [*map(tuple, factors), *rest]
+        return self._accumulating(kernel, first, last), [*map(tuple, factors), *rest]
 
 
 @dataclass(frozen=True)
@@ -117,8 +133,9 @@ class Level:
             [span[start : start + size] for start in range(0, len(span), size)]
             for span, size in zip(outer, sizes, strict=True)
         ]
+        depths = list(map(loops.index, range(len(outer))))
         for position in product(*(spans[axis] for axis in loops)):
-            yield tuple(position[loops.index(axis)] for axis in range(len(outer)))
+            yield tuple([position[depth] for depth in depths])
 
     def check(self, space: IterationSpace, outer: Shape) -> None:
         rank, operands = len(outer), len(space.inputs) + len(space.outputs)

@@ -1,9 +1,13 @@
 """Finding the repeats in a run of instructions."""
 
 from collections.abc import Hashable, Sequence
+from itertools import chain
+
+import numpy as np
 
 from ...isa.instructions import Command, Instruction, Repeat
 from ...isa.views import View
+from ...kernels import Array
 
 _LONGEST_BODY = 32
 _LEAST_TIMES = 3
@@ -13,57 +17,81 @@ def roll(instructions: Sequence[Instruction]) -> list[Command]:
     """Commands that unroll to `instructions`, with a repeat wherever only addresses advance."""
     if len(instructions) < _LEAST_TIMES:
         return list(instructions)
-    kinds: dict[Hashable, int] = {}
-    shapes = [kinds.setdefault(_without_addresses(i), len(kinds)) for i in instructions]
-    places = [[_place(view) for view in i.inputs + i.outputs] for i in instructions]
-
-    def steps(at: int, period: int) -> list[tuple[int, int]]:
-        """Of each view's address, and of the start of its ring."""
-        pairs = zip(places[at], places[at + period], strict=True)
-        return [(b[0] - a[0], (b[1] - a[1]) % a[2]) for a, b in pairs]
-
-    def times(start: int, period: int) -> int:
-        at = start
-        while (
-            at + period < len(shapes)
-            and shapes[at] == shapes[at + period]
-            and (at < start + period or steps(at, period) == steps(at - period, period))
-        ):
-            at += 1
-        return (at - start) // period + 1
-
+    periods, counts = _best_repeats(instructions)
     commands: list[Command] = []
     start = 0
     while start < len(instructions):
-        period, count = 1, 1
-        for candidate in range(1, min(_LONGEST_BODY, (len(shapes) - start) // _LEAST_TIMES) + 1):
-            found = times(start, candidate)
-            if found >= _LEAST_TIMES and (found - 1) * candidate > (count - 1) * period:
-                period, count = candidate, found
+        period, count = periods[start], counts[start]
         if count == 1:
             commands.append(instructions[start])
         else:
             span = range(start, start + period)
-            body = tuple(_stepping(instructions[at], steps(at, period)) for at in span)
+            body = tuple(_stepping(instructions[at], instructions[at + period]) for at in span)
             commands.append(Repeat(count, body))
         start += period * count
     return commands
 
 
-def _place(view: View) -> tuple[int, int, int]:
-    return (view.address, view.ring.start, view.ring.slots) if view.ring else (view.address, 0, 1)
+def _best_repeats(instructions: Sequence[Instruction]) -> tuple[list[int], list[int]]:
+    """From each instruction on: the period of the repeat that saves most, and its iterations."""
+    kinds: dict[Hashable, int] = {}
+    shapes = np.array([kinds.setdefault(_without_addresses(x), len(kinds)) for x in instructions])
+    length, views = len(instructions), [x.inputs + x.outputs for x in instructions]
+    addresses, rings = _places(views)
+    periods, counts = np.ones(length, int), np.ones(length, int)
+    for period in range(1, min(_LONGEST_BODY, length // _LEAST_TIMES) + 1):
+        alike = shapes[period:] == shapes[:-period]
+        if np.count_nonzero(alike) < (_LEAST_TIMES - 1) * period:
+            continue
+        steps = addresses[period:] - addresses[:-period]
+        if rings is not None:
+            turns = (rings[period:, :, 0] - rings[:-period, :, 0]) % rings[:-period, :, 1]
+            steps = np.concatenate([steps, turns], 1)
+        steady = (steps[period:] == steps[:-period]).all(1)
+        # Each instruction must be like the one a period later and, from the second iteration on,
+        # as far from it as the one a period earlier is from itself.
+        spans = np.minimum(_run_lengths(alike)[:-period], period + _run_lengths(steady))
+        times, end = spans // period + 1, len(spans)
+        saves_more = (times - 1) * period > (counts[:end] - 1) * periods[:end]
+        better = np.flatnonzero((times >= _LEAST_TIMES) & saves_more)
+        periods[better], counts[better] = period, times[better]
+    return periods.tolist(), counts.tolist()
+
+
+def _run_lengths(flags: Array) -> Array:
+    """For each place, how many flags in a row are set from there on."""
+    places = np.arange(len(flags))
+    return np.minimum.accumulate(np.where(flags, len(flags), places)[::-1])[::-1] - places
+
+
+def _places(views: Sequence[Sequence[View]]) -> tuple[Array, Array | None]:
+    """By instruction and view: the address and, if any view has a ring, its start and slots."""
+    counts, flat = np.array(list(map(len, views))), list(chain.from_iterable(views))
+    present = np.greater.outer(counts, np.arange(counts.max()))
+    addresses = np.zeros(present.shape, np.int64)
+    addresses[present] = [view.address for view in flat]
+    if not any(view.ring for view in flat):
+        return addresses, None
+    rings = np.ones((*present.shape, 2), np.int64)
+    rings[present] = [(x.ring.start, x.ring.slots) if x.ring else (0, 1) for x in flat]
+    return addresses, rings
 
 
 def _without_addresses(instruction: Instruction) -> Hashable:
     views = instruction.inputs + instruction.outputs
-    forms = tuple((view.memory, *view[2:6], view.ring and view.ring[:2]) for view in views)
-    return instruction.unit, instruction.engine, instruction.call, instruction.layer, forms
+    forms = [(view.memory, view[2:6], view.ring and view.ring[:2]) for view in views]
+    return instruction.unit, instruction.engine, instruction.call, instruction.layer, *forms
 
 
-def _stepping(instruction: Instruction, steps: Sequence[tuple[int, int]]) -> Instruction:
-    moving = tuple(
-        view._replace(step=step, ring=view.ring and view.ring._replace(step=turn))
-        for view, (step, turn) in zip(instruction.inputs + instruction.outputs, steps, strict=True)
-    )
+def _stepping(instruction: Instruction, following: Instruction) -> Instruction:
+    """With the steps that take its views to those of the next iteration."""
+
+    def towards(view: View, later: View) -> View:
+        if (ring := view.ring) and later.ring:
+            ring = ring._replace(step=(later.ring.start - ring.start) % ring.slots)
+        return view._replace(step=later.address - view.address, ring=ring)
+
+    views = instruction.inputs + instruction.outputs
+    moving = tuple(map(towards, views, following.inputs + following.outputs))
     split = len(instruction.inputs)
     return instruction._replace(inputs=moving[:split], outputs=moving[split:])

@@ -1,5 +1,6 @@
 """The buffers and layers of a program that is being lowered, and copies between buffers."""
 
+from functools import cache
 from typing import Literal
 
 from xdsl.ir import SSAValue
@@ -17,6 +18,7 @@ from ...target import Target
 
 TRANSIT_SHARE = 4
 """A copy takes at most one part in so many of a memory that it passes through."""
+_COPY = Call("copy")
 
 
 class Buffers:
@@ -32,6 +34,7 @@ class Buffers:
         self._views: dict[SSAValue, View] = {}
         self._constants: dict[tuple[Blob, str], str] = {}
         self._joined = joined_pieces(model)
+        self._route = cache(self._find_route)
 
     def layer(self, name: str, operator: str, device: Device, reason: str = "") -> int:
         return self.layers.setdefault(Layer(name, operator, device, reason), len(self.layers))
@@ -123,13 +126,8 @@ class Buffers:
 
         It goes in parts if it would take too much of a memory on the way.
         """
-        hops = self.machine.route(self.memory(source), self.memory(destination))
-        room = min((self.machine.memories[x].size for _, x in hops[:-1]), default=None)
-        if (
-            room
-            and source.bytes > max(room // TRANSIT_SHARE, 8)
-            and source.shape == destination.shape
-        ):
+        hops, largest = self._route(self.memory(source), self.memory(destination))
+        if largest and source.bytes > largest and source.shape == destination.shape:
             axis, size = next((n, x) for n, x in enumerate(source.shape) if x > 1)
             whole = source.spec.whole
             halves = (
@@ -139,9 +137,16 @@ class Buffers:
             parts = ((source.window(box), destination.window(box)) for box in halves)
             return [copy for part in parts for copy in self.copy(*part, layer)]
         copies: list[Instruction] = []
-        for number, (engine, memory) in enumerate(hops, 1):
+        for number, (unit, engine, memory) in enumerate(hops, 1):
             landing = destination if number == len(hops) else self.scratch(source, memory)
-            unit = "transfer" if "transfer" in self.machine.engines[engine].units else "host"
-            copies.append(Instruction(unit, engine, Call("copy"), (source,), (landing,), layer))
+            copies.append(Instruction(unit, engine, _COPY, (source,), (landing,), layer))
             source = landing
         return copies
+
+    def _find_route(self, source: str, destination: str) -> tuple[list[tuple[str, str, str]], int]:
+        """Each hop's unit, engine and memory, and the most bytes in one copy, or 0 for any."""
+        machine, hops = self.machine, self.machine.route(source, destination)
+        room = min((machine.memories[x].size for _, x in hops[:-1]), default=0)
+        units = ("transfer" if "transfer" in machine.engines[x].units else "host" for x, _ in hops)
+        route = [(unit, *hop) for unit, hop in zip(units, hops, strict=True)]
+        return route, room and max(room // TRANSIT_SHARE, 8)

@@ -42,7 +42,7 @@ class LoopNest:
 
     def __init__(self, op: dfg.KernelOp, buffers: Buffers) -> None:
         self.op, self.buffers, self.space = op, buffers, op.iteration_space
-        self.levels, self.engines = op.mapping.levels, op.engines
+        self.levels, self.engines, self.source = op.mapping.levels, op.engines, op.source
         self.unit = buffers.machine.unit_name(op.kernel, op.device)
         self.layer = buffers.layer(op.layer, op.operator or op.kernel.name, op.device, op.reason)
         self.encoded = EncodedOperands(op, buffers.target.encoding)
@@ -79,6 +79,7 @@ class LoopNest:
             self.sums = PartialSums(self.space, dtype, home, stages)
         self.assigned: dict[Box, str] = {}
         """The engine of each tile of the output, which computes all terms of its sums."""
+        self._latest: tuple[Kernel | None, Call] = None, Call("")
 
     def _stages(
         self, memories: Sequence[Sequence[str | None]]
@@ -158,15 +159,16 @@ class LoopNest:
     def _instruction(
         self, kernel: Kernel, box: Box, views: Sequence[View], engine: str
     ) -> Instruction:
-        op, space, block = self.op, self.space, box[: self.space.output_rank]
-        inputs, outputs = tuple(views[: -len(op.results)]), tuple(views[-len(op.results) :])
+        space, block, results = self.space, box[: self.space.output_rank], len(self.space.outputs)
+        inputs, outputs = tuple(views[:-results]), tuple(views[-results:])
         if self.sums:
             sums = self.sums.view(block, engine)
             inputs, outputs = (inputs, outputs) if space.ends_sums(box) else (tuple(views), (sums,))
             inputs += () if space.starts_sums(box) else (sums,)
-        call = Call(kernel.name, kernel.parameters())
-        instruction = Instruction(self.unit, engine, call, inputs, outputs, self.layer)
-        shapes = [x.shape for x in views], [x.view.shape for x in self.operands]
-        if op.source and kernel == op.kernel and shapes[0] == shapes[1]:
-            self.buffers.sources[instruction] = op.source
+        if kernel is not self._latest[0]:  # Neighbouring tiles mostly share theirs.
+            self._latest = kernel, Call(kernel.name, kernel.parameters())
+        instruction = Instruction(self.unit, engine, self._latest[1], inputs, outputs, self.layer)
+        whole = self.source and [x.shape for x in views] == [x.view.shape for x in self.operands]
+        if self.source and whole and kernel == space.kernel:
+            self.buffers.sources[instruction] = self.source
         return instruction

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from ....isa.instructions import Instruction
@@ -20,14 +21,21 @@ class Tile(NamedTuple):
 
     def window(self, part: Box) -> View:
         """The view of a part of the box."""
-        pairs = list(zip(part, self.box, strict=True))
-        if all(part) and any(x.start < y.start or x.stop > y.stop for x, y in pairs):
-            raise NpucError("its tiling rule reads more for a tile than for a larger one around it")
-        view = self.view.window(tuple(range(x.start - y.start, x.stop - y.start) for x, y in pairs))
+        view = self.view if part == self.box else self.view.window(self._relative(part))
         # Stripes of channels never overlap, so each starts at the first slot and needs no ring.
         if view.ring and view.ring.axis == 3 and not view.ring.start:
             return view._replace(ring=None)
         return view
+
+    def _relative(self, part: Box) -> Box:
+        spans: list[range] = []
+        for inner, outer in zip(part, self.box, strict=True):
+            if (inner.start < outer.start or inner.stop > outer.stop) and all(part):
+                problem = "reads more for a tile than for a larger one around it"
+                raise NpucError(f"its tiling rule {problem}")
+            start = outer.start
+            spans.append(range(inner.start - start, inner.stop - start) if start else inner)
+        return tuple(spans)
 
 
 class Stage:
@@ -38,13 +46,14 @@ class Stage:
         self.rotation: deque[str] = deque()
         self.tile: Tile | None = None
         """The latest."""
+        self._fit = cache(buffers.fit)
 
     def next_tile(self, box: Box, dtype: DType, shape: Shape | None = None) -> Tile:
         """`shape` is for an encoded tile, which is not stored in the shape of its box."""
         full = len(self.rotation) >= self.count
         buffer = self.rotation.popleft() if full else self.buffers.new(self.memory, 0, "working")
         self.rotation.append(buffer)
-        self.tile = Tile(box, self.buffers.fit(buffer, shape or tuple(map(len, box)), dtype))
+        self.tile = Tile(box, self._fit(buffer, shape or tuple(map(len, box)), dtype))
         return self.tile
 
 
