@@ -3,10 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 
 @dataclass(frozen=True)
@@ -38,24 +34,29 @@ def peak_bytes(tasks: Sequence[Task], order: Sequence[int]) -> int:
     return peak
 
 
-def _dependence_graph(tasks: Sequence[Task]) -> "nx.DiGraph[int]":
-    """Has an edge from each task to each that it needs."""
-    import networkx as nx
-
-    graph: nx.DiGraph[int] = nx.DiGraph()
-    graph.add_nodes_from(range(len(tasks)))
-    graph.add_edges_from((n, need) for n, task in enumerate(tasks) for need in sorted(task.needs))
-    return graph
+def _users(tasks: Sequence[Task]) -> list[list[int]]:
+    """For each task, those that need it."""
+    users: list[list[int]] = [[] for _ in tasks]
+    for number, task in enumerate(tasks):
+        for need in task.needs:
+            users[need].append(number)
+    return users
 
 
 def depth_first(tasks: Sequence[Task]) -> list[int]:
     """Finish one branch before starting the next."""
-    import networkx as nx
-
-    graph, end = _dependence_graph(tasks), len(tasks)
-    graph.add_node(end)
-    graph.add_edges_from([(end, n) for n in range(end) if not graph.pred[n]])
-    return list(nx.dfs_postorder_nodes(graph, end))[:-1]
+    ends = [number for number, users in enumerate(_users(tasks)) if not users]
+    stack = [(number, False) for number in reversed(ends)]
+    order, started = list[int](), set[int]()
+    while stack:
+        number, ready = stack.pop()
+        if ready:
+            order.append(number)
+        elif number not in started:
+            started.add(number)
+            stack.append((number, True))
+            stack += [(need, False) for need in sorted(tasks[number].needs, reverse=True)]
+    return order
 
 
 _CHOICES = 64
@@ -64,21 +65,24 @@ _CHOICES = 64
 
 def greedy(tasks: Sequence[Task]) -> list[int]:
     """Always run the ready task that adds least to the live bytes."""
-    readers, graph = _readers(tasks), _dependence_graph(tasks)
+    readers, users = _readers(tasks), _users(tasks)
+    missing = [len(task.needs) for task in tasks]
 
     def growth(number: int) -> tuple[int, int]:
         freed = sum(tasks[read].size for read in tasks[number].reads if readers[read] == 1)
         return tasks[number].size - freed, number
 
-    ready = [number for number in reversed(range(len(tasks))) if not graph.succ[number]]
+    ready = [number for number in reversed(range(len(tasks))) if not missing[number]]
     order: list[int] = []
     while ready:
         recent = range(max(0, len(ready) - _CHOICES), len(ready))
         number = ready.pop(min(recent, key=lambda index: growth(ready[index])))
         order.append(number)
         readers.subtract(tasks[number].reads)
-        ready += [user for user in graph.predecessors(number) if len(graph.succ[user]) == 1]
-        graph.remove_node(number)
+        for user in users[number]:
+            missing[user] -= 1
+            if not missing[user]:
+                ready.append(user)
     return order
 
 
@@ -86,7 +90,6 @@ def best_order(tasks: Sequence[Task]) -> list[int]:
     """The given order, unless another has a lower peak."""
     given = list(range(len(tasks)))
     lower_bound = max((x.size + sum(tasks[n].size for n in x.reads) for x in tasks), default=0)
-    # Most models end here, and so never import networkx, which takes 0.15 s.
     if all(n - 1 in tasks[n].needs for n in given[1:]) or peak_bytes(tasks, given) <= lower_bound:
         return given
     candidates = [given, depth_first(tasks), greedy(tasks)]
