@@ -27,7 +27,6 @@ from .pipelines.manager import Instrument, PassManager
 from .pipelines.pipeline import Pipeline
 from .pipelines.save_temps import SaveTemps
 from .pipelines.text import format_passes
-from .pipelines.value_check import ValueCheck
 
 if TYPE_CHECKING:
     from ..reports.frontier import Point
@@ -60,7 +59,11 @@ class Compilation:
         """Run the passes, and give the stage's text, or the program in the format for `output`."""
         options, diagnostics = self.options, Diagnostics()
         form = self.program_format(output) if options.target_ir == "enf" else None
-        checks = [ValueCheck(count=options.check_samples)] if options.check_values else []
+        checks: list[Instrument] = []
+        if options.check_values:
+            from .pipelines.value_check import ValueCheck
+
+            checks.append(ValueCheck(count=options.check_samples))
         instruments = [*checks, diagnostics, *instruments]
         manager = PassManager(self.pipeline, instruments, self.read, verify_each=bool(checks))
         with error_context(self.name):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -10,10 +10,12 @@ from xdsl.ir import Operation
 
 from ..dialects import lir
 from ..dialects.structure import TargetedOp, container_of
-from ..simulator import Simulation
 from ..support.errors import NpucError
 from .lir.emit import emit, extra_working_bytes
 from .target import Target, target_of
+
+if TYPE_CHECKING:
+    from ..simulator import Simulation
 
 T = TypeVar("T")
 Snapshot = dict[Operation, tuple[object, ...]]
@@ -24,8 +26,10 @@ class PipelineError(NpucError):
     """A fault of the pass that it names, and not of the IR. `evaluate` lets it through."""
 
 
-def simulation_of(module: ModuleOp) -> Simulation:
+def simulation_of(module: ModuleOp) -> "Simulation":
     """Of a module at the `lir` stage, for timing alone."""
+    from ..simulator import Simulation  # Most compilations time nothing.
+
     return Simulation(emit(container_of(module, lir.ProgramOp), constants=False), hazards=False)
 
 
@@ -55,7 +59,7 @@ class RemainingPipeline(NamedTuple):
 
     target: Callable[[], Target]
     evaluate: Callable[[ModuleOp, Edit | None], Figures | None]
-    simulate: Callable[[ModuleOp, Edit | None], Simulation | None]
+    simulate: Callable[[ModuleOp, Edit | None], "Simulation | None"]
     fastest: Callable[[ModuleOp], Figures | None]
     has_plugins: bool
 
@@ -109,7 +113,7 @@ class PassContext(Context):
         """
         return self._remaining("evaluate").evaluate(module, edit)
 
-    def simulate(self, module: ModuleOp, edit: Edit | None = None) -> Simulation | None:
+    def simulate(self, module: ModuleOp, edit: Edit | None = None) -> "Simulation | None":
         """As `evaluate`, but its `estimate()` has every figure, such as each layer's energy."""
         return self._remaining("simulate").simulate(module, edit)
 

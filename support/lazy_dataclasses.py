@@ -25,9 +25,9 @@ class _LazyMethod(property):
         super().__init__()
         self.__name__, self.create = name, cache(create)
 
-    def __get__(self, instance: object, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         method = self.create()
-        for cls in owner.__mro__:
+        for cls in (owner or type(instance)).__mro__:
             if vars(cls).get(self.__name__) is self:
                 method.__qualname__ = f"{cls.__qualname__}.{self.__name__}"
                 setattr(cls, self.__name__, method)
@@ -41,15 +41,22 @@ class _LazyMethod(property):
 def defer_dataclass_methods() -> None:
     """For the classes that xDSL and npuc define from now on.
 
-    It replaces a private function of `dataclasses`, so only a command may call it, and no library.
+    It replaces two private functions of `dataclasses`, so it is for commands and not for libraries.
     """
     if sys.version_info >= (3, 13):
         return
-    create_now = vars(dataclasses)["_create_fn"]
+    private = dataclasses.__dict__
+    create_now, process = private["_create_fn"], private["_process_class"]
 
     def create_later(name: str, *source: Any, **scope: Any) -> object:
         create = partial(create_now, name, *source, **scope)
         module: str = scope["globals"].get("__name__", "")
         return _LazyMethod(name, create) if module.startswith(_PACKAGES) else create()
 
-    vars(dataclasses)["_create_fn"] = create_later
+    def process_documented(cls: type, *options: Any) -> type:
+        """A class without a docstring would get its signature as one, which needs `__init__`."""
+        if not cls.__doc__ and cls.__module__.startswith(_PACKAGES):
+            cls.__doc__ = cls.__name__
+        return process(cls, *options)
+
+    private.update(_create_fn=create_later, _process_class=process_documented)

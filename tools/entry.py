@@ -160,7 +160,8 @@ def run_app(app: typer.Typer, name: str) -> NoReturn:
 
     logging.getLogger("npuc").addHandler(_handler)
     logging.getLogger("npuc.progress").setLevel(logging.INFO)  # Shown even without -v.
-    gc.set_threshold(400_000)  # IR is many small objects that stay, which each sweep would revisit.
+    # IR is many small objects that stay, which each sweep would revisit. A small model needs none.
+    gc.set_threshold(1_000_000)
     defer_dataclass_methods()
     # Typer uses pydantic, which would read every installed package's metadata to look for plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")

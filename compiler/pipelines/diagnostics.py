@@ -14,7 +14,6 @@ from ...dialects.structure import container_of, ops_of
 from ...dialects.text import print_module
 from ...passes.dfg.partition import Partition
 from ...passes.legalize.legalize import Legalize
-from .deviation import deviation
 from .manager import Instrument, run_passes
 
 log = logging.getLogger("npuc")
@@ -36,6 +35,8 @@ class Diagnostics(Instrument):
         log.info("%-20s %7.1f ms", step.name, (time.perf_counter() - self.started) * 1e3)
         exact, self.exact = self.exact, None
         if exact is not None and print_module(exact) != print_module(module):
+            from .deviation import deviation
+
             self.warnings.append(f"inexact rewrites were used: {deviation(exact, module)}")
         if isinstance(step, Partition):
             self.warnings += _offload_warnings(container_of(module, dfg.ModelOp))

@@ -22,10 +22,8 @@ from ...passes.dfg.lower import lower_model
 from ...passes.lir.emit import emit
 from ...passes.target import target_of
 from ...planning.placement.offsets import LiveRange, placement_fault
-from ...simulator import Simulation
 from ...support.errors import NpucError
 from ...support.text import short_name
-from .interpreter.buffers import check_instructions
 from .order import is_builtin
 
 
@@ -77,6 +75,10 @@ class Invariants:
 
 
 def _violation(module: ModuleOp) -> _Violation | None:
+    # Only a plugin's pass is checked, so most compilations need neither.
+    from ...simulator import Simulation
+    from .interpreter.buffers import check_instructions
+
     model, fixed_by = container_of(module), ""
     try:
         if isinstance(model, dfg.ModelOp) and has_layouts(model):

@@ -1,7 +1,6 @@
 """Numbers as people write them: `4096`, `1_000`, `0x100`, `1e6` and `32MiB`."""
 
 import re
-from fractions import Fraction
 from typing import Any
 
 from ..errors import NpucError, UsageError
@@ -25,6 +24,8 @@ def parse_quantity(text: str) -> int | float | None:
         raise NpucError(f"{text!r} is ambiguous; write no separators, and a point for decimals")
     if not (match := _NUMBER.fullmatch(text)):
         return None
+    from fractions import Fraction  # Slow to import, and most commands parse no number.
+
     digits, exponent, unit = match.groups("")
     value = Fraction(digits + exponent)
     if unit and unit != "B":

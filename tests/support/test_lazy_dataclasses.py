@@ -1,4 +1,4 @@
-"""Deferring the methods of dataclasses changes nothing that a program can see."""
+"""Deferring the methods of dataclasses changes nothing but their default docstrings."""
 
 import sys
 
@@ -31,7 +31,7 @@ class Node:
 waiting = lambda: [k for k, v in vars(Point).items() if isinstance(v, property)]
 print(len(waiting()), file=sys.stderr)
 print(Plain(), Point(1) == Point(1), Point(1) < Point(2), hash(Point(1)) == hash((1, ())))
-print(inspect.signature(Point), Point.__eq__.__qualname__, Node.__doc__, Node.__hash__)
+print(inspect.signature(Point), Point.__eq__.__qualname__, Point.__doc__, Node.__hash__)
 print(dataclasses.replace(Point(1), y=(2,)), copy.deepcopy(Point(3)), Node() == Node())
 node = Node()
 node.next = node

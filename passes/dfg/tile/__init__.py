@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -11,7 +11,6 @@ from xdsl.passes import ModulePass
 
 from ....dialects import dfg
 from ....dialects.structure import container_of, ops_of
-from ....simulator import Estimate
 from ....simulator.energy import require_energy
 from ....support.compilation_record import warn
 from ....support.errors import OutOfWorkingMemory
@@ -19,6 +18,9 @@ from ....support.text import short_name
 from ...context import PassContext
 from .planner import Planner, Searches
 from .trials import Trials
+
+if TYPE_CHECKING:
+    from ....simulator import Estimate
 
 _RESIDENCIES = (0.1, 1.0, 0.5, 0.02, 0.25, 0.75)
 """The values of `residency` that trials take, in order."""
@@ -123,11 +125,11 @@ class Tile(ModulePass):
         """If one that spills less comes close, a short search of both their mappings decides."""
         ctx, module, searches = planner.ctx, planner.module, planner.searches
 
-        def trial(options: Tile) -> Estimate | None:
+        def trial(options: Tile) -> "Estimate | None":
             simulation = ctx.simulate(module, partial(options._apply, ctx, searches))
             return simulation.estimate() if simulation else None
 
-        def score(figures: Estimate | None) -> float:
+        def score(figures: "Estimate | None") -> float:
             if figures and self.goal == "energy":
                 return figures.energy_uj or 0
             return figures.cycles + _COLD_WEIGHT * figures.cold_cycles if figures else inf
