@@ -1,6 +1,6 @@
 """A kernel as a problem for the mapper, with the machine's costs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 
@@ -80,9 +80,14 @@ def least_room(
     if not output.shape or 0 in space.shape:
         return {}
     unit = machine.engines[engines[0]].units[machine.unit_name(kernel)]
-    tiles = (x.spec._replace(dtype="int64") for x in exact_parts(space, _least(unit, space)))
-    ample = sum(2 * staging_bytes(x, target.layout, 64) for x in tiles)
-    if all(x.size >= ample + 8 * x.alignment for x in machine.memories.values()):
+
+    def fit_amply(tiles: Iterable[Spec]) -> bool:
+        ample = sum(2 * staging_bytes(Spec(x.shape, "int64"), target.layout, 64) for x in tiles)
+        return all(x.size >= ample + 8 * x.alignment for x in machine.memories.values())
+
+    if fit_amply([*inputs, output]):  # Finding the smallest tile's parts takes longer.
+        return {}
+    if fit_amply(x.spec for x in exact_parts(space, _least(unit, space))):
         return {}
     homes = [machine.npu.spill or machine.npu.working] * (len(inputs) + 1)
     return least_bytes(mapping_problem(target, engines, space, homes, {}))

@@ -70,7 +70,7 @@ class Quant:
     def of(scale: Array | float, zero_point: Array | int = 0, axis: int | None = None) -> "Quant":
         with np.errstate(over="ignore"):
             scales = np.asarray(scale, np.float32).reshape(-1)
-        zeros = tuple(map(int, np.asarray(zero_point).reshape(-1)))
+        zeros = tuple(map(int, np.asarray(zero_point).reshape(-1).tolist()))
         zeros = zeros[:1] if len(set(zeros)) == 1 else zeros
         return Quant(Blob.of(scales), zeros, axis if scales.size != 1 or len(zeros) > 1 else None)
 

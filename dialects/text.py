@@ -14,12 +14,10 @@ from .appendix import OPENING, Appendix, AppendixError, parse_appendix
 from .dfg import Dfg
 from .faults import error_at, headline, lexical_fault, syntax_fault
 from .generic.parser import GenericParser
-from .generic.printer import GenericPrinter
 from .generic.resources import split_resources
 from .graph import Graph
 from .lir import Lir
 from .ops import InvalidIR
-from .printer import ReadablePrinter
 from .structure import container_of
 from .syntax import TextPrinter
 
@@ -50,6 +48,9 @@ def print_module(
     Flat text suits FileCheck: one operation on each line, no aliases, and numbered values.
     Generic text is in the syntax that every MLIR tool reads.
     """
+    from .generic.printer import GenericPrinter  # A compilation to a program prints nothing.
+    from .printer import ReadablePrinter
+
     if generic:
         return GenericPrinter(module, weights, flat).text()
     if not flat:

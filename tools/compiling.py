@@ -1,5 +1,6 @@
 """The subcommands around the compiler: `compile`, `scan` and `disassemble`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -32,6 +33,8 @@ def compile(
     version: Version = False,
 ) -> None:
     """Compile a model to a program for its target, or to the IR of a stage."""
+    # Or the threads of NumPy's BLAS would spin on every other core for 0.1 s after its import.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     from .. import compiler
 
     if print_pipeline:

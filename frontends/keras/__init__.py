@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import zipfile
 from pathlib import Path
 
 from ...support.errors import MissingPackage, NpucError
@@ -26,12 +25,17 @@ def keras_kind(data: bytes, path: str) -> str:
         return "h5"
     if path and (os.path.isdir(path) or Path(path).name == SAVED_MODEL):
         return "saved_model"
-    if data.startswith(b"PK") and zipfile.is_zipfile(stream := io.BytesIO(data)):
-        try:
-            return "keras" * ("config.json" in zipfile.ZipFile(stream).namelist())
-        except zipfile.BadZipFile:
-            return ""
-    return ""
+    return "keras" if data.startswith(b"PK") and _is_keras_archive(data) else ""
+
+
+def _is_keras_archive(data: bytes) -> bool:
+    import zipfile  # Every model is asked for its kind, and few are archives.
+
+    stream = io.BytesIO(data)
+    try:
+        return zipfile.is_zipfile(stream) and "config.json" in zipfile.ZipFile(stream).namelist()
+    except zipfile.BadZipFile:
+        return False
 
 
 def convert_keras(kind: str, data: bytes, path: str, signature: str | None = None) -> bytes:

@@ -1,6 +1,7 @@
 """One operator, as its converter sees it."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from math import inf
 from typing import Any
 
@@ -97,7 +98,7 @@ class Node:
         require(self.operator.outputs, "it has no output")
         return self.scope.subgraph.tensors[self.operator.outputs[0]]
 
-    @property
+    @cached_property
     def element(self) -> Element:
         """The result's element type. Its declared shape is not reliable."""
         expect(has_type(self.result), f"it gives {self.result.dtype}")

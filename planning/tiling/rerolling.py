@@ -67,7 +67,7 @@ def _run_lengths(flags: Array) -> Array:
 def _places(views: Sequence[Sequence[View]]) -> tuple[Array, Array | None]:
     """By instruction and view: the address and, if any view has a ring, its start and slots."""
     counts, flat = np.array(list(map(len, views))), list(chain.from_iterable(views))
-    present = np.greater.outer(counts, np.arange(counts.max()))
+    present = np.greater.outer(counts, np.arange(int(counts.max())))
     addresses = np.zeros(present.shape, np.int64)
     addresses[present] = [view.address for view in flat]
     if not any(view.ring for view in flat):
