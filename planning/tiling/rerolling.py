@@ -9,15 +9,25 @@ from ...isa.instructions import Command, Instruction, Repeat
 from ...isa.views import View
 from ...kernels import Array
 
-_LONGEST_BODY = 32
+_SHORT_BODY, _LONG_BODY = 32, 256
+"""The most instructions in a repeat. Only a long run looks for long bodies."""
+_LONG_RUN = 2000
+_INSTRUCTION_BYTES = 256
+"""A generous size for an encoded instruction with its waits."""
 _LEAST_TIMES = 3
 
 
-def roll(instructions: Sequence[Instruction]) -> list[Command]:
-    """Commands that unroll to `instructions`, with a repeat wherever only addresses advance."""
+def roll(instructions: Sequence[Instruction], room: int | None = None) -> list[Command]:
+    """Commands that unroll to `instructions`, with a repeat wherever only addresses advance.
+
+    `room` is the bytes of the instruction memory, if there is one, which must hold a whole repeat.
+    """
     if len(instructions) < _LEAST_TIMES:
         return list(instructions)
-    periods, counts = _best_repeats(instructions)
+    longest = _LONG_BODY if len(instructions) > _LONG_RUN else _SHORT_BODY
+    if room is not None:
+        longest = max(min(longest, room // _INSTRUCTION_BYTES), _SHORT_BODY)
+    periods, counts = _best_repeats(instructions, longest)
     commands: list[Command] = []
     start = 0
     while start < len(instructions):
@@ -32,14 +42,14 @@ def roll(instructions: Sequence[Instruction]) -> list[Command]:
     return commands
 
 
-def _best_repeats(instructions: Sequence[Instruction]) -> tuple[list[int], list[int]]:
+def _best_repeats(instructions: Sequence[Instruction], longest: int) -> tuple[list[int], list[int]]:
     """From each instruction on: the period of the repeat that saves most, and its iterations."""
     kinds: dict[Hashable, int] = {}
     shapes = np.array([kinds.setdefault(_without_addresses(x), len(kinds)) for x in instructions])
     length, views = len(instructions), [x.inputs + x.outputs for x in instructions]
     addresses, rings = _places(views)
     periods, counts = np.ones(length, int), np.ones(length, int)
-    for period in range(1, min(_LONGEST_BODY, length // _LEAST_TIMES) + 1):
+    for period in range(1, min(longest, length // _LEAST_TIMES) + 1):
         alike = shapes[period:] == shapes[:-period]
         if np.count_nonzero(alike) < (_LEAST_TIMES - 1) * period:
             continue

@@ -132,3 +132,15 @@ def test_alternating_buffers_roll_into_one_repeat():
     (repeat,) = roll(flat)
     assert isinstance(repeat, Repeat)
     assert (repeat.times, [i.inputs[0].step for i in repeat.body]) == (50, [8, 8])
+
+
+def test_a_long_run_gets_long_repeats_if_the_instruction_memory_holds_them():
+    def rows(count):
+        """The squares have no period shorter than a row."""
+        places = ((row, n * n) for row in range(count) for n in range(50))
+        return [copy("a", view("far", 4096 * row + n, 4), view("near", 0, 4)) for row, n in places]
+
+    (repeat,) = roll(flat := rows(60))
+    assert repeat.times == 60 and list(unroll([repeat])) == flat
+    assert roll(flat, room=4096) == flat
+    assert roll(rows(10)) == rows(10)

@@ -50,7 +50,7 @@ def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
     for cascade, ops in groupby(steps, lambda op: getattr(op, "cascade", None)):
         if cascade:
             members = [op for op in ops if isinstance(op, dfg.KernelOp)]
-            lowering.run += roll(lower_cascade(members, cascade[1], lowering.buffers))
+            lowering.add(lower_cascade(members, cascade[1], lowering.buffers))
             continue
         for op in ops:
             with error_context(getattr(op, "layer", "")):
@@ -102,6 +102,10 @@ class _Lowering:
         self.buffers, self.run = buffers, buffers.code["run"]
         self.ports: list[Operation] = []
 
+    def add(self, instructions: list[Instruction]) -> None:
+        store = self.buffers.machine.instruction_memory
+        self.run += roll(instructions, store.size if store else None)
+
     def visit(self, op: Operation) -> None:
         buffers = self.buffers
         match op:
@@ -121,7 +125,7 @@ class _Lowering:
                 source = buffers.view(op.source, layer)
                 self.run += buffers.copy(source, buffers.define(op.result), layer)
             case dfg.KernelOp():
-                self.run += roll(lower_kernel(op, buffers))
+                self.add(lower_kernel(op, buffers))
             case _ if op.dialect_name() != "dfg":
                 raise NpucError(f"{op.name} has no lowering")
             case _:
