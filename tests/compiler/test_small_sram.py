@@ -6,11 +6,13 @@ import pytest
 from helpers.paths import shared
 from helpers.reference import assert_equals_litert, build
 from helpers.tflite_models import VALID, Model, branching_network, weighted_layer
+from npuc import runtime
 from npuc.dialects import dfg
 from npuc.dialects.structure import ops_of
 from npuc.dialects.text import parse_module
 from npuc.isa.enf import read_enf
 from npuc.isa.instructions import Repeat
+from npuc.passes.dfg import lower
 
 UNSEARCHED = {"optimize_level": 1}
 """Without the trials, which take most of the time where there are thousands of tiles."""
@@ -93,3 +95,20 @@ def test_only_the_part_that_a_layer_reads_is_staged():
 def test_engines_of_unequal_reach_share_only_what_both_can_read():
     machine = {"memories.sram.size": 60_000, "engines.pe0.reads": ["sram", "dram"]}
     assert_equals_litert(branching_network(), targets=["warboy-2pe"], machine=machine)
+
+
+def test_resident_weights_do_not_starve_the_tiles_of_a_long_program():
+    model, machine = shared("models/kws_int8.tflite").read_bytes(), {"memories.sram.size": 512}
+    chosen = assert_equals_litert(model, targets=["warboy-2pe"], machine=machine)
+    first = runtime.estimate(build(model, "warboy-2pe", machine=machine, **UNSEARCHED))
+    assert chosen.memories["sram"].resident_bytes == 0 < first.memories["sram"].resident_bytes
+    assert chosen.cycles < 0.6 * first.cycles
+
+
+def test_a_long_program_is_lowered_once(monkeypatch):
+    """Neither a trial nor a plan whose leanest tiles overflow is worth a lowering."""
+    calls, lower_model = [], lower.lower_model
+    monkeypatch.setattr(lower, "lower_model", lambda *x: calls.append(1) or lower_model(*x))
+    model = shared("models/kws_int8.tflite").read_bytes()
+    build(model, "warboy-2pe", machine={"memories.sram.size": 512}, no_cache=True)
+    assert len(calls) == 1

@@ -1,5 +1,6 @@
 """Fit a model into the NPU's working memory, and share each kernel among the engines."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -13,7 +14,7 @@ from ....dialects import dfg
 from ....dialects.structure import container_of, ops_of
 from ....simulator.energy import require_energy
 from ....support.compilation_record import warn
-from ....support.errors import OutOfWorkingMemory
+from ....support.errors import NpucError, OutOfWorkingMemory
 from ....support.text import short_name
 from ...context import PassContext
 from .planner import Planner, Searches
@@ -30,6 +31,8 @@ _STEP_COST = 150
 """What those trials together take of `mapping_search`, for each step of the model."""
 LONGEST_TRIAL = 2000
 """In instructions. Longer programs come from memories so small that weights hardly matter."""
+_FEWER_TILES = 0.7
+"""Without trials, whole tensors give up their room only if that leaves this share of the tiles."""
 _CLOSE = 1.1
 _COLD_WEIGHT = 0.1
 """How much a trial's cold run counts beside its warm run."""
@@ -121,6 +124,22 @@ class Tile(ModulePass):
             rivals += [replace(default, residency=0.0, whole_tensors=x) for x in shares]
         return rivals
 
+    def _tile_count(self, planner: Planner) -> int:
+        copy = planner.module.clone()
+        return Planner(planner.ctx, copy, self, planner.searches).first_tile_count()
+
+    def _or_all_for_tiles(self, planner: Planner, tiles: int) -> "Tile":
+        """For a program that is too long to try. Its time mostly follows the number of its tiles.
+
+        In a small memory, a few whole tensors can leave the tiles so little that they multiply.
+        """
+        if self.limit is not None:  # Spills count towards it.
+            return self
+        lean = replace(self, residency=0.0, whole_tensors=0.0)
+        with suppress(NpucError):  # It may need too many.
+            return lean if 0 < lean._tile_count(planner) <= _FEWER_TILES * tiles else self
+        return self
+
     def _best_of(self, rivals: list["Tile"], planner: Planner) -> "Tile":
         """If one that spills less comes close, a short search of both their mappings decides."""
         ctx, module, searches = planner.ctx, planner.module, planner.searches
@@ -135,8 +154,8 @@ class Tile(ModulePass):
             return figures.cycles + _COLD_WEIGHT * figures.cold_cycles if figures else inf
 
         default = self._without_trials()
-        if Planner(ctx, module.clone(), default, searches).first_tile_count() > LONGEST_TRIAL:
-            return default
+        if (tiles := default._tile_count(planner)) > LONGEST_TRIAL:
+            return default._or_all_for_tiles(planner, tiles)
         if not (first := trial(default)) or first.instructions > LONGEST_TRIAL:
             return default
         scores = {default: score(first)}
