@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -79,15 +80,19 @@ def speed(vela: list, folder: Path, runs: int) -> None:
         print(f"ResNet-50 on {target}: {seconds:.2f} s, {ratio}, {peak:.2f} GiB")
 
 
-def cache_hits(vela: list, folder: Path, runs: int) -> None:
-    print(f"\n{'seconds':20}{'Vela':>8}{'a hit':>8}  ratio")
+def cache(vela: list, folder: Path, runs: int) -> None:
+    print(f"\n{'seconds':20}{'Vela':>8}{'a miss':>8}  ratio{'a hit':>8}  ratio")
     os.environ |= {"FC_CACHE_ENABLED": "1", "FC_CACHE_STORE_URL": str(folder / "cache")}
     ours = [NPUC, "compile", "-o", folder / "out.enf"]
+
+    def turn(model: Path) -> list[float]:
+        shutil.rmtree(folder / "cache", ignore_errors=True)
+        return [run([*command, model])[0] for command in (vela, ours, ours)]
+
     for name in (*TINY, "mobilenet_v2_int8"):
-        commands = [[*x, MODELS / f"{name}.tflite"] for x in (vela, ours)]
-        turns = [[run(command)[0] for command in commands] for _ in range(runs + 1)][1:]
-        theirs, hit = map(statistics.median, zip(*turns, strict=True))
-        print(f"{name:20}{theirs:8.2f}{hit:8.2f}{hit / theirs:7.2f}")
+        turns = [turn(MODELS / f"{name}.tflite") for _ in range(runs + 1)][1:]
+        theirs, miss, hit = map(statistics.median, zip(*turns, strict=True))
+        print(f"{name:20}{theirs:8.2f}{miss:8.2f}{miss / theirs:7.2f}{hit:8.2f}{hit / theirs:7.2f}")
 
 
 def main() -> None:
@@ -103,7 +108,7 @@ def main() -> None:
         if args.only in (None, "speed"):
             speed(vela, Path(name), args.runs)
         if args.only in (None, "cache"):
-            cache_hits(vela, Path(name), args.runs)
+            cache(vela, Path(name), args.runs)
 
 
 if __name__ == "__main__":
