@@ -89,8 +89,8 @@ class View(NamedTuple):
         return self.address + _bounds(self.stored_shape, self.strides, self.dtype)[1]
 
     def moved(self, memory: str, address: int) -> "View":
-        """The same view elsewhere. It is three times as fast as `_replace`."""
-        return View(memory, address, *self[2:])
+        """The same view in another memory, or at another address."""
+        return View(memory, address, *self[2:])  # Twice as fast as `_replace`.
 
     def at_iteration(self, iteration: int) -> "View":
         ring = self.ring

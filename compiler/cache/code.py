@@ -41,7 +41,7 @@ def own_digest() -> str:
     """Of npuc's source. Its place does not count, so that two machines can share results."""
     digest = sha256()
     for path in _source_files():
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             digest.update(sha256(file.read()).digest())
     return digest.hexdigest()[:16]
 

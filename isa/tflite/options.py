@@ -59,18 +59,24 @@ class Options(NamedTuple):
 NO_OPTIONS = Options("", {}, (), 0)
 
 
-@cache
 def generated_class(name: str) -> Any:
-    """A class of the `tflite` package, or None if it has none of that name.
+    """A class of the `tflite` package, or None if it has none of that name."""
+    module = generated_module(name)
+    return module and getattr(module, name)
 
-    Only the class's own file is run. Importing the package runs nearly 200, which takes 40 ms.
+
+@cache
+def generated_module(name: str) -> Any:
+    """The module of such a class, which also has the functions that build its table.
+
+    Only that one file is run. Importing the package runs nearly 200, which takes 40 ms.
     """
     package = find_spec("tflite")
     spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
     if not (spec and spec.loader):
         return None
     spec.loader.exec_module(module := module_from_spec(spec))
-    return getattr(module, name)
+    return module
 
 
 class _EmptyTable:

@@ -161,14 +161,15 @@ class _Search:
             self.costs.rough(tiles) if innermost else np.zeros((len(tiles), len(self.costs.whole)))
         )
         known = np.zeros(len(tiles), bool)
+        numbers = np.asarray(np.ravel_multi_index(tuple(tiles.T), tuple(tiles.max(0) + 1)))
         scores = self._scores(estimator, costs, level) if innermost else [costs[:, 0]]
         for _ in range(2 if innermost else 1):
             for score in scores:
                 for _ in range(-(-self.effort.exact // len(scores)) if innermost else len(tiles)):
                     if known.all():
                         break
-                    tile = tiles[np.where(known, np.inf, score).argmin()]
-                    rows = (tiles == tile).all(1)
+                    row = np.where(known, np.inf, score).argmin()
+                    tile, rows = tiles[row], numbers == numbers[row]
                     costs[rows], known[rows] = self.costs.exact(tuple(tile.tolist())), True
             scores = self._scores(estimator, costs, level)
             if all(known[score.argmin()] for score in scores):

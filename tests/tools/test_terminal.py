@@ -78,3 +78,12 @@ def test_compiling_and_running_import_no_slow_library(folder):
         assert done.returncode == 0 and "numpy" in imported
         assert not imported & {"rich", "scipy", "pydantic", "importlib.metadata"}
         assert "npuc.support.parsing.schema" not in imported
+
+
+def test_a_plain_compilation_imports_nothing_that_only_checks_or_prints(folder):
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = command("npuc", "compile", "--no-cache", DIGITS, cwd=folder, env=environment)
+    imported = {x.rpartition("|")[2].strip() for x in done.stderr.splitlines()}
+    assert done.returncode == 0 and "npuc.compiler.driver" in imported
+    unused = {"simulator.timing", "compiler.pipelines.interpreter", "dialects.printer"}
+    assert not imported & {"tflite", "networkx", *(f"npuc.{name}" for name in unused)}

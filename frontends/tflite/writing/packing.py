@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ....dialects.tensors import Quant
+from ....isa.tflite.options import generated_class, generated_module
 from ....isa.tflite.schema import Signature, member_number
 from ....kernels import Shape
 from ....support.errors import NpucError
 from ....support.limits import MAX_FILE_BYTES
 
 flatbuffers: Any = importlib.import_module("flatbuffers")
-tflite: Any = importlib.import_module("tflite")
 
 _WEIGHT_ALIGNMENT = 16
 """Microcontrollers read weights in place."""
@@ -107,11 +107,12 @@ class _Packer:
                 fields[key] = self.builder.CreateString(value, errors="replace")
             elif isinstance(value, np.ndarray):
                 fields[key] = self.builder.CreateNumpyVector(value)
-        getattr(tflite, f"{kind}Start")(self.builder)
+        module = generated_module(kind)
+        getattr(module, f"{kind}Start")(self.builder)
         for key, value in fields.items():
             if value is not None:
-                getattr(tflite, f"{kind}Add{key}")(self.builder, value)
-        return getattr(tflite, f"{kind}End")(self.builder)
+                getattr(module, f"{kind}Add{key}")(self.builder, value)
+        return getattr(module, f"{kind}End")(self.builder)
 
     def tables(self, offsets: Sequence[int]) -> int:
         self.builder.StartVector(4, len(offsets), 4)
@@ -207,7 +208,8 @@ class _Packer:
         elif op.table:
             options = self.table(op.table, **op.options)
         code = op.kind, op.custom_code, op.version
-        union = "BuiltinOptions" if hasattr(tflite.BuiltinOptions, op.table) else "BuiltinOptions2"
+        first = hasattr(generated_class("BuiltinOptions"), op.table)
+        union = "BuiltinOptions" if first else "BuiltinOptions2"
         return self.table(
             "Operator",
             OpcodeIndex=self.codes.setdefault(code, len(self.codes)),
