@@ -1,9 +1,10 @@
 """Fit a model into the NPU's working memory, and share each kernel among the engines."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -11,14 +12,16 @@ from xdsl.passes import ModulePass
 
 from ....dialects import dfg
 from ....dialects.structure import container_of, ops_of
-from ....simulator import Estimate
 from ....simulator.energy import require_energy
 from ....support.compilation_record import warn
-from ....support.errors import OutOfWorkingMemory
+from ....support.errors import NpucError, OutOfWorkingMemory
 from ....support.text import short_name
 from ...context import PassContext
-from .planner import Planner
+from .planner import Planner, Searches
 from .trials import Trials
+
+if TYPE_CHECKING:
+    from ....simulator import Estimate
 
 _RESIDENCIES = (0.1, 1.0, 0.5, 0.02, 0.25, 0.75)
 """The values of `residency` that trials take, in order."""
@@ -28,6 +31,8 @@ _STEP_COST = 150
 """What those trials together take of `mapping_search`, for each step of the model."""
 LONGEST_TRIAL = 2000
 """In instructions. Longer programs come from memories so small that weights hardly matter."""
+_FEWER_TILES = 0.7
+"""Without trials, whole tensors give up their room only if that leaves this share of the tiles."""
 _CLOSE = 1.1
 _COLD_WEIGHT = 0.1
 """How much a trial's cold run counts beside its warm run."""
@@ -65,12 +70,15 @@ class Tile(ModulePass):
     """What the mappings minimise."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ctx, model = PassContext.of(ctx, op), container_of(op, dfg.ModelOp)
+        self._apply(PassContext.of(ctx, op), Searches(), op)
+
+    def _apply(self, ctx: PassContext, searches: Searches, op: ModuleOp) -> None:
+        model = container_of(op, dfg.ModelOp)
         if self.goal == "energy":
             require_energy(ctx.target.machine)
         if not model.tiled:
             _warn_of_replaced_mapping(model)
-        planner = Planner(ctx, op, self)
+        planner = Planner(ctx, op, self, searches)
         self._tile(ctx, op, planner)
         if self.mapping_search and ctx.may_search:
             Trials(planner).run()
@@ -84,7 +92,7 @@ class Tile(ModulePass):
             model.tiled = True
             return
         if self.trials and ctx.may_search and (rivals := self._rivals(planner)):
-            best = self._best_of(rivals, ctx, op)
+            best = self._best_of(rivals, planner)
             planner.options = replace(best, mapping_search=self.mapping_search)
         model.tiled = True
         for whole, worst_case in planner.tilings():
@@ -116,19 +124,38 @@ class Tile(ModulePass):
             rivals += [replace(default, residency=0.0, whole_tensors=x) for x in shares]
         return rivals
 
-    def _best_of(self, rivals: list["Tile"], ctx: PassContext, module: ModuleOp) -> "Tile":
-        """If one that spills less comes close, a short search of both their mappings decides."""
+    def _tile_count(self, planner: Planner) -> int:
+        copy = planner.module.clone()
+        return Planner(planner.ctx, copy, self, planner.searches).first_tile_count()
 
-        def trial(options: Tile) -> Estimate | None:
-            simulation = ctx.simulate(module, partial(options.apply, ctx))
+    def _or_all_for_tiles(self, planner: Planner, tiles: int) -> "Tile":
+        """For a program that is too long to try. Its time mostly follows the number of its tiles.
+
+        In a small memory, a few whole tensors can leave the tiles so little that they multiply.
+        """
+        if self.limit is not None:  # Spills count towards it.
+            return self
+        lean = replace(self, residency=0.0, whole_tensors=0.0)
+        with suppress(NpucError):  # It may need too many.
+            return lean if 0 < lean._tile_count(planner) <= _FEWER_TILES * tiles else self
+        return self
+
+    def _best_of(self, rivals: list["Tile"], planner: Planner) -> "Tile":
+        """If one that spills less comes close, a short search of both their mappings decides."""
+        ctx, module, searches = planner.ctx, planner.module, planner.searches
+
+        def trial(options: Tile) -> "Estimate | None":
+            simulation = ctx.simulate(module, partial(options._apply, ctx, searches))
             return simulation.estimate() if simulation else None
 
-        def score(figures: Estimate | None) -> float:
+        def score(figures: "Estimate | None") -> float:
             if figures and self.goal == "energy":
                 return figures.energy_uj or 0
             return figures.cycles + _COLD_WEIGHT * figures.cold_cycles if figures else inf
 
         default = self._without_trials()
+        if (tiles := default._tile_count(planner)) > LONGEST_TRIAL:
+            return default._or_all_for_tiles(planner, tiles)
         if not (first := trial(default)) or first.instructions > LONGEST_TRIAL:
             return default
         scores = {default: score(first)}
