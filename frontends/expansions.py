@@ -82,6 +82,7 @@ _FORMULAS: dict[str, Callable[[Formula, float, float], Formula]] = {
     "reciprocal": lambda x, a, b: x.binary("pow", -1),
     "rsqrt": lambda x, a, b: x.binary("pow", -0.5),
     "selu": lambda x, alpha, beta: _exponential_unit(x, alpha) * beta,
+    "silu": lambda x, a, b: x * x.then("sigmoid"),
     "sinh": lambda x, a, b: (x.then("exp") - x.then("neg").then("exp")) * 0.5,
     "softplus": lambda x, a, b: (
         x.clip(0, inf) + (x.then("abs").then("neg").then("exp") + 1).then("log")
@@ -173,6 +174,33 @@ def by_moments(op: graph.NormalizeOp, builder: GraphBuilder) -> SSAValue:
     sizes = x.then("abs") if op.norm == "l1" else x
     length = sizes.apply(graph.ReduceOp, function="sum" if op.norm == "l1" else "l2", axes=op.axes)
     return _clamped(x / length.clip(max(op.epsilon, 1e-30), inf), op)
+
+
+def _quarter_turn(x: SSAValue, interleaved: bool, builder: GraphBuilder) -> SSAValue:
+    shape = tensor_of(x).shape
+    pairs = builder.reshape(x, (*shape[:-1], shape[-1] // 2, 2)) if interleaved else x
+    axis = tensor_of(pairs).rank - 1
+    first, second = builder.split(pairs, axis, [tensor_of(pairs).shape[-1] // 2] * 2)
+    return builder.reshape(builder.concat([builder.unary("neg", second), first], axis), shape)
+
+
+def in_pieces(op: graph.RowOp, builder: GraphBuilder) -> SSAValue:
+    """As `graph-recognize` finds it again."""
+    if is_quantized(op):
+        return in_float(op, builder)
+    x = Formula(builder, op.input)
+    if isinstance(op, graph.LayerNormOp):
+        y = x.apply(graph.NormalizeOp, norm=op.norm, axes=[op.x.rank - 1], epsilon=op.epsilon)
+        return _clamped(y * op.gain + op.shift, op)
+    if isinstance(op, graph.RotaryOp):
+        turned = Formula(builder, _quarter_turn(op.input, op.interleaved, builder))
+        return _clamped(x * op.cosines + turned * op.sines, op)
+    assert isinstance(op, graph.MaskedSoftmaxOp)
+    y = ((x if op.beta == 1 else x * op.beta) + op.mask).apply(graph.SoftmaxOp)
+    if op.guard:
+        zero = Formula(builder, builder.constant(np.zeros((), op.tensor.dtype)))
+        y = zero.apply(graph.SelectOp, y.value, y.binary("not_equal", y).value)
+    return _clamped(y, op)
 
 
 def by_neighbours(op: graph.LocalResponseOp, builder: GraphBuilder) -> SSAValue:

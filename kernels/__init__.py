@@ -16,6 +16,7 @@ from . import (
     reduction,
     resize,
     softmax,
+    transformer,
 )
 from .base import Array, Box, Kernel, Shape, Spec, Work, build_kernel, evaluate, spec_of
 
@@ -23,4 +24,5 @@ __all__ = [
     "Array", "Box", "Kernel", "Shape", "Spec", "Work", "accumulating", "build_kernel",
     "convolution", "elementwise", "evaluate", "foreign", "functions", "hybrid", "indexing", "lstm",
     "movement", "normalization", "pooling", "products", "reduction", "resize", "softmax", "spec_of",
+    "transformer",
 ]  # fmt: skip

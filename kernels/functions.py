@@ -15,6 +15,11 @@ from .rounding import INTEGERS
 
 
 def _erf(x: Array) -> Array:
+    """In float64. Python's own is slow, but importing SciPy takes longer than a small tensor."""
+    if x.size > 1 << 16:
+        from scipy.special import erf
+
+        return erf(x.astype(np.float64)).astype(x.dtype)
     values = np.fromiter(map(math.erf, x.reshape(-1).tolist()), np.float64, x.size)
     return values.reshape(x.shape).astype(x.dtype)
 
@@ -50,6 +55,7 @@ _OF_REALS: dict[str, Callable[[Array], Array]] = {
     "round": np.rint,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": sigmoid,
+    "silu": lambda x: x * sigmoid(x),
     "sin": np.sin,
     "sinh": np.sinh,
     "softplus": _softplus,

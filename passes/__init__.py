@@ -10,6 +10,7 @@ from ..support.plugins import load_plugin, plugin_names
 PASSES = {
     "graph-canonicalize": ".graph.canonicalize:Canonicalize",
     "graph-fold-affine": ".graph.fold_affine:FoldAffine",
+    "graph-recognize": ".graph.recognize:Recognize",
     "graph-fuse-qdq": ".graph.fuse_qdq:FuseQdq",
     "graph-quantized-ports": ".graph.quantized_ports:QuantizedPorts",
     "graph-batch": ".graph.batch:Batch",

@@ -24,6 +24,7 @@ from ...passes.graph.fold_affine import FoldAffine
 from ...passes.graph.fuse import Fuse
 from ...passes.graph.fuse_qdq import FuseQdq
 from ...passes.legalize.legalize import Legalize
+from ...passes.graph.recognize import Recognize
 from ...passes.lir.allocate import PATIENT, QUICK, THOROUGH, Allocate
 from ...passes.lir.canonicalize import Canonicalize as CanonicalizeLir
 from ...passes.lir.insert_waits import InsertWaits
@@ -147,7 +148,7 @@ def _tile_goal(options: Options) -> Literal["latency", "energy"]:
 
 def _graph(options: Options) -> list[ModulePass]:
     batch = [Batch(options.batch_size)] if options.batch_size else []
-    return [Canonicalize(), FoldAffine(), FuseQdq(), *batch]
+    return [Canonicalize(), FoldAffine(), Recognize(), FuseQdq(), *batch]
 
 
 def _partition(target: "TargetSpec", options: Options) -> list[ModulePass]:

@@ -22,6 +22,7 @@ from .pooling import *
 from .recurrent import LstmOp as LstmOp
 from .reduction import *
 from .resize import *
+from .transformer import *
 from .weighted import *
 
 Graph = Dialect("graph", defined_ops(globals()), [OperatorAttr, ParamsAttr, QuantType])

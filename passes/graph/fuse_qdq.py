@@ -159,6 +159,9 @@ class FuseRealOperator(RewritePattern):
         codes = [_codes(value) for value in source.operands]
         if isinstance(source, graph.MatMulOp):
             mode = {"rounding": "even"} if all(codes) else None
+        elif isinstance(source, graph.RowOp):
+            codes[1:] = [None] * (len(codes) - 1)
+            mode = {"arithmetic": "real"} if codes[0] else None
         else:
             pairs = zip(codes, source.operands, strict=True)
             fixed = all(code or isinstance(value.owner, graph.ConstantOp) for code, value in pairs)

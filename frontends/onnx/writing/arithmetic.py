@@ -183,6 +183,7 @@ EMITTERS: dict[type[Operation], Emitter] = {
     graph.QuantizeOp: _rescale,
     graph.ReduceOp: _reduce,
     graph.RequantizeOp: _rescale,
+    graph.RowOp: lambda w, op: expansions.in_pieces,
     graph.SelectOp: lambda w, op: w.finish(
         op, *_apply(w, op, "Where", op.condition, op.chosen, op.other)
     ),

@@ -105,6 +105,7 @@ EMITTERS: dict[type[Operation], Emitter] = {
     graph.MeanOp: _reduce,
     graph.NormalizeOp: _normalize,
     graph.ReduceOp: _reduce,
+    graph.RowOp: lambda w, op: expansions.in_pieces,
     graph.SoftmaxOp: _softmax,
     graph.TopKOp: _top_k,
 }

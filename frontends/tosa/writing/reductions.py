@@ -65,5 +65,6 @@ EMITTERS: dict[type[Operation], Emitter] = {
     graph.ArgExtremeOp: _arg_extreme,
     graph.SoftmaxOp: write_softmax,
     graph.NormalizeOp: _in_parts(expansions.by_moments),
+    graph.RowOp: _in_parts(expansions.in_pieces),
     graph.LocalResponseOp: _in_parts(expansions.by_neighbours),
 }

@@ -1,0 +1,42 @@
+"""Make one operator of each layer that an exporter has written out in float pieces."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ....dialects import graph
+from ....dialects.structure import container_of, ops_of
+from ..canonicalize import simplify
+from ..fold_affine import FoldAffineIntoLayer
+from .activations import RecogniseActivation
+from .attention import FuseGuard, FuseMask, FuseMaskedScale
+from .biases import HoistAffinePastReshape
+from .norms import FuseNormAffine, RecogniseNorm
+from .rotary import RecogniseRotary
+
+
+@dataclass(frozen=True)
+class Recognize(ModulePass):
+    """Find LayerNorm, RMSNorm, GELU, SiLU, rotary embeddings and attention's masked softmax.
+
+    Only float pieces are joined, and the last bits of a result may change.
+    """
+
+    name = "graph-recognize"
+    changes_values = True
+
+    silu: bool = True
+    """Whether a tensor times its own sigmoid becomes one operator."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        layers = ops_of(container_of(op, graph.ModelOp), graph.RealOp)
+        if not any(layer.tensor.dtype == "float32" for layer in layers):
+            return
+        norms = RecogniseNorm(), FuseNormAffine()
+        attention = FuseMask(), FuseMaskedScale(), FuseGuard()
+        biases = HoistAffinePastReshape(), FoldAffineIntoLayer()
+        with np.errstate(all="ignore"):
+            simplify(op, *norms, *attention, RecogniseRotary(), RecogniseActivation(self.silu), *biases)

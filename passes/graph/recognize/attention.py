@@ -1,0 +1,115 @@
+"""Attention's softmax, with its scale, its mask and its guard against NaN.
+
+A mask of -1e4 or less would take all of a tensor's codes, so it is added inside the softmax.
+"""
+
+import numpy as np
+from xdsl.ir import SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ....dialects import graph
+from ....dialects.ops import joined_layers
+from ....dialects.tensors import tensor_of
+from ....kernels.rounding import NO_CLAMP
+from ..rewriting import builder_for
+from .pieces import is_float, number_in
+
+_Rearranging = graph.ReshapeOp | graph.TransposeOp | graph.BroadcastOp
+_Softmax = graph.SoftmaxOp | graph.MaskedSoftmaxOp
+_MOST_MASK_STEPS = 64
+_SWALLOWS = -1e9
+"""Added to this, a score is lost in float32, as if it had been replaced."""
+_HIDES = -1e3
+"""The exponential of this is 0, even beside the least score."""
+
+
+def _is_side_input(value: SSAValue) -> bool:
+    """Whether it is made of constants and the model's inputs in a few steps, without products."""
+    known = [value]
+    for x in known:
+        if isinstance(x.owner, graph.WeightedOp | graph.MatMulOp) or len(known) > _MOST_MASK_STEPS:
+            return False
+        known += [y for y in getattr(x.owner, "operands", ()) if y not in known]
+    return True
+
+
+def _added_mask(op: object, builder: graph.GraphBuilder) -> tuple[SSAValue, SSAValue] | None:
+    """The scores that `op` masks, and what it adds to them in effect."""
+    if not isinstance(op, graph.AddOp | graph.SubOp | graph.SelectOp) or not op.result.has_one_use():
+        return None
+    if op.tensor.dtype != "float32" or op.params.get("clamp", NO_CLAMP) != NO_CLAMP:
+        return None
+    for side in (0,) if isinstance(op, graph.SubOp) else (0, 1):
+        scores, other = op.operands[side], op.operands[1 - side]
+        if tensor_of(scores) != op.tensor or _is_side_input(scores) or not _is_side_input(other):
+            continue
+        if not isinstance(op, graph.SelectOp):
+            return scores, builder.unary("neg", other) if isinstance(op, graph.SubOp) else other
+        fill, fixed = number_in(other), graph.constant_array(op.condition)
+        some_left = fixed is not None and np.atleast_1d(fixed != side).any(-1).all()
+        if fill is not None and fill <= (_HIDES if some_left else _SWALLOWS):
+            choices = builder.constant(np.zeros((), np.float32)), other
+            return scores, builder.add(graph.SelectOp, *choices[:: -1 if side else 1], op.condition)
+    return None
+
+
+class FuseMask(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: _Softmax, rewriter: PatternRewriter, /) -> None:
+        masking, plain = op.input.owner, isinstance(op, graph.SoftmaxOp)
+        if not is_float(op) or op.beta != 1 or op.params.get("log"):
+            return
+        builder = builder_for(rewriter, f"{op.layer.rpartition(';')[2]}/mask")
+        if isinstance(masking, graph.LayerOp) and (found := _added_mask(masking, builder)):
+            scores, mask = found
+            mask = mask if plain else builder.binary("add", mask, op.operands[1])
+            terms = {"clamp": op.clamp, "guard": op.params.get("guard", False)}
+            layer = joined_layers(op, masking)
+            rewriter.replace(op, graph.MaskedSoftmaxOp.make(scores, mask, layer=layer, **terms))
+
+
+def _scaling(value: SSAValue) -> tuple[graph.PairOp, SSAValue, float] | None:
+    """The product with a positive number that `value` alone is rearranged from, if there is one."""
+    while isinstance(op := value.owner, _Rearranging) and value.has_one_use():
+        value = op.input
+    if not isinstance(op, graph.PairOp) or op.title not in ("mul", "div") or op.clamp != NO_CLAMP:
+        return None
+    for x, other in [(op.lhs, op.rhs), (op.rhs, op.lhs)][: 2 if op.title == "mul" else 1]:
+        number = number_in(other) or 0
+        if value.has_one_use() and 0 < number < np.inf and tensor_of(x) == op.tensor:
+            return op, x, number if op.title == "mul" else 1 / number
+    return None
+
+
+class FuseMaskedScale(RewritePattern):
+    """The scale may be on the scores, or shared out between the queries and the keys."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.MaskedSoftmaxOp, rewriter: PatternRewriter, /) -> None:
+        product = op.input.owner
+        factors = product.operands if isinstance(product, graph.MatMulOp) else [op.input]
+        if not is_float(op) or not op.input.has_one_use():
+            return
+        if isinstance(product, graph.MatMulOp) and product.clamp != NO_CLAMP:
+            return
+        if found := next(filter(None, map(_scaling, factors)), None):
+            scaling, x, factor = found
+            rewriter.replace(scaling, [], [x])
+            rewriter.replace(op, op.remake(beta=op.beta * factor, layer=joined_layers(op, scaling)))
+
+
+def guarded_softmax(op: graph.SelectOp) -> _Softmax | None:
+    """The softmax in `where(isnan(softmax), 0, softmax)`."""
+    softmax, test = op.other.owner, op.condition.owner
+    if not isinstance(softmax, _Softmax) or not isinstance(test, graph.BinaryOp):
+        return None
+    tests_nan = test.function == "not_equal" and test.lhs is test.rhs is op.other
+    alone = {use.operation for use in op.other.uses} == {op, test} and softmax.tensor == op.tensor
+    return softmax if tests_nan and alone and number_in(op.chosen) == 0 and is_float(softmax) else None
+
+
+class FuseGuard(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.SelectOp, rewriter: PatternRewriter, /) -> None:
+        if isinstance(softmax := guarded_softmax(op), graph.MaskedSoftmaxOp):
+            rewriter.replace(op, softmax.remake(guard=True, layer=joined_layers(softmax, op)))
