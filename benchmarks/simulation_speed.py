@@ -4,6 +4,7 @@ Every output is first compared with that of LiteRT's reference kernels.
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -120,7 +121,7 @@ def main():
     args = parser.parse_args()
     models = args.models or [MODELS / f"{name}.tflite" for name in NAMES]
     warnings.simplefilter("ignore")  # MobileNetV2 simulates on Axon, but would not fit the chip.
-    print(f"kernels: {chosen_kernels()}")
+    print(f"kernels: {chosen_kernels()}; cores: {os.cpu_count()}")
     for target in args.targets:
         report_times(models, target, args.rounds)
     report_threads(max(models, key=lambda path: path.stat().st_size), args.rounds)

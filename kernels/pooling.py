@@ -37,10 +37,15 @@ class Pool(Real):
         require_spec("output", output, self.output_shape(inputs[0]), inputs[0].dtype)
         require(output.dtype != "bool", "it takes numbers, not bool")
 
-    def combine(self, function: np.ufunc, padded: Array, output: Spec) -> Array:
-        """Reduce every window. It loops over the taps in Python, unless there are many."""
+    def combine(
+        self, function: np.ufunc, padded: Array, output: Spec, in_order: bool = False
+    ) -> Array:
+        """Reduce every window. It loops over the taps in Python, unless there are many.
+
+        `in_order` always takes them one by one, which decides the ties of a mean of codes.
+        """
         patches = self.window.patches(padded, output.shape[1:3])
-        if prod(self.size) > prod(output.shape[1:3]):
+        if prod(self.size) > prod(output.shape[1:3]) and not in_order:
             return function.reduce(patches, axis=(3, 4))
         result = patches[:, :, :, 0, 0].copy()
         for row, column in list(np.ndindex(self.size))[1:]:
@@ -84,10 +89,7 @@ class AveragePool(Pool):
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         x = inputs[0]
         wide = "int64" if output.dtype in INTEGERS else output.dtype
-        padded = self.window.pad(x, wide)
-        if self.scales and x.shape[3] == 1:  # NumPy would add one channel's taps in pairs.
-            padded = padded.repeat(2, 3)
-        sums = self.combine(np.add, padded, output)[..., : x.shape[3]]
+        sums = self.combine(np.add, self.window.pad(x, wide), output, in_order=bool(self.scales))
         counts = self.combine(np.add, self.window.pad(np.ones_like(x[:1, ..., :1]), wide), output)
         if output.dtype in INTEGERS:
             require_32_bits("a window's sum", np.abs(sums) + counts // 2)

@@ -82,7 +82,9 @@ class Rotary(WithSideInputs):
 
     def check(self, inputs: Sequence[Spec], output: Spec) -> None:
         super().check(inputs, output)
-        require(output.shape[-1] % 2 == 0, f"a row of {output.shape[-1]} does not divide into pairs")
+        require(
+            output.shape[-1] % 2 == 0, f"a row of {output.shape[-1]} does not divide into pairs"
+        )
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         x, cosines, sines = inputs

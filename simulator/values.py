@@ -159,7 +159,7 @@ class Memories:
         if (done := self._native.run(first, first + len(steps)) - first) < len(steps):
             # The failed step has written over none of its inputs, so NumPy can name the cause.
             self._execute(self._bind_step(steps[done]))
-            self._execute_natively(_NativeRun(steps[done + 1 :], first + done + 1))
+            raise AssertionError(f"only the native {steps[done].kernel.name} fails")
 
     def _execute(self, work: _NumPyStep) -> None:
         step, inputs, outputs, output_specs = work

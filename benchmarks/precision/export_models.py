@@ -1,9 +1,9 @@
 """Exports trained models from Hugging Face to ONNX, each with calibration and test samples.
 
-Run it in an environment of its own, with torch, torchvision, timm, transformers, onnxscript and scipy.
-The photos are COCO's, the text is Python's language reference, and the speech is a folder of WAV
-files, such as Debian's asterisk-core-sounds-en-wav. No test sample shares a photo, a paragraph or a
-recording with a calibration sample.
+Run it in an environment of its own, with torch, torchvision, timm, transformers, onnxscript and
+scipy. The photos are COCO's, the text is Python's language reference, and the speech is a folder of
+WAV files, such as Debian's asterisk-core-sounds-en-wav. No test sample shares a photo, a paragraph
+or a recording with a calibration sample.
 """
 
 import argparse
@@ -36,7 +36,15 @@ def save(folder, name, model, calibration, test, outputs, dynamic_axes=None):
     example = tuple(torch.from_numpy(x[:1]) for x in calibration.values())
     names = {"input_names": list(calibration), "output_names": outputs}
     path = folder / f"{name}.onnx"
-    torch.onnx.export(model.eval(), example, path, opset_version=17, dynamo=False, dynamic_axes=dynamic_axes, **names)
+    torch.onnx.export(
+        model.eval(),
+        example,
+        path,
+        opset_version=17,
+        dynamo=False,
+        dynamic_axes=dynamic_axes,
+        **names,
+    )
     np.savez(folder / f"{name}.calibration.npz", **calibration)
     np.savez(folder / f"{name}.test.npz", **test)
 
@@ -44,8 +52,14 @@ def save(folder, name, model, calibration, test, outputs, dynamic_axes=None):
 def photos():
     """Fourteen photos with their mirror images and enlarged centres, and the eight others."""
     pixels = np.load(PHOTOS) / 255
-    x = ((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).astype("f4").transpose(0, 3, 1, 2)
-    centres = torch.nn.functional.interpolate(torch.from_numpy(x[:14, :, 32:192, 32:192]), 224, mode="bilinear")
+    x = (
+        ((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])
+        .astype("f4")
+        .transpose(0, 3, 1, 2)
+    )
+    centres = torch.nn.functional.interpolate(
+        torch.from_numpy(x[:14, :, 32:192, 32:192]), 224, mode="bilinear"
+    )
     views = np.stack([x[:14], x[:14, ..., ::-1], centres.numpy()], 1).reshape(-1, *x.shape[1:])
     return {"image": views}, {"image": np.ascontiguousarray(x[14:])}
 
@@ -76,7 +90,10 @@ def minilm(folder, title, args):
     options = {"padding": "max_length", "truncation": True, "max_length": TOKENS}
     text = paragraphs()
     sides = [dict(tokenizer(x, return_tensors="np", **options)) for x in (text[:64], text[64:128])]
-    sides = [{key: side[key] for key in ("input_ids", "attention_mask", "token_type_ids")} for side in sides]
+    sides = [
+        {key: side[key] for key in ("input_ids", "attention_mask", "token_type_ids")}
+        for side in sides
+    ]
     model = transformers.AutoModel.from_pretrained(name)
     save(folder, title, Call(model, lambda m, *x: m(*x).last_hidden_state), *sides, ["tokens"])
 
@@ -112,7 +129,10 @@ def smollm2(folder, title, args):
         return result.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
 
     shape = 1, config.num_key_value_heads, 5, config.hidden_size // config.num_attention_heads
-    inputs = {"input_ids": torch.ones(1, 3, dtype=torch.int64), "attention_mask": torch.ones(1, 8, dtype=torch.int64)}
+    inputs = {
+        "input_ids": torch.ones(1, 3, dtype=torch.int64),
+        "attention_mask": torch.ones(1, 8, dtype=torch.int64),
+    }
     inputs["position_ids"] = torch.arange(5, 8)[None]
     inputs |= {f"past_key_values.{key}": torch.zeros(shape) for key in keys}
     outputs = ["logits", *(f"present.{key}" for key in keys)]
@@ -122,8 +142,17 @@ def smollm2(folder, title, args):
     axes |= {f"present.{key}": {2: "total"} for key in keys}
     names = {"input_names": list(inputs), "output_names": outputs, "dynamic_axes": axes}
     path = folder / f"{title}.onnx"
-    torch.onnx.export(Call(model, step).eval(), tuple(inputs.values()), path, opset_version=17, dynamo=False, **names)
-    transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer.save(str(folder / f"{title}.tokenizer.json"))
+    torch.onnx.export(
+        Call(model, step).eval(),
+        tuple(inputs.values()),
+        path,
+        opset_version=17,
+        dynamo=False,
+        **names,
+    )
+    transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer.save(
+        str(folder / f"{title}.tokenizer.json")
+    )
     text = paragraphs()
     for side, part in (("calibration", text[:100]), ("test", text[100:150])):
         (folder / f"{title}.{side}.txt").write_text("\n\n".join(part), encoding="utf-8")

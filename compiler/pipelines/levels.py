@@ -23,8 +23,8 @@ from ...passes.graph.fold import Fold
 from ...passes.graph.fold_affine import FoldAffine
 from ...passes.graph.fuse import Fuse
 from ...passes.graph.fuse_qdq import FuseQdq
-from ...passes.legalize.legalize import Legalize
 from ...passes.graph.recognize import Recognize
+from ...passes.legalize.legalize import Legalize
 from ...passes.lir.allocate import PATIENT, QUICK, THOROUGH, Allocate
 from ...passes.lir.canonicalize import Canonicalize as CanonicalizeLir
 from ...passes.lir.insert_waits import InsertWaits

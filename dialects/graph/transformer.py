@@ -9,21 +9,22 @@ from xdsl.irdl import irdl_op_definition, operand_def
 from ...kernels import Kernel, transformer
 from ...kernels.base import require
 from ..ops import param
-from .base import OneInputOp, RealOp
+from .base import RealOp
 
 __all__ = ["LayerNormOp", "MaskedSoftmaxOp", "RotaryOp", "RowOp"]
 
 
-class RowOp(OneInputOp, RealOp):
-    """Works along the last axis. Its further operands broadcast, and are never quantised."""
+class RowOp(RealOp):
+    """Works along the last axis. Operands after the first broadcast, and are never quantised."""
 
 
 @irdl_op_definition
 class LayerNormOp(RowOp):
-    """Each row at mean 0 and variance 1 (`standard`) or a unit `rms`, times `gain`, plus `shift`."""
+    """Each row at mean 0 and variance 1 (`standard`) or at unit `rms`, times gain, plus shift."""
 
     name = "graph.layer_norm"
 
+    input = operand_def(TensorType)
     gain = operand_def(TensorType)
     shift = operand_def(TensorType)
 
@@ -44,6 +45,7 @@ class MaskedSoftmaxOp(RowOp):
 
     name = "graph.masked_softmax"
 
+    input = operand_def(TensorType)
     mask = operand_def(TensorType)
 
     beta: float = param(1.0)
@@ -64,6 +66,7 @@ class RotaryOp(RowOp):
 
     name = "graph.rotary"
 
+    input = operand_def(TensorType)
     cosines = operand_def(TensorType)
     sines = operand_def(TensorType)
 

@@ -60,8 +60,12 @@ def _refusal(instruction: Instruction) -> str:
             continue
         if takes != "ANYTHING" and view.dtype.startswith("float"):
             return f" on {view.dtype}; quantise the model"
+        if view.dtype in ("float16", "uint64") and name == "pad" and parameters.get("value"):
+            return f" on {view.dtype}, with a value other than 0"
         if view.dtype == "uint64" and (takes != "ANYTHING" or name == "cast"):
             return " on uint64"
+    if name == "local_response" and not (parameters["bias"] > 0 <= parameters["alpha"]):
+        return " whose bias is not positive, or whose alpha is negative"
     if not takes or ("scales" in parameters and transcendental):
         return ", as it computes mostly on integers"
     return ""

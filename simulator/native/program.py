@@ -54,7 +54,7 @@ def suits_scalar_code(instruction: Instruction) -> bool:
     if instruction.call.kernel in _FASTER_THAN_NUMPY:
         return True
     views = instruction.inputs + instruction.outputs
-    on_reals = "scales" in dict(instruction.call.parameters) or any(
-        view.dtype.startswith("float") for view in views
-    )
+    parameters = dict(instruction.call.parameters)
+    on_reals = "scales" in parameters or parameters.get("function") == "l2"
+    on_reals |= any(view.dtype.startswith("float") for view in views)
     return not on_reals and all(prod(view.shape) <= _SMALL for view in views)

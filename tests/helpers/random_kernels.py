@@ -36,6 +36,7 @@ from npuc.kernels.reduction import ArgExtreme, Reduce, Sum
 from npuc.kernels.resize import ResizeCodes, ResizeLinear, ResizeNearest
 from npuc.kernels.rounding import CODES, INTEGERS, NO_CLAMP, multiplier, scale_table
 from npuc.kernels.softmax import Softmax, Softmax16, softmax16_multiplier, softmax_multiplier
+from npuc.kernels.transformer import LayerNorm, MaskedSoftmax, Rotary
 from npuc.support.errors import NpucError
 
 WHOLE = (*CODES, "int32", "int64")
@@ -60,7 +61,7 @@ class Calls:
         return tuple(self.number(low, high) for _ in range(count))
 
     def shape(self, least=0):
-        rank = self.number(least, 4)
+        rank = self.pick(*[self.number(least, 4)] * 15, 7)
         return (*self.numbers(1, 9 - rank, rank - 1), self.pick(*CHANNELS))[-rank or 5 :]
 
     def array(self, shape, dtype):
@@ -325,7 +326,10 @@ class Calls:
         )
         major = "depth" in direction and self.pick(True, False)
         kernel, inputs = self.pick(
-            (Gather(axis=axis), [x, self.rng.integers(-least, least, self.numbers(1, 3, axis))]),
+            (
+                Gather(axis=axis),
+                [x, self.rng.integers(-least, least, self.numbers(1, 3, axis % 3))],
+            ),
             (
                 GatherNd(batch_axes=shared),
                 [x, self.rng.integers(-least, least, coordinates, np.int32)],
@@ -346,7 +350,7 @@ class Calls:
         )
         axes = (1, 2) if x.ndim == 4 and self.pick(True, False) else self.axes(x.ndim)
         zeros = {"input_zero": self.zero(dtype), "output_zero": self.zero(dtype)}
-        function = self.pick("sum", "mean", "max", "min")
+        function = self.pick("sum", "mean", "max", "min", "prod")
         kernel, dtype = self.pick(
             *[
                 (
@@ -396,6 +400,20 @@ class Calls:
         )
         return kernel, [x], [Spec(x.shape, target)]
 
+    def transformer(self):
+        source, target = self.pick(*CODES, "float32"), self.pick(*CODES, "float32")
+        x = self.array((*self.shape(1)[:-1], 2 * self.number(1, 20)), source)
+        sides = [self.array(x.shape[self.number(0, x.ndim - 1) :], "float32") for _ in range(2)]
+        mask = np.where(sides[0] > 1, self.pick(-np.inf, -1e4), sides[0]).astype(np.float32)
+        coding, flag = self.coded(source, "float32", "float32", target), self.pick(True, False)
+        short = self.coded(source, "float32", target)
+        kernel, others = self.pick(
+            (LayerNorm(norm=self.pick("standard", "rms"), epsilon=1e-5, **coding), sides),
+            (Rotary(interleaved=flag, **coding), sides),
+            (MaskedSoftmax(beta=self.pick(1.0, 0.3), guard=flag, **short), [mask]),
+        )
+        return kernel, [x, *others], [Spec(x.shape, target)]
+
     def resize(self):
         x = self.array(self.image(self.number(1, 9)), dtype := self.pick(*CODES))
         rows, columns = (
@@ -414,7 +432,7 @@ class Calls:
         return kernel, [x], [Spec((len(x), len(rows), len(columns), x.shape[3]), dtype)]
 
     def lstm(self):
-        samples, steps, features, units = self.numbers(1, 6, 4)
+        (samples, features, units), steps = self.numbers(1, 6, 3), self.number(0, 6)
         kernel = FixedLstm(
             input_zero=self.zero("int8"),
             hidden_zero=self.zero("int8"),
@@ -438,6 +456,6 @@ FAMILIES = {
     "conv": 8, "depthwise_conv": 6, "dense": 3, "cut_reduction": 5, "rescaling": 5, "pool": 4,
     "movement": 5, "binary": 3, "reduction": 2, "conversion": 1, "lookup": 1, "conv_transpose": 1,
     "matmul": 1, "cast": 2, "plain_function": 1, "indexing": 1, "fixed_point_rows": 1,
-    "real_rows": 2, "resize": 1, "lstm": 1,
+    "real_rows": 2, "resize": 1, "lstm": 1, "transformer": 2,
 }  # fmt: skip
 """The methods of `Calls`, each with its share of the cases."""

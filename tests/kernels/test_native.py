@@ -151,3 +151,9 @@ def test_a_cortex_m33_equals_numpy(tmp_path):
     for start in range(0, len(fitting), 200):
         (tmp_path / "cases").write_bytes(case_file(cases := fitting[start : start + 200]))
         assert_all_right(succeed("qemu-system-arm", *machine, cwd=tmp_path, input=b""), cases)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-Os"])
+def test_it_compiles_without_warnings_at_other_levels(level, tmp_path):
+    sources = *EXECUTOR, *SOURCES.glob("sdk/*.c"), *SOURCES.glob("embedded/*.c")
+    assert not succeed("gcc", *STRICT, level, "-c", *sources, cwd=tmp_path).stderr

@@ -83,6 +83,23 @@ def test_weights_outside_the_constants_are_read_at_each_use():
             np.testing.assert_array_equal(Window(memory, instruction.outputs[0]).read(), expected)
 
 
+@pytest.mark.parametrize("name", instruction_sets())
+def test_a_step_that_overflows_in_place_leaves_its_input(name):
+    def view(address, dtype, *shape):
+        return View("m", address, dtype, shape, packed_strides(shape, dtype))
+
+    memory, x = np.zeros(256, np.uint8), view(0, "int8", 1, 2, 1, 1)
+    inputs = x, view(16, "int8", 1, 1, 1, 1), view(32, "int32", 1), view(64, "float64", 1)
+    for operand, values in zip(inputs, ([0, 100], 1, 1, 2.0**25), strict=True):
+        Window(memory, operand).write(np.reshape(values, operand.shape))
+    call = Call("conv", (("rounding", "away"),))
+    program = NativeProgram(
+        [Instruction("mac", "npu", call, inputs, (x,), 0)], {"m": memory}, {}, name
+    )
+    assert program.run(0, 1) == 0
+    assert memory[:2].tolist() == [0, 100]
+
+
 def test_another_thread_runs_during_an_inference():
     m, rng = Model(), np.random.default_rng(0)
     y = weighted_layer(m, rng, m.input((1, 64, 64, 64), "int8", 0.05, 3), "conv", 64, (3, 3))

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from ...support.text import short_name
 from .c_text import braces, byte_array
-from .model_source import ModelSource
+from .model_source import FORMAT_VERSION, ModelSource
 
 MARK = "Written by npuc build."
 _FOREIGN = (
     "This model was compiled by npuc. Its commands are not the chip's, so it runs only on npuc's "
     "C runtime (see npuc c-runtime), and not on Nordic's driver."
 )
+_TOO_OLD = "This model needs a newer C runtime: run npuc c-runtime FOLDER --force."
 _LAYER_LIMITS = "\n".join(
     f"#ifndef AXON_LAYER_TEST_{end}_LAYER\n#define AXON_LAYER_TEST_{end}_LAYER {value}\n#endif"
     for end, value in (("START", 0), ("STOP", 1_000_000))
@@ -28,7 +29,8 @@ def _header(guard: str, about: str, *body: str) -> str:
             f"/* {about} {MARK} Include it in one C file only. */",
             f"#ifndef {guard}\n#define {guard}\n",
             '#include "drivers/axon/nrf_axon_nn_infer.h"\n',
-            f'#ifndef NPUC_AXON_RUNTIME\n#error "{_FOREIGN}"\n#else\n',
+            f'#ifndef NPUC_AXON_RUNTIME\n#error "{_FOREIGN}"',
+            f'#elif NPUC_AXON_RUNTIME < {FORMAT_VERSION}\n#error "{_TOO_OLD}"\n#else\n',
             *body,
             "\n#endif\n#endif\n",
         ]

@@ -16,7 +16,7 @@ from .c_text import braces, byte_array, string
 
 MEMORIES = ("interlayer", "nvm", "persistent")
 """In the order in which the runtime numbers them."""
-_FORMAT_VERSION = 2
+FORMAT_VERSION = 2
 """Of the header, as NPUC_AXON_RUNTIME in npuc_axon.h."""
 _INTERFACE = "0x010400"
 """The version of the vendor's interface that the runtime follows."""
@@ -105,7 +105,7 @@ class ModelSource:
             "model_const_ptr": f"axon_model_const_{name}",
             "model_const_size": len(constants),
             "kernels": f"kernels_{name}",
-            "program": braces([_FORMAT_VERSION, *code, f"ports_{name}"]),
+            "program": braces([FORMAT_VERSION, *code, f"ports_{name}"]),
         }
         if labels:
             lines.append(f"const char *labels_{name}[] = {braces(map(string, labels))};")

@@ -39,4 +39,6 @@ class Recognize(ModulePass):
         attention = FuseMask(), FuseMaskedScale(), FuseGuard()
         biases = HoistAffinePastReshape(), FoldAffineIntoLayer()
         with np.errstate(all="ignore"):
-            simplify(op, *norms, *attention, RecogniseRotary(), RecogniseActivation(self.silu), *biases)
+            simplify(
+                op, *norms, *attention, RecogniseRotary(), RecogniseActivation(self.silu), *biases
+            )

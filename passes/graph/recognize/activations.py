@@ -37,7 +37,9 @@ class RecogniseActivation(RewritePattern):
                     if np.allclose(values, known, 2e-5, 2e-5):
                         # A SiLU keeps the product's name, and so the range that it was given.
                         layer = joined_layers(*[op] * (function == "silu"), *chain.ops)
-                        rewriter.replace(op, [], [builder_for(rewriter, layer).unary(function, root)])
+                        rewriter.replace(
+                            op, [], [builder_for(rewriter, layer).unary(function, root)]
+                        )
                         return
             if isinstance(root.owner, graph.PairOp | graph.PointwiseOp) and len(roots) < 16:
                 roots += root.owner.operands

@@ -35,7 +35,10 @@ def _is_side_input(value: SSAValue) -> bool:
 
 def _added_mask(op: object, builder: graph.GraphBuilder) -> tuple[SSAValue, SSAValue] | None:
     """The scores that `op` masks, and what it adds to them in effect."""
-    if not isinstance(op, graph.AddOp | graph.SubOp | graph.SelectOp) or not op.result.has_one_use():
+    if (
+        not isinstance(op, graph.AddOp | graph.SubOp | graph.SelectOp)
+        or not op.result.has_one_use()
+    ):
         return None
     if op.tensor.dtype != "float32" or op.params.get("clamp", NO_CLAMP) != NO_CLAMP:
         return None
@@ -105,7 +108,9 @@ def guarded_softmax(op: graph.SelectOp) -> _Softmax | None:
         return None
     tests_nan = test.function == "not_equal" and test.lhs is test.rhs is op.other
     alone = {use.operation for use in op.other.uses} == {op, test} and softmax.tensor == op.tensor
-    return softmax if tests_nan and alone and number_in(op.chosen) == 0 and is_float(softmax) else None
+    return (
+        softmax if tests_nan and alone and number_in(op.chosen) == 0 and is_float(softmax) else None
+    )
 
 
 class FuseGuard(RewritePattern):

@@ -5,17 +5,21 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ....dialects import graph
 from ..affine import by_channel
 from ..rewriting import builder_for
-from .pieces import is_float
+from .pieces import commuted, is_float
 
 
 class HoistAffinePastReshape(RewritePattern):
     """It then folds into the layer."""
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: graph.MulOp | graph.AddOp, rewriter: PatternRewriter, /) -> None:
-        for value, other in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
+    def match_and_rewrite(self, op: graph.PairOp, rewriter: PatternRewriter, /) -> None:
+        for value, other in commuted(op):
             reshape = value.owner
-            if not isinstance(reshape, graph.ReshapeOp) or not value.has_one_use() or not is_float(op):
+            if (
+                not isinstance(reshape, graph.ReshapeOp)
+                or not value.has_one_use()
+                or not is_float(op)
+            ):
                 continue
             dense = reshape.input.owner
             if not isinstance(dense, graph.DenseOp) or not dense.result.has_one_use():

@@ -14,7 +14,7 @@ from ....kernels.normalization import Normalize
 from ....kernels.rounding import NO_CLAMP
 from ..affine import by_channel
 from ..rewriting import builder_for
-from .pieces import Pieces, is_float, number_in, pieces_to
+from .pieces import Pieces, commuted, is_float, number_in, pieces_to
 
 _Reducing = graph.MeanOp | graph.ReduceOp
 _PROBES = ((1.0, 0.0), (50.0, 0.0), (1.0, 2.0), (3e-2, 0.0), (1e-3, 0.0), (1e-6, 0.0))
@@ -49,7 +49,9 @@ def _fit(pieces: Pieces, axes: Shape) -> _Fit | None:
         for norm in ("standard", "rms") if epsilon < 0.5 else ():
             unit = Normalize(norm=norm, axes=inner, epsilon=epsilon).run([given], spec_of(given))
             centred = unit - unit.mean(outer, keepdims=True)
-            gain = (centred * results).sum(outer, keepdims=True) / (centred**2).sum(outer, keepdims=True)
+            gain = (centred * results).sum(outer, keepdims=True) / (centred**2).sum(
+                outer, keepdims=True
+            )
             shift = (results - gain * unit).mean(outer, keepdims=True)
             if np.abs(gain * unit + shift - results).max() < 1e-4 * np.abs(results).max():
                 return _Fit(norm, epsilon, gain[0], shift[0])
@@ -94,10 +96,13 @@ def _affine_of(norm: SSAValue) -> tuple[Array, Array] | None:
 
 class FuseNormAffine(RewritePattern):
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: graph.MulOp | graph.AddOp, rewriter: PatternRewriter, /) -> None:
-        for value, other in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
+    def match_and_rewrite(self, op: graph.PairOp, rewriter: PatternRewriter, /) -> None:
+        for value, other in commuted(op):
             norm = value.owner
-            if not isinstance(norm, graph.NormalizeOp | graph.LayerNormOp) or norm.tensor != op.tensor:
+            if (
+                not isinstance(norm, graph.NormalizeOp | graph.LayerNormOp)
+                or norm.tensor != op.tensor
+            ):
                 continue
             affine, amounts = _affine_of(value), by_channel(other, op.tensor.shape[-1])
             if affine and amounts is not None:
@@ -105,6 +110,8 @@ class FuseNormAffine(RewritePattern):
                 scales = isinstance(op, graph.MulOp)
                 affine = (gain * amounts, shift * amounts) if scales else (gain, shift + amounts)
                 terms = {"norm": norm.norm, "epsilon": norm.epsilon, "clamp": op.clamp}
-                y = builder.add(graph.LayerNormOp, norm.input, *map(builder.constant, affine), **terms)
+                y = builder.add(
+                    graph.LayerNormOp, norm.input, *map(builder.constant, affine), **terms
+                )
                 rewriter.replace(op, [], [y])
                 return

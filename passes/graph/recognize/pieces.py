@@ -74,6 +74,11 @@ def pieces_to(last: SSAValue, is_piece: IsPiece) -> Iterator[Pieces]:
             known += [x for x in dict.fromkeys(_computed(op)) if x not in known]
 
 
+def commuted(op: graph.PairOp) -> list[tuple[SSAValue, SSAValue]]:
+    """The operands of a sum or a product in both orders. None for any other operator."""
+    return [(op.lhs, op.rhs), (op.rhs, op.lhs)] if op.title in ("add", "mul") else []
+
+
 def number_in(value: SSAValue) -> float | None:
     """The value of a constant whose elements are all the same."""
     array = graph.real_constant(value) if tensor_of(value).spec.size == 1 else None

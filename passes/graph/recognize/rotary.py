@@ -18,7 +18,9 @@ def _is_piece(op: graph.LayerOp) -> bool:
     """It moves or negates elements, and so treats all values alike."""
     negates = op.title == "neg" or (op.title == "mul" and -1 in map(number_in, op.operands))
     plain = op.params.get("clamp", NO_CLAMP) == NO_CLAMP
-    return op.tensor.dtype == "float32" and (isinstance(op, graph.MovementOp) or (negates and plain))
+    return op.tensor.dtype == "float32" and (
+        isinstance(op, graph.MovementOp) or (negates and plain)
+    )
 
 
 def _factors(value: SSAValue) -> list[tuple[graph.MulOp, SSAValue, SSAValue]]:
@@ -34,7 +36,10 @@ class RecogniseRotary(RewritePattern):
         if not is_float(op) or not op.tensor.rank or op.tensor.shape[-1] % 2:
             return
         left, right = _factors(op.lhs), _factors(op.rhs)
-        for (first, x, cosines), (second, turned, sines) in [*product(left, right), *product(right, left)]:
+        for (first, x, cosines), (second, turned, sines) in [
+            *product(left, right),
+            *product(right, left),
+        ]:
             pieces = pieces_between(x, turned, _is_piece)
             if not pieces or not tensor_of(x) == tensor_of(turned) == op.tensor:
                 continue

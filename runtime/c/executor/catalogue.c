@@ -6,10 +6,11 @@
     X(add) X(arg_extreme) X(average_pool) X(binary) X(bitwise_xor) X(blocks) X(broadcast) X(cast) \
     X(clip) X(concat) X(conv) X(conv_accumulate) X(conv_transpose) X(copy) X(dense) \
     X(dense_accumulate) X(depthwise_conv) X(dequantize) X(fixed_lstm) X(gather) X(gather_nd) \
-    X(local_response) X(lookup) X(matmul) X(matmul_accumulate) X(max_pool) X(mul) X(normalize) \
-    X(pad) X(prelu) X(quantize) X(real_softmax) X(reduce) X(requantize) X(resize_codes) \
-    X(resize_linear) X(resize_nearest) X(select) X(slice) X(softmax) X(softmax16) \
-    X(squared_difference) X(sub) X(sum) X(transpose) X(unary) X(unit_length)
+    X(layer_norm) X(local_response) X(lookup) X(masked_softmax) X(matmul) X(matmul_accumulate) \
+    X(max_pool) X(mul) X(normalize) X(pad) X(prelu) X(quantize) X(real_softmax) X(reduce) \
+    X(requantize) X(resize_codes) X(resize_linear) X(resize_nearest) X(rotary) X(select) X(slice) \
+    X(softmax) X(softmax16) X(squared_difference) X(sub) X(sum) X(transpose) X(unary) \
+    X(unit_length)
 /* clang-format on */
 
 #define DECLARE(name) extern const npuc_kernel npuc_kernel_##name;

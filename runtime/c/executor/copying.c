@@ -16,7 +16,7 @@ typedef uint8x16_t bytes16;
 #define zip_high vzip2q_u8
 #endif
 
-#if defined(BLOCKS) && defined(__GNUC__)
+#if defined(BLOCKS) && defined(__GNUC__) && defined(__OPTIMIZE__)
 #include <string.h>
 
 typedef uint64_t halves __attribute__((vector_size(16)));

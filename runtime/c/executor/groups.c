@@ -37,15 +37,25 @@ int npuc_each_group(npuc_op *op, unsigned axes, int reduces, npuc_groups *groups
     }
     if (!npuc_expect(op, npuc_same_shape(op->in, op->out)) || !npuc_ready(op)) return 0;
     groups->size = npuc_count(groups->terms);
+    groups->start = 0 - groups->size;
     npuc_merge_axes(terms, groups->sides);
     npuc_merge_axes(outer, 2);
     npuc_begin(&groups->outer, outer, 2);
     return reduces || groups->size;
 }
 
+int npuc_each_row(npuc_op *op, size_t inputs, npuc_codings *codings, npuc_groups *rows)
+{
+    npuc_read_codings(op, inputs, codings);
+    for (size_t n = 1; n < inputs; n++) npuc_expect(op, npuc_broadcast(&op->in[n], op->out));
+    return npuc_require(op, codings->on_reals, NPUC_UNSUPPORTED) &&
+           npuc_each_group(op, npuc_last_axis(op), 0, rows);
+}
+
 int npuc_next_group(npuc_groups *groups)
 {
     if (!npuc_advance(&groups->outer)) return 0;
+    groups->start += groups->size;
     for (unsigned side = 0; side < 2; side++) groups->terms[side].data = groups->outer.at[side];
     return 1;
 }

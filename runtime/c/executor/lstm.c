@@ -77,6 +77,8 @@ NPUC_KERNEL(fixed_lstm, 6, 3, ON_CODES)
         recurrent[gate] = npuc_multiplier_of(op, "recurrent_multipliers", gate);
     }
     check_operands(op);
+    for (int n = 0; n < 2 && !steps && npuc_ready(op); n++)
+        npuc_copy_view(&op->out[1 + n], &op->in[HIDDEN + n]);
     /* A step reads the hidden state from the sequence, and keeps its cells in the last output. */
     for (uint32_t at = 0, end = npuc_ready(op) ? npuc_count(sequence) : 0; at < end; at++) {
         uint32_t step = at / units, sample = step / steps, state = sample * units + at % units;

@@ -49,7 +49,7 @@ NPUC_KERNEL(unit_length, 1, 1, ON_CODES)
     }
 }
 
-NPUC_KERNEL(normalize, 1, 1, ON_REALS)
+static void normalize(npuc_op *op, int affine)
 {
     enum { STANDARD, RMS, L1, L2 };
     int norm = npuc_choice(op, "norm", "standard\0rms\0l1\0l2\0");
@@ -57,12 +57,14 @@ NPUC_KERNEL(normalize, 1, 1, ON_REALS)
     npuc_codings codings;
     npuc_groups group;
     npuc_walk walk;
-    npuc_read_codings(op, 1, &codings);
-    if (!npuc_require(op, codings.on_reals, NPUC_UNSUPPORTED) ||
-        !npuc_each_group(op, npuc_axes(op), 0, &group))
+    if (!affine) npuc_read_codings(op, 1, &codings);
+    if (affine ? !npuc_each_row(op, 3, &codings, &group)
+               : !npuc_require(op, codings.on_reals, NPUC_UNSUPPORTED) ||
+                     !npuc_each_group(op, npuc_axes(op), 0, &group))
         return;
     while (npuc_next_group(&group)) {
         double mean = 0, sum = 0, length;
+        uint32_t index = 0;
         for (npuc_each_term(&group, &walk); norm == STANDARD && npuc_advance(&walk);)
             mean += npuc_load_real(walk.at[0], codings.in);
         mean /= group.size;
@@ -74,10 +76,17 @@ NPUC_KERNEL(normalize, 1, 1, ON_REALS)
         if (norm >= L1 && length < epsilon) length = epsilon;
         for (npuc_each_term(&group, &walk); npuc_advance(&walk);) {
             double x = npuc_load_real(walk.at[0], codings.in) - mean;
-            npuc_store_real(walk.at[1], &codings, norm < L1 || sum > 0 ? (float)(x / length) : 0);
+            float y = norm < L1 || sum > 0 ? (float)(x / length) : 0;
+            if (affine) y *= npuc_beside(op, 1, &codings, &group, index);
+            if (affine) y += npuc_beside(op, 2, &codings, &group, index++);
+            npuc_store_real(walk.at[1], &codings, y);
         }
     }
 }
+
+NPUC_KERNEL(normalize, 1, 1, ON_REALS) { normalize(op, 0); }
+
+NPUC_KERNEL(layer_norm, 3, 1, ON_REALS) { normalize(op, 1); }
 
 NPUC_KERNEL(local_response, 1, 1, ON_REALS)
 {
@@ -87,10 +96,8 @@ NPUC_KERNEL(local_response, 1, 1, ON_REALS)
     double beta = npuc_real(op, "beta", 0, 0);
     npuc_codings codings;
     npuc_groups row;
-    npuc_read_codings(op, 1, &codings);
-    if (!npuc_require(op, codings.on_reals && bias > 0 && alpha >= 0, NPUC_UNSUPPORTED) ||
-        !npuc_each_group(op, npuc_last_axis(op), 0, &row))
-        return;
+    npuc_require(op, bias > 0 && alpha >= 0, NPUC_UNSUPPORTED);
+    if (!npuc_each_row(op, 1, &codings, &row)) return;
     while (npuc_next_group(&row)) {
         for (uint32_t at = 0; at < row.size; at++) {
             double sum = 0, x;

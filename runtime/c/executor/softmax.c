@@ -93,33 +93,49 @@ NPUC_KERNEL(softmax16, 1, 1, ON_CODES)
     }
 }
 
-NPUC_KERNEL(real_softmax, 1, 1, ON_REALS)
-{
-    float beta = (float)npuc_real(op, "beta", 0, 1);
-    int logarithm = npuc_integer(op, "log", 0, 0);
+typedef struct {
     npuc_codings codings;
     npuc_groups row;
-    npuc_walk walk;
-    npuc_read_codings(op, 1, &codings);
-    if (!npuc_require(op, codings.on_reals, NPUC_UNSUPPORTED) ||
-        !npuc_each_group(op, npuc_last_axis(op), 0, &row))
-        return;
-    while (npuc_next_group(&row)) {
-        float most = npuc_load_real(npuc_element(row.terms, 0), codings.in);
+    float beta;
+    int masked;
+} scores;
+
+static float score(const npuc_op *op, const scores *s, uint32_t index)
+{
+    float x = npuc_load_real(npuc_element(s->row.terms, index), s->codings.in);
+    if (!s->masked) return x;
+    x *= s->beta;
+    return x + npuc_beside(op, 1, &s->codings, &s->row, index);
+}
+
+static void real_softmax(npuc_op *op, int masked)
+{
+    int logarithm = npuc_integer(op, "log", 0, 0), guard = npuc_integer(op, "guard", 0, 0);
+    scores s;
+    s.beta = (float)npuc_real(op, "beta", 0, 1);
+    s.masked = masked;
+    if (!npuc_each_row(op, masked ? 2 : 1, &s.codings, &s.row)) return;
+    while (npuc_next_group(&s.row)) {
+        float most = score(op, &s, 0), factor = masked ? 1 : s.beta;
         double peaks = 0, rest = 0, divisor; /* The peaks' 1 would swallow the small terms. */
-        for (npuc_each_term(&row, &walk); npuc_advance(&walk);) {
-            float x = npuc_load_real(walk.at[0], codings.in);
+        for (uint32_t n = 0; n < s.row.size; n++) {
+            float x = score(op, &s, n);
             if (x > most || x != x) most = x;
         }
-        for (npuc_each_term(&row, &walk); npuc_advance(&walk);) {
-            float below = (npuc_load_real(walk.at[0], codings.in) - most) * beta;
+        for (uint32_t n = 0; n < s.row.size; n++) {
+            float below = (score(op, &s, n) - most) * factor;
             *(below == 0 ? &peaks : &rest) += npuc_exp(below);
         }
         divisor = logarithm ? npuc_log1p(rest + (peaks - 1)) : rest + peaks;
-        for (npuc_each_term(&row, &walk); npuc_advance(&walk);) {
-            float below = (npuc_load_real(walk.at[0], codings.in) - most) * beta;
-            npuc_store_real(walk.at[1], &codings,
-                            (float)(logarithm ? below - divisor : npuc_exp(below) / divisor));
+        for (uint32_t n = 0; n < s.row.size; n++) {
+            float below = (score(op, &s, n) - most) * factor;
+            float share = (float)(logarithm ? below - divisor : npuc_exp(below) / divisor);
+            npuc_store_real(npuc_element(&s.row.terms[1], n), &s.codings,
+                            guard && share != share ? 0 : share);
         }
     }
 }
+
+NPUC_KERNEL(real_softmax, 1, 1, ON_REALS) { real_softmax(op, 0); }
+
+NPUC_KERNEL(masked_softmax, 2, 1, ON_REALS) { real_softmax(op, 1); }

@@ -176,7 +176,7 @@ static npuc_plan *plan_products(npuc_program *program, const npuc_op *op, plan *
 {
     const npuc_weighted *w = &c->weighted;
     const npuc_window *window = &c->window;
-    const npuc_isa *isa = p->isa = npuc_isa_of(program);
+    const npuc_isa *isa = p->isa = program->isa;
     const int bytes = x->type != NPUC_INT16;
     const int by_lane = c->groups > 1 && c->group_inputs == 1 && c->group_outputs == 1;
     const int whole_rows = c->groups == 1 && window->dilation[1] == 1;
@@ -187,6 +187,7 @@ static npuc_plan *plan_products(npuc_program *program, const npuc_op *op, plan *
     npuc_sweep *sweep = &p->sweep;
     if (w->weights->type == NPUC_INT16) return NULL;
     sweep->window = *window;
+    sweep->may_fail = w->part.last && w->requantizer.rounding == NPUC_AWAY;
     sweep->staged_type = by_lane ? (bytes ? NPUC_UINT8 : NPUC_INT16)
                          : quads ? isa->quad_type
                                  : NPUC_INT16;

@@ -40,7 +40,7 @@ static npuc_plan *plan_elements(npuc_program *program, npuc_op *op, const npuc_e
     }
     if (stages && !npuc_stage(program, NPUC_RESULT, y, &p->transfers[0])) return NULL;
     p->plan.run = run;
-    p->isa = npuc_isa_of(program);
+    p->isa = program->isa;
     p->kernel = *kernel;
     p->count = npuc_count(y);
     for (unsigned n = 0; n < 3; n++) {

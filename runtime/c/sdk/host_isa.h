@@ -5,12 +5,14 @@
 #include "../executor/reals.h"
 #include "../executor/rescaling.h"
 
-#if defined(__GNUC__) && defined(__x86_64__)
+/* Without optimisation the vector kernels would be slow, and GCC 12 crashes on them. */
+#if !defined(__GNUC__) || !defined(__OPTIMIZE__)
+#elif defined(__x86_64__)
 #define NPUC_X86
 #if defined(__clang__) ? __clang_major__ >= 13 : __GNUC__ >= 11
 #define NPUC_AVX_VNNI
 #endif
-#elif defined(__GNUC__) && defined(__aarch64__) && defined(__ARM_NEON)
+#elif defined(__aarch64__) && defined(__ARM_NEON)
 #define NPUC_NEON
 #if defined(__ARM_FEATURE_DOTPROD) || \
     (defined(__linux__) && (!defined(__clang__) || __clang_major__ >= 16))

@@ -19,9 +19,9 @@ npuc_planner npuc_plan_convolution, npuc_plan_depthwise, npuc_plan_dense, npuc_p
     npuc_plan_sum;
 npuc_planner npuc_plan_rescaling, npuc_plan_reals, npuc_plan_transfer;
 
-const npuc_isa *npuc_isa_of(const npuc_program *program);
 /* Zeroed and aligned for vectors. It lasts as long as the program. */
 void *npuc_allocate(npuc_program *program, size_t size);
+void npuc_free_allocations(npuc_program *program);
 
 /* All plans share these. One may read a vector past the end of what it asked for. */
 typedef enum {
@@ -39,6 +39,11 @@ uint8_t *npuc_scratch(npuc_program *program, npuc_use use, size_t size);
 NPUC_INLINE int32_t *npuc_aligned(int32_t *array)
 {
     return array + (NPUC_MOST_LANES - (uintptr_t)array / sizeof *array % NPUC_MOST_LANES);
+}
+
+NPUC_INLINE size_t npuc_bytes_of(const npuc_view *view)
+{
+    return npuc_count(view) * npuc_type_size(view->type);
 }
 
 int npuc_is_constant(const npuc_program *program, const npuc_view *view);
@@ -63,6 +68,7 @@ typedef struct {
     npuc_window window;
     unsigned staged_type;
     int32_t padding; /* As a staged code. */
+    int may_fail;    /* Then the result is staged, so that a failure overwrites no input. */
     uint32_t fold;   /* How many neighbouring output pixels are taken as one, to fill the lanes. */
 
     npuc_view x, y; /* Each pixel's channels, and each row of `x`, are contiguous. */
@@ -80,7 +86,7 @@ typedef struct {
 
 /* What staging adds to a code. */
 int32_t npuc_staging_shift(unsigned type, unsigned staged_type);
-/* The caller has set the first four members. It may have staged the input too. */
+/* The caller has set the first five members. It may have staged the input too. */
 int npuc_plan_sweep(npuc_program *program, npuc_sweep *sweep, const npuc_view *x,
                     const npuc_view *y);
 /* From the start of a window to one of its taps. */
@@ -119,12 +125,24 @@ typedef struct {
     npuc_filters *packed;
 } npuc_weights;
 
-#define NPUC_BUCKETS 1024
-npuc_filters **npuc_filter_table(npuc_program *program);
 /* The caller has set `packing` and `weighted`. */
 int npuc_plan_weights(npuc_program *program, const npuc_op *op, npuc_weights *weights);
 /* Makes `packed` hold what the memories now hold. Gives 0 without memory. */
 int npuc_refresh_weights(npuc_program *program, npuc_weights *weights);
 uint32_t npuc_group_columns(const npuc_packing *packing);
+
+#define NPUC_BUCKETS 1024
+
+struct npuc_program {
+    const npuc_machine *machine;
+    size_t *constant_bytes;
+    const npuc_isa *isa;
+    struct npuc_entry *entries;
+    size_t length, capacity;
+    void *allocations; /* Each begins with the address of the one before. */
+    uint8_t *scratch[NPUC_SCRATCHES];
+    size_t scratch_size[NPUC_SCRATCHES];
+    npuc_filters *filters[NPUC_BUCKETS]; /* By their hash. */
+};
 
 #endif

@@ -107,7 +107,7 @@ static npuc_plan *plan_windows(npuc_program *program, const npuc_op *op, const p
         return NULL;
     *p = *draft;
     p->plan.run = run;
-    p->isa = npuc_isa_of(program);
+    p->isa = program->isa;
     p->sweep.fold = 1;
     p->sweep.staged_type = x->type == NPUC_INT16 ? NPUC_INT16 : NPUC_UINT8;
     p->sweep.padding = p->step == NPUC_GREATEST && x->type == NPUC_INT16 ? INT16_MIN : 0;

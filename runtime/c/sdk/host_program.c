@@ -1,29 +1,18 @@
-/* A program's list of instructions, and the memory that their plans use. */
+/* A program's list of instructions. */
 #include <stdlib.h>
 
 #include "host_plan.h"
 
-#define ALIGNMENT 64
+/* A plan takes about 2 KB, and each turn of a repeat has its own. Later instructions get none. */
+#define MOST_PLANS 100000
 
-typedef struct {
+typedef struct npuc_entry {
     npuc_plan *plan; /* Without one, it is decoded again and run by the executor's kernel. */
     npuc_reader command;
     npuc_bytes name;
     int32_t iteration;
     uint8_t *results; /* Where its outputs go first, if one may overlap an input. */
 } entry;
-
-struct npuc_program {
-    const npuc_machine *machine;
-    size_t *constant_bytes;
-    const npuc_isa *isa;
-    entry *entries;
-    size_t length, capacity;
-    void *allocations; /* Each begins with the address of the one before. */
-    uint8_t *scratch[NPUC_SCRATCHES];
-    size_t scratch_size[NPUC_SCRATCHES];
-    npuc_filters *filters[NPUC_BUCKETS];
-};
 
 static const npuc_isa *const instruction_sets[] = {
 #ifdef NPUC_X86
@@ -95,81 +84,9 @@ npuc_program *npuc_create_program(const npuc_machine *machine, const size_t *con
 void npuc_destroy_program(npuc_program *program)
 {
     if (!program) return;
-    for (void *block = program->allocations, *next; block; block = next) {
-        next = *(void **)block;
-        free(block);
-    }
+    npuc_free_allocations(program);
     free(program->entries);
     free(program);
-}
-
-const npuc_isa *npuc_isa_of(const npuc_program *program) { return program->isa; }
-
-npuc_filters **npuc_filter_table(npuc_program *program) { return program->filters; }
-
-void *npuc_allocate(npuc_program *program, size_t size)
-{
-    uint8_t *block = size < SIZE_MAX - ALIGNMENT ? calloc(size + ALIGNMENT, 1) : NULL;
-    if (!block) return NULL;
-    *(void **)block = program->allocations;
-    program->allocations = block;
-    return block + ALIGNMENT - (uintptr_t)block % ALIGNMENT;
-}
-
-/* Earlier plans keep the buffer that they got, so a new one is at least half as large again. */
-uint8_t *npuc_scratch(npuc_program *program, npuc_use use, size_t size)
-{
-    size_t old = program->scratch_size[use];
-    if ((size += 4 * NPUC_MOST_LANES) > old) {
-        uint8_t *larger =
-            npuc_allocate(program, size = size > old + old / 2 ? size : old + old / 2);
-        if (!larger) return NULL;
-        program->scratch[use] = larger;
-        program->scratch_size[use] = size;
-    }
-    return program->scratch[use];
-}
-
-static uintptr_t end_of(const npuc_view *view)
-{
-    uintptr_t end = (uintptr_t)view->data + npuc_type_size(view->type);
-    for (int axis = 0; axis < view->rank; axis++) {
-        uint32_t size = axis == view->ring_axis ? view->ring_slots : view->shape[axis];
-        end += (uintptr_t)view->strides[axis] * (size - 1);
-    }
-    return end;
-}
-
-int npuc_may_overlap(const npuc_view *a, const npuc_view *b)
-{
-    return npuc_count(a) && npuc_count(b) && (uintptr_t)a->data < end_of(b) &&
-           (uintptr_t)b->data < end_of(a);
-}
-
-int npuc_is_constant(const npuc_program *program, const npuc_view *view)
-{
-    for (size_t n = 0; n < program->machine->memory_count; n++) {
-        uintptr_t start = (uintptr_t)program->machine->memories[n].data;
-        if ((uintptr_t)view->data >= start && end_of(view) <= start + program->constant_bytes[n])
-            return 1;
-    }
-    return 0;
-}
-
-static size_t bytes_of(const npuc_view *view)
-{
-    return npuc_count(view) * npuc_type_size(view->type);
-}
-
-int npuc_stage(npuc_program *program, npuc_use use, npuc_view *view, npuc_transfer *transfer)
-{
-    uint8_t *scratch = npuc_scratch(program, use, bytes_of(view));
-    if (!scratch) return 0;
-    *(use == NPUC_RESULT ? &transfer->to : &transfer->from) = *view;
-    npuc_pack(view, scratch);
-    *(use == NPUC_RESULT ? &transfer->from : &transfer->to) = *view;
-    npuc_plan_copy(&transfer->to, &transfer->from);
-    return 1;
 }
 
 static int overlaps_an_input(npuc_op *op)
@@ -186,7 +103,7 @@ static int overlaps_an_input(npuc_op *op)
 
 static void move_outputs(npuc_op *op, uint8_t *to)
 {
-    for (size_t n = 0; n < op->kernel->outputs; to += bytes_of(&op->out[n++]))
+    for (size_t n = 0; n < op->kernel->outputs; to += npuc_bytes_of(&op->out[n++]))
         npuc_pack(&op->out[n], to);
 }
 
@@ -194,7 +111,7 @@ static void prepare_for_executor(npuc_program *program, npuc_op *op, entry *e)
 {
     if (overlaps_an_input(op)) {
         size_t size = 0;
-        for (size_t n = 0; n < op->kernel->outputs; n++) size += bytes_of(&op->out[n]);
+        for (size_t n = 0; n < op->kernel->outputs; n++) size += npuc_bytes_of(&op->out[n]);
         e->results = npuc_scratch(program, NPUC_RESULT, size);
         if (!npuc_require(op, e->results != NULL, NPUC_NO_MEMORY)) return;
         move_outputs(op, e->results);
@@ -211,7 +128,9 @@ void npuc_append(npuc_op *op, void *context)
     e.command.at = op->command;
     e.name = op->name;
     e.iteration = op->iteration;
-    for (size_t n = 0; program->isa && n < sizeof planners / sizeof *planners; n++) {
+    for (size_t n = 0;
+         program->isa && program->length < MOST_PLANS && n < sizeof planners / sizeof *planners;
+         n++) {
         if (strcmp(planners[n].kernel, op->kernel->name) == 0) {
             npuc_op spare = *op;
             e.plan = planners[n].planner(program, &spare, planners[n].variant);

@@ -42,7 +42,7 @@ int npuc_plan_sweep(npuc_program *program, npuc_sweep *s, const npuc_view *x, co
     s->x = *x;
     s->y = *y;
     if (!has_packed_rows(x) && !npuc_stage(program, NPUC_FIRST, &s->x, &s->gather)) return 0;
-    if (!(s->fold > 1 ? has_packed_rows(y) : has_packed_pixels(y)) &&
+    if ((s->may_fail || !(s->fold > 1 ? has_packed_rows(y) : has_packed_pixels(y))) &&
         !npuc_stage(program, NPUC_RESULT, &s->y, &s->scatter))
         return 0;
     return (s->image = npuc_scratch(program, NPUC_SECOND, (size_t)bytes)) != NULL;

@@ -13,8 +13,7 @@ uint32_t npuc_group_columns(const npuc_packing *p)
 static size_t place_of(const npuc_weights *w, int part)
 {
     size_t place = sizeof w->packing;
-    for (int n = 0; n < part && n < ZEROS; n++)
-        place += npuc_count(&w->operands[n]) * npuc_type_size(w->operands[n].type);
+    for (int n = 0; n < part && n < ZEROS; n++) place += npuc_bytes_of(&w->operands[n]);
     return place + (part == END ? w->packing.channels * sizeof(int16_t) : 0);
 }
 
@@ -170,7 +169,7 @@ static npuc_filters *find_or_pack(npuc_program *program, npuc_weights *w)
 {
     size_t size = place_of(w, END);
     uint64_t hash = hash_of(w->source, size);
-    npuc_filters **bucket = &npuc_filter_table(program)[(hash >> 32) % NPUC_BUCKETS], *f;
+    npuc_filters **bucket = &program->filters[(hash >> 32) % NPUC_BUCKETS], *f;
     for (f = *bucket; f; f = f->next)
         if (f->hash == hash && f->size == size && memcmp(f->source, w->source, size) == 0) return f;
     if (!(f = new_filters(program, w))) return NULL;
