@@ -12,7 +12,7 @@ from ..frontends.shapes import InputShapes
 from ..passes.graph.canonicalize import Canonicalize
 from ..passes.quantize.prepare import Prepare, fold_layers
 from ..passes.quantize.range_migration import rename_ranges
-from ..passes.quantize.ranges import Ranges
+from ..passes.quantize.ranges import REARRANGING, Ranges, tensor_names
 from ..support.errors import error_context
 from ..support.files import Source, read_source
 from .samples import Ports
@@ -35,6 +35,22 @@ def read_model(model: Model) -> tuple[str, bytes]:
     return read_source(serialize() if serialize else model)  # pyright: ignore[reportArgumentType]
 
 
+def _prepare(module: ModuleOp, ranges: Ranges | None) -> ModuleOp:
+    """Ranges of the pieces of a layer, as release 1 saved them, keep that layer in pieces."""
+    in_pieces = module.clone() if ranges else None
+    Prepare().apply(new_context(), module)
+    if ranges and in_pieces:
+        Prepare(recognize=False).apply(new_context(), in_pieces)
+        if ranges.keys() & _layer_results(in_pieces) - _layer_results(module):
+            return in_pieces
+    return module
+
+
+def _layer_results(module: ModuleOp) -> set[str]:
+    names = tensor_names(container_of(module, graph.ModelOp))
+    return {name for value, name in names.items() if not isinstance(value.owner, REARRANGING)}
+
+
 def prepared(
     model: Model,
     shapes: InputShapes | None = None,
@@ -52,7 +68,7 @@ def prepared(
             Canonicalize().apply(new_context(), earlier)
         elif ranges and any(ops_of(module, graph.CastOp)):
             earlier = module.clone()
-        Prepare().apply(new_context(), module)
+        module = _prepare(module, ranges)
         if ranges and earlier:
             fold_layers(earlier)
             rename_ranges(ranges, *(container_of(x, graph.ModelOp) for x in (earlier, module)))

@@ -1,6 +1,8 @@
 """Tensors whose channels can be scaled together without changing what the model computes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import product
 from math import inf
 
 import numpy as np
@@ -15,13 +17,19 @@ from ...kernels.rounding import NO_CLAMP
 from .ranges import tensor_names
 
 
+_SELF_GATED = ("hard_swish", "silu")
+_GLU_GATES = ("silu", "gelu", "gelu_tanh")
+
+
 @dataclass
 class Group:
     values: list[SSAValue]
     producers: list[graph.WeightedOp] = field(default_factory=list[graph.WeightedOp])
+    norms: list[graph.LayerNormOp] = field(default_factory=list[graph.LayerNormOp])
+    """Their gains and shifts take the scales, which smooths a transformer's outlier channels."""
     readers: list[graph.WeightedOp] = field(default_factory=list[graph.WeightedOp])
     gates: list[graph.UnaryOp] = field(default_factory=list[graph.UnaryOp])
-    """Each hard swish, and the sigmoid of each SiLU. They need their input unscaled."""
+    """Each hard swish and SiLU, or the sigmoid of one in pieces. They need their input unscaled."""
     ceiling: float = inf
     """The lowest upper clamp of any tensor in the group."""
 
@@ -34,6 +42,8 @@ class Group:
             along = np.moveaxis(array_of(op.filter), op.CHANNEL_AXIS, -1) * gains
             _set(op, 1, np.moveaxis(along, -1, op.CHANNEL_AXIS))
             _set(op, 2, array_of(op.bias) * gains)
+        for op, position in product(self.norms, (1, 2)):
+            _set(op, position, array_of(op.operands[position]) * gains)
         for op in self.readers:
             _set(op, 1, array_of(op.filter) / gains[input_channels(op)])
         for gate in self.gates:
@@ -55,7 +65,7 @@ def input_channels(op: graph.WeightedOp) -> Array:
     return (firsts[:, None] + np.arange(shape[3]))[:, None, None]
 
 
-def _set(op: graph.WeightedOp, position: int, array: Array) -> None:
+def _set(op: graph.LayerOp, position: int, array: Array) -> None:
     old = op.operands[position]
     op.operands[position] = graph.GraphBuilder(op, eager=False).constant(array.astype(np.float32))
     if not old.uses and isinstance(old.owner, graph.ConstantOp):
@@ -70,31 +80,32 @@ def _undo_gains(gate: graph.UnaryOp, gains: Array) -> None:
     weights = builder.constant((1 / gains / divisor).astype(np.float32).reshape(1, 1, 1, -1))
     bias = builder.constant(np.full(len(gains), shift, np.float32))
     undone = builder.add(graph.DepthwiseConvOp, gate.input, weights, bias, clamp=clamp)
-    if hard:
-        product = graph.MulOp.make(gate.input, undone, clamp=gate.clamp, layer=gate.layer)
-        Rewriter.replace_op(gate, product)
-    else:
+    if gate.function == "sigmoid":
         gate.operands = [undone]
+        return
+    factor = undone if hard else builder.unary("sigmoid", undone)
+    gated = graph.MulOp.make(gate.input, factor, clamp=gate.clamp, layer=gate.layer)
+    Rewriter.replace_op(gate, gated)
 
 
-def _has_constants(op: graph.WeightedOp) -> bool:
-    fixed = all(graph.constant_array(x) is not None for x in (op.filter, op.bias))
-    return fixed and op.x.dtype == tensor_of(op.filter).dtype == "float32"
+def _has_constants(op: graph.WeightedOp | graph.LayerNormOp) -> bool:
+    fixed = all(graph.constant_array(x) is not None for x in op.operands[1:])
+    return fixed and op.x.dtype == tensor_of(op.operands[1]).dtype == "float32"
 
 
 def _is_gate(op: object) -> bool:
     if not isinstance(op, graph.UnaryOp) or op.x.rank != 4:
         return False
-    product = op.result.get_user_of_unique_use()
-    gates_its_input = isinstance(product, graph.MulOp) and op.input in product.operands
-    return op.function == "hard_swish" or (op.function == "sigmoid" and gates_its_input)
+    user = op.result.get_user_of_unique_use()
+    gates_its_input = isinstance(user, graph.MulOp) and op.input in user.operands
+    return op.function in _SELF_GATED or (op.function == "sigmoid" and gates_its_input)
 
 
-def _is_gating_factor(value: SSAValue) -> bool:
-    """Whether the value lies between 0 and 1, as the factors of squeeze-and-excitation do."""
+def _is_gating_factor(value: SSAValue, functions: Collection[str]) -> bool:
+    """Whether it gates another tensor, as in squeeze-and-excitation or SwiGLU."""
     while isinstance(op := value.owner, graph.ReshapeOp):
         value = op.input
-    return isinstance(op, graph.ClampingOp) and (op.title == "sigmoid" or op.clamp == (0, 1))
+    return isinstance(op, graph.ClampingOp) and (op.title in functions or op.clamp == (0, 1))
 
 
 def _scaled_alike(op: object) -> list[SSAValue]:
@@ -108,10 +119,12 @@ def _scaled_alike(op: object) -> list[SSAValue]:
         case graph.ReshapeOp() | graph.ConcatOp():
             passes = True
         case graph.MulOp():
-            operands = [x for x in operands if not _is_gating_factor(x)]
+            bounded = [x for x in operands if _is_gating_factor(x, ("sigmoid",))]
+            gates = bounded or [x for x in operands if _is_gating_factor(x, _GLU_GATES)]
+            operands = [x for x in operands if x not in gates]
             passes = len(operands) == 1
         case graph.UnaryOp():
-            passes = op.function == "leaky_relu" or (op.function == "hard_swish" and _is_gate(op))
+            passes = op.function == "leaky_relu" or (op.function in _SELF_GATED and _is_gate(op))
         case graph.MeanOp():
             passes = last not in op.axes
         case graph.PadOp():
@@ -134,6 +147,8 @@ def _group_of(first: SSAValue) -> tuple[Group, bool]:
         linked = _scaled_alike(producer)
         if isinstance(producer, graph.WeightedOp) and _has_constants(producer):
             group.producers.append(producer)
+        elif isinstance(producer, graph.LayerNormOp) and _has_constants(producer):
+            group.norms.append(producer)
         else:
             closed &= bool(linked)
         if isinstance(producer, graph.ClampingOp):
@@ -150,14 +165,15 @@ def _group_of(first: SSAValue) -> tuple[Group, bool]:
                 closed &= _is_gate(user)
         group.values += [x for x in dict.fromkeys(linked) if x not in known]
         known.update(linked)
-    return group, closed and bool(group.producers and group.readers)
+    return group, closed and bool((group.producers or group.norms) and group.readers)
 
 
 def closed_groups(model: graph.ModelOp) -> dict[str, Group]:
     """The groups that can be rescaled, by the name of each one's first tensor."""
     names, seen, groups = tensor_names(model), set[SSAValue](), dict[str, Group]()
-    for op in ops_of(model, graph.WeightedOp):
-        if op.result not in seen and op.result in names:
+    for op in ops_of(model, graph.LayerOp):
+        scalable = isinstance(op, graph.WeightedOp | graph.LayerNormOp)
+        if scalable and op.result not in seen and op.result in names:
             group, closed = _group_of(op.result)
             seen.update(group.values)
             groups |= {names[op.result]: group} if closed else {}

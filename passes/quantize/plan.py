@@ -1,4 +1,4 @@
-"""Which operators of a float graph go to int8, and with which scales."""
+"""Which operators of a float graph go to integers, and with which scales."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -11,15 +11,16 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects import graph
 from ...dialects.structure import ops_of
-from ...dialects.tensors import fixed_result, tensor_of
+from ...dialects.tensors import tensor_of
 from ...kernels import Array
 from ...support.errors import NpucError, UsageError, unknown
 from ..graph.pointwise_chains import chain_from, exits
 from .concat_parts import Parts
 from .equalization_groups import input_channels
+from .integer_forms import data_of, fixed_coding, has_integer_form, only_selects, side_layers
 from .ranges import REARRANGING, Range, Ranges, tensor_names
 from .scale_sharing import PartRanges, layers_to_keep_float, width
-from .scales import Coding, Weights, quantize_weights, weight_scales
+from .scales import CodeType, Coding, RoundedFilters, Weights, quantize_weights, weight_scales
 
 PortType = Literal["float32", "int8", "uint8"]
 
@@ -38,23 +39,13 @@ class Scheme:
     output_types: Mapping[str, PortType] = field(default_factory=dict[str, PortType])
     output_ranges: Mapping[str, Range] = field(default_factory=dict[str, Range])
     """The exact range of each 8-bit output for which the user gave one."""
+    filters: Mapping[str, RoundedFilters] = field(default_factory=dict[str, RoundedFilters])
+    """By the name of the layer's result. Other filters are rounded to the nearest codes."""
 
 
 def matches(op: graph.ComputeOp, pattern: str) -> bool:
     names = (op.layer, *op.layer.split(";"))
     return any(name == pattern or fnmatchcase(name, pattern) for name in names)
-
-
-def data_of(op: graph.LayerOp) -> list[SSAValue]:
-    """The operands that become activations."""
-    operands = op.operands[:1] if isinstance(op, graph.WeightedOp) else op.operands
-    return [x for x in operands if tensor_of(x).dtype == "float32"]
-
-
-def _only_selects(op: graph.LayerOp) -> bool:
-    """Whether the operator only selects among its operands' elements, and so adds no error."""
-    pickers = graph.MovementOp | graph.SelectOp | graph.ResizeNearestOp | graph.MaxPoolOp
-    return isinstance(op, pickers | graph.ArgExtremeOp) or op.title in ("reduce_max", "reduce_min")
 
 
 class Plan:
@@ -63,12 +54,13 @@ class Plan:
         self.names = tensor_names(model)
         self._greatest = 63 if scheme.reduce_range else 127
         self._check_names()
+        self._wide = self._wide_tensors()
         self._chosen = set(self._choose_layers())
         self.part_ranges = PartRanges(Parts(model), self._needed)
-        self.apart = layers_to_keep_float(self.part_ranges, self._wanted, self._float_consumers())
+        self.apart = layers_to_keep_float(self.part_ranges, self._resolved, self._float_consumers())
         """The layers that stay float because their parts have different ranges."""
         self.layers = self._choose_layers(set(self.apart))
-        """The layers that go to int8, in order."""
+        """The layers that go to integers, in order."""
         self._chosen = set(self.layers)
         self.float_layers = [
             op.layer or op.title
@@ -85,7 +77,7 @@ class Plan:
             self._assign(op)
 
     def _check_names(self) -> None:
-        for name in self.ranges.keys() - self.names.values():
+        for name in {*self.ranges, *self.ranges.types} - {*self.names.values()}:
             if re.search(r"/(reshape|transpose)(_\d+)?$", name):
                 continue  # Each form of a model has its own of these.
             problem = unknown("tensor", name, self.names.values())
@@ -96,26 +88,17 @@ class Plan:
                 parts = {part for op in layers for part in op.layer.split(";")}
                 raise UsageError(f"no layer to keep in float: {unknown('layer', pattern, parts)}")
 
-    def _has_integer_form(self, op: graph.LayerOp) -> bool:
-        tflite = self.scheme.format == "tflite"
-        match op:
-            case graph.WeightedOp():
-                arrays = [graph.constant_array(x) for x in (op.filter, op.bias)]
-                return all(x is not None and np.isfinite(x).all() for x in arrays)
-            case graph.ElementwiseOp() if not _only_selects(op):
-                return op.is_quantizable("fixed" if tflite else "real")
-            case graph.ReduceOp():
-                return op.function != "prod" and not (tflite and op.function == "l2")
-            case graph.SoftmaxOp():
-                return not op.log
-            case graph.NormalizeOp():
-                fits = op.axes == (op.x.rank - 1,) if tflite else len(op.axes) == 1
-                return op.norm == "l2" and fits
-            case graph.PadOp():
-                return bool(np.isfinite(op.value))
-            case _:
-                others = graph.MatMulOp | graph.MeanOp | graph.PoolOp | graph.ResizeOp
-                return isinstance(op, others) or _only_selects(op)
+    def _wide_tensors(self) -> set[SSAValue]:
+        """Those that are to have 16 bits, with the tensors that take their codes from them."""
+        wide = {x for x, name in self.names.items() if self.ranges.types.get(name) == "int16"}
+        for op in ops_of(self.model, graph.LayerOp):
+            if self._ties_scales(op) and not wide.isdisjoint(data_of(op)):
+                wide.add(op.result)
+        return wide
+
+    def layer_type(self, op: graph.LayerOp) -> CodeType:
+        """The widest type among the layer's activations."""
+        return "int8" if self._wide.isdisjoint([*data_of(op), op.result]) else "int16"
 
     def _range(self, value: SSAValue) -> Range | None:
         """The calibrated range. None for a tensor that is not finite, or that the user left out."""
@@ -137,15 +120,18 @@ class Plan:
 
     def _choose_layers(self, apart: Collection[graph.LayerOp] = ()) -> list[graph.LayerOp]:
         """The layers to quantise. One that only selects elements follows its neighbours."""
+        floats = {x for x, name in self.names.items() if self.ranges.types.get(name) == "float32"}
+        apart = {*apart, *side_layers(self.model)}
         able = [
             op
             for op in ops_of(self.model, graph.LayerOp)
-            if data_of(op) and self._has_integer_form(op) and op not in apart
+            if data_of(op) and op not in apart and op.result not in floats
+            if has_integer_form(op, self.scheme.format, self.layer_type(op))
             if all(map(self._range, data_of(op)))
             if op.tensor.dtype != "float32" or self._range(op.result)
             if not any(matches(op, pattern) for pattern in self.scheme.keep_float)
         ]
-        chosen: set[Operation] = {op for op in able if not _only_selects(op)}
+        chosen: set[Operation] = {op for op in able if not only_selects(op)}
         for op in able:
             sources = [x.owner for x in data_of(op) if not isinstance(x.owner, graph.ConstantOp)]
             if all(source in chosen for source in sources):
@@ -159,7 +145,7 @@ class Plan:
         """Whether its operands and its result must have one quantisation."""
         if self.scheme.format == "tflite" and isinstance(op, graph.PoolOp | graph.ResizeOp):
             return True
-        return _only_selects(op) or op.title in ("max", "min")
+        return only_selects(op) or op.title in ("max", "min")
 
     def _needed(self, value: SSAValue) -> Range:
         """The tensor's range, without the ends at which all its consumers have saturated."""
@@ -168,7 +154,7 @@ class Plan:
             low, high = np.clip((low, high), *producer.clamp).tolist()
         chain = chain_from(value)
         ends = exits(chain)
-        if not ends or value in ends or graph.constant_array(value) is not None:
+        if not ends or value in {*ends, *self._wide} or graph.constant_array(value) is not None:
             return low, high
         points = np.linspace(low, high, 1025)
         curves = chain.values(points)
@@ -188,42 +174,61 @@ class Plan:
     def _wanted(self, value: SSAValue) -> Range:
         """The range to quantise for. If the one consumer shares the scale, its range counts."""
         (low, high), user = self._needed(value), value.get_user_of_unique_use()
-        if not isinstance(user, graph.LayerOp) or user not in self._chosen:
+        if not isinstance(user, graph.LayerOp) or user not in self._chosen or value in self._wide:
             return low, high
         if not self._ties_scales(user) or user.tensor.dtype != "float32":
             return low, high
         least, most = self._wanted(user.result)
         # What a maximum or a slice drops may be clipped, but a mean needs all that goes into it.
-        return (least, most) if _only_selects(user) else (min(low, least), max(high, most))
+        return (least, most) if only_selects(user) else (min(low, least), max(high, most))
 
-    def coding(self, value: SSAValue) -> Coding:
+    def _resolved(self, value: SSAValue) -> Range:
+        """The range that would have the tensor's step in 8 bits."""
+        (low, high), finer = self._wanted(value), 128 if value in self._wide else 1
+        return low / finer, high / finer
+
+    def _covering(self, value: SSAValue, dtype: CodeType) -> Coding:
+        return Coding.covering(*self._wanted(value), self.ranges.symmetric, dtype)
+
+    def coding(self, value: SSAValue, dtype: CodeType | None = None) -> Coding:
+        """The tensor's quantisation, or another if that is not of `dtype`."""
         if value not in self.codings:
-            self.codings[value] = Coding.covering(*self._wanted(value), self.ranges.symmetric)
-        return self.codings[value]
+            own = "int16" if value in self._wide else "int8"
+            self.codings[value] = self._covering(value, dtype or own)
+        own = self.codings[value]
+        return own if dtype in (None, own.dtype) else self._covering(value, dtype)
+
+    def read(self, op: graph.LayerOp, value: SSAValue) -> Coding:
+        """The quantisation in which a layer takes an operand. TFLite's layers have one type."""
+        alike = self.scheme.format == "tflite" or isinstance(value.owner, graph.ConstantOp)
+        return self.reads.get(op) or self.coding(value, self.layer_type(op) if alike else None)
 
     def _assign(self, op: graph.LayerOp) -> None:
+        sources, dtype = data_of(op), self.layer_type(op)
         if self._ties_scales(op):
-            sources = data_of(op)
-            shared = self.coding(sources[0])
+            shared = self.read(op, sources[0])
             if len(sources) > 1 or (isinstance(op, graph.PadOp) and not _holds(shared, op.value)):
-                shared = self.coding(op.result)
+                spans = map(self._wanted, (op.result, *sources))
+                reach = max(abs(end) for span in spans for end in span)
+                wide = Coding.covering(0, reach, dtype=dtype)
+                shared = wide if dtype == "int16" else self.coding(op.result)
             self.reads[op] = self.codings[op.result] = shared
             return
-        inputs = [self.coding(value).scale for value in data_of(op)]
-        fixed = fixed_result(op.title, "int8")
-        if fixed and fixed.quant and self.scheme.format == "tflite":
-            self.codings[op.result] = Coding(fixed.quant.scale, fixed.quant.zero_point)
+        inputs = [self.read(op, value).scale for value in sources]
+        tflite = self.scheme.format == "tflite"
+        if tflite and (fixed := fixed_coding(op.title, dtype)):
+            self.codings[op.result] = fixed
             return
-        own = self.coding(op.result)
+        own = self.coding(op.result, dtype if tflite else None)
         self.codings[op.result] = own._replace(scale=max(own.scale, self._finest(op, inputs)))
 
     def _finest(self, op: graph.LayerOp, inputs: Sequence[float]) -> float:
         """The least useful result scale. A smaller one would overflow TFLite's multipliers."""
         if isinstance(op, graph.WeightedOp):
-            finest = inputs[0] * float(weight_scales(_filters(op), False, self._greatest)[0])
+            finest = inputs[0] * float(weight_scales(filters_of(op), False, self._greatest)[0])
         elif op.title in ("mul", "matmul", "squared_difference", "prelu"):
             finest = inputs[0] * inputs[-1]
-        elif op.title == "hard_swish":
+        elif op.title in ("hard_swish", "silu"):
             finest = inputs[0] / 64
         else:
             rescales = isinstance(
@@ -233,7 +238,7 @@ class Plan:
         return float(np.float32(finest))
 
     def weights(self, op: graph.WeightedOp) -> Weights:
-        filters, means = _filters(op), None
+        filters, means = filters_of(op), None
         known = self.ranges.channels.get(self.names.get(op.input, ""))
         if known and self.scheme.bias_correction and known.mean.shape == op.x.shape[-1:]:
             means = np.moveaxis(known.mean[input_channels(op)], op.CHANNEL_AXIS, 0)
@@ -243,11 +248,13 @@ class Plan:
         grouped = isinstance(op, graph.ConvTransposeOp) and op.groups > 1
         per_channel = self.scheme.per_channel and not (grouped and self.scheme.format == "onnx")
         bias = np.asarray(graph.constant_array(op.bias), np.float64)
-        scales = self.codings[op.input].scale, self.codings[op.result].scale
-        return quantize_weights(filters, bias, *scales, per_channel, means, self._greatest)
+        around = self.read(op, op.input), self.codings[op.result].scale
+        rounded = self.scheme.filters.get(self.names[op.result])
+        return quantize_weights(filters, bias, *around, per_channel, means, self._greatest, rounded)
 
 
-def _filters(op: graph.WeightedOp) -> Array:
+def filters_of(op: graph.WeightedOp) -> Array:
+    """With the output channels first."""
     return np.moveaxis(np.asarray(graph.constant_array(op.filter)), op.CHANNEL_AXIS, 0)
 
 

@@ -23,12 +23,11 @@ from ..graph.fold import FoldConstantOperands
 from ..graph.fold_affine import FoldAffineIntoLayer
 from ..graph.fuse import FUSIONS
 from ..graph.pointwise_chains import chain_to, exits
+from ..graph.recognize import Recognize
+from ..graph.recognize.activations import RecogniseActivation
+from ..graph.recognize.attention import guarded_softmax
 from ..graph.rewriting import apply_patterns, builder_for
 from .float_casts import compute_in_float32
-
-_POINTS = np.concatenate([np.linspace(-8, 8, 161), [-1000, -30, 30, 1000]]).astype(np.float32)
-_ACTIVATIONS = ("hard_swish", "gelu", "gelu_tanh")
-"""The activations that both formats can compute with one rounding."""
 
 
 class UseFloatWeights(RewritePattern):
@@ -57,25 +56,21 @@ class TurnProductIntoDense(RewritePattern):
         rewriter.replace(op, [], [builder.reshape(y, op.tensor.shape)])
 
 
-class RecogniseActivation(RewritePattern):
-    """Recognise an expanded activation by its values, as exporters expand them in many ways."""
+class DropNanGuard(RewritePattern):
+    """Without a mask, a softmax of finite scores is never NaN."""
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: graph.PairOp, rewriter: PatternRewriter, /) -> None:
-        roots: list[SSAValue] = list(op.operands)
-        for root in roots:
-            chain = chain_to(op.result, lambda value, root=root: value is root)
-            if chain and len(chain.ops) > 1 and set(exits(chain)) <= {root, op.result}:
-                values = chain.values(_POINTS)[op.result]
-                for function in _ACTIVATIONS:
-                    spec = Spec(_POINTS.shape, "float32")
-                    (known,) = evaluate(Unary(function=function), [_POINTS], [spec])
-                    if np.allclose(values, known, 2e-5, 2e-5):
-                        builder = builder_for(rewriter, joined_layers(*chain.ops))
-                        rewriter.replace(op, [], [builder.unary(function, root)])
-                        return
-            if isinstance(root.owner, graph.PairOp | graph.PointwiseOp) and len(roots) < 16:
-                roots += root.owner.operands
+    def match_and_rewrite(self, op: graph.SelectOp, rewriter: PatternRewriter, /) -> None:
+        softmax = guarded_softmax(op)
+        if isinstance(softmax, graph.SoftmaxOp) and _is_product(softmax.input):
+            rewriter.replace(op, [], [softmax.result])
+
+
+def _is_product(value: SSAValue) -> bool:
+    """Whether it is a matrix product, perhaps scaled, and so has no infinite mask in it."""
+    while isinstance(op := value.owner, graph.MulOp | graph.ReshapeOp):
+        value = op.operands[0]
+    return isinstance(op, graph.MatMulOp | graph.WeightedOp)
 
 
 class WriteOutHardSigmoid(RewritePattern):
@@ -160,6 +155,9 @@ class Prepare(ModulePass):
     name = "graph-prepare-quantize"
     changes_values = True
 
+    recognize: bool = True
+    """Whether to run `graph-recognize`, so that each layer that it finds rounds only once."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, graph.ModelOp)
         with np.errstate(all="ignore"):
@@ -168,6 +166,9 @@ class Prepare(ModulePass):
         doubles = [x for x in ops_of(model, graph.MatMulOp) if x.tensor.dtype == "float64"]
         compute_in_float32(model)
         fold_layers(op, TurnProductIntoDense({x for x in doubles if x.tensor.dtype == "float32"}))
+        if self.recognize:
+            Recognize().apply(ctx, op)
+            simplify(op, DropNanGuard(), *FUSIONS)
         # Transposes have sunk past the casts at the outputs, which go back to the very end.
         compute_in_float32(model)
         apply_patterns(op, [])

@@ -1,4 +1,4 @@
-"""From a float graph to int8, by the ranges that calibration found."""
+"""From a float graph to integers, by the ranges that calibration found."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,25 +14,37 @@ from ...dialects import graph
 from ...dialects.graph.base import DropRedundantClamp
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import Element, Quant, Tensor, tensor_of
+from ...kernels.rounding import Clamp
 from ...support.errors import NpucError, UsageError, error_context, unknown
 from ..graph.canonicalize import RemoveIdentity
 from ..graph.fuse_qdq import params_on_codes
 from ..graph.rewriting import apply_patterns
 from .equalize import apply_gains
 from .float_casts import Port, drop_port_casts, port_value
-from .plan import Plan, PortType, Scheme, data_of
+from .integer_forms import data_of, fixed_coding
+from .plan import Plan, PortType, Scheme
 from .prepare import require_float
 from .ranges import Ranges
 from .scale_sharing import require_one_scale
 from .scales import Coding
 
 
-def _element(coding: Coding, dtype: PortType = "int8") -> Element:
-    return Element(dtype, Quant.of(coding.scale, coding.zero_point + 128 * (dtype == "uint8")))
+def _element(coding: Coding, dtype: PortType | None = None) -> Element:
+    zero_point = coding.zero_point + 128 * (dtype == "uint8")
+    return Element(dtype or coding.dtype, Quant.of(coding.scale, zero_point))
+
+
+def _gated_by_sigmoid(
+    builder: graph.GraphBuilder, x: SSAValue, result: Coding, clamp: Clamp
+) -> SSAValue:
+    """TFLite has no SiLU."""
+    gate = _element(fixed_coding("sigmoid", result.dtype) or result)
+    y = builder.add(graph.UnaryOp, x, function="sigmoid", element=gate, arithmetic="real")
+    return builder.add(graph.MulOp, x, y, element=_element(result), clamp=clamp, arithmetic="real")
 
 
 class _Converter:
-    """Inserts each int8 operator before its float one, and then replaces that by a dequantise."""
+    """Inserts each integer operator before its float one, and then replaces that by a dequantise."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -49,8 +61,10 @@ class _Converter:
             layer = f"{self.plan.names.get(value, '').rpartition(';')[2]}/quantize"
             builder = graph.GraphBuilder(user, layer, eager=False)
             if (array := graph.constant_array(value)) is not None:
-                assert element.quant is not None
-                codes = Coding(element.quant.scale, element.quant.zero_point).codes(array)
+                assert element.quant and element.dtype in ("int8", "int16")
+                codes = Coding(element.quant.scale, element.quant.zero_point, element.dtype).codes(
+                    array
+                )
                 form = builder.constant(np.asarray(codes), element.quant)
             elif value in self.made:
                 form = builder.add(graph.RequantizeOp, source, element=element, arithmetic="real")
@@ -62,8 +76,7 @@ class _Converter:
     def convert(self, op: graph.LayerOp) -> None:
         plan, data = self.plan, data_of(op)
         operands = [
-            self.codes(x, _element(plan.reads.get(op) or plan.codings[x]), op) if x in data else x
-            for x in op.operands
+            self.codes(x, _element(plan.read(op, x)), op) if x in data else x for x in op.operands
         ]
         real, builder = op.tensor.dtype == "float32", graph.GraphBuilder(op, op.layer, eager=False)
         element = _element(plan.codings[op.result]) if real else op.tensor.element
@@ -72,19 +85,23 @@ class _Converter:
             codes, scales, bias = plan.weights(op)
             quant = Quant.of(scales, 0, op.CHANNEL_AXIS)
             filters = builder.constant(np.moveaxis(codes, 0, op.CHANNEL_AXIS), quant)
-            operands[1:] = filters, builder.constant(bias)
+            wide = plan.scheme.format == "tflite" and element.dtype == "int16"
+            operands[1:] = filters, builder.constant(bias.astype(np.int64) if wide else bias)
         if isinstance(op, graph.WeightedOp | graph.MatMulOp):
             params["rounding"] = "even"
         if isinstance(op, graph.RealOp):
             params["arithmetic"] = "real"
-        made = builder.remake(op, *operands, element=element, **params)
+        if op.title == "silu" and plan.scheme.format == "tflite":
+            made = _gated_by_sigmoid(builder, operands[0], plan.codings[op.result], params["clamp"])
+        else:
+            made = builder.remake(op, *operands, element=element, **params)
         if real:
             self.made[op.result] = made
         else:
             op.result.replace_all_uses_with(made)
 
     def take_codes(self, op: graph.InputOp, dtype: PortType) -> None:
-        element = _element(self.plan.coding(value := port_value(op)), dtype)
+        element = _element(self.plan.coding(value := port_value(op), "int8"), dtype)
         port = graph.InputOp.assemble((), [Tensor(op.tensor.shape, *element)], **op.params)
         self.made[value] = graph.GraphBuilder(op).insert(port).result
         if value is not op.result:
@@ -95,7 +112,7 @@ class _Converter:
         if span := plan.scheme.output_ranges.get(op.port):
             coding = Coding.covering(*span)
         else:
-            coding = plan.coding(value)
+            coding = plan.coding(value, "int8")
             with error_context(f"output {op.port!r} cannot be {dtype}"):
                 require_one_scale(plan.part_ranges, value, coding.span, plan.names)
         op.operands = [self.codes(value, _element(coding, dtype), op)]
@@ -143,7 +160,10 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
 
 @dataclass(frozen=True)
 class Quantize(ModulePass):
-    """Turn a float graph to int8. Run `graph-prepare-quantize` first, as calibration does."""
+    """Turn a float graph to int8, or where the ranges say so to int16.
+
+    Run `graph-prepare-quantize` first, as calibration does.
+    """
 
     name = "graph-quantize"
     changes_values = True

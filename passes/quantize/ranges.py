@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
-from typing import Any, cast
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -17,11 +17,12 @@ from ...support.errors import NpucError, error_context, unknown
 from ...support.files import PathLike, read_file, write_atomically
 from .float_casts import Port, port_value
 
-RANGES_VERSION = 1
+RANGES_VERSION = 2
 REARRANGING = graph.ReshapeOp | graph.TransposeOp
 Range = tuple[float, float]
 Gains = dict[str, Array]
 """What equalisation multiplies each channel by, under the name of the first such tensor."""
+RaisedType = Literal["int16", "float32"]
 
 
 def tensor_names(
@@ -69,6 +70,8 @@ class Ranges(dict[str, Range]):
         """Whether zero points are to be 0."""
         self.gains: Gains = dict(getattr(ranges, "gains", {}))
         """The gains of equalisation. The ranges are those of the model with these applied."""
+        self.types: dict[str, RaisedType] = dict(getattr(ranges, "types", {}))
+        """The tensors that have 16 bits, and those whose layer stays float."""
 
     def save(self, path: PathLike) -> None:
         channels = {
@@ -77,7 +80,8 @@ class Ranges(dict[str, Range]):
         }
         lines = [f'"version": {RANGES_VERSION}', f'"symmetric": {json.dumps(self.symmetric)}']
         gains = {name: factors.tolist() for name, factors in self.gains.items()}
-        for key, table in (("ranges", self), ("gains", gains), ("channels", channels)):
+        tables = {"ranges": self, "types": self.types, "gains": gains, "channels": channels}
+        for key, table in tables.items():
             rows = ",\n".join(
                 f"    {json.dumps(name)}: {json.dumps(x)}" for name, x in table.items()
             )
@@ -124,7 +128,7 @@ def _table(value: object, role: str) -> dict[str, Any]:
 def _from_json(content: dict[str, Any]) -> Ranges:
     if not any(isinstance(value, dict) for value in content.values()):
         return Ranges(content)
-    keys = ("version", "symmetric", "ranges", "gains", "channels")
+    keys = ("version", "symmetric", "ranges", "types", "gains", "channels")
     for key in content.keys() - keys:
         raise NpucError(unknown("key", key, keys))
     version, symmetric = content.get("version"), content.get("symmetric", False)
@@ -136,6 +140,10 @@ def _from_json(content: dict[str, Any]) -> Ranges:
         raise NpucError(f"symmetric must be true or false, not {symmetric!r}")
     ranges = Ranges(_table(content.get("ranges"), "ranges"))
     ranges.symmetric = symmetric
+    ranges.types = _table(content.get("types", {}), "types")
+    for name, dtype in ranges.types.items():
+        if dtype not in get_args(RaisedType):
+            raise NpucError(f"the type of {name!r} must be int16 or float32, not {dtype!r}")
     for name, factors in _table(content.get("gains", {}), "gains").items():
         ranges.gains[name] = _numbers(factors, f"the gains of {name!r}")
         if (ranges.gains[name] <= 0).any():

@@ -1,43 +1,59 @@
 """Quantisation mathematics: scales, zero points, and the codes of weights."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ...kernels import Array
+from ...kernels.rounding import INTEGERS
 
 LEAST_SCALE = 1e-9
 """The scale of a tensor that was always zero."""
 _BIAS_CODES = 2.0**30
 _LEAST_DENOMINATOR = 201
-_FINEST_MULTIPLIER = 2.0**-20
+_FINEST_MULTIPLIERS = {"int8": 2.0**-20, "int16": 2.0**-28}
+"""By the type of the layer's input."""
+
+CodeType = Literal["int8", "int16"]
 
 
 class Coding(NamedTuple):
-    """The scale and zero point of an int8 tensor."""
+    """The scale and zero point of an activation."""
 
     scale: float
     zero_point: int
+    dtype: CodeType = "int8"
 
     @staticmethod
-    def covering(low: float, high: float, symmetric: bool = False) -> "Coding":
+    def covering(
+        low: float, high: float, symmetric: bool = False, dtype: CodeType = "int8"
+    ) -> "Coding":
         """The finest quantisation that covers the range and represents zero exactly."""
         low, high = min(low, 0.0), max(high, 0.0)
-        if symmetric:
-            return Coding(float(np.float32(max(max(-low, high) / 127, LEAST_SCALE))), 0)
+        if symmetric or dtype == "int16":
+            scale = max(max(-low, high) / INTEGERS[dtype][1], LEAST_SCALE)
+            return Coding(float(np.float32(scale)), 0, dtype)
         scale = float(np.float32(max((high - low) / 255, LEAST_SCALE)))
         return Coding(scale, int(np.clip(round(-low / scale), 0, 255)) - 128)
 
     @property
     def span(self) -> tuple[float, float]:
-        return (-128 - self.zero_point) * self.scale, (127 - self.zero_point) * self.scale
+        low, high = INTEGERS[self.dtype]
+        return (low - self.zero_point) * self.scale, (high - self.zero_point) * self.scale
 
     def codes(self, reals: Array) -> Array:
         steps = np.rint(reals / np.float32(self.scale))
-        return np.clip(steps + self.zero_point, -128, 127).astype(np.int8)
+        return np.clip(steps + self.zero_point, *INTEGERS[self.dtype]).astype(self.dtype)
 
     def rounded(self, reals: Array) -> Array:
         return (self.codes(reals).astype(np.float32) - self.zero_point) * np.float32(self.scale)
+
+
+class RoundedFilters(NamedTuple):
+    """Codes that were chosen ahead for a layer's filter, with the output channels first."""
+
+    codes: Array
+    scales: Array
 
 
 class Weights(NamedTuple):
@@ -70,24 +86,29 @@ def _clear_of_ties(multipliers: Array) -> Array:
 def quantize_weights(
     filters: Array,
     bias: Array,
-    x: float,
+    x: Coding,
     y: float,
     per_channel: bool,
     means: Array | None,
     greatest: int = 127,
+    rounded: RoundedFilters | None = None,
 ) -> Weights:
     """`x` and `y` are the scales around the layer, and `means` what each weight meets on average.
 
-    A channel with little or no weight gets a scale at which its bias still fits 32 bits.
+    Without `rounded`, each weight takes the nearest code. A channel with little or no weight gets a
+    scale at which its bias still fits 32 bits.
     """
-    least = np.maximum(np.abs(bias) / (x * _BIAS_CODES), y / x * _FINEST_MULTIPLIER)
-    scales = np.maximum(
-        weight_scales(filters, per_channel, greatest), least if per_channel else least.max()
-    )
-    scales = (_clear_of_ties(scales * x / y) * y / x).astype(np.float32).astype(np.float64)
-    codes = np.clip(np.rint(filters.T / scales), -greatest, greatest).T
+    least = np.maximum(np.abs(bias) / _BIAS_CODES, y * _FINEST_MULTIPLIERS[x.dtype]) / x.scale
+    least = least if per_channel else least.max()
+    if rounded:
+        scales, wanted = np.maximum(rounded.scales, least), rounded.codes.T * rounded.scales
+    else:
+        scales, wanted = np.maximum(weight_scales(filters, per_channel, greatest), least), filters.T
+        scales = _clear_of_ties(scales * x.scale / y) * y / x.scale
+    scales = scales.astype(np.float32).astype(np.float64)
+    codes = np.clip(np.rint(wanted / scales), -greatest, greatest).T
     if means is not None:
         errors = (codes.T * scales).T - filters
         bias = bias - (errors * means).reshape(len(filters), -1).sum(1)
-    steps = np.clip(np.rint(bias / (x * scales)), -(2**31) + 1, 2**31 - 1)
+    steps = np.clip(np.rint(bias / (x.scale * scales)), -(2**31) + 1, 2**31 - 1)
     return Weights(codes.astype(np.int8), scales, steps.astype(np.int32))

@@ -10,8 +10,9 @@ from .writer import OnnxWriter
 _EMITTERS = arithmetic.EMITTERS | layers.EMITTERS | movement.EMITTERS
 
 
-def write_onnx(module: ModuleOp, signed_weights: bool = False) -> bytes:
+def write_onnx(module: ModuleOp, signed_weights: bool = False, int4: bool = False) -> bytes:
     writer = OnnxWriter(module, _EMITTERS)
+    writer.int4 = int4
     if not signed_weights:
         use_unsigned_factors(writer.model)
     writer.write_nodes()

@@ -18,7 +18,10 @@ _SAFE_WEIGHT = 64
 
 def _can_saturate(op: graph.LayerOp) -> bool:
     first, second = map(graph.stored_value, op.operands[:2])
-    if not (tensor_of(first).quant and tensor_of(second).quant):
+    if (
+        not (tensor_of(first).quant and tensor_of(second).quant)
+        or tensor_of(first).dtype == "int16"
+    ):
         return False
     weights = graph.constant_array(second)
     small = weights is not None and np.abs(weights.astype(np.int16)).max() <= _SAFE_WEIGHT

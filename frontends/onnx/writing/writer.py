@@ -17,6 +17,7 @@ from ....dialects import graph
 from ....dialects.structure import ops_of
 from ....dialects.tensors import Element, Quant, as_dtype, tensor_of
 from ....kernels import Array, Shape
+from ....kernels.packing import fits_int4
 from ....kernels.rounding import NO_CLAMP, bounds
 from ....support.errors import NpucError, NpucWarning
 from ....support.limits import MAX_FILE_BYTES
@@ -27,7 +28,8 @@ from ..loading import onnx, subgraphs, type_code
 
 OPSET = 13
 """An old one, because NPU vendors' tools lag behind ONNX."""
-_IR_VERSION = 7
+_IR_VERSION, _INT4_IR_VERSION = 7, 10
+_MICROSOFT = "com.microsoft"
 STAND_IN = "npuc.later"
 CHANNELS_FIRST = (0, 3, 1, 2)
 
@@ -64,7 +66,9 @@ class OnnxWriter(Writer):
         super().__init__(module, emitters)
         self.nodes: list[Any] = []
         self.initializers: list[Any] = []
-        self.opsets = {"": OPSET}
+        self.opsets, self.ir_version = {"": OPSET}, _IR_VERSION
+        self.int4 = False
+        """Whether weights that fit 4 bits are stored in them."""
         self.stored: dict[SSAValue, Stored] = {}
         self.open_shapes: dict[SSAValue, list[int | None] | None] = {}
         """The declared shapes of the results whose sizes depend on values."""
@@ -92,7 +96,7 @@ class OnnxWriter(Writer):
         body = helper.make_graph(self.nodes, "main", *sides, self.initializers)
         opsets = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
         model = helper.make_model(
-            body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="npuc"
+            body, opset_imports=opsets, ir_version=self.ir_version, producer_name="npuc"
         )
         return (self._lifted(model) if self.later else model).SerializeToString()
 
@@ -112,7 +116,8 @@ class OnnxWriter(Writer):
         kept = [entry for entry in model.opset_import if entry.domain != STAND_IN]
         del model.opset_import[:]
         model.opset_import.extend(kept)
-        model.ir_version = onnx.helper.find_min_ir_version_for(kept, ignore_unknown=True)
+        needed = onnx.helper.find_min_ir_version_for(kept, ignore_unknown=True)
+        model.ir_version = max(needed, self.ir_version)
         return model
 
     def _declared(self, port: graph.InputOp | graph.OutputOp) -> Any:
@@ -183,25 +188,38 @@ class OnnxWriter(Writer):
     def _coding(self, element: Element) -> tuple[Array, Array]:
         dtype, quant = element
         assert quant is not None
-        if dtype not in ("int8", "uint8", "int32"):
+        if dtype not in ("int8", "uint8", "int16", "int32"):
             raise self.lacks(f"codes of {dtype}")
         shape = () if quant.axis is None else quant.scales.shape
         zeros = np.resize(np.array(quant.zero_points, dtype), shape)
         return quant.scales.astype(np.float32).reshape(shape), zeros
 
+    def _conversion(self, kind: str, standard: bool) -> str:
+        """Codes of 16 or 4 bits need opset 21, or else onnxruntime's operator of the same name."""
+        if standard:
+            return kind
+        self.opsets.setdefault(_MICROSOFT, 1)
+        return f"{_MICROSOFT}.{kind}"
+
     def dequantized(self, codes: str | Array, element: Element) -> str:
         axis = element.quant and element.quant.axis
         scale, zero = self._coding(element)
+        packs = self.int4 and not isinstance(codes, str) and fits_int4(codes) and not zero.any()
+        kind = self._conversion("DequantizeLinear", element.dtype != "int16" and not packs)
         if isinstance(codes, str):
-            return self.node("DequantizeLinear", codes, scale, zero, role="dequantize", axis=axis)
+            return self.node(kind, codes, scale, zero, role="dequantize", axis=axis)
+        if packs:
+            int4 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
+            codes, zero, self.ir_version = codes.astype(int4), zero.astype(int4), _INT4_IR_VERSION
         # onnxruntime may convert weights and their zero points in place, so it cannot share them.
         inputs = self._initializer(codes), scale, self._initializer(zero)
-        return self.node("DequantizeLinear", *inputs, role="dequantize", axis=axis)
+        return self.node(kind, *inputs, role="dequantize", axis=axis)
 
     def quantized(self, reals: str, element: Element) -> str:
         if element.quant is None:
             return reals
-        return self.node("QuantizeLinear", reals, *self._coding(element), role="quantize")
+        kind = self._conversion("QuantizeLinear", element.dtype != "int16")
+        return self.node(kind, reals, *self._coding(element), role="quantize")
 
     def weights(self, array: Array, quant: Quant | None, axis: int | None = None) -> str:
         """A constant, dequantised if it is quantised. `axis` is the present axis of its scales."""

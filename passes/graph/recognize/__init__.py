@@ -28,9 +28,6 @@ class Recognize(ModulePass):
     name = "graph-recognize"
     changes_values = True
 
-    silu: bool = True
-    """Whether a tensor times its own sigmoid becomes one operator."""
-
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         layers = ops_of(container_of(op, graph.ModelOp), graph.RealOp)
         if not any(layer.tensor.dtype == "float32" for layer in layers):
@@ -40,5 +37,5 @@ class Recognize(ModulePass):
         biases = HoistAffinePastReshape(), FoldAffineIntoLayer()
         with np.errstate(all="ignore"):
             simplify(
-                op, *norms, *attention, RecogniseRotary(), RecogniseActivation(self.silu), *biases
+                op, *norms, *attention, RecogniseRotary(), RecogniseActivation(silu=True), *biases
             )

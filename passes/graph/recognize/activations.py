@@ -35,11 +35,8 @@ class RecogniseActivation(RewritePattern):
                     spec = Spec(_POINTS.shape, "float32")
                     (known,) = evaluate(Unary(function=function), [_POINTS], [spec])
                     if np.allclose(values, known, 2e-5, 2e-5):
-                        # A SiLU keeps the product's name, and so the range that it was given.
-                        layer = joined_layers(*[op] * (function == "silu"), *chain.ops)
-                        rewriter.replace(
-                            op, [], [builder_for(rewriter, layer).unary(function, root)]
-                        )
+                        builder = builder_for(rewriter, joined_layers(*chain.ops))
+                        rewriter.replace(op, [], [builder.unary(function, root)])
                         return
             if isinstance(root.owner, graph.PairOp | graph.PointwiseOp) and len(roots) < 16:
                 roots += root.owner.operands
