@@ -1,10 +1,11 @@
 """Legalisation: rewriting the layers that a target rejects into ones that it accepts."""
 
 from ...dialects import graph
-from . import channels, convolutions, dense, standalone
+from . import channels, convolutions, dense, standalone, unsigned
 from .builder import Legalization, SpeculativeBuilder
+from .signed import signed_difference
 
-__all__ = ["LEGALIZATIONS", "Legalization", "SpeculativeBuilder"]
+__all__ = ["LEGALIZATIONS", "Legalization", "SpeculativeBuilder", "signed_difference"]
 
 LEGALIZATIONS = (
     Legalization(graph.BlocksOp, convolutions.fold_blocks_into_dilation),
@@ -15,11 +16,14 @@ LEGALIZATIONS = (
     Legalization(graph.ConcatOp, channels.split_concatenation),
     Legalization(graph.LayerOp, channels.split_by_channel),
     Legalization(graph.DenseOp, dense.split_outputs),
+    Legalization(graph.WeightedOp, unsigned.centre_weights),
     Legalization(graph.DenseOp, dense.turn_into_convolution, repeatable=True),
     Legalization(graph.DenseOp, dense.flatten_explicitly),
     Legalization(graph.ClampOp, standalone.carry_activation),
+    Legalization(graph.LookupOp, standalone.carry_table),
     Legalization(graph.UnaryOp, standalone.give_a_producer),
     Legalization(graph.PadOp, standalone.carry_padding),
+    Legalization(graph.AveragePoolOp, unsigned.pool_as_convolution, types=("uint8",)),
     Legalization(graph.AveragePoolOp, standalone.pool_edges_apart),
     Legalization(graph.ConcatOp, standalone.equalise_operands),
     Legalization(graph.ConcatOp, standalone.concatenate_in_pairs, repeatable=True),

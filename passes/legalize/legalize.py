@@ -20,7 +20,7 @@ from ..graph.fuse import FUSIONS
 from ..graph.rewriting import apply_patterns
 from ..target import Handover, Target, configured_target
 from .builder import Legalization, SpeculativeBuilder
-from .signed import use_signed_codes
+from .signed import CancelShifts, computes_in_uint8, use_signed_codes
 
 _BUDGET = 20_000
 """The most operators that rewrites may propose for one rejected layer."""
@@ -50,9 +50,10 @@ class Legalize(ModulePass):
             if not isinstance(item, Legalization):
                 raise NpucError(f"{self.target} has a legalization {item!r:.60} of another class")
         units = machine.processing_elements().values()
-        fixed = any(unit.types == ("int8",) for unit in units) and use_signed_codes(model)
+        fixed = any(unit.types == ("int8",) for unit in units) and computes_in_uint8(model)
         if fixed:
-            apply_patterns(op, [])
+            use_signed_codes(model)
+            apply_patterns(op, [CancelShifts(), RemoveIdentity()])
         for layer in list(ops_of(model, graph.LayerOp)):
             legalizer.budget = _BUDGET
             legalizer.rewrites = [x for x in legalizations if _has_types(layer, x.types)]
@@ -60,7 +61,7 @@ class Legalize(ModulePass):
                 if legalizer.rewrites and not legalizer.accepts(layer):
                     fixed |= legalizer.fix(layer, ())
         if fixed:
-            apply_patterns(op, [RemoveIdentity(), *FUSIONS])
+            apply_patterns(op, [CancelShifts(), RemoveIdentity(), *FUSIONS])
 
 
 def _has_types(op: graph.LayerOp, types: tuple[str, ...]) -> bool:

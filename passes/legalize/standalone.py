@@ -1,6 +1,6 @@
 """Activations, pads, padded pools and concatenations in forms that a target has no layer for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 
 import numpy as np
@@ -30,6 +30,22 @@ def carry_activation(op: graph.ClampOp, builder: SpeculativeBuilder) -> Iterator
     y, exact = _carried(op, builder)
     if exact or builder.inexact:
         yield y
+
+
+def carry_table(op: graph.LookupOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
+    """For a table that only changes the scale, as in TFLite's concatenation of uint8 tensors."""
+    if op.x.dtype != "int8" or op.tensor.dtype != "int8":
+        return
+    image = builder.reshape(op.input, as_image(op.x.shape))
+    channels = tensor_of(image).shape[3]
+    # A large weight makes the first of two roundings fine, and lets a small bias settle ties.
+    weights = builder.constant(np.full((1, 1, 1, channels), 127, np.int8), Quant.of(1 / 127))
+    for nudge in (0, 1, -1):
+        bias = builder.constant(np.full(channels, nudge, np.int32))
+        y = builder.add(graph.DepthwiseConvOp, image, weights, bias, element=op.tensor.element)
+        if _same_codes(op, y.owner):
+            yield builder.reshape(y, op.tensor.shape)
+            return
 
 
 def _same_codes(op: graph.LayerOp, carrier: object) -> bool:
@@ -80,22 +96,30 @@ def _bands(op: graph.AveragePoolOp, axis: int) -> list[tuple[range, int]]:
     return bands
 
 
-def pool_edges_apart(op: graph.AveragePoolOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
-    """Padding takes no part in a mean, so each edge is an unpadded pool with a smaller window."""
-    if not any(op.padding) or op.dilation != (1, 1):
-        return
+def pool_by_regions(
+    op: graph.AveragePoolOp,
+    image: SSAValue,
+    builder: SpeculativeBuilder,
+    pool: Callable[[SSAValue, tuple[int, int]], SSAValue],
+) -> SSAValue | None:
+    """Padding takes no part in a mean, so each edge is an unpadded `pool` with a smaller window."""
     rows, columns = _bands(op, 0), _bands(op, 1)
-    if len(rows) * len(columns) > _MOST_REGIONS:
-        return
+    if op.dilation != (1, 1) or len(rows) * len(columns) > _MOST_REGIONS:
+        return None
     stripes: list[SSAValue] = []
     for lines, height in rows:
-        stripe = builder.take(op.input, 1, lines)
-        pooled = [
-            builder.like(builder.take(stripe, 2, span), size=(height, width), padding=(0, 0, 0, 0))
-            for span, width in columns
-        ]
+        stripe = builder.take(image, 1, lines)
+        pooled = [pool(builder.take(stripe, 2, span), (height, width)) for span, width in columns]
         stripes.append(builder.concat(pooled, 2))
-    yield builder.concat(stripes, 1)
+    return builder.concat(stripes, 1)
+
+
+def pool_edges_apart(op: graph.AveragePoolOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:
+    def pool(region: SSAValue, size: tuple[int, int]) -> SSAValue:
+        return builder.like(region, size=size, padding=(0, 0, 0, 0))
+
+    if any(op.padding) and (y := pool_by_regions(op, op.input, builder, pool)):
+        yield y
 
 
 def concatenate_in_pairs(op: graph.ConcatOp, builder: SpeculativeBuilder) -> Iterator[SSAValue]:

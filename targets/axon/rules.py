@@ -7,6 +7,7 @@ from ...dialects.ops import tensors_of
 from ...dialects.tensors import tensor_of
 from ...isa.views import ITEM_BYTES
 from ...kernels.rounding import INTEGERS
+from ...passes.legalize import signed_difference
 from ...passes.target import Handover, Refusal, Rule
 from ...planning.layouts import free_reshape
 from ...support.text import dimensions
@@ -31,6 +32,7 @@ REMEDIES = {
     "div": "multiply by the reciprocal",
     "hard_swish": "train it with ReLU6",
     "log_softmax": "use softmax, and take the logarithm in the application",
+    "lookup": "no listed operator gives this function or change of scale exactly, so avoid it",
     "matmul": "use a dense layer, if one operand is fixed",
     "prelu": "use leaky ReLU",
     "reduce_max": "use a max pool",
@@ -53,6 +55,8 @@ def int8_only(op: graph.LayerOp) -> Refusal | None:
             return Handover(f"a {op.title} of {tensor.dtype} stays on the CPU", _INT8_PORTS)
         if op.title in ON_THE_NPU | ON_THE_CPU:
             reason = f"Axon computes in int8, not {tensor.dtype}"
+            if tensor.dtype == "uint8" and tensor.quant and (why := signed_difference(op)):
+                reason += f", and {why}"
             return Refusal(reason, "quantise the layer to int8")
     return None
 
@@ -145,10 +149,13 @@ def like_operands(op: graph.ConcatOp) -> Refusal | None:
 def symmetric_weights(op: graph.WeightedOp) -> Refusal | None:
     quant = tensor_of(op.filter).quant
     if op.x.dtype == "int8" and quant and any(quant.zero_points):
-        return Refusal(
-            f"Axon needs weights with zero point 0, not {max(quant.zero_points, key=abs)}",
-            "quantise the weights symmetrically",
-        )
+        reason = f"Axon needs weights with zero point 0, not {max(quant.zero_points, key=abs)}"
+        codes = graph.constant_array(op.filter)
+        if codes is not None and len(quant.zero_points) == 1:
+            low, high = (int(end) - quant.zero_point for end in (codes.min(), codes.max()))
+            if max(-low, high) > 127:
+                reason += f", and without it they span {low} to {high}, which takes a larger filter"
+        return Refusal(reason, "quantise the weights symmetrically")
     return None
 
 
