@@ -19,7 +19,7 @@ from ..passes.graph.fold import Fold
 from ..passes.graph.fuse_qdq import FuseQdq
 from ..passes.graph.rewriting import apply_patterns
 from ..passes.legalize.legalize import Legalize
-from ..passes.legalize.signed import use_signed_codes
+from ..passes.legalize.signed import has_unsigned_onnx_product, use_signed_codes
 from ..passes.quantize.prepare import RecogniseActivation
 from ..quantizer.models import inputs_of
 from ..quantizer.samples import Data, Samples
@@ -79,7 +79,9 @@ def export(
         kept = {step.name: step for step in steps}
         manager = PassManager(replace(pipeline, passes=[kept.get(x.name, x) for x in passes]))
         manager.run(module, 0, split)
-        if format == "tflite" and use_signed_codes(container_of(module, graph.ModelOp)):
+        model = container_of(module, graph.ModelOp)
+        if format == "tflite" and has_unsigned_onnx_product(model):
+            use_signed_codes(model)
             apply_patterns(module, [])
         manager.run(module, split, end)
         if format == "tosa":

@@ -18,7 +18,7 @@ PUBLIC = {
     "npuc.passes.context": "PassContext Figures",
     "npuc.passes.target": "Target Rule ModelRule Refusal Handover DefaultPasses ConstantEncoding "
     "load_target target_of",
-    "npuc.passes.legalize": "Legalization SpeculativeBuilder LEGALIZATIONS",
+    "npuc.passes.legalize": "Legalization SpeculativeBuilder LEGALIZATIONS signed_difference",
     "npuc.frontends": "write_model",
     "npuc.dialects.graph": "GraphBuilder",
     "npuc.dialects.dfg": "Mapping Level",

@@ -16,6 +16,7 @@ from ...writer import Emitter, Expansion
 from ..node import SAME, VALID
 from . import litert
 from .arithmetic import needed_expansion, on_one_type
+from .unsigned import by_way_of_uint8
 from .writer import TfliteWriter, activation, is_unclamped
 
 _INT32 = 2
@@ -30,6 +31,9 @@ def _obstacle(op: graph.WeightedOp) -> Expansion | None:
         else:
             centred = not any(weights.quant.zero_points) or op.rounding == "away"
             fits = weights.dtype == "int8" and centred
+        offset = op.x.dtype == weights.dtype == op.tensor.dtype == "int8" and not fits
+        if offset and weights.quant.axis is None and op.rounding == "double":
+            return by_way_of_uint8
         if not fits or op.x.dtype != op.tensor.dtype:
             return in_float
     return unfuse_clamp if activation(op) is None else None
