@@ -22,9 +22,14 @@ from ..graph.canonicalize import simplify
 from ..graph.fold import FoldConstantOperands
 from ..graph.fold_affine import FoldAffineIntoLayer
 from ..graph.fuse import FUSIONS
+from ..graph.fuse_qdq import FuseQdq, HoistQuantize, RearrangeQuantizedWeights, SinkDequantize
 from ..graph.pointwise_chains import chain_to, exits
 from ..graph.rewriting import apply_patterns, builder_for
+from ..legalize.signed import use_signed_codes
+from .expanded_rounding import RemoveWrittenOutRounding
 from .float_casts import compute_in_float32
+from .int16_rounding import DequantizeInt16Layer, DropIdleClamp, RemoveInt16Rounding
+from .trained_scales import CancelConversions, FoldUntrainedConstant, has_float_layer
 
 _POINTS = np.concatenate([np.linspace(-8, 8, 161), [-1000, -30, 30, 1000]]).astype(np.float32)
 _ACTIVATIONS = ("hard_swish", "gelu", "gelu_tanh")
@@ -41,7 +46,7 @@ class UseFloatWeights(RewritePattern):
 
 @dataclass
 class TurnProductIntoDense(RewritePattern):
-    """The readers make dense layers only in float32, so this does it for float64 models."""
+    """The readers make dense layers only in float32, so this does it for other types."""
 
     products: set[graph.MatMulOp]
 
@@ -134,11 +139,33 @@ class DropNeutralArithmetic(RewritePattern):
             rewriter.replace(op, [], [op.lhs])
 
 
-def require_float(model: graph.ModelOp) -> None:
-    for op in ops_of(model, graph.ComputeOp):
-        if any(tensor_of(result).quant for result in op.results):
-            where = f", from layer {op.layer!r} on" * bool(op.layer)
-            raise NpucError(f"the model is quantised already{where}; give its float form")
+def _first_on_codes(module: ModuleOp) -> graph.ComputeOp | None:
+    ops = ops_of(container_of(module, graph.ModelOp), graph.ComputeOp)
+    return next((op for op in ops if any(tensor_of(x).quant for x in op.results)), None)
+
+
+def _require_incomplete(module: ModuleOp, first: graph.ComputeOp) -> None:
+    FuseQdq().apply(Context(), fused := module.clone())
+    if not has_float_layer(container_of(fused, graph.ModelOp)):
+        where = f", from layer {first.layer!r} on" * bool(first.layer)
+        raise NpucError(f"the model is quantised already{where}; give its float form")
+
+
+def _remove_wide_and_dynamic_rounding(module: ModuleOp) -> None:
+    patterns = DequantizeInt16Layer(), RemoveInt16Rounding(), RemoveWrittenOutRounding()
+    if apply_patterns(module, patterns):
+        simplify(module, DropNeutralArithmetic(), DropIdleClamp())
+
+
+def _dequantize_constants(module: ModuleOp) -> None:
+    """Weights keep their codes only beside quantised activations. Float ones can be equalised."""
+    model = container_of(module, graph.ModelOp)
+    if not any(op.tensor.dtype != "int16" for op in ops_of(model, graph.QuantizeOp)):
+        apply_patterns(module, [FoldConstantOperands(dequantize=True)])
+        return
+    use_signed_codes(model)
+    simplify(module, RearrangeQuantizedWeights(), SinkDequantize())
+    apply_patterns(module, [FoldUntrainedConstant(), FoldConstantOperands()])
 
 
 def fold_layers(module: ModuleOp, *first: RewritePattern) -> None:
@@ -154,7 +181,8 @@ def fold_layers(module: ModuleOp, *first: RewritePattern) -> None:
 class Prepare(ModulePass):
     """Fold and fuse a float graph, so that quantising it rounds as seldom as possible.
 
-    Float16 and float64 become float32, with casts at the ports.
+    Float16 and float64 become float32, with casts at the ports. Dynamic quantisation and rounding
+    to 16 bits are taken out. The 8-bit scales of a partly quantised model stay.
     """
 
     name = "graph-prepare-quantize"
@@ -163,11 +191,17 @@ class Prepare(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, graph.ModelOp)
         with np.errstate(all="ignore"):
-            apply_patterns(op, [UseFloatWeights(), FoldConstantOperands(dequantize=True)])
-        require_float(model)
-        doubles = [x for x in ops_of(model, graph.MatMulOp) if x.tensor.dtype == "float64"]
-        compute_in_float32(model)
-        fold_layers(op, TurnProductIntoDense({x for x in doubles if x.tensor.dtype == "float32"}))
+            apply_patterns(op, [UseFloatWeights(), FoldConstantOperands()])
+            singles = {x for x in ops_of(model, graph.MatMulOp) if x.x.dtype == "float32"}
+            compute_in_float32(model)
+            _remove_wide_and_dynamic_rounding(op)
+            if quantised := _first_on_codes(op):
+                _require_incomplete(op, quantised)
+            _dequantize_constants(op)
+        products = {x for x in ops_of(model, graph.MatMulOp) if x.tensor.dtype == "float32"}
+        fold_layers(op, TurnProductIntoDense(products - singles))
+        if quantised:  # Each scale moves next to the layer that computes the tensor.
+            simplify(op, SinkDequantize(), HoistQuantize(), CancelConversions())
         # Transposes have sunk past the casts at the outputs, which go back to the very end.
         compute_in_float32(model)
         apply_patterns(op, [])
