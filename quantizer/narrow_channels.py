@@ -47,7 +47,7 @@ class NarrowChannels:
         self._model = exact.model
         self._ports = list(ops_of(exact.model, graph.OutputOp))
         self._samples = list(islice(search.samples, _SAMPLES))
-        self._expected = [exact.run(inputs) for inputs in self._samples]
+        self._expected = [real_outputs(exact, inputs) for inputs in self._samples]
         self._judged: list[Array] = []
         """For each output, the elements that count."""
         self._channels = [x for n in range(len(self._ports)) for x in self._narrow(n)]

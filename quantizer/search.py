@@ -114,7 +114,7 @@ class Search:
         ]
         exact, found = Interpreter.of_graph(self.module), [SqnrMeter(self.parts) for _ in choices]
         for inputs in counted(self.part(True), len(self.held_out), "measuring") if choices else ():
-            expected = exact.run(inputs)
+            expected = real_outputs(exact, inputs)
             for candidate, meter in zip(candidates, found, strict=True):
                 meter.add(expected, real_outputs(candidate, inputs))
         return found

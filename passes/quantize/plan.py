@@ -17,9 +17,11 @@ from ...support.errors import NpucError, UsageError, unknown
 from ..graph.pointwise_chains import chain_from, exits
 from .concat_parts import Parts
 from .equalization_groups import input_channels
+from .int16_rounding import within_clamp
 from .ranges import REARRANGING, Range, Ranges, tensor_names
 from .scale_sharing import PartRanges, layers_to_keep_float, width
 from .scales import Coding, Weights, quantize_weights, weight_scales
+from .trained_scales import trained_coding, trained_weights
 
 PortType = Literal["float32", "int8", "uint8"]
 
@@ -73,7 +75,7 @@ class Plan:
         self.float_layers = [
             op.layer or op.title
             for op in ops_of(model, graph.ComputeOp)
-            if op not in self._chosen and not isinstance(op, graph.MovementOp)
+            if op not in self._chosen and not isinstance(op, graph.MovementOp | graph.DequantizeOp)
             if any(tensor_of(result).dtype.startswith("float") for result in op.results)
             if not (isinstance(op, graph.CastOp) and op.x.dtype.startswith("float"))
         ]
@@ -100,7 +102,7 @@ class Plan:
         tflite = self.scheme.format == "tflite"
         match op:
             case graph.WeightedOp():
-                arrays = [graph.constant_array(x) for x in (op.filter, op.bias)]
+                arrays = [graph.real_constant(x) for x in (op.filter, op.bias)]
                 return all(x is not None and np.isfinite(x).all() for x in arrays)
             case graph.ElementwiseOp() if not _only_selects(op):
                 return op.is_quantizable("fixed" if tflite else "real")
@@ -198,7 +200,8 @@ class Plan:
 
     def coding(self, value: SSAValue) -> Coding:
         if value not in self.codings:
-            self.codings[value] = Coding.covering(*self._wanted(value), self.ranges.symmetric)
+            trained = trained_coding(value, wanted := within_clamp(value, self._wanted(value)))
+            self.codings[value] = trained or Coding.covering(*wanted, self.ranges.symmetric)
         return self.codings[value]
 
     def _assign(self, op: graph.LayerOp) -> None:
@@ -244,11 +247,13 @@ class Plan:
         per_channel = self.scheme.per_channel and not (grouped and self.scheme.format == "onnx")
         bias = np.asarray(graph.constant_array(op.bias), np.float64)
         scales = self.codings[op.input].scale, self.codings[op.result].scale
+        if trained := trained_weights(op, scales[0], per_channel, self._greatest):
+            return trained
         return quantize_weights(filters, bias, *scales, per_channel, means, self._greatest)
 
 
 def _filters(op: graph.WeightedOp) -> Array:
-    return np.moveaxis(np.asarray(graph.constant_array(op.filter)), op.CHANNEL_AXIS, 0)
+    return np.moveaxis(np.asarray(graph.real_constant(op.filter)), op.CHANNEL_AXIS, 0)
 
 
 def _holds(coding: Coding, real: float) -> bool:

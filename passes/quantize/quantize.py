@@ -21,10 +21,10 @@ from ..graph.rewriting import apply_patterns
 from .equalize import apply_gains
 from .float_casts import Port, drop_port_casts, port_value
 from .plan import Plan, PortType, Scheme, data_of
-from .prepare import require_float
 from .ranges import Ranges
 from .scale_sharing import require_one_scale
 from .scales import Coding
+from .trained_scales import CancelConversions
 
 
 def _element(coding: Coding, dtype: PortType = "int8") -> Element:
@@ -123,7 +123,6 @@ def _coded_ports(plan: Plan, kind: type[Port]) -> list[tuple[Any, PortType]]:
 
 def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     model = container_of(module, graph.ModelOp)
-    require_float(model)
     apply_gains(module, ranges.gains)
     converter = _Converter(plan := Plan(model, ranges, scheme))
     inputs, outputs = (_coded_ports(plan, kind) for kind in (graph.InputOp, graph.OutputOp))
@@ -137,7 +136,7 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     converter.finish()
     if scheme.format == "tflite":  # Neither TFLite Micro nor Axon takes other floats.
         drop_port_casts(model)
-    apply_patterns(module, [DropRedundantClamp(), RemoveIdentity()])
+    apply_patterns(module, [CancelConversions(), DropRedundantClamp(), RemoveIdentity()])
     return plan
 
 
