@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ..kernels import Shape
-from ..support.errors import NpucError, unknown
+from ..support.errors import NpucError, OpenShape, unknown
 from ..support.text import dimensions
 
 InputShapes = Mapping[str, Shape]
@@ -38,11 +38,13 @@ def _default(name: str, sizes: Declared, named: Mapping[str, int]) -> Shape:
         raise NpucError(f"input {name!r} has no shape; give it with --input-shape {name}=AxBx...")
     known = [n if isinstance(n, int) else named.get(n, n if i else 1) for i, n in enumerate(sizes)]
     if opened := [f"{i} ({n})" if n else str(i) for i, n in enumerate(known) if isinstance(n, str)]:
-        raise NpucError(
+        error = OpenShape(
             f"input {name!r} is open in dimension {' and '.join(opened)}; "
             f"give its shape with --input-shape {name}={_pattern(known)}, "
             "or with the option input_shape"
         )
+        error.port, error.sizes = name, [n if isinstance(n, int) else None for n in known]
+        raise error
     return tuple(map(int, known))
 
 

@@ -40,13 +40,13 @@ def write_arrays(path: Path, ports: Sequence[Port], arrays: Sequence[Array]) -> 
         np.save(content, arrays[0])
     else:
         with zipfile.ZipFile(content, "w") as archive:
-            for key, array in zip(_keys(ports), arrays, strict=True):
+            for key, array in zip(output_keys(ports), arrays, strict=True):
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                     np.save(member, array)
     write_atomically(path, content.getvalue())
 
 
-def _keys(ports: Sequence[Port]) -> list[str]:
+def output_keys(ports: Sequence[Port]) -> list[str]:
     """The outputs' names, unless one would lead out of the folder when unzipped."""
     names = [port.name for port in ports]
     unsafe = re.compile(r"^$|^/|^\w:|\\|\0|(^|/)\.\.(/|$)")

@@ -16,6 +16,13 @@ class InvalidInput(NpucError):
     """The arrays do not match the model's inputs."""
 
 
+class OpenShape(NpucError):
+    """An input has open dimensions, which are None among its `sizes`."""
+
+    port: str
+    sizes: list[int | None]
+
+
 class OutOfWorkingMemory(NpucError):
     """The program does not fit the NPU's working memory, or the limit that was set on it."""
 

@@ -1,11 +1,13 @@
 """Reading and writing users' files."""
 
+import io
 import os
+import shutil
 import sys
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import SupportsBytes
+from typing import IO, SupportsBytes
 
 from ..compilation_record import current
 from ..errors import NpucError, UsageError
@@ -69,24 +71,26 @@ def require_writable(*paths: PathLike | None) -> None:
             raise NpucError(f"{path}: cannot write it: its folder does not exist")
 
 
-def write_atomically(path: PathLike, content: bytes | str) -> None:
+def write_atomically(path: PathLike, content: bytes | str | IO[bytes]) -> None:
     """Replace the file at `path` whole, or leave it as it was."""
     data = content.encode() if isinstance(content, str) else content
+    source = io.BytesIO(data) if isinstance(data, bytes | bytearray | memoryview) else data
     note_written(path)
     try:
         if _is_standard_output(path):  # Replacing it would lose what `>>` was to append to.
             sys.stdout.flush()
             with open(1, "wb", closefd=False) as stream:
-                stream.write(data)
+                shutil.copyfileobj(source, stream)
             return
         if os.path.exists(path) and not os.path.isfile(path):
-            Path(path).write_bytes(data)  # A device or a pipe must not be replaced by a file.
+            with open(path, "wb") as stream:  # A device or a pipe must not be replaced by a file.
+                shutil.copyfileobj(source, stream)
             return
         target = Path(os.path.realpath(path))
         temporary = target.with_name(f".npuc-{os.urandom(8).hex()}.tmp")
         try:
             with open(temporary, "xb") as file:
-                file.write(data)
+                shutil.copyfileobj(source, file)
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():
