@@ -5,17 +5,21 @@ import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..support.errors import UsageError
+from ..support.errors import UsageError, error_context
 from ..support.files import require_writable, write_atomically
 from ..support.files.suffixes import require_suffix
 from ..support.plugins import load_files
 from ..support.text import dimensions, printable
 from .entry import Verbose, as_json_text, tell
+from .image_flags import Bgr, Crop, Mean, Scale, Size
 from .options import AsJson, Load, Program, argument, flag, takes_compile_flags
+
+if TYPE_CHECKING:
+    from ..kernels import Array
 
 _WORKLOADS = {"l": "latency", "latency": "latency", "t": "throughput", "throughput": "throughput"}
 
@@ -25,36 +29,67 @@ def run(
     options: dict[str, Any],
     program: Program,
     inputs: list[Path] | None = flag(
-        "--input X.npy", "An input array. Give one for each input, in order.", show_default="random"
+        "--input DATA",
+        "A .npy file, an image or a folder of either, for each input in order; or one .npz file.",
+        show_default="random",
     ),
+    mean: Mean = None,
+    scale: Scale = None,
+    size: Size = None,
+    crop: Crop = False,
+    bgr: Bgr = False,
     output: Path | None = flag("-o --output Y.npz", "Save the outputs."),
     verbose: Verbose = False,
 ) -> None:
-    """Run one inference, and show its values and cycles."""
+    """Run one inference, or one for each sample, and show the values and cycles."""
     import numpy as np
 
     from ..reports.summary import simulated_line
-    from ..runtime.arrays import read_array, write_arrays
+    from ..runtime.arrays import write_arrays
+    from ..runtime.feeds import read_feed
+    from ..runtime.stacks import stacked_outputs
     from ..runtime.sync import private_runner
+    from ..simulator.images import Preprocessing
     from ..simulator.inputs import random_inputs
 
     require_writable(output)
     if output and output.suffix.lower() not in (".npz", ".npy"):
         raise UsageError(f"--output {output} must end in .npz, or in .npy for a lone output")
-    arrays = [read_array(path) for path in inputs or []]
-    runner = private_runner(program, options)
-    if not inputs and runner.inputs:
-        tell("no --input was given, so the inputs are random")
-        arrays = random_inputs(runner.inputs)
-    results = runner.run(arrays)
-    if output:
-        write_arrays(output, runner.outputs, results)
-    for port, array in zip(runner.outputs, results, strict=True):
-        flat = array.reshape(-1)
-        peak = f", largest at {flat.argmax()}" if flat.size > 1 else ""
-        print(printable(f"{port.name}: {array.dtype} {dimensions(array.shape)}{peak}"))
-        print(f"  {np.array2string(flat, threshold=16, edgeitems=6, max_line_width=1000)}")
+    images = Preprocessing.of(mean, scale, size, crop, bgr)
+    runner = images.read_sized(
+        lambda shapes: private_runner(
+            program, options | ({"input_shape": shapes} if shapes else {})
+        ),
+        options.get("input_shape"),
+    )
+    if inputs:
+        feed = read_feed(inputs, runner.inputs, images)
+    else:
+        images.require_unused()
+        feed = None
+        if runner.inputs:
+            tell("no --input was given, so the inputs are random")
+    if feed and feed.is_stack:
+        with stacked_outputs(output, runner.outputs) as keep:
+            for name, arrays in feed.runs:
+                with error_context(name):
+                    keep(results := runner.run(arrays))
+                lines = map(_summary, (port.name for port in runner.outputs), results)
+                print(printable(f"{name}: {'; '.join(lines)}"))
+    else:
+        results = runner.run(next(feed.runs).arrays if feed else random_inputs(runner.inputs))
+        if output:
+            write_arrays(output, runner.outputs, results)
+        for port, array in zip(runner.outputs, results, strict=True):
+            flat = array.reshape(-1)
+            print(printable(_summary(port.name, array)))
+            print(f"  {np.array2string(flat, threshold=16, edgeitems=6, max_line_width=1000)}")
     print(simulated_line(runner.estimate()))
+
+
+def _summary(name: str, array: "Array") -> str:
+    peak = f", largest at {array.argmax()}" if array.size > 1 else ""
+    return f"{name}: {array.dtype} {dimensions(array.shape)}{peak}"
 
 
 @takes_compile_flags
