@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -24,6 +25,7 @@ from ..reports.quantization import (
     channels_name,
     output_name,
 )
+from ..simulator.images import Numbers, Preprocessing, Size
 from ..support.errors import NpucWarning, UsageError
 from ..support.files import PathLike
 from ..support.parsing.values import convert
@@ -105,6 +107,11 @@ def quantize_model(
     input_shape: InputShapes | None = None,
     signature: str | None = None,
     samples: int | None = None,
+    mean: Numbers | None = None,
+    scale: Numbers | None = None,
+    size: Size | None = None,
+    crop: bool = False,
+    bgr: bool = False,
     ranges: Ranges | PathLike | None = None,
     rank: bool = False,
 ) -> Quantized:
@@ -120,7 +127,10 @@ def quantize_model(
     input_type, output_type = convert(tuple[PortType, PortType], (input_type, output_type))
     if ranges is not None:
         ranges = Ranges(ranges) if isinstance(ranges, dict) else Ranges.load(ranges)
-    module = prepared(model, input_shape, signature, ranges)
+    images = Preprocessing.of(mean, scale, size, crop, bgr)
+    module = images.read_sized(
+        partial(prepared, model, signature=signature, ranges=ranges), input_shape
+    )
     scheme = replace(scheme, output_types=_float_ports(module, graph.OutputOp, output_type))
     Plan(container_of(module, graph.ModelOp), Ranges(), scheme)  # A misspelt layer should not wait.
     if any(isinstance(op, graph.ForeignOp | graph.StateOp) for op in module.walk()):
@@ -129,7 +139,10 @@ def quantize_model(
     search = None
     if calibration_data is not None:
         search = Search(
-            module, Samples(calibration_data, inputs_of(module), samples), scheme, percentage
+            module,
+            Samples(calibration_data, inputs_of(module), samples, images),
+            scheme,
+            percentage,
         )
     choice = Choice(
         0.0 if equalize is False else _STRENGTHS[0], named, bias_correction is not False

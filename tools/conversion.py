@@ -10,6 +10,7 @@ from ..support.files import require_writable, write_atomically
 from ..support.files.suffixes import require_suffix
 from ..support.text import count, printable
 from .entry import as_json_text, tell
+from .image_flags import Bgr, Crop, Mean, Scale, Size
 from .options import InputShape, Load, Signature, argument, flag, parse_shapes, takes_compile_flags
 
 _weights = partial(flag, rich_help_panel="Weights")
@@ -22,7 +23,7 @@ SignedWeights = Annotated[
     _weights("--signed-weights", "Store ONNX weights as int8. Some x86 CPUs saturate then.", ...),
 ]
 PortType = Literal["float32", "int8", "uint8"]
-_DATA = "A .npy or .npz file, or a folder of them."
+_DATA = "A .npy or .npz file, or a folder of those or of JPEG and PNG images."
 _METHODS = (
     "The calibration method: auto, forecast, min-max, entropy, percentile, mse or sqnr."
     " Add -sym to one of the last five for symmetric ranges."
@@ -45,10 +46,17 @@ def _warn_of_opset(model: bytes, target: str, newest: int) -> None:
 
 
 def quantize(
-    model: Annotated[Path, argument("MODEL", "A float ONNX, TFLite or Keras model.")],
+    model: Annotated[
+        Path, argument("MODEL", "A float or partly quantised ONNX, TFLite or Keras model.")
+    ],
     output: Output,
     calibration_data: Path | None = flag("DATA", _DATA),
     samples: int | None = flag("N", "Use only the first N samples.", min=1),
+    mean: Mean = None,
+    scale: Scale = None,
+    size: Size = None,
+    crop: Crop = False,
+    bgr: Bgr = False,
     method: str = flag("NAME", _METHODS, "auto"),
     percentage: float = flag("PERCENT", "The share that the method percentile keeps.", 99.99),
     per_channel: bool = _weights(
@@ -108,6 +116,11 @@ def quantize(
         input_shape=parse_shapes(input_shape),
         signature=signature,
         samples=samples,
+        mean=mean,
+        scale=scale,
+        size=size,
+        crop=crop,
+        bgr=bgr,
         ranges=ranges,
         rank=report is not None,
     )
