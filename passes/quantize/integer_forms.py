@@ -33,7 +33,7 @@ def has_integer_form(op: graph.LayerOp, form: str, dtype: CodeType) -> bool:
         return False
     match op:
         case graph.WeightedOp():
-            arrays = [graph.constant_array(x) for x in (op.filter, op.bias)]
+            arrays = [graph.real_constant(x) for x in (op.filter, op.bias)]
             return all(x is not None and np.isfinite(x).all() for x in arrays)
         case graph.ElementwiseOp() if not only_selects(op):
             return op.title == "silu" or op.is_quantizable("fixed" if tflite else "real")

@@ -21,6 +21,8 @@ from .integer_forms import data_of, fixed_coding, has_integer_form, only_selects
 from .ranges import REARRANGING, Range, Ranges, tensor_names
 from .scale_sharing import PartRanges, layers_to_keep_float, width
 from .scales import CodeType, Coding, RoundedFilters, Weights, quantize_weights, weight_scales
+from .int16_rounding import within_clamp
+from .trained_scales import trained_coding, trained_weights
 
 PortType = Literal["float32", "int8", "uint8"]
 
@@ -65,7 +67,7 @@ class Plan:
         self.float_layers = [
             op.layer or op.title
             for op in ops_of(model, graph.ComputeOp)
-            if op not in self._chosen and not isinstance(op, graph.MovementOp)
+            if op not in self._chosen and not isinstance(op, graph.MovementOp | graph.DequantizeOp)
             if any(tensor_of(result).dtype.startswith("float") for result in op.results)
             if not (isinstance(op, graph.CastOp) and op.x.dtype.startswith("float"))
         ]
@@ -188,7 +190,9 @@ class Plan:
         return low / finer, high / finer
 
     def _covering(self, value: SSAValue, dtype: CodeType) -> Coding:
-        return Coding.covering(*self._wanted(value), self.ranges.symmetric, dtype)
+        wanted = within_clamp(value, self._wanted(value))
+        trained = trained_coding(value, wanted) if dtype == "int8" else None
+        return trained or Coding.covering(*wanted, self.ranges.symmetric, dtype)
 
     def coding(self, value: SSAValue, dtype: CodeType | None = None) -> Coding:
         """The tensor's quantisation, or another if that is not of `dtype`."""
@@ -222,6 +226,15 @@ class Plan:
         own = self.coding(op.result, dtype if tflite else None)
         self.codings[op.result] = own._replace(scale=max(own.scale, self._finest(op, inputs)))
 
+    def rounded_tensors(self) -> list[SSAValue]:
+        """The tensors with a quantisation of their own, and not that of a layer's one operand."""
+        taken = {
+            op.result
+            for op, shared in self.reads.items()
+            if any(x in self.names and self.codings.get(x) == shared for x in data_of(op))
+        }
+        return [x for x in self.names if x in self.codings and x not in taken]
+
     def _finest(self, op: graph.LayerOp, inputs: Sequence[float]) -> float:
         """The least useful result scale. A smaller one would overflow TFLite's multipliers."""
         if isinstance(op, graph.WeightedOp):
@@ -250,12 +263,14 @@ class Plan:
         bias = np.asarray(graph.constant_array(op.bias), np.float64)
         around = self.read(op, op.input), self.codings[op.result].scale
         rounded = self.scheme.filters.get(self.names[op.result])
+        if not rounded and (own := trained_weights(op, around[0].scale, per_channel, self._greatest)):
+            return own
         return quantize_weights(filters, bias, *around, per_channel, means, self._greatest, rounded)
 
 
 def filters_of(op: graph.WeightedOp) -> Array:
     """With the output channels first."""
-    return np.moveaxis(np.asarray(graph.constant_array(op.filter)), op.CHANNEL_AXIS, 0)
+    return np.moveaxis(np.asarray(graph.real_constant(op.filter)), op.CHANNEL_AXIS, 0)
 
 
 def _holds(coding: Coding, real: float) -> bool:

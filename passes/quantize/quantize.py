@@ -23,10 +23,10 @@ from .equalize import apply_gains
 from .float_casts import Port, drop_port_casts, port_value
 from .integer_forms import data_of, fixed_coding
 from .plan import Plan, PortType, Scheme
-from .prepare import require_float
 from .ranges import Ranges
 from .scale_sharing import require_one_scale
 from .scales import Coding
+from .trained_scales import CancelConversions
 
 
 def _element(coding: Coding, dtype: PortType | None = None) -> Element:
@@ -140,7 +140,6 @@ def _coded_ports(plan: Plan, kind: type[Port]) -> list[tuple[Any, PortType]]:
 
 def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     model = container_of(module, graph.ModelOp)
-    require_float(model)
     apply_gains(module, ranges.gains)
     converter = _Converter(plan := Plan(model, ranges, scheme))
     inputs, outputs = (_coded_ports(plan, kind) for kind in (graph.InputOp, graph.OutputOp))
@@ -154,7 +153,7 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     converter.finish()
     if scheme.format == "tflite":  # Neither TFLite Micro nor Axon takes other floats.
         drop_port_casts(model)
-    apply_patterns(module, [DropRedundantClamp(), RemoveIdentity()])
+    apply_patterns(module, [CancelConversions(), DropRedundantClamp(), RemoveIdentity()])
     return plan
 
 
