@@ -118,6 +118,8 @@ class CascadeAnalysis:
         op = self.steps[step]
         if not isinstance(op, dfg.KernelOp) or op.joined or len(op.results) != 1:
             return None
+        if op in self.liveness.loops:
+            return None  # All tensors of a loop are live throughout it.
         shape, dtype, _, strides = op.tensor
         if len(shape) != 4 or shape[axis] < 2 or not strides or op.device not in self.devices:
             return None

@@ -41,6 +41,7 @@ def cost(
 
     Waits and shared bandwidth are left out; `runtime.estimate` has them. A graph needs
     `target_npu`, and its operators count as running on one engine. A kernel counts as one tile.
+    Inside a loop of `graph` or `dfg`, the cost is that of one step.
     """
     target = target_for(module, target_npu, "cost")
     if isinstance(model := container_of(module), graph.ModelOp):
@@ -56,7 +57,7 @@ def _operator_costs(model: graph.ModelOp, target: Target) -> dict[Operation, Ope
     for op, (call, device, _) in choose_devices(model, target).items():
         unit = target.machine.unit_name(call.kernel, device)
         engines = target.machine.workers(device, unit, call.kernel.name)[:1]
-        cycles = compute_cycles([op], {op: call}, target, device)
+        cycles = compute_cycles([op], {op: call}, target, device, {})
         costs[op] = OperationCost(dict.fromkeys(engines, cycles), macs_of(op, call))
     return costs
 

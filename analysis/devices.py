@@ -74,12 +74,14 @@ def choose_devices(
             devices[op], refusals[op] = "host", refusal
         elif not isinstance(invocation.kernel, Copy):
             devices[op] = "npu"
+        elif isinstance(op, graph.LoopOp):
+            undecided.append(op)  # Its results change in every step, and its operands do not.
         elif (before := layers_before(op)) and before[0] in devices:
             devices[op] = devices[before[0]]  # A reshape is mostly free where its input is.
         else:
             undecided.append(op)
     for op in reversed(undecided):
-        users = [use.operation for use in op.results[0].uses]
+        users = [use.operation for result in op.results for use in result.uses]
         after = {devices[user] for user in users if isinstance(user, graph.ComputeOp)}
         devices[op] = "npu" if "npu" in after else "host"
     on_npu = {op: call for op, call in invocations.items() if devices[op] == "npu"}

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import dfg, graph
+from ..dialects.loops import TIME, Loop, in_execution_order
 from ..dialects.structure import (
     ContainerT,
     DataOp,
@@ -40,7 +41,7 @@ class Step:
 
     op: Operation
     kernel: Kernel | None
-    """None for a move, a view or the end of a region, which pass their operands on."""
+    """None for a loop, and for a move or a view, which pass their operands on."""
     operands: list[SSAValue | Array]
     results: Sequence[SSAValue]
 
@@ -53,6 +54,10 @@ class Step:
             ]
             with error_context(self.layer), error_context(self.kernel.name):
                 self.kernel.verify(given, self._specs)
+
+    @property
+    def reads(self) -> Sequence[SSAValue]:
+        return self.op.operands
 
     def arguments(self, values: Values) -> list[Array]:
         return [values[x] if isinstance(x, SSAValue) else x for x in self.operands]
@@ -68,25 +73,61 @@ class Step:
                 values[value] = np.asarray(array, spec.dtype)
 
 
-def _step(op: Operation) -> Step:
-    kernel, operands, results = None, op.operands, op.results
+class LoopStep(Step):
+    """A whole loop. Its `op` is the loop's start, and its results are those of the end."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop, self.body = loop, list(map(_step, loop.body))
+        super().__init__(
+            loop.start, None, list(map(_source, loop.start.operands)), loop.end.results
+        )
+        self.ends = list(map(_source, loop.end.operands))
+        self.inner = [*loop.start.results, *(x for step in self.body for x in step.results)]
+        """The values that it computes anew in each step."""
+
+    @property
+    def reads(self) -> Sequence[SSAValue]:
+        return [value for op in self.loop.ops for value in op.operands]
+
+    def run(self, values: Values, alter: Alteration = lambda _, array: array) -> None:
+        """`alter` replaces each value of each step."""
+        start, given = self.loop.start, self.arguments(values)
+        states, outputs = given[: start.states], list[list[Array]]()
+        for time in range(start.steps):
+            inputs = [*states, *(x.take(time, TIME) for x in given[start.states :])]
+            values |= {x: alter(x, array) for x, array in zip(start.results, inputs, strict=True)}
+            for step in self.body:
+                step.run(values)
+                for value in step.results:
+                    values[value] = alter(value, values[value])
+            ends = [values[x] if isinstance(x, SSAValue) else x for x in self.ends]
+            states = ends[: start.states]
+            outputs.append(ends[start.states :])
+        sequences = (np.stack(arrays, TIME) for arrays in zip(*outputs, strict=True))
+        values.update(zip(self.results, (*states, *sequences), strict=True))
+
+
+def _step(op: Operation | Loop) -> Step:
+    if isinstance(op, Loop):
+        return LoopStep(op)
+    kernel, operands = None, op.operands
     match op:
         case graph.ComputeOp() if type(op).invocation is not graph.ComputeOp.invocation:
             with error_context(op.layer):
                 kernel, operands = op.invocation()
         case dfg.KernelOp():
             kernel = op.kernel
-        case dfg.YieldOp() if region := op.parent_op():
-            results = region.results
         case dfg.MoveOp() | dfg.ViewOp():
             pass
         case _:
             with error_context(getattr(op, "layer", "")):
                 raise Uninterpretable(f"{op.name} is no graph.LayerOp with an `invocation`")
-    return Step(op, kernel, list(map(_constant_or, operands)), results)
+    return Step(op, kernel, list(map(_source, operands)), op.results)
 
 
-def _constant_or(value: SSAValue | Array) -> SSAValue | Array:
+def _source(value: SSAValue | Array) -> SSAValue | Array:
+    """A constant's elements, or else the value as the operation that computes it has it."""
+    value = dfg.definition(value) if isinstance(value, SSAValue) else value
     op = value.owner if isinstance(value, SSAValue) else None
     return op.array if isinstance(op, DataOp) and not isinstance(op, StateBase) else value
 
@@ -114,10 +155,16 @@ class Interpreter(Generic[ContainerT]):
         self.outputs = [op.value for op in ops_of(model, OutputBase)]
         self.state: Values = {op.result: op.array for op in ops_of(model, StateBase)}
         self._updates = list(ops_of(model, UpdateBase))
-        passive = InputBase | OutputBase | DataOp | UpdateBase | dfg.RegionOp
-        self.steps = [_step(op) for op in model.block.walk() if not isinstance(op, passive)]
-        kept = {*self.outputs, *(op.value for op in self._updates)}
-        last = {x: step for step in self.steps for x in step.op.operands if x not in kept}
+        passive = InputBase | OutputBase | DataOp | UpdateBase | dfg.RegionOp | dfg.YieldOp
+        ops = (op for op in model.block.walk() if not isinstance(op, passive))
+        self.steps = list(map(_step, in_execution_order(model, ops)))
+        kept = set(map(dfg.definition, (*self.outputs, *(op.value for op in self._updates))))
+        last = {
+            value: step
+            for step in self.steps
+            for value in map(dfg.definition, step.reads)
+            if value not in kept
+        }
         self._last_uses: dict[Step, list[SSAValue]] = {}
         for value, step in last.items():
             self._last_uses.setdefault(step, []).append(value)
@@ -127,11 +174,21 @@ class Interpreter(Generic[ContainerT]):
         return Interpreter(container_of(module, graph.ModelOp))
 
     def run(self, inputs: Sequence[Array], watch: Watcher | None = None) -> list[Array]:
-        """The outputs. `watch` is shown each input, state and result."""
+        """The outputs. `watch` is shown each input, state and result.
+
+        It sees a value inside a loop once, with those of all steps joined along the first axis.
+        """
+        loops = (step for step in self.steps if isinstance(step, LoopStep))
+        steps = {value: loop.loop.start.steps for loop in loops for value in loop.inner}
+        seen: dict[SSAValue, list[Array]] = {}
 
         def watched(value: SSAValue, array: Array) -> Array:
-            if watch:
+            if watch and value not in steps:
                 watch(value, array)
+            elif watch:
+                seen.setdefault(value, []).append(np.atleast_1d(array))
+                if len(seen[value]) == steps[value]:
+                    watch(value, np.concatenate(seen.pop(value)))
             return array
 
         values = self.replay(inputs, self.state, watched)
@@ -145,7 +202,10 @@ class Interpreter(Generic[ContainerT]):
         given = *state.items(), *zip(self.inputs, inputs, strict=True)
         values = {value: alter(value, array) for value, array in given}
         for step in self.steps:
-            step.run(values)
+            if isinstance(step, LoopStep):
+                step.run(values, alter)
+            else:
+                step.run(values)
             values |= {value: alter(value, values[value]) for value in step.results}
             for value in self._last_uses.get(step, ()):
                 values.pop(value, None)
@@ -156,4 +216,5 @@ class Interpreter(Generic[ContainerT]):
 
 
 def _read(value: SSAValue, values: Values) -> Array:
-    return values[value] if value in values else np.asarray(_constant_or(value))
+    source = _source(value)
+    return values[source] if isinstance(source, SSAValue) else source

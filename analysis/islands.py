@@ -6,6 +6,7 @@ from itertools import chain
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import graph
+from ..dialects.loops import repetitions
 from ..dialects.ops import tensors_of
 from ..dialects.tensors import as_dtype, tensor_of
 from ..isa.machine import Device, Machine
@@ -20,6 +21,8 @@ from .refusals import operand_specs
 
 Calls = Mapping[graph.ComputeOp, graph.Invocation]
 Island = Sequence[graph.ComputeOp]
+Times = Mapping[Operation, int]
+"""How often each operator of a loop runs."""
 
 
 class CostlyIsland(Handover):
@@ -52,16 +55,17 @@ def costly_islands(on_npu: Calls, target: Target) -> dict[graph.ComputeOp, Hando
     islands = _islands(on_npu)
     if len(islands) < 2:
         return {}
-    on_host = [compute_cycles(island, on_npu, target, "host") for island in islands]
+    times = _times(on_npu)
+    on_host = [compute_cycles(island, on_npu, target, "host", times) for island in islands]
     found: dict[graph.ComputeOp, Handover] = {}
-    main = max(range(len(islands)), key=lambda n: (_macs(islands[n], on_npu), on_host[n]))
+    main = max(range(len(islands)), key=lambda n: (_macs(islands[n], on_npu, times), on_host[n]))
     for number, island in enumerate(islands):
         if number == main or not _borders_host(island, on_npu):
             continue
         ports = _ports(island)
-        host = on_host[number] + _transfer_cycles(ports, machine, "host")
-        transfers = _transfer_cycles(ports, machine, "npu")
-        npu = compute_cycles(island, on_npu, target, "npu") + transfers
+        host = on_host[number] + _transfer_cycles(ports, machine, "host", times)
+        transfers = _transfer_cycles(ports, machine, "npu", times)
+        npu = compute_cycles(island, on_npu, target, "npu", times) + transfers
         if host < npu:
             reason = (
                 f"its island of {count(len(island), 'layer')} takes {npu:,} cycles on the NPU, "
@@ -74,8 +78,9 @@ def costly_islands(on_npu: Calls, target: Target) -> dict[graph.ComputeOp, Hando
 
 def island_shares(on_npu: Calls, every: Calls) -> list[tuple[Island, float]]:
     """Each island, with its percentage of the model's MACs. None if the model has no MACs."""
-    total = _macs(list(every), every)
-    return [(x, 100 * _macs(x, on_npu) / total) for x in _islands(on_npu)] if total else []
+    times = _times(every)
+    total = _macs(list(every), every, times)
+    return [(x, 100 * _macs(x, on_npu, times) / total) for x in _islands(on_npu)] if total else []
 
 
 def minor_islands(on_npu: Calls, every: Calls, percent: float) -> dict[graph.ComputeOp, Handover]:
@@ -106,11 +111,17 @@ def _islands(on_npu: Calls) -> list[Island]:
 
 
 def macs_of(op: graph.ComputeOp, invocation: graph.Invocation) -> int:
+    """Of one call. `repetitions` says how often a loop makes it."""
     return invocation.kernel.count_macs(operand_specs(invocation), tensor_of(op.results[0]).spec)
 
 
-def _macs(island: Island, calls: Calls) -> int:
-    return sum(macs_of(op, calls[op]) for op in island)
+def _macs(island: Island, calls: Calls, times: Times) -> int:
+    return sum(macs_of(op, calls[op]) * times.get(op, 1) for op in island)
+
+
+def _times(calls: Calls) -> Times:
+    model = next((op.parent_op() for op in calls), None)
+    return repetitions(model) if model else {}
 
 
 def _view(memory: str, spec: Spec, layout: Layout = packed_strides) -> View:
@@ -118,7 +129,9 @@ def _view(memory: str, spec: Spec, layout: Layout = packed_strides) -> View:
     return View(memory, 0, dtype, spec.shape, layout(spec.shape, dtype))
 
 
-def compute_cycles(island: Island, calls: Calls, target: Target, device: Device) -> int:
+def compute_cycles(
+    island: Island, calls: Calls, target: Target, device: Device, times: Times
+) -> int:
     machine, cycles = target.machine, 0
     memory = machine.storage(device).working
     layout = target.layout if device == "npu" else packed_strides
@@ -130,7 +143,7 @@ def compute_cycles(island: Island, calls: Calls, target: Target, device: Device)
         unit = machine.engines[machine.workers(device, name, kernel.name)[0]].units[name]
         inputs = [_view(memory, spec, layout) for spec in operand_specs(calls[op])]
         outputs = [_view(memory, tensor.spec, layout) for tensor in tensors_of(op.results)]
-        cycles += estimate_cost(unit, kernel, inputs, outputs).cycles
+        cycles += estimate_cost(unit, kernel, inputs, outputs).cycles * times.get(op, 1)
     return cycles
 
 
@@ -151,15 +164,20 @@ def _ports(island: Island) -> set[_Port]:
     return ports
 
 
-def _transfer_cycles(ports: set[_Port], machine: Machine, device: Device) -> int:
+def _transfer_cycles(ports: set[_Port], machine: Machine, device: Device, times: Times) -> int:
     cycles, here = 0, machine.storage(device).working
     for value, inwards, is_state in ports:
         there = machine.state_memory if is_state else machine.host.working
         if here == there:
             continue
+        maker = value.owner
+        repeats = times.get(maker, 1) if isinstance(maker, graph.LayerOp | graph.LoopOp) else 1
         for engine, memory in machine.route(*((there, here) if inwards else (here, there))):
             units, view = machine.engines[engine].units, _view(memory, tensor_of(value).spec)
-            cycles += estimate_cost(
-                units.get("transfer") or units["host"], Copy(), [view], [view]
-            ).cycles
+            cycles += (
+                repeats
+                * estimate_cost(
+                    units.get("transfer") or units["host"], Copy(), [view], [view]
+                ).cycles
+            )
     return cycles

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import dfg, lir
+from ..dialects.loops import loops_of
 from ..dialects.structure import ops_of
 from ..dialects.tensors import tensor_of
 from ..isa.machine import Machine
@@ -162,18 +163,21 @@ class Block:
 
 
 class Liveness:
-    """The storage of a `dfg` model's tensors. A cascade's is live throughout the cascade."""
+    """The storage of a `dfg` model's tensors. That of a cascade or a loop is live throughout it."""
 
     def __init__(self, model: dfg.ModelOp, machine: Machine) -> None:
         self.steps = [op for (op,) in _schedule(model)]
         self.joined = joined_pieces(model)
         self.blocks: dict[SSAValue, Block] = {}
         spans: dict[object, tuple[int, int]] = {}
+        self.loops = {op: loop for loop in loops_of(model) for op in loop.ops}
+        """The loop of each operation that belongs to one."""
+        groups = [self.loops.get(op) or getattr(op, "cascade", None) for op in self.steps]
+        for step, group in enumerate(groups):
+            if group:
+                spans[group] = spans.get(group, (step,))[0], step
         for step, op in enumerate(self.steps):
-            if cascade := getattr(op, "cascade", None):
-                spans[cascade] = spans.get(cascade, (step,))[0], step
-        for step, op in enumerate(self.steps):
-            first, last = spans.get(getattr(op, "cascade", None), (step, step))
+            first, last = spans.get(groups[step], (step, step))
             for value in op.results if isinstance(op, dfg.StoredOp) else ():
                 assert isinstance(op, dfg.StoredOp)
                 home = self._home(value)

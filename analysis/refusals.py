@@ -43,6 +43,8 @@ def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> 
         check_limits(target.machine, op.kernel, operand_specs(invocation), op.tensor.spec)
     if refusal := _float_refusal(target.machine, op):
         return refusal
+    if isinstance(op, graph.LoopBoundaryOp):
+        return _loop_refusal(target, op)
     if refusal := target.broken_rule(op):
         return refusal
     if not isinstance(op, graph.LayerOp):
@@ -53,6 +55,20 @@ def judge(target: Target, op: graph.ComputeOp, invocation: graph.Invocation) -> 
         reason, remedy = refusal
         notes = (f" ({note})" for key, note in target.notes.items() if reason.startswith(f"{key} "))
         return Refusal(reason + "".join(notes), remedy or _MOVE_OUT)
+    return None
+
+
+def _loop_refusal(target: Target, op: graph.LoopBoundaryOp) -> Refusal | None:
+    """The NPU holds a loop's states if it can copy them. The step's layers are judged apart."""
+    machine = target.machine
+    if not target.loops:
+        return Refusal(f"{machine.name} has no loops", "write out its steps, as npuc export does")
+    for engine, _ in machine.route(machine.npu.working, machine.npu.working):
+        for spec in (tensor.spec for tensor in tensors_of(op.results)):
+            unit = machine.engines[engine].units.get("transfer")
+            if unit and unit.types is not None and spec.dtype not in unit.types:
+                reason = f"{machine.name} cannot copy {spec.dtype} from step to step"
+                return Handover(reason, "quantise the loop's states and sequences to 8 bits")
     return None
 
 

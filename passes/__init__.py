@@ -15,6 +15,7 @@ PASSES = {
     "graph-batch": ".graph.batch:Batch",
     "graph-fold": ".graph.fold:Fold",
     "graph-fuse": ".graph.fuse:Fuse",
+    "graph-unroll-loops": ".graph.unroll_loops:UnrollLoops",
     "graph-prepare-quantize": ".quantize.prepare:Prepare",
     "graph-equalize": ".quantize.equalize:Equalize",
     "graph-quantize": ".quantize.quantize:Quantize",

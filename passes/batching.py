@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ..dialects.blobs import Blob
+from ..dialects.loops import LoopBoundary
 from ..dialects.ops import Op
 from ..dialects.structure import (
     ContainerOp,
@@ -68,6 +69,8 @@ class Batcher:
                 op.operands = [*op.operands[:-1], self._join([op.value] * self.size, op)]
             elif isinstance(op, InputBase | StateBase):
                 self._widen_source(op)
+            elif isinstance(op, LoopBoundary):
+                self._widen_boundary(op)
             elif op in whole:
                 self._widen(op.results[0])
             elif self.computes(op) and op.results[0] in batched:
@@ -91,6 +94,8 @@ class Batcher:
                 )
             if isinstance(op, InputBase | StateBase):
                 batched.add(op.result)
+            elif isinstance(op, LoopBoundary):
+                batched.update(op.results)
             elif self.computes(op) and not batched.isdisjoint(op.operands):
                 with error_context(op.layer):
                     if len(op.results) == 1 and self.can_widen(op, batched):
@@ -119,6 +124,14 @@ class Batcher:
         self._widen(op.result)
         if isinstance(op, StateBase) and data is not None:
             op.data = Blob.of(np.tile(data, self.size))
+
+    def _widen_boundary(self, op: LoopBoundary) -> None:
+        """All samples go through a loop together, each with its own copy of a shared operand."""
+        op.operands = [
+            x if x in self.narrow else self._join([x] * self.size, op) for x in op.operands
+        ]
+        for result in tuple(op.results):
+            self._widen(result)
 
     def _repeat(self, op: Op) -> None:
         operands = zip(*(self._split(value, op) for value in op.operands), strict=True)

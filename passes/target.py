@@ -100,6 +100,8 @@ class Target:
     the default."""
     negative_strides: bool = False
     """Whether the NPU can read an outer axis backwards, so that reversing one needs no copy."""
+    loops: bool = True
+    """Whether its programs can repeat instructions. If not, `graph-legalize` unrolls each loop."""
     warnings: Callable[[graph.ModelOp], Sequence[str]] = _no_warnings
     """What a scan says of a model without failing it, such as layers whose values will change."""
     vendor_memory: Callable[[Program], int | None] = _no_prediction

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...analysis.islands import macs_of
 from ...dialects import graph
+from ...dialects.loops import repetitions
 from ...dialects.structure import ops_of
 from ...dialects.tensors import tensor_of
 from ...kernels import Array
@@ -37,8 +38,10 @@ class Deviation:
 def _seeded(module: ModuleOp) -> Iterable[Samples]:
     """Sets of seeded inputs. A difference of rounding is rare, so a small model gets many."""
     ops = list(ops_of(module, graph.ComputeOp))
+    times = repetitions(module)
     work = sum(
-        macs_of(op, op.invocation()) + 100 * tensor_of(op.results[0]).spec.size for op in ops
+        (macs_of(op, op.invocation()) + 100 * tensor_of(op.results[0]).spec.size) * times.get(op, 1)
+        for op in ops
     )
     ports = signature_of(module)
     usable, _ = first_that_runs(sample_sets(ports), partial(interpret, module))

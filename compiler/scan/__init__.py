@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...analysis.devices import Choice, choose_devices
 from ...analysis.islands import macs_of
 from ...dialects import graph, lir
+from ...dialects.loops import repetitions
 from ...dialects.ops import tensors_of
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import tensor_of
@@ -137,10 +138,11 @@ def _port(op: graph.InputOp | graph.OutputOp) -> ScannedPort:
 def _layers(model: graph.ModelOp, target: Target, partition: Partition) -> list[ScannedLayer]:
     peel_reshapes(model)
     choices = choose_devices(model, target, partition.keep_islands, partition.threshold)
-    return [_layer(n, *item) for n, item in enumerate(choices.items())]
+    times = repetitions(model)
+    return [_layer(n, op, x, times.get(op, 1)) for n, (op, x) in enumerate(choices.items())]
 
 
-def _layer(index: int, op: graph.ComputeOp, choice: Choice) -> ScannedLayer:
+def _layer(index: int, op: graph.ComputeOp, choice: Choice, times: int) -> ScannedLayer:
     invocation, device, refusal = choice
     status: Status = device if refusal is None or isinstance(refusal, Handover) else "rejected"
     constants = tensors_of(x for x in op.operands if isinstance(x.owner, graph.ConstantOp))
@@ -149,7 +151,7 @@ def _layer(index: int, op: graph.ComputeOp, choice: Choice) -> ScannedLayer:
         name=op.layer,
         operator=op.title,
         shape=tensor_of(op.results[0]).shape,
-        macs=macs_of(op, invocation),
+        macs=macs_of(op, invocation) * times,
         constant_bytes=sum(tensor.bytes for tensor in constants),
         device=device,
         status=status,

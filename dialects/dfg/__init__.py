@@ -11,8 +11,10 @@ from ..ops import defined_ops
 from ..tensors import StridesAttr
 from .ops import (
     ConstantOp,
+    EndLoopOp,
     InputOp,
     KernelOp,
+    LoopOp,
     ModelOp,
     MoveOp,
     OutputOp,
@@ -32,10 +34,12 @@ from .ops import (
 __all__ = [
     "ConstantOp",
     "Dfg",
+    "EndLoopOp",
     "InputOp",
     "IterationSpace",
     "KernelOp",
     "Level",
+    "LoopOp",
     "Mapping",
     "ModelOp",
     "MoveOp",

@@ -25,6 +25,7 @@ from ...simulator.limits import unit_refusal
 from ...support.errors import NpucError, error_context, unknown
 from ...support.plugins import load_plugin
 from ..graph import OperatorAttr
+from ..loops import EndLoopBase, LoopBase, loops_of
 from ..ops import InvalidIR, Op, ParamsAttr, param, tensors_of
 from ..structure import (
     BodyOp,
@@ -58,6 +59,7 @@ class ModelOp(TargetedOp):
     def check(self) -> None:
         super().check()
         require(self.dp > 0 and self.tp >= 0, "dp must be positive, and tp zero or more")
+        loops_of(self)
         for op in self.walk():
             for result in op.results:
                 tensor = tensor_of(result)
@@ -389,6 +391,22 @@ class MoveOp(ProducerOp, StoredOp):
         super().check()
         source, copy = tensor_of(self.source).spec, self.tensor.spec
         require(source == copy, f"it cannot make {copy} of {source}")
+
+
+@irdl_op_definition
+class LoopOp(LoopBase, StoredOp):
+    """As `graph.loop`. The loop may go on through later regions."""
+
+    name = "dfg.loop"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class EndLoopOp(EndLoopBase, StoredOp):
+    """As `graph.end_loop`."""
+
+    name = "dfg.end_loop"
+    traits = traits_def(Pure())
 
 
 def device_of(op: Operation) -> Device:

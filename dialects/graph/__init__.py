@@ -15,6 +15,7 @@ from .custom import CustomOp as CustomOp
 from .elementwise import *
 from .foreign import ForeignOp as ForeignOp
 from .functions import *
+from .loop import *
 from .model import *
 from .movement import *
 from .operator import OperatorAttr as OperatorAttr

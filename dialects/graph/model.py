@@ -8,6 +8,7 @@ from xdsl.traits import Pure
 
 from ...kernels import Array
 from ..blobs import Blob
+from ..loops import loops_of
 from ..ops import InvalidIR
 from ..structure import (
     ContainerOp,
@@ -36,6 +37,7 @@ class ModelOp(ContainerOp):
         for op in ops_of(self, ProducerOp):
             if op.tensor.strides is not None:
                 raise InvalidIR(op, "graph tensors have no layout")
+        loops_of(self)
 
 
 @irdl_op_definition

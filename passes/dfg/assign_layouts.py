@@ -98,7 +98,7 @@ class MoveOperandsToDevice(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
-        self, op: dfg.KernelOp | dfg.OutputOp, rewriter: PatternRewriter, /
+        self, op: dfg.KernelOp | dfg.LoopOp | dfg.OutputOp, rewriter: PatternRewriter, /
     ) -> None:
         device, machine, region = dfg.device_of(op), self.target.machine, op.parent_op()
         for index, value in enumerate(tuple(op.operands)):

@@ -123,20 +123,10 @@ class _Converter:
         body: list[Operation] = []
         constants: dict[object, SSAValue] = {}
         for op in members:
-            (kernel, operands), _, refusal = self.choices[op]
-            inputs = [self._operand(operand, body, constants) for operand in operands]
-            # A source needs its operands to be the kernel's first, which a folded one's are not.
-            keeps = device == "host" and all(map(is_, op.operands, [*operands, None]))
-            data = [x.owner.data if isinstance(x.owner, dfg.ConstantOp) else None for x in inputs]
-            call = dfg.KernelOp.assemble(
-                inputs,
-                map(_plain, op.results),
-                kernel=kernel,
-                operator="" if op.title == kernel.name else op.title,
-                reason=refusal.reason if refusal else "",
-                source=graph.OperatorAttr.of(op, data) if keeps else None,
-                layer=op.layer,
-            )
+            inputs = [
+                self._operand(x, body, constants) for x in self.choices[op].invocation.operands
+            ]
+            call = self._call(op, inputs)
             body.append(call)
             self.values.update(zip(op.results, call.results, strict=True))
         inside, results = set(members), (x for op in members for x in op.results)
@@ -145,6 +135,24 @@ class _Converter:
         region = dfg.RegionOp.assemble((), map(_plain, escaping), body, device=device)
         self.body.append(region)
         self.values.update(zip(escaping, region.results, strict=True))
+
+    def _call(self, op: graph.ComputeOp, inputs: list[SSAValue]) -> Operation:
+        (kernel, operands), device, refusal = self.choices[op]
+        if isinstance(op, graph.LoopBoundaryOp):
+            kind = dfg.LoopOp if isinstance(op, graph.LoopOp) else dfg.EndLoopOp
+            return kind.assemble(inputs, map(_plain, op.results), **op.params)
+        # A source needs its operands to be the kernel's first, which a folded one's are not.
+        keeps = device == "host" and all(map(is_, op.operands, [*operands, None]))
+        data = [x.owner.data if isinstance(x.owner, dfg.ConstantOp) else None for x in inputs]
+        return dfg.KernelOp.assemble(
+            inputs,
+            map(_plain, op.results),
+            kernel=kernel,
+            operator="" if op.title == kernel.name else op.title,
+            reason=refusal.reason if refusal else "",
+            source=graph.OperatorAttr.of(op, data) if keeps else None,
+            layer=op.layer,
+        )
 
     def _operand(
         self, operand: SSAValue | Array, body: list[Operation], constants: dict[object, SSAValue]

@@ -18,6 +18,7 @@ from ...support.plugins import DEFAULT_TARGET
 from ..graph.canonicalize import RemoveIdentity
 from ..graph.fuse import FUSIONS
 from ..graph.rewriting import apply_patterns
+from ..graph.unroll_loops import UnrollLoops
 from ..target import Handover, Target, configured_target
 from .builder import Legalization, SpeculativeBuilder
 from .signed import use_signed_codes
@@ -28,7 +29,10 @@ _BUDGET = 20_000
 
 @dataclass(frozen=True)
 class Legalize(ModulePass):
-    """Rewrite the layers that a target rejects into ones that it accepts, where it can."""
+    """Rewrite the layers that a target rejects into ones that it accepts, where it can.
+
+    For a target without loops, that includes writing out their steps.
+    """
 
     name = "graph-legalize"
 
@@ -49,6 +53,8 @@ class Legalize(ModulePass):
         for item in cast("Sequence[object]", legalizations):
             if not isinstance(item, Legalization):
                 raise NpucError(f"{self.target} has a legalization {item!r:.60} of another class")
+        if not legalizer.target.loops:
+            UnrollLoops().apply(ctx, op)
         units = machine.processing_elements().values()
         fixed = any(unit.types == ("int8",) for unit in units) and use_signed_codes(model)
         if fixed:

@@ -12,7 +12,7 @@ from ...kernels import Array
 _SHORT_BODY, _LONG_BODY = 32, 256
 """The most instructions in a repeat. Only a long run looks for long bodies."""
 _LONG_RUN = 2000
-_INSTRUCTION_BYTES = 256
+INSTRUCTION_BYTES = 256
 """A generous size for an encoded instruction with its waits."""
 _LEAST_TIMES = 3
 
@@ -26,7 +26,7 @@ def roll(instructions: Sequence[Instruction], room: int | None = None) -> list[C
         return list(instructions)
     longest = _LONG_BODY if len(instructions) > _LONG_RUN else _SHORT_BODY
     if room is not None:
-        longest = max(min(longest, room // _INSTRUCTION_BYTES), _SHORT_BODY)
+        longest = max(min(longest, room // INSTRUCTION_BYTES), _SHORT_BODY)
     periods, counts = _best_repeats(instructions, longest)
     commands: list[Command] = []
     start = 0

@@ -15,6 +15,7 @@ ETHOS_U55_128, ETHOS_U55_256 = (
         on_failure="those that cannot be rewritten would run on the CPU, as TFLite operators",
         free_parameters=FREE_PARAMETERS,
         pipeline=pipeline,
+        loops=False,  # published: a command stream has no branches
         emitters=("ethos-u", "enf"),
     )
     for chip in CHIPS.values()

@@ -11,6 +11,7 @@ from xdsl.rewriter import Rewriter
 
 from ....analysis.liveness import users
 from ....dialects import dfg, lir
+from ....dialects.loops import Loop, in_execution_order
 from ....dialects.structure import container_of, ops_of
 from ....dialects.tensors import tensor_of
 from ....isa.instructions import Instruction
@@ -22,6 +23,7 @@ from ...target import Target, target_of
 from .buffers import Buffers
 from .cascades import lower_cascade
 from .kernels import lower_kernel
+from .loops import lower_loop
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
     """The model as a new program. The model is not changed."""
     lowering = _Lowering(Buffers(model, target))
     steps = (op for op in model.walk() if not isinstance(op, dfg.ConstantOp | dfg.ViewOp))
-    for cascade, ops in groupby(steps, lambda op: getattr(op, "cascade", None)):
+    for cascade, ops in groupby(in_execution_order(model, steps), _cascade_of):
         if cascade:
             members = [op for op in ops if isinstance(op, dfg.KernelOp)]
             lowering.add(lower_cascade(members, cascade[1], lowering.buffers))
@@ -59,6 +61,10 @@ def lower_model(model: dfg.ModelOp, target: Target) -> lir.ProgramOp:
     body = _program_body(lowering.buffers, lowering.ports)
     params = {key: getattr(model, key) for key in ("target", "machine", "batch", "signature")}
     return lir.ProgramOp.assemble((), (), body, **params)
+
+
+def _cascade_of(op: Operation | Loop) -> tuple[int, int] | None:
+    return op.cascade if isinstance(op, dfg.KernelOp) else None
 
 
 def _program_body(declared: Buffers, ports: list[Operation]) -> list[Operation]:
@@ -106,7 +112,7 @@ class _Lowering:
         store = self.buffers.machine.instruction_memory
         self.run += roll(instructions, store.size if store else None)
 
-    def visit(self, op: Operation) -> None:
+    def visit(self, op: Operation | Loop) -> None:
         buffers = self.buffers
         match op:
             case dfg.InputOp():
@@ -118,18 +124,35 @@ class _Lowering:
                     op.data, op.tensor, buffers.machine.host.constants, layer
                 )
                 buffers.code["load"] += buffers.copy(initial, state, layer)
-            case dfg.MoveOp() if _is_in_place_already(op):
-                buffers.alias(op.result, buffers.view(op.source, None))
+            case Loop():
+                self.run += lower_loop(op, buffers, self.instructions)
             case dfg.MoveOp():
-                layer = buffers.layer(op.layer, "move", "npu")
-                source = buffers.view(op.source, layer)
-                self.run += buffers.copy(source, buffers.define(op.result), layer)
+                self.run += self.instructions(op)
             case dfg.KernelOp():
-                self.add(lower_kernel(op, buffers))
+                self.add(self.instructions(op))
             case _ if op.dialect_name() != "dfg":
                 raise NpucError(f"{op.name} has no lowering")
             case _:
                 pass
+
+    def instructions(self, op: Operation) -> list[Instruction]:
+        """Of a kernel, a move or a view, written out."""
+        buffers = self.buffers
+        match op:
+            case dfg.KernelOp():
+                return lower_kernel(op, buffers)
+            case dfg.MoveOp() if _is_in_place_already(op):
+                buffers.alias(op.result, buffers.view(op.source, None))
+                return []
+            case dfg.MoveOp():
+                layer = buffers.layer(op.layer, "move", "npu")
+                return buffers.copy(
+                    buffers.view(op.source, layer), buffers.define(op.result), layer
+                )
+            case dfg.ViewOp():
+                return []
+            case _:
+                raise NpucError(f"{op.name} has no lowering")
 
     def finish(self, model: dfg.ModelOp) -> None:
         """Declare the outputs, and update the states once all old values have been read."""

@@ -14,6 +14,7 @@ from ....analysis.liveness import Liveness, stored_bytes
 from ....analysis.mapping_problems import for_energy, mapping_problem
 from ....analysis.tiling_problems import tiling_problem
 from ....dialects import dfg
+from ....dialects.loops import repetitions
 from ....dialects.structure import container_of, ops_of
 from ....isa.views import align
 from ....planning.mapper.problem import Problem
@@ -61,7 +62,7 @@ class Planner:
         self.working = self.machine.npu.working
         self.capacity = self.machine.memories[self.working].size
         liveness = Liveness(model, self.machine)
-        self.steps = liveness.steps
+        self.steps, self.repetitions = liveness.steps, repetitions(model)
         for op in ops_of(model, dfg.KernelOp):
             lone = op.overwrites is not None and not op.cascade and op.kernel.in_place
             if lone and (block := liveness.block_of(op.operands[op.overwrites or 0])):
@@ -119,8 +120,10 @@ class Planner:
         """The tiles of the first plan that `tilings` would check, which takes far longer."""
         if next(self._plans(), None) is None:
             return 0
-        kernels = ops_of(self.model, dfg.KernelOp)
-        return sum(op.mapping.count(op.iteration_space.shape) for op in kernels)
+        return sum(map(self._tiles_in_run, ops_of(self.model, dfg.KernelOp)))
+
+    def _tiles_in_run(self, op: dfg.KernelOp) -> int:
+        return op.mapping.count(op.iteration_space.shape) * self.repetitions.get(op, 1)
 
     def _plans(self) -> Iterator[tuple[float, int, bool]]:
         """Make each attempt in which every kernel finds room.
@@ -232,9 +235,11 @@ class Planner:
 
     def length(self) -> int:
         """About how many instructions the latest tiling gives."""
-        kernels = ops_of(self.model, dfg.KernelOp)
-        tiles = ((op.mapping.count(op.iteration_space.shape), self.copies(op)) for op in kernels)
-        return sum(count * (1 + min(copies, 3)) + copies for count, copies in tiles)
+        copies = {op: self.copies(op) for op in ops_of(self.model, dfg.KernelOp)}
+        return sum(
+            self._tiles_in_run(op) * (1 + min(count, 3)) + count * self.repetitions.get(op, 1)
+            for op, count in copies.items()
+        )
 
     def _first_choice(
         self, op: dfg.KernelOp, problem: quick.Problem, room: Room, free: float
