@@ -1,6 +1,6 @@
 """What the writers of model files share: the walk, and replacing what a format lacks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -9,13 +9,16 @@ from xdsl.rewriter import Rewriter
 
 from ..dialects import graph
 from ..dialects.graph import GraphBuilder
+from ..dialects.loops import Loop, in_execution_order
 from ..dialects.structure import container_of, ops_of
 from ..support.errors import NpucError, error_context
 
 Expansion = Callable[[Any, GraphBuilder], SSAValue | Sequence[SSAValue]]
 """Builds an operator's results from other operators."""
 Emitter = Callable[[Any, Any], Expansion | None]
-"""Takes the writer and an operator. It writes that, or else says what to write in its place."""
+"""Takes the writer and an operator. It writes that, or else says what to write in its place.
+
+The one for `graph.LoopOp` takes a whole `Loop`."""
 
 
 class Names:
@@ -46,9 +49,18 @@ class Writer:
         return [*ops_of(self.model, graph.InputOp), *ops_of(self.model, graph.OutputOp)]
 
     def write_layers(self) -> None:
-        for op in list(ops_of(self.model, graph.ComputeOp)):
-            with error_context(op.layer):
-                self._write(op)
+        for item in list(in_execution_order(self.model, ops_of(self.model, graph.ComputeOp))):
+            if isinstance(item, Loop):
+                self.layer = item.start.layer or "loop"
+                self.emitters[graph.LoopOp](self, item)
+            else:
+                self.write_each([item])
+
+    def write_each(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            if isinstance(op, graph.ComputeOp):
+                with error_context(op.layer):
+                    self._write(op)
 
     def _write(self, op: graph.ComputeOp) -> None:
         if op in self.written:

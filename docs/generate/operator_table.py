@@ -80,7 +80,7 @@ ROWS = [
     (
         "dense",
         weighted(graph.DenseOp, (4, 256)),
-        "Gemm GRU MatMul QLinearMatMul *FusedGemm *QGemm",
+        "Gemm MatMul QLinearMatMul *FusedGemm *QGemm",
         "FULLY_CONNECTED",
     ),
     (
@@ -268,6 +268,7 @@ ROWS = [
         "LSTM",
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
     ),
+    ("loop, end_loop, also for [most Scans and counted WHILEs](recurrent.md)", None, "GRU", ""),
     ("state, update", None, "", "VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE"),
     (
         "none: resolved while reading",

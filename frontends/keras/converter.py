@@ -75,13 +75,13 @@ def _from_saved_model(source: str, signature: str | None) -> bytes:
 
 
 def _plain(config: Any) -> Any:
-    """In float32, and with recurrent layers unrolled, as a loop's inside could not be quantised."""
+    """In float32, and with recurrent layers as loops, whose size does not grow with the steps."""
     if isinstance(config, list):
         return [_plain(item) for item in cast("list[Any]", config)]
     if not isinstance(config, dict):
         return "float32" if config in ("mixed_float16", "mixed_bfloat16") else config
     table = {key: _plain(value) for key, value in cast("dict[str, Any]", config).items()}
-    return table | {"unroll": True} if "unroll" in table else table
+    return table | {"unroll": False} if "unroll" in table else table
 
 
 def _from_keras(kind: str, source: str) -> bytes:
@@ -103,7 +103,7 @@ def _from_keras(kind: str, source: str) -> bytes:
         arranged = plain if structure is None else tf.nest.map_structure(given, structure)
         return tf.nest.flatten(network(arranged, training=False))
 
-    with suppress(Exception):  # A sequence of open length cannot be unrolled.
+    with suppress(Exception):  # Not every model can be rebuilt from its configuration.
         if (config := _plain(model.get_config())) != model.get_config():
             if _TRUSTED and name == "keras":
                 keras.config.enable_unsafe_deserialization()

@@ -34,6 +34,7 @@ from .loading import (
     to_array,
 )
 from .node import Converter, Node, Value
+from .scan import read_scan
 
 _KEEP_HALVES = {"Cast", "CastLike", "Constant", "DequantizeLinear", "Identity", "Shape"}
 """The operators that keep float16. All others compute it in float32."""
@@ -101,7 +102,8 @@ class Importer:
         domain, kind = domain_of(proto), text(proto.op_type)
         kind = f"{domain}.{kind}" if domain else kind
         require(domain in self.opsets, f"the model does not import the domain {domain!r}")
-        if kind not in self.converters and kind != "If" and kind not in plugin_names("operator"):
+        nested = kind in ("If", "Scan")
+        if kind not in self.converters and not nested and kind not in plugin_names("operator"):
             raise Unsupported("")
         opset = self.opsets.get("", 13)
         schema = schema_of(proto, opset)
@@ -117,6 +119,9 @@ class Importer:
         node = Node(self.builder, operands, _attributes(proto), opset, len(outputs))
         if kind == "If":
             results = self._branch(node, scope)
+        elif kind == "Scan":
+            results = read_scan(node, partial(self._subgraph, scope))
+            _require_all_read(kind, node)
         else:
             results = empty_results(proto, schema, node) or self._apply(kind, schema, node)
         given = {name: x for name, x in zip(outputs, results, strict=False) if x is not None}
@@ -148,12 +153,15 @@ class Importer:
         _require_all_read("If", node)
         body = then if condition.any() else otherwise
         require(isinstance(body, onnx.GraphProto), "a branch is missing")
-        inner = scope.new_child()
+        return self._subgraph(scope, body, {})
+
+    def _subgraph(self, scope: Scope, body: Any, inputs: Mapping[str, Value]) -> list[Value]:
+        inner = scope.new_child(dict[str, Value | Opaque](inputs))
         self._convert_graph(body, inner)
-        results = [_lookup(inner, port.name) for port in getattr(body, "output", ())]
+        results = [_lookup(inner, port.name) for port in body.output]
         known = [result for result in results if not isinstance(result, Opaque)]
         if len(known) < len(results):
-            raise Unsupported("a result of its branch has no fixed shape")
+            raise Unsupported("a result of its subgraph has no fixed shape")
         return known
 
 

@@ -6,13 +6,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...dialects.graph.cells import Weights, gru_loop
 from ...dialects.tensors import tensor_of
 from ...kernels.base import require
 from ..reader import Unsupported
 from .node import Converter, Node
-
-MAX_UNROLLED_STEPS = 64
-"""The most steps of a GRU, which is unrolled to about 15 operators a step."""
 
 Direction = Callable[[Node, SSAValue, list[SSAValue], list[SSAValue]], Sequence[SSAValue]]
 """From batch x time x features, the weights and the first states: the sequence and last states."""
@@ -58,11 +56,12 @@ def _recur(node: Node, run: Direction, activations: list[bytes], states: int) ->
         weights += builder.split(part(3, direction, (2 * rows,)), 0, [rows, rows])
         first = [part(5 + n, direction, (batch, units), batch_first) for n in range(states)]
         sequence, *last = run(node, in_time(x, backward), weights, first)
-        sequence = builder.reshape(in_time(sequence, backward), (batch, steps, 1, units))
-        columns.append([sequence, *(builder.reshape(y, (batch, 1, units)) for y in last)])
+        columns.append([in_time(sequence, backward), *last])
+    # Directions are joined as channels, the axis along which every NPU can concatenate.
     joined = [
-        node.add(graph.ConcatOp, *parts, axis=tensor_of(parts[0]).rank - 2)
+        builder.reshape(builder.concat(parts, len(shape) - 1), (*shape[:-1], directions, units))
         for parts in zip(*columns, strict=True)
+        for shape in [tensor_of(parts[0]).shape]
     ]
     sequence = builder.transpose(joined[0], (0, 1, 2, 3) if batch_first else (1, 2, 0, 3))
     return [sequence, *(builder.transpose(state, order) for state in joined[1:])]
@@ -85,29 +84,10 @@ def _lstm(
 def _gru(
     node: Node, x: SSAValue, weights: list[SSAValue], states: list[SSAValue]
 ) -> Sequence[SSAValue]:
-    builder, (hidden,), (filters, recurrent, bias, recurrent_bias) = node.builder, states, weights
-    (batch, steps, features), units = tensor_of(x).shape, tensor_of(hidden).shape[1]
-    if steps > MAX_UNROLLED_STEPS:
-        raise Unsupported(f"npuc unrolls a GRU of up to {MAX_UNROLLED_STEPS} steps, not {steps}")
-    sizes = [2 * units, units]
-    of_gates, of_candidate = zip(
-        *(builder.split(value, 0, sizes) for value in (recurrent, recurrent_bias)), strict=True
+    reset_after = bool(node.attribute("linear_before_reset", 0))
+    return gru_loop(
+        node.builder, x, Weights(*weights[::2]), Weights(*weights[1::2]), states[0], reset_after
     )
-    fed = node.add(graph.DenseOp, builder.reshape(x, (batch * steps, features)), filters, bias)
-    sequence = builder.split(builder.reshape(fed, (batch, steps * 3 * units)), 1, sizes * steps)
-    outputs: list[SSAValue] = []
-    for to_gates, to_candidate in zip(sequence[::2], sequence[1::2], strict=True):
-        gates = node.binary("add", to_gates, node.add(graph.DenseOp, hidden, *of_gates))
-        keep, reset = builder.split(node.unary("sigmoid", gates), 1, [units, units])
-        if node.attribute("linear_before_reset", 0):
-            past = node.binary("mul", reset, node.add(graph.DenseOp, hidden, *of_candidate))
-        else:
-            past = node.add(graph.DenseOp, node.binary("mul", reset, hidden), *of_candidate)
-        candidate = node.unary("tanh", node.binary("add", to_candidate, past))
-        kept = node.binary("mul", keep, node.binary("sub", hidden, candidate))
-        outputs.append(hidden := node.binary("add", candidate, kept))
-    whole = node.add(graph.ConcatOp, *outputs, axis=1)
-    return builder.reshape(whole, (batch, steps, units)), hidden
 
 
 CONVERTERS: dict[str, Converter] = {

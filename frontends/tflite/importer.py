@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -18,10 +19,12 @@ from ..shapes import InputShapes, fix_shapes
 from .custom import custom_converter, refuse_precompiled
 from .excerpt import Source
 from .foreign import Fallback
+from .loops import read_while
 from .node import Converter, Node
 from .preflight import Preflight
 from .scope import Scope, Variables
 from .signatures import Ports, choose_signature, ports_of
+from .state import CONVERTERS as STATEFUL
 from .tensors import declared_shape, describe
 
 _WITHOUT_VALUES = ("DENSIFY", "VAR_HANDLE")
@@ -32,7 +35,8 @@ class Importer:
     def __init__(self, data: bytes, converters: Mapping[str, Converter]) -> None:
         self.source, self.preflight = Source(data), Preflight()
         self.subgraphs = self.source.records.subgraphs
-        self.converters = converters
+        loop = partial(read_while, self.subgraphs, partial(_add_to_step, converters))
+        self.converters = {**converters, "WHILE": loop}
         self.builder = GraphBuilder()
         self.variables = Variables(self.builder)
 
@@ -114,6 +118,15 @@ def add_operator(converters: Mapping[str, Converter], fallback: Fallback, positi
         fallback.add(position, why)
 
 
+def _add_to_step(
+    converters: Mapping[str, Converter], scope: Scope, operator: OperatorRecord
+) -> str:
+    convert = custom_converter(operator) or converters.get(operator.kind)
+    if convert is None or operator.kind in STATEFUL:
+        return "npuc lacks that inside a loop"
+    return _convert(convert, scope, operator)
+
+
 def _convert(convert: Converter, scope: Scope, operator: OperatorRecord) -> str:
     """Convert an operator. Returns why it is left to LiteRT, or nothing if it was converted."""
     ops, start = scope.builder.ops, len(scope.builder.ops)
@@ -134,5 +147,6 @@ def _convert(convert: Converter, scope: Scope, operator: OperatorRecord) -> str:
         declared = len(operator.outputs)
         require(len(results) == declared, f"it has {len(results)} outputs, not {declared}")
         for number, result in zip(operator.outputs, results, strict=True):
-            scope.define(number, result)
+            if result is not None:
+                scope.define(number, result)
     return ""

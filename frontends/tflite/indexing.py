@@ -67,12 +67,17 @@ def _split(node: Node) -> Sequence[SSAValue]:
     return node.builder.split(node.input(1), axis, [x.shape[axis] // parts] * parts)
 
 
-def _split_sizes(node: Node) -> Sequence[SSAValue]:
+def _split_sizes(node: Node) -> Sequence[SSAValue | None]:
     sizes, axis = node.integers(1), normal_axis(node.integer(2), node.tensor().rank)
     rest = node.tensor().shape[axis] - sum(size for size in sizes if size != -1)
     sizes = [rest if size == -1 else size for size in sizes]
-    expect(all(sizes), "a part is empty")
-    return node.builder.split(node.input(), axis, sizes)
+    # The GRU of Keras 2 splits off an empty part, and never reads it.
+    subgraph, outputs = node.scope.subgraph, node.operator.outputs
+    if empty := {number for number, size in zip(outputs, sizes, strict=False) if not size}:
+        readers = subgraph.outputs, *(op.inputs for op in subgraph.operators)
+        expect(all(map(empty.isdisjoint, readers)), "a part is empty")
+    parts = iter(node.builder.split(node.input(), axis, list(filter(None, sizes))))
+    return [next(parts) if size else None for size in sizes]
 
 
 def _unpack(node: Node) -> Sequence[SSAValue]:

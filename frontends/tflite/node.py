@@ -17,7 +17,8 @@ from ..reader import Unsupported, normal_axis
 from .scope import Scope
 from .tensors import describe, has_type, stored_clamp
 
-Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]
+Converter = Callable[["Node"], SSAValue | Sequence[SSAValue | None]]
+"""None stands for an output that nothing reads."""
 
 FLOAT = ("float32",)
 NUMBERS = (*FLOAT, "int32", "int64")

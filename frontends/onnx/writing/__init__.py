@@ -2,12 +2,12 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
-from . import arithmetic, layers, movement
+from . import arithmetic, layers, loops, movement
 from .type_promotion import promote_types
 from .unsigned import use_unsigned_factors
 from .writer import OnnxWriter
 
-_EMITTERS = arithmetic.EMITTERS | layers.EMITTERS | movement.EMITTERS
+_EMITTERS = arithmetic.EMITTERS | layers.EMITTERS | loops.EMITTERS | movement.EMITTERS
 
 
 def write_onnx(module: ModuleOp, signed_weights: bool = False) -> bytes:

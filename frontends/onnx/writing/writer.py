@@ -5,7 +5,8 @@ So a channels-first model comes out without the transposes that reading it broug
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 from math import inf
 from typing import Any, NamedTuple
 
@@ -80,6 +81,13 @@ class OnnxWriter(Writer):
         for op in ops_of(self.model, graph.InputOp):
             self.stored[op.result] = Stored(op.port, in_order(op.result))
         self.write_layers()
+
+    @contextmanager
+    def subgraph(self) -> Generator[None]:
+        """Inside it, `nodes` are those of a nested graph, which hides its tensors."""
+        outer, self.nodes = (self.nodes, dict(self._forms)), []
+        yield
+        self.nodes, self._forms = outer
 
     def serialize(self) -> bytes:
         inputs = list(ops_of(self.model, graph.InputOp))

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from ....dialects import graph
 from ....dialects.structure import container_of, ops_of
-from . import arithmetic, layers, lstm_and_foreign, movement, reductions
+from . import arithmetic, layers, loops, lstm_and_foreign, movement, reductions
 from .micro import beyond_micro
 from .packing import OperatorEntry, SubgraphEntry, TensorEntry, pack
 from .substitutes import transpose_before_uint8
@@ -18,7 +18,7 @@ __all__ = [
     "write_tflite",
 ]  # fmt: skip
 
-_FAMILIES = arithmetic, layers, lstm_and_foreign, movement, reductions
+_FAMILIES = arithmetic, layers, loops, lstm_and_foreign, movement, reductions
 _EMITTERS = {kind: emit for family in _FAMILIES for kind, emit in family.EMITTERS.items()}
 
 

@@ -1,6 +1,7 @@
 """The tensors, ports and variables of a TFLite file that is being written."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -80,17 +81,27 @@ class TfliteWriter(Writer):
         self.write_layers()
         outputs: list[int] = []
         for op in ops_of(self.model, graph.OutputOp):
-            outputs.append(self._own_tensor(op.value, (*inputs, *outputs)))
+            outputs.append(self.own_tensor(op.value, (*inputs, *outputs)))
         return outputs
 
     def lacks(self, what: str, way_out: str = "") -> NpucError:
         way_out = "compile to an .enf file" if self.appends else way_out
         return super().lacks(what, way_out) if way_out else super().lacks(what)
 
-    def _own_tensor(self, value: SSAValue, ports: Sequence[int]) -> int:
+    def own_tensor(self, value: SSAValue, ports: Sequence[int]) -> int:
         number = self.number(value)
         shared = number in ports or self.main.tensors[number].data
         return self.reshape(number, tensor_of(value)) if shared else number
+
+    @contextmanager
+    def subgraph(self, role: str, inputs: Sequence[Tensor]) -> Generator[int]:
+        """Inside it, `main` is a new subgraph with such inputs. Gives that subgraph's number."""
+        outer = self.main, self.numbers
+        self.main, self.numbers = SubgraphEntry(self.names.fresh(f"{self.layer}/{role}")), {}
+        self.subgraphs.append(self.main)
+        self.main.inputs += map(self.fresh, inputs)
+        yield len(self.subgraphs) - 1
+        self.main, self.numbers = outer
 
     def variable_copy(self, value: SSAValue) -> int:
         """For an operator that changes its state in place."""
@@ -115,7 +126,7 @@ class TfliteWriter(Writer):
     def _output(self, op: graph.OutputOp) -> None:
         self.number(op.value)  # A constant or a state is named after the layer before.
         self.layer = op.port
-        number = self._own_tensor(op.value, (*self.main.inputs, *self.main.outputs))
+        number = self.own_tensor(op.value, (*self.main.inputs, *self.main.outputs))
         self.main.tensors[number].name = op.port
         self.main.outputs.append(number)
 

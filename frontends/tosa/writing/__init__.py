@@ -4,6 +4,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ....dialects import graph
+from ....dialects.graph.unrolling import unroll_loops
 from ....dialects.ops import tensors_of
 from ....dialects.structure import container_of, ops_of
 from ....dialects.tensors import tensor_of
@@ -23,6 +24,7 @@ _NARROWED = "its int64 is written as int32: equal unless a value needs more bits
 
 def write_tosa(module: ModuleOp, mlir_version: int | None = None) -> tuple[bytes, Conformance]:
     model, w = container_of(module, graph.ModelOp).clone(), TosaWriter(EMITTERS)
+    unroll_loops(model)
     function = Function(attributes={f"npuc.{key}": x for key, x in model.params.items()})
     function.attributes.pop("npuc.layer", None)
     for op in ops_of(model, graph.InputOp):
