@@ -24,7 +24,7 @@ REMEDIES = {
     "div": "multiply by the reciprocal",
     "gather": "use slices, if the indices are fixed",
     "log_softmax": "use softmax, and take the logarithm in the application",
-    "lstm": "unroll it into dense layers and element-wise operators",
+    "lstm": "quantise its float form with npuc, which makes it a loop of 8-bit layers",
     "max": "use a clip, if one operand is a single number",
     "min": "use a clip, if one operand is a single number",
     "reduce_max": "use a max pool",
