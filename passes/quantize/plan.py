@@ -74,6 +74,7 @@ class Plan:
             op.layer or op.title
             for op in ops_of(model, graph.ComputeOp)
             if op not in self._chosen and not isinstance(op, graph.MovementOp)
+            if not isinstance(op, graph.LoopBoundaryOp)
             if any(tensor_of(result).dtype.startswith("float") for result in op.results)
             if not (isinstance(op, graph.CastOp) and op.x.dtype.startswith("float"))
         ]
@@ -146,6 +147,7 @@ class Plan:
             if not any(matches(op, pattern) for pattern in self.scheme.keep_float)
         ]
         chosen: set[Operation] = {op for op in able if not _only_selects(op)}
+        chosen.update(ops_of(self.model, graph.LoopBoundaryOp))  # They will carry codes.
         for op in able:
             sources = [x.owner for x in data_of(op) if not isinstance(x.owner, graph.ConstantOp)]
             if all(source in chosen for source in sources):

@@ -25,6 +25,7 @@ from ..graph.fuse import FUSIONS
 from ..graph.pointwise_chains import chain_to, exits
 from ..graph.rewriting import apply_patterns, builder_for
 from .float_casts import compute_in_float32
+from .loops import prepare_loops
 
 _POINTS = np.concatenate([np.linspace(-8, 8, 161), [-1000, -30, 30, 1000]]).astype(np.float32)
 _ACTIVATIONS = ("hard_swish", "gelu", "gelu_tanh")
@@ -167,6 +168,7 @@ class Prepare(ModulePass):
         require_float(model)
         doubles = [x for x in ops_of(model, graph.MatMulOp) if x.tensor.dtype == "float64"]
         compute_in_float32(model)
+        prepare_loops(op)
         fold_layers(op, TurnProductIntoDense({x for x in doubles if x.tensor.dtype == "float32"}))
         # Transposes have sunk past the casts at the outputs, which go back to the very end.
         compute_in_float32(model)

@@ -20,6 +20,7 @@ from ..graph.fuse_qdq import params_on_codes
 from ..graph.rewriting import apply_patterns
 from .equalize import apply_gains
 from .float_casts import Port, drop_port_casts, port_value
+from .loops import carry_codes, with_tied_ranges
 from .plan import Plan, PortType, Scheme, data_of
 from .prepare import require_float
 from .ranges import Ranges
@@ -125,6 +126,7 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     model = container_of(module, graph.ModelOp)
     require_float(model)
     apply_gains(module, ranges.gains)
+    ranges = with_tied_ranges(model, ranges)
     converter = _Converter(plan := Plan(model, ranges, scheme))
     inputs, outputs = (_coded_ports(plan, kind) for kind in (graph.InputOp, graph.OutputOp))
     for op, dtype in inputs:
@@ -135,6 +137,7 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     for op, dtype in outputs:
         converter.give_codes(op, dtype)
     converter.finish()
+    carry_codes(module)
     if scheme.format == "tflite":  # Neither TFLite Micro nor Axon takes other floats.
         drop_port_casts(model)
     apply_patterns(module, [DropRedundantClamp(), RemoveIdentity()])
