@@ -17,6 +17,7 @@ from ..passes.quantize.float_casts import port_value
 from ..passes.quantize.plan import Plan, Scheme
 from ..passes.quantize.ranges import Ranges
 from ..reports.quantization import LayerError
+from .loop_steps import every_step, rerun
 from .sqnr import SqnrMeter, output_parts
 
 
@@ -44,19 +45,18 @@ def rank_layers(
     ports = ops_of(interpreter.model, graph.InputOp)
     chosen |= {x: None for x in map(port_value, ports) if x in plan.codings}
     rounding = {op for op in plan.layers if op not in plan.reads or isinstance(op, graph.RealOp)}
-    chosen |= {s.results[0]: _rounded_step(s, plan) for s in interpreter.steps if s.op in rounding}
+    steps = every_step(interpreter.steps)
+    chosen |= {s.results[0]: _rounded_step(s, plan) for s in steps if s.op in rounding}
     parts = output_parts(interpreter.model)
     found = {value: SqnrMeter(parts) for value in chosen}
     for inputs in samples:
         exact: dict[SSAValue, Array] = {}
         expected = interpreter.run(inputs, exact.__setitem__)
         for value, twin in chosen.items():
-            values, changed = dict(exact), {value}
-            if twin:
-                twin.run(values)
-            values[value] = plan.codings[value].rounded(values[value])
+            values = dict(exact)
+            changed = rerun(interpreter.steps, value, twin, plan.codings[value].rounded, values)
             for step in interpreter.steps:
-                if not changed.isdisjoint(step.op.operands):
+                if not changed.isdisjoint(step.reads):
                     step.run(values)
                     changed.update(step.results)
             found[value].add(expected, interpreter.results(values))
