@@ -18,5 +18,6 @@ AXON = Target(
     free_parameters=FREE_PARAMETERS,
     turns=True,  # published, as the vendor's transposed kernels
     c_headers=True,
+    loops=False,  # derived: WHILE is not among the operators that the vendor's compiler takes
     vendor_memory=interlayer_bytes,
 )
