@@ -68,6 +68,7 @@ class Plan:
             op.layer or op.title
             for op in ops_of(model, graph.ComputeOp)
             if op not in self._chosen and not isinstance(op, graph.MovementOp | graph.DequantizeOp)
+            if not isinstance(op, graph.LoopBoundaryOp)
             if any(tensor_of(result).dtype.startswith("float") for result in op.results)
             if not (isinstance(op, graph.CastOp) and op.x.dtype.startswith("float"))
         ]
@@ -134,6 +135,7 @@ class Plan:
             if not any(matches(op, pattern) for pattern in self.scheme.keep_float)
         ]
         chosen: set[Operation] = {op for op in able if not only_selects(op)}
+        chosen.update(ops_of(self.model, graph.LoopBoundaryOp))  # They will carry codes.
         for op in able:
             sources = [x.owner for x in data_of(op) if not isinstance(x.owner, graph.ConstantOp)]
             if all(source in chosen for source in sources):
@@ -263,7 +265,9 @@ class Plan:
         bias = np.asarray(graph.constant_array(op.bias), np.float64)
         around = self.read(op, op.input), self.codings[op.result].scale
         rounded = self.scheme.filters.get(self.names[op.result])
-        if not rounded and (own := trained_weights(op, around[0].scale, per_channel, self._greatest)):
+        if not rounded and (
+            own := trained_weights(op, around[0].scale, per_channel, self._greatest)
+        ):
             return own
         return quantize_weights(filters, bias, *around, per_channel, means, self._greatest, rounded)
 

@@ -33,6 +33,7 @@ from .expanded_rounding import RemoveWrittenOutRounding
 from .float_casts import compute_in_float32
 from .int16_rounding import DequantizeInt16Layer, DropIdleClamp, RemoveInt16Rounding
 from .trained_scales import CancelConversions, FoldUntrainedConstant, has_float_layer
+from .loops import prepare_loops
 
 
 class UseFloatWeights(RewritePattern):
@@ -196,6 +197,7 @@ class Prepare(ModulePass):
             if quantised := _first_on_codes(op):
                 _require_incomplete(op, quantised)
             _dequantize_constants(op)
+        prepare_loops(op)
         products = {x for x in ops_of(model, graph.MatMulOp) if x.tensor.dtype == "float32"}
         fold_layers(op, TurnProductIntoDense(products - singles))
         if self.recognize:

@@ -23,6 +23,7 @@ from .equalize import apply_gains
 from .float_casts import Port, drop_port_casts, port_value
 from .integer_forms import data_of, fixed_coding
 from .plan import Plan, PortType, Scheme
+from .loops import carry_codes, with_tied_ranges
 from .ranges import Ranges
 from .scale_sharing import require_one_scale
 from .scales import Coding
@@ -141,6 +142,7 @@ def _coded_ports(plan: Plan, kind: type[Port]) -> list[tuple[Any, PortType]]:
 def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     model = container_of(module, graph.ModelOp)
     apply_gains(module, ranges.gains)
+    ranges = with_tied_ranges(model, ranges)
     converter = _Converter(plan := Plan(model, ranges, scheme))
     inputs, outputs = (_coded_ports(plan, kind) for kind in (graph.InputOp, graph.OutputOp))
     for op, dtype in inputs:
@@ -151,6 +153,7 @@ def quantize_module(module: ModuleOp, ranges: Ranges, scheme: Scheme) -> Plan:
     for op, dtype in outputs:
         converter.give_codes(op, dtype)
     converter.finish()
+    carry_codes(module)
     if scheme.format == "tflite":  # Neither TFLite Micro nor Axon takes other floats.
         drop_port_casts(model)
     apply_patterns(module, [CancelConversions(), DropRedundantClamp(), RemoveIdentity()])
