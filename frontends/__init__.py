@@ -57,18 +57,20 @@ def format_of(path: PathLike, suffixes: Sequence[str] = (".onnx", ".tflite", ".m
     return form
 
 
-def write_model(module: ModuleOp, form: Format, signed_weights: bool = False) -> bytes:
-    """ONNX stores int8 weights as uint8, unless `signed_weights`."""
+def write_model(
+    module: ModuleOp, form: Format, signed_weights: bool = False, int4: bool = False
+) -> bytes:
+    """ONNX stores int8 weights as uint8, unless `signed_weights`. `int4` packs those that fit."""
     if form not in _SUFFIXES.values():
         raise UsageError(unknown("format", form, set(_SUFFIXES.values())))
     if form == "onnx":
         from .onnx.writing import write_onnx
 
-        return write_onnx(module, signed_weights)
+        return write_onnx(module, signed_weights, int4)
     if form == "tosa":
         from .tosa.writing import write_tosa
 
         return write_tosa(module)[0]
     from .tflite.writing import write_tflite
 
-    return write_tflite(module)
+    return write_tflite(module, int4)

@@ -1,11 +1,11 @@
-"""The whole job: from a float model and samples to the int8 file with the least measured error."""
+"""The whole job: from a float model and samples to the integer file with the least measured error."""
 
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -18,10 +18,12 @@ from ..passes.quantize.float_casts import Port, port_value
 from ..passes.quantize.plan import Plan, PortType, Scheme
 from ..passes.quantize.quantize import quantize_module
 from ..passes.quantize.ranges import Ranges
+from ..passes.quantize.scales import CodeType
 from ..reports.quantization import (
     LayerError,
     OutputError,
     QuantizationReport,
+    Raised,
     channels_name,
     output_name,
 )
@@ -32,13 +34,16 @@ from ..support.parsing.values import convert
 from ..support.progress import counted
 from .calibrator import PERCENTAGE, require_percentage
 from .editing import snap_to_pixels
+from .float_front import float_front
 from .methods import FORECAST, CalibrationMethod, method_named
+from .mixing import Precision, choose_types
 from .models import Model, inputs_of, prepared
 from .narrow_channels import NarrowChannels
 from .samples import Data, Samples
 from .search import Choice, Search
 from .sensitivity import rank_layers
 from .sqnr import POOR_DB
+from .type_counts import count_types
 
 _RANKED_ON = 4
 _STRENGTHS = (0.8, 0.5, 0.0)
@@ -101,6 +106,11 @@ def quantize_model(
     signed_weights: bool = False,
     equalize: bool | None = None,
     bias_correction: bool | None = None,
+    min_snr: float | None = None,
+    target_npu: str | None = None,
+    activations: CodeType = "int8",
+    weights: Literal["int8", "int4"] = "int8",
+    gptq: bool | None = None,
     keep_float: Iterable[str] = (),
     input_type: PortType = "float32",
     output_type: PortType = "float32",
@@ -122,8 +132,10 @@ def quantize_model(
     if calibration_data is None and (ranges is None or rank):
         raise UsageError("give calibration data" + ", or ranges" * (not rank))
     kept = [keep_float] if isinstance(keep_float, str) else list(keep_float)
-    weights = {"per_channel": per_channel, "reduce_range": reduce_range}
-    scheme = convert(Scheme, {"format": format, "keep_float": kept, **weights})
+    scales = {"per_channel": per_channel, "reduce_range": reduce_range}
+    scheme = convert(Scheme, {"format": format, "keep_float": kept, **scales})
+    types = {"activations": activations, "weights": weights, "gptq": gptq}
+    precision = convert(Precision, {"min_snr": min_snr, "target_npu": target_npu, **types})
     input_type, output_type = convert(tuple[PortType, PortType], (input_type, output_type))
     if ranges is not None:
         ranges = Ranges(ranges) if isinstance(ranges, dict) else Ranges.load(ranges)
@@ -144,6 +156,7 @@ def quantize_model(
             scheme,
             percentage,
         )
+    precision.check(search, ranges is not None)
     choice = Choice(
         0.0 if equalize is False else _STRENGTHS[0], named, bias_correction is not False
     )
@@ -156,12 +169,19 @@ def quantize_model(
             "bias_correction": [False] * (bias_correction is None),
         }
         choice = search.choose(choice, options)
-        ranges = search.finish(choice)
-        if choice in search.trials and search.trials[choice].worst.sqnr_db < POOR_DB:
+        # Where a mix of types is measured, the held-out samples must stay out of its ranges.
+        ranges = search.finish(choice) if precision.is_plain else search.ranges(choice)
+        poor = choice in search.trials and search.trials[choice].worst.sqnr_db < POOR_DB
+        if poor and precision.is_plain:
             final_db = search.measure([choice])[0].worst.sqnr_db
     scheme = replace(scheme, bias_correction=choice.bias_correction)
     if not given and not choice.bias_correction:
         ranges.channels.clear()
+    trials = search.trials if search else {}
+    measured, raised = trials.get(choice), list[Raised]()
+    if search and measured and not given and precision.is_plain and input_type == "float32":
+        front, measured = float_front(search, choice, measured)
+        ranges.types |= dict.fromkeys(front, "float32")
     lost: list[OutputError] = []
     if search:
         narrow = NarrowChannels(search)
@@ -170,21 +190,24 @@ def quantize_model(
             ranges = narrow.rescued(ranges, scheme)
             lost = narrow.lost(ranges, scheme)
     scheme = replace(scheme, input_types=_float_ports(module, graph.InputOp, input_type))
+    snap_to_pixels(ranges, scheme.input_types)
+    if search and not precision.is_plain:
+        strength = None if given else choice.equalization
+        ranges, scheme, mixed, raised = choose_types(search, ranges, scheme, precision, strength)
+        measured, lost = mixed if search.held_out else None, []
     layers: list[LayerError] = []
     if search and rank:
         some = islice(search.part(bool(search.held_out)), _RANKED_ON)
         total = min(len(search.held_out) or 1, _RANKED_ON)
         layers = rank_layers(module.clone(), ranges, scheme, counted(some, total, "ranking layers"))
-    snap_to_pixels(ranges, scheme.input_types)
-    plan = quantize_module(module, ranges, scheme)
-    trials = search.trials if search else {}
-    measured = trials.get(choice)
+    types_used = count_types(plan := quantize_module(module, ranges, scheme))
     report = QuantizationReport(
         samples=len(search.samples) if search else 0,
-        held_out=len(search.held_out) if search and trials else 0,
-        chosen=None if given else choice.as_trial(measured),
+        held_out=len(search.held_out) if search and (trials or measured) else 0,
+        chosen=None if given else choice.as_trial(trials.get(choice)),
         trials=[tried.as_trial(meter) for tried, meter in trials.items()],
-        int8_layers=len(plan.layers),
+        **types_used._asdict(),
+        raised=raised,
         float_layers=plan.float_layers,
         layers=layers,
         outputs=sorted(measured.by_part if measured else (), key=lambda x: x.sqnr_db),
@@ -192,4 +215,4 @@ def quantize_model(
         lost_channels=lost,
     )
     _warn_of(report, ranges, inputs_of(module), final_db)
-    return Quantized(write_model(module, format, signed_weights), report, ranges)
+    return Quantized(write_model(module, format, signed_weights, weights == "int4"), report, ranges)

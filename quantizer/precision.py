@@ -6,7 +6,6 @@ noise for cycles, and the real quantised model then shows how many of them are n
 """
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, islice
@@ -15,14 +14,10 @@ from typing import Literal, NamedTuple
 from ..analysis.interpreter import Interpreter
 from ..analysis.islands import macs_of
 from ..dialects import graph
-from ..dialects.structure import ops_of
-from ..dialects.tensors import tensor_of
 from ..passes.quantize.equalize import apply_gains
 from ..passes.quantize.plan import Plan, Scheme
-from ..passes.quantize.quantize import quantize_module
 from ..passes.quantize.ranges import Ranges
 from ..passes.quantize.scales import RoundedFilters
-from ..passes.target import load_target
 from ..reports.quantization import Raised
 from ..support.errors import NpucError
 from ..support.progress import counted
@@ -85,7 +80,7 @@ class PrecisionSearch:
         self._base_cycles = 1.0
 
     def cheapest(self, min_snr: float) -> Mix:
-        if (plain := self._mix([])).measured.assured_db >= min_snr:
+        if (plain := self.mix([])).measured.assured_db >= min_snr:
             return plain
         order = self._in_order(self._raises())
         costs = [self._base_cycles + x for x in accumulate(_added_cycles(order), initial=0)]
@@ -94,7 +89,7 @@ class PrecisionSearch:
         guess = bisect_left(left, True, key=lambda noise: noise <= 10 ** (-min_snr / 10) / 2)
         fails, count, best = 0, max(guess, 1), None
         while best is None:
-            mix = self._mix(order[:count])
+            mix = self.mix(order[:count])
             if mix.measured.assured_db >= min_snr:
                 best = mix
             elif count >= len(order):
@@ -112,7 +107,7 @@ class PrecisionSearch:
                 )
         while count - fails > 1 and costs[count] > costs[fails + 1] * (1 + _CLOSE_ENOUGH):
             middle = bisect_left(costs, (costs[fails] + costs[count]) / 2, fails + 1, count - 1)
-            if (mix := self._mix(order[:middle])).measured.assured_db >= min_snr:
+            if (mix := self.mix(order[:middle])).measured.assured_db >= min_snr:
                 best, count = mix, middle
             else:
                 fails = middle
@@ -129,9 +124,9 @@ class PrecisionSearch:
         before, after = (self._base_cycles + sum(_added_cycles(x)) for x in (raises, kept))
         if before <= after * (1 + _CLOSE_ENOUGH):
             return best
-        return mix if (mix := self._mix(kept)).measured.assured_db >= min_snr else best
+        return mix if (mix := self.mix(kept)).measured.assured_db >= min_snr else best
 
-    def _mix(self, raises: Sequence[_Raise]) -> Mix:
+    def mix(self, raises: Sequence[_Raise]) -> Mix:
         ranges = widened(self._ranges, self._extremes, (x.name for x in raises if x.to == "int16"))
         ranges.types |= {x.name: "float32" for x in raises if x.to == "float32"}
         filters = {x.name: self._int8_filters[x.name] for x in raises if x.to == "int8"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from xdsl.dialects.builtin import ModuleOp
 from ..analysis.interpreter import Interpreter
 from ..dialects import graph
 from ..dialects.structure import container_of
-from ..dialects.tensors import tensor_of
+from ..dialects.tensors import Tensor, tensor_of
 from ..kernels import Array
-from ..kernels.real import to_reals
+from ..kernels.real import to_reals, to_steps
+from ..kernels.rounding import NO_CLAMP, saturate
 from ..passes.quantize.equalize import apply_gains, find_gains
 from ..passes.quantize.plan import Scheme
 from ..passes.quantize.quantize import quantize_module
@@ -40,9 +42,15 @@ class Choice(NamedTuple):
         return Trial(method, self.equalization, self.bias_correction, **worst)
 
 
+def _as_port_takes(array: Array, port: Tensor) -> Array:
+    if port.quant and array.dtype.kind == "f":
+        codes = np.rint(to_steps(array, port.quant.scale)) + port.quant.zero_point
+        return saturate(codes, NO_CLAMP, port.dtype)
+    return np.asarray(array, port.dtype)
+
+
 def real_outputs(interpreter: Interpreter[graph.ModelOp], inputs: Sequence[Array]) -> list[Array]:
-    pairs = zip(inputs, interpreter.inputs, strict=True)
-    inputs = [np.asarray(array, tensor_of(port).dtype) for array, port in pairs]
+    inputs = list(map(_as_port_takes, inputs, map(tensor_of, interpreter.inputs)))
     quants = (tensor_of(value).quant for value in interpreter.outputs)
     return [
         to_reals(array, quant.scale, quant.zero_point) if quant else array
@@ -62,7 +70,8 @@ class Search:
         self.held_out = range(min(every, max(len(samples), 2)) - 1, len(samples), every)
         self.calibrations: dict[float, Calibration] = {}
         self.trials: dict[Choice, SqnrMeter] = {}
-        self.parts = output_parts(container_of(module, graph.ModelOp))
+        self.model = container_of(module, graph.ModelOp)
+        self.parts = output_parts(self.model)
         self.gains: dict[float, Gains] = {0: {}}
 
     def part(self, held_out: bool) -> Iterator[list[Array]]:
@@ -112,9 +121,17 @@ class Search:
             self.candidate(self.ranges(x), replace(self.scheme, bias_correction=x.bias_correction))
             for x in choices
         ]
-        exact, found = Interpreter.of_graph(self.module), [SqnrMeter(self.parts) for _ in choices]
-        for inputs in counted(self.part(True), len(self.held_out), "measuring") if choices else ():
-            expected = real_outputs(exact, inputs)
+        return self.errors(candidates) if choices else []
+
+    @cached_property
+    def _expected(self) -> list[list[Array]]:
+        return list(map(Interpreter.of_graph(self.module).run, self.part(True)))
+
+    def errors(self, candidates: Sequence[Interpreter[graph.ModelOp]]) -> list[SqnrMeter]:
+        """The SQNR of each quantised model on the held-out samples."""
+        found = [SqnrMeter(self.parts) for _ in candidates]
+        samples = counted(self.part(True), len(self.held_out), "measuring")
+        for inputs, expected in zip(samples, self._expected, strict=True):
             for candidate, meter in zip(candidates, found, strict=True):
                 meter.add(expected, real_outputs(candidate, inputs))
         return found

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import asdict
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -14,25 +15,66 @@ from ..dialects.structure import ops_of
 from ..kernels import Array
 from ..passes.quantize.equalize import apply_gains
 from ..passes.quantize.float_casts import port_value
+from ..passes.quantize.integer_forms import data_of, only_selects
 from ..passes.quantize.plan import Plan, Scheme
 from ..passes.quantize.ranges import Ranges
+from ..passes.quantize.scales import Coding
 from ..reports.quantization import LayerError
 from .loop_steps import every_step, rerun
 from .sqnr import SqnrMeter, output_parts
 
 
-def _rounded_step(step: Step, plan: Plan) -> Step:
-    """A copy of the step with the rounded weights and constants of the int8 layer."""
-    op, twin = step.op, copy(step)
-    twin.operands = list(step.operands)
-    if isinstance(op, graph.WeightedOp):
-        filters, bias = plan.weights(op).reals(plan.codings[op.input].scale)
-        twin.operands[1:] = np.moveaxis(filters, 0, op.CHANNEL_AXIS), bias
-        return twin
-    for position, (value, array) in enumerate(zip(op.operands, step.operands, strict=False)):
-        if isinstance(array, np.ndarray) and value in plan.codings:
-            twin.operands[position] = np.asarray(plan.codings[value].rounded(array))
-    return twin
+class Change(NamedTuple):
+    """One tensor is computed by `twin` in place of its own step, and then rounded by `coding`."""
+
+    value: SSAValue
+    twin: Step | None
+    coding: Coding | None
+
+
+def rounded_constants(
+    interpreter: Interpreter[graph.ModelOp], plan: Plan
+) -> dict[graph.LayerOp, Step]:
+    """For each integer layer with weights or constants, a float step with those rounded."""
+    twins, layers = dict[graph.LayerOp, Step](), set(plan.layers)
+    for step in every_step(interpreter.steps):
+        if not isinstance(op := step.op, graph.LayerOp) or op not in layers:
+            continue
+        twin = copy(step)
+        twin.operands = list(step.operands)
+        if isinstance(op, graph.WeightedOp):
+            filters, bias = plan.weights(op).reals(plan.read(op, op.input).scale)
+            twin.operands[1:] = np.moveaxis(filters, 0, op.CHANNEL_AXIS), bias
+            twins[op] = twin
+        elif not only_selects(op):
+            for n, (value, array) in enumerate(zip(op.operands, step.operands, strict=False)):
+                if isinstance(array, np.ndarray) and value in data_of(op):
+                    twin.operands[n] = np.asarray(plan.read(op, value).rounded(array))
+                    twins[op] = twin
+    return twins
+
+
+def measure_changes(
+    interpreter: Interpreter[graph.ModelOp],
+    changes: Sequence[Change],
+    samples: Iterable[Sequence[Array]],
+) -> list[SqnrMeter]:
+    """The error at the outputs with each change alone. Only the layers after it run again."""
+    parts = output_parts(interpreter.model)
+    found = [SqnrMeter(parts) for _ in changes]
+    own = {x: step for step in every_step(interpreter.steps) for x in step.results}
+    for inputs in samples:
+        exact: dict[SSAValue, Array] = {}
+        expected = interpreter.run(inputs, exact.__setitem__)
+        for (value, twin, coding), meter in zip(changes, found, strict=True):
+            values, rounded = dict(exact), coding.rounded if coding else np.asarray
+            changed = rerun(interpreter.steps, value, twin or own.get(value), rounded, values)
+            for step in interpreter.steps:
+                if not changed.isdisjoint(step.reads):
+                    step.run(values)
+                    changed.update(step.results)
+            meter.add(expected, interpreter.results(values))
+    return found
 
 
 def rank_layers(
@@ -41,33 +83,18 @@ def rank_layers(
     """The layers by their error, worst first. Inputs count as layers, and movements do not."""
     apply_gains(module, ranges.gains)
     interpreter = Interpreter.of_graph(module)
-    plan, chosen = Plan(interpreter.model, ranges, scheme), dict[SSAValue, Step | None]()
-    ports = ops_of(interpreter.model, graph.InputOp)
-    chosen |= {x: None for x in map(port_value, ports) if x in plan.codings}
-    rounding = {op for op in plan.layers if op not in plan.reads or isinstance(op, graph.RealOp)}
-    steps = every_step(interpreter.steps)
-    chosen |= {s.results[0]: _rounded_step(s, plan) for s in steps if s.op in rounding}
-    parts = output_parts(interpreter.model)
-    found = {value: SqnrMeter(parts) for value in chosen}
-    for inputs in samples:
-        exact: dict[SSAValue, Array] = {}
-        expected = interpreter.run(inputs, exact.__setitem__)
-        for value, twin in chosen.items():
-            values = dict(exact)
-            changed = rerun(interpreter.steps, value, twin, plan.codings[value].rounded, values)
-            for step in interpreter.steps:
-                if not changed.isdisjoint(step.reads):
-                    step.run(values)
-                    changed.update(step.results)
-            found[value].add(expected, interpreter.results(values))
-    noise = {value: 10 ** (-meter.worst.sqnr_db / 10) for value, meter in found.items()}
+    plan = Plan(interpreter.model, ranges, scheme)
+    twins, ports = rounded_constants(interpreter, plan), ops_of(interpreter.model, graph.InputOp)
+    inputs = [x for x in map(port_value, ports) if x in plan.codings]
+    layers = [op for op in plan.layers if op not in plan.reads or isinstance(op, graph.RealOp)]
+    changes = [Change(x, None, plan.codings[x]) for x in inputs]
+    changes += [Change(op.result, twins.get(op), plan.codings[op.result]) for op in layers]
+    labels = [(plan.names[x], "input") for x in inputs] + [(op.layer, op.title) for op in layers]
+    meters = measure_changes(interpreter, changes, samples)
+    total = sum(meter.noise for meter in meters)
     return [
-        LayerError(
-            name=twin.layer if twin else plan.names[value],
-            operator=op.title if isinstance(op := value.owner, graph.LayerOp) and twin else "input",
-            share=noise[value] / sum(noise.values()),
-            **asdict(found[value].worst),
+        LayerError(name=name, operator=title, share=meter.noise / total, **asdict(meter.worst))
+        for (name, title), meter in sorted(
+            zip(labels, meters, strict=True), key=lambda x: -x[1].noise
         )
-        for value in sorted(chosen, key=lambda value: -noise[value])
-        for twin in [chosen[value]]
     ]

@@ -1,6 +1,7 @@
 """The signal to quantisation noise ratio (SQNR) of a quantised model's outputs."""
 
 from collections.abc import Sequence
+from math import log10
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,13 @@ BEST_DB = 100.0
 """The SQNR that is reported when there is no error."""
 POOR_DB = 10.0
 """An SQNR below this gets a warning."""
+_STANDARD_ERRORS = 3
+"""The margin by which a measured noise is raised, to hold for other samples too."""
+
+
+def decibels(noise: float) -> float:
+    """The SQNR for a noise that is this share of the signal."""
+    return min(max(-10 * log10(max(noise, 1e-200)), -BEST_DB), BEST_DB)
 
 
 class OutputPart(NamedTuple):
@@ -52,19 +60,36 @@ class SqnrMeter:
 
     def __init__(self, parts: Sequence[OutputPart]) -> None:
         self._parts = parts
-        self._powers = np.zeros((len(parts), 2))
+        self._powers: list[list[tuple[float, float]]] = []
+        """Those of signal and noise, by sample and by part."""
 
     def add(self, expected: Sequence[Array], actual: Sequence[Array]) -> None:
-        for powers, part in zip(self._powers, self._parts, strict=True):
-            powers += _powers(part.pick(expected[part.position]), part.pick(actual[part.position]))
+        self._powers.append(
+            [_powers(x.pick(expected[x.position]), x.pick(actual[x.position])) for x in self._parts]
+        )
+
+    def _noises(self, standard_errors: float = 0) -> list[float]:
+        signals, noises = np.array(self._powers).reshape(-1, len(self._parts), 2).T
+        total, count = signals.sum(1).clip(1e-30), len(self._powers)
+        shares = noises.sum(1) / total
+        misses = (noises - shares[:, None] * signals) / total[:, None]
+        errors = np.sqrt((misses**2).sum(1) * count / max(count - 1, 1))
+        return (shares + standard_errors * errors).tolist()
 
     @property
     def by_part(self) -> list[OutputError]:
-        signal, noise = self._powers.T
-        ratios = np.maximum(signal, 1e-30) / np.maximum(noise, 1e-200)
-        decibels = 10 * np.log10(ratios.clip(1e-10, 10 ** (BEST_DB / 10)))
-        pairs = zip(self._parts, decibels.tolist(), strict=True)
-        return [OutputError(x.output, x.part, figure) for x, figure in pairs]
+        pairs = zip(self._parts, self._noises(), strict=True)
+        return [OutputError(x.output, x.part, decibels(noise)) for x, noise in pairs]
+
+    @property
+    def noise(self) -> float:
+        """The worst part's, as a share of its signal."""
+        return 10 ** (-self.worst.sqnr_db / 10)
+
+    @property
+    def assured_db(self) -> float:
+        """What other samples of the same kind will reach, given how much these differ."""
+        return decibels(max(self._noises(_STANDARD_ERRORS)))
 
     @property
     def worst(self) -> OutputError:

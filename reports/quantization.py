@@ -6,6 +6,7 @@ from ..support.text import count, printable, short_name
 from .tables import table
 
 _LISTED = 10
+_RAISES = {"int8": "int8 weights", "int16": "int16", "float32": "float"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,20 @@ class LayerError:
 
 
 @dataclass(frozen=True)
+class Raised:
+    """What `--min-snr` gave a wider type."""
+
+    name: str
+    operator: str
+    to: str
+    """`int16` for a tensor, `int8` for weights of 4 bits, and `float32` for a layer."""
+    sqnr_db: float
+    """Of the worst output or part, with no error but the one that this removes."""
+    cycles: int
+    """What it adds on the target, by the cost model."""
+
+
+@dataclass(frozen=True)
 class QuantizationReport:
     samples: int
     held_out: int
@@ -47,10 +62,16 @@ class QuantizationReport:
     """None if the ranges were given."""
     trials: list[Trial]
     int8_layers: int
+    int16_layers: int
+    """Those that read or write 16 bits."""
+    int4_layers: int
+    """Those of either kind whose weights have 4 bits."""
+    integer_mac_share: float
+    raised: list[Raised]
     float_layers: list[str]
     layers: list[LayerError]
     outputs: list[OutputError]
-    """The errors of the chosen trial's outputs, worst first."""
+    """The errors of the outputs with all choices made, worst first."""
     kept_apart: list[str]
     """Layers that stay float because their parts have different ranges."""
     lost_channels: list[OutputError]
@@ -96,9 +117,21 @@ def format_quantization(report: QuantizationReport, whole: bool = False) -> str:
             rows.append([name, x.operator, *[output_name(x)] * differ, *figures])
         lines += ["Output SQNR with one layer quantised at a time, worst first:"]
         lines += [*table(rows, 2 + differ), ""]
-    lines.append(
-        f"{count(report.int8_layers, 'layer')} in int8, and {len(report.float_layers):,} in float"
-    )
+    if report.raised:
+        rows = [["raised", "operator", "to", "dB", "cycles added"]]
+        for x in report.raised[:most]:
+            name, to = x.name if whole else short_name(x.name, 60), _RAISES[x.to]
+            rows.append([name, x.operator, to, f"{x.sqnr_db:.1f}", f"{x.cycles:,}"])
+        subject = f"Raised: {len(report.raised):,}. Output SQNR with only the error"
+        lines += [f"{subject} that each removes, worst first:", *table(rows, 3), ""]
+    if report.outputs and report.outputs[0].sqnr_db != (report.chosen and report.chosen.sqnr_db):
+        samples = count(report.held_out, "held-out sample")
+        share = f"{report.integer_mac_share:.1%} of the MACs in integers"
+        lines.append(f"SQNR {report.outputs[0].sqnr_db:.1f} dB on {samples}, with {share}")
+    wide = f", {report.int16_layers:,} in int16" * bool(report.int16_layers)
+    narrow = f"; {report.int4_layers:,} have int4 weights" * bool(report.int4_layers)
+    floats = f"{len(report.float_layers):,} in float"
+    lines.append(f"{count(report.int8_layers, 'layer')} in int8{wide}, and {floats}{narrow}")
     lines += [f"  float: {printable(short_name(name, 90))}" for name in report.float_layers[:most]]
     lines += [
         f"  parts with different ranges, joined in float: {printable(short_name(name, 50))}"

@@ -8,12 +8,14 @@ from typing import Annotated, Any, Literal
 from ..support.errors import NpucError, UsageError
 from ..support.files import require_writable, write_atomically
 from ..support.files.suffixes import require_suffix
+from ..support.plugins import DEFAULT_TARGET
 from ..support.text import count, printable
 from .entry import as_json_text, tell
 from .image_flags import Bgr, Crop, Mean, Scale, Size
 from .options import InputShape, Load, Signature, argument, flag, parse_shapes, takes_compile_flags
 
 _weights = partial(flag, rich_help_panel="Weights")
+_precision = partial(flag, rich_help_panel="Precision")
 Output = Annotated[Path, flag("-o --output OUT", "The .onnx or .tflite file to write.", ...)]
 Exported = Annotated[
     Path, flag("-o --output OUT", "The .onnx or .tflite file to write, or .mlir for TOSA.", ...)
@@ -70,6 +72,17 @@ def quantize(
     bias_correction: bool | None = _weights(
         "", "Correct biases for the weights' mean error.", show_default="if it helps"
     ),
+    min_snr: float | None = _precision("DB", "Find the cheapest mix of types with this SQNR."),
+    target_npu: str | None = _precision(
+        "NAME", "The NPU whose cycles --min-snr saves.", show_default=DEFAULT_TARGET
+    ),
+    activations: Literal["int8", "int16"] = _precision("TYPE", "int8 or int16.", "int8"),
+    weights: Literal["int8", "int4"] = _precision("TYPE", "int8 or int4.", "int8"),
+    gptq: bool | None = _precision(
+        "",
+        "Round weights for the least error in each result.",
+        show_default="with int4 or --min-snr",
+    ),
     keep_float: list[str] | None = flag("LAYER", "Keep it float. * is a wildcard. Repeatable."),
     input_type: PortType = flag("TYPE", "Make float inputs int8 or uint8.", "float32"),
     output_type: PortType = flag("TYPE", "Make float outputs int8 or uint8.", "float32"),
@@ -80,7 +93,7 @@ def quantize(
     ranges: Path | None = flag("FILE", "Use these ranges, and do not calibrate."),
     load: Load = None,
 ) -> None:
-    """Quantise a float model to int8, as QDQ ONNX or as TFLite."""
+    """Quantise a float model, as QDQ ONNX or as TFLite."""
     from ..frontends import format_of
     from ..quantizer import quantize_model
     from ..reports.quantization import format_quantization
@@ -110,6 +123,11 @@ def quantize(
         signed_weights=signed_weights,
         equalize=equalize,
         bias_correction=bias_correction,
+        min_snr=min_snr,
+        target_npu=target_npu,
+        activations=activations,
+        weights=weights,
+        gptq=gptq,
         keep_float=keep_float or (),
         input_type=input_type,
         output_type=output_type,

@@ -16,7 +16,6 @@ from ...kernels import Array
 from ...kernels.rounding import NO_CLAMP
 from .ranges import tensor_names
 
-
 _SELF_GATED = ("hard_swish", "silu")
 _GLU_GATES = ("silu", "gelu", "gelu_tanh")
 

@@ -17,11 +17,11 @@ from ...support.errors import NpucError, UsageError, unknown
 from ..graph.pointwise_chains import chain_from, exits
 from .concat_parts import Parts
 from .equalization_groups import input_channels
+from .int16_rounding import within_clamp
 from .integer_forms import data_of, fixed_coding, has_integer_form, only_selects, side_layers
 from .ranges import REARRANGING, Range, Ranges, tensor_names
 from .scale_sharing import PartRanges, layers_to_keep_float, width
 from .scales import CodeType, Coding, RoundedFilters, Weights, quantize_weights, weight_scales
-from .int16_rounding import within_clamp
 from .trained_scales import trained_coding, trained_weights
 
 PortType = Literal["float32", "int8", "uint8"]
@@ -44,6 +44,10 @@ class Scheme:
     filters: Mapping[str, RoundedFilters] = field(default_factory=dict[str, RoundedFilters])
     """By the name of the layer's result. Other filters are rounded to the nearest codes."""
 
+    @property
+    def greatest_weight(self) -> int:
+        return 63 if self.reduce_range else 127
+
 
 def matches(op: graph.ComputeOp, pattern: str) -> bool:
     names = (op.layer, *op.layer.split(";"))
@@ -54,7 +58,7 @@ class Plan:
     def __init__(self, model: graph.ModelOp, ranges: Ranges, scheme: Scheme) -> None:
         self.model, self.ranges, self.scheme = model, ranges, scheme
         self.names = tensor_names(model)
-        self._greatest = 63 if scheme.reduce_range else 127
+        self._greatest = scheme.greatest_weight
         self._check_names()
         self._wide = self._wide_tensors()
         self._chosen = set(self._choose_layers())

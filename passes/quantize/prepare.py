@@ -10,11 +10,8 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import graph
-from ...dialects.ops import joined_layers
 from ...dialects.structure import container_of, ops_of
 from ...dialects.tensors import tensor_of
-from ...kernels import Spec, evaluate
-from ...kernels.functions import Unary
 from ...kernels.rounding import NO_CLAMP
 from ...support.errors import NpucError
 from ..graph.affine import affine_parts
@@ -23,7 +20,6 @@ from ..graph.fold import FoldConstantOperands
 from ..graph.fold_affine import FoldAffineIntoLayer
 from ..graph.fuse import FUSIONS
 from ..graph.fuse_qdq import FuseQdq, HoistQuantize, RearrangeQuantizedWeights, SinkDequantize
-from ..graph.pointwise_chains import chain_to, exits
 from ..graph.recognize import Recognize
 from ..graph.recognize.activations import RecogniseActivation
 from ..graph.recognize.attention import guarded_softmax
@@ -32,8 +28,8 @@ from ..legalize.signed import use_signed_codes
 from .expanded_rounding import RemoveWrittenOutRounding
 from .float_casts import compute_in_float32
 from .int16_rounding import DequantizeInt16Layer, DropIdleClamp, RemoveInt16Rounding
-from .trained_scales import CancelConversions, FoldUntrainedConstant, has_float_layer
 from .loops import prepare_loops
+from .trained_scales import CancelConversions, FoldUntrainedConstant, has_float_layer
 
 
 class UseFloatWeights(RewritePattern):

@@ -22,8 +22,8 @@ from ..graph.rewriting import apply_patterns
 from .equalize import apply_gains
 from .float_casts import Port, drop_port_casts, port_value
 from .integer_forms import data_of, fixed_coding
-from .plan import Plan, PortType, Scheme
 from .loops import carry_codes, with_tied_ranges
+from .plan import Plan, PortType, Scheme
 from .ranges import Ranges
 from .scale_sharing import require_one_scale
 from .scales import Coding

@@ -22,8 +22,9 @@ _FAMILIES = arithmetic, layers, loops, lstm_and_foreign, movement, reductions
 _EMITTERS = {kind: emit for family in _FAMILIES for kind, emit in family.EMITTERS.items()}
 
 
-def write_tflite(module: ModuleOp) -> bytes:
+def write_tflite(module: ModuleOp, int4: bool = False) -> bytes:
     writer = TfliteWriter(module, _EMITTERS)
+    writer.int4 = int4
     transpose_before_uint8(writer.model)
     return writer.run()
 

@@ -31,13 +31,14 @@ _VERSIONS: dict[str, dict[str, int]] = {
     "BROADCAST_TO": {"any": 2, "int8": 3, "int16": 3},
     "CAST": _CASTS | {f"to {dtype}": version for dtype, version in _CASTS.items()},
     "CONCATENATION": _CODES | {"uint32": 4, "float16": 6},
-    "CONV_2D": {"hybrid": 2, "int8": 3, "hybrid by channel": 5, "groups": 6, "int16": 8},
+    "CONV_2D": {"hybrid": 2, "int8": 3, "hybrid by channel": 5, "groups": 6, "by int4": 7, "int16": 8},
     "DEPTHWISE_CONV_2D": {
         "dilation": 2, "int8": 3, "hybrid": 4, "int16": 5, "hybrid by channel": 6,
     },
     "DEQUANTIZE": _CODES | {"float16": 3},
     "FULLY_CONNECTED": {
-        "hybrid": 3, "int8": 4, "AsymmetricQuantizeInputs": 9, "int16": 11, "hybrid by channel": 12,
+        "hybrid": 3, "int8": 4, "AsymmetricQuantizeInputs": 9, "by int4": 10, "int16": 11,
+        "hybrid by channel": 12,
     },
     "GATHER": _INT8 | {"bool": 3, "int16": 4, "BatchDims": 5, "by int16": 6},
     "GATHER_ND": {"int16": 3, "by int16": 4, "bool": 5},

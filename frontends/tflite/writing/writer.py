@@ -13,6 +13,7 @@ from ....dialects.structure import ops_of
 from ....dialects.tensors import Quant, Tensor, tensor_of
 from ....isa.tflite.schema import Signature
 from ....kernels import Array
+from ....kernels.packing import fits_int4, pack_int4
 from ....kernels.rounding import NO_CLAMP, Clamp, bounds
 from ....support.errors import NpucError
 from ...writer import Emitter, Expansion, Writer
@@ -51,6 +52,8 @@ class TfliteWriter(Writer):
         """Whether the model becomes a part of another file, which keeps its state for it."""
         self.subgraphs = subgraphs or [SubgraphEntry("main")]
         self.main = self.subgraphs[0]
+        self.int4 = False
+        """Whether filters that fit 4 bits are stored in them."""
         self.numbers: dict[SSAValue, int] = {}
         self._handles: dict[SSAValue, int] = {}
         self._initialiser = SubgraphEntry("initialise")
@@ -151,6 +154,13 @@ class TfliteWriter(Writer):
             else:
                 assert isinstance(op, graph.ConstantOp)
                 self.numbers[value] = self.constant(op.array, op.tensor.quant)
+                users = (use.operation for use in value.uses)
+                filters = all(
+                    isinstance(x, graph.ConvOp | graph.DenseOp) and x.filter is value for x in users
+                )
+                if self.int4 and filters and fits_int4(op.array):
+                    entry = self.main.tensors[self.numbers[value]]
+                    entry.dtype, entry.data = "int4", pack_int4(op.array).tobytes()
         return self.numbers[value]
 
     def constant(self, array: Array, quant: Quant | None = None) -> int:
