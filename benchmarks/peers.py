@@ -36,6 +36,8 @@ interpreter.print_allocations()
 def run(command: list) -> tuple[float, float, str]:
     """Wall seconds, peak GiB and all that it prints. Both sides may cache their bytecode."""
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    # Idle BLAS threads spin in Vela and not in npuc, which flatters npuc on a busy computer.
+    environment["OPENBLAS_NUM_THREADS"] = "1"
     start = time.perf_counter()
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=environment, **streams) as process:
