@@ -109,7 +109,7 @@ class _Source(NamedTuple):
 
 def _sources(data: Data, ports: Ports, steps: Preprocessing) -> Iterator[_Source]:
     if isinstance(data, str | os.PathLike):
-        files, are_images = files_at(Path(cast("PathLike", data)), steps != Preprocessing())
+        files, are_images, _ = files_at(Path(cast("PathLike", data)), steps)
         if are_images:  # Each names itself in its errors.
             yield _Source("", partial(_from_images, files, ports, steps), are_images)
         else:

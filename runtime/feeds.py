@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ..isa.program import Port
 from ..kernels import Array, Shape
-from ..simulator.data_files import Column, columns_of, files_at, for_ports
+from ..simulator.data_files import Column, Files, columns_of, for_ports
 from ..simulator.images import ImageInput, Images, Preprocessing
+from ..simulator.inputs import require_shape
 from ..support.errors import InvalidInput, error_context
 from ..support.text import count
 
@@ -29,7 +30,7 @@ class Feed(NamedTuple):
 
 def _stacked(shape: Shape, port: Port) -> int:
     """How many inputs an array holds along its first axis. 0 if it is no stack of them."""
-    if shape == port.shape or not shape:
+    if shape == port.shape or min(shape, default=0) < 1:
         return 0
     if shape[1:] == port.shape:
         return shape[0]
@@ -38,16 +39,14 @@ def _stacked(shape: Shape, port: Port) -> int:
 
 
 def _from_column(name: str, column: Column, port: Port) -> Feed:
-    """An array of a wrong shape is passed on whole, as the runner names that fault best."""
-    if 0 in column.shape:
-        raise InvalidInput(f"{name}: the data for input {port.name!r} is empty")
-    length = _stacked(column.shape, port)
-    shape = port.shape if length else column.shape
+    if not (length := _stacked(column.shape, port)):
+        with error_context(name):
+            require_shape(port, column.shape)
 
     def runs() -> Iterator[Run]:
         with error_context(name):
-            for number, piece in enumerate(column.pieces(prod(shape))):
-                yield Run(f"{name}[{number}]" if length else name, [piece.reshape(shape)])
+            for number, piece in enumerate(column.pieces(prod(port.shape))):
+                yield Run(f"{name}[{number}]" if length else name, [piece.reshape(port.shape)])
 
     return Feed(runs(), length or 1, bool(length))
 
@@ -83,23 +82,22 @@ def _from_images(files: list[Path], port: Port, steps: Preprocessing) -> Feed:
     return Feed((Run(str(path), [array]) for path, array in named), images.runs, False)
 
 
-def read_feed(paths: Sequence[Path], ports: Sequence[Port], steps: Preprocessing) -> Feed:
-    """`paths` has a file or a folder for each input, or one with .npz files for all of them."""
-    listed = [files_at(path, steps != Preprocessing()) for path in paths]
+def read_feed(listed: Sequence[Files], ports: Sequence[Port], steps: Preprocessing) -> Feed:
+    """There is a file or a folder for each input, or one with .npz files for all of them."""
     if not any(files.are_images for files in listed):
         steps.require_unused()
-    together = len(paths) == 1 and len(ports) > 1 and not listed[0].are_images
-    if not together and len(paths) != len(ports):
+    together = len(listed) == 1 and len(ports) > 1 and not listed[0].are_images
+    if not together and len(listed) != len(ports):
         names = ", ".join(repr(port.name) for port in ports)
         raise InvalidInput(
-            f"the model takes {count(len(ports), 'input')} ({names}), not {len(paths)}"
+            f"the model takes {count(len(ports), 'input')} ({names}), not {len(listed)}"
         )
     feeds: list[Feed] = []
-    for number, (path, (files, are_images)) in enumerate(zip(paths, listed, strict=True)):
+    for number, (files, are_images, in_folder) in enumerate(listed):
         if are_images:
             parts = [_from_images(files, ports[number], steps)]
         else:
             parts = [_from_arrays(x, ports if together else [ports[number]]) for x in files]
         runs = chain.from_iterable(part.runs for part in parts)
-        feeds.append(Feed(runs, sum(x.length for x in parts), path.is_dir() or parts[0].is_stack))
+        feeds.append(Feed(runs, sum(x.length for x in parts), in_folder or parts[0].is_stack))
     return _side_by_side(feeds)

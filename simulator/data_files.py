@@ -1,6 +1,7 @@
 """Users' files and folders of inputs. Arrays are read a piece at a time, and never unpickled."""
 
 import io
+import os
 import re
 import zipfile
 import zlib
@@ -16,10 +17,10 @@ import numpy as np
 
 from ..isa.ports import SignatureNames, port_names
 from ..kernels import Array, Shape
-from ..support.errors import InvalidInput, NpucError
+from ..support.errors import InvalidInput, NpucError, error_context
 from ..support.files import read_file
 from ..support.files.overwrites import note_read
-from .images import IMAGE_SUFFIXES, is_image
+from .images import Preprocessing
 
 _FAULTS = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError)
 
@@ -125,6 +126,7 @@ def for_ports(
 class Files(NamedTuple):
     paths: list[Path]
     are_images: bool
+    in_folder: bool = False
 
 
 def _counting(file: Path) -> tuple[Path, list[int | str], str]:
@@ -142,18 +144,27 @@ def _listed(folder: Path, prefer_images: bool) -> Files:
         ]
     except OSError as error:
         raise NpucError(f"{folder}: cannot read it: {error.strerror}") from None
-    images = [x for x in found if x.suffix.lower() in IMAGE_SUFFIXES]
+    images = [x for x in found if x.suffix.lower() in (".jpg", ".jpeg", ".png")]
     arrays = [x for x in found if x.suffix.lower() in (".npy", ".npz")]
     if images and (prefer_images or not arrays):
-        return Files(sorted(images, key=_counting), True)
+        return Files(sorted(images, key=_counting), are_images=True, in_folder=True)
     if not arrays:
         raise InvalidInput(f"{folder}: the folder is empty of .npy, .npz, JPEG and PNG files")
-    return Files(sorted(arrays, key=lambda file: (file.parent, len(file.name), file.name)), False)
+    arrays.sort(key=lambda file: (file.parent, len(file.name), file.name))
+    return Files(arrays, are_images=False, in_folder=True)
 
 
-def files_at(path: Path, prefer_images: bool = False) -> Files:
+def _is_image(path: Path) -> bool:
+    with error_context(str(path)), _opened(path) as stream:
+        return stream.read(8).startswith((b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"))
+
+
+def files_at(path: Path, steps: Preprocessing) -> Files:
     """A file, or a folder's arrays or images at any depth, without those that are hidden."""
-    files = _listed(path, prefer_images) if path.is_dir() else Files([path], is_image(path))
+    if os.path.isdir(path):
+        files = _listed(path, prefer_images=steps != Preprocessing())
+    else:
+        files = Files([path], _is_image(path))
     for file in files.paths:
         note_read(file)
     return files

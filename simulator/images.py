@@ -26,28 +26,15 @@ from ..support.errors import (
 from ..support.files import read_file
 from ..support.text import count, dimensions
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
 Numbers = float | str | Sequence[float]
 """One for all channels, or one for each. Text is as in `1/255` or `123.7,116.3,103.5`."""
 Size = int | str | Sequence[int]
 """The height and width, or one number for both. Text is as in `224` or `480x640`."""
 T = TypeVar("T")
 
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
 _LARGEST_SIDE = 1 << 14
 _FINEST_PIXEL_STEP = 1 / 8
 """With a finer scale, 8-bit codes span less than 32, and cannot be meant for values up to 255."""
-
-
-def is_image(path: Path) -> bool:
-    """By its content. A pipe is judged by what `read_file` keeps of it."""
-    if not path.is_file():
-        return path.is_fifo() and read_file(path).startswith(_SIGNATURES)
-    try:
-        with open(path, "rb") as file:
-            return file.read(8).startswith(_SIGNATURES)
-    except OSError:
-        return False  # The reader of arrays names the fault.
 
 
 def _numbers(name: str, given: Numbers) -> tuple[float, ...]:

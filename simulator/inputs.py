@@ -56,22 +56,26 @@ def _scalar(port: Port, number: Any) -> Array:
     raise InvalidInput(f"input {port.name!r} must be {port.dtype}, which cannot hold {number!r}")
 
 
+def require_shape(port: Port, shape: tuple[int, ...]) -> None:
+    if shape != port.shape:
+        hint = ""
+        if shape == port.shape[1:]:
+            hint = "; add the batch axis"
+        elif sorted(shape) == sorted(port.shape):
+            hint = "; transpose it to the model's order of axes"
+        raise InvalidInput(
+            f"input {port.name!r} must have shape {dimensions(port.shape)}, "
+            f"not {dimensions(shape)}{hint}"
+        )
+
+
 def _check(port: Port, given: object) -> Array:
     if not port.shape and type(given) in _SCALAR_KINDS:
         given = _scalar(port, given)
     if not isinstance(given, np.ndarray | np.generic):
         raise InvalidInput(f"input {port.name!r} must be a NumPy array, not {type(given).__name__}")
     array = np.asarray(cast("Array", given))
-    if array.shape != port.shape:
-        hint = ""
-        if array.shape == port.shape[1:]:
-            hint = "; add the batch axis"
-        elif sorted(array.shape) == sorted(port.shape):
-            hint = "; transpose it to the model's order of axes"
-        raise InvalidInput(
-            f"input {port.name!r} must have shape {dimensions(port.shape)}, "
-            f"not {dimensions(array.shape)}{hint}"
-        )
+    require_shape(port, array.shape)
     if array.dtype != port.dtype and array.dtype.name != port.dtype:  # The name is slow to get.
         hint = ""
         if port.scale and array.dtype.kind == "f":

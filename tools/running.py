@@ -49,6 +49,7 @@ def run(
     from ..runtime.feeds import read_feed
     from ..runtime.stacks import stacked_outputs
     from ..runtime.sync import private_runner
+    from ..simulator.data_files import files_at
     from ..simulator.images import Preprocessing
     from ..simulator.inputs import random_inputs
 
@@ -56,14 +57,15 @@ def run(
     if output and output.suffix.lower() not in (".npz", ".npy"):
         raise UsageError(f"--output {output} must end in .npz, or in .npy for a lone output")
     images = Preprocessing.of(mean, scale, size, crop, bgr)
+    listed = [files_at(path, images) for path in inputs or []]
     runner = images.read_sized(
         lambda shapes: private_runner(
             program, options | ({"input_shape": shapes} if shapes else {})
         ),
         options.get("input_shape"),
     )
-    if inputs:
-        feed = read_feed(inputs, runner.inputs, images)
+    if listed:
+        feed = read_feed(listed, runner.inputs, images)
     else:
         images.require_unused()
         feed = None
