@@ -55,7 +55,9 @@ def int8_only(op: graph.LayerOp) -> Refusal | None:
             return Handover(f"a {op.title} of {tensor.dtype} stays on the CPU", _INT8_PORTS)
         if op.title in ON_THE_NPU | ON_THE_CPU:
             reason = f"Axon computes in int8, not {tensor.dtype}"
-            if tensor.dtype == "uint8" and tensor.quant and (why := signed_difference(op)):
+            if tensor.dtype == "uint8" and tensor.quant:
+                if not (why := signed_difference(op)):
+                    return Refusal(reason, "`npuc export` converts it exactly")
                 reason += f", and {why}"
             return Refusal(reason, "quantise the layer to int8")
     return None

@@ -148,7 +148,7 @@ def test_warboy_in_tiles_equals_axons_cpu(name):
 
 def test_a_model_of_which_no_mac_is_offloaded_says_why():
     with pytest.warns(NpucWarning, match="none of its MACs .* Axon computes in int8, not uint8"):
-        compile(branching_network("uint8"), target_npu="axon")
+        compile(branching_network("uint8"), target_npu="axon", fe_args="legalize=0")
 
 
 def test_warboy_takes_a_split_along_any_axis_and_tflites_unit_length():
