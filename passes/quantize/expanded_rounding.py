@@ -14,7 +14,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ...dialects import graph
 from ...dialects.graph import GraphBuilder
-from ...dialects.tensors import Element, tensor_of
+from ...dialects.tensors import Element, Quant, tensor_of
 from ...kernels.rounding import INTEGERS, NO_CLAMP
 from ..graph.rewriting import builder_for
 
@@ -87,16 +87,27 @@ def _rounded(codes: graph.CastOp, zero: SSAValue | None) -> _Steps | None:
     return _Steps(lambda b: b.add(graph.ClampOp, x, clamp=span, layer=codes.layer), (scale,))
 
 
+def _stored(codes: SSAValue, zero: SSAValue | None) -> _Steps | None:
+    """Codes with a fixed zero point, such as an embedding's. Their scale is part of a constant."""
+    offset, dtype = 0.0 if zero is None else _number(zero), tensor_of(codes).dtype
+    if offset is None or offset % 1 or not INTEGERS[dtype][0] <= offset <= INTEGERS[dtype][1]:
+        return None
+    element = Element(dtype, Quant.of(1.0, int(offset)))
+    return _Steps(lambda b: b.add(graph.DequantizeOp, b.reinterpret(codes, element)), ())
+
+
 def _steps(value: SSAValue, zero: SSAValue | None = None) -> _Steps | None:
     """`value - zero`, if it is linear in codes."""
     op = value.owner
     if isinstance(op, graph.CastOp):
-        if op.tensor.dtype in ("uint8", "uint16"):
-            return _rounded(op, zero)
-        return _steps(op.input, zero) if op.tensor.dtype in ("int32", "float32") else None
-    if isinstance(op, _Moving):
-        inner = _steps(op.input, zero)
-        return inner and _Steps(_again(op, inner.reals), inner.scales)
+        if op.tensor.dtype in ("uint8", "uint16") and (steps := _rounded(op, zero)):
+            return steps
+        if op.tensor.dtype in ("int32", "float32"):
+            return _steps(op.input, zero)
+    if isinstance(op, _Moving) and not op.tensor.quant and (inner := _steps(op.input, zero)):
+        return _Steps(_again(op, inner.reals), inner.scales)
+    if tensor_of(value).dtype in ("int8", "uint8"):
+        return _stored(value, zero)
     if zero is not None or not isinstance(op, graph.ClampingOp) or op.clamp != NO_CLAMP:
         return None
     if isinstance(op, graph.SubOp):
@@ -122,7 +133,10 @@ def _product(op: graph.LayerOp) -> _Steps | None:
         else:
             return None
     scales = tuple(scale for factor in factors for scale in factor.scales)
-    return _Steps(_again(op, *(factor.reals for factor in factors)), scales) if scales else None
+    arrays = (x for x in map(graph.constant_array, op.operands) if x is not None)
+    if not scales and any((x % 1).any() for x in arrays):
+        return None  # A cast to integers would cut these products.
+    return _Steps(_again(op, *(factor.reals for factor in factors)), scales)
 
 
 def _joined_halves(op: graph.AddOp) -> _Steps | None:
@@ -160,7 +174,16 @@ def _cancelled(value: SSAValue, scales: list[SSAValue]) -> _Build:
     return lambda _: value
 
 
+def _is_integer_product(value: SSAValue) -> bool:
+    while isinstance(op := value.owner, graph.CastOp | _Rearranging):
+        if tensor_of(value := op.input).dtype == "int32":
+            return isinstance(_origin(value).owner, graph.MatMulOp | graph.SlidingOp)
+    return False
+
+
 class RemoveWrittenOutRounding(RewritePattern):
+    """At the product with the scales, which cancel against those that the codes were divided by."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.MulOp, rewriter: PatternRewriter, /) -> None:
         for codes, units in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
@@ -168,7 +191,7 @@ class RemoveWrittenOutRounding(RewritePattern):
                 continue
             left = list(steps.scales)
             factor = _cancelled(units, left)
-            if not left:
+            if not left and (steps.scales or _is_integer_product(codes)):
                 builder = builder_for(rewriter, op.layer)
                 rewriter.replace(op, op.remake(steps.reals(builder), factor(builder)))
                 return

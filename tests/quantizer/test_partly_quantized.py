@@ -228,6 +228,23 @@ def test_onnxruntimes_dynamic_quantisation(per_channel, form, tmp_path):
     assert len(integer_layers(assert_completed(model, form).model)) == 5
 
 
+@FORMS
+def test_a_dynamically_quantised_embedding_with_attention(form, tmp_path):
+    g = Graph(17)
+    x = g.op("Gather", reals(0, 50, 16), g.input((1, 6), "int32"))
+    q, k, v = (g.op("MatMul", x, reals(seed, 16, 16) / 6) for seed in (1, 2, 3))
+    scores = g.op("Softmax", g.op("MatMul", q, g.op("Transpose", k, perm=[0, 2, 1])))
+    model = g.proto(y := g.op("MatMul", g.op("MatMul", scores, v), reals(4, 16, 8)))
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info(y, 1, (1, 6, 8)))
+    options = {"weight_type": quantization.QuantType.QUInt8}
+    model = by_onnxruntime(quantization.quantize_dynamic, model, tmp_path, **options)
+    data = np.random.default_rng(0).integers(0, 50, (32, 6), "int32")
+    result = quantize_model(model, data[:24], format=form).model
+    assert decibels(run_any(model, data[24:]), run_any(result, data[24:])) > 20
+    figures = estimate(build(result, "warboy", fe_args="keep-islands"))
+    assert figures.npu_mac_share == 1 and len(integer_layers(result)) == 4
+
+
 def test_a_conv_integer_whose_sums_outgrow_float32(tmp_path):
     options = {"weight_type": quantization.QuantType.QUInt8}
     model = by_onnxruntime(quantization.quantize_dynamic, network(400), tmp_path, **options)
@@ -257,6 +274,17 @@ def test_other_spellings_of_dynamic_quantisation(kind):
         y = g.op("Cast", g.op("MatMulInteger", codes, other, zero, its_zero), to=1)
         y = g.op("Mul", y, g.op("Mul", scale, its_scale))
     assert_completed(g.build(y))
+
+
+@FORMS
+@pytest.mark.parametrize("kind", ["MatMulInteger", "ConvInteger"])
+def test_integer_products_with_fixed_scales(kind, form):
+    g, zero = Graph(), np.uint8(120)
+    shape = (10, 6) if kind == "MatMulInteger" else (4, 3, 3, 3)
+    weights = np.random.default_rng(0).integers(0, 256, shape, "uint8")
+    codes = g.op("QuantizeLinear", g.input((1, 3, 10, 10)), 0.03, zero)
+    y = g.op("Mul", g.op("Cast", g.op(kind, codes, weights, zero, zero), to=1), 3e-4)
+    assert_completed(g.build(y), form)
 
 
 def test_sums_that_are_not_scaled_back_keep_their_meaning():
