@@ -76,7 +76,9 @@ def _float_refusal(machine: Machine, op: graph.ComputeOp) -> Refusal | None:
     """No other rule is worth telling about a float layer, as quantising it changes the graph."""
     if isinstance(op, graph.QuantizeOp | graph.DequantizeOp):
         return FloatBoundary(f"{machine.name} has no unit for {op.title}", _CODES_AT_ENDS)
-    tensors = tensors_of((*op.operands, *op.results))
+    # A unit that computes a whole norm or softmax has floats inside, so its constants may be too.
+    operands = op.operands[:1] if isinstance(op, graph.RowOp) else op.operands
+    tensors = tensors_of((*operands, *op.results))
     if not any(x.dtype.startswith("float") for x in tensors) or _computes_in_float(machine):
         return None
     if isinstance(op, graph.ReshapeOp | graph.TransposeOp | graph.CastOp):

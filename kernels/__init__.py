@@ -11,6 +11,7 @@ from . import (
     lstm,
     movement,
     normalization,
+    packing,
     pooling,
     products,
     reduction,
@@ -23,6 +24,6 @@ from .base import Array, Box, Kernel, Shape, Spec, Work, build_kernel, evaluate,
 __all__ = [
     "Array", "Box", "Kernel", "Shape", "Spec", "Work", "accumulating", "build_kernel",
     "convolution", "elementwise", "evaluate", "foreign", "functions", "hybrid", "indexing", "lstm",
-    "movement", "normalization", "pooling", "products", "reduction", "resize", "softmax", "spec_of",
-    "transformer",
+    "movement", "normalization", "packing", "pooling", "products", "reduction", "resize", "softmax",
+    "spec_of", "transformer",
 ]  # fmt: skip

@@ -74,9 +74,9 @@ class RealSoftmax(RealRows):
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
         # NumPy's float32 exponential differs from CPU to CPU, and from the C runtime's.
         below = ((inputs[0] - inputs[0].max(-1, keepdims=True)) * self.beta).astype(np.float64)
-        powers = np.exp(below)
+        powers = np.exp(below, out=None if self.log else below)
         if not self.log:
-            return powers / powers.sum(-1, keepdims=True)
+            return np.divide(powers, powers.sum(-1, keepdims=True), out=powers)
         # The sum less its leading 1, which would swallow the small terms.
         peaks = below == 0
         rest = (powers * ~peaks).sum(-1, keepdims=True) + (peaks.sum(-1, keepdims=True) - 1)

@@ -70,11 +70,12 @@ def _rounded_filters(
     samples = counted(search.part(False), total, "watching the layers' inputs")
     rounder = FilterRounder(Interpreter.of_graph(module), samples)
     options, narrow, wide = (scheme.per_channel, precision.uses_gptq), _Filters(), _Filters()
-    for name, op in counted(rounder.layers.items(), len(rounder.layers), "rounding weights"):
+    for name, op in counted(rounder.layers.items(), len(rounder.layers), "rounding weights", "layers"):
         # A depthwise layer has too few weights to be worth the error.
         if precision.weights == "int4" and not isinstance(op, graph.DepthwiseConvOp):
             narrow[name] = rounder.rounded(name, _GREATEST_INT4, *options)
-        if name not in narrow or precision.min_snr is not None:
+        trained = graph.constant_array(op.filter) is None
+        if not trained and (name not in narrow or precision.min_snr is not None):
             wide[name] = rounder.rounded(name, scheme.greatest_weight, *options)
     return wide | narrow, {name: wide[name] for name in narrow if name in wide}
 

@@ -25,7 +25,7 @@ class _Costs(NamedTuple):
 
 def _key(op: graph.ComputeOp) -> str:
     """The part of a layer's name that stays the same when others are fused into it."""
-    return op.layer.partition(";")[0]
+    return op.layer.partition(";")[0] + "/move" * isinstance(op, graph.MovementOp)
 
 
 class RaiseCosts:

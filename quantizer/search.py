@@ -125,7 +125,8 @@ class Search:
 
     @cached_property
     def _expected(self) -> list[list[Array]]:
-        return list(map(Interpreter.of_graph(self.module).run, self.part(True)))
+        exact = Interpreter.of_graph(self.module)
+        return [real_outputs(exact, inputs) for inputs in self.part(True)]
 
     def errors(self, candidates: Sequence[Interpreter[graph.ModelOp]]) -> list[SqnrMeter]:
         """The SQNR of each quantised model on the held-out samples."""

@@ -1,11 +1,14 @@
 """The error that each layer adds at the outputs, when it alone is quantised."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from os import cpu_count
 from copy import copy
 from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
@@ -22,6 +25,9 @@ from ..passes.quantize.scales import Coding
 from ..reports.quantization import LayerError
 from .loop_steps import every_step, rerun
 from .sqnr import SqnrMeter, output_parts
+
+_MOST_THREADS = 8
+"""Each holds a copy of the tensors after its change."""
 
 
 class Change(NamedTuple):
@@ -63,17 +69,23 @@ def measure_changes(
     parts = output_parts(interpreter.model)
     found = [SqnrMeter(parts) for _ in changes]
     own = {x: step for step in every_step(interpreter.steps) for x in step.results}
-    for inputs in samples:
-        exact: dict[SSAValue, Array] = {}
-        expected = interpreter.run(inputs, exact.__setitem__)
-        for (value, twin, coding), meter in zip(changes, found, strict=True):
-            values, rounded = dict(exact), coding.rounded if coding else np.asarray
-            changed = rerun(interpreter.steps, value, twin or own.get(value), rounded, values)
-            for step in interpreter.steps:
-                if not changed.isdisjoint(step.reads):
-                    step.run(values)
-                    changed.update(step.results)
-            meter.add(expected, interpreter.results(values))
+    exact: dict[SSAValue, Array] = {}
+
+    def measure(change: Change, meter: SqnrMeter) -> None:
+        value, twin, coding = change
+        values, rounded = dict(exact), coding.rounded if coding else np.asarray
+        changed = rerun(interpreter.steps, value, twin or own.get(value), rounded, values)
+        for step in interpreter.steps:
+            if not changed.isdisjoint(step.reads):
+                step.run(values)
+                changed.update(step.results)
+        meter.add(interpreter.results(exact), interpreter.results(values))
+
+    # The threads of BLAS wait for each other, and are ten times slower beside a busy process.
+    with threadpool_limits(1), ThreadPoolExecutor(min(cpu_count() or 1, _MOST_THREADS)) as pool:
+        for inputs in samples:
+            interpreter.run(inputs, exact.__setitem__)
+            list(pool.map(measure, changes, found))
     return found
 
 

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from ...kernels import Work
 from ...kernels.convolution import Sliding, Weighted
+from ...kernels.packing import UnpackInt4
 from ...support.text import count
 from ..strides import pitch
 from ..validation import check_numbers
@@ -186,12 +187,14 @@ class Stream(CostModel):
             [run for view in views for run in run_lengths(view)]
             for views in (workload.inputs, workload.outputs)
         )
-        moved = max(self._burst_bytes(reads) * workload.share_read, self._burst_bytes(writes))
+        # Packed weights cross the bus as they are, and are widened where they arrive.
+        share = 0.5 if workload.kernel.name == UnpackInt4.name else 1
+        moved = max(self._burst_bytes(reads) * workload.share_read, self._burst_bytes(writes) * share)
         occupancy = [
             Occupancy(f"a run of {count(run, 'byte')}", run, self.burst, "bytes of a burst")
             for run, _ in writes
         ]
-        useful = workload.outputs[0].bytes / self.width
+        useful = workload.outputs[0].bytes * share / self.width
         return Cycles(moved / self.width, useful, occupancy=occupancy)
 
     def _burst_bytes(self, runs: Sequence[tuple[int, int]]) -> int:

@@ -269,9 +269,8 @@ class Plan:
         bias = np.asarray(graph.constant_array(op.bias), np.float64)
         around = self.read(op, op.input), self.codings[op.result].scale
         rounded = self.scheme.filters.get(self.names[op.result])
-        if not rounded and (
-            own := trained_weights(op, around[0].scale, per_channel, self._greatest)
-        ):
+        own = None if rounded else trained_weights(op, around[0].scale, per_channel, self._greatest)
+        if own:
             return own
         return quantize_weights(filters, bias, *around, per_channel, means, self._greatest, rounded)
 

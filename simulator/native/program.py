@@ -13,7 +13,7 @@ from . import _extension  # pyright: ignore[reportMissingModuleSource]
 
 _FASTER_THAN_NUMPY = frozenset(
     {"broadcast", "concat", "copy", "pad", "resize_nearest", "slice", "transpose"}
-    | {"average_pool", "fixed_lstm", "lookup", "softmax", "softmax16"}
+    | {"average_pool", "fixed_lstm", "lookup", "softmax", "softmax16", "unpack_int4"}
 )
 """Even without vector instructions, and at any size."""
 _SMALL = 512

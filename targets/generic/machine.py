@@ -24,8 +24,8 @@ BUFFERS = OperandBuffers(input="inputs", weights="weights", output="accumulator"
 ARRAY = Unit(cost=SystolicArray(fill=8), types=CODES)
 LANES = Unit(cost=VectorLanes(lanes=32, fill=8), types=CODES)
 SHUFFLE = Unit(cost=Stream(width=32, fill=8))
-DMA = Unit(cost=Stream(width=16, burst=32, fill=100), kernels={"copy": {}})
-BUS = Unit(cost=Stream(width=64, fill=8), kernels={"copy": {}})
+DMA = Unit(cost=Stream(width=16, burst=32, fill=100), kernels={"copy": {}, "unpack_int4": {}})
+BUS = Unit(cost=Stream(width=64, fill=8), kernels={"copy": {}, "unpack_int4": {}})
 CPU = Unit(cost=Processor(cycles_per_mac=1, cycles_per_operation=4, fill=200))
 
 

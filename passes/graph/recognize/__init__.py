@@ -14,7 +14,7 @@ from ..fold_affine import FoldAffineIntoLayer
 from .activations import RecogniseActivation
 from .attention import FuseGuard, FuseMask, FuseMaskedScale
 from .biases import HoistAffinePastReshape
-from .norms import FuseNormAffine, RecogniseNorm
+from .norms import AbsorbCentring, FuseNormAffine, RecogniseNorm
 from .rotary import RecogniseRotary
 
 
@@ -32,7 +32,7 @@ class Recognize(ModulePass):
         layers = ops_of(container_of(op, graph.ModelOp), graph.RealOp)
         if not any(layer.tensor.dtype == "float32" for layer in layers):
             return
-        norms = RecogniseNorm(), FuseNormAffine()
+        norms = RecogniseNorm(), AbsorbCentring(), FuseNormAffine()
         attention = FuseMask(), FuseMaskedScale(), FuseGuard()
         biases = HoistAffinePastReshape(), FoldAffineIntoLayer()
         with np.errstate(all="ignore"):

@@ -102,15 +102,20 @@ class FuseMaskedScale(RewritePattern):
 
 
 def guarded_softmax(op: graph.SelectOp) -> _Softmax | None:
-    """The softmax in `where(isnan(softmax), 0, softmax)`."""
-    softmax, test = op.other.owner, op.condition.owner
-    if not isinstance(softmax, _Softmax) or not isinstance(test, graph.BinaryOp):
+    """The softmax in `where(isnan(softmax), 0, softmax)`, however the test is spelt."""
+    test, for_nan, for_number = op.condition.owner, op.chosen, op.other
+    if isinstance(test, graph.UnaryOp) and test.function == "not" and test.result.has_one_use():
+        test, for_nan, for_number = test.input.owner, for_number, for_nan
+    if not isinstance(test, graph.BinaryOp) or test.function not in ("equal", "not_equal"):
         return None
-    tests_nan = test.function == "not_equal" and test.lhs is test.rhs is op.other
-    alone = {use.operation for use in op.other.uses} == {op, test} and softmax.tensor == op.tensor
-    return (
-        softmax if tests_nan and alone and number_in(op.chosen) == 0 and is_float(softmax) else None
-    )
+    if test.function == "equal":
+        for_nan, for_number = for_number, for_nan
+    softmax = for_number.owner
+    if not isinstance(softmax, _Softmax) or not is_float(softmax) or softmax.tensor != op.tensor:
+        return None
+    alone = {use.operation for use in for_number.uses} == {op, test}
+    tests_nan = test.lhs is test.rhs is for_number
+    return softmax if tests_nan and alone and number_in(for_nan) == 0 else None
 
 
 class FuseGuard(RewritePattern):

@@ -80,6 +80,24 @@ class RecogniseNorm(RewritePattern):
                 return
 
 
+class AbsorbCentring(RewritePattern):
+    """The RMS norm of a tensor less its mean is its layer norm."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: graph.NormalizeOp | graph.LayerNormOp, rewriter: PatternRewriter, /
+    ) -> None:
+        less = op.input.owner
+        if op.norm != "rms" or not isinstance(less, graph.SubOp) or not is_float(less):
+            return
+        mean, axes = less.rhs.owner, op.params.get("axes", (op.x.rank - 1,))
+        if not isinstance(mean, graph.MeanOp) or mean.input is not less.lhs:
+            return
+        if mean.axes == axes and mean.clamp == less.clamp == NO_CLAMP and less.x == op.x:
+            layer = joined_layers(mean, less, op)
+            rewriter.replace(op, op.remake(less.lhs, *op.operands[1:], norm="standard", layer=layer))
+
+
 def _affine_of(norm: SSAValue) -> tuple[Array, Array] | None:
     """The gain and the shift of a norm along the last axis, to which more can be added."""
     op, channels = norm.owner, tensor_of(norm).shape[-1]

@@ -10,7 +10,7 @@
     X(max_pool) X(mul) X(normalize) X(pad) X(prelu) X(quantize) X(real_softmax) X(reduce) \
     X(requantize) X(resize_codes) X(resize_linear) X(resize_nearest) X(rotary) X(select) X(slice) \
     X(softmax) X(softmax16) X(squared_difference) X(sub) X(sum) X(transpose) X(unary) \
-    X(unit_length)
+    X(unit_length) X(unpack_int4)
 /* clang-format on */
 
 #define DECLARE(name) extern const npuc_kernel npuc_kernel_##name;
