@@ -17,7 +17,7 @@ from ...dialects.tensors import tensor_of
 from ...isa.tflite.schema import OperatorRecord, Subgraph
 from ...kernels import Array
 from ...support.errors import NpucError
-from ...support.limits import MAX_INSTRUCTIONS
+from ...support.limits import MAX_INSTRUCTIONS, MAX_RANK
 from ..reader import Unsupported
 from ..sequences import as_sequence, end_loop, with_time_at
 from .node import Node, expect
@@ -49,9 +49,9 @@ class _Called:
     def indices(self, number: int) -> Array | None:
         record = self.subgraph.tensors[number]
         small = record.dtype == "int32" and len(record.shape) <= 1 and not len(record.scales)
-        if small and record.data is not None and not record.variable:
-            return stored_array(record).reshape(1, -1)
-        return self.known.get(number) if small else None
+        stored = small and record.data is not None
+        found = stored_array(record).reshape(1, -1) if stored else self.known.get(number)
+        return found if small and found is not None and found.shape[1] <= MAX_RANK else None
 
     def propagate(self) -> None:
         """Work out the indices that follow from those that are known."""
@@ -61,7 +61,7 @@ class _Called:
                 continue
             if op.kind == "RESHAPE":
                 self.known[op.outputs[0]] = parts[0]
-            elif op.kind == "CONCATENATION":
+            elif op.kind == "CONCATENATION" and len(parts) <= MAX_RANK:
                 rows = max(map(len, parts))
                 self.known[op.outputs[0]] = np.hstack(
                     [np.resize(x, (rows, x.shape[1])) for x in parts]
