@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
-from helpers.reference import build
+from helpers.recurrent import loop_steps
+from helpers.reference import assert_equals_litert, build
 from helpers.tflite_checks import assert_foreign
 from helpers.tflite_models import Model, branching_network, weighted_layer
 from npuc.runtime import sync
@@ -72,6 +73,30 @@ def test_a_loop_with_a_branch_inside():
     _, y = m.op("WHILE", inputs, [m.like(x) for x in inputs], "While", **parts)
     x = np.linspace(-1, 1, 6, dtype="float32").reshape(2, 3)
     assert_foreign(m.build(m.apply("NEG", [y])), [[np.array(n, "int32"), x] for n in (0, 3, 9)])
+
+
+@pytest.mark.parametrize(
+    ("first", "stride", "reads_counter", "steps"),
+    [(0, 1, False, [4]), (1, 1, False, []), (0, 2, False, []), (0, 1, True, [])],
+)
+def test_only_a_while_that_counts_its_steps_is_a_loop(first, stride, reads_counter, steps):
+    m, carried = Model(), [((), "int32"), ((2, 3), "float32")]
+
+    def condition(count, x):
+        return [m.op("LESS", [count, m.integers(4)], m.tensor((), "bool"))]
+
+    def body(count, x):
+        y = m.op("COS", [x], m.like(x))
+        if reads_counter:
+            y = m.op("ADD", [y, m.op("CAST", [count], m.tensor((), "float32"))], m.like(x), "Add")
+        return [m.op("ADD", [count, m.integers(stride)], m.like(count), "Add"), y]
+
+    parts = {"condSubgraphIndex": condition, "bodySubgraphIndex": body}
+    parts = {key: subgraph(m, carried, part) for key, part in parts.items()}
+    inputs = [m.integers(first), m.input(*carried[1])]
+    model = m.build(*m.op("WHILE", inputs, [m.tensor(*x) for x in carried], "While", **parts))
+    assert loop_steps(model) == steps
+    assert assert_equals_litert(model, targets=["generic"]).foreign_ops == (not steps)
 
 
 def test_results_whose_shapes_depend_on_values():
