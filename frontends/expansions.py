@@ -190,6 +190,8 @@ def in_pieces(op: graph.RowOp, builder: GraphBuilder) -> SSAValue:
         return in_float(op, builder)
     x = Formula(builder, op.input)
     if isinstance(op, graph.LayerNormOp):
+        ones = graph.constant_array(op.prescale)
+        x = x if ones is not None and (ones == 1).all() else x * op.prescale
         y = x.apply(graph.NormalizeOp, norm=op.norm, axes=[op.x.rank - 1], epsilon=op.epsilon)
         return _clamped(y * op.gain + op.shift, op)
     if isinstance(op, graph.RotaryOp):

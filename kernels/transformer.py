@@ -26,17 +26,18 @@ class WithSideInputs(RealRows):
 
 @dataclass(frozen=True, kw_only=True)
 class LayerNorm(WithSideInputs):
-    """Normalises each row, multiplies it by the second input and adds the third."""
+    """`normalise(x * prescale) * gain + shift` along each row, from `x, gain, shift, prescale`."""
 
     name = "layer_norm"
-    arity = 3
+    arity = 4
 
     norm: Norm
     epsilon: float = 0.0
 
     def run(self, inputs: Sequence[Array], output: Spec) -> Array:
-        x, gain, shift = inputs
-        rows = Normalize(norm=self.norm, axes=(x.ndim - 1,), epsilon=self.epsilon).run([x], output)
+        x, gain, shift, prescale = inputs
+        unit = Normalize(norm=self.norm, axes=(x.ndim - 1,), epsilon=self.epsilon)
+        rows = unit.run([x * prescale], output)
         return rows.astype(x.dtype) * gain + shift
 
     def work(self, inputs: Sequence[Spec], output: Spec) -> Work:

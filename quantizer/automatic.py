@@ -1,4 +1,4 @@
-"""The whole job: from a float model and samples to the integer file with the least measured error."""
+"""The whole job: from a float model and samples to a quantised file with the least error."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -58,6 +58,7 @@ class Quantized:
     model: bytes
     report: QuantizationReport
     ranges: Ranges
+    scheme: Scheme
 
 
 def _float_ports(module: ModuleOp, kind: type[Port], dtype: PortType) -> dict[str, PortType]:
@@ -69,8 +70,8 @@ def _warn_of(
     report: QuantizationReport, ranges: Ranges, inputs: Iterable[str], final_db: float | None
 ) -> None:
     """Warn of a poor result. `final_db` is the SQNR after calibrating on the held-out samples."""
-    spans = [ranges[name] for name in inputs if name in ranges]
-    if spans and all(low == high for low, high in spans):
+    spans = [ranges.get(name) for name in inputs]
+    if spans and all(span and span[0] == span[1] for span in spans):
         message = "the calibration data has one value throughout, so the ranges fit no other"
     elif report.outputs and (worst := report.outputs[0]).sqnr_db < POOR_DB:
         message = f"the outputs' SQNR is only {worst.sqnr_db:.1f} dB, in {output_name(worst)}"
@@ -155,8 +156,10 @@ def quantize_model(
             Samples(calibration_data, inputs_of(module), samples, images),
             scheme,
             percentage,
+            wide=activations == "int16",
         )
     precision.check(search, ranges is not None)
+    named = CalibrationMethod.MIN_MAX_ASYM if activations == "int16" else named
     choice = Choice(
         0.0 if equalize is False else _STRENGTHS[0], named, bias_correction is not False
     )
@@ -168,7 +171,7 @@ def quantize_model(
             "method": _METHODS * automatic,
             "bias_correction": [False] * (bias_correction is None),
         }
-        choice = search.choose(choice, options)
+        choice = search.choose(choice, options) if activations == "int8" else choice
         # Where a mix of types is measured, the held-out samples must stay out of its ranges.
         ranges = search.finish(choice) if precision.is_plain else search.ranges(choice)
         poor = choice in search.trials and search.trials[choice].worst.sqnr_db < POOR_DB
@@ -183,7 +186,7 @@ def quantize_model(
         front, measured = float_front(search, choice, measured)
         ranges.types |= dict.fromkeys(front, "float32")
     lost: list[OutputError] = []
-    if search:
+    if search and activations == "int8" and min_snr is None:
         narrow = NarrowChannels(search)
         lost = narrow.lost(ranges, scheme)
         if lost and not given and output_type == "float32":
@@ -194,7 +197,7 @@ def quantize_model(
     if search and not precision.is_plain:
         strength = None if given else choice.equalization
         ranges, scheme, mixed, raised = choose_types(search, ranges, scheme, precision, strength)
-        measured, lost = mixed if search.held_out else None, []
+        measured = mixed if search.held_out else None
     layers: list[LayerError] = []
     if search and rank:
         some = islice(search.part(bool(search.held_out)), _RANKED_ON)
@@ -215,4 +218,5 @@ def quantize_model(
         lost_channels=lost,
     )
     _warn_of(report, ranges, inputs_of(module), final_db)
-    return Quantized(write_model(module, format, signed_weights, weights == "int4"), report, ranges)
+    written = write_model(module, format, signed_weights, weights == "int4")
+    return Quantized(written, report, ranges, scheme)

@@ -70,7 +70,9 @@ def _rounded_filters(
     samples = counted(search.part(False), total, "watching the layers' inputs")
     rounder = FilterRounder(Interpreter.of_graph(module), samples)
     options, narrow, wide = (scheme.per_channel, precision.uses_gptq), _Filters(), _Filters()
-    for name, op in counted(rounder.layers.items(), len(rounder.layers), "rounding weights", "layers"):
+    for name, op in counted(
+        rounder.layers.items(), len(rounder.layers), "rounding weights", "layers"
+    ):
         # A depthwise layer has too few weights to be worth the error.
         if precision.weights == "int4" and not isinstance(op, graph.DepthwiseConvOp):
             narrow[name] = rounder.rounded(name, _GREATEST_INT4, *options)

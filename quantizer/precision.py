@@ -95,7 +95,7 @@ class PrecisionSearch:
             elif count >= len(order):
                 reached = f"{mix.measured.assured_db:.1f} dB"
                 raise NpucError(
-                    f"the widest types reach only {reached}; ask for less, or make the ports float32"
+                    f"the widest types reach only {reached}; ask for less, or use float ports"
                 )
             else:
                 fails, count = (

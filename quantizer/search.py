@@ -62,8 +62,15 @@ class Search:
     """Calibrates on most samples, and measures choices on the rest."""
 
     def __init__(
-        self, module: ModuleOp, samples: Samples, scheme: Scheme, percentage: float
+        self,
+        module: ModuleOp,
+        samples: Samples,
+        scheme: Scheme,
+        percentage: float,
+        wide: bool = False,
     ) -> None:
+        """With `wide`, the activations will have 16 bits."""
+        self._wide = wide
         self.module, self.samples = module, samples
         self.scheme, self.percentage = scheme, percentage
         every = max(_HELD_OUT_EVERY, -(-len(samples) // _MOST_HELD_OUT))
@@ -84,7 +91,7 @@ class Search:
             if strength:
                 peaks = self.calibration(0).ranges(CalibrationMethod.MIN_MAX_ASYM)
                 model = container_of(module := module.clone(), graph.ModelOp)
-                self.gains[strength] = find_gains(model, peaks, strength)
+                self.gains[strength] = find_gains(model, peaks, strength, self._wide)
                 apply_gains(module, self.gains[strength])
             calibration = self.calibrations[strength] = Calibration(module)
             title = f"calibrating, equalised by {strength:g}" if strength else "calibrating"

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
 from copy import copy
 from dataclasses import asdict
+from os import cpu_count
 from typing import NamedTuple
 
 import numpy as np

@@ -2,16 +2,24 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from ..dialects import graph
 from ..dialects.structure import ops_of
 from ..passes.quantize.float_casts import port_value
 from ..passes.quantize.plan import Scheme
-from ..passes.quantize.ranges import Ranges
+from ..passes.quantize.ranges import Channels, Ranges
 
-_HEADROOM = 2
-"""One bit of the 16 is left for values beyond those seen."""
+_HEADROOM, _LEAST_HEADROOM = 2.0, 1.2
+"""One bit of the 16 is left for values beyond those seen, unless outliers leave none to spare."""
+_OUTLYING = 128
+"""How many times the middle channel's peak the greatest must be for that."""
+
+
+def _headroom(channels: Channels | None) -> float:
+    crowded = channels and channels.peak.max() > _OUTLYING * np.median(channels.peak)
+    return _LEAST_HEADROOM if crowded else _HEADROOM
 
 
 def widened(ranges: Ranges, extremes: Ranges, names: Iterable[str]) -> Ranges:
@@ -19,7 +27,8 @@ def widened(ranges: Ranges, extremes: Ranges, names: Iterable[str]) -> Ranges:
     wider = Ranges(ranges)
     for name in names:
         if name in ranges and name in extremes and name not in ranges.types:
-            wider[name] = _HEADROOM * extremes[name][0], _HEADROOM * extremes[name][1]
+            (low, high), headroom = extremes[name], _headroom(extremes.channels.get(name))
+            wider[name] = headroom * low, headroom * high
             wider.types[name] = "int16"
     return wider
 

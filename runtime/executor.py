@@ -4,13 +4,17 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
+
+import numpy as np
 
 from ..kernels import Array
 from ..kernels.custom import CustomOperator
 from ..kernels.foreign import Foreign
 from ..simulator import Memories, Simulation
+from ..support.errors import InvalidInput
 from .devices.names import Device
 from .devices.schedule import PS_PER_US, Booking, Clock, Scheduler, phases_of
 from .errors import SessionClosed
@@ -109,12 +113,29 @@ class Executor:
             self.clock.now = max(self.clock.now, booking.end)
         return Timed(outputs, (booking.end - booking.arrival) / PS_PER_US, booking.device.name)
 
-    def reset(self) -> None:
+    @contextmanager
+    def _between_runs(self) -> Generator[Memories]:
         memories = self._borrow(self.first)
         try:
-            memories.reset()
+            yield memories
         finally:
             self._give_back(self.first, memories)
+
+    def reset(self) -> None:
+        with self._between_runs() as memories:
+            memories.reset()
+
+    def get_state(self) -> bytes:
+        with self._between_runs() as memories:
+            return b"".join(area.tobytes() for area in memories.state())
+
+    def set_state(self, state: bytes) -> None:
+        with self._between_runs() as memories:
+            if len(state) != (size := sum(map(len, memories.state()))):
+                raise InvalidInput(f"the model's state has {size:,} bytes, not {len(state):,}")
+            rest = np.frombuffer(state, np.uint8)
+            for area in memories.state():
+                area[:], rest = rest[: len(area)], rest[len(area) :]
 
     def require_open(self) -> None:
         if self.closed:

@@ -43,6 +43,14 @@ class Runner(Handle, _Closing):
         """Return a stateful model to its initial state."""
         self._executor.reset()
 
+    def get_state(self) -> bytes:
+        """A stateful model's state, as the program stores it."""
+        return self._executor.get_state()
+
+    def set_state(self, state: bytes) -> None:
+        """Go on from what `get_state` gave, for this program or one with the same states."""
+        self._executor.set_state(state)
+
     def close(self) -> bool:
         """Returns whether the inferences that had begun ended in time."""
         return self._executor.close()

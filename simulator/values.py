@@ -129,6 +129,11 @@ class Memories:
         for step in self._load:
             self._execute(step)
 
+    def state(self) -> list[Array]:
+        """The bytes of each memory that last from run to run. They may be written."""
+        areas = self._program.footprints
+        return [self._bytes[x.memory][x.resident : x.resident + x.state] for x in areas]
+
     def infer(self, inputs: Sequence[Array], watch: Watcher | None = None) -> list[Array]:
         """Run once on arrays that have the shapes and types of the program's inputs."""
         program = self._program

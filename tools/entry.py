@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from dataclasses import asdict
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
@@ -102,6 +103,11 @@ class _LogHandler(logging.Handler):
 
 
 _handler, _margin = _LogHandler(), ""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise NpucError(f"this needs {missing[0]}: install npuc with its `{extra}` extra")
 
 
 def tell(message: str) -> None:

@@ -16,6 +16,7 @@ COMMANDS = {
     "disassemble": "compiling",
     "quantize": "conversion",
     "export": "conversion",
+    "generate": "generating",
     "calibrate": "profiling",
     "tune": "tuning",
     "sweep": "tuning",

@@ -118,6 +118,10 @@ def takes_compile_flags(command: Callable[..., Any], load: bool = True) -> Calla
     return with_flags
 
 
+def given_flags(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
 def parse_flags(text: str) -> dict[str, Any]:
     """Parse flags in one string into options of `compile`. No plugin is loaded."""
     parser = new_app()

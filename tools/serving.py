@@ -7,7 +7,6 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -15,8 +14,8 @@ from ..support.errors import NpucError, UsageError
 from ..support.files import read_file
 from ..support.parsing.quantities import parse_size
 from ..support.plugins import load_files
-from .entry import new_app
-from .options import Load, flag, takes_compile_flags
+from .entry import new_app, require_extra
+from .options import Load, flag, given_flags, takes_compile_flags
 
 T = TypeVar("T")
 _LEVELS = {"ERROR": 40, "WARN": 30, "INFO": 20, "DEBUG": 10, "TRACE": 10}
@@ -24,8 +23,7 @@ _TOKEN = "NPUC_SERVE_TOKEN"
 
 
 def _require_extra(extra: str, *modules: str) -> None:
-    if missing := [name for name in modules if find_spec(name) is None]:
-        raise NpucError(f"this needs {missing[0]}: install npuc with its `{extra}` extra")
+    require_extra(extra, *modules)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # Children only ever exec.
     logging.getLogger("npuc.serve").setLevel(logging.INFO)
@@ -36,10 +34,6 @@ def _parsed(name: str, text: str | None, read: Callable[[str], T]) -> T | None:
         return None if text is None else read(text)
     except NpucError as error:
         raise UsageError(f"{name}: {error}") from None
-
-
-def _given(**flags: Any) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
 
 
 def _token(file: Path | None) -> str | None:
@@ -93,8 +87,8 @@ def serve(
     if not 1024 <= (size := parse_size("--max-body", max_body)) < 1 << 31:
         raise UsageError("--max-body must be from 1KiB to below 2GiB")
     stored = settings.read_server(server_config) if server_config else settings.ServerSettings()
-    flags = _given(repository=model_repository, device=device, token=_token(token_file))
-    flags |= _given(http_host=host, grpc_host=host, http_port=http_port, grpc_port=grpc_port)
+    flags = given_flags(repository=model_repository, device=device, token=_token(token_file))
+    flags |= given_flags(http_host=host, grpc_host=host, http_port=http_port, grpc_port=grpc_port)
     chosen = replace(
         stored, max_body=size, max_queue=max_queue, drain_seconds=drain_seconds, **flags
     )
@@ -106,7 +100,7 @@ def serve(
     if model_path:
         name = _parsed("--model-name", model_name or model_path.stem, settings.path_segment)
         version = _parsed("--model-version", model_version, settings.path_segment)
-        given = _given(name=name, path=model_path, version=version)
+        given = given_flags(name=name, path=model_path, version=version)
         models = [settings.ModelSettings.model_construct(**given)]
     if not models and not chosen.repository:
         raise UsageError("give --model-path, --model-config or --model-repository")
@@ -147,7 +141,7 @@ def device_plugin(
 
     load_files(load or ())
     disabled = _parsed("--disabled-devices", disabled_devices or None, settings.exact_devices)
-    given = _given(
+    given = given_flags(
         default_pe=_parsed("--default-pe", default_pe, settings.parse_pe_mode),
         resource_name=_parsed("--resource-name", resource_name, settings.parse_resource_name),
         socket_name=_parsed("--socket-name", socket_name, settings.parse_socket_name),

@@ -20,13 +20,17 @@ class RowOp(RealOp):
 
 @irdl_op_definition
 class LayerNormOp(RowOp):
-    """Each row at mean 0 and variance 1 (`standard`) or at unit `rms`, times gain, plus shift."""
+    """Each row at mean 0 and variance 1 (`standard`) or at unit `rms`, times gain, plus shift.
+
+    The input is first multiplied by `prescale`, so that its channels may be stored at other sizes.
+    """
 
     name = "graph.layer_norm"
 
     input = operand_def(TensorType)
     gain = operand_def(TensorType)
     shift = operand_def(TensorType)
+    prescale = operand_def(TensorType)
 
     norm: Literal["standard", "rms"] = param()
     epsilon: float = param(0.0)

@@ -189,7 +189,9 @@ class Stream(CostModel):
         )
         # Packed weights cross the bus as they are, and are widened where they arrive.
         share = 0.5 if workload.kernel.name == UnpackInt4.name else 1
-        moved = max(self._burst_bytes(reads) * workload.share_read, self._burst_bytes(writes) * share)
+        moved = max(
+            self._burst_bytes(reads) * workload.share_read, self._burst_bytes(writes) * share
+        )
         occupancy = [
             Occupancy(f"a run of {count(run, 'byte')}", run, self.burst, "bytes of a burst")
             for run, _ in writes

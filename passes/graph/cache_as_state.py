@@ -46,7 +46,9 @@ def cache_ports(model: graph.ModelOp) -> list[CachePorts]:
 def _stored_forms(past: SSAValue, present: SSAValue) -> tuple[SSAValue, SSAValue]:
     """The codes, if the model quantises what it takes exactly as it had what it gives."""
     reader, codes = past.get_user_of_unique_use(), graph.stored_value(present)
-    same = isinstance(reader, graph.QuantizeOp) and reader.tensor.element == tensor_of(codes).element
+    same = (
+        isinstance(reader, graph.QuantizeOp) and reader.tensor.element == tensor_of(codes).element
+    )
     return (reader.results[0], codes) if reader and same else (past, present)
 
 

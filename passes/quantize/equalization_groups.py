@@ -27,6 +27,12 @@ class Group:
     norms: list[graph.LayerNormOp] = field(default_factory=list[graph.LayerNormOp])
     """Their gains and shifts take the scales, which smooths a transformer's outlier channels."""
     readers: list[graph.WeightedOp] = field(default_factory=list[graph.WeightedOp])
+    reading_norms: list[graph.LayerNormOp] = field(default_factory=list[graph.LayerNormOp])
+    """They undo the scales before they normalise."""
+    constants: list[tuple[graph.LayerOp, int]] = field(
+        default_factory=list[tuple[graph.LayerOp, int]]
+    )
+    """The operands that are added in or looked up, such as embeddings."""
     gates: list[graph.UnaryOp] = field(default_factory=list[graph.UnaryOp])
     """Each hard swish and SiLU, or the sigmoid of one in pieces. They need their input unscaled."""
     ceiling: float = inf
@@ -36,13 +42,20 @@ class Group:
     def channels(self) -> int:
         return tensor_of(self.values[0]).shape[-1]
 
+    @property
+    def is_stream(self) -> bool:
+        """Whether only norms read it, as they do a transformer's residual stream."""
+        return bool(self.reading_norms) and not self.readers
+
     def rescale(self, gains: Array) -> None:
         for op in self.producers:
             along = np.moveaxis(array_of(op.filter), op.CHANNEL_AXIS, -1) * gains
             _set(op, 1, np.moveaxis(along, -1, op.CHANNEL_AXIS))
             _set(op, 2, array_of(op.bias) * gains)
-        for op, position in product(self.norms, (1, 2)):
+        for op, position in (*product(self.norms, (1, 2)), *self.constants):
             _set(op, position, array_of(op.operands[position]) * gains)
+        for op in self.reading_norms:
+            _set(op, 3, array_of(op.prescale) / gains)
         for op in self.readers:
             _set(op, 1, array_of(op.filter) / gains[input_channels(op)])
         for gate in self.gates:
@@ -124,6 +137,8 @@ def _scaled_alike(op: object) -> list[SSAValue]:
             passes = len(operands) == 1
         case graph.UnaryOp():
             passes = op.function == "leaky_relu" or (op.function in _SELF_GATED and _is_gate(op))
+        case graph.GatherOp():
+            operands, passes = operands[:1], op.axis != op.x.rank - 1
         case graph.MeanOp():
             passes = last not in op.axes
         case graph.PadOp():
@@ -150,6 +165,12 @@ def _group_of(first: SSAValue) -> tuple[Group, bool]:
             group.norms.append(producer)
         else:
             closed &= bool(linked)
+        if isinstance(producer, graph.LayerOp):
+            fixed = [x for x in linked if isinstance(x.owner, graph.ConstantOp)]
+            group.constants += (
+                (producer, n) for n, x in enumerate(producer.operands) if x in fixed
+            )
+            linked = [x for x in linked if x not in fixed]
         if isinstance(producer, graph.ClampingOp):
             closed &= producer.clamp[0] in (0, -inf) and producer.clamp[1] > 0
             group.ceiling = min(group.ceiling, producer.clamp[1])
@@ -158,13 +179,16 @@ def _group_of(first: SSAValue) -> tuple[Group, bool]:
                 group.gates.append(user)
             if isinstance(user, graph.WeightedOp) and _has_constants(user):
                 group.readers.append(user)
+            elif isinstance(user, graph.LayerNormOp) and _has_constants(user):
+                group.reading_norms.append(user)
             elif value in _scaled_alike(user):
                 linked.append(user.results[0])
             else:
                 closed &= _is_gate(user)
         group.values += [x for x in dict.fromkeys(linked) if x not in known]
         known.update(linked)
-    return group, closed and bool((group.producers or group.norms) and group.readers)
+    between_weights = group.readers and not (group.constants or group.reading_norms)
+    return group, closed and bool(group.is_stream or between_weights)
 
 
 def closed_groups(model: graph.ModelOp) -> dict[str, Group]:

@@ -42,13 +42,17 @@ def _gains_by_peaks(peaks: list[Array], ceiling: float, strength: float) -> Arra
     return np.minimum(np.where(free, shares, 1) ** -strength, _MOST_GAIN)
 
 
-def find_gains(model: graph.ModelOp, ranges: Ranges, strength: float) -> Gains:
+def find_gains(model: graph.ModelOp, ranges: Ranges, strength: float, wide: bool = False) -> Gains:
+    """For `wide` activations, of 16 bits, only residual streams are scaled, which costs no weight
+    any precision. A language model has a few channels there that are thousands of times the rest.
+    """
     names, gains = tensor_names(model), Gains()
     for name, group in closed_groups(model).items():
         found = [ranges.channels.get(names[value]) for value in group.values]
         peaks = [x.peak for x in found if x is not None and x.peak.shape == (group.channels,)]
-        if len(peaks) < len(found):
+        if len(peaks) < len(found) or group.is_stream != wide:
             continue
+        peaks = [np.max(peaks, 0)] if wide else peaks
         # A depthwise layer has a scale for each channel that it reads, so it bears any spread.
         apart = all(isinstance(op, graph.DepthwiseConvOp) for op in group.readers)
         factors = _gains_by_peaks(peaks, group.ceiling, strength ** (0.25 if apart else 1))
@@ -91,5 +95,5 @@ class Equalize(ModulePass):
         if self.ranges:
             apply_gains(op, find_gains(model, Ranges.load(self.ranges), self.strength))
         for group in () if self.ranges else closed_groups(model).values():
-            if group.ceiling == inf and not group.gates:
+            if group.ceiling == inf and not (group.gates or group.norms or group.is_stream):
                 group.rescale(_gains_by_weights(group) ** self.strength)

@@ -145,7 +145,11 @@ class Plan:
             if all(source in chosen for source in sources):
                 chosen.add(op)
         for op in reversed(able):
-            if all(use.operation in chosen for use in op.result.uses):
+            # What is appended to an input is a cache, which its caller gives back as it got it.
+            cache = isinstance(op, graph.ConcatOp) and isinstance(op.inputs[0].owner, graph.InputOp)
+            users = (use.operation for use in op.result.uses)
+            readers = [x for x in users if not (cache and isinstance(x, graph.OutputOp))]
+            if readers and chosen.issuperset(readers):
                 chosen.add(op)
         return [op for op in able if op in chosen]
 

@@ -406,9 +406,12 @@ class Calls:
         sides = [self.array(x.shape[self.number(0, x.ndim - 1) :], "float32") for _ in range(2)]
         mask = np.where(sides[0] > 1, self.pick(-np.inf, -1e4), sides[0]).astype(np.float32)
         coding, flag = self.coded(source, "float32", "float32", target), self.pick(True, False)
-        short = self.coded(source, "float32", target)
+        short, long = (self.coded(source, *["float32"] * n, target) for n in (1, 3))
         kernel, others = self.pick(
-            (LayerNorm(norm=self.pick("standard", "rms"), epsilon=1e-5, **coding), sides),
+            (
+                LayerNorm(norm=self.pick("standard", "rms"), epsilon=1e-5, **long),
+                [*sides, sides[0]],
+            ),
             (Rotary(interleaved=flag, **coding), sides),
             (MaskedSoftmax(beta=self.pick(1.0, 0.3), guard=flag, **short), [mask]),
         )

@@ -169,6 +169,14 @@ def _rescale(w: OnnxWriter, op: graph.LayerOp) -> None:
     w.finish(op, *_apply(w, op, "", *op.operands))
 
 
+def _row_operator(w: OnnxWriter, op: graph.RowOp) -> Expansion:
+    """Its pieces are found again only if the rows lie along the last axis."""
+    for value in map(graph.stored_value, op.operands):
+        if value in w.stored:
+            w.stored[value] = Stored(w.plain(value, in_order(value)), in_order(value))
+    return expansions.in_pieces
+
+
 EMITTERS: dict[type[Operation], Emitter] = {
     graph.ArgExtremeOp: _arg_extreme,
     graph.BinaryOp: _binary,
@@ -183,7 +191,7 @@ EMITTERS: dict[type[Operation], Emitter] = {
     graph.QuantizeOp: _rescale,
     graph.ReduceOp: _reduce,
     graph.RequantizeOp: _rescale,
-    graph.RowOp: lambda w, op: expansions.in_pieces,
+    graph.RowOp: _row_operator,
     graph.SelectOp: lambda w, op: w.finish(
         op, *_apply(w, op, "Where", op.condition, op.chosen, op.other)
     ),

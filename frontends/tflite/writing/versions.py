@@ -31,7 +31,9 @@ _VERSIONS: dict[str, dict[str, int]] = {
     "BROADCAST_TO": {"any": 2, "int8": 3, "int16": 3},
     "CAST": _CASTS | {f"to {dtype}": version for dtype, version in _CASTS.items()},
     "CONCATENATION": _CODES | {"uint32": 4, "float16": 6},
-    "CONV_2D": {"hybrid": 2, "int8": 3, "hybrid by channel": 5, "groups": 6, "by int4": 7, "int16": 8},
+    "CONV_2D": {
+        "hybrid": 2, "int8": 3, "hybrid by channel": 5, "groups": 6, "by int4": 7, "int16": 8,
+    },
     "DEPTHWISE_CONV_2D": {
         "dilation": 2, "int8": 3, "hybrid": 4, "int16": 5, "hybrid by channel": 6,
     },

@@ -12,9 +12,9 @@ from ....dialects.structure import container_of, ops_of
 from ..canonicalize import simplify
 from ..fold_affine import FoldAffineIntoLayer
 from .activations import RecogniseActivation
-from .attention import FuseGuard, FuseMask, FuseMaskedScale
+from .attention import FuseGuard, FuseMask, FuseMaskedScale, NarrowMask
 from .biases import HoistAffinePastReshape
-from .norms import AbsorbCentring, FuseNormAffine, RecogniseNorm
+from .norms import AbsorbCentring, FuseNormAffine, FuseNormPrescale, RecogniseNorm
 from .rotary import RecogniseRotary
 
 
@@ -32,8 +32,8 @@ class Recognize(ModulePass):
         layers = ops_of(container_of(op, graph.ModelOp), graph.RealOp)
         if not any(layer.tensor.dtype == "float32" for layer in layers):
             return
-        norms = RecogniseNorm(), AbsorbCentring(), FuseNormAffine()
-        attention = FuseMask(), FuseMaskedScale(), FuseGuard()
+        norms = RecogniseNorm(), AbsorbCentring(), FuseNormAffine(), FuseNormPrescale()
+        attention = FuseMask(), NarrowMask(), FuseMaskedScale(), FuseGuard()
         biases = HoistAffinePastReshape(), FoldAffineIntoLayer()
         with np.errstate(all="ignore"):
             simplify(

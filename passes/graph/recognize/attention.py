@@ -71,6 +71,25 @@ class FuseMask(RewritePattern):
             rewriter.replace(op, graph.MaskedSoftmaxOp.make(scores, mask, layer=layer, **terms))
 
 
+class NarrowMask(RewritePattern):
+    """Exporters repeat a mask of padding for each query, but the softmax broadcasts it anyway."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.MaskedSoftmaxOp, rewriter: PatternRewriter, /) -> None:
+        select = op.mask.owner
+        if not isinstance(select, graph.SelectOp):
+            return
+        repeat = select.condition.owner
+        if not isinstance(repeat, graph.LayerOp) or repeat.title not in ("and", "broadcast"):
+            return
+        arrays = {x: graph.constant_array(x) for x in repeat.operands}
+        needed = [x for x, array in arrays.items() if array is None or not array.all()]
+        if len(needed) == 1:
+            builder = builder_for(rewriter, select.layer)
+            mask = builder.add(graph.SelectOp, select.chosen, select.other, needed[0])
+            rewriter.replace(op, op.remake(op.input, mask))
+
+
 def _scaling(value: SSAValue) -> tuple[graph.PairOp, SSAValue, float] | None:
     """The product with a positive number that `value` alone is rearranged from, if there is one."""
     while isinstance(op := value.owner, _Rearranging) and value.has_one_use():

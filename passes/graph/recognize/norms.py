@@ -93,9 +93,17 @@ class AbsorbCentring(RewritePattern):
         mean, axes = less.rhs.owner, op.params.get("axes", (op.x.rank - 1,))
         if not isinstance(mean, graph.MeanOp) or mean.input is not less.lhs:
             return
-        if mean.axes == axes and mean.clamp == less.clamp == NO_CLAMP and less.x == op.x:
+        scaled = isinstance(op, graph.LayerNormOp) and number_in(op.prescale) != 1
+        if (
+            not scaled
+            and mean.axes == axes
+            and mean.clamp == less.clamp == NO_CLAMP
+            and less.x == op.x
+        ):
             layer = joined_layers(mean, less, op)
-            rewriter.replace(op, op.remake(less.lhs, *op.operands[1:], norm="standard", layer=layer))
+            rewriter.replace(
+                op, op.remake(less.lhs, *op.operands[1:], norm="standard", layer=layer)
+            )
 
 
 def _affine_of(norm: SSAValue) -> tuple[Array, Array] | None:
@@ -128,8 +136,21 @@ class FuseNormAffine(RewritePattern):
                 scales = isinstance(op, graph.MulOp)
                 affine = (gain * amounts, shift * amounts) if scales else (gain, shift + amounts)
                 terms = {"norm": norm.norm, "epsilon": norm.epsilon, "clamp": op.clamp}
-                y = builder.add(
-                    graph.LayerNormOp, norm.input, *map(builder.constant, affine), **terms
-                )
+                prescale = norm.operands[3:] or [builder.constant(np.ones((), "f4"))]
+                constants = *map(builder.constant, affine), *prescale
+                y = builder.add(graph.LayerNormOp, norm.input, *constants, **terms)
                 rewriter.replace(op, [], [y])
                 return
+
+
+class FuseNormPrescale(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.LayerNormOp, rewriter: PatternRewriter, /) -> None:
+        mul, channels = op.input.owner, op.tensor.shape[-1]
+        if not isinstance(mul, graph.MulOp) or not op.input.has_one_use() or not is_float(mul):
+            return
+        factors, own = by_channel(mul.rhs, channels), by_channel(op.prescale, channels)
+        if factors is not None and own is not None and mul.clamp == NO_CLAMP and mul.x == op.x:
+            prescale = builder_for(rewriter).constant(factors * own)
+            operands = mul.lhs, op.gain, op.shift, prescale
+            rewriter.replace(op, op.remake(*operands, layer=joined_layers(mul, op)))

@@ -49,6 +49,14 @@ NPUC_KERNEL(unit_length, 1, 1, ON_CODES)
     }
 }
 
+/* An element of the input. A layer norm multiplies it by its fourth input. */
+static float term(const npuc_op *op, int affine, const npuc_codings *codings,
+                  const npuc_groups *group, const npuc_walk *walk, uint32_t index)
+{
+    float x = npuc_load_real(walk->at[0], codings->in);
+    return affine ? x * npuc_beside(op, 3, codings, group, index) : x;
+}
+
 static void normalize(npuc_op *op, int affine)
 {
     enum { STANDARD, RMS, L1, L2 };
@@ -58,7 +66,7 @@ static void normalize(npuc_op *op, int affine)
     npuc_groups group;
     npuc_walk walk;
     if (!affine) npuc_read_codings(op, 1, &codings);
-    if (affine ? !npuc_each_row(op, 3, &codings, &group)
+    if (affine ? !npuc_each_row(op, 4, &codings, &group)
                : !npuc_require(op, codings.on_reals, NPUC_UNSUPPORTED) ||
                      !npuc_each_group(op, npuc_axes(op), 0, &group))
         return;
@@ -66,16 +74,18 @@ static void normalize(npuc_op *op, int affine)
         double mean = 0, sum = 0, length;
         uint32_t index = 0;
         for (npuc_each_term(&group, &walk); norm == STANDARD && npuc_advance(&walk);)
-            mean += npuc_load_real(walk.at[0], codings.in);
+            mean += term(op, affine, &codings, &group, &walk, index++);
         mean /= group.size;
+        index = 0;
         for (npuc_each_term(&group, &walk); npuc_advance(&walk);) {
-            double x = npuc_load_real(walk.at[0], codings.in) - mean;
+            double x = term(op, affine, &codings, &group, &walk, index++) - mean;
             sum += norm != L1 ? x * x : x < 0 ? -x : x;
         }
         length = norm == L1 ? sum : npuc_sqrt(norm == L2 ? sum : sum / group.size + epsilon);
         if (norm >= L1 && length < epsilon) length = epsilon;
+        index = 0;
         for (npuc_each_term(&group, &walk); npuc_advance(&walk);) {
-            double x = npuc_load_real(walk.at[0], codings.in) - mean;
+            double x = term(op, affine, &codings, &group, &walk, index) - mean;
             float y = norm < L1 || sum > 0 ? (float)(x / length) : 0;
             if (affine) y *= npuc_beside(op, 1, &codings, &group, index);
             if (affine) y += npuc_beside(op, 2, &codings, &group, index++);
@@ -86,7 +96,7 @@ static void normalize(npuc_op *op, int affine)
 
 NPUC_KERNEL(normalize, 1, 1, ON_REALS) { normalize(op, 0); }
 
-NPUC_KERNEL(layer_norm, 3, 1, ON_REALS) { normalize(op, 1); }
+NPUC_KERNEL(layer_norm, 4, 1, ON_REALS) { normalize(op, 1); }
 
 NPUC_KERNEL(local_response, 1, 1, ON_REALS)
 {

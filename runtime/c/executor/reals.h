@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     int on_reals; /* Otherwise all operands are plain integers, and only `clamp` counts. */
-    npuc_coding in[3], out;
+    npuc_coding in[4], out;
     npuc_range clamp;
     float least, most; /* The clamp of an output of reals. */
     npuc_direction ties;

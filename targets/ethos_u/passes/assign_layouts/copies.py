@@ -29,15 +29,19 @@ from .views import before_reshapes, can_reshape, has_adjacent_channels, is_whole
 
 def insert_copies(model: dfg.ModelOp) -> None:
     """Afterwards each operand of a concatenation on the NPU is a copy that nothing else reads."""
-    for op in list(ops_of(model, dfg.KernelOp)):
-        if op.device == "npu":
+    for op in list(model.walk()):  # In order, as a later region reads the copies of an earlier one.
+        if isinstance(op, dfg.KernelOp) and op.device == "npu":
             with error_context(op.layer):
                 _copy_operands(op)
-    for end in list(ops_of(model, dfg.YieldOp)):
-        for number, value in enumerate(end.operands):
-            if isinstance(view := value.owner, dfg.KernelOp) and not is_whole(value):
-                with error_context(view.layer):
-                    end.operands[number] = _Copier(view, InsertPoint.before(end)).packed(value)
+        elif isinstance(op, dfg.YieldOp):
+            _pack_results(op)
+
+
+def _pack_results(end: dfg.YieldOp) -> None:
+    for number, value in enumerate(end.operands):
+        if isinstance(view := value.owner, dfg.KernelOp) and not is_whole(value):
+            with error_context(view.layer):
+                end.operands[number] = _Copier(view, InsertPoint.before(end)).packed(value)
 
 
 def cut_long_copies(model: dfg.ModelOp) -> None:
