@@ -8,7 +8,7 @@ from os import cpu_count
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # pyright: ignore[reportMissingTypeStubs]
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 

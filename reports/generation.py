@@ -16,7 +16,7 @@ class PhaseTime:
     cycles: int
     latency_us: float
     tokens_per_second: float
-    npu_mac_share: float
+    npu_mac_share: float | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class GenerationReport:
 def format_generation(report: GenerationReport) -> str:
     rows = [["phase", "tokens a run", "runs", "cycles a run", "ms", "tokens/s", "MACs on the NPU"]]
     for name, x in (("prefill", report.prefill), ("decode", report.decode)):
+        share = "unknown" if x.npu_mac_share is None else f"{x.npu_mac_share:.1%}"
         times = f"{x.latency_us / 1000:,.2f}", f"{x.tokens_per_second:,.1f}"
         rows.append(
             [
@@ -44,7 +45,7 @@ def format_generation(report: GenerationReport) -> str:
                 f"{x.runs:,}",
                 f"{x.cycles:,}",
                 *times,
-                f"{x.npu_mac_share:.1%}",
+                share,
             ]
         )
     lines = [f"Simulated on {report.target}, with npuc's own schedule:", *table(rows, 1)]

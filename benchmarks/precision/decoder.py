@@ -55,7 +55,7 @@ def main():
             text = words.decode([*prompt, *decoder.generate(prompt, 16)])
             found, report = decoder.perplexity(test), decoder.report(len(prompt), 16)
         print(
-            f"{weights}: perplexity {found:.2f} ({found / exact - 1:+.1%}), built in {built:.0f} s, "
+            f"{weights}: perplexity {found:.2f} ({found / exact - 1:+.1%}), {built:.0f} s, "
             f"{len(programs.decode):,} bytes, {report.prefill.tokens_per_second:.0f} tokens/s in "
             f"prefill and {report.decode.tokens_per_second:.1f} in decode: {text!r}",
             flush=True,

@@ -34,6 +34,10 @@ def weighted(kind, shape, **params):
     return layer(kind, (shape, "int8"), ((4,), "int32"), **params)
 
 
+def along_rows(kind, floats, **params):
+    return layer(kind, *[((4,), "float32")] * floats, **params, **REAL)
+
+
 def unary(function):
     return layer(graph.UnaryOp, function=function, **REAL)
 
@@ -80,7 +84,7 @@ ROWS = [
     (
         "dense",
         weighted(graph.DenseOp, (4, 256)),
-        "Gemm MatMul QLinearMatMul *FusedGemm *QGemm",
+        "Gemm MatMul QLinearMatMul *FusedGemm *MatMulNBits *QGemm",
         "FULLY_CONNECTED",
     ),
     (
@@ -183,6 +187,9 @@ ROWS = [
         "SimplifiedLayerNormalization *SkipLayerNormalization *SkipSimplifiedLayerNormalization",
         "",
     ),
+    ("layer_norm", along_rows(graph.LayerNormOp, 3, norm="standard"), "", ""),
+    ("masked_softmax", along_rows(graph.MaskedSoftmaxOp, 1), "", ""),
+    ("rotary", along_rows(graph.RotaryOp, 2), "", ""),
     (
         "local_response",
         layer(graph.LocalResponseOp, before=1, after=1, bias=1, alpha=1, beta=1, **REAL),

@@ -9,6 +9,7 @@ from ...support.errors import NpucError
 from ..shapes import InputShapes
 from . import (
     arithmetic,
+    blockwise,
     fused,
     images,
     indexing,
@@ -26,8 +27,8 @@ from .node import Converter
 from .sparse import densify
 
 _FAMILIES = (
-    arithmetic, fused, images, indexing, products, quantized, recurrent, reductions, resizing,
-    shaping,
+    arithmetic, blockwise, fused, images, indexing, products, quantized, recurrent, reductions,
+    resizing, shaping,
 )  # fmt: skip
 CONVERTERS: dict[str, Converter] = {
     name: convert for family in _FAMILIES for name, convert in family.CONVERTERS.items()
@@ -36,9 +37,10 @@ CONVERTERS: dict[str, Converter] = {
 
 _FOREIGN_IN_RELEASE_1 = {
     "BiasGelu", "CumSum", "DynamicQuantizeMatMul", "FastGelu", "FusedConv", "FusedGemm",
-    "FusedMatMul", "GatherElements", "MatMulIntegerToFloat", "QuickGelu", "Scatter",
-    "ScatterElements", "ScatterND", "SimplifiedLayerNormalization", "SkipLayerNormalization",
-    "SkipSimplifiedLayerNormalization", "ThresholdedRelu", "TopK", "TransposeMatMul",
+    "FusedMatMul", "GatherElements", "MatMulIntegerToFloat", "MatMulNBits", "QuickGelu",
+    "Scatter", "ScatterElements", "ScatterND", "SimplifiedLayerNormalization",
+    "SkipLayerNormalization", "SkipSimplifiedLayerNormalization", "ThresholdedRelu", "TopK",
+    "TransposeMatMul",
 }  # fmt: skip
 
 

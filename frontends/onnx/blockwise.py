@@ -1,4 +1,4 @@
-"""Weights of a few bits with a scale for each block, which are read as the floats they stand for."""
+"""Weights of a few bits with a scale for each block, read as the floats that they stand for."""
 
 import numpy as np
 from xdsl.ir import SSAValue

@@ -1,6 +1,7 @@
 """Store weights that fit 4 bits two to a byte, where the engines that load them can unpack."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -58,9 +59,8 @@ class PackWeights(ModulePass):
                 continue
             for load, view in loads.items():
                 assert isinstance(load, lir.TransferOp)
-                changes = {"kernel": UnpackInt4(), "reads": [view]}
-                Rewriter.replace_op(load, load.assemble(load.operands, **load.params | changes))
+                params: dict[str, Any] = {**load.params, "kernel": UnpackInt4(), "reads": [view]}
+                Rewriter.replace_op(load, load.assemble(load.operands, **params))
             data = Blob.of(pack_int4(codes))
-            changes = {"data": data, "size": len(data.data)}
-            packed = buffer.assemble((), buffer.result_types, **buffer.params | changes)
-            Rewriter.replace_op(buffer, packed)
+            params = {**buffer.params, "data": data, "size": len(data.data)}
+            Rewriter.replace_op(buffer, buffer.assemble((), buffer.result_types, **params))

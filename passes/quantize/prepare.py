@@ -181,7 +181,7 @@ class Prepare(ModulePass):
     changes_values = True
 
     recognize: bool = True
-    """Whether to run `graph-recognize`, so that each layer that it finds rounds only once."""
+    """Whether to run `graph-recognize`, and to make loops of LSTMs."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         model = container_of(op, graph.ModelOp)
@@ -193,7 +193,8 @@ class Prepare(ModulePass):
             if quantised := _first_on_codes(op):
                 _require_incomplete(op, quantised)
             _dequantize_constants(op)
-        prepare_loops(op)
+        if self.recognize:
+            prepare_loops(op)
         products = {x for x in ops_of(model, graph.MatMulOp) if x.tensor.dtype == "float32"}
         fold_layers(op, TurnProductIntoDense(products - singles))
         if self.recognize:

@@ -45,7 +45,7 @@ def _gated_by_sigmoid(
 
 
 class _Converter:
-    """Inserts each integer operator before its float one, and then replaces that by a dequantise."""
+    """Inserts each integer operator before its float one, which then becomes a dequantise."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan

@@ -84,7 +84,18 @@ def on_codes(g, op):
     )
 
 
-FAMILIES = convolutions, dense_layers, products, transformers, dynamic_products, on_codes
+def few_bits(g, op):
+    x, rng = g.input((2, 3, 40)), np.random.default_rng(0)
+    for bits in (2, 4, 8):
+        codes = rng.integers(256, size=(5, 3, 2 * bits), dtype=np.uint8)
+        zeros = rng.integers(256, size=(5, -(-3 * bits // 8)), dtype=np.uint8)
+        layer, sizes = (x, codes, reals(0, 5, 3) / 2**bits), {"K": 40, "N": 5, "block_size": 16}
+        yield op("MatMulNBits", *layer, bits=bits, **sizes)
+        yield op("MatMulNBits", *layer, zeros, "", reals(1, 5), bits=bits, **sizes)
+    yield op("MatMulNBits", x, codes[..., :8], reals(2, 15), reals(3, 5, 3) + 8, **sizes)
+
+
+FAMILIES = convolutions, dense_layers, products, transformers, dynamic_products, few_bits, on_codes
 
 
 def model_of(family):

@@ -70,7 +70,7 @@ def test_a_mix_stays_on_generic_and_equals_onnxruntime():
         assert np.abs(runner.run(inputs)[0] - expected).max() < np.abs(expected).max() / 50
 
 
-@pytest.mark.filterwarnings("ignore:.*on the CPU it rounds as TFLite")
+@pytest.mark.filterwarnings("ignore:.*TFLite Micro")
 @pytest.mark.parametrize("target", ["warboy", "axon", "ethos-u55-128"])
 def test_other_targets_fall_back_on_whole_named_layers(target):
     model = quantize_model(transformers.encoder(), DATA).model
@@ -166,6 +166,34 @@ def test_a_norms_outlier_channel_is_smoothed_into_the_weights():
         for x in (False, None)
     )
     assert smoothed > max(plain + 10, 28)
+
+
+def test_a_residual_stream_keeps_its_small_channels_beside_a_massive_one():
+    g, massive = Graph(), np.zeros((12, WIDTH), "f")
+    massive[0, 5] = 3e4
+    x = g.op("Add", transformers.linear(g, g.input((1, 12, WIDTH)), 0), massive)
+    x = g.op("Add", x, transformers.linear(g, transformers.rms_norm(g, x), 1))
+    source = g.build(transformers.linear(g, transformers.rms_norm(g, x), 2))
+    data, unseen = reals(1, 16, 12, WIDTH), reals(2, 8, 12, WIDTH)
+    plain, smoothed = (
+        quantize_model(source, data, activations="int16", equalize=x).model for x in (False, None)
+    )
+    found = [decibels(run_onnx(source, unseen), run_onnx(x, unseen)) for x in (plain, smoothed)]
+    assert found[0] < 15 and found[1] > 30
+    on_host = [
+        x.operator for x in estimate(smoothed, target_npu="generic").layers if x.device == "host"
+    ]
+    assert on_host == ["quantize", "dequantize"]
+
+
+def test_ranges_of_a_layers_pieces_keep_it_in_pieces():
+    """Release 1 saved such ranges."""
+    g = Graph()
+    source = g.build(transformers.silu(g, g.op("MatMul", g.input((1, 4)), reals(0, 4, 4))))
+    ranges = {"x0": (-4, 4), "MatMul0_0": (-8, 8), "Sigmoid1_0": (0, 1), "Mul2_0": (-1, 8)}
+    result = quantize_model(source, ranges=ranges)
+    assert result.report.int8_layers == 3 and not result.report.float_layers
+    assert decibels(*(run_onnx(x, reals(1, 16, 4)) for x in (source, result.model))) > 25
 
 
 def test_a_front_with_weights_stays_float_up_to_its_logarithm():

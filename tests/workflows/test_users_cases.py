@@ -60,6 +60,18 @@ def test_partly_quantised_and_16_bit_models(name):
     assert on_host == [*casts, "quantize", "dequantize", *casts]
 
 
+@pytest.mark.parametrize("name", ["finite_mask", "wide_front", "rms_norm"])
+def test_masks_preprocessing_and_norms(name):
+    pairs, figures = quantized(name)
+    assert worst_db(pairs) > 20 and figures.npu_mac_share > 0.75
+
+
+def test_nan_guard():
+    pairs, figures = quantized("nan_guard")
+    on_host = [x.operator for x in figures.layers if x.device == "host"]
+    assert worst_db(pairs) > 20 and on_host == ["quantize", "dequantize"]
+
+
 @pytest.mark.parametrize("form", ["onnx", "tflite"])
 def test_mixed_concat(form):
     ((expected, actual),), figures = quantized("mixed_concat", form)

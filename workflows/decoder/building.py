@@ -27,7 +27,7 @@ class Programs(NamedTuple):
 
     def save(self, folder: PathLike) -> None:
         Path(folder).mkdir(exist_ok=True)
-        for name, program in zip(_FILES, self, strict=False):
+        for name, program in zip(_FILES, (self.prefill, self.decode), strict=True):
             write_atomically(Path(folder, name), program)
 
     @staticmethod
@@ -48,6 +48,8 @@ def build_programs(
     """The model is quantised first if there are `calibration_tokens`. `options` are `compile`'s."""
     if not 1 <= prefill_tokens <= context:
         raise UsageError(f"the prefill must take from 1 to {context:,} tokens, the context")
+    if options.keys() & {"input_shape", "batch_size", "passes"}:
+        raise UsageError("a decoder's shapes follow from its context, and its passes are fixed")
     if quantizer_options and calibration_tokens is None:
         raise UsageError("the quantizer's options need a calibration text")
     name, data = read_source(model)
@@ -62,7 +64,7 @@ def build_programs(
     prefill, decode = (
         compile(calibrated.quantized(fixed), **options)
         if calibrated
-        else compile(model, **options | {"input_shape": fixed})
+        else compile(model, input_shape=fixed, **options)
         for fixed in counted(shapes, len(shapes), "compiling", "programs")
     )
     return Programs(prefill, decode, calibrated and calibrated.report)

@@ -25,7 +25,7 @@ _MOST_WINDOWS = 64
 
 
 def _names_by_origin(module: ModuleOp) -> dict[tuple[str, str, int], str]:
-    """A name depends on which reshapes the shapes need, but a tensor's last source layer does not."""
+    """A name depends on the reshapes that a shape needs. A tensor's last source layer does not."""
     found, counts = dict[tuple[str, str, int], str](), Counter[tuple[str, str]]()
     for value, name in tensor_names(container_of(module, graph.ModelOp)).items():
         if not isinstance(op := value.owner, graph.ComputeOp):

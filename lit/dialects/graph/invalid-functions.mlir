@@ -379,3 +379,19 @@ graph.model do {
   // expected-error {{it takes plain integers of one type, not float32}}
   %y = graph.bitwise_xor %x, %x : tensor<4xf32>
 }
+
+// -----
+
+graph.model do {
+  %x = graph.constant 1 : tensor<3xf32>
+  // expected-error {{a row of 3 does not divide into pairs}}
+  %y = graph.rotary %x, %x, %x : tensor<3xf32>
+}
+
+// -----
+
+graph.model do {
+  %x = graph.constant 1 : tensor<4xf32>
+  // expected-error {{beta is -1.0; it must be positive and finite}}
+  %y = graph.masked_softmax %x, %x {beta = -1} : tensor<4xf32>
+}

@@ -238,3 +238,18 @@ graph.model do {
 // CHECK-LABEL: "foreign"
 // CHECK-NEXT: %y, %sizes = graph.foreign %x {operator = "Unique", runtime = "onnxruntime", model = blob<"0123456789abcdef">, open_results = [0]} : tensor<4xf32>, tensor<9xi64>
 // CHECK: graph.output "y sizes" %sizes {sizes = true}
+
+// -----
+
+// A transformer's layers.
+graph.model do {
+  %x = graph.input "transformer" : tensor<2x4xf32>
+  %c = graph.constant 0.5 : tensor<4xf32>
+  %unit = graph.layer_norm %x, %c, %c, %c {norm = "rms", epsilon = 0.25} : tensor<2x4xf32>
+  %turned = graph.rotary %unit, %c, %c {interleaved = true} : tensor<2x4xf32>
+  %y = graph.masked_softmax %turned, %c {beta = 0.5, guard = true} : tensor<2x4xf32>
+}
+// CHECK-LABEL: "transformer"
+// CHECK: graph.layer_norm %x, %c, %c, %c {norm = "rms", epsilon = 0.25} : tensor<2x4xf32>
+// CHECK: graph.rotary %unit, %c, %c {interleaved = true} : tensor<2x4xf32>
+// CHECK: graph.masked_softmax %turned, %c {beta = 0.5, guard = true} : tensor<2x4xf32>

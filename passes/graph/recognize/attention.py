@@ -3,6 +3,8 @@
 A mask of -1e4 or less would take all of a tensor's codes, so it is added inside the softmax.
 """
 
+from typing import Any
+
 import numpy as np
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
@@ -66,7 +68,7 @@ class FuseMask(RewritePattern):
         if isinstance(masking, graph.LayerOp) and (found := _added_mask(masking, builder)):
             scores, mask = found
             mask = mask if plain else builder.binary("add", mask, op.operands[1])
-            terms = {"clamp": op.clamp, "guard": op.params.get("guard", False)}
+            terms: dict[str, Any] = {"clamp": op.clamp, "guard": op.params.get("guard", False)}
             layer = joined_layers(op, masking)
             rewriter.replace(op, graph.MaskedSoftmaxOp.make(scores, mask, layer=layer, **terms))
 

@@ -1,6 +1,6 @@
 """LayerNorm and RMSNorm."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -70,7 +70,11 @@ class RecogniseNorm(RewritePattern):
                 continue
             if sums[0].tensor.shape != op.tensor.shape and (fit := _fit(pieces, sums[0].axes)):
                 builder = builder_for(rewriter, joined_layers(*pieces.ops))
-                terms = {"norm": fit.norm, "axes": sums[0].axes, "epsilon": fit.epsilon}
+                terms: dict[str, Any] = {
+                    "norm": fit.norm,
+                    "axes": sums[0].axes,
+                    "epsilon": fit.epsilon,
+                }
                 y = builder.add(graph.NormalizeOp, pieces.root, **terms)
                 if not np.allclose(fit.gain, 1, 0, 1e-5):
                     y = builder.binary("mul", y, fit.gain)
@@ -135,7 +139,11 @@ class FuseNormAffine(RewritePattern):
                 (gain, shift), builder = affine, builder_for(rewriter, joined_layers(norm, op))
                 scales = isinstance(op, graph.MulOp)
                 affine = (gain * amounts, shift * amounts) if scales else (gain, shift + amounts)
-                terms = {"norm": norm.norm, "epsilon": norm.epsilon, "clamp": op.clamp}
+                terms: dict[str, Any] = {
+                    "norm": norm.norm,
+                    "epsilon": norm.epsilon,
+                    "clamp": op.clamp,
+                }
                 prescale = norm.operands[3:] or [builder.constant(np.ones((), "f4"))]
                 constants = *map(builder.constant, affine), *prescale
                 y = builder.add(graph.LayerNormOp, norm.input, *constants, **terms)

@@ -1,6 +1,7 @@
 """Rotary position embeddings: `x * cos + turned(x) * sin`."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -47,6 +48,10 @@ class RecogniseRotary(RewritePattern):
             for interleaved in (False, True):
                 if np.array_equal(pieces.run(probe), quarter_turn(probe, interleaved)):
                     layer = joined_layers(op, first, second, *pieces.ops)
-                    terms = {"interleaved": interleaved, "clamp": op.clamp, "layer": layer}
+                    terms: dict[str, Any] = {
+                        "interleaved": interleaved,
+                        "clamp": op.clamp,
+                        "layer": layer,
+                    }
                     rewriter.replace(op, graph.RotaryOp.make(x, cosines, sines, **terms))
                     return
