@@ -1,6 +1,7 @@
 """Whether a target's NPU takes an operator."""
 
 import numpy as np
+from xdsl.ir import Operation
 
 from ..dialects import graph
 from ..dialects.ops import tensors_of
@@ -25,6 +26,7 @@ FLOAT = FloatRefusal("it is float, and must be quantised", "quantise the model t
 _CODES_AT_ENDS = "let the model take and give codes, and quantise all that lies between"
 _WHOLE_GROUP = "quantise its inputs, its weights and its result, each to 8 bits with a fixed scale"
 _MOVE_OUT = "build it from the NPU's operators, or do this step in the application"
+_MOST_MASK_STEPS = 16
 _Layout = graph.ConcatOp | graph.ReshapeOp | graph.TransposeOp
 
 
@@ -87,10 +89,25 @@ def _float_refusal(machine: Machine, op: graph.ComputeOp) -> Refusal | None:
     if isinstance(op, graph.ConcatOp) and _joins_results(op):
         reason = "a concat of dequantised results stays on the host"
         return FloatBoundary(reason, "give the model an output for each part")
+    if _only_feeds_rows(op):
+        return FloatBoundary("the host computes masks and angles", "give them as inputs")
     neighbours = (*(x.owner for x in op.operands), *(u.operation for u in op.results[0].uses))
     if any(isinstance(other, graph.QuantizeOp | graph.DequantizeOp) for other in neighbours):
         return FLOAT._replace(remedy=_WHOLE_GROUP)
     return FLOAT
+
+
+def _only_feeds_rows(op: graph.ComputeOp) -> bool:
+    """Whether all that it computes ends in the float operands of a `graph.RowOp`."""
+    later: list[Operation] = [op]
+    for user in later:
+        if isinstance(user, graph.RowOp) or not user.results or len(later) > _MOST_MASK_STEPS:
+            return False
+        uses = (use for result in user.results for use in result.uses)
+        later += {
+            x.operation for x in uses if not (isinstance(x.operation, graph.RowOp) and x.index)
+        }
+    return any(result.uses for result in op.results)
 
 
 def _joins_results(op: graph.ConcatOp) -> bool:

@@ -21,9 +21,7 @@ from ..passes.quantize.ranges import Ranges
 from ..passes.quantize.scales import CodeType
 from ..reports.quantization import (
     LayerError,
-    OutputError,
     QuantizationReport,
-    Raised,
     channels_name,
     output_name,
 )
@@ -33,12 +31,11 @@ from ..support.files import PathLike
 from ..support.parsing.values import convert
 from ..support.progress import counted
 from .calibrator import PERCENTAGE, require_percentage
+from .draft import Draft
 from .editing import snap_to_pixels
-from .float_front import float_front
-from .methods import FORECAST, CalibrationMethod, method_named
-from .mixing import Precision, choose_types
+from .methods import FORECAST, CalibrationMethod, Method, method_named
 from .models import Model, inputs_of, prepared
-from .narrow_channels import NarrowChannels
+from .precision import Precision
 from .samples import Data, Samples
 from .search import Choice, Search
 from .sensitivity import rank_layers
@@ -95,6 +92,49 @@ def _warn_of(
     warnings.warn(message, NpucWarning, stacklevel=3)
 
 
+def _choices(
+    method: Method | None,
+    equalize: bool | None,
+    bias_correction: bool | None,
+    activations: CodeType,
+) -> tuple[Choice, dict[str, Sequence[Any]]]:
+    """The first choice, and the other values to try for each option that the user left open."""
+    strengths = [x for x in _STRENGTHS if equalize in (None, bool(x))]
+    first = Choice(strengths[0], method or FORECAST, bias_correction is not False)
+    if activations == "int16":  # Trials in 8 bits would say nothing of it.
+        return first._replace(method=CalibrationMethod.MIN_MAX_ASYM), {}
+    return first, {
+        "equalization": strengths,
+        "method": [] if method else _METHODS,
+        "bias_correction": [False] * (bias_correction is None),
+    }
+
+
+def _ranked(search: Search, draft: Draft) -> list[LayerError]:
+    some = islice(search.part(bool(search.held_out)), _RANKED_ON)
+    samples = counted(some, min(len(search.held_out) or 1, _RANKED_ON), "ranking layers")
+    return rank_layers(search.module.clone(), draft.ranges, draft.scheme, samples)
+
+
+def _report(
+    search: Search | None, draft: Draft, plan: Plan, layers: list[LayerError]
+) -> QuantizationReport:
+    trials, measured = search.trials if search else {}, draft.measured
+    return QuantizationReport(
+        samples=len(search.samples) if search else 0,
+        held_out=len(search.held_out) if search and measured else 0,
+        chosen=draft.choice.as_trial(trials.get(draft.choice)) if draft.choice else None,
+        trials=[tried.as_trial(meter) for tried, meter in trials.items()],
+        **count_types(plan)._asdict(),
+        raised=draft.raised,
+        float_layers=plan.float_layers,
+        layers=layers,
+        outputs=sorted(measured.by_part if measured else (), key=lambda x: x.sqnr_db),
+        kept_apart=[op.layer or op.title for op in plan.apart if isinstance(op, graph.ConcatOp)],
+        lost_channels=draft.lost,
+    )
+
+
 def quantize_model(
     model: Model,
     calibration_data: Data | None = None,
@@ -128,8 +168,9 @@ def quantize_model(
 ) -> Quantized:
     """docs/quantizer.md describes the options. Those that are None are chosen by measuring."""
     require_percentage(percentage)
-    automatic = str(method).lower() == "auto"
-    named = FORECAST if automatic else method_named(method)
+    named = None if str(method).lower() == "auto" else method_named(method)
+    if named and activations == "int16":
+        raise UsageError("16-bit activations are never clipped, so give no --method")
     if calibration_data is None and (ranges is None or rank):
         raise UsageError("give calibration data" + ", or ranges" * (not rank))
     kept = [keep_float] if isinstance(keep_float, str) else list(keep_float)
@@ -159,64 +200,23 @@ def quantize_model(
             wide=activations == "int16",
         )
     precision.check(search, ranges is not None)
-    named = CalibrationMethod.MIN_MAX_ASYM if activations == "int16" else named
-    choice = Choice(
-        0.0 if equalize is False else _STRENGTHS[0], named, bias_correction is not False
-    )
-    given, final_db = ranges is not None, None
-    if ranges is None:
+    first, options = _choices(named, equalize, bias_correction, activations)
+    if ranges is not None:
+        draft = Draft(ranges, replace(scheme, bias_correction=first.bias_correction))
+    else:
         assert search is not None
-        options: dict[str, Sequence[Any]] = {
-            "equalization": [x for x in _STRENGTHS if equalize in (None, bool(x))],
-            "method": _METHODS * automatic,
-            "bias_correction": [False] * (bias_correction is None),
-        }
-        choice = search.choose(choice, options) if activations == "int8" else choice
-        # Where a mix of types is measured, the held-out samples must stay out of its ranges.
-        ranges = search.finish(choice) if precision.is_plain else search.ranges(choice)
-        poor = choice in search.trials and search.trials[choice].worst.sqnr_db < POOR_DB
-        if poor and precision.is_plain:
-            final_db = search.measure([choice])[0].worst.sqnr_db
-    scheme = replace(scheme, bias_correction=choice.bias_correction)
-    if not given and not choice.bias_correction:
-        ranges.channels.clear()
-    trials = search.trials if search else {}
-    measured, raised = trials.get(choice), list[Raised]()
-    if search and measured and not given and precision.is_plain and input_type == "float32":
-        front, measured = float_front(search, choice, measured)
-        ranges.types |= dict.fromkeys(front, "float32")
-    lost: list[OutputError] = []
+        draft = Draft.calibrated(search, first, options, on_all=precision.is_plain)
+    if search and precision.is_plain and input_type == "float32":
+        draft.keep_front_float(search)
     if search and activations == "int8" and min_snr is None:
-        narrow = NarrowChannels(search)
-        lost = narrow.lost(ranges, scheme)
-        if lost and not given and output_type == "float32":
-            ranges = narrow.rescued(ranges, scheme)
-            lost = narrow.lost(ranges, scheme)
-    scheme = replace(scheme, input_types=_float_ports(module, graph.InputOp, input_type))
-    snap_to_pixels(ranges, scheme.input_types)
+        draft.find_lost_channels(search, rescue=output_type == "float32")
+    inputs = _float_ports(module, graph.InputOp, input_type)
+    draft.scheme = replace(draft.scheme, input_types=inputs)
+    snap_to_pixels(draft.ranges, inputs)
     if search and not precision.is_plain:
-        strength = None if given else choice.equalization
-        ranges, scheme, mixed, raised = choose_types(search, ranges, scheme, precision, strength)
-        measured = mixed if search.held_out else None
-    layers: list[LayerError] = []
-    if search and rank:
-        some = islice(search.part(bool(search.held_out)), _RANKED_ON)
-        total = min(len(search.held_out) or 1, _RANKED_ON)
-        layers = rank_layers(module.clone(), ranges, scheme, counted(some, total, "ranking layers"))
-    types_used = count_types(plan := quantize_module(module, ranges, scheme))
-    report = QuantizationReport(
-        samples=len(search.samples) if search else 0,
-        held_out=len(search.held_out) if search and (trials or measured) else 0,
-        chosen=None if given else choice.as_trial(trials.get(choice)),
-        trials=[tried.as_trial(meter) for tried, meter in trials.items()],
-        **types_used._asdict(),
-        raised=raised,
-        float_layers=plan.float_layers,
-        layers=layers,
-        outputs=sorted(measured.by_part if measured else (), key=lambda x: x.sqnr_db),
-        kept_apart=[op.layer or op.title for op in plan.apart if isinstance(op, graph.ConcatOp)],
-        lost_channels=lost,
-    )
-    _warn_of(report, ranges, inputs_of(module), final_db)
+        draft.choose_types(search, precision)
+    layers = _ranked(search, draft) if search and rank else []
+    report = _report(search, draft, quantize_module(module, draft.ranges, draft.scheme), layers)
+    _warn_of(report, draft.ranges, inputs_of(module), draft.final_db)
     written = write_model(module, format, signed_weights, weights == "int4")
-    return Quantized(written, report, ranges, scheme)
+    return Quantized(written, report, draft.ranges, draft.scheme)

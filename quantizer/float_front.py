@@ -53,7 +53,7 @@ def float_front(search: Search, choice: Choice, measured: SqnrMeter) -> tuple[li
         kept = sorted(names[op.result] for op in layers if op.result in names)
         if kept and measured.worst.sqnr_db < _GOOD_DB:
             ranges = search.ranges(choice)
-            ranges.types |= dict.fromkeys(kept, "float32")
+            ranges.floats.update(kept)
             (meter,) = search.errors([search.candidate(ranges, scheme)])
             if meter.worst.sqnr_db >= measured.worst.sqnr_db + _LEAST_GAIN_DB:
                 best, measured = kept, meter

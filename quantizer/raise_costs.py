@@ -34,9 +34,9 @@ class RaiseCosts:
     def __init__(self, module: ModuleOp, plan: Plan, wide: Ranges, target_npu: str) -> None:
         self._module, self._plan, self._target = module, plan, target_npu
         self._machine = load_target(target_npu).machine
-        floats = Ranges(plan.ranges)
-        floats.types = dict.fromkeys(plan.names.values(), "float32")
-        self._narrow, self._wide, self._float = map(self._costs, (plan.ranges, wide, floats))
+        in_float = Ranges(plan.ranges)
+        in_float.floats = set(plan.names.values())
+        self._narrow, self._wide, self._float = map(self._costs, (plan.ranges, wide, in_float))
         self._layers = set(plan.layers)
         self.base = self._narrow.cycles.total()
         """The model's cycles before any raise."""

@@ -1,8 +1,7 @@
 """Choosing the method, equalisation and bias correction by their error on held-out samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +44,7 @@ class Choice(NamedTuple):
 def _as_port_takes(array: Array, port: Tensor) -> Array:
     if port.quant and array.dtype.kind == "f":
         codes = np.rint(to_steps(array, port.quant.scale)) + port.quant.zero_point
-        return saturate(codes, NO_CLAMP, port.dtype)
+        return saturate(codes, NO_CLAMP, port.dtype).astype(port.dtype)
     return np.asarray(array, port.dtype)
 
 
@@ -130,16 +129,12 @@ class Search:
         ]
         return self.errors(candidates) if choices else []
 
-    @cached_property
-    def _expected(self) -> list[list[Array]]:
-        exact = Interpreter.of_graph(self.module)
-        return [real_outputs(exact, inputs) for inputs in self.part(True)]
-
     def errors(self, candidates: Sequence[Interpreter[graph.ModelOp]]) -> list[SqnrMeter]:
         """The SQNR of each quantised model on the held-out samples."""
         found = [SqnrMeter(self.parts) for _ in candidates]
-        samples = counted(self.part(True), len(self.held_out), "measuring")
-        for inputs, expected in zip(samples, self._expected, strict=True):
+        exact = Interpreter.of_graph(self.module)
+        for inputs in counted(self.part(True), len(self.held_out), "measuring"):
+            expected = real_outputs(exact, inputs)
             for candidate, meter in zip(candidates, found, strict=True):
                 meter.add(expected, real_outputs(candidate, inputs))
         return found
@@ -157,7 +152,7 @@ class Search:
                 return leader
         return choices[0]
 
-    def choose(self, first: Choice, options: dict[str, Sequence[Any]]) -> Choice:
+    def choose(self, first: Choice, options: Mapping[str, Sequence[Any]]) -> Choice:
         """A greedy search: choose each option in turn, keeping the earlier choices."""
         for option, values in options.items() if self.held_out else ():
             first = self.best([first, *(first._replace(**{option: value}) for value in values)])

@@ -18,13 +18,14 @@ BEST_DB = 100.0
 """The SQNR that is reported when there is no error."""
 POOR_DB = 10.0
 """An SQNR below this gets a warning."""
-_STANDARD_ERRORS = 3
-"""The margin by which a measured noise is raised, to hold for other samples too."""
+_STANDARD_ERRORS = {2: 12.7, 3: 4.3, 4: 3.2}
+"""The margin by which a measured noise is raised, to hold for other samples too. It is 3, or for
+these few samples the 97.5th percentile of Student's t."""
 
 
 def decibels(noise: float) -> float:
     """The SQNR for a noise that is this share of the signal."""
-    return min(max(-10 * log10(max(noise, 1e-200)), -BEST_DB), BEST_DB)
+    return min(max(-10 * log10(max(noise, 1e-200)), -BEST_DB), BEST_DB) + 0.0  # Never -0.0.
 
 
 class OutputPart(NamedTuple):
@@ -89,7 +90,7 @@ class SqnrMeter:
     @property
     def assured_db(self) -> float:
         """What other samples of the same kind will reach, given how much these differ."""
-        return decibels(max(self._noises(_STANDARD_ERRORS)))
+        return decibels(max(self._noises(_STANDARD_ERRORS.get(len(self._powers), 3))))
 
     @property
     def worst(self) -> OutputError:

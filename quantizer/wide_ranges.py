@@ -26,10 +26,10 @@ def widened(ranges: Ranges, extremes: Ranges, names: Iterable[str]) -> Ranges:
     """A copy in which these tensors have 16 bits. `extremes` has the least and greatest seen."""
     wider = Ranges(ranges)
     for name in names:
-        if name in ranges and name in extremes and name not in ranges.types:
+        if name in ranges and name in extremes and name not in ranges.int16:
             (low, high), headroom = extremes[name], _headroom(extremes.channels.get(name))
             wider[name] = headroom * low, headroom * high
-            wider.types[name] = "int16"
+            wider.int16.add(name)
     return wider
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..support.text import count, printable, short_name
 from .tables import table
 
-_LISTED = 10
+_LISTED, _LONGEST_NAME = 10, 100
 _RAISES = {"int8": "int8 weights", "int16": "int16", "float32": "float"}
 
 
@@ -112,7 +112,9 @@ def format_quantization(report: QuantizationReport, whole: bool = False) -> str:
         differ = several or len(set(map(output_name, report.layers))) > 1
         rows = [["layer", "operator", *["worst"] * differ, "dB", "share of noise"]]
         for x in report.layers[:most]:
-            name = x.name if whole else short_name(x.name, 60)
+            # Any part of a joined name serves for --keep-float.
+            own = x.name if len(x.name) <= _LONGEST_NAME else x.name.partition(";")[0]
+            name = own if whole else short_name(x.name, 60)
             figures = f"{x.sqnr_db:.1f}", f"{x.share:.1%}"
             rows.append([name, x.operator, *[output_name(x)] * differ, *figures])
         lines += ["Output SQNR with one layer quantised at a time, worst first:"]

@@ -48,7 +48,7 @@ def generate(
         "TYPE", "int8 or int16.", show_default="int16"
     ),
     weights: Literal["int8", "int4"] | None = flag("TYPE", "int8 or int4.", show_default="int8"),
-    min_snr: float | None = flag("DB", "Find the cheapest mix of types with this SQNR."),
+    min_snr: float | None = flag("DB", "Widen those types until they give this SQNR."),
     context: int | None = flag("N", "The tokens that the cache holds.", min=1, show_default="128"),
     prefill_tokens: int | None = flag("N", "The tokens in one prefill.", min=1, show_default="16"),
     save: Path | None = flag("FOLDER", "Write the two programs there."),
@@ -88,6 +88,9 @@ def generate(
             text=words.decode([*asked, *tokens]),
             perplexity=None if scored is None else decoder.perplexity(scored),
         )
+    if programs.quantization and not report.decode.npu_mac_share:
+        way_out = "try --target-npu generic, or --activations int8"
+        tell(f"npuc: warning: {report.target} leaves all MACs to its host; {way_out}")
     if as_json:
         sys.stdout.write(as_json_text(report))
         return

@@ -109,7 +109,7 @@ class Importer:
         schema = schema_of(proto, opset)
         if schema and schema.since_version > NEWEST_OPSET:
             raise Unsupported(f"npuc has it as defined up to opset {NEWEST_OPSET}")
-        if proto.op_type == "DequantizeLinear":
+        if proto.op_type in ("DequantizeLinear", "Scan"):
             inputs = {name: _widened(x) for name, x in inputs.items()}
         values = {name: x for name, x in inputs.items() if not isinstance(x, Opaque)}
         if len(values) < len(inputs):

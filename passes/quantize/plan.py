@@ -84,7 +84,9 @@ class Plan:
             self._assign(op)
 
     def _check_names(self) -> None:
-        for name in {*self.ranges, *self.ranges.types} - {*self.names.values()}:
+        for name in {*self.ranges, *self.ranges.int16, *self.ranges.floats} - {
+            *self.names.values()
+        }:
             if re.search(r"/(reshape|transpose)(_\d+)?$", name):
                 continue  # Each form of a model has its own of these.
             problem = unknown("tensor", name, self.names.values())
@@ -97,7 +99,7 @@ class Plan:
 
     def _wide_tensors(self) -> set[SSAValue]:
         """Those that are to have 16 bits, with the tensors that take their codes from them."""
-        wide = {x for x, name in self.names.items() if self.ranges.types.get(name) == "int16"}
+        wide = {x for x, name in self.names.items() if name in self.ranges.int16}
         for op in ops_of(self.model, graph.LayerOp):
             if self._ties_scales(op) and not wide.isdisjoint(data_of(op)):
                 wide.add(op.result)
@@ -127,7 +129,7 @@ class Plan:
 
     def _choose_layers(self, apart: Collection[graph.LayerOp] = ()) -> list[graph.LayerOp]:
         """The layers to quantise. One that only selects elements follows its neighbours."""
-        floats = {x for x, name in self.names.items() if self.ranges.types.get(name) == "float32"}
+        floats = {x for x, name in self.names.items() if name in self.ranges.floats}
         apart = {*apart, *side_layers(self.model)}
         able = [
             op

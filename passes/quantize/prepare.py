@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
@@ -22,7 +21,7 @@ from ..graph.fuse import FUSIONS
 from ..graph.fuse_qdq import FuseQdq, HoistQuantize, RearrangeQuantizedWeights, SinkDequantize
 from ..graph.recognize import Recognize
 from ..graph.recognize.activations import RecogniseActivation
-from ..graph.recognize.attention import guarded_softmax
+from ..graph.recognize.attention import guarded_softmax, is_product
 from ..graph.rewriting import apply_patterns, builder_for
 from ..legalize.signed import use_signed_codes
 from .expanded_rounding import RemoveWrittenOutRounding
@@ -64,15 +63,8 @@ class DropNanGuard(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: graph.SelectOp, rewriter: PatternRewriter, /) -> None:
         softmax = guarded_softmax(op)
-        if isinstance(softmax, graph.SoftmaxOp) and _is_product(softmax.input):
+        if isinstance(softmax, graph.SoftmaxOp) and is_product(softmax.input):
             rewriter.replace(op, [], [softmax.result])
-
-
-def _is_product(value: SSAValue) -> bool:
-    """Whether it is a matrix product, perhaps scaled, and so has no infinite mask in it."""
-    while isinstance(op := value.owner, graph.MulOp | graph.ReshapeOp):
-        value = op.operands[0]
-    return isinstance(op, graph.MatMulOp | graph.WeightedOp)
 
 
 class WriteOutHardSigmoid(RewritePattern):
@@ -137,7 +129,8 @@ def _first_on_codes(module: ModuleOp) -> graph.ComputeOp | None:
 
 
 def _require_incomplete(module: ModuleOp, first: graph.ComputeOp) -> None:
-    FuseQdq().apply(Context(), fused := module.clone())
+    Recognize().apply(Context(), fused := module.clone())
+    FuseQdq().apply(Context(), fused)
     if not has_float_layer(container_of(fused, graph.ModelOp)):
         where = f", from layer {first.layer!r} on" * bool(first.layer)
         raise NpucError(f"the model is quantised already{where}; give its float form")

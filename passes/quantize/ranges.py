@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
-from typing import Any, Literal, cast, get_args
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -22,7 +22,7 @@ REARRANGING = graph.ReshapeOp | graph.TransposeOp
 Range = tuple[float, float]
 Gains = dict[str, Array]
 """What equalisation multiplies each channel by, under the name of the first such tensor."""
-RaisedType = Literal["int16", "float32"]
+T = TypeVar("T")
 
 
 def tensor_names(
@@ -60,6 +60,10 @@ class Channels:
     """The greatest magnitude to expect, up to the tensor's own."""
 
 
+def renamed(table: Mapping[str, T], old: Mapping[str, str]) -> dict[str, T]:
+    return {name: table[was] for name, was in old.items() if was in table}
+
+
 class Ranges(dict[str, Range]):
     """`{tensor: (least, greatest)}`. It also carries what bias correction and equalisation need."""
 
@@ -70,8 +74,20 @@ class Ranges(dict[str, Range]):
         """Whether zero points are to be 0."""
         self.gains: Gains = dict(getattr(ranges, "gains", {}))
         """The gains of equalisation. The ranges are those of the model with these applied."""
-        self.types: dict[str, RaisedType] = dict(getattr(ranges, "types", {}))
-        """The tensors that have 16 bits, and those whose layer stays float."""
+        self.int16: set[str] = set(getattr(ranges, "int16", ()))
+        """The tensors that have 16 bits, wherever they are codes."""
+        self.floats: set[str] = set(getattr(ranges, "floats", ()))
+        """The results of the layers that stay float."""
+
+    def renamed(self, old: Mapping[str, str]) -> "Ranges":
+        """For another form of the model. `old` has each of its tensors' names in this one."""
+        twin = Ranges(renamed(self, old))
+        twin.gains, twin.channels = renamed(self.gains, old), renamed(self.channels, old)
+        twin.int16, twin.floats = (
+            {n for n in old if old[n] in x} for x in (self.int16, self.floats)
+        )
+        twin.symmetric = self.symmetric
+        return twin
 
     def save(self, path: PathLike) -> None:
         channels = {
@@ -80,8 +96,10 @@ class Ranges(dict[str, Range]):
         }
         lines = [f'"version": {RANGES_VERSION}', f'"symmetric": {json.dumps(self.symmetric)}']
         gains = {name: factors.tolist() for name, factors in self.gains.items()}
-        tables = {"ranges": self, "types": self.types, "gains": gains, "channels": channels}
-        for key, table in tables.items():
+        lines += [
+            f'"{key}": {json.dumps(sorted(getattr(self, key)))}' for key in ("int16", "floats")
+        ]
+        for key, table in (("ranges", self), ("gains", gains), ("channels", channels)):
             rows = ",\n".join(
                 f"    {json.dumps(name)}: {json.dumps(x)}" for name, x in table.items()
             )
@@ -128,7 +146,7 @@ def _table(value: object, role: str) -> dict[str, Any]:
 def _from_json(content: dict[str, Any]) -> Ranges:
     if not any(isinstance(value, dict) for value in content.values()):
         return Ranges(content)
-    keys = ("version", "symmetric", "ranges", "types", "gains", "channels")
+    keys = ("version", "symmetric", "int16", "floats", "ranges", "gains", "channels")
     for key in content.keys() - keys:
         raise NpucError(unknown("key", key, keys))
     version, symmetric = content.get("version"), content.get("symmetric", False)
@@ -140,10 +158,7 @@ def _from_json(content: dict[str, Any]) -> Ranges:
         raise NpucError(f"symmetric must be true or false, not {symmetric!r}")
     ranges = Ranges(_table(content.get("ranges"), "ranges"))
     ranges.symmetric = symmetric
-    ranges.types = _table(content.get("types", {}), "types")
-    for name, dtype in ranges.types.items():
-        if dtype not in get_args(RaisedType):
-            raise NpucError(f"the type of {name!r} must be int16 or float32, not {dtype!r}")
+    ranges.int16, ranges.floats = (_names(content.get(x, []), x) for x in ("int16", "floats"))
     for name, factors in _table(content.get("gains", {}), "gains").items():
         ranges.gains[name] = _numbers(factors, f"the gains of {name!r}")
         if (ranges.gains[name] <= 0).any():
@@ -155,6 +170,13 @@ def _from_json(content: dict[str, Any]) -> Ranges:
         )
         ranges.channels[name] = Channels(mean, peak)
     return ranges
+
+
+def _names(values: object, role: str) -> set[str]:
+    items = cast("list[Any]", values if isinstance(values, list) else [None])
+    if not all(isinstance(x, str) for x in items):
+        raise NpucError(f"{role} must be a list of tensors' names")
+    return set(items)
 
 
 def _numbers(values: object, role: str) -> Array:

@@ -30,6 +30,7 @@ from npuc.kernels.indexing import Blocks, Broadcast, Gather, GatherNd
 from npuc.kernels.lstm import FixedLstm
 from npuc.kernels.movement import Concat, Copy, Pad, Slice, Transpose
 from npuc.kernels.normalization import LocalResponse, Normalize, RealSoftmax, UnitLength
+from npuc.kernels.packing import UnpackInt4
 from npuc.kernels.pooling import AveragePool, MaxPool
 from npuc.kernels.products import ConvTranspose, MatMul
 from npuc.kernels.reduction import ArgExtreme, Reduce, Sum
@@ -295,6 +296,10 @@ class Calls:
         )
         return Lookup(), [x, self.array(256**x.itemsize, dtype)], [Spec(x.shape, dtype)]
 
+    def unpacking(self):
+        pairs = self.array(self.shape(1), "uint8")
+        return UnpackInt4(), [pairs], [Spec((*pairs.shape[:-1], 2 * pairs.shape[-1]), "int8")]
+
     def movement(self):
         x = self.array(self.shape(1), dtype := self.pick(*ANY))
         rank, axis = x.ndim, self.number(0, x.ndim - 1)
@@ -459,6 +464,6 @@ FAMILIES = {
     "conv": 8, "depthwise_conv": 6, "dense": 3, "cut_reduction": 5, "rescaling": 5, "pool": 4,
     "movement": 5, "binary": 3, "reduction": 2, "conversion": 1, "lookup": 1, "conv_transpose": 1,
     "matmul": 1, "cast": 2, "plain_function": 1, "indexing": 1, "fixed_point_rows": 1,
-    "real_rows": 2, "resize": 1, "lstm": 1, "transformer": 2,
+    "real_rows": 2, "resize": 1, "lstm": 1, "transformer": 2, "unpacking": 1,
 }  # fmt: skip
 """The methods of `Calls`, each with its share of the cases."""

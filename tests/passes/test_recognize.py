@@ -79,3 +79,33 @@ def test_a_wholly_masked_row_gives_zeros_under_a_guard():
     mask = np.where(np.tril(np.ones((4, 4)), -1), 0, -np.inf).astype("f")
     layers = assert_equals_onnxruntime(g.build(transformers.attend(g, q, q, q, mask))).layers
     assert "select" not in {x.operator for x in layers}
+
+
+@pytest.mark.parametrize("guard", ["Max", "Add", "Min"])
+@pytest.mark.parametrize("centred", [False, True])
+def test_a_division_with_another_guard_keeps_its_values(guard, centred):
+    g = Graph(14)
+    x = g.input((3, WIDTH))
+    x = g.op("Sub", x, g.op("ReduceMean", x, axes=[-1])) if centred else x
+    length = g.op("Sqrt", g.op("ReduceMean", g.op("Mul", x, x), axes=[-1]))
+    model = g.build(g.op("Div", x, g.op(guard, length, 255.0 if guard == "Min" else 1e-12)))
+    rows = reals(0, 3, WIDTH) * np.float32([[guard == "Min"], [1], [1e4]])
+    assert_equals_onnxruntime(model, [[rows]])
+
+
+def test_a_row_that_is_wholly_filled_gives_equal_shares():
+    g = Graph(14)
+    hidden = np.triu(np.ones((4, 4), bool))
+    model = g.build(g.op("Softmax", g.op("Where", hidden, -1e9, scores(g, g.input((1, 4, WIDTH))))))
+    assert_equals_onnxruntime(model, [[reals(0, 1, 4, WIDTH) * 9]])
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_small_bias_is_no_mask_but_hides_none(masked):
+    g = Graph(14)
+    y = scores(g, g.input((1, 4, WIDTH)))
+    y = g.op("Add", y, np.triu(np.full((4, 4), -1e4, "f"), 1)) if masked else y
+    layers = assert_equals_onnxruntime(
+        g.build(g.op("Softmax", g.op("Add", y, reals(0, 4, 4))))
+    ).layers
+    assert layers[-1].operator == ("masked_softmax" if masked else "softmax")

@@ -77,7 +77,7 @@ def test_the_histogram_is_the_same_in_any_order(sizes):
 
 @given(st.floats(1e-4, 10), st.floats(1e-3, 1), st.floats(1e-3, 1))
 def test_no_sum_lies_near_a_rounding_boundary(peak, x, y):
-    (scale,) = quantize_weights(np.array([[peak]]), np.zeros(1), x, y, True, None).scales
+    (scale,) = quantize_weights(np.array([[peak]]), np.zeros(1), Coding(x, 0), y, True, None).scales
     multiplier = scale * x / y
     if multiplier > 2e-4:
         steps = np.arange(int(255 / multiplier) + 1) * multiplier
@@ -143,7 +143,11 @@ def test_stored_ranges_open():
         ('{"image": [0, NaN]}', "must be finite and in order"),
         ('{"image": "01"}', "must be two numbers"),
         ('{"image": [0, 1], "image": [0, 2]}', "is there twice"),
-        ('{"version": 2, "ranges": {}}', "its version is 2"),
+        ('{"version": 3, "ranges": {}}', "its version is 3"),
+        (
+            '{"version": 2, "ranges": {}, "int16": "image"}',
+            "int16 must be a list of tensors' names",
+        ),
         ('{"version": 1, "range": {}}', "did you mean 'ranges'"),
         ('{"imag": [0, 1]}', "not this model's: unknown tensor 'imag'; did you mean 'image'"),
     ],

@@ -137,7 +137,9 @@ def test_what_is_infinite_or_has_no_int8_form_stays_float():
         "LayerNormalization", g.op("Softmax", y, name="softmax"), np.ones(10, "f"), name="norm"
     )
     result = quantize_model(g.build(y), images(0))
-    assert result.report.float_layers == ["mask", "softmax", "norm"]
+    assert result.report.float_layers == ["mask", "softmax"]
+    in_tflite = quantize_model(g.build(y), images(0), format="tflite")
+    assert in_tflite.report.float_layers == ["mask", "softmax", "norm"]
     assert score(g.build(y)) > 30
 
 

@@ -1,4 +1,4 @@
-"""Ranges that release 1 saved for a model whose fused operators were foreign then."""
+"""Saved ranges, such as release 1's for a model whose fused operators were foreign then."""
 
 import pytest
 
@@ -35,3 +35,11 @@ def test_a_range_stays_with_the_result_of_its_operator():
 def test_todays_ranges_keep_their_names():
     fresh = quantize_model(network(), DATA, method="min-max")
     assert quantize_model(network(), ranges=fresh.ranges).model == fresh.model
+
+
+def test_a_file_of_version_2_keeps_its_types():
+    g = Graph()
+    y = g.op("MatMul", g.input((1, 4)), reals(0, 4, 4), name="first")
+    model = g.build(g.op("Tanh", g.op("MatMul", y, reals(1, 4, 4), name="second"), name="last"))
+    report = quantize_model(model, ranges=FIXTURES / "ranges2/network.json").report
+    assert (report.int16_layers, report.float_layers) == (2, ["last"])

@@ -65,6 +65,8 @@ def test_generation_ends_at_a_stop_or_a_full_cache(in_float):
         assert list(decoder.generate(TEXT[:14], 50, stop=expected[:1])) == []
         with pytest.raises(NpucError, match="17 tokens do not fit a context of 1 to 16"):
             list(decoder.generate(TEXT[:17], 1))
+        with pytest.raises(NpucError, match="has 48 tokens, and not 48"):
+            decoder.perplexity([1, 2, WORDS])
 
 
 def test_perplexity(in_float, in_int8):

@@ -41,11 +41,12 @@ def build_programs(
     calibration_tokens: Sequence[int] | None = None,
     *,
     context: int = CONTEXT,
-    prefill_tokens: int = PREFILL_TOKENS,
+    prefill_tokens: int | None = None,
     quantizer_options: Mapping[str, Any] = {},
     **options: Any,
 ) -> Programs:
     """The model is quantised first if there are `calibration_tokens`. `options` are `compile`'s."""
+    prefill_tokens = min(PREFILL_TOKENS, context) if prefill_tokens is None else prefill_tokens
     if not 1 <= prefill_tokens <= context:
         raise UsageError(f"the prefill must take from 1 to {context:,} tokens, the context")
     if options.keys() & {"input_shape", "batch_size", "passes"}:

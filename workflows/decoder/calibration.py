@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -13,14 +13,14 @@ from ...dialects.structure import container_of
 from ...frontends import write_model
 from ...kernels import Shape
 from ...passes.quantize.quantize import quantize_module
-from ...passes.quantize.ranges import REARRANGING, Ranges, tensor_names
+from ...passes.quantize.ranges import REARRANGING, renamed, tensor_names
 from ...quantizer.automatic import quantize_model
 from ...quantizer.models import prepared
+from ...quantizer.precision import LEAST_SAMPLES
 from ...support.errors import InvalidInput
 from ...support.files import Source
 from .ports import input_shapes, token_inputs
 
-T = TypeVar("T")
 _MOST_WINDOWS = 64
 
 
@@ -47,8 +47,8 @@ class CalibratedDecoder:
     ) -> None:
         """Each sample fills the whole context in one run, so it needs no cache."""
         starts = range(0, len(tokens) - context + 1, context)[:_MOST_WINDOWS]
-        if not starts:
-            size = f"{len(tokens):,} tokens, and needs {context:,}"
+        if len(starts) < (least := 1 if options.get("min_snr") is None else LEAST_SAMPLES):
+            size = f"{len(tokens):,} tokens, and needs {least * context:,}"
             raise InvalidInput(f"the calibration text has {size}")
         shapes = input_shapes(data, context, 1)
         empty = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
@@ -62,14 +62,6 @@ class CalibratedDecoder:
         module = prepared(self._model, shapes)
         pairs = _names_by_origin(module).items()
         old = {name: self._names[origin] for origin, name in pairs if origin in self._names}
-
-        def renamed(table: Mapping[str, T]) -> dict[str, T]:
-            return {name: table[was] for name, was in old.items() if was in table}
-
-        ranges, known = Ranges(renamed(self._ranges)), self._ranges
-        ranges.types, ranges.gains = renamed(known.types), renamed(known.gains)
-        ranges.channels = renamed(known.channels)
-        quantize_module(
-            module, ranges, replace(self._scheme, filters=renamed(self._scheme.filters))
-        )
+        scheme = replace(self._scheme, filters=renamed(self._scheme.filters, old))
+        quantize_module(module, self._ranges.renamed(old), scheme)
         return write_model(module, "onnx", signed_weights=True)

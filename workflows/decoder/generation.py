@@ -61,6 +61,13 @@ class Decoder:
         self._prefill.runner.close()
         self._decode.runner.close()
 
+    def _require_known(self, tokens: Sequence[int]) -> None:
+        words = next(x for x in self._decode.runner.outputs if x.name == LOGITS).shape[-1]
+        for token in (token for token in tokens if not 0 <= token < words):
+            raise InvalidInput(
+                f"the model has {words:,} tokens, and not {token:,}; is the tokenizer its own?"
+            )
+
     def _start(self, length: int) -> None:
         if not 0 < length <= self.context:
             raise InvalidInput(f"{length:,} tokens do not fit a context of 1 to {self.context:,}")
@@ -81,6 +88,7 @@ class Decoder:
         self, prompt: Sequence[int], max_tokens: int, stop: Collection[int] = ()
     ) -> Iterator[int]:
         """The likeliest token each time, until one in `stop`, `max_tokens` or a full cache."""
+        self._require_known(prompt)
         self._start(len(prompt))
         tokens = list(prompt)
         for _ in range(min(max_tokens, self.context - len(prompt) + 1)):
@@ -94,6 +102,7 @@ class Decoder:
         """The text is cut into windows of the context, and each starts with an empty cache."""
         if len(tokens) < 2:
             raise InvalidInput("a perplexity needs at least two tokens")
+        self._require_known(tokens)
         losses, starts = list[float](), range(0, len(tokens) - 1, self.context)
         for start in counted(starts, len(starts), "scoring", "windows"):
             window = list(tokens[start : start + self.context + 1])

@@ -30,7 +30,9 @@ def _bias(w: OnnxWriter, op: graph.WeightedOp) -> str:
         return w.real(op.bias, (0,))
     if (array := graph.constant_array(op.bias)) is None:
         raise w.lacks("a quantised layer with a computed bias")
-    return w.weights(array, Quant.of(expansions.bias_units(op), 0, 0), 0)
+    if (array != (narrow := array.astype(np.int32))).any():
+        raise w.lacks("a bias of over 32 bits")
+    return w.weights(narrow, Quant.of(expansions.bias_units(op), 0, 0), 0)
 
 
 def _window(op: graph.SlidingOp | graph.PoolOp, size: Shape) -> dict[str, Any]:

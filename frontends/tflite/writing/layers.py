@@ -43,6 +43,8 @@ def _bias(w: TfliteWriter, op: graph.WeightedOp) -> SSAValue | int:
     array = graph.constant_array(op.bias)
     if array is None or not op.x.quant:
         return op.bias
+    if op.x.dtype == "int16" and isinstance(op, graph.DepthwiseConvOp):
+        array = array.astype(np.int64)  # LiteRT has no other kernel for it.
     units = np.maximum(expansions.bias_units(op), np.finfo(np.float32).tiny)
     return w.constant(array, Quant.of(units, 0, 0))
 

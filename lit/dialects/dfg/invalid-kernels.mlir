@@ -266,3 +266,49 @@ dfg.model "warboy" do {
     dfg.yield
   }
 }
+
+// -----
+
+dfg.model "generic" do {
+  dfg.region "npu" do {
+    %x = dfg.constant 1 : tensor<4xi8>
+    // expected-error {{it takes rows of uint8}}
+    %y = dfg.kernel unpack_int4 %x : tensor<8xi8>
+    dfg.yield
+  }
+}
+
+// -----
+
+dfg.model "generic" do {
+  dfg.region "npu" do {
+    %x = dfg.constant 1 : tensor<4xui8>
+    // expected-error {{the output must}}
+    %y = dfg.kernel unpack_int4 %x : tensor<4xi8>
+    dfg.yield
+  }
+}
+
+// -----
+
+dfg.model "generic" do {
+  dfg.region "npu" do {
+    %x = dfg.constant 1 : tensor<4xf32>
+    %mask = dfg.constant 1 : tensor<4xi8>
+    // expected-error {{the side input must}}
+    %y = dfg.kernel masked_softmax %x, %mask : tensor<4xf32>
+    dfg.yield
+  }
+}
+
+// -----
+
+dfg.model "generic" do {
+  dfg.region "npu" do {
+    %x = dfg.constant 1 : tensor<4xf32>
+    %mask = dfg.constant 1 : tensor<2x4xf32>
+    // expected-error {{the output must}}
+    %y = dfg.kernel masked_softmax %x, %mask : tensor<4xf32>
+    dfg.yield
+  }
+}

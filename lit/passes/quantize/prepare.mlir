@@ -35,9 +35,20 @@ graph.model do {
 
 // -----
 
-// MUST NOT FIRE: SiLU is near a hard swish, but is none.
+// MUST NOT FIRE: a tanh gate is near a hard swish, but is none.
+// CHECK-LABEL: "tanh gate"
+// CHECK-NEXT: "tanh"
+graph.model do {
+  %x = graph.input "tanh gate" : tensor<4xf32>
+  %0 = graph.unary %x {function = "tanh"} : tensor<4xf32>
+  %1 = graph.mul %x, %0 : tensor<4xf32>
+  graph.output "y" %1
+}
+
+// -----
+
 // CHECK-LABEL: "silu"
-// CHECK-NEXT: "sigmoid"
+// CHECK-NEXT: {function = "silu"}
 graph.model do {
   %x = graph.input "silu" : tensor<4xf32>
   %0 = graph.unary %x {function = "sigmoid"} : tensor<4xf32>

@@ -19,54 +19,75 @@ from .pieces import is_float, number_in
 _Rearranging = graph.ReshapeOp | graph.TransposeOp | graph.BroadcastOp
 _Softmax = graph.SoftmaxOp | graph.MaskedSoftmaxOp
 _MOST_MASK_STEPS = 64
-_SWALLOWS = -1e9
+_HIDES = 1e3
+"""The exponential of minus this is 0, even beside the least score."""
+_SWALLOWS = -1e30
 """Added to this, a score is lost in float32, as if it had been replaced."""
-_HIDES = -1e3
-"""The exponential of this is 0, even beside the least score."""
 
 
-def _is_side_input(value: SSAValue) -> bool:
-    """Whether it is made of constants and the model's inputs in a few steps, without products."""
+def _sources(value: SSAValue) -> list[SSAValue] | None:
+    """All that it is made of, if that is constants and inputs, in a few steps without products."""
     known = [value]
     for x in known:
         if isinstance(x.owner, graph.WeightedOp | graph.MatMulOp) or len(known) > _MOST_MASK_STEPS:
-            return False
+            return None
         known += [y for y in getattr(x.owner, "operands", ()) if y not in known]
-    return True
+    return known
 
 
-def _added_mask(op: object, builder: graph.GraphBuilder) -> tuple[SSAValue, SSAValue] | None:
-    """The scores that `op` masks, and what it adds to them in effect."""
-    if (
-        not isinstance(op, graph.AddOp | graph.SubOp | graph.SelectOp)
-        or not op.result.has_one_use()
-    ):
+def is_product(value: SSAValue) -> bool:
+    """Whether it is a matrix product, perhaps scaled."""
+    while isinstance(op := value.owner, graph.LayerOp) and op.title in ("mul", "div", "reshape"):
+        value = op.operands[0]
+    return isinstance(op, graph.MatMulOp)
+
+
+def _masking(value: SSAValue) -> tuple[graph.LayerOp, int] | None:
+    """The operator that masks scores to give `value`, and which operand the scores are."""
+    op = value.owner
+    if not isinstance(op, graph.AddOp | graph.SubOp | graph.SelectOp) or not value.has_one_use():
         return None
     if op.tensor.dtype != "float32" or op.params.get("clamp", NO_CLAMP) != NO_CLAMP:
         return None
     for side in (0,) if isinstance(op, graph.SubOp) else (0, 1):
         scores, other = op.operands[side], op.operands[1 - side]
-        if tensor_of(scores) != op.tensor or _is_side_input(scores) or not _is_side_input(other):
+        if tensor_of(scores) != op.tensor or _sources(scores) or not (sources := _sources(other)):
             continue
-        if not isinstance(op, graph.SelectOp):
-            return scores, builder.unary("neg", other) if isinstance(op, graph.SubOp) else other
-        fill, fixed = number_in(other), graph.constant_array(op.condition)
-        some_left = fixed is not None and np.atleast_1d(fixed != side).any(-1).all()
-        if fill is not None and fill <= (_HIDES if some_left else _SWALLOWS):
-            choices = builder.constant(np.zeros((), np.float32)), other
-            return scores, builder.add(graph.SelectOp, *choices[:: -1 if side else 1], op.condition)
+        if isinstance(op, graph.SelectOp):
+            hides = (number_in(other) or 0) <= -_HIDES
+        else:
+            arrays = [graph.constant_array(x) for x in sources if tensor_of(x).dtype[0] == "f"]
+            large = any(x is not None and np.abs(x).max() >= _HIDES for x in arrays)
+            # The caller's own mask has no constant to know it by. A small bias is none.
+            given = is_product(scores) and any(isinstance(x.owner, graph.InputOp) for x in sources)
+            hides = large or given or _masking(scores)
+        if hides:
+            return op, side
     return None
+
+
+def _added(op: graph.LayerOp, side: int, builder: graph.GraphBuilder) -> SSAValue:
+    """What the masking adds to the scores in effect."""
+    other = op.operands[1 - side]
+    if not isinstance(op, graph.SelectOp):
+        return builder.unary("neg", other) if isinstance(op, graph.SubOp) else other
+    fill = min(number_in(other) or 0, _SWALLOWS)
+    choices = [builder.constant(np.array(x, np.float32)) for x in (0, fill)]
+    return builder.add(graph.SelectOp, *choices[:: -1 if side else 1], op.condition)
 
 
 class FuseMask(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: _Softmax, rewriter: PatternRewriter, /) -> None:
-        masking, plain = op.input.owner, isinstance(op, graph.SoftmaxOp)
+        plain = isinstance(op, graph.SoftmaxOp)
         if not is_float(op) or op.beta != 1 or op.params.get("log"):
             return
-        builder = builder_for(rewriter, f"{op.layer.rpartition(';')[2]}/mask")
-        if isinstance(masking, graph.LayerOp) and (found := _added_mask(masking, builder)):
-            scores, mask = found
+        if found := _masking(op.input):
+            (masking, side), builder = (
+                found,
+                builder_for(rewriter, f"{op.layer.rpartition(';')[2]}/mask"),
+            )
+            scores, mask = masking.operands[side], _added(masking, side, builder)
             mask = mask if plain else builder.binary("add", mask, op.operands[1])
             terms: dict[str, Any] = {"clamp": op.clamp, "guard": op.params.get("guard", False)}
             layer = joined_layers(op, masking)

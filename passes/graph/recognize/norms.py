@@ -17,7 +17,7 @@ from ..rewriting import builder_for
 from .pieces import Pieces, commuted, is_float, number_in, pieces_to
 
 _Reducing = graph.MeanOp | graph.ReduceOp
-_PROBES = ((1.0, 0.0), (50.0, 0.0), (1.0, 2.0), (3e-2, 0.0), (1e-3, 0.0), (1e-6, 0.0))
+_PROBES = (1, 0), (1, 2), (50, 0), (1e6, 0), (3e-2, 0), (1e-3, 0), (1e-6, 0), (1e-12, 0)
 """The spread and the mean of each trial's values. The narrow ones bring out an epsilon."""
 _LEAST_ROWS = 8
 
@@ -43,6 +43,7 @@ def _fit(pieces: Pieces, axes: Shape) -> _Fit | None:
     results = np.stack([pieces.run(x) for x in given]).astype(np.float64)
     inner = tuple(axis + 1 for axis in axes)
     outer = tuple(axis for axis in range(given.ndim) if axis not in inner)
+    survives_zeros = np.isfinite(pieces.run(np.zeros(shape, np.float32))).all()
     numbers = {abs(n) for op in pieces.ops for x in op.operands if (n := number_in(x))}
     # Before a division by the length, the epsilon is that many times larger.
     for epsilon in sorted({0.0, *numbers, *(number / length for number in numbers)}):
@@ -53,7 +54,8 @@ def _fit(pieces: Pieces, axes: Shape) -> _Fit | None:
                 outer, keepdims=True
             )
             shift = (results - gain * unit).mean(outer, keepdims=True)
-            if np.abs(gain * unit + shift - results).max() < 1e-4 * np.abs(results).max():
+            close = np.abs(gain * unit + shift - results).max() < 1e-4 * np.abs(results).max()
+            if close and (epsilon > 0 or not survives_zeros):
                 return _Fit(norm, epsilon, gain[0], shift[0])
     return None
 

@@ -1,33 +1,29 @@
 /* Weights of 4 bits, which are stored two to a byte. */
 #include "reals.h"
 
+NPUC_INLINE uint8_t sign_extended(unsigned half) { return (uint8_t)((half ^ 8) - 8); }
+
 NPUC_KERNEL(unpack_int4, 1, 1, ON_ANYTHING)
 {
-    const npuc_view *pairs = &op->in[0];
-    npuc_view *codes = &op->out[0];
+    const npuc_view *pairs = &op->in[0], *codes = &op->out[0];
     int last = pairs->rank - 1;
-    ptrdiff_t second;
-    npuc_walk walk;
+    uint32_t run;
     if (!npuc_expect(op, pairs->type == NPUC_UINT8 && codes->type == NPUC_INT8 && last >= 0 &&
-                             codes->rank == pairs->rank && codes->ring_axis != last &&
-                             codes->shape[last] == 2 * (uint64_t)pairs->shape[last]))
+                             codes->rank == pairs->rank))
         return;
-    /* The walk visits the first code of each pair. */
-    second = codes->strides[last];
-    codes->shape[last] /= 2;
-    codes->strides[last] *= 2;
-    for (int axis = 0; axis < last; axis++)
-        npuc_expect(op, codes->shape[axis] == pairs->shape[axis]);
-    if (npuc_each_element(op, 1, &walk)) {
-        while (npuc_next_line(&walk)) {
-            uint8_t *to = walk.at[0], *from = walk.at[1];
-            for (uint32_t n = 0; n <= walk.left;
-                 n++, to += walk.strides[0], from += walk.strides[1]) {
-                to[0] = (uint8_t)(((*from & 15) ^ 8) - 8);
-                to[second] = (uint8_t)(((*from >> 4) ^ 8) - 8);
-            }
+    for (int axis = 0; axis <= last; axis++)
+        npuc_expect(op, codes->shape[axis] == (uint64_t)pairs->shape[axis] << (axis == last));
+    if (!npuc_ready(op)) return;
+    /* A row's addresses rise evenly, unless it wraps around a ring. */
+    run = pairs->ring_axis == last || codes->ring_axis == last ? 1 : pairs->shape[last];
+    for (uint32_t first = 0, count = npuc_count(pairs); first < count; first += run) {
+        const uint8_t *from = npuc_element(pairs, first);
+        uint8_t *even = npuc_element(codes, 2 * first), *odd = npuc_element(codes, 2 * first + 1);
+        const ptrdiff_t from_stride = pairs->strides[last], to_stride = 2 * codes->strides[last];
+        for (ptrdiff_t n = 0; n < (ptrdiff_t)run; n++) {
+            unsigned pair = from[n * from_stride];
+            even[n * to_stride] = sign_extended(pair & 15);
+            odd[n * to_stride] = sign_extended(pair >> 4);
         }
     }
-    codes->shape[last] *= 2;
-    codes->strides[last] = second;
 }
