@@ -96,16 +96,17 @@ def _choices(
     method: Method | None,
     equalize: bool | None,
     bias_correction: bool | None,
-    activations: CodeType,
+    precision: Precision,
 ) -> tuple[Choice, dict[str, Sequence[Any]]]:
     """The first choice, and the other values to try for each option that the user left open."""
     strengths = [x for x in _STRENGTHS if equalize in (None, bool(x))]
     first = Choice(strengths[0], method or FORECAST, bias_correction is not False)
-    if activations == "int16":  # Trials in 8 bits would say nothing of it.
+    if precision.activations == "int16":  # Trials in 8 bits would say nothing of it.
         return first._replace(method=CalibrationMethod.MIN_MAX_ASYM), {}
     return first, {
         "equalization": strengths,
-        "method": [] if method else _METHODS,
+        # A method that clips more may win a poor trial, and then fail on new data.
+        "method": [] if method or precision.min_snr is not None else _METHODS,
         "bias_correction": [False] * (bias_correction is None),
     }
 
@@ -200,7 +201,7 @@ def quantize_model(
             wide=activations == "int16",
         )
     precision.check(search, ranges is not None)
-    first, options = _choices(named, equalize, bias_correction, activations)
+    first, options = _choices(named, equalize, bias_correction, precision)
     if ranges is not None:
         draft = Draft(ranges, replace(scheme, bias_correction=first.bias_correction))
     else:

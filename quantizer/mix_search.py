@@ -5,10 +5,11 @@ measured alone for the noise that it removes, and costed on the target. They are
 noise for cycles, and the real quantised model then shows how many of them are needed.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, islice
+from math import inf, sqrt
 from typing import Literal, NamedTuple
 
 from ..analysis.interpreter import Interpreter
@@ -31,6 +32,8 @@ _MOST_MACS, _MOST_SAMPLES = 1e12, 8
 """The raises are measured on as many samples as take this many MACs, and on at least one."""
 _CLOSE_ENOUGH = 0.01
 """The search ends when it could save less than this share of the cycles."""
+_SPARE_NOISE = 3e-4
+"""The share of the allowed noise that a 16-bit tensor may spend on room for unseen values."""
 _WIDE_NOISE = 64.0**-2
 """The share of its noise that a tensor keeps in 16 bits, with its range unclipped and doubled."""
 
@@ -78,12 +81,16 @@ class MixSearch:
         self._search, self._ranges, self._extremes = search, ranges, extremes
         self._scheme, self._int8_filters, self._target = scheme, int8_filters, target_npu
         self._base_cycles = 1.0
+        self._steps: dict[str, float] = {}
+        """How coarse each tensor may be in 16 bits, as a share of its step in 8."""
 
     def cheapest(self, min_snr: float) -> Mix:
         if (plain := self.mix([])).measured.assured_db >= min_snr:
             return plain
-        order = self._in_order(self._raises())
-        too_few, enough, best = self._bracket(order, min_snr, plain.measured.assured_db)
+        raises, spare = self._raises(), _SPARE_NOISE * 10 ** (-min_snr / 10)
+        self._steps = {x.name: min(sqrt(spare / x.noise), 1) for x in raises if x.to == "int16"}
+        order = self._in_order(raises, first := self._nearly_free(raises))
+        too_few, enough, best = self._bracket(order, len(first), min_snr)
         cycles = [self._base_cycles + x for x in accumulate(_added_cycles(order), initial=0)]
         while cycles[enough] > cycles[too_few + 1] * (1 + _CLOSE_ENOUGH):
             halfway = (cycles[too_few] + cycles[enough]) / 2
@@ -92,18 +99,21 @@ class MixSearch:
                 best, enough = mix, middle
             else:
                 too_few = middle
-        return self._pruned(order[:enough], best, min_snr)
+        return self._pruned(order[:enough], first, best, min_snr)
 
-    def _bracket(
-        self, order: Sequence[_Raise], min_snr: float, highest: float
-    ) -> tuple[int, int, Mix]:
+    def _nearly_free(self, raises: Sequence[_Raise]) -> list[_Raise]:
+        """These are always made, as a tensor that the samples hardly woke may go far past them."""
+        wide = sorted((x for x in raises if x.to == "int16"), key=lambda x: _still_to_pay(x, {}))
+        totals = list(accumulate(_added_cycles(wide)))
+        return wide[: bisect_right(totals, _CLOSE_ENOUGH * self._base_cycles)]
+
+    def _bracket(self, order: Sequence[_Raise], least: int, min_snr: float) -> tuple[int, int, Mix]:
         """A number of raises that is too few, and one that is enough, with its mix.
 
-        The noises add up only roughly, so their sum just says how many to try. `highest` is the
-        SQNR without any.
+        The noises add up only roughly, so their sum just says how many to try.
         """
         left = list(accumulate((x.noise for x in reversed(order)), initial=0.0))[::-1]
-        too_few, allowed = 0, 10 ** (-min_snr / 10) / 2
+        too_few, allowed, highest = least - 1, 10 ** (-min_snr / 10) / 2, -inf
         while too_few < len(order):
             count = next(n for n in range(too_few + 1, len(left)) if left[n] <= allowed)
             if (mix := self.mix(order[:count])).measured.assured_db >= min_snr:
@@ -117,12 +127,12 @@ class MixSearch:
         way_out = "ask for less" + ", or use float ports" * bool(ports - {"float32"})
         raise NpucError(f"the widest types reach only {highest:.1f} dB; {way_out}")
 
-    def _pruned(self, raises: list[_Raise], best: Mix, min_snr: float) -> Mix:
+    def _pruned(self, raises: list[_Raise], first: list[_Raise], best: Mix, min_snr: float) -> Mix:
         """The last raise may be a large one, which makes some of the earlier ones needless."""
         spare = 10 ** (-min_snr / 10) - 10 ** (-best.measured.assured_db / 10)
         kept = list(raises)
         for step, cycles in reversed(list(zip(raises, _added_cycles(raises), strict=True))):
-            if cycles and step.noise < spare / 2:
+            if cycles and step.noise < spare / 2 and step not in first:
                 spare -= 2 * step.noise
                 kept.remove(step)
         before, after = (self._base_cycles + sum(_added_cycles(x)) for x in (raises, kept))
@@ -131,7 +141,8 @@ class MixSearch:
         return mix if (mix := self.mix(kept)).measured.assured_db >= min_snr else best
 
     def mix(self, raises: Sequence[_Raise]) -> Mix:
-        ranges = widened(self._ranges, self._extremes, (x.name for x in raises if x.to == "int16"))
+        wide = (x.name for x in raises if x.to == "int16")
+        ranges = widened(self._ranges, self._extremes, wide, self._steps)
         ranges.floats.update(x.name for x in raises if x.to == "float32")
         filters = {x.name: self._int8_filters[x.name] for x in raises if x.to == "int8"}
         scheme = replace(self._scheme, filters={**self._scheme.filters, **filters})
@@ -142,9 +153,11 @@ class MixSearch:
         (measured,) = self._search.errors([self._search.candidate(ranges, scheme)])
         return Mix(ranges, scheme, measured, sorted(raised, key=lambda x: x.sqnr_db))
 
-    def _in_order(self, raises: list[_Raise]) -> list[_Raise]:
-        """Greedily, by the noise removed for each cycle added."""
-        order, paid, least = list[_Raise](), dict[str, float](), self._base_cycles * 1e-5
+    def _in_order(self, raises: list[_Raise], first: list[_Raise]) -> list[_Raise]:
+        """After the `first`, greedily by the noise removed for each cycle added."""
+        order, raises = list(first), [x for x in raises if x not in first]
+        paid = {key: cycles for step in first for key, cycles in step.cycles.items()}
+        least = self._base_cycles * 1e-5
         while raises:
             step = max(raises, key=lambda x: x.noise / (_still_to_pay(x, paid) + least))
             order.append(raises.pop(raises.index(step)))

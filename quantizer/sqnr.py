@@ -21,6 +21,8 @@ POOR_DB = 10.0
 _STANDARD_ERRORS = {2: 12.7, 3: 4.3, 4: 3.2}
 """The margin by which a measured noise is raised, to hold for other samples too. It is 3, or for
 these few samples the 97.5th percentile of Student's t."""
+_MARGIN_DB = 2.0
+"""Held-out samples often resemble the calibration's more than new data does, as crops do."""
 
 
 def decibels(noise: float) -> float:
@@ -90,7 +92,8 @@ class SqnrMeter:
     @property
     def assured_db(self) -> float:
         """What other samples of the same kind will reach, given how much these differ."""
-        return decibels(max(self._noises(_STANDARD_ERRORS.get(len(self._powers), 3))))
+        noise = max(self._noises(_STANDARD_ERRORS.get(len(self._powers), 3)))
+        return decibels(noise * 10 ** (_MARGIN_DB / 10))
 
     @property
     def worst(self) -> OutputError:

@@ -1,6 +1,6 @@
 """The ranges of tensors that have 16 bits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -10,6 +10,7 @@ from ..dialects.structure import ops_of
 from ..passes.quantize.float_casts import port_value
 from ..passes.quantize.plan import Scheme
 from ..passes.quantize.ranges import Channels, Ranges
+from ..passes.quantize.scales import Coding
 
 _HEADROOM, _LEAST_HEADROOM = 2.0, 1.2
 """One bit of the 16 is left for values beyond those seen, unless outliers leave none to spare."""
@@ -22,13 +23,19 @@ def _headroom(channels: Channels | None) -> float:
     return _LEAST_HEADROOM if crowded else _HEADROOM
 
 
-def widened(ranges: Ranges, extremes: Ranges, names: Iterable[str]) -> Ranges:
-    """A copy in which these tensors have 16 bits. `extremes` has the least and greatest seen."""
+def widened(
+    ranges: Ranges, extremes: Ranges, names: Iterable[str], steps: Mapping[str, float] = {}
+) -> Ranges:
+    """A copy in which these tensors have 16 bits. `extremes` has the least and greatest seen.
+
+    A tensor in `steps` needs no step finer than that share of its 8-bit one, and so gets more room.
+    """
     wider = Ranges(ranges)
     for name in names:
         if name in ranges and name in extremes and name not in ranges.int16:
-            (low, high), headroom = extremes[name], _headroom(extremes.channels.get(name))
-            wider[name] = headroom * low, headroom * high
+            seen = max(map(abs, extremes[name])) * _headroom(extremes.channels.get(name))
+            reach = max(seen, steps.get(name, 0) * Coding.covering(*ranges[name]).scale * 2**15)
+            wider[name] = -reach, reach
             wider.int16.add(name)
     return wider
 

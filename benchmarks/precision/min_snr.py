@@ -8,6 +8,7 @@ import logging
 import tempfile
 import time
 import warnings
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -19,6 +20,12 @@ from npuc.quantizer import quantize_model
 from npuc.runtime import estimate
 
 NAMES = "mobilenet_v3_small", "efficientnet_b0", "dinov2_small", "minilm_l6", "whisper_tiny_encoder"
+PRODUCTS = {"op_types_to_quantize": ["Conv", "Gemm", "MatMul"]}
+PEERS = {
+    "int8": {},
+    "int8 products only": PRODUCTS,
+    "int16 products only": PRODUCTS | {"activation_type": quantization.QuantType.QInt16},
+}
 
 
 def feeds(path):
@@ -57,12 +64,14 @@ class Reader(quantization.CalibrationDataReader):
         return next(self._samples, None)
 
 
-def by_onnxruntime(model, data, activations):
+def by_onnxruntime(model, data, options):
     """QDQ, with a scale for each channel of the weights."""
     with tempfile.TemporaryDirectory() as folder:
-        result = Path(folder, "model.onnx")
-        kinds = {"activation_type": activations, "extra_options": {"UseQDQContribOps": True}}
-        quantization.quantize_static(model, result, Reader(feeds(data)), per_channel=True, **kinds)
+        result, reader = Path(folder, "model.onnx"), Reader(feeds(data))
+        extra = {"UseQDQContribOps": True}
+        quantization.quantize_static(
+            model, result, reader, per_channel=True, extra_options=extra, **options
+        )
         return result.read_bytes()
 
 
@@ -92,9 +101,8 @@ def measure(folder, name, arguments):
             line += f"{len(report.raised)} raised; {on_target(written, arguments.target_npu)}"
         print(line, flush=True)
 
-    for kind in (quantization.QuantType.QInt8, quantization.QuantType.QInt16):
-        if "onnxruntime" in arguments.only:
-            row(f"onnxruntime {kind.name}", lambda kind=kind: by_onnxruntime(model, data, kind))
+    for title, options in PEERS.items() if "onnxruntime" in arguments.only else ():
+        row(f"onnxruntime, {title}", partial(by_onnxruntime, model, data, options))
     if "default" in arguments.only:
         row("npuc", lambda: quantize_model(model, data))
     if "min-snr" in arguments.only:
