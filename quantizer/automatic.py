@@ -79,7 +79,7 @@ def _warn_of(
                 "give more samples"
             )
         else:
-            message += "; --report finds the layers to blame"
+            message += "; --min-snr widens types, and --report finds the layers to blame"
     elif report.lost_channels and report.lost_channels[0].sqnr_db < _LOST_DB:
         worst, others = report.lost_channels[0], len(report.lost_channels) - 1
         message = (
