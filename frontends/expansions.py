@@ -188,7 +188,7 @@ def in_pieces(op: graph.RowOp, builder: GraphBuilder) -> SSAValue:
     """As `graph-recognize` finds it again."""
     if is_quantized(op):
         return in_float(op, builder)
-    x = Formula(builder, op.input)
+    x = Formula(builder, op.operands[0])
     if isinstance(op, graph.LayerNormOp):
         ones = graph.constant_array(op.prescale)
         x = x if ones is not None and (ones == 1).all() else x * op.prescale
