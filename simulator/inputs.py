@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 import numpy.typing as npt
 
-from ..support.errors import InvalidInput, NpucError
+from ..support.errors import InvalidInputType, InvalidInputValue, NpucError
 from ..support.limits import MAX_TENSOR_BYTES
 from ..support.text import count, dimensions
 
@@ -41,7 +41,7 @@ def check_inputs(ports: Sequence[Port], given: Array | Sequence[Array]) -> list[
     arrays = list(given) if isinstance(given, list | tuple) else [given]
     if len(arrays) != len(ports):
         names = ", ".join(repr(port.name) for port in ports)
-        raise InvalidInput(
+        raise InvalidInputValue(
             f"the model takes {count(len(ports), 'input')} ({names}), not {len(arrays)}"
         )
     return [_check(port, array) for port, array in zip(ports, arrays, strict=True)]
@@ -53,7 +53,9 @@ def _scalar(port: Port, number: Any) -> Array:
     if dtype.kind in _SCALAR_KINDS[type(number)]:
         with suppress(OverflowError):
             return np.asarray(number, dtype)
-    raise InvalidInput(f"input {port.name!r} must be {port.dtype}, which cannot hold {number!r}")
+    raise InvalidInputType(
+        f"input {port.name!r} must be {port.dtype}, which cannot hold {number!r}"
+    )
 
 
 def require_shape(port: Port, shape: tuple[int, ...]) -> None:
@@ -63,7 +65,7 @@ def require_shape(port: Port, shape: tuple[int, ...]) -> None:
             hint = "; add the batch axis"
         elif sorted(shape) == sorted(port.shape):
             hint = "; transpose it to the model's order of axes"
-        raise InvalidInput(
+        raise InvalidInputValue(
             f"input {port.name!r} must have shape {dimensions(port.shape)}, "
             f"not {dimensions(shape)}{hint}"
         )
@@ -73,16 +75,18 @@ def _check(port: Port, given: object) -> Array:
     if not port.shape and type(given) in _SCALAR_KINDS:
         given = _scalar(port, given)
     if not isinstance(given, np.ndarray | np.generic):
-        raise InvalidInput(f"input {port.name!r} must be a NumPy array, not {type(given).__name__}")
+        raise InvalidInputType(
+            f"input {port.name!r} must be a NumPy array, not {type(given).__name__}"
+        )
     array = np.asarray(cast("Array", given))
-    require_shape(port, array.shape)
     if array.dtype != port.dtype and array.dtype.name != port.dtype:  # The name is slow to get.
         hint = ""
         if port.scale and array.dtype.kind == "f":
             hint = f"; quantise it as round(x / {port.scale:.9g}) + {port.zero_point}"
-        raise InvalidInput(
+        raise InvalidInputType(
             f"input {port.name!r} must be {port.dtype}, not {array.dtype.name}{hint}"
         )
+    require_shape(port, array.shape)
     return array
 
 

@@ -16,6 +16,14 @@ class InvalidInput(NpucError):
     """The arrays do not match the model's inputs."""
 
 
+class InvalidInputType(InvalidInput, TypeError):
+    """An input is no array, or has another dtype than the model takes."""
+
+
+class InvalidInputValue(InvalidInput, ValueError):
+    """The inputs have the wrong number, names or shapes."""
+
+
 class OpenShape(NpucError):
     """An input has open dimensions, which are None among its `sizes`."""
 
