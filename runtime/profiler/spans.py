@@ -2,6 +2,7 @@
 
 import json
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import accumulate, count
@@ -151,12 +152,39 @@ def _simulated(
             yield span(whole.span_id, moved, thread or f"{device.name} {step.track}")
 
 
+def _on_lanes(spans: Iterable[Span]) -> Iterator[Span]:
+    """Give a thread more tracks where its spans overlap, as those of asyncio tasks do.
+
+    A viewer takes a span that lies within another on its track for that one's child. Spans of
+    wall time must come in order of their starts.
+    """
+    lanes = defaultdict[str, list[list[Span]]](lambda: [[]])  # Each lane is a stack of open spans.
+    for span in spans:
+        if span.clock != "wall":
+            yield span
+            continue
+        stacks = lanes[span.thread]
+        for stack in stacks:
+            while stack and stack[-1].end <= span.start:
+                stack.pop()
+        if all(stacks):
+            stacks.append([])
+        under_parent = (
+            number
+            for number, stack in enumerate(stacks)
+            if stack and stack[-1].span_id == span.parent_span_id and span.end <= stack[-1].end
+        )
+        lane = next(under_parent, stacks.index([]))
+        stacks[lane].append(span)
+        yield span._replace(thread=f"{span.thread} ({lane + 1})") if lane else span
+
+
 def chrome_trace(spans: Iterable[Span]) -> str:
     """Each clock appears as a separate process in the trace."""
     processes = {"wall": 1, "simulated": 2}
     threads: dict[tuple[str, str], int] = {}
     events: list[dict[str, Any]] = []
-    for span in spans:
+    for span in _on_lanes(spans):
         if (key := (span.clock, span.thread)) not in threads:
             threads[key] = len(threads) + 1
             place = {"ph": "M", "pid": processes[span.clock], "tid": threads[key]}
