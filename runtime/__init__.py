@@ -16,6 +16,8 @@ from .errors import (
     IncompatibleModel,
     InvalidCompilerConfig,
     InvalidInput,
+    InvalidInputType,
+    InvalidInputValue,
     InvalidSessionOption,
     QueueWaitTimeout,
     SessionClosed,
@@ -24,9 +26,12 @@ from .errors import (
 )
 from .model import Axis, DataType, Model, TensorDesc
 from .on_chip import estimate
+from .tensor import Tensor, TensorArray
+from .version import Version, full_version
 
 if TYPE_CHECKING:
     from .asynchronous import Receiver, Runner, Runtime, Submitter, create_queue, create_runner
+    from .devices.context import ModelSource
 
 __all__ = [
     "Axis",
@@ -39,8 +44,11 @@ __all__ = [
     "IncompatibleModel",
     "InvalidCompilerConfig",
     "InvalidInput",
+    "InvalidInputType",
+    "InvalidInputValue",
     "InvalidSessionOption",
     "Model",
+    "ModelSource",
     "NpucError",
     "QueueWaitTimeout",
     "Receiver",
@@ -49,27 +57,29 @@ __all__ = [
     "SessionClosed",
     "SessionTerminated",
     "Submitter",
+    "Tensor",
+    "TensorArray",
     "TensorDesc",
     "TensorNameNotFound",
     "create_queue",
     "create_runner",
     "estimate",
     "full_version",
+    "is_legacy",
 ]
 
-
-def full_version() -> str:
-    from importlib.metadata import version
-
-    return f"npuc {version('npuc')} (simulated devices)"
+is_legacy = False
+"""Programs for the SDK ask this to tell its older runtime from the one that npuc follows."""
 
 
 def __getattr__(name: str) -> object:
     """The commands should not pay for importing asyncio."""
     if name in __all__:
         return getattr(import_module(".asynchronous", __name__), name)
-    if name in ("profiler", "session", "sync", "tensor"):
+    if name in ("profiler", "session", "sync"):
         return import_module(f".{name}", __name__)
     if name == "__version__":
-        return full_version().split()[1]
+        return Version.installed()
+    if name == "__full_version__":
+        return full_version()
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

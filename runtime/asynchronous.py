@@ -1,7 +1,7 @@
 """The asyncio API, which `npuc.runtime` exports. No call blocks the event loop."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import closing
 from contextvars import copy_context
@@ -58,6 +58,14 @@ class Runner(Handle, _Closing):
     async def run(self, inputs: Inputs) -> list[Array]:
         """One inference. A stateful model runs its requests in the order of the calls."""
         return (await self.run_timed(inputs)).outputs
+
+    async def run_with(self, outputs: Iterable[str], inputs: Mapping[str, Array]) -> list[Array]:
+        """The named outputs in that order, from all inputs by name."""
+        self._executor.require_open()
+        signature = self._executor.signature
+        indices = signature.output_indices(outputs)
+        results = await self.run(signature.order_inputs(inputs))
+        return [results[index] for index in indices]
 
     async def run_timed(self, inputs: Inputs) -> Timed:
         executor = self._executor

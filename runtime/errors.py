@@ -1,6 +1,8 @@
 """The runtime's errors, under the names that the Warboy SDK gives them."""
 
 from ..support.errors import InvalidInput as InvalidInput
+from ..support.errors import InvalidInputType as InvalidInputType
+from ..support.errors import InvalidInputValue as InvalidInputValue
 from ..support.errors import NpucError, NpucWarning, UsageError
 
 FuriosaRuntimeError = NpucError
@@ -27,7 +29,7 @@ class DeviceBusy(NpucError):
     """Another runtime holds the device."""
 
 
-class TensorNameNotFound(InvalidInput):
+class TensorNameNotFound(InvalidInputValue):
     """The model has no input or output of that name."""
 
 

@@ -1,5 +1,6 @@
 """Descriptions of a loaded model's inputs and outputs."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, EnumType
@@ -53,6 +54,15 @@ class DataType(Enum, metaclass=_FromNumPy):
     def numpy_dtype(self) -> type:
         return self.numpy.type
 
+    def __eq__(self, other: object) -> bool:
+        """A `Tensor` has NumPy's dtype, which programs compare with its description's."""
+        if isinstance(other, np.dtype):
+            return self is not DataType.BFLOAT16 and self.numpy == other
+        return self is other
+
+    def __hash__(self) -> int:
+        return hash(self.value if self.value == "bfloat16" else np.dtype(self.value))
+
 
 @dataclass(frozen=True, repr=False)
 class TensorDesc:
@@ -105,8 +115,9 @@ class TensorDesc:
         return prod(self.shape[range(self.ndim)[idx] + 1 :])
 
     def __repr__(self) -> str:
+        name = json.dumps(self.name, ensure_ascii=False)
         return (
-            f"TensorDesc(name={self.name!r}, shape={self.shape}, dtype={self.dtype.name}, "
+            f"TensorDesc(name={name}, shape={self.shape}, dtype={self.dtype.name}, "
             f"format={self.format}, size={self.size}, len={self.length})"
         )
 
@@ -116,8 +127,15 @@ class Model:
         self, inputs: Sequence[TensorDesc], outputs: Sequence[TensorDesc], stateful: bool
     ) -> None:
         self._inputs, self._outputs = list(inputs), list(outputs)
-        self.input_num, self.output_num = len(inputs), len(outputs)
         self.stateful = stateful
+
+    @property
+    def input_num(self) -> int:
+        return len(self.inputs())
+
+    @property
+    def output_num(self) -> int:
+        return len(self.outputs())
 
     def inputs(self) -> list[TensorDesc]:
         return list(self._inputs)
@@ -126,13 +144,13 @@ class Model:
         return list(self._outputs)
 
     def input(self, idx: int) -> TensorDesc:
-        return self._inputs[idx]
+        return self.inputs()[idx]
 
     def output(self, idx: int) -> TensorDesc:
-        return self._outputs[idx]
+        return self.outputs()[idx]
 
     def summary(self) -> str:
-        inputs, outputs = (dict(enumerate(side)) for side in (self._inputs, self._outputs))
+        inputs, outputs = (dict(enumerate(side)) for side in (self.inputs(), self.outputs()))
         return f"Inputs:\n{inputs}\nOutputs:\n{outputs}"
 
     def print_summary(self) -> None:

@@ -1,17 +1,16 @@
 """The older API of the Warboy SDK, over `sync`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from ..isa.ports import by_port, require_ports
 from ..kernels import Array
 from . import sync
 from .devices.context import Config, ModelSource
-from .errors import InvalidInput, TensorNameNotFound
+from .errors import SessionClosed
 from .handles import warn_unless_closed
-from .model import Model
+from .model import Model, TensorDesc
 from .signature import Inputs
-from .tensor import Tensor, TensorArray
+from .tensor import Tensor, TensorArray, zeros
 
 __all__ = ["AsyncSession", "CompletionQueue", "Session", "create", "create_async"]
 
@@ -25,8 +24,24 @@ def _tensors(arrays: Iterable[Array]) -> TensorArray:
 
 class _SessionBase(Model):
     def __init__(self, handle: sync.Runner | sync.Submitter | sync.Receiver) -> None:
-        self.model, self.close = handle.model, handle.close
+        self.model, self._handle, self._closed = handle.model, handle, False
         super().__init__(self.model.inputs(), self.model.outputs(), self.model.stateful)
+
+    def inputs(self) -> list[TensorDesc]:
+        self._require_open()
+        return super().inputs()
+
+    def outputs(self) -> list[TensorDesc]:
+        self._require_open()
+        return super().outputs()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise SessionClosed("the session is closed")
+
+    def close(self) -> bool:
+        self._closed = True
+        return self._handle.close()
 
     def __enter__(self) -> Self:
         return self
@@ -43,17 +58,12 @@ class Session(_SessionBase):
     def run(self, inputs: Inputs) -> TensorArray:
         return _tensors(self._runner.run(inputs))
 
-    def run_with(self, outputs: Sequence[str], inputs: Mapping[str, Array]) -> TensorArray:
-        """The named outputs, from all inputs by name: the tensor's, or a TFLite signature's."""
-        takes, gives = (
-            {x.name: x.signature_name for x in side} for side in (self.inputs(), self.outputs())
-        )
-        given = by_port("input", inputs, takes, TensorNameNotFound)
-        asked = require_ports("output", outputs, gives, TensorNameNotFound)
-        if missing := [name for name in takes if name not in given]:
-            raise InvalidInput(f"input {missing[0]!r} is missing")
-        results = dict(zip(gives, self._runner.run([given[name] for name in takes]), strict=True))
-        return _tensors(results[asked[name]] for name in outputs)
+    def run_with(self, outputs: Iterable[str], inputs: Mapping[str, Array]) -> TensorArray:
+        return _tensors(self._runner.run_with(outputs, inputs))
+
+    def allocate_inputs(self) -> TensorArray:
+        """A zeroed tensor for each input."""
+        return _tensors(map(zeros, self.inputs()))
 
 
 class AsyncSession(_SessionBase):
@@ -75,8 +85,12 @@ class CompletionQueue(_SessionBase):
         context, outputs = self._receiver.recv(None if timeout is None else timeout / 1000)
         return context, _tensors(outputs)
 
-    def __iter__(self) -> Iterator[tuple[Any, TensorArray]]:
-        return ((context, _tensors(outputs)) for context, outputs in self._receiver)
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> tuple[Any, TensorArray]:
+        context, outputs = next(self._receiver)
+        return context, _tensors(outputs)
 
 
 def create(

@@ -41,6 +41,8 @@ def read_config(config: Mapping[str, Any] | None, batch_size: int | None) -> Con
                     return convert(kind, options.pop(key)) if key in options else default
 
             for key, kind in _WITHOUT_EFFECT.items():
+                if kind is bool and type(options.get(key)) is int:  # The SDK refuses 0 and 1.
+                    raise NpucError(f"{key}: it must be True or False, not {options[key]}")
                 if take(key, kind) and key.startswith("remove_"):
                     message = f"{key} has no effect: arrays keep the source model's layout"
                     warnings.warn(message, NpucWarning, stacklevel=2)

@@ -5,11 +5,12 @@ from typing import Any, cast
 
 import numpy as np
 
+from ..isa.ports import by_port, require_ports
 from ..isa.program import Port, Program
 from ..kernels import Array
 from ..simulator.inputs import check_inputs
 from ..support.text import count
-from .errors import InvalidCompilerConfig, InvalidInput
+from .errors import InvalidCompilerConfig, InvalidInputType, InvalidInputValue, TensorNameNotFound
 from .model import DataType, Model, TensorDesc
 
 Inputs = Array | Iterable[Array]
@@ -36,13 +37,31 @@ class Signature:
     def check(self, given: Inputs) -> list[Array]:
         if isinstance(given, Mapping):
             names = ", ".join(repr(port.name) for port in self.inputs)
-            raise InvalidInput(f"give the inputs as a list, in the order {names}")
+            raise InvalidInputType(f"give the inputs as a list, in the order {names}")
         several = hasattr(given, "__iter__") and not _is_array(given)
         items = cast("Iterable[Any]", given if several and not isinstance(given, str) else [given])
         arrays = check_inputs(self.inputs, [np.asarray(x) if _is_array(x) else x for x in items])
         for number, order in enumerate(self._inverse_orders):
             arrays[number] = arrays[number].transpose(order)
         return arrays
+
+    def order_inputs(self, given: Mapping[str, Array]) -> list[Array]:
+        """From all inputs by name: the tensor's, or a TFLite signature's."""
+        if not isinstance(cast("object", given), Mapping):
+            raise InvalidInputType(f"give the inputs as a dict by name, not {type(given).__name__}")
+        names = {port.name: port.signature_name for port in self.inputs}
+        arrays = by_port("input", given, names, TensorNameNotFound)
+        if missing := [name for name in names if name not in arrays]:
+            raise InvalidInputValue(f"input {missing[0]!r} is missing")
+        return [arrays[name] for name in names]
+
+    def output_indices(self, asked: Iterable[str]) -> list[int]:
+        if isinstance(asked, str) or not isinstance(cast("object", asked), Iterable):
+            raise InvalidInputType(f"give the outputs' names as a list, not {type(asked).__name__}")
+        asked, names = list(asked), {port.name: port.signature_name for port in self.outputs}
+        meanings = require_ports("output", asked, names, TensorNameNotFound)
+        indices = {port.name: index for index, port in enumerate(self.outputs)}
+        return [indices[meanings[name]] for name in asked]
 
 
 def _is_array(value: object) -> bool:

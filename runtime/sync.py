@@ -1,7 +1,7 @@
 """The blocking API. Threads may share each of its objects."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import closing
 from math import inf
@@ -9,13 +9,27 @@ from typing import Any, NamedTuple, Self
 
 from ..kernels import Array
 from .devices.context import Config, DeviceContext, ModelSource
-from .errors import InvalidSessionOption, QueueWaitTimeout, SessionClosed, SessionTerminated
+from .errors import (
+    FuriosaRuntimeError,
+    InvalidSessionOption,
+    QueueWaitTimeout,
+    SessionClosed,
+    SessionTerminated,
+)
 from .executor import Timed
 from .handles import Handle, ReceiverBase, SubmitterBase, warn_unless_closed
 from .queues import Answer, Queues, Sizes
 from .signature import Inputs
 
-__all__ = ["Receiver", "Runner", "Runtime", "Submitter", "create_queue", "create_runner"]
+__all__ = [
+    "FuriosaRuntimeError",
+    "Receiver",
+    "Runner",
+    "Runtime",
+    "Submitter",
+    "create_queue",
+    "create_runner",
+]
 
 
 class _Closing:
@@ -33,6 +47,14 @@ class Runner(Handle, _Closing):
     def run(self, inputs: Inputs) -> list[Array]:
         """One inference. Arrays have the source model's order, shape, layout and dtype."""
         return self.run_timed(inputs).outputs
+
+    def run_with(self, outputs: Iterable[str], inputs: Mapping[str, Array]) -> list[Array]:
+        """The named outputs in that order, from all inputs by name."""
+        self._executor.require_open()
+        signature = self._executor.signature
+        indices = signature.output_indices(outputs)
+        results = self.run(signature.order_inputs(inputs))
+        return [results[index] for index in indices]
 
     def run_timed(self, inputs: Inputs) -> Timed:
         executor = self._executor

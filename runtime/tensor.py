@@ -1,12 +1,14 @@
 """The arrays of the older `session` API."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
 from ..kernels import Array
 from ..simulator.inputs import random_inputs
+from ..support.text import dimensions
+from .errors import InvalidInputType, InvalidInputValue
 from .model import Axis, DataType, TensorDesc
 
 __all__ = [
@@ -29,7 +31,23 @@ class Tensor(np.ndarray[Any, Any]):
         return np.array(self)
 
     def copy_from(self, data: Array) -> None:
-        np.copyto(self, data, casting="no")
+        """Nothing is cast or broadcast."""
+        array = np.asarray(data)
+        if array.dtype != self.dtype:
+            raise InvalidInputType(f"the data must be {self.dtype}, not {array.dtype}")
+        if array.shape != self.shape:
+            wanted, given = dimensions(self.shape), dimensions(array.shape)
+            raise InvalidInputValue(f"the data must have shape {wanted}, not {given}")
+        np.copyto(self, array)
+
+    def __eq__(self, other: object) -> Any:
+        """One answer for two tensors. With anything else, it compares by element."""
+        if isinstance(other, Tensor):
+            return self.dtype == other.dtype and np.array_equal(self.view(), other.view())
+        return self.view() == other
+
+    def __ne__(self, other: object) -> Any:
+        return not self.__eq__(other) if isinstance(other, Tensor) else self.view() != other
 
     @property
     def numpy_dtype(self) -> type:
@@ -37,6 +55,26 @@ class Tensor(np.ndarray[Any, Any]):
 
 
 class TensorArray(list[Tensor]):
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> Tensor: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> "TensorArray": ...
+    def __getitem__(self, index: SupportsIndex | slice, /) -> "Tensor | TensorArray":
+        if isinstance(index, slice):
+            return TensorArray(super().__getitem__(index))
+        return super().__getitem__(index)
+
+    def __setitem__(self, index: SupportsIndex | slice, data: Any, /) -> None:
+        """Copies into the tensors that are there."""
+        if not isinstance(index, slice):
+            self[index].copy_from(data)
+            return
+        tensors, arrays = self[index], list(data)
+        if len(arrays) != len(tensors):
+            raise InvalidInputValue(f"the slice has length {len(tensors)}, not {len(arrays)}")
+        for tensor, array in zip(tensors, arrays, strict=True):
+            tensor.copy_from(array)
+
     def is_empty(self) -> bool:
         return not self
 
