@@ -67,7 +67,12 @@ class CacheEntry:
 
     @staticmethod
     def of(name: str, data: bytes, options: Options) -> "CacheEntry | None":
+        """None if this compilation is not cached. A lifetime of 0 also empties the store."""
         if options.no_cache or options.check_values or not settings.is_enabled():
+            return None
+        if settings.lifetime().seconds == 0:
+            store, deadline = settings.store(), Deadline()
+            attempt(store, "write", deadline, lambda: store.clear(deadline.progress))
             return None
         try:
             return CacheEntry(name, data, options)
@@ -81,8 +86,6 @@ class CacheEntry:
         Its warnings and notes are given again.
         """
         key, progress = self._key, self._deadline.progress
-        if self._lifetime.seconds == 0:
-            return None
         data = self._attempt("read", lambda: self._store.get(key, progress))
         if not data or not (entry := decode(key, data)):
             return None
@@ -112,9 +115,6 @@ class CacheEntry:
 
     def put(self, result: bytes, record: CompilationRecord) -> None:
         key, store, seconds = self._key, self._store, self._lifetime.when_written
-        if seconds == 0:
-            self._attempt("write", lambda: store.delete(key))
-            return
         try:
             if _key(self._name, self._data, self._options) != key:
                 return  # The result may be of an earlier version of some file.

@@ -1,74 +1,75 @@
-"""The store that is a Redis server."""
+"""The store that is a Redis server, or a cluster of them."""
 
 import importlib
 import os
 import re
+import weakref
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
-from urllib.parse import parse_qsl, unquote
 
-from ...support.errors import UsageError
 from .records import LABEL_BYTES
+from .redis_url import RedisUrl
 from .store import CHUNK_BYTES, Listed, Progress
 
 _PREFIX, _DRAFTS, _LOCKS = "npuc:cache:", "npuc:draft:", "npuc:lock:"
 _DRAFT_SECONDS = 600
 _SOCKET_SECONDS = 3
-_ADDRESS = re.compile(r"(\[[\da-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?/?(?:(?<=/)(\d{1,6}))?")
-_PARAMETERS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+_KEYS_AT_ONCE = 1000
 
 
 class RedisStore:
     def __init__(self, url: str) -> None:
-        """The last @ ends the password, so it may hold any character unescaped but %."""
-        scheme, _, rest = url.partition("://")
-        rest, *query = re.split(r"\?(?=(?:password|ssl_\w+)=)", rest, maxsplit=1)
-        credentials, _, address = rest.rpartition("@")
-        found = _ADDRESS.fullmatch(address)
-        if not found or int(found[2] or 0) > 65535:
-            form = f"{scheme}://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]"
-            raise UsageError(f"FC_CACHE_STORE_URL is malformed; write it as {form}")
-        host, port, database = found.groups("")
-        parameters = dict(parse_qsl("".join(query)))
-        if not parameters.keys() <= set(_PARAMETERS):
-            known = ", ".join(_PARAMETERS)
-            raise UsageError(f"FC_CACHE_STORE_URL has an unknown parameter; it takes {known}")
-        user, colon, password = credentials.partition(":")
-        if not colon:
-            user, password = "", user
-        self.name = f"{scheme}://{host}:{port or 6379}/{database or 0}"
-        self._options: dict[str, Any] = {
-            "host": host.strip("[]"),
-            "port": int(port or 6379),
-            "db": int(database or 0),
-            "username": unquote(user) or None,
-            "password": unquote(password) or None,
-            "ssl": scheme.lower() == "rediss",
-            "socket_timeout": _SOCKET_SECONDS,
-            "socket_connect_timeout": _SOCKET_SECONDS,
-            **parameters,
-        }
+        self._url = RedisUrl(url)
+        self.name = self._url.name
         self._redis: Any = None
+        self._connected: Any = None
 
     def prepare(self) -> None:
+        if self._redis:
+            return
         try:
-            self._redis = importlib.import_module("redis")
+            redis = importlib.import_module("redis")
         except ImportError:
             raise OSError("it needs npuc's `redis` extra, or `pip install redis`") from None
+        self._url.check_options(redis)
+        self._redis = redis
+
+    def _new_client(self, kind: Any) -> Any:
+        """The URL's own options win over these."""
+        client = kind.from_url(
+            self._url.text,
+            socket_timeout=_SOCKET_SECONDS,
+            socket_connect_timeout=_SOCKET_SECONDS,
+            retry=self._redis.retry.Retry(self._redis.backoff.NoBackoff(), 0),
+            **({"ssl_check_hostname": True} if self._url.uses_tls else {}),  # Off before redis 6.
+        )
+        weakref.finalize(self, client.close).atexit = False
+        return client
+
+    def _connect(self) -> Any:
+        """A cluster is known by its slots, since many users may not run INFO."""
+        client = self._new_client(self._redis.Redis)
+        try:
+            client.execute_command("CLUSTER", "SLOTS")
+        except self._redis.ResponseError:
+            return client
+        client.close()
+        return self._new_client(self._redis.RedisCluster)
 
     @contextmanager
     def _client(self) -> Generator[Any]:
-        redis = self._redis
-        no_retries = redis.retry.Retry(redis.backoff.NoBackoff(), 0)
+        """It lasts as long as the store, because a cluster's is slow to set up."""
         try:
-            with redis.Redis(**self._options, retry=no_retries) as client:
-                yield client
+            if self._connected is None:
+                self._connected = self._connect()
+            yield self._connected
         except Exception as error:  # A server that is no Redis can make the client raise anything.
-            said, secret = " ".join(str(error).split()), self._options["password"]
+            said = " ".join(self._url.without_secrets(str(error)).split())
             # Redis quotes the arguments of a command that it does not know, and may cut them.
             said = re.split("with args|Protocol Error", said)[0] or type(error).__name__
-            raise OSError((said.replace(secret, "***") if secret else said)[:200]) from None
+            raise OSError(said[:200]) from None
 
     def get(self, key: str, progress: Progress) -> bytes | None:
         """Pieces of two writers' entries may meet here. Those fail the checksum."""
@@ -85,19 +86,34 @@ class RedisStore:
             if len(data) <= CHUNK_BYTES:
                 client.set(_PREFIX + key, data, ex=lifetime)
                 return
-            # The draft of a writer that dies expires by itself.
-            draft = _DRAFTS + os.urandom(16).hex()
+            # The draft of a writer that dies expires by itself. The braces put it in the entry's
+            # slot of a cluster, which cannot rename from one slot to another.
+            name = _PREFIX + key
+            draft = f"{_DRAFTS}{{{name}}}:{os.urandom(16).hex()}"
             client.set(draft, b"", ex=_DRAFT_SECONDS)
             for start in range(0, len(data), CHUNK_BYTES):
                 client.append(draft, piece := data[start : start + CHUNK_BYTES])
                 progress(len(piece))
-            swap = client.pipeline().rename(draft, name := _PREFIX + key)
-            (swap.persist(name) if lifetime is None else swap.expire(name, lifetime)).execute()
+            client.rename(draft, name)
+            if lifetime is None:
+                client.persist(name)
+            else:
+                client.expire(name, lifetime)
 
     def delete(self, *keys: str) -> None:
         with self._client() as client:
             for key in keys:
                 client.delete(_PREFIX + key)
+
+    def clear(self, progress: Progress) -> None:
+        with self._client() as client:
+            names: Iterator[bytes] = client.scan_iter(f"{_PREFIX}*", _KEYS_AT_ONCE)
+            while batch := list(islice(names, _KEYS_AT_ONCE)):
+                pipeline = client.pipeline(transaction=False)
+                for name in batch:  # One command cannot name keys of several slots.
+                    pipeline.delete(name)
+                pipeline.execute()
+                progress(CHUNK_BYTES)
 
     def acquire(self, name: str, token: str, seconds: int) -> bool:
         """False if another holds the lock."""
@@ -110,7 +126,7 @@ class RedisStore:
 
     def entries(self) -> Iterator[Listed]:
         with self._client() as client:
-            for name in set(client.scan_iter(f"{_PREFIX}*", 1000)):
+            for name in set(client.scan_iter(f"{_PREFIX}*", _KEYS_AT_ONCE)):
                 size, start = client.strlen(name), client.getrange(name, 0, LABEL_BYTES - 1)
                 if size:
                     yield Listed(name.decode(errors="replace").removeprefix(_PREFIX), size, start)

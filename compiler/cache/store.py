@@ -40,6 +40,10 @@ class Store(Protocol):
     def get(self, key: str, progress: Progress) -> bytes | None: ...
     def put(self, key: str, data: bytes, lifetime: int | None, progress: Progress) -> None: ...
     def delete(self, *keys: str) -> None: ...
+    def clear(self, progress: Progress) -> None:
+        """Remove every entry. Each step counts as a piece, so that many are no stall."""
+        ...
+
     def entries(self) -> Iterator[Listed]: ...
     def tidy(self) -> None:
         """Remove what nobody will read again, if the store does not do so itself."""
@@ -83,6 +87,11 @@ class FolderStore:
     def delete(self, *keys: str) -> None:
         for key in keys:
             self._path(key).unlink(missing_ok=True)
+
+    def clear(self, progress: Progress) -> None:
+        for path in filter(Path.is_file, self._files(_ENTRY)):
+            path.unlink(missing_ok=True)
+            progress(CHUNK_BYTES)
 
     def _files(self, pattern: re.Pattern[str]) -> list[Path]:
         names = os.listdir(self.folder) if self.folder.exists() else []

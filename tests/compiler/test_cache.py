@@ -7,11 +7,13 @@ import subprocess
 import sys
 import time
 import warnings
+from urllib.parse import quote
 
 import pytest
 
 from helpers.onnx_models import scaling_model
 from helpers.paths import DIGITS, ROOT, command
+from helpers.redis_cluster import redis_cluster
 from helpers.servers import PASSWORD, eventually, free_port, redis_server
 from npuc.compiler import Options, compile, driver
 from npuc.compiler.cache import CacheEntry, deadline, settings, store, upkeep
@@ -58,6 +60,21 @@ def hits(monkeypatch):
 def server(tmp_path):
     with redis_server(tmp_path) as server:
         yield server
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["plain", "tls"])
+def started_cluster(request, tmp_path_factory):
+    with redis_cluster(tmp_path_factory.mktemp("cluster"), tls=request.param) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(started_cluster, folder, monkeypatch):
+    monkeypatch.setenv("FC_CACHE_STORE_URL", started_cluster.url)
+    monkeypatch.setattr(deadline, "_SECONDS", 60)  # A busy machine is slow to meet three servers.
+    for node in started_cluster.nodes:
+        node.flushall()
+    return started_cluster
 
 
 def test_a_hit_gives_the_same_bytes_and_imports_no_compiler(tmp_path):
@@ -229,7 +246,8 @@ def test_each_lifetime(kind, hits, monkeypatch, request):
             assert left == pytest.approx([x or -1 for x in stored], abs=60)
         return stored
 
-    assert [hits(), hits(), lifetimes()] == [False, True, [30 * 86400]]
+    assert [hits(), hits(), hits(batch_size=2)] == [False, True, False]
+    assert lifetimes() == [30 * 86400] * 2
     monkeypatch.setenv("FC_CACHE_LIFETIME", "0")
     assert [hits(), hits(), lifetimes()] == [False, False, []]
     monkeypatch.setenv("FC_CACHE_LIFETIME", "-1")
@@ -261,15 +279,88 @@ def test_a_large_entry_goes_through_redis_in_pieces(server, hits, monkeypatch, t
     assert [hits(model), hits(model)] == [False, True]
 
 
+def test_a_lifetime_of_0_removes_any_number_of_entries_and_nothing_else(server, monkeypatch):
+    server.client.mset({"theirs": 1} | {f"npuc:cache:{number:064x}": 1 for number in range(2500)})
+    monkeypatch.setenv("FC_CACHE_STORE_URL", server.urls["redis"])
+    monkeypatch.setenv("FC_CACHE_LIFETIME", "0")
+    compile(IDENTITY, no_cache=True)
+    assert server.client.dbsize() == 2501
+    compile(IDENTITY)
+    assert server.client.keys() == [b"theirs"]
+
+
+def test_a_cluster_holds_entries_and_locks_on_all_its_nodes(cluster, hits, monkeypatch):
+    assert [hits(), hits()] == [False, True]
+    (redis := settings.store()).prepare()
+    for key in (keys := [f"{number:064x}" for number in range(8)]):
+        redis.put(key, data := key.encode() * (store.CHUNK_BYTES // 50), 5000, int)
+        assert redis.get(key, int) == data
+        assert [redis.acquire(key, token, 60) for token in "ab"] == [True, False]
+        redis.release(key, "a")
+    for node in cluster.nodes:
+        assert min(map(node.ttl, node.keys())) > 4000
+    assert sum(node.dbsize() for node in cluster.nodes) == len(keys) + 1
+    assert len(upkeep.prune().entries) == len(keys)  # They have no labels.
+    assert hits()
+    for key in keys:
+        redis.put(key, b"small", None, int)
+    monkeypatch.setenv("FC_CACHE_LIFETIME", "0")
+    assert not hits()
+    assert [node.dbsize() for node in cluster.nodes] == [0, 0, 0]
+
+
+def test_a_cluster_has_no_second_database(cluster, monkeypatch):
+    monkeypatch.setenv("FC_CACHE_STORE_URL", f"{cluster.url}{'?&'['?' in cluster.url]}db=1")
+    with pytest.warns(NpucWarning, match="cannot read.*/1: .*not allowed in cluster mode"):
+        compile(IDENTITY)
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_a_urls_options_reach_the_library(protocol, server, hits, monkeypatch):
+    query = f"db=3&protocol={protocol}&socket_timeout=30&client_name=mine&password={PASSWORD}"
+    monkeypatch.setenv("FC_CACHE_STORE_URL", f"redis://127.0.0.1:{server.port}?{query}")
+    assert [hits(), hits()] == [False, True]
+    assert list(server.client.info("keyspace")) == ["db3"]
+    assert upkeep.list_entries().store == f"redis://127.0.0.1:{server.port}/3"
+    (redis := settings.store()).prepare()
+    assert redis.get("absent", int) is None
+    clients = {(x["name"], x["resp"]) for x in server.client.client_list() if x["db"] == "3"}
+    assert clients == {("mine", str(protocol))}
+
+
+@pytest.mark.parametrize(
+    "login", ["me:a?b=c@d/e#f:g", f"me:{quote('a?b=c@d/e#f:g', safe='')}", PASSWORD]
+)
+def test_a_password_needs_no_escapes_and_its_user_few_rights(login, server, hits, monkeypatch):
+    rights = "on >a?b=c@d/e#f:g ~npuc:* +@read +@write +@connection"
+    server.client.execute_command("ACL", "SETUSER", "me", *rights.split())
+    monkeypatch.setenv("FC_CACHE_STORE_URL", f"redis://{login}@127.0.0.1:{server.port}?db=2")
+    assert [hits(), hits()] == [False, True]
+
+
+def test_tls_with_a_clients_certificate(server, hits, monkeypatch, tmp_path):
+    public, private = tmp_path / "loopback.crt", tmp_path / "loopback.key"
+    server.client.config_set("tls-ca-cert-file", str(public))
+    server.client.config_set("tls-auth-clients", "yes")
+    url = server.urls["rediss"]
+    monkeypatch.setenv("FC_CACHE_STORE_URL", f"{url}&ssl_certfile={public}&ssl_keyfile={private}")
+    assert [hits(), hits()] == [False, True]
+    monkeypatch.setenv("FC_CACHE_STORE_URL", url)
+    with pytest.warns(NpucWarning, match="cannot read"):
+        assert not hits()
+
+
 @pytest.mark.parametrize(
     ("trouble", "message"),
     [
         ("unreachable", "cannot read.*refused"),
         ("stalled", "cannot read.*did not answer"),
+        ("socket_timeout", "cannot read.*Timeout"),
         ("read-only", "cannot write.*permissions"),
         ("full", "cannot write.*maxmemory"),
         ("wrong password", "cannot read.*invalid"),
         ("unknown certificate", "cannot read.*CERTIFICATE_VERIFY_FAILED"),
+        ("another host's certificate", "cannot read.*not valid for 'localhost'"),
         ("read-only folder", "cannot write"),
     ],
 )
@@ -280,6 +371,11 @@ def test_a_failing_store_costs_one_warning(trouble, message, server, folder, mon
             url = url.replace(str(server.port), str(free_port()))
         case "stalled":
             server.process.send_signal(signal.SIGSTOP)
+        case "socket_timeout":
+            url += "?socket_timeout=0.01"
+            server.process.send_signal(signal.SIGSTOP)
+        case "another host's certificate":
+            url = server.urls["rediss"].replace("@127.0.0.1", "@localhost")
         case "read-only":
             server.client.execute_command("ACL", "SETUSER", "default", "-@write")
         case "full":
@@ -322,7 +418,11 @@ def test_a_failing_store_costs_one_warning(trouble, message, server, folder, mon
         ("FC_CACHE_STORE_URL", ":s3cr3t@127.0.0.1:1"),
         ("FC_CACHE_STORE_URL", "http://u:s3cr3t@127.0.0.1:1"),
         ("FC_CACHE_STORE_URL", "redis://127.0.0.1:1?s3cr3t=1"),
-        ("FC_CACHE_STORE_URL", "redis://127.0.0.1:1?password=top@s3cr3t"),
+        ("FC_CACHE_STORE_URL", "redis://127.0.0.1:1?password=top@s3cr3t&db=one"),
+        ("FC_CACHE_STORE_URL", "redis://127.0.0.1:1?s3cr3t"),
+        ("FC_CACHE_STORE_URL", "redis://:s3cr3t@127.0.0.1:1?protocol=9"),
+        ("FC_CACHE_STORE_URL", "redis://:s3cr3t@127.0.0.1:1?decode_responses=1"),
+        ("FC_CACHE_STORE_URL", "redis://:s3cr3t@127.0.0.1:1?ssl_ca_certs=file"),
     ],
 )
 def test_a_wrong_setting_is_named_and_no_password_is(name, value, monkeypatch):
