@@ -2,11 +2,13 @@
 
 import json
 import zlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
+from ..runtime import TensorDesc
 from .errors import RequestError, TooLarge
-from .loaded_model import InferResponse
-from .tensors import InferRequest, InputTensor, datatype, raw, refuse_extensions
+from .loaded_model import InferResponse, LoadedModel
+from .tensors import InferRequest, InputTensor, datatype, names_of, raw, refuse_extensions
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 _SPARE_BYTES, _VALUE_BYTES = 1 << 20, 96
@@ -79,12 +81,28 @@ def _tensors(request: dict[str, Any], key: str) -> list[tuple[dict[str, Any], di
     return pairs
 
 
-def read_query(body: bytes, length: str | None, values: int) -> tuple[InferRequest, ResponseFormat]:
-    """Parse an inference request. `values` is the most elements that the model takes."""
+def _read_raw(body: bytes, inputs: Sequence[TensorDesc]) -> tuple[InferRequest, ResponseFormat]:
+    """Triton's raw binary request: the body is one sample, and every output is binary."""
+    if len(inputs) != 1:
+        raise RequestError(
+            f"a request whose {JSON_LENGTH} is 0 holds one input, and the model has {len(inputs)}"
+        )
+    (only,), (name,) = inputs, names_of(inputs, "input")
+    tensor = InputTensor(name, datatype(only.numpy_dtype), only.shape, body)
+    return InferRequest([tensor], [], {}), ResponseFormat("", {}, all_binary=True)
+
+
+def read_query(
+    body: bytes, length: str | None, loaded: LoadedModel
+) -> tuple[InferRequest, ResponseFormat]:
+    """Parse an inference request. `length` is the header that gives the size of its JSON."""
     text = str(len(body)) if length is None else length
     if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= len(body)):
         raise RequestError(f"{JSON_LENGTH} must be a number of bytes within the body")
-    request, rest = parse_object(body[: int(text)], values), memoryview(body)[int(text) :]
+    if length is not None and not int(text):
+        return _read_raw(body, loaded.model.inputs())
+    request = parse_object(body[: int(text)], loaded.most_values)
+    rest = memoryview(body)[int(text) :]
     inputs: list[InputTensor] = []
     for tensor, parameters in _tensors(request, "inputs"):
         name, kind = (member(tensor, key, str, optional=False) for key in ("name", "datatype"))

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +13,12 @@ from ..compiler.options import with_config
 from ..isa.formats import all_formats
 from ..support.errors import NpucError, NpucWarning
 from ..support.parsing.documents import MAX_DOCUMENT_BYTES
+from ..support.text import shorten
 from .errors import Forbidden
 from .settings import DEFAULT_VERSION, ModelSettings, path_segment, read_models
+from .triton_config import read_triton_config
 
+_TRITON_CONFIG = "config.pbtxt"
 _settings = ModelSettings.model_construct
 Key = tuple[str, str]
 """A model's name and version."""
@@ -74,7 +78,7 @@ class ModelFinder:
                     self._warn_once(str(error))
         yield from listed
         named = {os.path.realpath(model.path) for model in listed}
-        suffixes = _suffixes()
+        suffixes, configured = _suffixes(), defaultdict[str, list[ModelSettings]](list)
         for file in (*_matching(root, "*", suffixes), *_matching(root, "*/*/model.*", suffixes)):
             *folders, _ = file.relative_to(root).parts
             try:
@@ -84,8 +88,33 @@ class ModelFinder:
                 continue
             # Without the settings that its list holds, a model might answer differently.
             word = rf"(?<![\w.-]){re.escape(file.relative_to(root).as_posix())}(?![\w.-])"
-            if os.path.realpath(file) not in named and not re.search(word, unread):
-                yield _settings(name=name, path=file, version=version)
+            if os.path.realpath(file) in named or re.search(word, unread):
+                continue
+            model = _settings(name=name, path=file, version=version)
+            if folders and os.path.lexists(root / name / _TRITON_CONFIG):
+                configured[name].append(model)
+            else:
+                yield model
+        for name, versions in configured.items():
+            yield from self._with_triton_config(root / name / _TRITON_CONFIG, versions)
+        for file in _matching(root, f"*/{_TRITON_CONFIG}", (".pbtxt",)):
+            if file.parent.name not in configured:
+                reason = "it applies only to VERSION/model.* files that no YAML list names"
+                self._warn_once(f"{file} has no effect, as {reason}")
+
+    def _with_triton_config(self, file: Path, models: list[ModelSettings]) -> list[ModelSettings]:
+        """`models` are the versions of the model whose folder holds `file`."""
+        try:
+            if not (self._is_inside(file) and file.is_file()):
+                raise NpucError(f"{file}: it is not a file in the model repository")
+            config = read_triton_config(file, {model.version for model in models})
+        except NpucError as error:
+            return [model.model_copy(update={"error": str(error)}) for model in models]
+        if config.ignored:
+            fields = shorten(", ".join(config.ignored), 400)
+            self._warn_once(f"{file}: these fields have no effect: {fields}")
+        own = {"batch_size": config.batch_size, "max_batch_delay_ms": config.max_batch_delay_ms}
+        return [x.model_copy(update=own) for x in models if x.version in config.versions]
 
     def _warn_once(self, problem: str) -> None:
         if problem not in self._warned:

@@ -103,7 +103,7 @@ class _Routes:
         name, version = _model(request)
         body, length = await self._body(request), request.headers.get(bodies.JSON_LENGTH)
         with self.service.inference(name, version, "http") as loaded:
-            query, response_format = bodies.read_query(body, length, loaded.most_values)
+            query, response_format = bodies.read_query(body, length, loaded)
             reply = await _while_connected(request, loaded.infer(query))
         head, tails = bodies.write_reply(name, reply, response_format)
         if not tails:

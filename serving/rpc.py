@@ -12,7 +12,7 @@ from .tensors import InferRequest, InputTensor, datatype, raw, refuse_extensions
 grpc: Any = importlib.import_module("grpc")  # It has no type annotations.
 
 _TENSOR = "1 string name, 2 string datatype, 3 repeated int64 shape"
-_HEAD = "1 string model_name, 2 string model_version, 3 string id, 4 map Parameter parameters"
+_HEAD = "1 string model_name, 2 string model_version, 3 string id"
 pb = define(
     "npuc.inference",
     {
@@ -30,9 +30,10 @@ pb = define(
         "7 repeated double doubles",
         "Tensor": f"{_TENSOR}, 4 map Parameter parameters, 5 Contents contents",
         "Wanted": "1 string name, 2 map Parameter parameters",
-        "Query": f"{_HEAD}, 5 repeated Tensor inputs, 6 repeated Wanted outputs, "
-        "7 repeated bytes raw",
-        "Reply": f"{_HEAD}, 5 repeated Tensor outputs, 6 repeated bytes raw",
+        "Query": f"{_HEAD}, 4 map Parameter parameters, 5 repeated Tensor inputs, "
+        "6 repeated Wanted outputs, 7 repeated bytes raw",
+        "Reply": f"{_HEAD}, 4 map bytes parameters, 5 repeated Tensor outputs, "
+        "6 repeated bytes raw",
         "IndexQuery": "1 string repository_name, 2 bool ready",
         "Entry": "1 string name, 2 string version, 3 string state, 4 string reason",
         "Index": "1 repeated Entry models",
@@ -53,6 +54,16 @@ _REPOSITORY = "RepositoryIndex", "RepositoryModelLoad", "RepositoryModelUnload"
 
 def _contents(tensor: Any) -> Any:
     return getattr(tensor.contents, _CONTENTS.get(tensor.datatype, "integers"))
+
+
+def _parameter(value: float | str) -> bytes:
+    """A response's parameter, encoded.
+
+    KServe's and the vendor's messages have no double, so a float goes as text and then as a double.
+    A parser keeps the last member of a oneof that it knows.
+    """
+    forms = (str(value), value) if isinstance(value, float) else (value,)
+    return b"".join(pb.Parameter(**{_CHOICES[type(x)]: x}).SerializeToString() for x in forms)
 
 
 def _query(request: Any) -> InferRequest:
@@ -101,7 +112,7 @@ class _Calls:
             version, outputs, parameters = await loaded.infer(_query(request))
         reply = pb.Reply(model_name=request.model_name, model_version=version, id=request.id)
         for name, value in parameters.items():
-            setattr(reply.parameters[name], _CHOICES[type(value)], value)
+            reply.parameters[name] = _parameter(value)
         binary = (
             request.raw or not request.inputs or any(x.dtype == "float16" for x in outputs.values())
         )

@@ -27,6 +27,7 @@ from ..support.parsing.schema import (
 )
 
 DEFAULT_VERSION = "default"
+MAX_BATCH_DELAY_MS = 10_000.0
 _FILE_OPTIONS = ("config", "machine_file")
 
 
@@ -65,7 +66,7 @@ class _ModelEntry(Schema):
     npu_device: Text | None = None
     batch_size: Annotated[int | None, between(1, MAX_BATCH)] = None
     worker_num: Annotated[int | None, between(1, MAX_WORKERS)] = None
-    max_batch_delay_ms: Annotated[float, between(0.0, 10_000.0)] = 0.0
+    max_batch_delay_ms: Annotated[float, between(0.0, MAX_BATCH_DELAY_MS)] = 0.0
     compiler_config: dict[str, Any] = Field(default_factory=dict[str, Any])
 
     @field_validator("compiler_config")
@@ -89,7 +90,7 @@ class ModelSettings(_ModelEntry):
     confined: bool = False
     """Whether it was found in the repository. Its files must then lie there too."""
     error: str = ""
-    """Why it cannot load, if it is a placeholder for a list of models that cannot be read."""
+    """Why it cannot load, if the file that holds its settings cannot be read."""
 
     @property
     def files(self) -> list[Path]:

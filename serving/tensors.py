@@ -70,7 +70,9 @@ def decode(
 ) -> tuple[list[Array], int]:
     """The arrays in the model's order, and how many samples they hold, up to `most`."""
     names = names_of(descriptions, "input")
-    named = known_names("input", [tensor.name for tensor in given], descriptions)
+    # The vendor's server reads no names, so its clients make them up. One input needs none.
+    sole = len(given) == len(names) == 1
+    named = names if sole else known_names("input", [x.name for x in given], descriptions)
     by_name = dict(zip(named, given, strict=True))
     if missing := [name for name in names if name not in by_name]:
         raise RequestError(f"input {missing[0]!r} is missing")
@@ -78,7 +80,16 @@ def decode(
     counts = {_samples(tensor, wanted, most) for tensor, wanted in pairs}
     if len(counts) > 1:
         raise RequestError("the inputs hold different numbers of samples")
-    return [_array(tensor, wanted.numpy_dtype) for tensor, wanted in pairs], max(counts, default=1)
+    arrays = [
+        _array(tensor, wanted.numpy_dtype).reshape((*tensor.shape[:1], *wanted.shape[1:]))
+        for tensor, wanted in pairs
+    ]
+    return arrays, max(counts, default=1)
+
+
+def _squeezed(shape: Sequence[int]) -> list[int]:
+    """An axis of size 1 may lie anywhere: a grey image has the same bytes as NCHW and as NHWC."""
+    return [size for size in shape if size != 1]
 
 
 def _samples(tensor: InputTensor, wanted: TensorDesc, most: int) -> int:
@@ -86,17 +97,18 @@ def _samples(tensor: InputTensor, wanted: TensorDesc, most: int) -> int:
         raise RequestError(
             f"input {tensor.name!r} must be {kind}, not {shorten(tensor.datatype, 40)}"
         )
-    if (shape := tuple(tensor.shape)) == wanted.shape:
+    shape = tuple(tensor.shape)
+    same_rank = len(shape) == len(wanted.shape)
+    same_sample = same_rank and _squeezed(shape[1:]) == _squeezed(wanted.shape[1:])
+    if same_sample and shape[:1] == wanted.shape[:1]:
         return 1
-    if most > 1 and shape and shape[1:] == wanted.shape[1:]:
+    if most > 1 and same_sample:
         samples, rest = divmod(shape[0], wanted.shape[0])
         if not rest and 1 <= samples <= most:
             return samples
     batch = f", or up to {most} of those joined along the first axis" * (most > 1)
     found = shorten(str(list(shape[:16])), 100)
-    found += "; set the model's batch_size for more" * (
-        len(shape) > 1 and shape[1:] == wanted.shape[1:]
-    )
+    found += "; set the model's batch_size for more" * (len(shape) > 1 and same_sample)
     raise RequestError(
         f"input {tensor.name!r} must have shape {list(wanted.shape)}{batch}, not {found}"
     )

@@ -12,6 +12,7 @@ import grpc
 import numpy as np
 import pytest
 from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.http import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from helpers.clients import WAYS, Client
@@ -19,6 +20,7 @@ from helpers.graphs import DELAY, ECHO, TALL, program
 from helpers.paths import DIGITS
 from helpers.servers import eventually, model_server
 from npuc.runtime import sync
+from npuc.serving.messages import define
 from npuc.simulator.inputs import random_inputs
 
 MIXED = b"""graph.model do {
@@ -183,7 +185,8 @@ def test_each_sequence_has_a_state_of_its_own(client):
     [
         ("echo", {"x": X.T}, None, "400 INVALID_ARGUMENT", r"shape \[1, 2\], not \[2, 1\]"),
         ("echo", {"x": X.astype("f4")}, None, "400 INVALID_ARGUMENT", "INT32, not FP32"),
-        ("echo", {"z": X}, None, "400 INVALID_ARGUMENT", "unknown input 'z'"),
+        ("echo", {"x": X, "z": X}, None, "400 INVALID_ARGUMENT", "unknown input 'z'"),
+        ("mixed", {"z": X}, None, "400 INVALID_ARGUMENT", "unknown input 'z'"),
         ("echo", {"x": X}, "z", "400 INVALID_ARGUMENT", "unknown output 'z'"),
         ("echo", {}, None, "400 INVALID_ARGUMENT", "'x' is missing"),
         ("absent", {"x": X}, None, "404 NOT_FOUND", "no model 'absent'"),
@@ -305,3 +308,65 @@ def test_grpc_with_typed_contents_damage_and_the_vendors_service(server):
     assert {x.state for x in service_pb2.RepositoryIndexResponse.FromString(ready).models} == {
         "READY"
     }
+
+
+def test_a_sole_input_under_any_name_with_its_unit_axis_anywhere(client):
+    """As the vendor's sample request and its manual's program send it."""
+    runner = sync.create_runner(program(DIGITS))
+    images = [random_inputs(runner.inputs, seed)[0] for seed in range(2)]
+    expected, output = np.concatenate([runner.run(x)[0] for x in images]), runner.outputs[0].name
+    for shape in ((1, 8, 8, 1), (1, 1, 8, 8), (2, 1, 8, 8)):
+        batch = np.concatenate(images[: shape[0]]).reshape(shape)
+        actual = client.infer("digits", {"picture": batch}, output)
+        np.testing.assert_array_equal(actual, expected[: shape[0]])
+    for shape in ((1, 4, 16, 1), (8, 8, 1, 1), (1, 8, 8)):
+        with pytest.raises(InferenceServerException, match="must have shape"):
+            client.infer("digits", {"picture": images[0].reshape(shape)})
+    with pytest.raises(InferenceServerException, match="must have shape"):
+        client.infer("tall", {"x": np.zeros((1, 8, 96, 64), np.float32)})
+
+
+def test_tritons_raw_binary_request(server):
+    header = "Inference-Header-Content-Length"
+    runner = sync.create_runner(program(DIGITS))
+    (image,) = random_inputs(runner.inputs, seed=3)
+    with closing(HTTPConnection(server.http, timeout=60)) as connection:
+        connection.request("POST", "/v2/models/digits/infer", image.tobytes(), {header: "0"})
+        response = connection.getresponse()
+        assert response.status == 200
+        result = InferenceServerClient.parse_response_body(
+            response.read(), header_length=int(response.headers[header])
+        )
+    output = runner.outputs[0].name
+    assert result.get_output(output)["parameters"] == {"binary_data_size": 10}
+    np.testing.assert_array_equal(result.as_numpy(output), runner.run(image)[0], strict=True)
+    for model, size, message in (
+        ("digits", 128, "has 128 bytes, and its shape needs 64"),
+        ("digits", 0, "has 0 bytes"),
+        ("mixed", 8, "holds one input, and the model has 6"),
+    ):
+        status, text = server.request(f"/v2/models/{model}/infer", bytes(size), {header: "0"})
+        assert (status, message in text) == (400, True)
+
+
+def test_a_client_without_double_parameters_reads_the_latency_as_text(server):
+    """KServe's messages are such. Its package needs an older protobuf than the tests use."""
+    kserve = define(
+        "kserve",
+        {
+            "InferParameter": "1 oneof bool bool_param, 2 oneof int64 int64_param, "
+            "3 oneof string string_param",
+            "ModelInferResponse": "4 map InferParameter parameters",
+        },
+    )
+    tensor = {key: GOOD[key] for key in ("name", "datatype", "shape")}
+    request = service_pb2.ModelInferRequest(
+        model_name="echo", inputs=[tensor], raw_input_contents=[X.tobytes()]
+    )
+    with grpc.insecure_channel(server.grpc) as channel:
+        infer = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+        reply = infer(request.SerializeToString())
+    plain = kserve.ModelInferResponse.FromString(reply).parameters
+    latency = service_pb2.ModelInferResponse.FromString(reply).parameters["simulated_latency_us"]
+    assert float(plain["simulated_latency_us"].string_param) == latency.double_param > 0
+    assert plain["batch_size"].int64_param == 1
