@@ -26,6 +26,10 @@ class NotLoaded(RequestError):
     http, grpc = 400, "FAILED_PRECONDITION"
 
 
+class TimedOut(RequestError):
+    http, grpc = 408, "DEADLINE_EXCEEDED"
+
+
 class TooLarge(RequestError):
     http, grpc = 413, "RESOURCE_EXHAUSTED"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -35,6 +35,9 @@ class Metrics:
             "Inference requests, by gRPC's name for their status",
             (*_MODEL, "protocol", "status"),
             registry=registry,
+        )
+        self.in_flight = Gauge(
+            "npuc_in_flight_bytes", "The bytes of the open requests' bodies", registry=registry
         )
         self.wall = Histogram(
             "npuc_request_wall_seconds",

@@ -1,6 +1,7 @@
 """The protocol over HTTP."""
 
 import asyncio
+import io
 import json
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -14,14 +15,21 @@ from . import bodies
 from .errors import Cancelled, Forbidden, RequestError, TooLarge, as_request_error
 from .service import Service
 
-_STALL_SECONDS = 60
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
 T = TypeVar("T")
 Handler = Callable[[Request], Awaitable[object]]
 
 
 def _json(content: object, status: int = 200) -> Response:
-    challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return Response(json.dumps(content), status, challenge, "application/json")
+    return Response(json.dumps(content), status, _HEADERS.get(status), "application/json")
+
+
+def _refusal(error: RequestError) -> Response:
+    return _json({"error": str(error)}, error.http)
+
+
+def _too_large(limit: int) -> TooLarge:
+    return TooLarge(f"the body is above the limit of {limit:,} bytes")
 
 
 def _model(request: Request) -> tuple[str, str]:
@@ -56,25 +64,29 @@ class _Routes:
     def __init__(self, service: Service) -> None:
         self.service = service
 
-    async def _body(self, request: Request) -> bytes:
-        limit, loop = self.service.settings.max_body, asyncio.get_running_loop()
-        refusal = TooLarge(f"the body is above the limit of {limit:,} bytes")
-        if int(request.headers.get("content-length", 0)) > limit:
-            raise refusal
-        body = bytearray()
-        try:
-            async with asyncio.timeout(_STALL_SECONDS) as deadline:
-                async for piece in request.stream():
-                    body += piece
-                    if len(body) > limit:
-                        raise refusal
-                    deadline.reschedule(loop.time() + _STALL_SECONDS)
-        except (ClientDisconnect, TimeoutError):
-            raise RequestError("the body stopped coming") from None
-        return bodies.inflate(bytes(body), request.headers.get("content-encoding", ""), limit)
+    async def _body(self, request: Request, hold: Callable[[int], None]) -> bytes:
+        limit, uploads = self.service.settings.max_body, self.service.uploads
+        if (length := int(request.headers.get("content-length", 0))) > limit:
+            raise _too_large(limit)
+        uploads.require_room(length)  # Only bytes that arrive are held, or a header could hog room.
+        with io.BytesIO() as buffer:
+            try:
+                async with uploads.deadline():
+                    async for piece in request.stream():
+                        if (size := buffer.tell() + len(piece)) > limit:
+                            raise _too_large(limit)
+                        hold(size)
+                        buffer.write(piece)
+            except ClientDisconnect:
+                raise Cancelled("the client has gone") from None
+            body = buffer.getvalue()
+        body = bodies.inflate(body, request.headers.get("content-encoding", ""), limit)
+        hold(len(body))
+        return body
 
     async def _options(self, request: Request) -> dict[str, Any]:
-        return bodies.parse_object((await self._body(request)).strip() or b"{}")
+        with self.service.uploads.account() as hold:
+            return bodies.parse_object((await self._body(request, hold)).strip() or b"{}")
 
     async def live(self, request: Request) -> object:
         return {"live": True}
@@ -101,10 +113,11 @@ class _Routes:
 
     async def infer(self, request: Request) -> object:
         name, version = _model(request)
-        body, length = await self._body(request), request.headers.get(bodies.JSON_LENGTH)
-        with self.service.inference(name, version, "http") as loaded:
-            query, response_format = bodies.read_query(body, length, loaded)
-            reply = await _while_connected(request, loaded.infer(query))
+        with self.service.uploads.account() as hold:
+            body, length = await self._body(request, hold), request.headers.get(bodies.JSON_LENGTH)
+            with self.service.inference(name, version, "http") as loaded:
+                query, response_format = bodies.read_query(body, length, loaded)
+                reply = await _while_connected(request, loaded.infer(query))
         head, tails = bodies.write_reply(name, reply, response_format)
         if not tails:
             return Response(head, media_type="application/json")
@@ -135,8 +148,8 @@ def _guarded(service: Service, handler: Handler, public: bool) -> Handler:
                     raise Forbidden("a server without a token takes no requests from web pages")
             result = await handler(request)
         except Exception as error:
-            failure = as_request_error(error)
-            return _json({"error": str(failure)}, failure.http)
+            # In a variable, the error would form a cycle with this frame, and keep the body alive.
+            return _refusal(as_request_error(error))
         return result if isinstance(result, Response) else _json(result)
 
     return answer

@@ -1,9 +1,13 @@
 """The protocol over gRPC, with the repository's calls under both Triton's and Warboy's names."""
 
+import asyncio
 import importlib
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from ..support.errors import NpucError
 from .errors import RequestError, as_request_error
 from .messages import define
 from .service import Service
@@ -50,6 +54,8 @@ _CONTENTS = {
 }
 _CHOICES = {float: "real", int: "integer", str: "text"}
 _REPOSITORY = "RepositoryIndex", "RepositoryModelLoad", "RepositoryModelUnload"
+_GOODBYE_SECONDS = 0.5
+_Call = Callable[[Any], Awaitable[Any]]
 
 
 def _contents(tensor: Any) -> Any:
@@ -136,51 +142,94 @@ class _Calls:
         return pb.Empty()
 
 
-def _guarded(
-    service: Service, kind: Any, call: Callable[[Any], Awaitable[Any]], public: bool
-) -> Any:
-    async def answer(data: bytes, context: Any) -> bytes:
+def _status(error: RequestError) -> tuple[Any, str]:
+    """It travels in a header, which clients limit to 8 KiB."""
+    return grpc.StatusCode[error.grpc], str(error)[:600]
+
+
+class GrpcServer:
+    def __init__(self, service: Service) -> None:
+        self._service, calls = service, _Calls(service)
+        self._open_calls = 0
+        table = {
+            "ServerLive": (None, calls.live),
+            "ServerReady": (None, calls.ready),
+            "ServerMetadata": (pb.Empty, calls.server),
+            "ModelReady": (pb.ModelName, calls.model_ready),
+            "ModelMetadata": (pb.ModelName, calls.model),
+            "ModelInfer": (pb.Query, calls.infer),
+            "RepositoryIndex": (pb.IndexQuery, calls.index),
+            "RepositoryModelLoad": (pb.Change, calls.load),
+            "RepositoryModelUnload": (pb.Change, calls.unload),
+        }
+        # gRPC reads a unary call's whole message before its handler can check or limit anything.
+        # A stream of one message is the same on the wire.
+        methods = {
+            name: grpc.stream_unary_rpc_method_handler(partial(self._answer, kind, call))
+            for name, (kind, call) in table.items()
+        }
+        repository = {name: methods[name] for name in _REPOSITORY}
+        services = {
+            "inference.GRPCInferenceService": methods,
+            "inference.model_repository.ModelRepositoryService": repository,
+        }
+        self._server = grpc.aio.server(
+            handlers=[grpc.method_handlers_generic_handler(*item) for item in services.items()],
+            options=[
+                ("grpc.max_receive_message_length", service.settings.max_body),
+                ("grpc.so_reuseport", 0),  # Or a second server would silently share the port.
+                ("grpc.http2.bdp_probe", 0),  # Or it would buffer megabytes of each unread call.
+            ],
+        )
+
+    async def start(self, address: str) -> None:
         try:
-            if not public:
-                service.authorise(dict(context.invocation_metadata()).get("authorization"))
-            try:
-                request = kind.FromString(data)
-            except Exception:  # gRPC itself would call this an internal error.
-                raise RequestError("the message is malformed") from None
-            return (await call(request)).SerializeToString()
+            self._server.add_insecure_port(address)
+        except RuntimeError:
+            raise NpucError(f"cannot listen for gRPC on {address}") from None
+        await self._server.start()
+
+    async def stop(self, seconds: float) -> bool:
+        """Whether every call ended in time."""
+        stopping = asyncio.create_task(self._server.stop(seconds + _GOODBYE_SECONDS))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                # gRPC also waits for each client to acknowledge, which a stalled one never does.
+                while not stopping.done():
+                    idle = not self._open_calls
+                    await asyncio.wait([stopping], timeout=_GOODBYE_SECONDS)
+                    if idle and not self._open_calls:
+                        break
+        in_time = stopping.done() or not self._open_calls
+        await self._server.stop(0)
+        await stopping
+        return in_time
+
+    def _ended(self, context: Any) -> None:
+        self._open_calls -= 1
+
+    async def _answer(self, kind: Any, call: _Call, messages: object, context: Any) -> bytes:
+        """A `kind` of None is a health check, which needs no token and whose message is empty."""
+        self._open_calls += 1
+        context.add_done_callback(self._ended)
+        try:
+            reply = await (self._read_and_call(kind, call, context) if kind else call(None))
+            return reply.SerializeToString()
         except Exception as error:
-            failure = as_request_error(error)
-        # A status travels in a header, which clients limit to 8 KiB.
-        return await context.abort(grpc.StatusCode[failure.grpc], str(failure)[:600])
+            # In a variable, the error would form a cycle with this frame, and keep the body alive.
+            status = _status(as_request_error(error))
+        return await context.abort(*status)
 
-    return grpc.unary_unary_rpc_method_handler(answer)
-
-
-def grpc_server(service: Service) -> Any:
-    calls = _Calls(service)
-    table = {
-        "ServerLive": (pb.Empty, calls.live),
-        "ServerReady": (pb.Empty, calls.ready),
-        "ServerMetadata": (pb.Empty, calls.server),
-        "ModelReady": (pb.ModelName, calls.model_ready),
-        "ModelMetadata": (pb.ModelName, calls.model),
-        "ModelInfer": (pb.Query, calls.infer),
-        "RepositoryIndex": (pb.IndexQuery, calls.index),
-        "RepositoryModelLoad": (pb.Change, calls.load),
-        "RepositoryModelUnload": (pb.Change, calls.unload),
-    }
-    methods = {
-        name: _guarded(service, kind, call, public=name in ("ServerLive", "ServerReady"))
-        for name, (kind, call) in table.items()
-    }
-    services = {
-        "inference.GRPCInferenceService": methods,
-        "inference.model_repository.ModelRepositoryService": {x: methods[x] for x in _REPOSITORY},
-    }
-    return grpc.aio.server(
-        handlers=[grpc.method_handlers_generic_handler(*item) for item in services.items()],
-        options=[
-            ("grpc.max_receive_message_length", service.settings.max_body),
-            ("grpc.so_reuseport", 0),  # Or a second server would silently share the port.
-        ],
-    )
+    async def _read_and_call(self, kind: Any, call: _Call, context: Any) -> Any:
+        self._service.authorise(dict(context.invocation_metadata()).get("authorization"))
+        uploads = self._service.uploads
+        async with uploads.deadline():
+            data = await uploads.read_in_turn(context.read)
+        try:
+            request = kind.FromString(data)
+        except Exception:  # gRPC itself would call this an internal error.
+            raise RequestError("the message is malformed") from None
+        with uploads.account() as hold:
+            hold(len(data))
+            del data
+            return await call(request)

@@ -15,7 +15,7 @@ import uvicorn
 from ..support.errors import NpucError, NpucWarning
 from .discovery import ModelFinder
 from .rest import application
-from .rpc import grpc_server
+from .rpc import GrpcServer
 from .service import Service
 from .settings import ServerSettings
 
@@ -61,12 +61,8 @@ async def serve(settings: ServerSettings, finder: ModelFinder) -> None:
         if not private and settings.token is None:
             message = "anyone who can reach this server may use it; set --token-file"
             warnings.warn(message, NpucWarning, stacklevel=1)
-        rpc = grpc_server(service)
-        try:
-            rpc.add_insecure_port(address)
-        except RuntimeError:
-            raise NpucError(f"cannot listen for gRPC on {address}") from None
-        await rpc.start()
+        rpc = GrpcServer(service)
+        await rpc.start(address)
         config = uvicorn.Config(application(service), lifespan="off", ws="none", log_config=None)
         config.access_log, config.proxy_headers = False, False
         config.timeout_keep_alive = 75  # Above a load balancer's, so that it closes first.
@@ -77,10 +73,12 @@ async def serve(settings: ServerSettings, finder: ModelFinder) -> None:
             await _until_stopped(service, stop)
         finally:
             service.serving, http.should_exit = False, True
-            stopping = asyncio.create_task(rpc.stop(settings.drain_seconds))
-            _, late = await asyncio.wait([serving], timeout=max(settings.drain_seconds, 0.5))
-            await stopping
-    if late:
+            service.uploads.drain()
+            seconds = max(settings.drain_seconds, 0.5)
+            stopping = asyncio.create_task(rpc.stop(seconds))
+            await asyncio.wait([serving], timeout=seconds)
+            in_time = await stopping and serving.done()
+    if not in_time:
         raise NpucError(f"requests were still open after {settings.drain_seconds:g} s")
 
 

@@ -15,12 +15,15 @@ from .loaded_model import LoadedModel
 from .metrics import Metrics
 from .repository import Repository
 from .settings import ServerSettings
+from .uploads import Uploads
 
 
 class Service:
     def __init__(self, settings: ServerSettings, finder: ModelFinder) -> None:
         self.settings, self.metrics = settings, Metrics()
         self.repository = Repository(finder, settings, self.metrics)
+        self.uploads = Uploads(settings)
+        self.metrics.in_flight.set_function(lambda: self.uploads.held)
         self.serving = False
         """True from the end of the initial loading until the server drains."""
         self.metadata = {

@@ -132,6 +132,8 @@ class ServerSettings:
     device: str | None = None
     """For the models that name no device."""
     max_body: int = 64 << 20
+    max_in_flight: int = 256 << 20
+    body_seconds: float = 60.0
     max_queue: int = 1024
     drain_seconds: float = 25.0
     token: str | None = field(default=None, repr=False)

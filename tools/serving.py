@@ -65,6 +65,12 @@ def serve(
     device: str | None = flag("DEVICES", "The devices for models that name none."),
     token_file: Path | None = flag("FILE", f"Require the token in this file, or in {_TOKEN}."),
     max_body: str = flag("BYTES", "The size limit of a request.", "64MiB"),
+    max_in_flight: str | None = flag(
+        "BYTES",
+        "The size limit of all open requests together.",
+        show_default="256MiB, or 4 times --max-body if that is more",
+    ),
+    body_seconds: float = flag("S", "Time for a request's body to arrive.", 60, min=0.1, max=1e6),
     max_queue: int = flag("N", "The limit on open requests for each model.", 1024, min=1),
     drain_seconds: float = flag("S", "Time for open requests after SIGTERM.", 25, min=0, max=1e6),
     log_level: Literal["ERROR", "WARN", "INFO", "DEBUG", "TRACE"] = flag(
@@ -86,12 +92,16 @@ def serve(
     Options.checked(options)
     if not 1024 <= (size := parse_size("--max-body", max_body)) < 1 << 31:
         raise UsageError("--max-body must be from 1KiB to below 2GiB")
+    in_flight = max(settings.ServerSettings.max_in_flight, 4 * size)
+    if max_in_flight is not None:
+        in_flight = parse_size("--max-in-flight", max_in_flight)
+    if in_flight < size:
+        raise UsageError(f"--max-in-flight must be at least --max-body, which is {max_body}")
     stored = settings.read_server(server_config) if server_config else settings.ServerSettings()
     flags = given_flags(repository=model_repository, device=device, token=_token(token_file))
     flags |= given_flags(http_host=host, grpc_host=host, http_port=http_port, grpc_port=grpc_port)
-    chosen = replace(
-        stored, max_body=size, max_queue=max_queue, drain_seconds=drain_seconds, **flags
-    )
+    flags |= given_flags(max_body=size, max_in_flight=in_flight, max_queue=max_queue)
+    chosen = replace(stored, body_seconds=body_seconds, drain_seconds=drain_seconds, **flags)
     if model_path and model_config:
         raise UsageError("give --model-path or --model-config, not both")
     if not model_path and (model_name or model_version):
