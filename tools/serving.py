@@ -136,7 +136,9 @@ def device_plugin(
     ),
     disabled_devices: str | None = flag("LIST", "Report these devices as unhealthy."),
     plugin_dir: Path | None = flag("FOLDER", "The folder of the kubelet's socket."),
-    socket_name: str | None = flag("NAME", "The plugin's own socket.", show_default="npuc-npu"),
+    socket_name: str | None = flag(
+        "NAME", "The plugin's own socket.", show_default="npuc-npu, or one for --resource-name"
+    ),
     config_file: Path | None = flag("FILE", "Settings as YAML. Flags override them."),
     interval: float | None = flag(
         "S", "Seconds between readings of that file.", show_default="10", min=0.01
@@ -178,7 +180,7 @@ def label_node(
     dry_run: bool = flag("--dry-run", "Only print the labels.", False),
     load: Load = None,
 ) -> None:
-    """Label a node with its simulated NPUs' family, product, count and version."""
+    """Label a node with its simulated NPUs' family, product, count and version, and its machine."""
     from ..serving.k8s.labels import node_labels, patch_labels
     from ..serving.k8s.settings import parse_domain
 

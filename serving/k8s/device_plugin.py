@@ -1,11 +1,17 @@
 """The kubelet's device plugin API, v1beta1, for simulated NPUs."""
 
+import errno
+import fcntl
 import importlib
 import logging
+import os
+import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +22,10 @@ from .settings import PluginSettings, node_cards
 grpc: Any = importlib.import_module("grpc")  # It has no type annotations.
 log = logging.getLogger("npuc.serve")
 _POLL_SECONDS = 0.25
+_PAUSE_SECONDS = 1
+"""After a stream ends. The kubelet's clean-up would also remove a plugin that came back at once."""
+_WATCH_SECONDS = 30
+"""After a registration, for the kubelet to open its stream."""
 _LONGEST_SOCKET = 107
 
 pb = define(
@@ -39,13 +49,16 @@ class DevicePlugin:
         """`read` is called again at each interval. Only the interval and health can change."""
         self._read, self._first = read, read()
         self._devices = {device.file_name: device for device in self._first.devices()}
-        self._socket = self._first.plugin_dir.absolute() / self._first.socket_name
+        self._socket = self._first.socket()
         self._kubelet = self._socket.with_name("kubelet.sock")
         if not self._socket.parent.is_dir():
             raise NpucError(f"{self._socket.parent}: the kubelet's folder for plugins is absent")
         if max(len(bytes(path)) for path in (self._socket, self._kubelet)) > _LONGEST_SOCKET:
             raise NpucError(f"{self._socket}: a socket's path has {_LONGEST_SOCKET} bytes at most")
         self._settings, self._changed, self._last_warning = self._first, threading.Condition(), ""
+        self._watchers = 0
+        self._register_at = inf
+        """When to register again, unless the kubelet has a ListAndWatch open by then."""
 
     def _health(self) -> dict[str, str]:
         disabled = self._settings.disabled_devices
@@ -56,13 +69,25 @@ class DevicePlugin:
 
     def _watch(self, request: Any, context: Any) -> Iterator[Any]:
         sent = None
-        while context.is_active():
+        with self._changed:
+            self._watchers += 1
+        try:
+            while context.is_active():
+                with self._changed:
+                    if (health := self._health()) == sent:
+                        self._changed.wait(_POLL_SECONDS)
+                        continue
+                sent = health
+                yield pb.Devices(devices=[{"id": k, "health": x} for k, x in health.items()])
+        finally:
             with self._changed:
-                if (health := self._health()) == sent:
-                    self._changed.wait(_POLL_SECONDS)
-                    continue
-            sent = health
-            yield pb.Devices(devices=[{"id": k, "health": x} for k, x in health.items()])
+                self._watchers -= 1
+                self._register_at = time.monotonic() + _PAUSE_SECONDS
+
+    def _is_forgotten(self) -> bool:
+        """The kubelet drops a plugin whose stream has ended, and never calls it again."""
+        with self._changed:
+            return not self._watchers and time.monotonic() >= self._register_at
 
     def _allocate(self, request: Any, context: Any) -> Any:
         health, response = self._health(), pb.AllocateResponse()
@@ -97,10 +122,16 @@ class DevicePlugin:
         service = grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)
         server = grpc.server(ThreadPoolExecutor(16), [service])
         try:
-            server.add_insecure_port(f"unix:{self._socket}")
-        except RuntimeError:
+            with _locked(self._socket.parent):
+                if _is_listening(self._socket):  # gRPC would replace the socket without a word.
+                    raise NpucError(
+                        f"{self._socket}: another plugin listens there; "
+                        "stop it, or give this one another --resource-name or --socket-name"
+                    )
+                server.add_insecure_port(f"unix:{self._socket}")
+                server.start()
+        except (RuntimeError, OSError):
             raise NpucError(f"{self._socket}: cannot listen there") from None
-        server.start()
         return server
 
     def _register(self) -> bool:
@@ -148,15 +179,35 @@ class DevicePlugin:
                     server.stop(0).wait()
                     server, registered = self._listen(), None
                 kubelet = _identity(self._kubelet)
-                if kubelet != registered and self._register():
-                    registered = kubelet
+                if kubelet != registered or self._is_forgotten():
+                    self._register_at = time.monotonic() + _WATCH_SECONDS
+                    registered = kubelet if self._register() else None
                 if time.monotonic() - refreshed >= self._settings.interval:
                     refreshed = time.monotonic()
                     self._refresh()
                 time.sleep(_POLL_SECONDS)
         finally:
             server.stop(0).wait()
-            self._socket.unlink(missing_ok=True)
+            if not _is_listening(self._socket):
+                self._socket.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(folder: Path) -> Generator[None]:
+    """Keeps two plugins that start together from both finding a socket free."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _is_listening(path: Path) -> bool:
+    """A killed plugin leaves a socket that refuses connections."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return probe.connect_ex(str(path)) in (0, errno.EAGAIN)
 
 
 def _identity(path: Path) -> tuple[int, ...]:

@@ -9,19 +9,38 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ...compiler.cache.code import own_digest
 from ...support.errors import NpucError
 from .settings import node_cards
 
 _SECONDS = 15
+DMI = Path("/sys/class/dmi/id")
+
+
+def _label_value(text: str) -> str:
+    """Kubernetes takes 63 letters, digits, dots, dashes and underscores, the last three inside."""
+    value = re.sub(r"[^\w.-]+", "-", text, flags=re.ASCII).lstrip("._-")[:63].rstrip("._-")
+    return value or "unknown"
+
+
+def _firmware(name: str) -> str:
+    """What the firmware says about this computer. Many boards and virtual machines say nothing."""
+    text = ""
+    with suppress(OSError):
+        text = (DMI / name).read_text("ascii", "replace")
+    return _label_value(text)
 
 
 def node_labels(prefix: str) -> dict[str, str]:
     """The vendor's names. npuc stands in for the driver."""
-    (family, total), own = node_cards(), re.sub(r"[^\w.-]", "-", version("npuc"))
+    (family, total), own = node_cards(), _label_value(version("npuc"))
     labels = {
         "npu.family": family,
         "npu.product": f"{family}-simulated",
         "npu.count": str(total),
+        "machine.vendor": _firmware("sys_vendor"),
+        "machine.name": _firmware("product_name"),
+        "driver.reference": own_digest()[:7],
         "driver.version": own,
     }
     for part, number in zip(("major", "minor", "patch"), re.findall(r"\d+", own), strict=False):

@@ -1,6 +1,7 @@
 """The device plugin's settings, with the keys of the vendor's configuration file."""
 
 import re
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,7 @@ from ...support.parsing.schema import (
 )
 
 DOMAIN = "npuc.sim"
+_RESOURCE = f"{DOMAIN}/npu"
 _DOMAIN = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
 
 
@@ -92,8 +94,14 @@ class PluginSettings(Schema):
     interval: Annotated[float, between(0.01, 86400.0)] = 10.0
     disabled_devices: Annotated[tuple[Any, ...], PlainValidator(_disabled_on_this_node)] = ()
     plugin_dir: Annotated[Path, parsed(Path)] = Path("/var/lib/kubelet/device-plugins")
-    socket_name: Annotated[str, parsed(parse_socket_name)] = "npuc-npu"
-    resource_name: Annotated[str, parsed(parse_resource_name)] = f"{DOMAIN}/npu"
+    socket_name: Annotated[str | None, parsed(parse_socket_name)] = None
+    resource_name: Annotated[str, parsed(parse_resource_name)] = _RESOURCE
+
+    def socket(self) -> Path:
+        """By default each resource has a socket of its own, whose name must be short."""
+        digest = sha256(self.resource_name.encode()).hexdigest()[:8]
+        default = "npuc-npu" if self.resource_name == _RESOURCE else f"npuc-npu-{digest}"
+        return self.plugin_dir.absolute() / (self.socket_name or default)
 
     def devices(self) -> list[Device]:
         family, total = node_cards()

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import ssl
 import subprocess
 from contextlib import ExitStack, closing
@@ -15,7 +16,7 @@ from typer.main import get_command
 
 from helpers.paths import ROOT, command
 from helpers.servers import certificate, eventually, free_port, program, running
-from npuc.serving.k8s.labels import patch_labels
+from npuc.serving.k8s.labels import node_labels, patch_labels
 from npuc.serving.k8s.settings import read_plugin
 from npuc.tools.main import build_app
 
@@ -118,6 +119,8 @@ def test_the_manifests_apply_and_the_labeller_has_just_its_rights(cluster, monke
     wanted = {"npu.family": "warboy", "npu.product": "warboy-simulated", "npu.count": "3"}
     assert {f"npuc.sim/{key}": x for key, x in wanted.items()}.items() < found.items()
     assert found["npuc.sim/driver.version"].startswith(found["npuc.sim/driver.version.major"])
+    assert re.fullmatch("[0-9a-f]{7}", found["npuc.sim/driver.reference"])
+    assert {"npuc.sim/machine.vendor", "npuc.sim/machine.name"} < found.keys()
     theirs = label("a", "--label-prefix=beta.furiosa.ai")
     assert (theirs.returncode, labels()["beta.furiosa.ai/npu.count"]) == (0, "3")
     label("a", "--label-prefix=beta.furiosa.ai", "--remove")
@@ -142,6 +145,22 @@ def test_the_manifests_apply_and_the_labeller_has_just_its_rights(cluster, monke
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.port))
     patch_labels("a", {"npuc.sim/npu.count": "1"}, None)
     assert labels() == {"kept": "1", "npuc.sim/npu.count": "1"}
+
+    # The API server judges the values that come from a firmware's free text.
+    monkeypatch.setattr("npuc.serving.k8s.labels.DMI", cluster.folder)
+    for text, value in (
+        (None, "unknown"),
+        ("Dell Inc.\n", "Dell-Inc"),
+        (" Standard PC (Q35 + ICH9, 2009)\n", "Standard-PC-Q35-ICH9-2009"),
+        ("\u6d6a\u6f6e\n", "unknown"),
+        ("x" * 62 + " y", "x" * 62),
+    ):
+        if text:
+            (cluster.folder / "sys_vendor").write_bytes(text.encode())
+            (cluster.folder / "product_name").write_text("R750\n")
+        patch_labels("a", node_labels("npuc.sim"), None)
+        assert labels()["npuc.sim/machine.vendor"] == value
+    assert labels()["npuc.sim/machine.name"] == "R750"
 
 
 def patched(cluster, token, path, change):

@@ -3,6 +3,7 @@
 import mmap
 import os
 import queue
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -145,3 +146,47 @@ def test_the_vendors_file():
         15,
         "furiosa-npu",
     )
+
+
+def test_two_plugins_keep_their_own_sockets(api, folder):
+    def devices(registration):
+        with plugin_at(api, folder / registration.endpoint) as call:
+            return list(health(next(call("ListAndWatch"))))
+
+    line = NPUC, "k8s", "device-plugin", "--plugin-dir", folder
+    with kubelet(api, folder) as registrations, running(*line) as first:
+        fused = registrations.get(timeout=60)
+        with running(*line, "--resource-name=example.com/npu", "--default-pe=Single"):
+            single = registrations.get(timeout=60)
+            assert (fused.endpoint, single.resource_name) == ("npuc-npu", "example.com/npu")
+            third = *line, "--resource-name=example.com/other", "--socket-name=npuc-npu"
+            refused = subprocess.run(third, capture_output=True, text=True, timeout=60)
+            assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+            assert "another plugin listens there" in refused.stderr
+            assert (devices(fused), devices(single)) == (["npu0pe0-1"], ["npu0pe0", "npu0pe1"])
+        first.kill()
+        first.wait()
+        assert (folder / fused.endpoint).is_socket()
+        with running(*third):  # The socket that a killed plugin left is free.
+            while registrations.get(timeout=60).resource_name != "example.com/other":
+                pass
+
+
+def test_it_registers_again_when_the_kubelet_ends_the_stream(api, folder):
+    line = NPUC, "k8s", "device-plugin", "--plugin-dir", folder
+    with kubelet(api, folder) as registrations, running(*line):
+        first = registrations.get(timeout=60)
+        with plugin_at(api, folder / first.endpoint) as call:
+            next(stream := call("ListAndWatch"))
+            stream.cancel()
+            assert registrations.get(timeout=20) == first
+        with plugin_at(api, folder / first.endpoint) as call:  # This time the connection closes.
+            stream = call("ListAndWatch")
+            assert health(next(stream)) == {"npu0pe0-1": "Healthy"}
+        assert registrations.get(timeout=20) == first
+        with plugin_at(api, folder / first.endpoint) as call:
+            next(stream := call("ListAndWatch"))
+            next(other := call("ListAndWatch"))
+            other.cancel()
+            with pytest.raises(queue.Empty):  # One stream is still open.
+                registrations.get(timeout=2)
