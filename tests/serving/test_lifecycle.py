@@ -315,6 +315,27 @@ def test_a_second_interrupt_ends_the_draining(tmp_path, ask):
         waiting.result()
 
 
+@pytest.mark.parametrize("way", WAYS[1:])
+def test_a_request_that_outlasts_the_draining_is_an_error(tmp_path, ask, way):
+    entry = {"name": "digits_int8", "model": str(DIGITS), "batch_size": 2}
+    entry |= {"max_batch_delay_ms": 10_000, "compiler_config": {"optimize_level": 0}}
+    (tmp_path / "m.yaml").write_text(json.dumps({"model_config_list": [entry]}))
+
+    def wait_in_vain():
+        with Client(server, way) as client, pytest.raises(InferenceServerException):
+            ask(client, 0)
+
+    flags = "--model-config=m.yaml", "--drain-seconds=0"
+    with model_server(tmp_path, *flags) as server, ThreadPoolExecutor() as pool:
+        server.wait()
+        waiting = pool.submit(wait_in_vain)
+        eventually(lambda: server.metric("npuc_pending_requests"))
+        server.process.terminate()
+        assert server.process.wait(30) == 1
+        assert server.log.endswith("requests were still open after 0 s\n")
+        waiting.result()
+
+
 def test_a_model_that_was_named_must_load(tmp_path):
     result = command("npuc", "serve", "--http-port=0", "--model-path", tmp_path / "absent.onnx")
     assert result.returncode == 1
