@@ -172,22 +172,20 @@ class Job:
             (source.packed(runner.inputs, [x]), source.packed(runner.outputs, runner.run(x)))
             for x in samples
         ]
-        layers: list[tuple[str, ModelSource]] = []
-        values: list[tuple[list[bytes], bytes]] = []
+        layers: list[headers.LayerTest] = []
         for number, (title, program, inputs, outputs) in enumerate(
             layer_models(module, variant, self.target, samples[0])
         ):
             layer = ModelSource(
                 f"{variant.name}_layer_{number}", program, variant.transpose_kernel, False
             )
-            layers.append((title, layer))
             taken = [
                 layer.packed([port], [x]) for port, x in zip(program.inputs, inputs, strict=True)
             ]
-            values.append((taken, layer.packed(program.outputs, outputs)))
-        stem = f"outputs/{headers.file_stem(variant.name)}"
-        self.files[f"{stem}test_vectors_.h"] = headers.vectors_header(variant.name, vectors, values)
-        self.files[f"{stem}layers_.h"] = headers.layers_header(variant.name, layers)
+            given = layer.packed(program.outputs, outputs)
+            layers.append(headers.LayerTest(title, layer, taken, given))
+        for name, text in headers.vector_headers(source, vectors, layers).items():
+            self.files[f"outputs/{name}"] = text
 
     def _outputs(self, module: ModuleOp, variant: Variant, tests: TestSet) -> tuple[Array, Port]:
         """The outputs for the test set, cached by the two variant keys that can change them."""
