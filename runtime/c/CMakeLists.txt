@@ -23,7 +23,7 @@ if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
     target_link_options(npuc INTERFACE $<IF:$<PLATFORM_ID:Darwin>,-Wl$<COMMA>-dead_strip,-Wl$<COMMA>--gc-sections>)
 endif()
 
-add_library(npuc_axon STATIC embedded/npuc_axon.c)
+add_library(npuc_axon STATIC embedded/npuc_axon.c platform/platform.c test/infer_test.c)
 target_link_libraries(npuc_axon PUBLIC npuc)
 target_compile_definitions(npuc_axon PUBLIC
     NRF_AXON_INTERLAYER_BUFFER_SIZE=${NRF_AXON_INTERLAYER_BUFFER_SIZE}

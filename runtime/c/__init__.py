@@ -76,7 +76,7 @@ def write_sources(folder: PathLike, force: bool = False) -> list[Path]:
     files = {
         Path(folder, path.relative_to(SOURCES)): path.read_bytes()
         for path in sorted(SOURCES.rglob("*"))
-        if path.suffix in (".c", ".h", ".ld", ".txt")
+        if path.suffix in (".c", ".h", ".ld", ".txt", ".yml") or path.name == "Kconfig"
     }
     # Users compile executor/*.c, so a source of an earlier runtime would break their build.
     stale = sorted(set(Path(folder).glob("executor/*.c")) - set(files))

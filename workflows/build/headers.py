@@ -1,6 +1,7 @@
 """The three headers of a variant: the model, its test vectors, and its layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ...support.text import short_name
 from .c_text import braces, byte_array
@@ -22,17 +23,19 @@ def file_stem(name: str) -> str:
     return f"nrf_axon_model_{name}_"
 
 
-def _header(guard: str, about: str, *body: str) -> str:
+def _header(guard: str, about: str, *body: str, include: str = "nrf_axon_nn_infer.h") -> str:
     guard = f"{guard.upper()}H"
     return "\n".join(
         [
             f"/* {about} {MARK} Include it in one C file only. */",
             f"#ifndef {guard}\n#define {guard}\n",
-            '#include "drivers/axon/nrf_axon_nn_infer.h"\n',
+            f'#include "drivers/axon/{include}"\n',
             f'#ifndef NPUC_AXON_RUNTIME\n#error "{_FOREIGN}"',
             f'#elif NPUC_AXON_RUNTIME < {FORMAT_VERSION}\n#error "{_TOO_OLD}"\n#else\n',
+            '#ifdef __cplusplus\nextern "C" {\n#endif\n',
             *body,
-            "\n#endif\n#endif\n",
+            "\n#ifdef __cplusplus\n}\n#endif",
+            "#endif\n#endif\n",
         ]
     )
 
@@ -53,61 +56,114 @@ def model_header(model: ModelSource, labels: Sequence[str]) -> str:
     )
 
 
-def _in_range(number: int) -> str:
-    return f"#if AXON_LAYER_TEST_START_LAYER <= {number} && {number} <= AXON_LAYER_TEST_STOP_LAYER"
+class LayerTest(NamedTuple):
+    """A layer as a model, and its packed inputs and outputs for the first test vector."""
+
+    title: str
+    source: ModelSource
+    inputs: list[bytes]
+    output: bytes
 
 
-def _by_layer(declaration: str, entries: Sequence[str], last: str) -> str:
-    rows = (f"{_in_range(number)}\n    {entry},\n#endif" for number, entry in enumerate(entries))
-    return "\n".join([f"{declaration} = {{", *rows, f"    {last}", "};"])
+def vector_headers(
+    model: ModelSource, vectors: Sequence[tuple[bytes, bytes]], layers: Sequence[LayerTest]
+) -> dict[str, str]:
+    """The headers of the test vectors and of the layers, by their files' names."""
+    values, sources = _layer_values(vectors[0][0], layers)
+    stem = file_stem(model.name)
+    largest = max(len(x) for x in (vectors[0][1], *(layer.output for layer in layers)))
+    return {
+        f"{stem}test_vectors_.h": _header(
+            f"{stem}test_vectors_",
+            "Test vectors, to run in order from a reset.",
+            _LAYER_LIMITS,
+            f"enum {{ {model.name}_test_buffer_size = {largest} }};",
+            *_model_vectors(model, vectors),
+            *_layer_vectors(model.name, values, sources),
+        ),
+        f"{stem}layers_.h": _header(
+            f"{stem}layers_",
+            "Each layer as a model of its own.",
+            "#define NPUC_AXON_LAYER_LIST 1 /* Formats 1 and 2 have none. */",
+            _LAYER_LIMITS,
+            *_layer_models(model.name, layers, sources),
+            include="nrf_axon_nn_infer_test.h",
+        ),
+    }
 
 
-def layers_header(name: str, layers: Sequence[tuple[str, ModelSource]]) -> str:
-    models = (
-        f"{_in_range(number)}\n"
-        f"{source.definitions(f'{number}: {short_name(title, 100)}', is_layer=True)}\n#endif"
-        for number, (title, source) in enumerate(layers)
+def _layer_values(given: bytes, layers: Sequence[LayerTest]) -> tuple[list[bytes], list[list[int]]]:
+    """Each layer's output, then what else layers read, such as state; and each layer's inputs, as
+    indices to those. -1 is the model's input."""
+    values, sources = [layer.output for layer in layers], list[list[int]]()
+    known = {given: -1}
+    for number, layer in enumerate(layers):
+        for data in layer.inputs:
+            if data not in known:
+                known[data] = len(values)
+                values.append(data)
+        sources.append([known[data] for data in layer.inputs])
+        known[layer.output] = number
+    return values, sources
+
+
+def _any_tested(numbers: Sequence[int]) -> str:
+    tests = (
+        f"(AXON_LAYER_TEST_START_LAYER <= {n} && {n} <= AXON_LAYER_TEST_STOP_LAYER)"
+        for n in numbers
     )
-    declaration = f"const nrf_axon_nn_compiled_model_s *const {name}_layer_models[]"
-    listing = _by_layer(declaration, [f"&model_{source.name}" for _, source in layers], "NULL")
-    about = "Each layer as a model of its own."
-    return _header(f"{file_stem(name)}layers_", about, _LAYER_LIMITS, *models, listing)
+    return " || ".join(tests)
 
 
-def vectors_header(
-    name: str, vectors: Sequence[tuple[bytes, bytes]], layers: Sequence[tuple[list[bytes], bytes]]
-) -> str:
-    """`layers` holds each one's inputs and output for the first vector."""
-    lines = [_LAYER_LIMITS]
-    largest = max(len(output) for _, output in (*vectors, *layers))
-    lines.append(f"enum {{ {name}_test_buffer_size = {largest} }};")
+def _table(declaration: str, entries: Sequence[tuple[str, str]]) -> str:
+    """An entry whose condition fails is NULL, so that the others keep their indices."""
+    rows = [f"#if {test}\n    {entry},\n#else\n    NULL,\n#endif" for test, entry in entries]
+    return "\n".join([f"{declaration}[] = {{", *(rows or ["    NULL,"]), "};"])
+
+
+def _layer_models(
+    name: str, layers: Sequence[LayerTest], sources: Sequence[Sequence[int]]
+) -> Iterator[str]:
+    kind = "const nrf_axon_nn_compiled_model_layer_s"
+    for number, (layer, reads) in enumerate(zip(layers, sources, strict=True)):
+        own, title = layer.source.name, f"{number}: {short_name(layer.title, 100)}"
+        arrays, base = layer.source.parts(title, (), is_layer=True)
+        yield f"#if {_any_tested([number])}"
+        yield from arrays
+        if later := reads[2:]:
+            yield f"const int32_t later_inputs_{own}[] = {braces(later)};"
+        members = base, number, *[*reads, -1][:2], 1, 1, f"later_inputs_{own}" if later else "NULL"
+        yield f"{kind} model_{own} = {braces(members)};\n#endif"
+    entries = [(_any_tested([n]), f"&model_{x.source.name}") for n, x in enumerate(layers)]
+    yield _table(f"{kind} *model_{name}_layer_list", entries)
+
+
+def _model_vectors(model: ModelSource, vectors: Sequence[tuple[bytes, bytes]]) -> Iterator[str]:
+    """As in the vendor's header, the list of expected outputs has an entry for each output."""
     more = "#if !defined(AXON_MINIMUM_TEST_VECTORS) || !AXON_MINIMUM_TEST_VECTORS"
-    for side, kind in enumerate(("input_test", "expected_output")):
-        names = [f"{name}_{kind}_vector_{number}" for number in range(len(vectors))]
+    kinds = ("input_test", [0]), ("expected_output", model.output_offsets)
+    for side, (kind, offsets) in enumerate(kinds):
+        names = [f"{model.name}_{kind}_vector_{number}" for number in range(len(vectors))]
         first, *rest = (
             byte_array(f"const int8_t {x}", pair[side], True)
             for x, pair in zip(names, vectors, strict=True)
         )
-        lines += first, more, *rest, "#endif", f"const int8_t *const {name}_{kind}_vectors[] = {{"
-        lines += f"    {names[0]},", more, *(f"    {x}," for x in names[1:]), "#endif", "};"
-    # One layer's output is mostly the next one's input. A linker drops those that are not used.
-    shared = {
-        data: f"{name}_layer_values_{n}"
-        for n, data in enumerate(dict.fromkeys(x for inputs, y in layers for x in (*inputs, y)))
-    }
-    lines.append("#if defined(AXON_LAYER_TEST_VECTORS) && AXON_LAYER_TEST_VECTORS")
-    lines += (byte_array(f"const int8_t {symbol}", data, True) for data, symbol in shared.items())
-    rows = [braces(shared[x] for x in inputs) for inputs, _ in layers]
-    widest = max([2, *(len(inputs) for inputs, _ in layers)])
-    lines += [
-        _by_layer(f"const int8_t *const {name}_layer_input_vectors[][{widest}]", rows, "{NULL}"),
-        _by_layer(
-            f"const int8_t *const {name}_layer_expected_output_vectors[]",
-            [shared[y] for _, y in layers],
-            "NULL",
-        ),
-        "#endif",
-    ]
-    return _header(
-        f"{file_stem(name)}test_vectors_", "Test vectors, to run in order from a reset.", *lines
-    )
+        yield from (first, more, *rest, "#endif")
+        first, *rest = (
+            "   " + "".join(f" {x} + {at}," if at else f" {x}," for at in offsets) for x in names
+        )
+        yield f"const int8_t *const {model.name}_{kind}_vectors[] = {{"
+        yield from (first, more, *rest, "#endif", "};")
+
+
+def _layer_vectors(
+    name: str, values: Sequence[bytes], sources: Sequence[Sequence[int]]
+) -> Iterator[str]:
+    wanted = "defined(AXON_LAYER_TEST_VECTORS) && AXON_LAYER_TEST_VECTORS"
+    entries: list[tuple[str, str]] = []
+    for index, data in enumerate(values):
+        users = [n for n, reads in enumerate(sources) if n == index or index in reads]
+        test, symbol = f"{wanted} && ({_any_tested(users)})", f"{name}_layer_values_{index}"
+        yield f"#if {test}\n{byte_array(f'const int8_t {symbol}', data, True)}\n#endif"
+        entries.append((test, symbol))
+    yield _table(f"const int8_t *const {name}_layer_expected_output_vectors", entries)

@@ -1,33 +1,28 @@
 """One program as C definitions, for runtime/c/include/npuc_axon.h."""
 
 from collections.abc import Sequence
-from math import floor, log2, prod
+from itertools import accumulate
+from math import floor, log2
 
 from ...isa.enf import code_sections
 from ...isa.instructions import written_instructions
 from ...isa.program import Port, Program
-from ...isa.strides import pitch
-from ...isa.views import ITEM_BYTES, align
+from ...isa.views import ITEM_BYTES, align, extent
 from ...kernels import Array, build_kernel
 from ...kernels.convolution import Conv, DepthwiseConv
 from ...planning.placement.in_place import held_bytes
 from ...runtime.c import kernels_of
 from .c_text import braces, byte_array, string
+from .planes import Planes, Rows
 
 MEMORIES = ("interlayer", "nvm", "persistent")
 """In the order in which the runtime numbers them."""
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of the header, as NPUC_AXON_RUNTIME in npuc_axon.h."""
 _INTERFACE = "0x010400"
 """The version of the vendor's interface that the runtime follows."""
-
-
-def _sizes(port: Port) -> tuple[int, int, int]:
-    """Height, width and channels. Only an image has channels, and any batch adds to its height."""
-    shape = port.shape
-    if len(shape) == 4:
-        return shape[0] * shape[1], shape[2], shape[3]
-    return prod(shape[:-1]), prod(shape[-1:]), 1
+_IF_ALLOCATING = "#if NRF_AXON_MODEL_ALLOCATE_PACKED_OUTPUT_BUFFER"
+_NO_INPUT = "{NULL, {0, 0, 0, 0}, 0, 0, 0, 0, false}"
 
 
 def _scaling(factor: float, bits: int, most_shift: int) -> tuple[int, int]:
@@ -54,7 +49,9 @@ class ModelSource:
         self.sections = code_sections(program)
         self.sizes = dict.fromkeys(MEMORIES, 0) | {x.memory: x.size for x in program.footprints}
         self.psum_bytes = self._held_bytes() if dedicated_psum else 0
-        self.output_bytes = sum(align(port.view.bytes, 4) for port in program.outputs)
+        *self.output_offsets, self.output_bytes = accumulate(
+            (align(port.view.bytes, 4) for port in program.outputs), initial=0
+        )
         commands = b"".join(self.sections)
         self.commands = commands + bytes(-len(commands) % 4)
         self.flash_bytes = self.sizes["nvm"] + len(self.commands)
@@ -63,100 +60,155 @@ class ModelSource:
         """As the application passes them: channel planes, each tensor on a 4-byte boundary."""
         data = b""
         for port, array in zip(ports, arrays, strict=True):
-            order = (2, 1, 0) if self._turns(port) else (2, 0, 1)
-            data += bytes(-len(data) % 4) + array.reshape(_sizes(port)).transpose(order).tobytes()
+            data += bytes(-len(data) % 4) + self._planes(port).arrange(array).tobytes()
         return data
 
-    def definitions(self, title: str, labels: Sequence[str] = (), is_layer: bool = False) -> str:
-        name, program, macro = self.name, self.program, f"NRF_AXON_MODEL_{self.name.upper()}"
+    def has_pointer(self, port: Port) -> bool:
+        """Whether it lies in the buffer as an application that works in place expects."""
+        return bool(self._input_rows(port)) or self._stride(port) is not None
+
+    def definitions(self, title: str, labels: Sequence[str] = ()) -> str:
+        name = self.name
+        arrays, members = self.parts(title, labels, is_layer=False)
+        size = f"NRF_AXON_MODEL_{name.upper()}_PACKED_OUTPUT_SIZE"
+        declaration = f"const nrf_axon_nn_compiled_model_s model_{name}"
+        return "\n".join(
+            [
+                *arrays,
+                f"{_IF_ALLOCATING}\nuint32_t packed_output_{name}[{size} / 4];\n#endif",
+                f"extern {declaration}; /* Else C++ would hide it from other files. */",
+                f"{declaration} = {members};",
+            ]
+        )
+
+    def parts(self, title: str, labels: Sequence[str], is_layer: bool) -> tuple[list[str], str]:
+        """What the model's structure points to, and the structure's initialiser.
+
+        That has every member, in the order of their declaration, which C++ requires.
+        """
+        name, program = self.name, self.program
         constants = bytearray(self.sizes["nvm"])
         for _, address, data in program.segments:
             constants[address : address + len(data)] = data
-        ports = ",\n    ".join(map(self._port, (*program.inputs, *program.outputs)))
+        # As with the vendor's tool, only a whole model takes its input packed.
+        rows = [None if is_layer else self._input_rows(port) for port in program.inputs]
+        given = list(zip(program.inputs, rows, strict=True))
+        ports = [self._port(port, bool(x)) for port, x in given]
+        ports += (self._port(port, False) for port in program.outputs)
         kernels = [f"npuc_kernel_{kernel}" for kernel in kernels_of(program)]
         listed = braces([*(f"&{kernel}" for kernel in kernels), "NULL"])
         lines = [
             byte_array(f"const uint8_t axon_model_const_{name}", bytes(constants)),
             byte_array(f"const uint8_t cmd_buffer_{name}", self.commands),
-            f"const npuc_axon_port ports_{name}[] = {{\n    {ports},\n}};",
+            f"const npuc_axon_port ports_{name}[] = {{",
+            *(f"    {port}," for port in ports),
+            "};",
             *(f"extern const npuc_kernel {kernel};" for kernel in kernels),
             f"const npuc_kernel *const kernels_{name}[] = {listed};",
         ]
-        first, *extras = (self._tensor(port, _dequantising(port)) for port in program.outputs)
-        inputs = (braces([*self._tensor(x, _quantising(x)), "true"]) for x in program.inputs[:2])
+        first, *extras = (self._tensor(x, _dequantising(x), False) for x in program.outputs)
+        inputs = [
+            braces([*self._tensor(port, _quantising(port), bool(x)), "true"]) for port, x in given
+        ]
+        padding = [
+            f"    npuc_axon_pad_rows({port.view.address}, {x.rows}, {x.length}, {x.stride});"
+            for port, x in given
+            if x and x.rows > 1
+        ]
+        if padding:
+            lines += f"static void pad_inputs_{name}(void)", "{", *padding, "}"
+        if labels:
+            lines.append(f"const char *labels_{name}[] = {braces(map(string, labels))};")
+        if extras:
+            kind = "nrf_axon_compiled_model_output_s"
+            lines.append(f"const {kind} extra_outputs_{name}[] = {braces(map(braces, extras))};")
+        if state := self.sizes["persistent"]:
+            lines.append(f"uint8_t persistent_vars_{name}[{state}];")
         starts = [sum(map(len, self.sections[:number])) for number in range(3)]
         code = (
             f"{{cmd_buffer_{name} + {at}, {len(x)}}}"
             for at, x in zip(starts, self.sections, strict=True)
         )
-        outputs = "ptr", "dimensions", "stride", "dequant_mult", "dequant_round", "dequant_zp"
+
+        def pointer(kind: str, present: object) -> str:
+            return f"{kind}_{name}" if present else "NULL"
+
+        outputs = "dimensions", "stride", "dequant_mult", "dequant_round", "dequant_zp"
         fields: dict[str, object] = {
             "compiler_version": _INTERFACE,
             "min_driver_version_required": _INTERFACE,
             "model_name": string(title),
+            "labels": pointer("labels", labels),
+            "label_cnt": len(labels),
             "is_layer_model": str(is_layer).lower(),
-            "inputs": f"{{{', '.join(inputs) or braces(['.ptr = NULL'])}}}",
-            "input_cnt": len(program.inputs),
-            **{f"output_{key}": value for key, value in zip(outputs, first, strict=True)},
+            "inputs": braces(inputs[:2] or [_NO_INPUT]),
+            "input_cnt": len(inputs),
+            "external_input_ndx": 0,
+            "output_ptr": first[0],
+            "packed_output_buf": "NULL",
+            **{f"output_{key}": value for key, value in zip(outputs, first[1:], strict=True)},
+            "extra_output_cnt": len(extras),
+            "extra_outputs": pointer("extra_outputs", extras),
             "interlayer_buffer_needed": self.sizes["interlayer"],
             "psum_buffer_needed": self.psum_bytes,
             "cmd_buffer_ptr": f"cmd_buffer_{name}",
             "cmd_buffer_len": len(self.commands) // 4,
             "model_const_ptr": f"axon_model_const_{name}",
             "model_const_size": len(constants),
+            "persistent_vars": braces([pointer("persistent_vars", state), state, "NULL", 0]),
             "kernels": f"kernels_{name}",
             "program": braces([FORMAT_VERSION, *code, f"ports_{name}"]),
+            "pad_inputs": pointer("pad_inputs", padding),
         }
-        if labels:
-            lines.append(f"const char *labels_{name}[] = {braces(map(string, labels))};")
-            fields |= {"labels": f"labels_{name}", "label_cnt": len(labels)}
-        if extras:
-            kind = "nrf_axon_compiled_model_output_s"
-            lines.append(f"const {kind} extra_outputs_{name}[] = {braces(map(braces, extras))};")
-            fields |= {"extra_outputs": f"extra_outputs_{name}", "extra_output_cnt": len(extras)}
-        if state := self.sizes["persistent"]:
-            lines.append(f"uint8_t persistent_vars_{name}[{state}];")
-            fields["persistent_vars"] = braces([f"persistent_vars_{name}", state, "NULL", 0])
-        members = [f"    .{key} = {value}," for key, value in fields.items()]
+        members = {key: f"    .{key} = {value}," for key, value in fields.items()}
         if not is_layer:
-            wanted = "#if NRF_AXON_MODEL_ALLOCATE_PACKED_OUTPUT_BUFFER"
-            buffer = f"uint32_t packed_output_{name}[{macro}_PACKED_OUTPUT_SIZE / 4];"
-            lines += wanted, buffer, "#endif"
-            members += wanted, f"    .packed_output_buf = (int8_t *)packed_output_{name},", "#endif"
-        return "\n".join(
-            [*lines, f"const nrf_axon_nn_compiled_model_s model_{name} = {{", *members, "};"]
-        )
+            buffer = f"    .packed_output_buf = (int8_t *)packed_output_{name},"
+            choice = _IF_ALLOCATING, buffer, "#else", members["packed_output_buf"], "#endif"
+            members["packed_output_buf"] = "\n".join(choice)
+        return lines, "\n".join(["{", *members.values(), "}"])
 
-    def _turns(self, port: Port) -> bool:
-        return self.transposed and len(port.shape) > 2
+    def _planes(self, port: Port) -> Planes:
+        return Planes.of(port.shape, self.transposed)
 
-    def _port(self, port: Port) -> str:
+    def _stride(self, port: Port) -> int | None:
         view = port.view
-        sizes = len(view.shape), braces(view.shape), braces(view.strides)
+        return self._planes(port).stride_in(view) if view.memory == MEMORIES[0] else None
+
+    def _input_rows(self, port: Port) -> Rows | None:
+        """How to spread an input that the application leaves packed at its address."""
+        view = port.view
+        if port not in self.program.inputs or view.memory != MEMORIES[0]:
+            return None
+        end = view.address + extent(view.shape, view.strides, view.dtype)
+        for other in (x.view for x in self.program.inputs if x != port):
+            other_end = other.address + extent(other.shape, other.strides, other.dtype)
+            if other.memory == view.memory and other.address < end and view.address < other_end:
+                return None  # Packed, it could cover a part of the other.
+        return self._planes(port).rows_in(view)
+
+    def _port(self, port: Port, packed: bool) -> str:
+        view, planes = port.view, self._planes(port)
+        shape, strides = view.shape, view.strides
+        if packed:
+            shape, strides = (1, *planes.sizes), planes.packed_strides(ITEM_BYTES[port.dtype])
+        sizes = len(shape), braces(shape), braces(strides)
         layout = view.address, f"NPUC_{view.dtype.upper()}", *sizes
-        turns = str(self._turns(port)).lower()
-        return braces([MEMORIES.index(view.memory), braces(layout), *_sizes(port), turns])
+        turns = str(planes.transposed).lower()
+        return braces([MEMORIES.index(view.memory), braces(layout), *planes.sizes, turns])
 
-    def has_pointer(self, port: Port) -> bool:
-        """Whether it lies in the buffer as an application that works in place expects."""
-        return self._tensor(port, (1, 0))[0] != "NULL"
-
-    def _tensor(self, port: Port, scaling: tuple[int, int]) -> list[object]:
+    def _tensor(self, port: Port, scaling: tuple[int, int], packed: bool) -> list[object]:
         """The fields that an input and an output share, in their order."""
-        view, item = port.view, ITEM_BYTES[port.dtype]
-        height, width, channels = _sizes(port)
-        # From one element to the next along each of the three, if the view has the port's axes.
-        pitches = tuple(map(pitch, view.strides))
-        steps = pitches[1:] if len(view.shape) == 4 else (0, 0, *pitches[-2:], 0)[-3:]
-        if self._turns(port):
-            height, width, steps = width, height, (steps[1], steps[0], steps[2])
-        stride = steps[0] if height > 1 and steps[0] >= width * item else align(width * item, 4)
-        planar = zip((height, width, channels), steps, (stride, item, height * stride), strict=True)
-        same_axes = _sizes(port) == _sizes(port._replace(shape=view.shape))
-        direct = view.memory == MEMORIES[0] and same_axes
-        direct &= all(size == 1 or step == wanted for size, step, wanted in planar)
-        pointer = f"(int8_t *)nrf_axon_interlayer_buffer + {view.address}" if direct else "NULL"
-        return [pointer, braces([height, width, channels, item]), stride, *scaling, port.zero_point]
+        item = ITEM_BYTES[port.dtype]
+        height, width, channels = self._planes(port).dimensions
+        stride = width * item if packed else self._stride(port)
+        pointer = f"(int8_t *)nrf_axon_interlayer_buffer + {port.view.address}"
+        return [
+            "NULL" if stride is None else pointer,
+            braces([height, width, channels, item]),
+            align(width * item, 4) if stride is None else stride,
+            *scaling,
+            port.zero_point,
+        ]
 
     def _held_bytes(self) -> int:
         """The most that the executor keeps of the input of a convolution in place."""

@@ -135,6 +135,13 @@ static void exchange(const model_s *model, const npuc_axon_port *port, uint8_t *
     }
 }
 
+void npuc_axon_pad_rows(size_t address, size_t rows, size_t length, size_t stride)
+{
+    uint8_t *first = (uint8_t *)nrf_axon_interlayer_buffer + address;
+    while (rows-- > 1) /* From the end, so that no byte is overwritten before it has moved. */
+        for (size_t n = length; n--;) first[rows * stride + n] = first[rows * length + n];
+}
+
 nrf_axon_result_e nrf_axon_platform_init(void) { return NRF_AXON_RESULT_SUCCESS; }
 
 void nrf_axon_platform_close(void) {}
@@ -214,6 +221,18 @@ size_t npuc_axon_output_size(const model_s *model, unsigned number)
     return npuc_element_count(layout) * npuc_type_size(layout->type);
 }
 
+size_t npuc_axon_first_difference(const model_s *model, unsigned number, const void *expected)
+{
+    size_t size = npuc_axon_output_size(model, number), at = 0;
+    for (; at < size; at++) {
+        const npuc_axon_port *port = &model->program.ports[model->input_cnt + number];
+        const uint8_t *memory = memory_of(model, port->memory).data;
+        size_t item = npuc_type_size(port->layout.type);
+        if (memory[address_of(port, at / item) + at % item] != ((const uint8_t *)expected)[at]) break;
+    }
+    return at;
+}
+
 int nrf_axon_nn_offset_to_output_ndx(const model_s *model, uint8_t number)
 {
     size_t offset = 0;
@@ -234,6 +253,7 @@ void nrf_axon_nn_copy_output_to_packed_buffer(const model_s *model, void *packed
 static nrf_axon_result_e infer(const model_s *model, const int8_t *input, int8_t *output)
 {
     nrf_axon_result_e result = copy_input(model, 0, input);
+    if (!result && model->pad_inputs) model->pad_inputs();
     if (!result) result = perform(model, model->program.run, false);
     if (!result) nrf_axon_nn_copy_output_to_packed_buffer(model, output);
     if (hold == UNTIL_INFERENCE) hold = FOR_THE_CALL;

@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-#define NPUC_AXON_RUNTIME 2 /* The newest format of model header that this runtime takes. */
+#define NPUC_AXON_RUNTIME 3 /* The newest format of model header that this runtime takes. */
 
 #define NRF_AXON_VERSION 0x010400 /* The version of Nordic's interface that it follows. */
 
@@ -38,7 +38,18 @@ typedef enum {
     NRF_AXON_RESULT_FAILURE = -1,
     NRF_AXON_RESULT_BUFFER_TOO_SMALL = -18,
     NRF_AXON_RESULT_INVALID_MODEL = -202,
-    NRF_AXON_RESULT_MUTEX_FAILED = -203 /* Another caller has the lock, and this one cannot wait. */
+    NRF_AXON_RESULT_MUTEX_FAILED = -203, /* Another caller has the lock, and this cannot wait. */
+
+    /* Applications name these too. This runtime never returns them. */
+    NRF_AXON_RESULT_EVENT_PENDING = 3,
+    NRF_AXON_RESULT_FAILURE_INVALID_LENGTH = -2,
+    NRF_AXON_RESULT_FAILURE_HARDWARE_ERROR = -5,
+    NRF_AXON_RESULT_FAILURE_UNSUPPORTED_HARDWARE = -6,
+    NRF_AXON_RESULT_FAILURE_MISALIGNED_BUFFER = -7,
+    NRF_AXON_RESULT_FAILURE_INVALID_ROUNDING = -12,
+    NRF_AXON_RESULT_NULL_BUFFER = -13,
+    NRF_AXON_RESULT_FAILURE_MISSING_NULL_COEF = -14,
+    NRF_AXON_RESULT_INVALID_CMD_BUF = -17
 } nrf_axon_result_e;
 
 typedef struct {
@@ -47,6 +58,7 @@ typedef struct {
 } nrf_axon_nn_model_layer_dimensions_s;
 
 /* `ptr` is NULL if the tensor does not lie in the buffer as planes of rows `stride` bytes apart.
+ * A whole model's input is packed there, with no gap between its rows.
  * A real value is code = real * quant_mult / 2^quant_round + quant_zp. */
 typedef struct {
     int8_t *ptr;
@@ -110,6 +122,7 @@ typedef struct {
         npuc_bytes names, load, run;
         const npuc_axon_port *ports; /* The inputs, then the outputs. */
     } program;
+    void (*pad_inputs)(void); /* Moves packed rows to where the commands read them. May be NULL. */
 } nrf_axon_nn_compiled_model_s;
 
 /* The migration of format 1, whose headers set `.npuc` and list no kernels. They get them all. */
@@ -124,6 +137,11 @@ void nrf_axon_platform_free_reservation_from_user(void);
 /* An inference has ended by the time that its call returns, so there is never a wait. */
 void nrf_axon_platform_generate_user_event(void);
 void nrf_axon_platform_wait_for_user_event(void);
+/* In platform/, for Zephyr and for hosted C. A freestanding program that needs them supplies them.
+ * The ticks wrap around. */
+void nrf_axon_platform_printf(const char *format, ...);
+uint32_t nrf_axon_platform_get_ticks(void);
+uint32_t nrf_axon_platform_get_clk_hz(void);
 
 nrf_axon_result_e nrf_axon_nn_model_validate(const nrf_axon_nn_compiled_model_s *model);
 /* Gives a streaming model its initial state. Call it before the first inference. */
@@ -177,6 +195,12 @@ nrf_axon_result_e npuc_axon_set_input(const nrf_axon_nn_compiled_model_s *model,
                                       const void *input);
 /* The packed bytes of an output. */
 size_t npuc_axon_output_size(const nrf_axon_nn_compiled_model_s *model, unsigned number);
+/* The first byte at which an output, still in its memory, differs from its packed form `expected`.
+ * If none does, the output's size. */
+size_t npuc_axon_first_difference(const nrf_axon_nn_compiled_model_s *model, unsigned number,
+                                  const void *expected);
+/* For a header's `pad_inputs`: spreads packed rows of `length` bytes in the interlayer buffer. */
+void npuc_axon_pad_rows(size_t address, size_t rows, size_t length, size_t stride);
 
 /* The platform's lock. To use an RTOS's own, compile npuc_axon.c with NPUC_AXON_OWN_LOCK defined,
  * and supply these three. No thread takes the lock twice. */

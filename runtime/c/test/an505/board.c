@@ -3,6 +3,8 @@
 #include <stdint.h>
 
 enum { WRITE_TEXT = 0x04, EXIT = 0x18, EXITED_WELL = 0x20026, EXITED_BADLY = 0x20023 };
+enum { FULL_ACCESS_TO_FPU = 0xf << 20 };
+#define COPROCESSOR_ACCESS ((volatile uint32_t *)0xe000ed88)
 
 extern char stack_top[], zeroed_start[], zeroed_end[];
 int main(void);
@@ -41,6 +43,10 @@ __attribute__((weak)) void systick(void) { fault(); }
 
 void reset(void)
 {
+#ifdef __ARM_FP /* The FPU is off after a reset, and its first instruction would fault. */
+    *COPROCESSOR_ACCESS |= FULL_ACCESS_TO_FPU;
+    __asm__ volatile("dsb\n\tisb" : : : "memory");
+#endif
     memset(zeroed_start, 0, (size_t)(zeroed_end - zeroed_start));
     semihost(EXIT, main() ? EXITED_BADLY : EXITED_WELL);
 }

@@ -1,0 +1,4 @@
+name: npuc
+build:
+  cmake: zephyr
+  kconfig: zephyr/Kconfig
