@@ -4,13 +4,17 @@ The simulator knows nothing of these rules. It finds out by executing in the uni
 """
 
 from collections.abc import Sequence
+from math import prod
 
 from ...isa.machine import Unit
 from ...isa.strides import pitch
 from ...isa.views import ITEM_BYTES, View
 from ...kernels import Kernel
-from ...kernels.convolution import Conv, DepthwiseConv
+from ...kernels.convolution import Conv, Dense, DepthwiseConv
 from ...kernels.elementwise import Lookup
+
+MOST_DENSE_INPUTS = 144
+"""Of a dense layer in place. The C runtime reads as many before it writes: NPUC_PATCH_TERMS."""
 
 
 def may_overwrite(
@@ -19,14 +23,20 @@ def may_overwrite(
     """Whether the output may lie as it does over input `number`.
 
     Element-wise work may replace an operand. A convolution may put each pixel where the same pixel
-    of its input was, if the unit can hold the input that it has yet to use.
+    of its input was, if the unit can hold the input that it has yet to use. A small dense layer
+    may start where its one sample does, if the unit can hold all of that.
     """
     x = inputs[number]
     if unit.order == "unknown":
         return False
     if kernel.in_place:  # A table may have the result's shape, but any element reads all of it.
         return x == output and not (number and isinstance(kernel, Lookup))
-    if number or not isinstance(kernel, Conv | DepthwiseConv) or x.ring or output.ring:
+    if number or x.ring or output.ring:
+        return False
+    if isinstance(kernel, Dense):
+        small = prod(x.shape) <= MOST_DENSE_INPUTS and x.bytes <= unit.local_bytes
+        return small and output.shape[0] == 1 and x.address == output.address
+    if not isinstance(kernel, Conv | DepthwiseConv):
         return False
     if (x.address, x.shape[:3], x.dtype) != (output.address, output.shape[:3], output.dtype):
         return False

@@ -95,7 +95,7 @@ typedef struct npuc_patches {
 } npuc_patches;
 
 #define NPUC_PATCH_TERMS \
-    144 /* How many are gathered at once. Fewer terms are gathered only once. */
+    144 /* Gathered at once. Up to so many are gathered only once, as a dense in place needs. */
 
 /* Computes some output channels. */
 void npuc_weigh(npuc_op *op, const npuc_weighted *w, const npuc_patches *patches, uint32_t first,
