@@ -49,12 +49,19 @@ def test_stored_headers_run_and_their_file_builds(folder, tmp_path):
     assert [job.code for job in build(tmp_path / "input.yaml")] == [0]
 
 
-def test_the_keyword_model_passes_on_a_cortex_m33(tmp_path):
+@pytest.mark.parametrize("abi", ["soft", "hard"])
+def test_the_keyword_model_passes_on_a_cortex_m33(abi, tmp_path):
     (result,) = with_vectors(tmp_path, shared("models/kws_int8.tflite").read_bytes())
     board = SOURCES / "test/an505"
     sources = MODEL_TEST, SOURCES / "embedded/npuc_axon.c", board / "board.c", *EXECUTOR
     flags = "-mcpu=cortex-m33", "-mthumb", "-Os", "-ffreestanding", "-nostdlib", "-Ioutputs"
     flags += "-DNPUC_MODEL=m", f"-DNRF_AXON_INTERLAYER_BUFFER_SIZE={result.interlayer_bytes}"
+    # This source executes an instruction of the FPU, if there is one, whatever the model needs.
+    (tmp_path / "real.c").write_text(
+        "volatile float real = 1.5f;\nint __real_main(void);\n"
+        "int __wrap_main(void) { return real * real != 2.25f || __real_main(); }\n"
+    )
+    flags += f"-mfloat-abi={abi}", "real.c", "-Wl,--wrap=main"
     link = "-T", board / "board.ld", "-lgcc", "-o", "kws.elf"
     succeed("arm-none-eabi-gcc", *STRICT, *flags, *sources, *link, cwd=tmp_path)
     machine = "-M", "mps2-an505", "-nographic", "-semihosting", "-nic", "none"

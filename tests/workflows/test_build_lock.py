@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from helpers.c_programs import EXECUTOR, STRICT, objects, succeed
+from helpers.c_programs import EXECUTOR, STRICT, call, objects, succeed
 from helpers.tflite_models import Model, random_codes, weighted_layer
 from helpers.workspaces import variants
 from npuc.runtime.c import SOURCES
@@ -198,6 +198,21 @@ def wrong_results(folder, flag, more=""):
 @pytest.mark.parametrize("flag", ["-U__ZEPHYR__", "-D__ZEPHYR__"])
 def test_threads_get_their_own_results(flag, folder):
     assert wrong_results(folder, flag) == 0
+
+
+def test_thread_sanitizer_finds_a_race_only_without_the_lock(folder):
+    (sanitized := folder / "sanitized").mkdir()
+    flags = *STRICT, "-fsanitize=thread", f"-I{folder}/outputs", "-pthread"
+    succeed("gcc", *flags, "-c", *EXECUTOR, cwd=sanitized)
+
+    def run(flag, more):
+        (sanitized / "threads.c").write_text(SETUP + THREADS + more)
+        succeed("gcc", *flags, flag, "threads.c", API, *sanitized.glob("*.o"), cwd=sanitized)
+        return call(sanitized / "a.out")
+
+    locked = run("-UNPUC_AXON_OWN_LOCK", "")
+    assert (locked.returncode, locked.stdout, locked.stderr) == (0, b"0", b"")
+    assert b"ThreadSanitizer: data race" in run("-DNPUC_AXON_OWN_LOCK", NO_LOCK).stderr
 
 
 def test_an_applications_own_lock_is_used_and_an_empty_one_is_caught(folder):
