@@ -149,6 +149,7 @@ def person_detection(application, _):
     write_headers(application / "src/generated", "person_det", model, interlayer_buffer_size=229376)
     (application / "src/drivers/arducam_mega.c").write_text("/* The camera has a stand-in. */\n")
     printed = run(application, record=True)
+    require_console(application, printed)
     best = []
     for heads in require_litert(application, model):
         anchors = [1 / (1 + np.exp(-y.reshape(-1, 6))) for y in heads]
