@@ -6,7 +6,8 @@ zephyr/ stands in for Zephyr and the board.
 
 The checkout has no models. The MLPerf Tiny ones come from --models. The sine model is
 examples/hello_world/model.cpp of tensorflow/tflite-micro-arduino-examples, whose weights are those
-in Nordic's header. The other two are not published, and have stand-ins.
+in Nordic's header. The detector is applications/person_recognition/models/person-det.tflite, on
+the branch visual_apps_poc. The wake word model is not published, and has a stand-in.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -26,10 +28,12 @@ from npuc.workflows.build import build
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "tests"))
 
-from stand_in_models import detector, wake_word  # noqa: E402
+from wake_word import wake_word  # noqa: E402
 
 from helpers.reference import invoke, litert  # noqa: E402
+from helpers.tflite_models import pack, schema  # noqa: E402
 
+SHARED = HERE.parents[2] / "shared"
 CHECKED = "-Wall -fsanitize=address,undefined -fno-sanitize-recover=all"
 TINY = {"kws": "kws", "kws_transposed": "kws", "ic": "ic_resnet8", "vww": "vww", "ad": "ad"}
 
@@ -86,19 +90,33 @@ def require_console(application, printed):
             at = found.end()
 
 
+def on_codes(model):
+    """The model without the quantise and the dequantises at its ends, as `npuc build` takes it."""
+    unpacked = schema.ModelT.InitFromPackedBuf(model.read_bytes())
+    graph = unpacked.subgraphs[0]
+    floats = {n for n, x in enumerate(graph.tensors) if x.type == schema.TensorType.FLOAT32}
+    ends = [op for op in graph.operators if floats & {*op.inputs, *op.outputs}]
+    inner = {a[0]: b[0] for op in ends for a, b in permutations((op.inputs, op.outputs))}
+    graph.inputs, graph.outputs = (
+        [inner[n] if n in floats else n for n in side] for side in (graph.inputs, graph.outputs)
+    )
+    graph.operators = [op for op in graph.operators if op not in ends]
+    unpacked.signatureDefs = None
+    return pack(unpacked)
+
+
 def require_litert(application, model):
     """LiteRT's real outputs for the recorded inputs. Its codes must equal the recorded ones."""
-    interpreter, folder = litert(model.read_bytes()), application / "build"
+    interpreter, folder = litert(on_codes(model)), application / "build"
     shape = interpreter.get_input_details()[0]["shape"]
     planes = np.fromfile(folder / "inputs.bin", "int8").reshape(-1, shape[-1], *shape[:-1])
+    ports = interpreter.get_output_details()
+    order = np.argsort([-np.prod(port["shape"]) for port in ports])  # The finest head is first.
     runs = [invoke(interpreter, [np.moveaxis(x, 0, -1)]) for x in planes]
-    expected = b"".join(np.moveaxis(y, -1, 0).tobytes() for outputs in runs for y in outputs)
+    expected = b"".join(np.moveaxis(ys[n], -1, 0).tobytes() for ys in runs for n in order)
     require(expected == (folder / "outputs.bin").read_bytes(), "the outputs are not LiteRT's")
-    codings = [port["quantization"] for port in interpreter.get_output_details()]
-    return [
-        [(y.astype(int) - zero) * scale for y, (scale, zero) in zip(outputs, codings, strict=True)]
-        for outputs in runs
-    ]
+    scales, zeros = zip(*(port["quantization"] for port in ports), strict=True)
+    return [[(ys[n].astype(int) - zeros[n]) * scales[n] for n in order] for ys in runs]
 
 
 def predictions(printed):
@@ -144,20 +162,31 @@ def axon_low_power(application, _):
     yield f"{len(shown)} windows equal LiteRT; it prints {len(set(shown))} different predictions"
 
 
-def person_detection(application, _):
-    (model := application / "detector.tflite").write_bytes(detector())
+def camera_frames(pictures):
+    """Squares of 128 pixels in big-endian RGB565, from codes or reals of the full range."""
+    pictures = pictures.astype(float)
+    levels = (pictures - pictures.min()) / np.ptp(pictures) * [31, 63, 31]
+    rows, columns = (np.arange(128) * size // 128 for size in pictures.shape[1:3])
+    return (np.rint(levels[:, rows][:, :, columns]) @ [1 << 11, 1 << 5, 1]).astype(">u2").tobytes()
+
+
+def person_detection(application, args):
+    model = args.person_model.resolve()
     write_headers(application / "src/generated", "person_det", model, interlayer_buffer_size=229376)
     (application / "src/drivers/arducam_mega.c").write_text("/* The camera has a stand-in. */\n")
+    (application / "camera.bin").write_bytes(camera_frames(np.load(args.pictures)[:12]))
     printed = run(application, record=True)
     require_console(application, printed)
     best = []
     for heads in require_litert(application, model):
         anchors = [1 / (1 + np.exp(-y.reshape(-1, 6))) for y in heads]
         scores = [(x[:, 4] * x[:, 5]).max() for x in anchors]
-        best.append((f"s{8 << int(np.argmax(scores))}", f"{max(scores):.3f}"))
-    shown = re.findall(r"Bounding box 0: head (\w+), .* score (\S+)", printed)
-    require(shown and shown == best, f"its best boxes are {shown}, and not {best}")
-    yield f"{len(shown)} frames equal LiteRT, as do the head and score of each one's best box"
+        box = f"s{8 << int(np.argmax(scores))}", f"{max(scores):.3f}"
+        best.append(box if max(scores) >= 0.25 else ("", ""))  # The threshold in prj.conf
+    shown = re.findall(r"No detections|Bounding box 0: head (\w+), .* score (\S+)", printed)
+    boxes = sum(bool(head) for head, _ in shown)
+    require(boxes and shown == best, f"its best boxes are {shown}, and not {best}")
+    yield f"{len(shown)} frames equal LiteRT, as do the head and score of the best box in {boxes}"
 
 
 def vendor_vectors(header, kind):
@@ -222,7 +251,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("sine_model", type=Path, help="model.cpp of the hello_world example")
-    parser.add_argument("--models", type=Path, default=HERE.parents[2] / "shared/models")
+    parser.add_argument("person_model", type=Path, help="person-det.tflite")
+    parser.add_argument(
+        "--pictures", type=Path, default=SHARED / "data/vww_x.npy", help="RGB, NHWC"
+    )
+    parser.add_argument("--models", type=Path, default=SHARED / "models")
     parser.add_argument("--only", choices=names, action="append")
     args = parser.parse_args()
     for path, check in APPLICATIONS.items():

@@ -6,7 +6,6 @@
 const struct device stand_in_device = {"stand-in"};
 
 static struct k_timer *running;
-static int running_period;
 static struct video_buffer frame_part;
 
 void stand_in_log(const char *level, const char *format, ...)
@@ -27,16 +26,17 @@ void k_sleep(int milliseconds)
 
 void k_timer_start(struct k_timer *timer, int delay, int period)
 {
-    running = timer, running_period = period;
-    k_sleep(delay);
-    timer->expire(timer);
+    (void)delay, (void)period;
+    running = timer;
 }
 
 int k_sem_take(struct k_sem *semaphore, int timeout)
 {
     while (!semaphore->count) {
-        k_sleep(running ? running_period : timeout);
-        if (running) running->expire(running);
+        if (running)
+            running->expire(running);
+        else
+            k_sleep(timeout);
     }
     semaphore->count--;
     return 0;
@@ -50,8 +50,10 @@ struct video_buffer *video_buffer_alloc(size_t size, int timeout)
 
 int video_dequeue(const struct device *device, struct video_buffer **buffer, int timeout)
 {
+    static FILE *camera;
     (void)device, (void)timeout;
-    for (size_t n = 0; n < sizeof frame_part.buffer; n++) frame_part.buffer[n] = (uint8_t)rand();
+    if (!camera && !(camera = fopen("../camera.bin", "rb"))) return -ENODEV;
+    if (!fread(frame_part.buffer, sizeof frame_part.buffer, 1, camera)) exit(0);
     frame_part.bytesused = sizeof frame_part.buffer;
     *buffer = &frame_part;
     return 0;

@@ -44,7 +44,7 @@ void stand_in_log(const char *level, const char *format, ...);
 #define k_cycle_get_32() ((uint32_t)clock())
 #define sys_clock_hw_cycles_per_sec() CLOCKS_PER_SEC
 
-/* Sleep takes no real time. The program ends once it has slept for 1.5 s. */
+/* Sleep takes no real time. The program ends once k_sleep has been given 1.5 s. */
 enum { K_NO_WAIT = 0, K_FOREVER = 1000000 };
 #define K_MSEC(milliseconds) (milliseconds)
 #define k_msleep k_sleep
@@ -92,7 +92,7 @@ struct video_buffer {
 #define video_stream_stop(device, type) 0
 #define video_enqueue(device, buffer) (void)(buffer)
 struct video_buffer *video_buffer_alloc(size_t size, int timeout);
-/* The camera sees noise. */
+/* The camera reads ../camera.bin, and the program ends with that file. */
 int video_dequeue(const struct device *device, struct video_buffer **buffer, int timeout);
 
 #endif

@@ -1,4 +1,4 @@
-"""Models with random weights, for the two applications whose own models are not published."""
+"""A model with random weights for axon_low_power, whose own model is not published."""
 
 import numpy as np
 
@@ -30,18 +30,3 @@ def wake_word():
         "FULLY_CONNECTED", [y, weights, -1], m.tensor((1, 1), "int8", 0.05), "FullyConnected"
     )
     return m.build(m.op("LOGISTIC", [logit], m.tensor((1, 1), "int8", 1 / 256, -128)))
-
-
-def detector():
-    """It takes a picture of 128 by 160, and has three heads of three anchors."""
-    m, rng, heads = Model(), np.random.default_rng(0), []
-    x = m.input((1, 128, 160, 3), "int8", 1 / 46.6, -7)
-    for level in range(5):
-        x = weighted_layer(m, rng, x, "conv", 16, (3, 3), stride=(2, 2))
-        if level >= 2:
-            scale, step = m.quant(x)[0], 1 / (m.quant(x)[0] * 8000)
-            weights = m.constant(rng.integers(-127, 128, (18, 1, 1, 16), "int8"), step)
-            bias = m.constant(np.full(18, -9000, "int32"), scale * step)  # So that boxes are few.
-            y = m.tensor((*m.shape(x)[:3], 18), "int8", 0.02 * level, 10 * level)
-            heads.append(m.conv(x, weights, bias, y))
-    return m.build(*heads)
