@@ -14,6 +14,7 @@ from ..errors import NpucError, UsageError
 from ..limits import MAX_FILE_BYTES
 from .overwrites import note_read, note_written
 from .pipes import read_once
+from .temporaries import temporary_beside
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | bytes | bytearray | memoryview | SupportsBytes
@@ -87,17 +88,14 @@ def write_atomically(path: PathLike, content: bytes | str | IO[bytes]) -> None:
                 shutil.copyfileobj(source, stream)
             return
         target = Path(os.path.realpath(path))
-        temporary = target.with_name(f".npuc-{os.urandom(8).hex()}.tmp")
-        try:
-            with open(temporary, "xb") as file:
+        with temporary_beside(target) as temporary:
+            with open(temporary, "wb") as file:
                 shutil.copyfileobj(source, file)
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():
                 temporary.chmod(target.stat().st_mode)
             temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise NpucError(f"{path}: cannot write it: {error.strerror}") from None
 
