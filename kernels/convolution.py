@@ -71,7 +71,11 @@ class Weighted(Kernel):
             require_spec("bias", bias, (channels,), "float32")
             return
         self.check_codes(x, weights, channels)
-        require_codes("output", output, self.output_zero)
+        if output.dtype == "int32":  # Other roundings may wrap before they clamp.
+            valid = self.rounding == "up" and not self.output_zero
+            require(valid, 'an int32 output needs the rounding "up" and no zero point')
+        else:
+            require_codes("output", output, self.output_zero)
         require_spec("bias", bias, (channels,), bias_type(x, bias))
         length = 1 if scales[0].shape[:1] == (1,) else channels
         require_spec("scale table", scales[0], *scale_table_spec(length, self.rounding))

@@ -67,6 +67,7 @@ class RealSoftmax(RealRows):
     """Softmax of `beta * x` along the last axis, or its logarithm."""
 
     name = "real_softmax"
+    takes_int32 = True
 
     beta: float = 1.0
     log: bool = False

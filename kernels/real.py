@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,9 +15,9 @@ def to_reals(codes: Array, scale: float, zero_point: int) -> Array:
     return (codes.astype(np.float32) - zero_point) * np.float32(scale)
 
 
-def to_steps(reals: Array, scale: float) -> Array:
+def to_steps(reals: Array, scale: float, most: int = 2**20) -> Array:
     """Unrounded codes less the zero point, bounded so that they convert to any integer type."""
-    return np.clip(np.nan_to_num(reals / np.float32(scale)), -(2**20), 2**20)
+    return np.clip(np.nan_to_num(reals / np.float32(scale)), -most, most)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,9 @@ class Real(Kernel):
     zeros: tuple[int, ...] = ()
     clamp: Clamp = NO_CLAMP
 
+    takes_int32: ClassVar[bool] = False
+    """Whether an operand may also be int32 in fixed point, with no zero point."""
+
     def _as_real(self, specs: Sequence[Spec]) -> list[Spec]:
         scales = self.scales or [0] * len(specs)
         return [Spec(x.shape, "float32") if s else x for x, s in zip(specs, scales, strict=True)]
@@ -41,7 +45,7 @@ class Real(Kernel):
         require(paired, "it needs a scale and a zero point for each operand, or none")
         for spec, scale, zero in zip(specs, self.scales, self.zeros, strict=False):
             require(0 <= scale < inf, f"the scale {scale} is negative or not finite")
-            if scale:
+            if scale and not (self.takes_int32 and spec.dtype == "int32" and not zero):
                 require_codes("operand", spec, zero)
         real = self._as_real(specs)
         super().verify(real[: len(inputs)], real[len(inputs) :])
@@ -55,7 +59,8 @@ class Real(Kernel):
             inputs = [to_reals(x, scale, zero) if scale else x for x, scale, zero in codings]
         if self.scales and self.scales[-1]:
             reals = self.run(inputs, Spec(output.shape, "float32")).astype(np.float32)
-            codes = np.rint(to_steps(reals, self.scales[-1])) + self.zeros[-1]
+            most = 2**30 if output.dtype == "int32" else 2**20
+            codes = np.rint(to_steps(reals, self.scales[-1], most)) + self.zeros[-1]
             return [saturate(codes, self.clamp, output.dtype)]
         result = self.run(inputs, output)
         return [result if self.clamp == NO_CLAMP else saturate(result, self.clamp, output.dtype)]

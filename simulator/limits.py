@@ -11,6 +11,7 @@ from ..isa.program import Program
 from ..isa.views import View, specs
 from ..kernels import Kernel, Spec, build_kernel
 from ..kernels.accumulating import Accumulating
+from ..kernels.convolution import Weighted
 from ..kernels.reduction import ArgExtreme
 from ..support.errors import NpucError, unknown
 from ..support.limits import MAX_MEMORY_BYTES, MAX_RANK, MAX_TENSOR_BYTES
@@ -30,6 +31,7 @@ def unit_refusal(
 ) -> Refusal | None:
     if unit.types is not None:
         sums = isinstance(kernel, Accumulating) and not kernel.last
+        sums |= isinstance(kernel, Weighted) and outputs[0].dtype == "int32"
         activations = () if sums or isinstance(kernel, ArgExtreme) else outputs
         for spec in (*inputs[:1], *activations):
             if spec.dtype not in unit.types:

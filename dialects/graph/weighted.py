@@ -58,7 +58,11 @@ class WeightedOp(ClampingOp):
             require_spec("bias", bias.spec, channels, "float32")
             return
         activation_quant("input", self.x)
-        activation_quant("result", self.tensor)
+        y = self.tensor.quant
+        if not (self.tensor.dtype == "int32" and self.rounding == "up" and y and y.axis is None):
+            activation_quant("result", self.tensor)
+        else:
+            require(not y.zero_point, "an int32 result has no zero point")
         if weights.quant is None or weights.dtype not in ("int8", "uint8"):
             raise NpucError(f"the filter must be quantised to 8 bits, not {weights.element}")
         axis = self.CHANNEL_AXIS

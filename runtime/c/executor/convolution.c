@@ -193,14 +193,14 @@ static void convolve(npuc_op *op, npuc_form form, npuc_part part, npuc_shortcut 
     }
 }
 
-NPUC_KERNEL(conv, 4, 1, ON_CODES) { convolve(op, NPUC_PLAIN, npuc_whole, NULL); }
+NPUC_KERNEL(conv, 4, 1, ON_INTEGERS) { convolve(op, NPUC_PLAIN, npuc_whole, NULL); }
 
 NPUC_KERNEL(conv_accumulate, 2, 1, ON_INTEGERS)
 {
     convolve(op, NPUC_PLAIN, npuc_read_part(op, 4), NULL);
 }
 
-NPUC_KERNEL(depthwise_conv, 4, 1, ON_CODES)
+NPUC_KERNEL(depthwise_conv, 4, 1, ON_INTEGERS)
 {
     convolve(op, NPUC_DEPTHWISE, npuc_whole, npuc_filter_planes);
 }

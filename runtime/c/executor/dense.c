@@ -44,7 +44,7 @@ static void dense(npuc_op *op, npuc_part part)
     }
 }
 
-NPUC_KERNEL(dense, 4, 1, ON_CODES) { dense(op, npuc_whole); }
+NPUC_KERNEL(dense, 4, 1, ON_INTEGERS) { dense(op, npuc_whole); }
 
 NPUC_KERNEL(dense_accumulate, 2, 1, ON_INTEGERS) { dense(op, npuc_read_part(op, 4)); }
 

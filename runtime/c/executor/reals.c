@@ -1,7 +1,7 @@
 #include "reals.h"
 
 #define LOG_OF_2 0.6931471805599453
-#define MOST_STEPS (1 << 20)
+#define MOST_STEPS (1 << 30)
 
 static double infinity(void)
 {
@@ -20,7 +20,7 @@ static npuc_coding coding_of(npuc_op *op, const npuc_view *view, double scale, c
                       NPUC_UNSUPPORTED))
         return coding;
     coding.scale = (float)scale;
-    if (scale) coding.zero = npuc_zero_point(op, zeros, number, view);
+    if (scale && view->type != NPUC_INT32) coding.zero = npuc_zero_point(op, zeros, number, view);
     return coding;
 }
 
@@ -57,7 +57,7 @@ float npuc_load_real(const uint8_t *at, const npuc_coding *coding)
 {
     float real;
     if (coding->type != NPUC_FLOAT32)
-        return (float)(npuc_load_code(at, coding->type) - coding->zero) * coding->scale;
+        return (float)(int32_t)(npuc_load(at, coding->type) - coding->zero) * coding->scale;
     npuc_move(&real, at, sizeof real);
     return real;
 }
@@ -71,9 +71,8 @@ void npuc_store_real(uint8_t *at, const npuc_codings *codings, float real)
     } else {
         float quotient = real / coding->scale;
         int64_t steps = npuc_bound(npuc_round(quotient, codings->ties), -MOST_STEPS, MOST_STEPS);
-        npuc_store_code(
-            at, coding->type,
-            (int32_t)npuc_bound(steps + coding->zero, codings->clamp.low, codings->clamp.high));
+        npuc_store(at, coding->type,
+                   npuc_bound(steps + coding->zero, codings->clamp.low, codings->clamp.high));
     }
 }
 

@@ -10,7 +10,9 @@ void npuc_read_requantizer(npuc_op *op, const npuc_view *bias, const npuc_view *
     npuc_range clamp = npuc_clamp(op);
     q->rounding = (uint8_t)npuc_choice(op, "rounding", "double\0away\0even\0short\0up\0");
     q->type = op->out[0].type;
-    q->zero = npuc_zero_point(op, "output_zero", 0, op->out);
+    q->zero = q->type == NPUC_INT32 && q->rounding == NPUC_UP
+                  ? 0
+                  : npuc_zero_point(op, "output_zero", 0, op->out);
     q->low = (int32_t)clamp.low;
     q->high = (int32_t)clamp.high;
     q->bias = bias ? bias->data : no_bias;
@@ -56,7 +58,7 @@ int npuc_requantize(const npuc_requantizer *q, uint32_t channel, int64_t sum, ui
         scaled = (int32_t)NPUC_PLUS(scaled, q->zero);
     }
     code = (int32_t)npuc_bound(scaled, q->low, q->high);
-    npuc_store_code(to, q->type, code);
+    npuc_store(to, q->type, code);
     return 1;
 }
 

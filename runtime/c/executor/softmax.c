@@ -136,6 +136,6 @@ static void real_softmax(npuc_op *op, int masked)
     }
 }
 
-NPUC_KERNEL(real_softmax, 1, 1, ON_REALS) { real_softmax(op, 0); }
+NPUC_KERNEL(real_softmax, 1, 1, ON_NUMBERS) { real_softmax(op, 0); }
 
 NPUC_KERNEL(masked_softmax, 2, 1, ON_REALS) { real_softmax(op, 1); }

@@ -158,7 +158,7 @@ static void choose_fold(npuc_packing *p, uint32_t width, int may_fold)
 static int plan_part(npuc_program *program, plan *p, const npuc_weighted *w, const npuc_view *y)
 {
     const npuc_view *earlier = w->part.earlier;
-    p->has_wide_sums = y->type == NPUC_INT64;
+    p->has_wide_sums = y->type == NPUC_INT64 || (w->part.last && y->type == NPUC_INT32);
     if (!earlier) return 1;
     /* No bound is known for the earlier sums, so the total suits a vector only if it may wrap. */
     p->has_wide_sums |=
