@@ -1,7 +1,7 @@
 """Legalisation: rewriting the layers that a target rejects into ones that it accepts."""
 
 from ...dialects import graph
-from . import channels, convolutions, dense, standalone, unsigned
+from . import channels, convolutions, dense, standalone, subtraction, unsigned
 from .builder import Legalization, SpeculativeBuilder
 from .signed import signed_difference
 
@@ -19,6 +19,7 @@ LEGALIZATIONS = (
     Legalization(graph.WeightedOp, unsigned.centre_weights),
     Legalization(graph.DenseOp, dense.turn_into_convolution, repeatable=True),
     Legalization(graph.DenseOp, dense.flatten_explicitly),
+    Legalization(graph.SubOp, subtraction.add_negated_constant),
     Legalization(graph.ClampOp, standalone.carry_activation),
     Legalization(graph.LookupOp, standalone.carry_table),
     Legalization(graph.UnaryOp, standalone.give_a_producer),
