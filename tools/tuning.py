@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ..support.errors import NpucError, UsageError
-from ..support.files import require_writable, write_atomically
+from ..support.files import remove_file, require_writable, write_atomically
 from ..support.files.overwrites import note_written, paths_read
 from ..support.files.suffixes import require_suffix
 from ..support.text import count, printable
@@ -21,6 +21,10 @@ from .options import AsJson, argument, flag, takes_compile_flags
 
 Scheduler = Annotated[str | None, flag("ADDRESS", "Compile on this Dask cluster.", ...)]
 Jobs = Annotated[int | None, flag("-j --jobs N", "Compile N at once.", ..., min=1, max=1024)]
+CandidateTimeout = Annotated[
+    float | None,
+    flag("SECONDS", "Stop a candidate after this long, and count it as failed.", ...),
+]
 
 
 @takes_compile_flags
@@ -59,6 +63,7 @@ def tune(
     why: str | None = flag("OPTION", "Say why this option was or was not tried, and stop."),
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    candidate_timeout: CandidateTimeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Search for the best compiler options, with evidence for each step."""
@@ -77,6 +82,7 @@ def tune(
         return
     if model is None:
         raise UsageError("give --model, or --why OPTION")
+    _require_seconds(candidate_timeout)
     _require_outside(work_dir, model, vitisai_config, options.get("machine_file"), *paths_read())
     prompter = prompts.Prompter(sys.stdin.isatty() and sys.stderr.isatty())
     fixed = {"keep_outputs": keep_outputs} | _fixed(
@@ -104,7 +110,7 @@ def tune(
     console = prompts.Console(search, sys.stderr if as_json else sys.stdout)
     console.say(report.analysis_lines(search))
     _interrupt_on_signals()
-    with open_pool(jobs or 1, scheduler, isolated=search.ledger.running) as start:
+    with open_pool(jobs or 1, scheduler, search.ledger.running, candidate_timeout) as start:
         try:
             summary = conclude(search, search.run(start, console))
         except NpucError as error:
@@ -116,6 +122,11 @@ def tune(
         sys.stdout.write(as_json_text(summary))
     if summary.best is None:
         raise typer.Exit(1)
+
+
+def _require_seconds(limit: float | None) -> None:
+    if limit is not None and not 0 < limit <= 1e6:
+        raise UsageError(f"--candidate-timeout is {limit:g}; it must be above 0, and up to 1000000")
 
 
 def _interrupt_on_signals() -> None:
@@ -203,13 +214,16 @@ def sweep(
     figure: str = flag("NAME", "The figure along the y axis.", "latency_us"),
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    candidate_timeout: CandidateTimeout = None,
 ) -> None:
     """Compile and time every combination of models, options and machine parameters."""
     from ..workflows.tuning import sweep as workflow
     from ..workflows.tuning.pools import open_pool
     from ..workflows.tuning.sweep_figures import figure_name
+    from ..workflows.tuning.sweep_journal import Journal
     from ..workflows.tuning.sweep_report import as_csv, as_svg
 
+    _require_seconds(candidate_timeout)
     require_suffix(output, ".csv", ".txt")
     require_writable(output, plot)
     if plot and plot.suffix.lower() != ".svg":
@@ -228,20 +242,31 @@ def sweep(
         options = _with_machine_read(options)
     points = len(models) * prod(map(len, axes.values()))
     rows: list[workflow.Row] = []
+    # A device or a pipe has no folder in which to keep a journal.
+    is_file = output and not output.is_symlink() and (output.is_file() or not output.exists())
+    journal = Journal(Path(f"{output}.journal")) if is_file else None
+    if journal and journal.outcomes:
+        tell(f"resuming from {journal.path}")
+    jobs = jobs or min(os.cpu_count() or 1, points)
     _interrupt_on_signals()
     try:
-        with open_pool(jobs or min(os.cpu_count() or 1, points), scheduler) as start:
+        with open_pool(jobs, scheduler, time_limit=candidate_timeout) as start:
+            start = journal.resuming(start) if journal else start
             rows.extend(workflow.sweep(models, axes, options, start, plane))
     except (NpucError, KeyboardInterrupt):
         if rows and output:
             write_atomically(f"{output}.partial", as_csv(rows, *plane))
-            tell(f"wrote the first {count(len(rows), 'row')} to {output}.partial")
+            advice = "; run it again to resume" * bool(journal)
+            tell(f"wrote the first {count(len(rows), 'row')} to {output}.partial{advice}")
         elif rows:
             sys.stdout.write(as_csv(rows, *plane))
         raise
     table = as_csv(rows, *plane)
     if output:
         write_atomically(output, table)
+        if journal:
+            journal.remove()
+            remove_file(f"{output}.partial")
         tell(f"wrote {output} ({count(len(rows), 'row')})")
     else:
         sys.stdout.write(table)

@@ -1,39 +1,43 @@
 """Where trials run: in this process, in local ones, or on a Dask cluster, with equal results."""
 
 import gc
-import importlib
-import logging
 import multiprocessing
 import os
 import signal
 import threading
-import time
-import warnings
-from collections.abc import Callable, Generator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Generator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import Any
 
-from ...support.errors import NpucError
-from .trial import ModelBundle, Outcome, Result, Task, run_trial
-
-Pending = Callable[[], Outcome]
-Start = Callable[[ModelBundle, Task], Pending]
-"""Starts a trial, and gives the function that waits for it."""
-
-_DIED = Outcome(Result("failed", "its process died each time, perhaps for lack of memory"))
-_CONNECT_SECONDS, _IDLE_SECONDS = 10, 60
+from .cluster import open_cluster
+from .time_limit import Supervisor
+from .trial import DIED, ModelBundle, Outcome, Pending, Start, Task, run_trial
 
 
 def open_pool(
-    jobs: int, scheduler: str | None, isolated: bool = False
+    jobs: int, scheduler: str | None, isolated: bool = False, time_limit: float | None = None
 ) -> AbstractContextManager[Start]:
-    """With `isolated`, even one job runs in its own process, so a crash fails only that trial."""
+    """With `isolated`, even one job runs in its own process, so a crash fails only that trial.
+
+    A trial that runs for longer than `time_limit` seconds is stopped, and fails.
+    """
     if scheduler is not None:
-        return _cluster(scheduler)
+        return open_cluster(scheduler, time_limit)
+    if time_limit is not None:
+        return _supervised(jobs, time_limit)
     return _processes(jobs) if jobs > 1 or isolated else nullcontext(_here)
+
+
+@contextmanager
+def _supervised(jobs: int, seconds: float) -> Generator[Start]:
+    supervisor, threads = Supervisor(), ThreadPoolExecutor(jobs)
+    try:
+        yield lambda bundle, task: threads.submit(supervisor.run, bundle, task, seconds).result
+    finally:
+        supervisor.close()
+        threads.shutdown(cancel_futures=True)
 
 
 def _here(bundle: ModelBundle, task: Task) -> Pending:
@@ -73,7 +77,7 @@ def _processes(jobs: int) -> Generator[Start]:
         except BrokenProcessPool:
             with new(1) as alone:
                 second = alone.submit(run_trial, bundle, task)
-            return _DIED if isinstance(second.exception(), BrokenProcessPool) else second.result()
+            return DIED if isinstance(second.exception(), BrokenProcessPool) else second.result()
 
     others, pools = set(multiprocessing.active_children()), [new(jobs)]
     try:
@@ -83,49 +87,3 @@ def _processes(jobs: int) -> Generator[Start]:
             child.kill()  # It may be deep in a trial that nobody wants.
         for pool in pools:
             pool.shutdown(cancel_futures=True)
-
-
-def _itself(bundle: ModelBundle) -> ModelBundle:
-    return bundle
-
-
-@contextmanager
-def _cluster(address: str) -> Generator[Start]:
-    try:
-        dask: Any = importlib.import_module("distributed")
-    except ImportError:
-        raise NpucError("--scheduler needs npuc's `cluster` extra, which is Dask") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    try:
-        client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except Exception as error:
-        raise NpucError(f"cannot reach the Dask scheduler at {address}: {error}") from None
-    sent: dict[ModelBundle, Any] = {}
-
-    def start(bundle: ModelBundle, task: Task) -> Pending:
-        if bundle not in sent:  # Scattered data would be lost with its worker. A task is not.
-            with warnings.catch_warnings(action="ignore"):  # Of the model's size.
-                sent[bundle] = client.submit(_itself, bundle, pure=False)
-        return partial(wait, client.submit(run_trial, sent[bundle], task, pure=False))
-
-    def wait(future: Any) -> Outcome:
-        last_worker_seen = time.monotonic()
-        try:
-            while not future.done():
-                try:
-                    future.exception(timeout=1)
-                except TimeoutError:
-                    last_worker_seen = time.monotonic() if client.nthreads() else last_worker_seen
-                if time.monotonic() - last_worker_seen > _IDLE_SECONDS:
-                    raise NpucError(f"the cluster has had no worker for {_IDLE_SECONDS} s")
-            return future.result()
-        except dask.KilledWorker:
-            return _DIED
-        except NpucError:
-            raise
-        except Exception as error:
-            cause = " ".join(str(error).split())[:300]
-            raise NpucError(f"the cluster failed: {type(error).__name__}: {cause}") from None
-
-    with client:
-        yield start

@@ -20,11 +20,10 @@ from ...support.text import count
 from .heuristics import Facts
 from .ledger import COMPILER, LEDGER, LEDGER_VERSION, MODEL, Iteration, Ledger, Proposal, write_json
 from .plan import Plan
-from .pools import Pending, Start
 from .proposals import Proposer
 from .ranking import Ranking, rank
 from .space import as_options, changes_passes, flattened, searchable
-from .trial import KEPT, Depth, ModelBundle, Outcome, Result, Task, program_file
+from .trial import KEPT, Depth, ModelBundle, Outcome, Pending, Result, Start, Task, program_file
 from .value_check import first_difference, load_values, save_values
 
 CONFIG, BEST, _VALUES = "vitisai_config.json", "best_vitisai_config.json", "values.npz"

@@ -22,10 +22,9 @@ from ...support.files import read_source
 from ...support.parsing.documents import parse_setting
 from ...support.plugins import DEFAULT_TARGET
 from ...support.progress import counted
-from .pools import Pending, Start
 from .space import as_options, describe, flattened, searchable
 from .sweep_figures import TABLED
-from .trial import ModelBundle, Result, Task
+from .trial import ModelBundle, Pending, Result, Start, Task
 
 MAX_POINTS = 100_000
 _IN_FLIGHT = 256

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -149,6 +149,12 @@ class Outcome:
     vendor_working_bytes: int | None = None
     """Likewise."""
     figures: dict[str, float | str | None] = field(default_factory=dict[str, Any])
+
+
+Pending = Callable[[], Outcome]
+Start = Callable[[ModelBundle, Task], Pending]
+"""Starts a trial, and gives the function that waits for it."""
+DIED = Outcome(Result("failed", "its process died each time, perhaps for lack of memory"))
 
 
 def run_trial(bundle: ModelBundle, task: Task) -> Outcome:
