@@ -45,8 +45,10 @@ MAX_OPERANDS = 2
 
 
 def int8_only(op: graph.LayerOp) -> Refusal | None:
+    """But a layer with weights may give int32, to an output or a softmax."""
+    widens = isinstance(op, graph.WeightedOp | graph.SoftmaxOp)
     for tensor in (op.x, op.tensor):
-        if tensor.dtype == "int8":
+        if tensor.dtype == "int8" or (widens and tensor.dtype == "int32"):
             continue
         if isinstance(op, graph.RequantizeOp) and op.x.dtype != op.tensor.dtype:
             reason = f"Axon leaves converting {op.x.dtype} to {op.tensor.dtype} to its CPU"
@@ -93,7 +95,7 @@ def vector_size(op: graph.LayerOp) -> Refusal | None:
 
 
 def relu_only(op: graph.ClampingOp) -> Refusal | None:
-    if (quant := op.tensor.quant) is None:
+    if (quant := op.tensor.quant) is None or op.tensor.dtype == "int32":
         return None
     (low, high), (least, most) = op.bounds, INTEGERS[op.tensor.dtype]
     six = quant.zero_point + 6 / quant.scale

@@ -29,7 +29,7 @@ class Tensor:
     def of(view: View) -> "Tensor":
         axes = zip(map(pitch, view.strides), view.shape, strict=True)
         width = min(axes, key=lambda axis: (axis[0], -axis[1]), default=(1, 1))[1]
-        return Tensor(prod(view.shape) // max(width, 1), width)
+        return Tensor(prod(view.shape) // max(width, 1), width, 4 if view.dtype == "int32" else 1)
 
     @property
     def size(self) -> int:
@@ -100,6 +100,7 @@ def _is_layer(instruction: Instruction, on_cpu: bool) -> bool:
 def _operand_bytes(instruction: Instruction, on_cpu: bool) -> int:
     """The element size that the layer before must give: for the CPU, or as an int32 output."""
     kernel = instruction.call.kernel
-    if kernel == "softmax" or (kernel == "lookup" and instruction.outputs[0].dtype == "int32"):
+    widens = kernel == "lookup" and instruction.outputs[0].dtype == "int32"
+    if widens or kernel in ("softmax", "real_softmax"):
         return 4
     return 2 if kernel == "lookup" and _is_layer(instruction, on_cpu) else 1

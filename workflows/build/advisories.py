@@ -18,8 +18,6 @@ _NEEDS = {
 
 
 def ineffective_settings(settings: Settings, variants: Sequence[Variant]) -> Iterator[str]:
-    if "normalize_scaleshift" in settings.axes:
-        yield "normalize_scaleshift has no effect in npuc, which keeps the model's arithmetic"
     if {"conv2d_setting", "psum_buffer_placement"} & settings.axes.keys():
         yield "conv2d_setting and psum_buffer_placement only choose whether the psum buffer is used"
     if settings.op_radix > 0 and not any(x.disable_op_quantization for x in variants):

@@ -1,6 +1,7 @@
 """One job of a build file: every variant compiled, tested and written."""
 
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
@@ -19,7 +20,7 @@ from ...kernels import Array
 from ...runtime import sync
 from ...runtime.c import refusal
 from ...runtime.on_chip import OnChip, predict
-from ...support.errors import NpucError
+from ...support.errors import NpucError, NpucWarning
 from ...support.text import short_name
 from . import headers, models, results
 from .advisories import ineffective_settings, vendor_rejections
@@ -30,7 +31,7 @@ from .log import BuildError, Code, JobLog, error_code
 from .model_source import MEMORIES, ModelSource
 from .output_order import with_outputs_in
 from .results import VariantResult
-from .scoring import compare_with_litert, run_samples, score
+from .scoring import Score, compare_with_litert, probabilities, real_values, run_samples, score
 from .settings import Settings
 from .variants import Variant
 
@@ -44,7 +45,7 @@ class Job:
         """By path in the workspace."""
         self.floats = models.float_graph(settings)
         self.model = models.quantised_model(settings, self.floats, log)
-        self.module, self.output_orders = models.read_graph(settings, self.model)
+        self.module, self.output_orders = models.read_graph(settings, self.model, log)
         self.stateful = models.is_stateful(self.module)
         inputs = list(ops_of(self.module, graph.InputOp))
         if not 1 <= len(inputs) <= (1 if settings.test_data else 2):
@@ -57,15 +58,16 @@ class Job:
             advice = "to quantise the model, give it as float_model, with train_data"
             raise BuildError(Code.UNSUPPORTED, f"the model computes on floats; {advice}")
         self.tests = load_test_set(settings, self.input, log)
-        self.outputs_by_choice: dict[tuple[bool, bool], tuple[Array, Port]] = {}
+        self.outputs_by_choice: dict[tuple[bool, bool, bool], tuple[Array, Port]] = {}
         self.predictions: dict[tuple[bool, bool], OnChip] = {}
 
     def run(self, variants: list[Variant]) -> list[VariantResult]:
         settings, stem = self.settings, headers.file_stem(self.settings.model_name.lower())
         found = [self._build(variant, variants) for variant in variants]
-        objections = vendor_rejections(models.graph_text(self.module), self.target)
-        for notice in (*ineffective_settings(settings, variants), *objections):
+        for notice in ineffective_settings(settings, variants):
             self.log.add("warn", notice)
+        for objection in vendor_rejections(models.graph_text(self.module), self.target):
+            self.log.add("warn", objection, Code.UNSUPPORTED)
         figures, best = results.as_yaml(found)
         self.files[f"intermediate/{stem}variants_result_.yml"] = figures
         self.files[f"intermediate/{stem}compare_variants_result_.yml"] = best
@@ -78,7 +80,8 @@ class Job:
 
     def _build(self, variant: Variant, variants: list[Variant]) -> VariantResult:
         settings, stem = self.settings, headers.file_stem(variant.name)
-        module = models.variant_graph(self.module, variant, settings.op_radix)
+        exact = models.variant_graph(self.module, variant, settings, self.log)
+        module = models.with_normalized_scales(exact) if variant.normalize_scaleshift else exact
         order = self.output_orders[variant.skip_softmax_op]
         limit = settings.memory_limit or None
         enf = models.compile_variant(with_outputs_in(order, module), variant, self.target, limit)
@@ -105,7 +108,7 @@ class Job:
             interlayer,
             source.psum_bytes,
             state,
-            **self._on_chip(module, variant),
+            **self._on_chip(exact, variant),
         )
         self.log.add("info", f"{variant.name} needs an interlayer buffer of {interlayer:,} bytes")
         for key, size, code in (
@@ -174,9 +177,10 @@ class Job:
         ]
         layers: list[tuple[str, ModelSource]] = []
         values: list[tuple[list[bytes], bytes]] = []
-        for number, (title, program, inputs, outputs) in enumerate(
-            layer_models(module, variant, self.target, samples[0])
-        ):
+        # A warning about a single layer would read as one about the whole model.
+        with warnings.catch_warnings(action="ignore", category=NpucWarning):
+            excerpts = layer_models(module, variant, self.target, samples[0])
+        for number, (title, program, inputs, outputs) in enumerate(excerpts):
             layer = ModelSource(
                 f"{variant.name}_layer_{number}", program, variant.transpose_kernel, False
             )
@@ -190,17 +194,18 @@ class Job:
         self.files[f"{stem}layers_.h"] = headers.layers_header(variant.name, layers)
 
     def _outputs(self, module: ModuleOp, variant: Variant, tests: TestSet) -> tuple[Array, Port]:
-        """The outputs for the test set, cached by the two variant keys that can change them."""
-        key = variant.skip_softmax_op, variant.disable_op_quantization
+        """The outputs for the test set, cached by the variant keys that can change them."""
+        key = variant.skip_softmax_op, variant.disable_op_quantization, variant.normalize_scaleshift
         if key not in self.outputs_by_choice:
             with error_code(Code.COMPILER):
                 self.outputs_by_choice[key] = run_samples(
                     models.graph_text(module), self.target, tests.codes, variant.name, self.stateful
                 )
-            if self.settings.perform_bit_comparison and not any(key):
+            if self.settings.perform_bit_comparison and not any(key[:2]):
                 signature = self.settings.tflite_model and self.settings.signature
                 ours = list(self.outputs_by_choice[key][0])
-                self.log.add("info", compare_with_litert(self.model, signature, tests.codes, ours))
+                differences = compare_with_litert(self.model, signature, tests.codes, ours)
+                self.log.add("info", f"{variant.name}: {differences}")
         return self.outputs_by_choice[key]
 
     def _evaluate(
@@ -213,12 +218,8 @@ class Job:
     ) -> VariantResult:
         settings, stem = self.settings, headers.file_stem(variant.name)
         outputs, port = self._outputs(module, variant, tests)
-        thresholds = settings.precision_threshold, settings.precision_margin
-        if any(thresholds) and not models.ends_in_softmax(module):
-            need = "a last softmax with 8-bit output"
-            self.log.add("warn", f"precision_threshold and precision_margin need {need}")
-            thresholds = 0, 0
-        scored = score(outputs, port, tests.labels, *thresholds)
+        reals = real_values(outputs, port)
+        scored = self._score(reals, module, tests.labels)
         table = results.answers_csv(tests, scored.predictions, outputs, self._class_names(port))
         self.files[f"outputs/{stem}test_inference_labels_.csv"] = table
         result, report = replace(result, samples=len(outputs)), ""
@@ -230,7 +231,7 @@ class Job:
                     f"a label is {tests.labels.max()}, and the model has {outputs.shape[1]} classes"
                 )
                 raise BuildError(Code.LABELS_FORMAT, f"{settings.test_labels}: {problem}")
-            plain, full = score(outputs, port, tests.labels, 0, 0).accuracy, self._float_accuracy
+            plain, full = score(reals, tests.labels).accuracy, self._float_accuracy
             result = replace(
                 result,
                 correct=scored.correct,
@@ -246,6 +247,18 @@ class Job:
             self.log.add("info", f"{variant.name}: {report}")
             self.files[f"intermediate/{stem}accuracy_results_.txt"] = f"{report}\n"
         return result
+
+    def _score(self, reals: Array, module: ModuleOp, labels: Array | None) -> Score:
+        thresholds = self.settings.precision_threshold, self.settings.precision_margin
+        if not any(thresholds):
+            return score(reals, labels)
+        if not (softmax := models.last_softmax(self.module)):
+            need = "a model that ends in a softmax"
+            self.log.add("warn", f"precision_threshold and precision_margin need {need}")
+            return score(reals, labels)
+        if not models.last_softmax(module):
+            reals = probabilities(reals, softmax.x.shape[-1], softmax.beta)
+        return score(reals, labels, *thresholds)
 
     def _score_by_handler(
         self, variant: Variant, variants: list[Variant], tests: TestSet, outputs: Array, port: Port
@@ -277,4 +290,4 @@ class Job:
         except (NpucError, ValueError) as error:
             problem = f"float_model does not take test_data: {error}"
             raise BuildError(Code.PREPROCESSING, problem) from None
-        return score(outputs, port, self.tests.labels, 0, 0).accuracy
+        return score(real_values(outputs, port), self.tests.labels).accuracy

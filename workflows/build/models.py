@@ -2,33 +2,35 @@
 
 import os
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from ...compiler import compile
 from ...compiler.pipelines.defaults import parse_passes, require_graph
 from ...compiler.pipelines.manager import run_passes
 from ...dialects import graph
 from ...dialects.structure import container_of, ops_of
-from ...dialects.tensors import Quant, Tensor, tensor_of
+from ...dialects.tensors import tensor_of
 from ...dialects.text import print_module
 from ...frontends import read_module
 from ...isa.enf import read_enf
-from ...kernels.elementwise import all_codes
 from ...passes.graph.rewriting import apply_patterns
 from ...passes.lir.emit import with_vendor_memory
+from ...passes.target import load_target
 from ...quantizer import quantize_model
 from ...support.errors import NpucError, NpucWarning, error_context
 from ...support.files import read_source
 from .log import BuildError, Code, JobLog, error_code
+from .operator_notices import operator_notices
 from .output_order import output_order
 from .settings import Settings
 from .variants import Variant
+from .wide_outputs import widen_outputs
 
-_MOST_RADIX = 24
 _TRANSPOSING = {"dfg-orient": "dfg-orient{always=true}"}
 
 
@@ -52,10 +54,24 @@ def quantised_model(settings: Settings, floats: bytes | None, log: JobLog) -> by
     log.add("info", f"quantising {settings.float_model} on {settings.train_data}")
     with error_code(Code.PREPROCESSING):
         ports: dict[str, Any] = {"input_type": "int8", "output_type": "int8"}
-        return quantize_model(floats, settings.train_data, format="tflite", **ports).model
+        source = _without_subtracted_constants(floats)
+        return quantize_model(source, settings.train_data, format="tflite", **ports).model
 
 
-def read_graph(settings: Settings, model: bytes) -> tuple[ModuleOp, dict[bool, list[int]]]:
+def _without_subtracted_constants(floats: bytes) -> bytes:
+    """The vendor's compiler has no subtraction, with which a Keras Normalization layer starts."""
+    module = read_module(floats, "")
+    for op in list(ops_of(module, graph.SubOp)):
+        if (amounts := graph.constant_array(op.rhs)) is not None and amounts.dtype.kind == "f":
+            negated = graph.ConstantOp.of(np.asarray(-amounts))
+            total = graph.AddOp.assemble([op.lhs, negated.result], op.result_types, **op.params)
+            Rewriter.replace_op(op, [negated, total])
+    return graph_text(module)
+
+
+def read_graph(
+    settings: Settings, model: bytes, log: JobLog
+) -> tuple[ModuleOp, dict[bool, list[int]]]:
     """The graph, and the header's order of outputs for each value of `skip_softmax_op`.
 
     The application passes codes, so a quantise or dequantise at either end is left out.
@@ -65,6 +81,9 @@ def read_graph(settings: Settings, model: bytes) -> tuple[ModuleOp, dict[bool, l
         module = read_module(model, name, signature=settings.signature if name else None)
         require_graph(module, "give the model")
         orders = {skips: output_order(module, skips) for skips in (False, True)}
+        for skips in settings.axes.get("skip_softmax_op", [False]):
+            for notice in operator_notices(module, load_target(settings.target_npu), skips):
+                log.add(*notice)
         run_passes(module, parse_passes("graph-pipeline,graph-fold,graph-fuse"))
     for port in list(ops_of(module, graph.InputOp)):
         if isinstance(first := port.result.get_user_of_unique_use(), graph.QuantizeOp):
@@ -86,40 +105,33 @@ def _drop_last(module: ModuleOp, kind: type[graph.DequantizeOp | graph.SoftmaxOp
     apply_patterns(module, [])
 
 
-def ends_in_softmax(module: ModuleOp) -> bool:
+def last_softmax(module: ModuleOp) -> graph.SoftmaxOp | None:
+    """The softmax that gives the first output, if one does."""
     last = next(iter(ops_of(module, graph.OutputOp))).value.owner
     while isinstance(last, graph.RequantizeOp | graph.ReshapeOp):
         last = last.operands[0].owner
-    return isinstance(last, graph.SoftmaxOp)
+    return last if isinstance(last, graph.SoftmaxOp) and not last.log else None
 
 
-def variant_graph(module: ModuleOp, variant: Variant, radix: int) -> ModuleOp:
+def variant_graph(module: ModuleOp, variant: Variant, settings: Settings, log: JobLog) -> ModuleOp:
+    """With the variant's outputs."""
     module = module.clone()
     if variant.skip_softmax_op:
         _drop_last(module, graph.SoftmaxOp)
-    for port in list(ops_of(module, graph.OutputOp)) if variant.disable_op_quantization else ():
-        _widen(port, radix)
+    if variant.disable_op_quantization:
+        target = load_target(settings.target_npu)
+        widen_outputs(module, settings.op_radix, target, partial(log.add, "warn"))
     return module
 
 
-def _widen(port: graph.OutputOp, radix: int) -> None:
-    """Convert an output to int32 with `radix` fraction bits."""
-    codes = tensor_of(port.value)
-    if codes.quant is None or codes.dtype not in ("int8", "uint8"):
-        raise BuildError(
-            Code.UNSUPPORTED, f"output {port.port} is not 8-bit, so it cannot be made int32"
-        )
-    reals = (all_codes(codes.dtype).astype(np.float64) - codes.quant.zero_point) * codes.quant.scale
-    room = 31 - int(np.frexp(np.abs(reals).max() + 0.5)[1])
-    radix = radix if radix > 0 else min(room, _MOST_RADIX)
-    if not 0 <= radix <= min(room, 30):
-        problem = f"op_radix is {radix}, and output {port.port} has room for {min(room, 30)}"
-        raise BuildError(Code.SETTING, problem)
-    table = graph.ConstantOp.of(np.rint(reals * 2.0**radix).astype(np.int32))
-    wide = Tensor(codes.shape, "int32", Quant.of(2.0**-radix))
-    lookup = graph.LookupOp.assemble([port.value, table.result], [wide], layer=port.port)
-    Rewriter.insert_op([table, lookup], InsertPoint.before(port))
-    port.operands = [lookup.result]
+def with_normalized_scales(module: ModuleOp) -> ModuleOp:
+    """Each channel's multiplier and shift share one word, where TFLite's arithmetic needs two."""
+    module = module.clone()
+    for op in list(ops_of(module, graph.WeightedOp)):
+        quant = tensor_of(op.filter).quant
+        if op.x.quant and quant and len(quant.scales) > 1 and op.rounding != "even":
+            Rewriter.replace_op(op, op.remake(rounding="up"))
+    return module
 
 
 def is_stateful(module: ModuleOp) -> bool:

@@ -70,12 +70,20 @@ class Score(NamedTuple):
         return self.correct / self.conclusive if self.conclusive else None
 
 
-def score(
-    outputs: Array, port: Port, labels: Array | None, threshold: float, margin: float
-) -> Score:
+def real_values(outputs: Array, port: Port) -> Array:
+    return (outputs.astype(np.float64) - port.zero_point) * (port.scale or 1)
+
+
+def probabilities(logits: Array, classes: int, beta: float) -> Array:
+    """The softmax that a variant skips. It spans `classes` values of a sample at a time."""
+    rows = logits.reshape(len(logits), -1, classes) * beta
+    powers = np.exp(rows - rows.max(axis=-1, keepdims=True))
+    return (powers / powers.sum(axis=-1, keepdims=True)).reshape(logits.shape)
+
+
+def score(reals: Array, labels: Array | None, threshold: float = 0, margin: float = 0) -> Score:
     """The first index wins a tie. An inconclusive answer is wrong for accuracy, and not counted
     for precision. A lone output is the probability of class 1."""
-    reals = (outputs.astype(np.float64) - port.zero_point) * (port.scale or 1)
     if reals.shape[1] == 1:
         reals = np.concatenate([1 - reals, reals], axis=1)
     second, first = np.sort(reals, axis=1)[:, -2:].T

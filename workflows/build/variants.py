@@ -16,7 +16,7 @@ SUFFIXES: dict[str, dict[Any, str]] = {
         "dedicated_memory": "_psum_in_psum_buf",
     },
     "skip_softmax_op": {False: "_softmax_enabled", True: "_softmax_skipped"},
-    "normalize_scaleshift": {True: "_normalized_scaleshift", False: "_non_normalized_scaleshifts"},
+    "normalize_scaleshift": {False: "_non_normalized_scaleshifts", True: "_normalized_scaleshift"},
     "transpose_kernel": {False: "", True: "_transposed_kernel"},
     "disable_op_quantization": {
         False: "_op_quantization_enabled",
