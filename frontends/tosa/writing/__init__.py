@@ -8,7 +8,7 @@ from ....dialects.graph.unrolling import unroll_loops
 from ....dialects.ops import tensors_of
 from ....dialects.structure import container_of, ops_of
 from ....dialects.tensors import tensor_of
-from ....support.errors import error_context
+from ....support.errors import NpucError, error_context
 from ..origin import describe_origin
 from ..program import ARGUMENT, Function, Node, Port, ancestors
 from . import arithmetic, layers, movement, reductions
@@ -36,6 +36,8 @@ def write_tosa(module: ModuleOp, mlir_version: int | None = None) -> tuple[bytes
     differences: list[Difference] = []
     for op in ops_of(model, graph.ComputeOp):
         with error_context(op.layer):
+            if isinstance(op, graph.WeightedOp | graph.SoftmaxOp) and _has_int32(op):
+                raise NpucError(f"npuc cannot write {op.title} of int32 as TOSA")
             differences += _write_layer(w, op)
     writes = [
         w.add("variable_write", w.read(op.value), name=w.read(op.state)["name"])
@@ -48,6 +50,10 @@ def write_tosa(module: ModuleOp, mlir_version: int | None = None) -> tuple[bytes
     function.nodes = [node for node in w.nodes if node in live or node.operator == "variable"]
     text = print_function(function, mlir_version or FIRST_WITH_ENUMS)
     return text.encode(), conformance_of(function, differences)
+
+
+def _has_int32(op: graph.LayerOp) -> bool:
+    return "int32" in (op.x.dtype, op.tensor.dtype)
 
 
 def _write_input(w: TosaWriter, op: graph.InputOp) -> Port:
