@@ -31,7 +31,8 @@ def unit_refusal(
 ) -> Refusal | None:
     if unit.types is not None:
         sums = isinstance(kernel, Accumulating) and not kernel.last
-        sums |= isinstance(kernel, Weighted) and outputs[0].dtype == "int32"
+        if isinstance(kernel, Weighted) and kernel.rounding == "up":
+            sums |= outputs[0].dtype == "int32"  # They are scaled, but not narrowed.
         activations = () if sums or isinstance(kernel, ArgExtreme) else outputs
         for spec in (*inputs[:1], *activations):
             if spec.dtype not in unit.types:
