@@ -19,7 +19,7 @@ _QUEUE_SIZE = 1 << 16
 
 
 def _tensors(arrays: Iterable[Array]) -> TensorArray:
-    return TensorArray(array.view(Tensor) for array in arrays)
+    return TensorArray(map(Tensor.of, arrays))
 
 
 class _SessionBase(Model):

@@ -24,6 +24,15 @@ __all__ = [
 
 
 class Tensor(np.ndarray[Any, Any]):
+    _whole = False
+    """False in what NumPy derives from a tensor, such as a slice or a maximum."""
+
+    @staticmethod
+    def of(array: Array) -> "Tensor":
+        tensor = array.view(Tensor)
+        tensor._whole = True
+        return tensor
+
     def view(self, *args: Any, **kwargs: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         return np.asarray(self).view(*args, **kwargs)
 
@@ -42,12 +51,13 @@ class Tensor(np.ndarray[Any, Any]):
 
     def __eq__(self, other: object) -> Any:
         """One answer for two tensors. With anything else, it compares by element."""
-        if isinstance(other, Tensor):
+        if self._whole and isinstance(other, Tensor) and other._whole:
             return self.dtype == other.dtype and np.array_equal(self.view(), other.view())
-        return self.view() == other
+        return self.view() == (other.view() if isinstance(other, Tensor) else other)
 
     def __ne__(self, other: object) -> Any:
-        return not self.__eq__(other) if isinstance(other, Tensor) else self.view() != other
+        equal = self.__eq__(other)
+        return not equal if isinstance(equal, bool) else ~equal
 
     @property
     def numpy_dtype(self) -> type:

@@ -125,6 +125,15 @@ def test_allocated_inputs_are_copied_into_and_compared_whole():
         inputs[:] = [X]
 
 
+def test_what_numpy_derives_from_a_tensor_compares_by_element():
+    with session.create(program(TWO_PORTS)) as old:
+        y = old.allocate_inputs()[0]
+    y.copy_from(X)
+    assert (y == y.max()).tolist() == [[False, True]]
+    assert ((y > 0) != (y > 1)).tolist() == [[True, False]]
+    assert np.unique(y).tolist() == [1, 2]
+
+
 def test_a_completion_queue_is_an_iterator():
     submitter, queue = session.create_async(program(ECHO))
     with submitter:
