@@ -223,8 +223,9 @@ class GrpcServer:
     async def _read_and_call(self, kind: Any, call: _Call, context: Any) -> Any:
         self._service.authorise(dict(context.invocation_metadata()).get("authorization"))
         uploads = self._service.uploads
+        turns = uploads.inference_turns if kind is pb.Query else uploads.other_turns
         async with uploads.deadline():
-            data = await uploads.read_in_turn(context.read)
+            data = await turns.read(context.read)
         try:
             request = kind.FromString(data)
         except Exception:  # gRPC itself would call this an internal error.

@@ -14,6 +14,30 @@ _STOP_SECONDS = 2.0
 _TURNS_IN_A_DEADLINE = 12
 
 
+class Turns:
+    """For bodies whose size is unknown until they are whole, and so may be the largest allowed."""
+
+    def __init__(self, at_once: int, seconds: float) -> None:
+        self._free, self._seconds, self._waiting = asyncio.Semaphore(at_once), seconds, 0
+
+    async def read(self, read: Callable[[], Awaitable[T]]) -> T:
+        """Waits for a turn. A slow body gives way to those that wait."""
+        self._waiting += 1
+        try:
+            await self._free.acquire()
+        finally:
+            self._waiting -= 1
+        reading = asyncio.ensure_future(read())
+        try:
+            while not (await asyncio.wait([reading], timeout=self._seconds))[0]:
+                if self._waiting:
+                    raise QueueFull("the body is slow, and other requests wait; try again later")
+            return reading.result()
+        finally:
+            reading.cancel()
+            self._free.release()
+
+
 class Uploads:
     def __init__(self, settings: ServerSettings) -> None:
         self._limit, self._seconds = settings.max_in_flight, settings.body_seconds
@@ -21,8 +45,10 @@ class Uploads:
         """The bytes of the bodies that are arriving, or whose requests wait or run."""
         self._deadlines, self._cutoff = set[asyncio.Timeout](), inf
         self._grace = min(_STOP_SECONDS, settings.drain_seconds / 2)
-        self._turns = asyncio.Semaphore(settings.max_in_flight // settings.max_body)
-        self._waiting = 0
+        turn = settings.body_seconds / _TURNS_IN_A_DEADLINE
+        self.inference_turns = Turns(settings.max_in_flight // settings.max_body, turn)
+        self.other_turns = Turns(1, turn)
+        """Apart, so that stalled tensors do not delay a readiness probe."""
 
     def require_room(self, size: int) -> None:
         if self.held + size > self._limit:
@@ -61,27 +87,6 @@ class Uploads:
             if self._cutoff < due:
                 raise Unavailable("the server is stopping, and the body has not arrived") from None
             raise TimedOut(f"the body did not arrive within {self._seconds:g} s") from None
-
-    async def read_in_turn(self, read: Callable[[], Awaitable[T]]) -> T:
-        """Read a body whose size is unknown until it is whole, and so may be the largest allowed.
-
-        Only as many are read at once as the limit has room for. A slow one gives way to the others.
-        """
-        self._waiting += 1
-        try:
-            await self._turns.acquire()
-        finally:
-            self._waiting -= 1
-        reading = asyncio.ensure_future(read())
-        try:
-            turn = self._seconds / _TURNS_IN_A_DEADLINE
-            while not (await asyncio.wait([reading], timeout=turn))[0]:
-                if self._waiting:
-                    raise QueueFull("the body is slow, and other requests wait; try again later")
-            return reading.result()
-        finally:
-            reading.cancel()
-            self._turns.release()
 
     def drain(self) -> None:
         """A stopping server waits only briefly for the bodies that are still arriving."""

@@ -82,7 +82,7 @@ def test_slow_grpc_messages_give_way(tmp_path):
         Client(server, "grpc") as client,
     ):
         assert passed.wait(60)
-        assert client.triton.is_server_live()
+        assert client.triton.is_server_live() and client.triton.is_model_ready("echo")
         assert not call.done()
         assert client.infer("echo", {"x": X}, "y").tolist() == [[1, 2, 1, 2]]
         assert call.exception().code() == grpc.StatusCode.RESOURCE_EXHAUSTED
