@@ -246,7 +246,7 @@ def sweep(
     is_file = output and not output.is_symlink() and (output.is_file() or not output.exists())
     journal = Journal(Path(f"{output}.journal")) if is_file else None
     if journal and journal.outcomes:
-        tell(f"resuming from {journal.path}")
+        tell(f"resuming from {journal.path}, for the points that have not changed")
     jobs = jobs or min(os.cpu_count() or 1, points)
     _interrupt_on_signals()
     try:

@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from importlib.util import find_spec
 from pathlib import Path
 
 from ...support import IMPORTED_AT, plugins
@@ -53,6 +54,23 @@ def _library_versions() -> list[str]:
         with suppress(OSError):
             found.update(x.lower() for x in os.listdir(folder or ".") if x.endswith(".dist-info"))
     return sorted(x for x in found if x.partition("-")[0] in _LIBRARIES)
+
+
+def _sources_of(package: str) -> list[Path]:
+    """Found without importing it."""
+    if not (spec := find_spec(package)):
+        return []
+    if folders := spec.submodule_search_locations:
+        return sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
+    return [Path(spec.origin)] if spec.origin else []
+
+
+def installation_digest() -> str:
+    """Of npuc, its libraries' versions and the installed plugins' sources, for runs that resume."""
+    packages = sorted({entry.module.partition(".")[0] for entry in plugins.published_by_others()})
+    files = (file for package in packages for file in _sources_of(package) if file.is_file())
+    parts = own_digest(), _library_versions(), [sha256(x.read_bytes()).digest() for x in files]
+    return sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def code_digest() -> str:

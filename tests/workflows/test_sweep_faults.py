@@ -99,6 +99,10 @@ def test_the_tuner_goes_on_after_a_candidate_that_never_ends(work):
     why = command("npuc", "tune", "--why", "stall", cwd=work).stdout
     assert "exceeded the time limit of 4 s" in why
     assert_stalled_process_ended(work)
+    (work / "hold").unlink()
+    assert command("npuc", *line.split(), cwd=work).returncode == 0
+    why = command("npuc", "tune", "--why", "stall", cwd=work).stdout
+    assert "was tried" in why and "time limit" not in why
 
 
 @pytest.mark.parametrize("seconds", ["0", "nan"])
@@ -149,3 +153,22 @@ def test_a_resumed_sweep_equals_a_whole_one_and_follows_a_changed_model(work):
     (work / "tall.mlir").write_bytes(TALL + b"\n// edited\n")
     command("npuc", *SWEEP.split(), cwd=work)
     assert rows(work) == resumed
+
+
+def test_a_resumed_sweep_follows_an_edited_installed_plugin(work, monkeypatch):
+    about = work / "site" / "extra-1.dist-info"
+    about.mkdir(parents=True)
+    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: extra\nVersion: 1\n")
+    (about / "entry_points.txt").write_text("[npuc.targets]\nextra = extra:TARGET\n")
+    (source := work / "site" / "extra.py").write_text("TARGET = 1\n")
+    monkeypatch.setenv("PYTHONPATH", str(work / "site"))
+    npuc, journal = Path(sys.executable).with_name("npuc"), work / "s.csv.journal"
+    with running(npuc, *SWEEP.split(), cwd=work):
+        eventually((work / "pid").exists)
+    (work / "hold").unlink()
+    marked = journal.read_text().replace('"host_ops": ', '"host_ops": 77')
+    for text, reused in (("TARGET = 1\n", True), ("TARGET = 2\n", False)):
+        journal.write_text(marked)
+        source.write_text(text)
+        assert command("npuc", *SWEEP.split(), cwd=work).returncode == 0
+        assert rows(work)[0]["host_ops"].startswith("77") == reused

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ...compiler.cache.code import own_digest
+from ...compiler.cache.code import installation_digest
 from ...compiler.options.fe_args import fe_arg_names
 from ...support.errors import NpucError, error_context, unknown
 from ...support.files import read_file, write_atomically
@@ -78,7 +78,7 @@ class Ledger:
     @property
     def is_stale(self) -> bool:
         """Whether another npuc measured `iterations`."""
-        return self.fingerprint.get(COMPILER) != own_digest()
+        return self.fingerprint.get(COMPILER) != installation_digest()
 
     def save(self, folder: Path) -> None:
         write_json(folder / LEDGER, asdict(self))

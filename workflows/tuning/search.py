@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from ...compiler.cache.code import installation_digest
 from ...compiler.options import Options
 from ...compiler.options.config import vitisai_config
 from ...compiler.scan import survey
@@ -23,6 +24,7 @@ from .plan import Plan
 from .proposals import Proposer
 from .ranking import Ranking, rank
 from .space import as_options, changes_passes, flattened, searchable
+from .time_limit import TIMED_OUT
 from .trial import KEPT, Depth, ModelBundle, Outcome, Pending, Result, Start, Task, program_file
 from .value_check import first_difference, load_values, save_values
 
@@ -78,7 +80,7 @@ class Search:
         fingerprint = {
             MODEL: sha256(bundle.model).hexdigest(),
             "set of fixed options": json.dumps(fixed, sort_keys=True),
-            COMPILER: bundle.compiler,
+            COMPILER: installation_digest(),
             "plugin": " ".join(sha256(source).hexdigest() for _, source in bundle.plugins),
             "board": sha256(plan.board.command.encode()).hexdigest() if plan.board else "",
         }
@@ -178,6 +180,7 @@ class Search:
         self.ledger.running = True
         self.ledger.save(self.plan.folder)
         try:
+            self._retry_timed_out(start, reporter)
             while not isinstance(next_up := self.upcoming(), Stop) or self._unconfirmed():
                 if self._unconfirmed() and (
                     isinstance(next_up, Stop) or self._depth(next_up[0]) == "complete"
@@ -190,6 +193,13 @@ class Search:
         except KeyboardInterrupt:
             return Stop("user-stopped", "it was interrupted")
         return next_up
+
+    def _retry_timed_out(self, start: Start, reporter: Reporter) -> None:
+        """The limit may be longer now, or the computer less busy."""
+        for step in self.ledger.iterations:
+            if step.result.message.startswith(TIMED_OUT):
+                outcome = self._start(step.proposal, step.depth, start)()
+                self._record(step.number, step.proposal, step.depth, outcome, reporter)
 
     def _unconfirmed(self) -> bool:
         return (best := self.ranking.best) is not None and best.depth == "fast"

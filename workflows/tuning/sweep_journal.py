@@ -7,6 +7,7 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
+from ...compiler.cache.code import installation_digest
 from ...simulator.interval import Interval
 from ...support.errors import NpucError
 from ...support.files import read_file, remove_file
@@ -64,4 +65,4 @@ class Journal:
 
 def _digest(bundle: ModelBundle) -> list[str]:
     sources = bundle.model, *(source for _, source in bundle.plugins)
-    return [bundle.compiler, *(sha256(source).hexdigest() for source in sources)]
+    return [installation_digest(), *(sha256(source).hexdigest() for source in sources)]

@@ -17,6 +17,7 @@ from typing import IO, cast
 from ...support.errors import NpucError
 from .trial import DIED, ModelBundle, Outcome, Result, Task, run_trial
 
+TIMED_OUT = "it exceeded the time limit"
 _Child = subprocess.Popen[bytes]
 
 
@@ -58,7 +59,7 @@ class Supervisor:
         if isinstance(answer, NpucError):
             raise answer
         if answer is None and expired.is_set():
-            return Outcome(Result("failed", f"it exceeded the time limit of {seconds:g} s"))
+            return Outcome(Result("failed", f"{TIMED_OUT} of {seconds:g} s"))
         return answer
 
     def _take(self) -> _Child:
