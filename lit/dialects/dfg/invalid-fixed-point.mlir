@@ -601,3 +601,17 @@ dfg.model "warboy" do {
     dfg.yield
   }
 }
+
+// -----
+
+dfg.model "warboy" do {
+  dfg.region "npu" do {
+    %x = dfg.constant 1 : tensor<1x4xi8>
+    %a = dfg.constant 1 : tensor<2x4xi8>
+    %b = dfg.constant 1 : tensor<2xi32>
+    %c = dfg.constant 1 : tensor<1x2xi32>
+    // expected-error {{dense: an int32 output needs the rounding "up" and no zero point}}
+    %y = dfg.kernel dense %x, %a, %b, %c : tensor<1x2xi32>
+    dfg.yield
+  }
+}

@@ -343,3 +343,14 @@ graph.model do {
   // expected-error {{a gate's weights must share one scale}}
   %y:3 = graph.lstm %x, %a, %b, %c, %d, %e : tensor<1x5x1x!q>, tensor<1x1x!q>, tensor<1x1x!cell>
 }
+
+// -----
+
+!q = !graph.quant<i8, 0.5, 0>
+graph.model do {
+  %x = graph.input "x" : tensor<1x4x!q>
+  %w = graph.constant 1 : tensor<2x4x!q>
+  %b = graph.constant 1 : tensor<2xi32>
+  // expected-error {{an int32 result has no zero point}}
+  %y = graph.dense %x, %w, %b {rounding = "up"} : tensor<1x2x!graph.quant<i32, 0.5, 1>>
+}
