@@ -17,7 +17,7 @@ def main() -> None:
     print("for npuc's own schedule, which no chip has run.\n")
     print(
         f"{'target':12}{'accuracy':>9}{'on chip':>11}{'mean error':>12}"
-        f"{'cycles':>9}{'latency':>11}{'RAM':>10}{'constants':>11}"
+        f"{'cycles':>11}{'latency':>11}{'RAM':>10}{'constants':>11}"
     )
     for target in ("warboy-2pe", "warboy", "axon"):
         program = compile(HERE / "digits_int8.tflite", target_npu=target)
@@ -28,7 +28,7 @@ def main() -> None:
         figures = estimate(HERE / "digits_int8.tflite", target_npu=target)
         print(
             f"{target:12}{np.mean(guesses == labels):9.1%}{figures.on_chip_us:8.1f} us"
-            f"{figures.on_chip_accuracy.mean_error:12.1%}{figures.cycles:9,}"
+            f"{figures.on_chip_accuracy.mean_error:12.1%}{figures.cycles:11,}"
             f"{figures.latency_us:8.1f} us{figures.peak_activation_bytes:8,} B"
             f"{figures.constant_bytes:9,} B"
         )
