@@ -3,8 +3,10 @@
 import io
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -33,21 +35,30 @@ def read_array(path: Path) -> Array:
 
 def write_arrays(path: Path, ports: Sequence[Port], arrays: Sequence[Array]) -> None:
     """Write an .npz file by output name, or a single output as .npy if the path ends so."""
-    content = io.BytesIO()
-    if path.suffix.lower() == ".npy":
-        if len(arrays) != 1:
-            raise NpucError(f"{path}: the model has {len(arrays)} outputs, which need an .npz file")
-        np.save(content, arrays[0])
-    else:
-        with zipfile.ZipFile(content, "w") as archive:
-            for key, array in zip(output_keys(ports), arrays, strict=True):
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
+    keys, content = member_keys(path, ports), io.BytesIO()
+    save_members(content, keys, [partial(np.save, arr=array) for array in arrays])
     write_atomically(path, content.getvalue())
 
 
-def output_keys(ports: Sequence[Port]) -> list[str]:
-    """The outputs' names, unless one would lead out of the folder when unzipped."""
+def save_members(
+    file: IO[bytes], keys: Sequence[str] | None, savers: Sequence[Callable[[IO[bytes]], None]]
+) -> None:
+    """Each saver writes one output as .npy."""
+    if keys is None:
+        savers[0](file)
+        return
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, save in zip(keys, savers, strict=True):
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                save(member)
+
+
+def member_keys(path: Path, ports: Sequence[Port]) -> list[str] | None:
+    """The outputs' names, unless one would lead out of the folder when unzipped. None for .npy."""
+    if path.suffix.lower() == ".npy":
+        if len(ports) != 1:
+            raise NpucError(f"{path}: the model has {len(ports)} outputs, which need an .npz file")
+        return None
     names = [port.name for port in ports]
     unsafe = re.compile(r"^$|^/|^\w:|\\|\0|(^|/)\.\.(/|$)")
     if not any(map(unsafe.search, names)):

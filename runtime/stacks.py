@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import zipfile
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,9 +13,9 @@ import numpy as np
 from ..isa.program import Port
 from ..kernels import Array, Spec, spec_of
 from ..support.errors import NpucError
-from ..support.files import write_atomically
+from ..support.files import write_atomically, writing
 from ..support.text import dimensions
-from .arrays import output_keys
+from .arrays import member_keys, save_members
 
 
 class _Stack:
@@ -52,23 +51,15 @@ def stacked_outputs(
     if path is None:
         yield lambda _: None
         return
-    if (lone := path.suffix.lower() == ".npy") and len(ports) != 1:
-        raise NpucError(f"{path}: the model has {len(ports)} outputs, which need an .npz file")
-
-    @contextmanager
-    def writing() -> Generator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise NpucError(f"{path}: cannot write it: {error.strerror}") from None
+    keys = member_keys(path, ports)
 
     def keep(arrays: Sequence[Array]) -> None:
-        with writing():
+        with writing(path):
             for stack, array in zip(stacks, arrays, strict=True):
                 stack.append(array)
 
     with ExitStack() as files:
-        with writing():
+        with writing(path):
             # The folder for temporary files may itself lie in memory.
             folder = path.parent if os.access(path.parent, os.W_OK) else None
             whole, *spools = (
@@ -76,13 +67,7 @@ def stacked_outputs(
             )
         stacks = [_Stack(port.name, spool) for port, spool in zip(ports, spools, strict=True)]
         yield keep
-        with writing():
-            if lone:
-                stacks[0].save(whole)
-            else:
-                with zipfile.ZipFile(whole, "w") as archive:
-                    for key, stack in zip(output_keys(ports), stacks, strict=True):
-                        with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                            stack.save(member)
+        with writing(path):
+            save_members(whole, keys, [stack.save for stack in stacks])
             whole.seek(0)
         write_atomically(path, whole)

@@ -4,7 +4,8 @@ import io
 import os
 import shutil
 import sys
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import IO, SupportsBytes
@@ -72,12 +73,21 @@ def require_writable(*paths: PathLike | None) -> None:
             raise NpucError(f"{path}: cannot write it: its folder does not exist")
 
 
+@contextmanager
+def writing(path: PathLike) -> Generator[None]:
+    """Turns the system's errors into a message about that file."""
+    try:
+        yield
+    except OSError as error:
+        raise NpucError(f"{path}: cannot write it: {error.strerror}") from None
+
+
 def write_atomically(path: PathLike, content: bytes | str | IO[bytes]) -> None:
     """Replace the file at `path` whole, or leave it as it was."""
     data = content.encode() if isinstance(content, str) else content
     source = io.BytesIO(data) if isinstance(data, bytes | bytearray | memoryview) else data
     note_written(path)
-    try:
+    with writing(path):
         if _is_standard_output(path):  # Replacing it would lose what `>>` was to append to.
             sys.stdout.flush()
             with open(1, "wb", closefd=False) as stream:
@@ -96,8 +106,6 @@ def write_atomically(path: PathLike, content: bytes | str | IO[bytes]) -> None:
             if target.exists():
                 temporary.chmod(target.stat().st_mode)
             temporary.replace(target)
-    except OSError as error:
-        raise NpucError(f"{path}: cannot write it: {error.strerror}") from None
 
 
 def _is_standard_output(path: PathLike) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...compiler.cache.code import installation_digest
 from ...simulator.interval import Interval
 from ...support.errors import NpucError
-from ...support.files import read_file, remove_file
+from ...support.files import read_file, remove_file, writing
 from ...support.files.overwrites import note_written
 from ...support.parsing.values import convert
 from .trial import ModelBundle, Outcome, Pending, Result, Start, Task
@@ -52,11 +52,8 @@ class Journal:
     def _record(self, key: str, outcome: Outcome) -> Outcome:
         if outcome.result.figures:  # A failure may be for lack of time or memory, and is retried.
             entry = _Entry(*(getattr(outcome, item.name) for item in fields(_Entry)))
-            try:
-                with self.path.open("a", encoding="utf-8") as file:
-                    file.write(f"\n{json.dumps([key, asdict(entry)])}")
-            except OSError as error:
-                raise NpucError(f"{self.path}: cannot write it: {error.strerror}") from None
+            with writing(self.path), self.path.open("a", encoding="utf-8") as file:
+                file.write(f"\n{json.dumps([key, asdict(entry)])}")
         return outcome
 
     def remove(self) -> None:
