@@ -10,7 +10,7 @@ from ..support.errors import NpucError, error_context
 from ..support.files import read_file
 from ..support.limits import MAX_BATCH
 from ..support.parsing.documents import MAX_DOCUMENT_BYTES
-from ..support.text import shorten
+from ..support.text import decode_text, shorten
 from .messages import define
 from .settings import MAX_BATCH_DELAY_MS
 
@@ -49,10 +49,8 @@ def read_triton_config(file: Path, versions: Collection[str]) -> TritonConfig:
         if len(data) > MAX_DOCUMENT_BYTES:
             raise NpucError(f"it is above the limit of {MAX_DOCUMENT_BYTES:,} bytes")
         try:
-            tokens = text_format.Tokenizer(data.decode("utf-8-sig").splitlines())
+            tokens = text_format.Tokenizer(decode_text(data).splitlines())
             known = _known_fields(tokens, config.DESCRIPTOR, "", ignored)
-        except UnicodeDecodeError:
-            raise NpucError("it is not UTF-8 text") from None
         except text_format.ParseError as error:
             raise NpucError(f"line {shorten(str(error), 200)}") from None
         try:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from ..support.errors import NpucError, UsageError
+from ..support.errors import NpucError, UsageError, error_context
 from ..support.files import read_file
-from ..support.text import printable
+from ..support.text import decode_text, printable
 from .entry import as_json_text, require_extra, tell
 from .options import AsJson, argument, flag, given_flags, takes_compile_flags
 
@@ -16,10 +16,9 @@ if TYPE_CHECKING:
 
 
 def _text(path: Path) -> str:
-    try:
-        return read_file(path).decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise NpucError(f"{path}: it is not UTF-8 text") from None
+    data = read_file(path)
+    with error_context(str(path)):
+        return decode_text(data).replace("\r\n", "\n")
 
 
 def _tokenizer(path: Path) -> "CompiledTokenizer":

@@ -15,7 +15,8 @@ from ...compiler import compile
 from ...frontends.tflite.signatures import choose_signature
 from ...isa.program import Port
 from ...isa.tflite.schema import read_schema
-from ...kernels import Array
+from ...kernels import Array, spec_of
+from ...kernels.normalization import RealSoftmax
 from ...runtime import estimate, sync
 from ...runtime.devices.context import MAX_WORKERS
 from ...support.errors import NpucError, NpucWarning
@@ -76,9 +77,8 @@ def real_values(outputs: Array, port: Port) -> Array:
 
 def probabilities(logits: Array, classes: int, beta: float) -> Array:
     """The softmax that a variant skips. It spans `classes` values of a sample at a time."""
-    rows = logits.reshape(len(logits), -1, classes) * beta
-    powers = np.exp(rows - rows.max(axis=-1, keepdims=True))
-    return (powers / powers.sum(axis=-1, keepdims=True)).reshape(logits.shape)
+    rows = logits.reshape(len(logits), -1, classes)
+    return RealSoftmax(beta=beta).run([rows], spec_of(rows)).reshape(logits.shape)
 
 
 def score(reals: Array, labels: Array | None, threshold: float = 0, margin: float = 0) -> Score:

@@ -9,7 +9,7 @@ from ...passes.graph.cache_as_state import CacheAsState
 from ...passes.graph.fuse_qdq import FuseQdq
 from ...reports.quantization import QuantizationReport
 from ...support.errors import UsageError, error_context
-from ...support.files import PathLike, Source, read_file, read_source, write_atomically
+from ...support.files import PathLike, Source, make_folder, read_file, read_source, write_atomically
 from ...support.progress import counted
 from .calibration import CalibratedDecoder
 from .ports import input_shapes
@@ -26,7 +26,7 @@ class Programs(NamedTuple):
     quantization: QuantizationReport | None = None
 
     def save(self, folder: PathLike) -> None:
-        Path(folder).mkdir(exist_ok=True)
+        make_folder(folder)
         for name, program in zip(_FILES, (self.prefill, self.decode), strict=True):
             write_atomically(Path(folder, name), program)
 
