@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import dfg, lir
-from ..dialects.loops import loops_of
+from ..dialects.loops import enclosing_loops
 from ..dialects.structure import ops_of
 from ..dialects.tensors import tensor_of
 from ..isa.machine import Machine
@@ -170,8 +170,7 @@ class Liveness:
         self.joined = joined_pieces(model)
         self.blocks: dict[SSAValue, Block] = {}
         spans: dict[object, tuple[int, int]] = {}
-        self.loops = {op: loop for loop in loops_of(model) for op in loop.ops}
-        """The loop of each operation that belongs to one."""
+        self.loops = enclosing_loops(model)
         groups = [self.loops.get(op) or getattr(op, "cascade", None) for op in self.steps]
         for step, group in enumerate(groups):
             if group:

@@ -146,9 +146,14 @@ def start_of(values: Sequence[SSAValue]) -> LoopBase | None:
     return None
 
 
+def enclosing_loops(model: Operation) -> dict[Operation, Loop]:
+    """The loop of each operation that belongs to one."""
+    return {op: loop for loop in loops_of(model) for op in loop.ops}
+
+
 def repetitions(model: Operation) -> dict[Operation, int]:
     """How often each operation of a loop runs."""
-    return {op: loop.start.steps for loop in loops_of(model) for op in loop.ops}
+    return {op: loop.start.steps for op, loop in enclosing_loops(model).items()}
 
 
 def in_execution_order(model: Operation, ops: Iterable[OperationT]) -> Iterator[OperationT | Loop]:
@@ -156,7 +161,7 @@ def in_execution_order(model: Operation, ops: Iterable[OperationT]) -> Iterator[
 
     What lies among a loop's operations without depending on its steps thus runs once, before it.
     """
-    inside = {op: loop for loop in loops_of(model) for op in loop.ops}
+    inside = enclosing_loops(model)
     for op in ops:
         if op not in inside:
             yield op

@@ -8,9 +8,8 @@ from ..dialects.ops import tensors_of
 from ..dialects.structure import ops_of
 from ..dialects.tensors import tensor_of
 from ..kernels.packing import fits_int4
+from ..passes.graph.rewriting import CONVERTING
 from ..passes.quantize.plan import Plan
-
-_Converting = graph.QuantizeOp | graph.DequantizeOp | graph.RequantizeOp
 
 
 class TypeCounts(NamedTuple):
@@ -26,7 +25,7 @@ def count_types(plan: Plan) -> TypeCounts:
     wide = sum(
         any(x.dtype == "int16" and x.quant for x in tensors_of([*op.operands, op.result]))
         for op in layers
-        if not isinstance(op, _Converting)
+        if not isinstance(op, CONVERTING)
     )
     filters = (graph.constant_array(op.filter) for op in layers if isinstance(op, graph.WeightedOp))
     narrow = sum(x is not None and x.any() and fits_int4(x) for x in filters)

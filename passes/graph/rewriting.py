@@ -13,6 +13,10 @@ from xdsl.pattern_rewriter import (
 from ...dialects import graph
 from ...dialects.structure import container_of
 
+CONVERTING = graph.QuantizeOp | graph.DequantizeOp | graph.RequantizeOp
+PICKING = graph.MovementOp | graph.SelectOp | graph.ResizeNearestOp | graph.ArgExtremeOp
+"""They pick among their operands' elements, and compute no new value."""
+
 
 def apply_patterns(module: ModuleOp, patterns: Sequence[RewritePattern]) -> bool:
     """Rewrite until nothing matches, dropping dead operators. Tells whether anything changed."""

@@ -11,10 +11,9 @@ from ...dialects.structure import ops_of
 from ...dialects.tensors import Tensor, shifted, shifted_codes, tensor_of
 from ...kernels import tables
 from ...kernels.rounding import NO_CLAMP
+from ..graph.rewriting import CONVERTING, PICKING
 
 _SHIFT = 128
-_Moving = graph.MovementOp | graph.SelectOp | graph.ResizeNearestOp | graph.ArgExtremeOp
-_Converting = graph.QuantizeOp | graph.DequantizeOp | graph.RequantizeOp
 _Product = graph.WeightedOp | graph.MatMulOp
 
 
@@ -70,7 +69,7 @@ def signed_difference(op: graph.LayerOp) -> str | None:
         case graph.UnaryOp() if op.is_fixed and not _has_same_table(op):
             return "its int8 form gives other results for some codes"
         case _:
-            known = _Moving | _Converting | _Product | graph.RealOp | graph.LookupOp
+            known = PICKING | CONVERTING | _Product | graph.RealOp | graph.LookupOp
             return None if isinstance(op, known) else "it has no int8 form"
 
 
@@ -97,7 +96,7 @@ def has_unsigned_onnx_product(model: graph.ModelOp) -> bool:
 
 def computes_in_uint8(model: graph.ModelOp) -> bool:
     """Whether it does more with uint8 codes than to rearrange and convert them at its ports."""
-    idle = _Converting | graph.ReshapeOp | graph.TransposeOp | graph.ReinterpretOp
+    idle = CONVERTING | graph.ReshapeOp | graph.TransposeOp | graph.ReinterpretOp
     layers = (op for op in ops_of(model, graph.LayerOp) if not isinstance(op, idle))
     return any(any(map(_is_unsigned, op.operands)) for op in layers)
 

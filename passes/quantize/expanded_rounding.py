@@ -17,11 +17,11 @@ from ...dialects.graph import GraphBuilder
 from ...dialects.tensors import Element, Quant, tensor_of
 from ...kernels.rounding import INTEGERS, NO_CLAMP
 from ..graph.rewriting import builder_for
+from .ranges import REARRANGING
 
 _Build = Callable[[GraphBuilder], SSAValue]
 """Nothing may be built until the whole pattern has matched."""
-_Rearranging = graph.ReshapeOp | graph.TransposeOp
-_Moving = _Rearranging | graph.SliceOp
+_Moving = REARRANGING | graph.SliceOp
 _FLOAT = Element("float32")
 
 
@@ -39,7 +39,7 @@ def _number(value: SSAValue) -> float | None:
 
 
 def _origin(value: SSAValue) -> SSAValue:
-    while isinstance(op := value.owner, graph.CastOp | _Rearranging):
+    while isinstance(op := value.owner, graph.CastOp | REARRANGING):
         value = op.input
     return value
 
@@ -167,7 +167,7 @@ def _cancelled(value: SSAValue, scales: list[SSAValue]) -> _Build:
         if _same(value, scale):
             scales.remove(scale)
             return lambda b: b.constant(np.ones(tensor_of(value).shape, np.float32))
-    if isinstance(op, graph.LayerOp) and (isinstance(op, _Rearranging) or _is(value, "mul")):
+    if isinstance(op, graph.LayerOp) and (isinstance(op, REARRANGING) or _is(value, "mul")):
         before, operands = len(scales), [_cancelled(x, scales) for x in op.operands]
         if len(scales) < before:
             return _again(op, *operands)
@@ -175,7 +175,7 @@ def _cancelled(value: SSAValue, scales: list[SSAValue]) -> _Build:
 
 
 def _is_integer_product(value: SSAValue) -> bool:
-    while isinstance(op := value.owner, graph.CastOp | _Rearranging):
+    while isinstance(op := value.owner, graph.CastOp | REARRANGING):
         if tensor_of(value := op.input).dtype == "int32":
             return isinstance(_origin(value).owner, graph.MatMulOp | graph.SlidingOp)
     return False

@@ -10,10 +10,9 @@ from ...dialects import graph
 from ...dialects.ops import tensors_of
 from ...dialects.tensors import Element, Tensor, tensor_of
 from ...kernels.rounding import INTEGERS, NO_CLAMP, Clamp
-from ..graph.rewriting import builder_for
+from ..graph.rewriting import PICKING, builder_for
 
-_Picking = graph.MovementOp | graph.SelectOp | graph.ResizeNearestOp | graph.ArgExtremeOp
-_HasFloatForm = graph.WeightedOp | graph.MatMulOp | graph.RealOp | _Picking
+_HasFloatForm = graph.WeightedOp | graph.MatMulOp | graph.RealOp | PICKING
 _ACTIVATION_BOUNDS = {-inf, -1, 0, 1, 6, inf}
 _SLACK = 2.0**-14
 """Ranges that differ by this share of their width, a few steps of 16 bits, count as the same."""

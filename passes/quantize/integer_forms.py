@@ -6,6 +6,7 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.structure import ops_of
 from ...dialects.tensors import fixed_result, tensor_of
+from ..graph.rewriting import PICKING
 from .scales import CodeType, Coding
 
 _TFLITE_INT16 = (
@@ -23,8 +24,7 @@ def data_of(op: graph.LayerOp) -> list[SSAValue]:
 
 def only_selects(op: graph.LayerOp) -> bool:
     """Whether the operator only selects among its operands' elements, and so adds no error."""
-    pickers = graph.MovementOp | graph.SelectOp | graph.ResizeNearestOp | graph.MaxPoolOp
-    return isinstance(op, pickers | graph.ArgExtremeOp) or op.title in ("reduce_max", "reduce_min")
+    return isinstance(op, PICKING | graph.MaxPoolOp) or op.title in ("reduce_max", "reduce_min")
 
 
 def has_integer_form(op: graph.LayerOp, form: str, dtype: CodeType) -> bool:

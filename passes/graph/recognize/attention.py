@@ -14,7 +14,7 @@ from ....dialects.ops import joined_layers
 from ....dialects.tensors import tensor_of
 from ....kernels.rounding import NO_CLAMP
 from ..rewriting import builder_for
-from .pieces import is_float, number_in
+from .pieces import commuted, is_float, number_in
 
 _Rearranging = graph.ReshapeOp | graph.TransposeOp | graph.BroadcastOp
 _Softmax = graph.SoftmaxOp | graph.MaskedSoftmaxOp
@@ -119,7 +119,7 @@ def _scaling(value: SSAValue) -> tuple[graph.PairOp, SSAValue, float] | None:
         value = op.input
     if not isinstance(op, graph.PairOp) or op.title not in ("mul", "div") or op.clamp != NO_CLAMP:
         return None
-    for x, other in [(op.lhs, op.rhs), (op.rhs, op.lhs)][: 2 if op.title == "mul" else 1]:
+    for x, other in commuted(op) or [(op.lhs, op.rhs)]:
         number = number_in(other) or 0
         if value.has_one_use() and 0 < number < np.inf and tensor_of(x) == op.tensor:
             return op, x, number if op.title == "mul" else 1 / number

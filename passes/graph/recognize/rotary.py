@@ -12,7 +12,7 @@ from ....dialects.ops import joined_layers
 from ....dialects.tensors import tensor_of
 from ....kernels.rounding import NO_CLAMP
 from ....kernels.transformer import quarter_turn
-from .pieces import is_float, number_in, pieces_between
+from .pieces import commuted, is_float, number_in, pieces_between
 
 
 def _is_piece(op: graph.LayerOp) -> bool:
@@ -28,7 +28,7 @@ def _factors(value: SSAValue) -> list[tuple[graph.MulOp, SSAValue, SSAValue]]:
     op = value.owner
     if not isinstance(op, graph.MulOp) or op.clamp != NO_CLAMP or not value.has_one_use():
         return []
-    return [(op, op.lhs, op.rhs), (op, op.rhs, op.lhs)]
+    return [(op, *pair) for pair in commuted(op)]
 
 
 class RecogniseRotary(RewritePattern):
