@@ -4,6 +4,10 @@ from functools import cache
 
 from .reference import build
 
+IDENTITY = b"""graph.model do {
+  %x = graph.input "x" : tensor<1x4xi8>
+  graph.output "y" %x
+}"""
 ECHO = b"""
 graph.model do {
   %x = graph.input "x" : tensor<1x2xi32>
